@@ -1,0 +1,45 @@
+"""The compilers that this process has used, for `env.compilers`."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+_used: dict[str, str] = {}
+
+
+def use_compiler(command: str) -> str | None:
+    """Note that results depend on `command`. Returns its version line, or None if it won't run."""
+    if command not in _used and (line := _version_line(command)) is not None:
+        _used[command] = line
+    return _used.get(command)
+
+
+def used_compilers() -> dict[str, str]:
+    """Each compiler used so far, with the first line of its `--version`."""
+    if command := _inductor_compiler():
+        use_compiler(command)
+    return dict(_used)
+
+
+def _version_line(command: str) -> str | None:
+    try:
+        words = [command] if shutil.which(command) else shlex.split(command)
+        done = subprocess.run(
+            [*words, "--version"], capture_output=True, timeout=30, check=True, errors="replace"
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    return next(iter((done.stdout or done.stderr).strip().splitlines()), None)
+
+
+def _inductor_compiler() -> str | None:
+    """The C++ compiler of `torch.compile`, once it has loaded a C++ kernel, cached or not."""
+    codecache = sys.modules.get("torch._inductor.codecache")
+    caches = ("CppCodeCache", "CppPythonBindingsCodeCache", "CppWrapperCodeCache")
+    if not any(getattr(getattr(codecache, name, None), "cache", None) for name in caches):
+        return None
+    choices = sys.modules["torch._inductor.config"].cpp.cxx
+    choices = [choices] if isinstance(choices, str) else choices
+    return next((c for c in choices if c and shutil.which(c)), os.environ.get("CXX"))

@@ -1,0 +1,17 @@
+"""The two ways in which the harness stops a cell."""
+
+import sys
+from typing import NoReturn
+
+SKIP_STATUS = 77
+
+
+class UsageError(ValueError):
+    """A mistake in a call to the harness. The message gives the cause and the remedy."""
+
+
+def skip(reason: str) -> NoReturn:
+    """End a cell that cannot run on this machine. The builder shows the reason on its page."""
+    sys.stdout.flush()
+    print(" ".join(reason.split()), file=sys.stderr, flush=True)
+    raise SystemExit(SKIP_STATUS)

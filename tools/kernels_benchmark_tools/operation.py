@@ -1,0 +1,94 @@
+"""What is benchmarked: an operation's workloads, inputs and definition."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    import torch
+
+Workload = Mapping[str, Any]
+Workloads = Iterable[Workload] | Callable[[str], Iterable[Workload]]
+Kernel = Callable[..., Any]
+Count = float | Callable[..., float]
+Tolerance = float | Mapping[str, float] | tuple[float, float]
+
+
+@dataclass(frozen=True)
+class PerWorkload:
+    """A reference, baseline or implementation that has state, and is built for each workload.
+
+    `build(wl, dtype, device)` returns the callable. It runs outside the timing, with the workload's
+    dtype, and torch is seeded alike before each side's build, so that all draw the same weights.
+    A `torch.nn.Module` built as the reference is then raised to the higher precision.
+    """
+
+    build: Callable[[Workload, torch.dtype, torch.device], Kernel]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """An operation to benchmark. Pass it to `run_benchmark` as `kernel_type`.
+
+    Attributes:
+        name: Names the records' file, `<name>.jsonl`, and the operation's page.
+        workloads: Dicts with a `name` and any axes; or a function that gives them for a torch
+            device type, such as "cpu". A workload may set its own `dtype` and `seed`.
+        make_inputs: `(wl, dtype, device)` to the tuple of arguments. Torch is seeded before each
+            call. Arguments may be tensors of any dtype, plain values, or lists and dicts of these.
+        reference: The plain definition. It gets every floating-point tensor in a higher
+            precision, and returns a tensor, or a tuple, list or dict of them.
+        baseline: What a torch user would write, run on the arguments as they are. Speedups are
+            measured against it, and its outputs set the dtypes. By default, the reference.
+        tolerance: Error allowed beyond the usual, as for `run_benchmark`.
+        flops: Floating-point operations in one call: a number, or a function of `wl` or of
+            `(wl, dtype)`.
+        bytes: Bytes that one call must read and write, given in the same way.
+        optional_workloads: Like `workloads`, but run only when asked for by name.
+    """
+
+    name: str
+    workloads: Workloads
+    make_inputs: Callable[[Workload, torch.dtype, torch.device], Sequence[Any] | torch.Tensor]
+    reference: Kernel | PerWorkload
+    _: KW_ONLY
+    baseline: Kernel | PerWorkload | None = None
+    tolerance: Tolerance | None = None
+    flops: Count | None = None
+    bytes: Count | None = None
+    optional_workloads: Workloads = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.+-]*", self.name):
+            raise UsageError(
+                f"Operation name {self.name!r} cannot name a file. "
+                "Use letters, digits, '_', '-', '+' and '.', as in 'my_softmax'."
+            )
+        require_callable("make_inputs", self.make_inputs)
+        require_callable("reference", self.reference)
+        if self.baseline is not None:
+            require_callable("baseline", self.baseline)
+        for field in ("workloads", "optional_workloads"):
+            object.__setattr__(self, field, _reusable(field, getattr(self, field)))
+
+
+def require_callable(argument: str, value: object) -> None:
+    if not callable(value) and not isinstance(value, PerWorkload):
+        raise UsageError(
+            f"{argument} must be a function, not {type(value).__name__}. "
+            "Pass the function itself, without calling it."
+        )
+
+
+def _reusable(field: str, workloads: Any) -> Workloads:
+    """A generator would be empty for the second benchmark of the operation."""
+    if callable(workloads):
+        return workloads  # type: ignore[no-any-return]
+    if isinstance(workloads, (str, Mapping)) or not isinstance(workloads, Iterable):
+        raise UsageError(f"{field} must be a list of dicts, such as [{{'name': 'small', 'n': 8}}].")
+    return tuple(workloads)

@@ -1,0 +1,40 @@
+"""SwiGLU: x[T, 2D] to silu(first half) × second half."""
+
+from collections.abc import Iterator
+
+import torch
+
+from ..operation import Operation, Workload
+
+
+def workloads(device_type: str) -> Iterator[Workload]:
+    for tokens in (128, 256, 512):
+        for width in (768, 1024, 2048):
+            name = f"{device_type}_T{tokens}_D{width}"
+            yield {"name": name, "num_tokens": tokens, "hidden_dim": width}
+
+
+def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor]:
+    return (torch.randn(wl["num_tokens"], 2 * wl["hidden_dim"], dtype=dtype, device=device),)
+
+
+def reference(x: torch.Tensor) -> torch.Tensor:
+    gate, up = x.chunk(2, dim=-1)
+    return gate * gate.sigmoid() * up
+
+
+def baseline(x: torch.Tensor) -> torch.Tensor:
+    width = x.shape[-1] // 2
+    return torch.nn.functional.silu(x[..., :width]) * x[..., width:]
+
+
+OPERATION = Operation(
+    name="activation",
+    workloads=workloads,
+    make_inputs=make_inputs,
+    reference=reference,
+    baseline=baseline,
+    # For each output: a negation, an exponential, a sum, a quotient and a product.
+    flops=lambda wl: 5 * wl["num_tokens"] * wl["hidden_dim"],
+    bytes=lambda wl, dtype: 3 * wl["num_tokens"] * wl["hidden_dim"] * dtype.itemsize,
+)
