@@ -1,0 +1,1 @@
+"""Running jobs: environments, scratch copies, processes, and the executors that host them."""

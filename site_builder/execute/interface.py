@@ -1,0 +1,53 @@
+"""What a build asks of the place where jobs run."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from site_builder.model.job import Job
+from site_builder.model.machine import Machine
+from site_builder.model.run import Run
+from site_builder.store import Content
+
+
+class Bundle(msgspec.Struct, frozen=True, kw_only=True):
+    """A job with its contents, and with whatever is too secret to store."""
+
+    job: Job
+    code: str
+    contents: dict[str, Content]
+    """By digest, for each of `job.files()`. Small files are bytes; large ones are paths."""
+    secrets: dict[str, str] = {}
+    """The true text of each value in `job` that was masked, by its masked form."""
+    timeout: float
+    upgrade: str = ""
+    """Names the `--upgrade` build, which resolves each environment anew, once."""
+    unless_packages: dict[str, str] | None = None
+    """Do not run if these turn out to be the installed versions."""
+
+
+Report = Callable[[str, str], None]
+"""Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
+
+
+class Executor(Protocol):
+    def machines(self) -> Sequence[Machine]:
+        """One for each distinct kind."""
+
+    def observe(self, machine: Machine, names: Sequence[str]) -> dict[str, str]:
+        """The present value of each of a run's `conditions`."""
+
+    def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
+        """Whether the job may start beside those. It always may when none is running."""
+
+    def run(
+        self, bundle: Bundle, machine: Machine, draft: Path, report: Report, cancel: threading.Event
+    ) -> Run | None:
+        """Run the job and fill `draft` with the run's files. Called from several threads.
+
+        A cell's failure is a run. The result is None only as `unless_packages` asks, and
+        `Cancelled` is raised soon after `cancel` is set.
+        """

@@ -1,0 +1,16 @@
+"""Every stated limit. Each is far above real use, and past it comes a clear refusal."""
+
+MB = 1 << 20
+
+SOURCE_BYTES = 2 * MB
+FOLDER_DEPTH = 32
+STREAM_BYTES = 256 * MB
+INPUT_FILES = 20_000
+INPUT_BYTES = 4096 * MB
+ARTIFACT_FILES = 10_000
+ARTIFACT_BYTES = 4096 * MB
+RECORD_FILE_BYTES = 256 * MB
+
+
+def megabytes(size: int) -> str:
+    return f"{size / MB:,.0f} MB"

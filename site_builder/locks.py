@@ -1,0 +1,43 @@
+"""One command at a time for each folder. The system frees a lock when its holder dies."""
+
+import contextlib
+import fcntl
+import os
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+class Cancelled(Exception):
+    """The work was called off by its caller."""
+
+
+@contextlib.contextmanager
+def hold(
+    folder: Path,
+    waiting: Callable[[], object] = lambda: None,
+    cancel: threading.Event | None = None,
+    *,
+    shared: bool = False,
+) -> Iterator[None]:
+    """Lock the folder itself, so that no lock file lands in a store or a site."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
+    try:
+        if not _try(descriptor, mode):
+            waiting()
+            while not _try(descriptor, mode):
+                if (cancel or threading.Event()).wait(0.05):
+                    raise Cancelled
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _try(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The frozen records that pass from pages to plan, execute, store, analysis and render."""

@@ -1,0 +1,111 @@
+"""A job: all that is needed to run one cell on any machine, with no checkout."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from site_builder.digests import digest_value
+from site_builder.model.page import CellKey, CellSettings
+
+Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
+HARNESS = "kernels-benchmark-tools"
+
+
+class File(msgspec.Struct, frozen=True, omit_defaults=True):
+    digest: Digest
+    size: int
+    private: bool = False
+    """Hashed, but never stored or published."""
+    executable: bool = False
+
+
+class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A path dependency, or a folder of wheels that the header names as an index."""
+
+    name: str
+    """The distribution's name; empty for an index."""
+    path: str
+    """From the project's root. It may start with `..`."""
+    files: dict[str, File]
+    """By path below `path`. A source that is a single file has one entry, named `.`."""
+    protocol: int | None = None
+    """Set on the harness that the builder supplied, which counts by this and not by content."""
+
+
+class Need(msgspec.Struct, frozen=True):
+    """A cell whose artifacts a job reads."""
+
+    page: str
+    cell: str
+    artifacts: dict[str, File]
+
+
+class RunOptions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The command-line choices that can change a result."""
+
+    overrides: tuple[str, ...] = ()
+    device: str = ""
+    torch_backend: str = ""
+    system_env: bool = False
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Paths are POSIX, from the project's root. Contents travel apart, by digest."""
+
+    page: str
+    cell: str
+    script: str
+    first_line: int = 1
+    code_digest: Digest
+    """Of the code alone: the header and the docstring do not count."""
+    inputs: dict[str, File] = {}
+    requires_python: str = ""
+    dependencies: tuple[str, ...] = ()
+    uv: dict[str, Any] = {}
+    """uv's settings. `{local}/` stands before each path that is one of `local_sources`."""
+    local_sources: tuple[LocalSource, ...] = ()
+    needs: tuple[Need, ...] = ()
+    settings: CellSettings = CellSettings()
+    options: RunOptions = RunOptions()
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.page, self.cell)
+
+    @property
+    def digest(self) -> str:
+        """Of all that can change the result, the machine aside."""
+        needs = [(need.page, need.cell, contents(need.artifacts)) for need in self.needs]
+        return digest_value([self.source_digest, needs, self.options])
+
+    @property
+    def source_digest(self) -> str:
+        """Of what the project's own files decide."""
+        sources = [(s.name, s.protocol or contents(s.files)) for s in self.local_sources]
+        return digest_value(
+            [
+                self.code_digest,
+                contents(self.inputs),
+                self.requires_python,
+                sorted(self.dependencies),
+                self.uv,
+                sources,
+                sorted(self.settings.outputs),
+                sorted(self.settings.env),
+            ]
+        )
+
+    def files(self) -> dict[str, File]:
+        """Every file that the job reads besides its script, by a name to show."""
+        found = dict(self.inputs)
+        for source in self.local_sources:
+            for name, file in source.files.items():
+                found[source.path if name == "." else f"{source.path}/{name}"] = file
+        for need in self.needs:
+            for name, file in need.artifacts.items():
+                found[f"{need.page}:{need.cell}/{name}"] = file
+        return found
+
+
+def contents(files: dict[str, File]) -> dict[str, str]:
+    return {name: file.digest for name, file in files.items()}

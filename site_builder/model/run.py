@@ -1,0 +1,90 @@
+"""A run: what `run.json` holds."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from site_builder.model.job import File, Job
+from site_builder.model.machine import Machine
+from site_builder.model.page import CellKey
+
+RUN_FORMAT = 1
+
+# The files of a run's folder. An imported run may have artifacts alone.
+RUN_FILE = "run.json"
+SCRIPT = "script.py"
+STDOUT = "stdout.txt"
+STDERR = "stderr.txt"
+UV_LOG = "uv.txt"
+PACKAGES = "packages.txt"
+MACHINE_REPORT = "machine.txt"
+ARTIFACTS = "artifacts/"
+
+RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\Z")]
+"""The start time in UTC, then 48 bits that are random or, for an import, taken from a digest."""
+Outcome = Literal["passed", "wrong", "failed", "skipped"]
+
+
+class Commit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    sha: str = ""
+    dirty: bool = False
+    url: str = ""
+    """The repository's web address, such as `https://github.com/owner/name`."""
+    prefix: str = ""
+    """The project's folder in the repository, ending in `/` unless it is the top."""
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where an imported result came from."""
+
+    format: str
+    source: str
+    """The name of the file or site, with no local folder."""
+    credit: str = ""
+    license: str = ""
+    url: str = ""
+    notes: str = ""
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
+    id: RunId
+    page: str
+    cell: str
+    title: str = ""
+    started: str
+    """ISO 8601 in UTC, to the microsecond: `2026-01-31T12:00:00.000000Z`."""
+    duration: float = 0.0
+    outcome: Outcome
+    """`wrong` when the cell ended well but a record is wrong or an error."""
+    reason: str = ""
+    """Why it did not pass, with a remedy where one is known."""
+    exit_status: int | None = None
+    warnings: tuple[str, ...] = ()
+    job: Job | None = None
+    machine: Machine
+    conditions: dict[str, str] = {}
+    """What else had to hold: `env:NAME` (hashed), `compiler:COMMAND`, `python:SPEC`, `system`."""
+    python: str = ""
+    packages: dict[str, str] = {}
+    """Installed versions by name. A package from git or a URL has `@ URL` for a version."""
+    commit: Commit | None = None
+    files: dict[str, File] = {}
+    """Every file in the run's folder but `run.json`. A private one was withheld."""
+    results: tuple[str, ...] = ()
+    """Those of `files` that hold benchmark records."""
+    origin: Origin | None = None
+    reproduces: RunId | None = None
+    builder: str = ""
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.page, self.cell)
+
+    @property
+    def artifacts(self) -> dict[str, File]:
+        return {
+            name.removeprefix(ARTIFACTS): file
+            for name, file in self.files.items()
+            if name.startswith(ARTIFACTS)
+        }

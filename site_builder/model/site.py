@@ -1,0 +1,48 @@
+"""All that a site is made from."""
+
+from typing import Literal
+
+import msgspec
+
+from site_builder.errors import Problem
+from site_builder.model.page import CellKey, Page
+from site_builder.model.run import Commit, Run
+
+
+class Standing(msgspec.Struct, frozen=True):
+    """A cell's result on one kind of hardware and one choice of `--device`."""
+
+    runs: tuple[Run, ...]
+    """Newest first. Several are rounds: passed runs of one job on one machine."""
+    outdated: str = ""
+    """What has changed in the project since. An outdated result is marked, and never ranked."""
+
+
+class CellState(msgspec.Struct, frozen=True):
+    standings: tuple[Standing, ...] = ()
+    absence: Literal["", "skipped", "blocked", "not run"] = ""
+    """Set when the building machine has no current run: it does not suit the cell, a needed cell
+    failed, or the build left the cell out."""
+    reason: str = ""
+
+
+class Site(msgspec.Struct, frozen=True, kw_only=True):
+    pages: tuple[Page, ...]
+    states: dict[CellKey, CellState]
+    """One for each cell of `pages`, and one for each cell of `guests`."""
+    guests: tuple[Page, ...] = ()
+    """Pages with no source here, made up for imported runs: a title, and cells with no code."""
+    runs: tuple[Run, ...] = ()
+    """Every run of those pages, oldest first, with reproductions."""
+    repository: Commit | None = None
+    """Where the sources are kept. It names no commit."""
+
+
+class Written(msgspec.Struct, frozen=True):
+    """What rendering did, so that the next build can tell that nothing is left to do."""
+
+    files: tuple[str, ...]
+    """Every file of the site, from the output folder, whether or not it was written anew."""
+    sources: tuple[str, ...] = ()
+    """Files that prose shows or links to, or looked for in vain, from the project's root."""
+    problems: tuple[Problem, ...] = ()

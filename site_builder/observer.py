@@ -1,0 +1,28 @@
+"""How a build tells the terminal, or the preview server, what is going on."""
+
+from site_builder.errors import Problem
+from site_builder.model.job import Job
+from site_builder.model.machine import Machine
+from site_builder.model.run import Run
+
+
+class Observer:
+    """Hears nothing until a method is overridden. `progress` may come from any thread."""
+
+    def waiting(self) -> None:
+        """Another build holds the machine or a folder."""
+
+    def problem(self, problem: Problem) -> None:
+        """A page, a run or a link is faulty."""
+
+    def planned(self, count: int) -> None:
+        """At most this many runs lie ahead."""
+
+    def started(self, job: Job, machine: Machine, reason: str) -> None:
+        """The job starts, for this reason."""
+
+    def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
+        """`channel` is `stage`, `uv`, `stdout` or `stderr`. Secrets are masked."""
+
+    def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
+        """The run is stored. It is None where an upgrade changed nothing."""

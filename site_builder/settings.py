@@ -1,0 +1,131 @@
+"""The project: where its folders are, and what its `pyproject.toml` sets."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import platformdirs
+
+from site_builder.errors import SourceError, UsageError
+from site_builder.model.page import Seconds
+from site_builder.text import line_of, parse_toml, read_source, read_table
+
+
+class Settings(msgspec.Struct, frozen=True, rename="kebab"):
+    title: str = "Kernel benchmarks"
+    cells: str = "cells"
+    results: str = "results"
+    output: str = "output"
+    timeout: Seconds = 1800
+    published_runs: Annotated[int, msgspec.Meta(ge=1)] = 5
+    """Recent runs of each cell, on each machine, whose raw files are published."""
+    repository: str = ""
+    """The web address for source links, where git's `origin` does not give it."""
+    run_bare_fences: bool = False
+    ray_claim: Literal["node", "gpu"] = "node"
+
+
+class Project(msgspec.Struct, frozen=True, kw_only=True):
+    """Every path is absolute."""
+
+    root: Path
+    cells: Path
+    results: Path
+    output: Path
+    cache: Path
+    settings: Settings = Settings()
+
+    @property
+    def templates(self) -> Path:
+        return self.root / "templates"
+
+    def relative(self, path: Path) -> str:
+        """A path as users see it and jobs hold it."""
+        text, root = str(path), f"{self.root}/"
+        return text[len(root) :] if text.startswith(root) else os.path.relpath(path, self.root)
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("SITE_BUILDER_CACHE_DIR")
+    return Path(chosen or platformdirs.user_cache_dir("site-builder")).expanduser().resolve()
+
+
+def load_project(
+    cells: Path | None = None, results: Path | None = None, output: Path | None = None
+) -> Project:
+    """Find the project from the working directory and the three folder options."""
+    here = Path.cwd()
+    root = _find_root(here, cells.resolve()) if cells else here
+    settings = _read_settings(root / "pyproject.toml")
+    project = Project(
+        root=root,
+        cells=cells.resolve() if cells else Path(os.path.normpath(root / settings.cells)),
+        results=(results or root / settings.results).resolve(),
+        output=(output or root / settings.output).resolve(),
+        cache=cache_folder(),
+        settings=settings,
+    )
+    _check_folders(project)
+    return project
+
+
+def _find_root(here: Path, cells: Path) -> Path:
+    """The nearest folder above `cells` that looks like a project, looking no higher than here."""
+    for folder in cells.parents:
+        if not folder.is_relative_to(here):
+            break
+        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
+            return folder
+    return cells.parent
+
+
+def _read_settings(path: Path) -> Settings:
+    if not path.exists():
+        return Settings()
+    shown = os.path.relpath(path)
+    try:
+        text = read_source(path, shown)
+        table = tool_table(parse_toml(text, shown), text, shown)
+        return read_table(table, Settings, text, shown)
+    except SourceError as error:
+        raise UsageError(str(error)) from None
+
+
+def tool_table(document: dict[str, Any], text: str, shown: str, first_line: int = 1) -> object:
+    """A document's `[tool.site-builder]`. A near miss would be ignored in silence, so it fails."""
+    tools = document.get("tool", {})
+    if not isinstance(tools, dict):
+        line = line_of("tool", text, first_line)
+        raise SourceError(shown, "`tool` is not a table.", "Write `[tool.site-builder]`.", line)
+    for name in tools:
+        if name != "site-builder" and "".join(filter(str.isalpha, name.lower())) == "sitebuilder":
+            remedy = "Did you mean `[tool.site-builder]`?"
+            line = line_of(f"tool.{name}", text, first_line)
+            raise SourceError(shown, f"Unknown table `[tool.{name}]`.", remedy, line)
+    return tools.get("site-builder", {})
+
+
+def _check_folders(project: Project) -> None:
+    if not project.cells.is_relative_to(project.root):
+        raise UsageError(
+            f"pyproject.toml: `cells` points outside the project, at {project.cells}. "
+            "Name a folder inside it, or pass --cells."
+        )
+    kept = {"the cells folder": project.cells.resolve(), "the templates folder": project.templates}
+    written = {"--results": project.results, "--output": project.output}
+    for option, folder in written.items():
+        others = kept | {f"the {o[2:]} folder": f for o, f in written.items() if o != option}
+        clashes = ["the project"] if project.root.is_relative_to(folder) else []
+        clashes += [
+            name
+            for name, other in others.items()
+            if folder.is_relative_to(other) or other.is_relative_to(folder)
+        ]
+        if clashes:
+            raise UsageError(
+                f"{os.path.relpath(folder)}: The {option[2:]} folder overlaps {clashes[0]}. "
+                f"Give {option} a folder of its own."
+            )
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{os.path.relpath(folder)}: It is a file. Give {option} a folder.")
