@@ -1,0 +1,48 @@
+"""Chromium from PATH, driven by Playwright."""
+
+import shutil
+
+import pytest
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    # Playwright keeps an event loop running, so it is stopped before other folders' tests start.
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        launched = driver.chromium.launch(executable_path=program, args=_QUIET)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def open_tab(browser):
+    """Open a tab in a fresh profile. Options are those of Playwright's `new_context`."""
+    contexts = []
+
+    def opened(width=1280, height=800, **options):
+        context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        context.set_default_timeout(60_000)
+        contexts.append(context)
+        return context.new_page()
+
+    yield opened
+    for context in contexts:
+        context.close()
+
+
+@pytest.fixture
+def tab(open_tab):
+    return open_tab()
