@@ -1,0 +1,1 @@
+"""Results in and out: one module for each format, listed in `importing` and `exporting`."""
