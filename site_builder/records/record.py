@@ -1,0 +1,169 @@
+"""One implementation on one workload. Times are in milliseconds, and every number is finite."""
+
+import builtins
+from typing import Any, Literal
+
+import msgspec
+
+RECORD_SCHEMA = "kernels-benchmark/1"
+
+Status = Literal["passed", "wrong", "error", "skipped"]
+Statistic = Literal["p50", "mean", "min", "time"]
+"""`time` is a figure whose source does not say how it was summarised."""
+
+
+class Workload(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str = ""
+    device: str = ""
+    seed: int | None = None
+    axes: dict[str, Any] = {}
+    """Every other key of the record's `wl`."""
+
+
+class Timing(msgspec.Struct, frozen=True):
+    value: float
+    """The figure to show and rank, above zero. Label it with `statistic`."""
+    statistic: Statistic
+    ci95: tuple[float, float] | None = None
+    """Of `value`, within one process."""
+    p10: float | None = None
+    p50: float | None = None
+    p90: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    min: float | None = None
+    max: float | None = None
+    iqr: float | None = None
+    outliers: int | None = None
+    reps: int | None = None
+    warmup: int | None = None
+    dropped: int = 0
+    raw_times: tuple[float, ...] = ()
+    has_warnings: bool = False
+
+
+class Environment(msgspec.Struct, frozen=True):
+    torch: str = ""
+    cuda: str = ""
+    gpu: str = ""
+    sm: str = ""
+    py: str = ""
+    plat: str = ""
+    backend: str = ""
+    cpu: str = ""
+    threads: int | None = None
+    flags: dict[str, Any] = {}
+    compilers: dict[str, str] = {}
+
+
+class Failure(msgspec.Struct, frozen=True):
+    type: str = ""
+    msg: str = ""
+
+
+class Check(msgspec.Struct, frozen=True):
+    """The error against the reference. From `rtol` on, the fields are kernels-benchmarks'."""
+
+    ok: bool | None = None
+    absmax: float | None = None
+    allowed: float | None = None
+    baseline_absmax: float | None = None
+    tolerance: Any = None
+    worst: tuple[dict[str, Any], ...] = ()
+    rtol: float | None = None
+    atol: float | None = None
+    mae: float | None = None
+    mse: float | None = None
+    ref: str = ""
+
+
+class Caution(msgspec.Struct, frozen=True):
+    code: str = ""
+    message: str = ""
+    remedy: str = ""
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    name: str = ""
+    digest: str = ""
+    lat_ms: Timing | None = None
+    wall_ms: Timing | None = None
+
+
+class Speedup(msgspec.Struct, frozen=True):
+    value: float
+    ci95: tuple[float, float] | None = None
+    verdict: Literal["faster", "slower", "same", "inconclusive"] = "inconclusive"
+
+
+class ProfileEvent(msgspec.Struct, frozen=True):
+    name: str
+    calls: int = 0
+    self_cpu_us: float | None = None
+    cpu_us: float | None = None
+    self_device_us: float | None = None
+    device_us: float | None = None
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """`lat_ms` is set exactly when `status` is `passed`; no other record has any timing."""
+
+    op: str
+    """The file's stem, where the record names no operation."""
+    impl: str
+    wl: Workload
+    status: Status
+    line: int
+    json: builtins.bytes
+    """The line as strict JSON: see `original`."""
+    ts: str = ""
+    run: str = ""
+    op_digest: str = ""
+    impl_digest: str = ""
+    tags: dict[str, Any] = {}
+    env: Environment = Environment()
+    protocol: dict[str, Any] = {}
+    err: Failure | None = None
+    absmax: float | None = None
+    corr: Check = Check()
+    warnings: tuple[Caution, ...] = ()
+    lat_ms: Timing | None = None
+    wall_ms: Timing | None = None
+    baseline: Baseline | None = None
+    speedup: Speedup | None = None
+    compile_ms: float | None = None
+    peak_bytes: float | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    profile: tuple[ProfileEvent, ...] = ()
+    trace: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def failed(self) -> bool:
+        """A skip is no failure."""
+        return self.status in ("wrong", "error")
+
+    @property
+    def timer(self) -> str:
+        """What `lat_ms` was read from. A record that does not say was timed on the host."""
+        return str(self.protocol.get("timer") or "wall")
+
+    @property
+    def reason(self) -> str:
+        """Why it did not pass."""
+        if self.err:
+            return ": ".join(filter(None, (self.err.type, self.err.msg)))
+        if self.status == "wrong":
+            size = f" by up to {self.absmax:.3g}" if self.absmax else ""
+            return f"The output differs from the reference{size}."
+        return "" if self.ok else "The record gives no reason."
+
+    def original(self) -> dict[str, Any]:
+        """The object as it was written, except that NaN and infinity are null."""
+        found: dict[str, Any] = msgspec.json.decode(self.json)
+        return found

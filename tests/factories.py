@@ -1,0 +1,256 @@
+"""Made-up records, runs, stores and sites, for tests that need results but not a real cell."""
+
+import hashlib
+import json
+import random
+import statistics
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from site_builder.digests import digest_bytes
+from site_builder.model.job import File, Job, RunOptions
+from site_builder.model.machine import Gpu, Machine
+from site_builder.model.page import Cell, Page
+from site_builder.model.run import ARTIFACTS, PACKAGES, RUN_FORMAT, SCRIPT, STDOUT, Origin, Run
+from site_builder.model.site import CellState, Site, Standing
+from site_builder.records import RECORD_SCHEMA, Record, read_run_records
+from site_builder.store import Store, describe_file, new_run_id, timestamp
+
+CPU = Machine(platform="linux", arch="x86_64", cpu="Example CPU", cores=8, python="3.11.7")
+GPU = Machine(
+    platform="linux",
+    arch="x86_64",
+    cpu="Example CPU",
+    cores=8,
+    gpus=(Gpu("cuda", "Example GPU", "80 GB"),),
+    driver="580.1",
+    python="3.11.7",
+)
+IMPORTED = Origin(format="kernelbench", source="times.json", credit="Example Lab", license="MIT")
+_START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def timing(p50: float, spread: float = 0.003) -> dict:
+    """A full `lat_ms`, whose interval reaches `spread` to each side."""
+    dice = random.Random(f"{p50}")
+    samples = [p50 * dice.lognormvariate(0, 0.04) for _ in range(41)]
+    scale = p50 / statistics.median(samples)
+    samples = [sample * scale for sample in samples]
+    ordered = sorted(samples)
+    return {
+        "p10": ordered[4],
+        "p50": p50,
+        "p90": ordered[36],
+        "mean": statistics.fmean(samples),
+        "std": statistics.stdev(samples),
+        "min": ordered[0],
+        "max": ordered[-1],
+        "iqr": ordered[30] - ordered[10],
+        "outliers": 0,
+        "ci95": [p50 / (1 + spread), p50 * (1 + spread)],
+        "reps": len(samples),
+        "warmup": 10,
+        "raw_times": samples,
+        "has_warnings": False,
+        "dropped": 0,
+    }
+
+
+def record(
+    impl: str = "eager",
+    workload: str = "small",
+    p50: float = 1.0,
+    *,
+    op: str = "activation",
+    baseline: float | None = 1.0,
+    status: str = "passed",
+    gpu: str = "",
+    spread: float = 0.003,
+    **changes,
+) -> dict:
+    """A record as the harness writes it. A dict in `changes` is merged into the field's own."""
+    backend = "cuda" if gpu else "cpu"
+    passed = status == "passed"
+    error = 1e-7 if passed else 0.5
+    data = {
+        "schema": RECORD_SCHEMA,
+        "ts": "2026-01-01T00:00:00Z",
+        "run": "0" * 32,
+        "op": op,
+        "op_digest": digest_bytes(op.encode()),
+        "impl": impl,
+        "impl_digest": digest_bytes(impl.encode()),
+        "tags": {"family": "example"},
+        "wl": {"name": workload, "dtype": "float32", "device": backend, "seed": 0},
+        "env": {
+            "torch": "2.13.0",
+            "gpu": gpu,
+            "py": "3.11.7",
+            "backend": backend,
+            "cpu": CPU.cpu,
+            "threads": 8,
+        },
+        "protocol": {"version": 1, "timer": "events" if gpu else "wall"},
+        "status": status,
+        "ok": passed,
+        "err": {"type": "RuntimeError", "msg": "out of memory"} if status == "error" else None,
+        "absmax": error,
+        "corr": {"ok": passed, "absmax": error, "allowed": 1e-5, "baseline_absmax": 1e-7},
+        "warnings": [],
+        "lat_ms": timing(p50, spread) if passed else None,
+        "wall_ms": timing(p50 + 0.01 * bool(gpu), spread) if passed else None,
+        "compile_ms": 3 * p50 if passed else None,
+        "flops": 1_000_000,
+        "bytes": 4_000_000,
+        "profile": [{"name": "aten::mul", "calls": 3, "self_cpu_us": 90.0, "cpu_us": 120.0}],
+    }
+    if passed and baseline:
+        value = baseline / p50
+        data["baseline"] = {
+            "name": "torch",
+            "digest": digest_bytes(b"baseline"),
+            "lat_ms": timing(baseline, spread),
+            "wall_ms": timing(baseline + 0.01 * bool(gpu), spread),
+        }
+        data["speedup"] = {
+            "value": value,
+            "ci95": [value / (1 + spread), value * (1 + spread)],
+            "verdict": "faster" if value > 1.02 else "slower" if value < 0.98 else "same",
+        }
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(data.get(key), dict)
+        data[key] = data[key] | value if both else value
+    return data
+
+
+def minimal(impl: str = "mine", workload: str = "small", p50: float = 1.0) -> dict:
+    """The least that a hand-written record holds."""
+    return {"impl": impl, "wl": {"name": workload}, "ok": True, "lat_ms": {"p50": p50}}
+
+
+def jsonl(records) -> bytes:
+    return "".join(json.dumps(data) + "\n" for data in records).encode()
+
+
+class Results:
+    """A real store in `folder`, to which each `add` publishes a run, an hour after the last."""
+
+    def __init__(self, folder: Path) -> None:
+        self.store = Store(folder)
+        self.runs: list[Run] = []
+
+    def add(
+        self,
+        page: str,
+        records=(),
+        *,
+        code: str = "print('hello')\n",
+        machine: Machine = CPU,
+        device: str = "",
+        inputs: dict[str, bytes] | None = None,
+        files: dict[str, bytes] | None = None,
+        **fields,
+    ) -> Run:
+        """`files` are extra files of the run; `fields` are those of `Run`, such as `origin`."""
+        moment = _START + timedelta(hours=len(self.runs))
+        cell = fields.pop("cell", page.rpartition("/")[2])
+        by_file: dict[str, list[dict]] = {}
+        for data in records:
+            by_file.setdefault(f"{ARTIFACTS}{data.get('op', 'bench')}.jsonl", []).append(data)
+        contents = {name: jsonl(found) for name, found in by_file.items()}
+        defaults = {"outcome": "wrong" if any(_failed(data) for data in records) else "passed"}
+        if not fields.get("origin"):
+            contents |= {SCRIPT: code.encode(), STDOUT: b"hello\n", PACKAGES: b"torch==2.13.0\n"}
+            defaults |= {
+                "job": self._job(page, cell, code, device, inputs or {}),
+                "packages": {"torch": "2.13.0"},
+                "python": machine.python,
+                "exit_status": 0,
+                "duration": 1.5,
+            }
+        contents |= files or {}
+        with self.store.draft() as draft:
+            for name, content in contents.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(content)
+            identity = hashlib.sha256(repr((page, contents, machine)).encode()).hexdigest()
+            defaults |= {
+                "format": RUN_FORMAT,
+                "id": new_run_id(moment, identity),
+                "started": timestamp(moment),
+                "title": cell.replace("_", " ").capitalize(),
+                "files": {name: describe_file(draft / name) for name in contents},
+                "results": tuple(by_file),
+            }
+            run = Run(page=page, cell=cell, machine=machine, **defaults | fields)
+            self.store.publish(run, draft)
+        if run.origin:
+            self.store.add_guest(run.id)
+        self.runs.append(run)
+        return run
+
+    def _job(self, page: str, cell: str, code: str, device: str, inputs: dict) -> Job:
+        for content in inputs.values():
+            self.store.add_input(digest_bytes(content), content)
+        return Job(
+            page=page,
+            cell=cell,
+            script=f"cells/{page}.py",
+            code_digest=digest_bytes(code.encode()),
+            inputs={name: File(digest_bytes(data), len(data)) for name, data in inputs.items()},
+            dependencies=("torch==2.13.0",),
+            options=RunOptions(device=device),
+        )
+
+    def records(self) -> dict[str, list[Record]]:
+        return {run.id: read_run_records(self.store, run) for run in self.runs}
+
+    def site(self, outdated: dict[str, str] | None = None) -> Site:
+        """The site that a build would find. `outdated` gives a reason for each stale page."""
+        places: dict = {}
+        for run in reversed(self.runs):
+            if not run.reproduces:
+                place = (run.machine.hardware, run.job.options.device if run.job else "")
+                places.setdefault(run.key, {}).setdefault(place, []).append(run)
+        states, pages = {}, {}
+        for key in sorted(places):
+            reason = (outdated or {}).get(key.page, "")
+            standings = [Standing(_rounds(runs), reason) for runs in places[key].values()]
+            states[key] = CellState(tuple(standings))
+            pages.setdefault(key.page, []).append(standings[0].runs[0])
+        return Site(
+            pages=tuple(self._page(runs) for runs in pages.values() if runs[0].job),
+            guests=tuple(self._page(runs) for runs in pages.values() if not runs[0].job),
+            states=states,
+            runs=tuple(self.runs),
+        )
+
+    def _page(self, runs: list[Run]) -> Page:
+        path = f"cells/{runs[0].page}.py"
+        cells = [
+            Cell(
+                id=run.cell,
+                code=self.store.path(run, SCRIPT).read_text() if run.job else "",
+                script=path,
+                base=path.rpartition("/")[0],
+            )
+            for run in runs
+        ]
+        return Page(
+            slug=runs[0].page, path=path, kind="script", title=runs[0].title, cells=tuple(cells)
+        )
+
+
+def _failed(data: dict) -> bool:
+    return not data.get("ok") and data.get("status") != "skipped"
+
+
+def _rounds(newest_first: list[Run]) -> tuple[Run, ...]:
+    head = newest_first[0]
+    rounds = [head]
+    for run in newest_first[1:]:
+        same = (run.job, run.machine, run.packages) == (head.job, head.machine, head.packages)
+        if not (head.job and same and head.outcome == run.outcome == "passed"):
+            break
+        rounds.append(run)
+    return tuple(rounds)
