@@ -1,0 +1,1 @@
+"""Pure functions from runs and their records to ranks, histories and verdicts."""
