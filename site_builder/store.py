@@ -12,10 +12,8 @@ import msgspec
 from site_builder.digests import digest_file, hex_of
 from site_builder.errors import Problem, SourceError
 from site_builder.files import below, is_safe_name, write_atomically
-from site_builder.model.job import File
+from site_builder.model.job import Content, File
 from site_builder.model.run import RUN_FILE, RUN_FORMAT, Run
-
-Content = bytes | Path
 
 # A run's bytes are hashed, so git must neither convert its line ends nor leave a file out.
 _GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n/.partial/\n"}

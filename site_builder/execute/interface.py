@@ -5,28 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-import msgspec
-
-from site_builder.model.job import Job
+from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
-from site_builder.store import Content
-
-
-class Bundle(msgspec.Struct, frozen=True, kw_only=True):
-    """A job with its contents, and with whatever is too secret to store."""
-
-    job: Job
-    code: str
-    contents: dict[str, Content]
-    """By digest, for each of `job.files()`. Small files are bytes; large ones are paths."""
-    secrets: dict[str, str] = {}
-    """The true text of each value in `job` that was masked, by its masked form."""
-    timeout: float
-    upgrade: str = ""
-    """Names the `--upgrade` build, which resolves each environment anew, once."""
-    unless_packages: dict[str, str] | None = None
-    """Do not run if these turn out to be the installed versions."""
 
 
 Report = Callable[[str, str], None]

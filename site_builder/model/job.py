@@ -1,5 +1,6 @@
 """A job: all that is needed to run one cell on any machine, with no checkout."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -8,6 +9,7 @@ from site_builder.digests import digest_value
 from site_builder.model.page import CellKey, CellSettings
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
+Content = bytes | Path
 HARNESS = "kernels-benchmark-tools"
 
 
@@ -105,6 +107,22 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             for name, file in need.artifacts.items():
                 found[f"{need.page}:{need.cell}/{name}"] = file
         return found
+
+
+class Bundle(msgspec.Struct, frozen=True, kw_only=True):
+    """A job with its contents, and with whatever is too secret to store."""
+
+    job: Job
+    code: str
+    contents: dict[str, Content]
+    """By digest, for each of `job.files()`. Small files are bytes; large ones are paths."""
+    secrets: dict[str, str] = {}
+    """The true text of each value in `job` that was masked, by its masked form."""
+    timeout: float
+    upgrade: str = ""
+    """Names the `--upgrade` build, which resolves each environment anew, once."""
+    unless_packages: dict[str, str] | None = None
+    """Do not run if these turn out to be the installed versions."""
 
 
 def contents(files: dict[str, File]) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Reading scripts and notebooks into one page model."""

@@ -1,0 +1,128 @@
+"""Finding and reading every page of a project."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from site_builder import limits
+from site_builder.errors import Problem, SourceError
+from site_builder.index import Index, stamp
+from site_builder.model.page import Page
+from site_builder.pages.script import read_script
+from site_builder.settings import Project
+from site_builder.text import read_source
+
+
+class Found(msgspec.Struct):
+    pages: list[Page] = []
+    modules: list[str] = []
+    """Scripts with no header."""
+    problems: list[Problem] = []
+    """Those that belong to no page."""
+
+
+def with_problems(page: Page, *problems: Problem) -> Page:
+    return msgspec.structs.replace(page, problems=(*page.problems, *problems))
+
+
+def find_pages(project: Project, index: Index) -> Found:
+    found = Found()
+    if project.cells.is_dir():
+        for file in _walk(project, project.cells, (), found.problems):
+            if page := _read(project, index, file):
+                found.pages.append(page)
+            else:
+                found.modules.append(project.relative(file))
+    claimed = {c.script for page in found.pages for c in page.cells if c.script != page.path}
+    found.pages = _merge_namesakes([page for page in found.pages if page.path not in claimed])
+    found.modules = [path for path in found.modules if path not in claimed]
+    return found
+
+
+def _walk(
+    project: Project, folder: Path, above: tuple[Path, ...], problems: list[Problem]
+) -> Iterator[Path]:
+    shown, real = project.relative(folder), folder.resolve()
+    if real in above or (folder / "pyvenv.cfg").exists():
+        return
+    if len(above) > limits.FOLDER_DEPTH:
+        message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."
+        problems.append(Problem(shown, message, "Move the pages higher."))
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        problems.append(Problem(shown, f"It cannot be read: {error.strerror}.", "Check its mode."))
+        return
+    for entry in entries:
+        is_source = entry.name.endswith((".py", ".md")) and (entry.is_file() or entry.is_symlink())
+        if entry.name.startswith(("_", ".")) or not (is_source or entry.is_dir()):
+            continue
+        if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in entry.name):
+            message = "The name holds a control character, or is not UTF-8."
+            problems.append(Problem(f"{shown}/{ascii(entry.name)[1:-1]}", message, "Rename it."))
+        elif entry.is_dir():
+            yield from _walk(project, Path(entry.path), (*above, real), problems)
+        else:
+            yield Path(entry.path)
+
+
+class _Reading(msgspec.Struct):
+    page: Page | None
+    scripts: str = ""
+    """A stamp of the other files that a notebook's fences name."""
+
+
+def _read(project: Project, index: Index, file: Path) -> Page | None:
+    path = project.relative(file)
+    # macOS may spell accents apart from their letters; one page must keep one address.
+    slug = unicodedata.normalize("NFC", str(file)[len(str(project.cells)) + 1 : -3])
+    try:
+        text = read_source(file, path)
+        key = f"page {project.settings.run_bare_fences} {path}\n{text}"
+        reading = index.recall(key, _Reading, lambda: _parse(project, text, slug, path))
+        page = reading.page
+        if page and (page.broken or reading.scripts != _stamp_scripts(project, page)):
+            return _parse(project, text, slug, path).page
+    except SourceError as error:
+        return Page(
+            slug=slug,
+            path=path,
+            kind="script" if file.suffix == ".py" else "notebook",
+            title=posixpath.basename(slug),
+            problems=(error.problem,),
+        )
+    return page
+
+
+def _parse(project: Project, text: str, slug: str, path: str) -> _Reading:
+    if path.endswith(".py"):
+        return _Reading(read_script(text, slug, path))
+    from site_builder.pages.notebook import read_notebook
+
+    page = read_notebook(text, slug, path, project)
+    return _Reading(page, _stamp_scripts(project, page))
+
+
+def _stamp_scripts(project: Project, page: Page) -> str:
+    others = [project.root / cell.script for cell in page.cells if cell.script != page.path]
+    return stamp(others) if others else ""
+
+
+def _merge_namesakes(pages: list[Page]) -> list[Page]:
+    """Sources that would become one file, on any file system, become one broken page."""
+    by_address = defaultdict(list)
+    for page in pages:
+        by_address[page.slug.casefold()].append(page)
+    merged = []
+    for first, *others in by_address.values():
+        names = " and ".join(page.path for page in others)
+        message = f"It and {names} would both become {first.slug}.html."
+        clash = Problem(first.path, message, "Rename one of them.")
+        merged.append(with_problems(first, clash) if others else first)
+    return merged

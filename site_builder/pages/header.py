@@ -1,0 +1,161 @@
+"""The PEP 723 header of a cell."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from site_builder.errors import SourceError, suggest
+from site_builder.model.page import DEVICES, PLATFORMS, CellSettings, Header
+from site_builder.settings import tool_table
+from site_builder.text import line_of, parse_toml, read_table
+
+_OPEN, _CLOSE = "# /// script", "# ///"
+_NEARLY_OPEN = re.compile(r"\s*#+\s*/{2,4}\s*s[cript]{4,6}s?\s*", re.IGNORECASE)
+_KEYS = ("requires-python", "dependencies", "tool")
+_PLATFORM_NAMES = {"macos": "darwin", "mac": "darwin", "osx": "darwin", "win32": "windows"}
+
+
+def find_header(lines: list[str], shown: str, first_line: int = 1) -> range | None:
+    """The indexes of the header's lines, markers included."""
+    found = None
+    in_preamble = True
+    for number, line in enumerate(lines):
+        if found and number in found:
+            continue
+        if line.rstrip() == _OPEN:
+            if found:
+                remedy = "Merge the two into one."
+                raise SourceError(shown, "This is a second header.", remedy, first_line + number)
+            found = range(number, _find_close(lines, number, shown, first_line) + 1)
+        elif not found and (in_preamble or line.startswith("#")) and _NEARLY_OPEN.fullmatch(line):
+            message = f"`{line.rstrip()}` is nearly a header, and uv would ignore it."
+            raise SourceError(shown, message, f"Write `{_OPEN}`.", first_line + number)
+        in_preamble = in_preamble and line.lstrip()[:1] in ("", "#")
+    return found
+
+
+def _find_close(lines: list[str], start: int, shown: str, first_line: int) -> int:
+    """PEP 723 closes at the last marker of the comment block, since a TOML string may hold one."""
+    close, number = None, start + 1
+    while number < len(lines) and (lines[number].rstrip() == "#" or lines[number][:2] == "# "):
+        if lines[number].rstrip() == _OPEN and close:
+            break
+        if lines[number].rstrip() == _CLOSE:
+            close = number
+        number += 1
+    if close:
+        return close
+    if number < len(lines) and lines[number].lstrip().startswith("#"):
+        message = "The header is never closed, because this line does not start with `# `."
+        remedy = f"Start each line with `#` and a space, and end with `{_CLOSE}`."
+        raise SourceError(shown, message, remedy, first_line + number)
+    remedy = f"End it with `{_CLOSE}`, and start each line inside it with `#`, blank ones too."
+    raise SourceError(shown, "The header is never closed.", remedy, first_line + start)
+
+
+def read_header(code: str, shown: str, first_line: int = 1) -> Header | None:
+    lines = code.split("\n")
+    span = find_header(lines, shown, first_line)
+    if span is None:
+        return None
+    text = "".join(f"{lines[number][2:]}\n" for number in span[1:-1])
+    start = first_line + span.start + 1
+    document = parse_toml(text, shown, start)
+    for key in document:
+        if key not in _KEYS:
+            ours = key in CellSettings.__struct_fields__
+            remedy = "Put it under `[tool.site-builder]`." if ours else suggest(key, _KEYS)
+            raise SourceError(shown, f"Unknown key `{key}`.", remedy, line_of(key, text, start))
+    table = tool_table(document, text, shown, start)
+    settings = read_table(table, CellSettings, text, shown, start)
+    return Header(
+        requires_python=_requires_python(document, text, shown, start),
+        dependencies=_dependencies(document, text, shown, start),
+        uv=_uv_table(document, shown, line_of("tool.uv", text, start)),
+        settings=check_settings(settings, shown, start, text),
+    )
+
+
+def _requires_python(document: dict[str, Any], text: str, shown: str, start: int) -> str:
+    wanted = document.get("requires-python", "")
+    if wanted == "":
+        return ""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        SpecifierSet(str(wanted))
+    except InvalidSpecifier:
+        pass
+    else:
+        return str(wanted)
+    message = f"`requires-python` is `{wanted}`, which is not a version range."
+    line = line_of("requires-python", text, start)
+    raise SourceError(shown, message, 'Write it like ">=3.10".', line)
+
+
+def _dependencies(document: dict[str, Any], text: str, shown: str, start: int) -> tuple[str, ...]:
+    listed = document.get("dependencies", [])
+    example = 'Write it like ["numpy", "torch==2.13.0"].'
+    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
+        line = line_of("dependencies", text, start)
+        raise SourceError(shown, "`dependencies` is not a list of strings.", example, line)
+    for item in listed:
+        if not is_requirement(item):
+            message = f"`{item}` is not a requirement."
+            raise SourceError(shown, message, example, line_of(item, text, start))
+    return tuple(item.strip() for item in listed)
+
+
+def is_requirement(text: str) -> bool:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        Requirement(text.strip())
+    except (InvalidRequirement, RecursionError):
+        return False
+    return True
+
+
+class _UvShape(msgspec.Struct, rename="kebab"):
+    """The part of uv's settings that the builder reads. uv checks the rest."""
+
+    sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
+    index: list[dict[str, Any]] = []
+    index_url: str = ""
+    extra_index_url: list[str] = []
+    find_links: list[str] = []
+    override_dependencies: list[str] = []
+
+
+def check_uv_table(table: object, shown: str, line: int | None) -> dict[str, Any]:
+    try:
+        msgspec.convert(table, _UvShape)
+    except msgspec.ValidationError as error:
+        message = f"Bad uv settings: {str(error).replace('$', 'tool.uv')}."
+        raise SourceError(shown, message, "See uv's settings reference.", line) from None
+    plain: dict[str, Any] = msgspec.to_builtins(table)
+    return plain
+
+
+def _uv_table(document: dict[str, Any], shown: str, line: int) -> dict[str, Any]:
+    return check_uv_table(document.get("tool", {}).get("uv", {}), shown, line)
+
+
+def check_settings(settings: CellSettings, shown: str, line: int, text: str = "") -> CellSettings:
+    """Spell devices and platforms one way. A typo in one would skip the cell for ever."""
+    devices = tuple(name.strip().lower() for name in settings.devices)
+    lowered = (name.strip().lower() for name in settings.platforms)
+    platforms = tuple(_PLATFORM_NAMES.get(name, name) for name in lowered)
+    for key, names, known in (("devices", devices, DEVICES), ("platforms", platforms, PLATFORMS)):
+        for name in names:
+            if name not in known:
+                message = f"Unknown {key[:-1]} `{name}`."
+                raise SourceError(shown, message, suggest(name, known), line_of(key, text, line))
+    for key in ("inputs", "private", "outputs"):
+        for name in getattr(settings, key):
+            if not name or name.startswith(("/", "~")) or "\0" in name:
+                message = f"`{name}` in `{key}` is not a relative path."
+                remedy = "Write it from the script's folder."
+                raise SourceError(shown, message, remedy, line_of(key, text, line))
+    return msgspec.structs.replace(settings, devices=devices, platforms=platforms)

@@ -1,0 +1,71 @@
+"""A script as a page: its header, and its docstring as title and prose."""
+
+import ast
+import inspect
+import io
+import posixpath
+import tokenize
+import warnings
+from typing import NamedTuple
+
+from site_builder.model.page import Cell, Page
+from site_builder.pages.header import find_header, read_header
+
+_BLANK = {tokenize.COMMENT, tokenize.NL}
+
+
+class _Docstring(NamedTuple):
+    text: str
+    lines: range
+
+
+def read_script(code: str, slug: str, path: str) -> Page | None:
+    """None for a file with no header, which is a support module."""
+    header = read_header(code, path)
+    if header is None:
+        return None
+    name = posixpath.basename(slug)
+    cell = Cell(id=name, code=code, script=path, base=posixpath.dirname(path), header=header)
+    docstring = _find_docstring(code) or _Docstring("", range(0))
+    title, _, prose = inspect.cleandoc(docstring.text).partition("\n")
+    blank = docstring.text[: len(docstring.text) - len(docstring.text.lstrip())].count("\n")
+    return Page(
+        slug=slug,
+        path=path,
+        kind="script",
+        title=title.strip().removeprefix("# ").strip() or name,
+        prose=prose,
+        prose_line=docstring.lines.start + blank + 2,
+        cells=(cell,),
+    )
+
+
+def code_alone(cell: Cell) -> str:
+    """The part of a cell that can change a result: neither its header nor its prose."""
+    lines = cell.code.split("\n")
+    dropped = set(find_header(lines, cell.script) or ())
+    docstring = _find_docstring(cell.code)
+    if docstring and "__doc__" not in cell.code:
+        dropped.update(docstring.lines)
+    kept = [line for number, line in enumerate(lines) if number not in dropped]
+    first = next((n for n, line in enumerate(kept) if line.lstrip()[:1] not in ("", "#")), 0)
+    return "\n".join(kept[first:]).rstrip()
+
+
+def _find_docstring(code: str) -> _Docstring | None:
+    """Read only the first tokens: the rest may be broken, or written for a newer Python."""
+    tokens = tokenize.generate_tokens(io.StringIO(code).readline)
+    significant = (token for token in tokens if token.type not in _BLANK)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            first = next(significant)
+            if first.type != tokenize.STRING or next(significant).type != tokenize.NEWLINE:
+                return None
+            text = ast.literal_eval(first.string)
+    except (tokenize.TokenError, SyntaxError, ValueError):
+        return None
+    if not isinstance(text, str):
+        return None
+    return _Docstring(
+        text.encode(errors="replace").decode(), range(first.start[0] - 1, first.end[0])
+    )

@@ -1,0 +1,1 @@
+"""Turning pages into jobs, and telling which jobs have a current run."""

@@ -1,0 +1,55 @@
+"""Which files git would ignore, found without git so that a copy of a project agrees with it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+Rules = Callable[[str], bool | None]
+
+
+class Ignored:
+    """Judges paths below `root`. Rules above it count, unless they ignore `root` itself."""
+
+    def __init__(self, root: Path) -> None:
+        self._rules: dict[Path, Rules | None] = {}
+        self._folders: dict[Path, bool] = {}
+        self._top = next((p for p in (root, *root.parents) if (p / ".git").exists()), root)
+        if self._top != root and self.holds(root, is_folder=True):
+            self._top, self._folders = root, {}
+
+    def holds(self, path: Path, *, is_folder: bool = False) -> bool:
+        if path == self._top or not path.is_relative_to(self._top):
+            return False
+        if path.parent not in self._folders:
+            self._folders[path.parent] = self.holds(path.parent, is_folder=True)
+        if self._folders[path.parent]:
+            return True
+        for folder in path.parents[: len(path.parts) - len(self._top.parts)]:
+            rules = self._rules_of(folder)
+            name = path.relative_to(folder).as_posix() + "/" * is_folder
+            if rules and (verdict := rules(name)) is not None:
+                return verdict
+        return False
+
+    def _rules_of(self, folder: Path) -> Rules | None:
+        if folder not in self._rules:
+            files = [folder / ".gitignore"]
+            if (folder / ".git").exists():
+                settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+                files = [settings / "git/ignore", folder / ".git/info/exclude", *files]
+            texts = [f.read_text("utf-8-sig", "replace") for f in files if f.is_file()]
+            self._rules[folder] = _compile("\n".join(texts).splitlines()) if texts else None
+        return self._rules[folder]
+
+
+def _compile(lines: list[str]) -> Rules:
+    from pathspec import GitIgnoreSpec
+
+    patterns = []
+    for line in lines:
+        try:
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+        except ValueError:
+            continue  # git passes over a malformed line too
+    spec = GitIgnoreSpec(patterns)
+    return lambda name: spec.check_file(name).include

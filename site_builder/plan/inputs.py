@@ -1,0 +1,170 @@
+"""The project files that a cell reads."""
+
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from site_builder.errors import SourceError, suggest
+from site_builder.model.job import File
+from site_builder.model.page import Cell
+from site_builder.plan.mentions import Mentions, included_headers, python_mentions
+from site_builder.plan.tree import Tree
+
+_NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
+
+
+def joined(folder: Path, name: str) -> Path:
+    return Path(os.path.normpath(folder / name))
+
+
+class Inputs:
+    """Follows a cell's imports, string literals and C includes, then adds what it declares."""
+
+    def __init__(self, tree: Tree, cell: Cell, mentions: Mentions) -> None:
+        self._tree, self._cell = tree, cell
+        self._root = tree.project.root
+        self._script = self._root / cell.script
+        self._folder = self._script.parent
+        self._import_roots = [self._folder]
+        self._outputs = {joined(self._folder, name) for name in cell.header.settings.outputs}
+        self.declared = self._declared("inputs")
+        self.private = self._declared("private")
+        self._found = self.declared | self.private
+        self._pending = sorted(self._found)
+        self._follow(self._folder, mentions)
+        while self._pending:
+            self._scan(self._pending.pop())
+
+    def files(self) -> dict[str, File]:
+        relative = self._tree.project.relative
+        return {
+            relative(path): self.describe(path) for path in sorted(self._found - {self._script})
+        }
+
+    def describe(self, path: Path) -> File:
+        file = self._tree.describe(path)
+        hidden = path in self.private or path.name.startswith(".env")
+        return msgspec.structs.replace(file, private=True) if hidden else file
+
+    def _add(self, path: Path) -> None:
+        if path not in self._found:
+            self._found.add(path)
+            self._pending.append(path)
+
+    def _scan(self, path: Path) -> None:
+        if path.suffix == ".py":
+            question = ["mentions", self._tree.describe(path).digest]
+            mentions = self._tree.index.recall(
+                question, Mentions, lambda: python_mentions(self._tree.text(path))
+            )
+            self._follow(path.parent, mentions)
+        elif path.suffix in _NATIVE:
+            for name in included_headers(self._tree.text(path)):
+                for header in {joined(path.parent, name), joined(self._folder, name)}:
+                    if os.path.isfile(header) and self._is_publishable(header):  # noqa: PTH113
+                        self._add(header)
+
+    def _follow(self, folder: Path, mentions: Mentions) -> None:
+        if mentions.moves_path:
+            above = [parent for parent in folder.parents if parent.is_relative_to(self._root)]
+            self._import_roots = list(dict.fromkeys([*self._import_roots, folder, *above]))
+        for module in mentions.modules:
+            for path in self._module_files(folder, module):
+                self._add(path)
+                if self._tree.ignored.holds(path):
+                    self.private.add(path)
+        for literal in mentions.literals:
+            for base in {self._folder, folder}:
+                for path in self._named_files(base, literal):
+                    self._add(path)
+
+    def _module_files(self, importer: Path, module: str) -> Iterator[Path]:
+        level = len(module) - len(module.lstrip("."))
+        roots = [joined(importer, "../" * (level - 1))] if level else self._import_roots
+        for folder in roots:
+            for part in module[level:].split("."):
+                if not folder.is_relative_to(self._root) or self._tree.is_ours(folder):
+                    break
+                names = self._tree.names(folder)
+                compiled = (n for n in names if n.endswith(".so") and n.split(".")[0] == part)
+                yield from (folder / n for n in (f"{part}.py", *compiled) if n in names)
+                if part not in names:
+                    break
+                folder = folder / part
+                if "__init__.py" in self._tree.names(folder):
+                    yield folder / "__init__.py"
+
+    def _named_files(self, base: Path, literal: str) -> Iterator[Path]:
+        first = literal.split("/")[0]
+        if "*" in literal and "**" not in literal and Path(literal).suffix[1:].isalnum():
+            paths = [] if literal.startswith("/") else _matches(base, literal)
+        elif first in (".", "..") or first in self._tree.names(base):
+            paths = [joined(base, literal)]
+        else:
+            return
+        for path in paths:
+            is_above = self._folder.is_relative_to(path) or base.is_relative_to(path)
+            if is_above or not os.path.exists(path) or not self._is_publishable(path):  # noqa: PTH110
+                continue
+            if path.is_dir():
+                yield from self._tree.walk(path, self._is_publishable)
+            elif path.is_file():
+                yield path
+
+    def _is_publishable(self, path: Path) -> bool:
+        """Inputs get published, so a mere mention brings in nothing that looks private."""
+        if path in self._outputs or path == self._tree.project.cells:
+            return False
+        for spelling in {path, Path(os.path.realpath(path))}:
+            if not spelling.is_relative_to(self._root) or self._tree.is_ours(spelling):
+                return False
+            if any(part.startswith(".") for part in spelling.relative_to(self._root).parts):
+                return False
+            if self._tree.ignored.holds(spelling, is_folder=spelling.is_dir()):
+                return False
+        return True
+
+    def _declared(self, key: str) -> set[Path]:
+        found: set[Path] = set()
+        for pattern in getattr(self._cell.header.settings, key):
+            if not joined(self._folder, pattern).is_relative_to(self._root):
+                raise self._error(f"`{pattern}` in `{key}` is outside the project.", "Move it in.")
+            files = set(self._expand(pattern))
+            if not files:
+                nearby = suggest(pattern, self._tree.names(self._folder))
+                remedy = (
+                    nearby if nearby.startswith("Did") else "Write it from the script's folder."
+                )
+                raise self._error(f"`{pattern}` in `{key}` matches no file.", remedy)
+            found |= files
+        return found - self._outputs
+
+    def _expand(self, pattern: str) -> Iterator[Path]:
+        exact = joined(self._folder, pattern.removesuffix("/**"))
+        for path in [exact] if os.path.exists(exact) else _matches(self._folder, pattern):  # noqa: PTH110
+            if self._tree.is_ours(path) or "__pycache__" in path.parts:
+                continue
+            if path.is_dir():
+                yield from self._tree.walk(path)
+            elif path.is_file():
+                yield path
+
+    def _error(self, message: str, remedy: str) -> SourceError:
+        return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+def line_in(cell: Cell, message: str) -> int:
+    """The line of the cell that holds the first thing which the message quotes."""
+    offset = cell.code.find(message.split("`")[1])
+    if offset < 0:
+        return cell.fence_line or cell.first_line
+    return cell.first_line + cell.code.count("\n", 0, offset)
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    # Unlike Path.glob, this leaves dotfiles out unless the pattern spells the dot.
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return [joined(folder, name) for name in sorted(names)]

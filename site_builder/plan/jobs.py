@@ -1,0 +1,113 @@
+"""From the pages on disk to a job for each cell."""
+
+from typing import Any
+
+import msgspec
+
+from site_builder.digests import digest_bytes
+from site_builder.errors import Problem, SourceError
+from site_builder.index import Index
+from site_builder.masking import Masker
+from site_builder.model.job import Bundle, Job, RunOptions
+from site_builder.model.page import Cell, CellKey, Page
+from site_builder.pages.discover import find_pages, with_problems
+from site_builder.pages.script import code_alone
+from site_builder.plan.inputs import Inputs
+from site_builder.plan.mentions import Mentions, python_mentions
+from site_builder.plan.needs import Graph
+from site_builder.plan.sources import Localiser, Sources
+from site_builder.plan.tree import Tree, check_totals
+from site_builder.requirements import map_strings
+from site_builder.settings import Project
+
+
+class _Code(msgspec.Struct):
+    alone: str
+    mentions: Mentions
+
+
+class Jobs:
+    """The project's sources, read once. `pages` and each bundle's `job` hold no secret."""
+
+    def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
+        self._project, self._options = project, options
+        self._tree = Tree(project, index)
+        self._sources = Sources(self._tree)
+        self.masker = Masker()
+        found = find_pages(project, index)
+        self.graph = Graph(found.pages)
+        self.bundles: dict[CellKey, Bundle] = {}
+        """For each cell of a sound page. What the cell needs is added when it is known."""
+        self._read: set[str] = set()
+        self.pages = [self.masker.mask_value(self._add_page(page), Page) for page in found.pages]
+        self.problems = found.problems + [
+            _not_a_page(path) for path in found.modules if path not in self._read
+        ]
+
+    def _add_page(self, page: Page) -> Page:
+        problems = list(self.graph.problems.get(page.slug, ()))
+        bundles = {}
+        for cell in page.cells:
+            try:
+                bundles[CellKey(page.slug, cell.id)] = self._bundle(page, cell)
+            except SourceError as error:
+                problems.append(error.problem)
+        page = with_problems(page, *dict.fromkeys(problems)) if problems else page
+        if not page.broken:
+            self.bundles |= bundles
+        return page
+
+    def _bundle(self, page: Page, cell: Cell) -> Bundle:
+        code = self._tree.index.recall(
+            ["code", cell.code], _Code, lambda: _Code(code_alone(cell), python_mentions(cell.code))
+        )
+        inputs = Inputs(self._tree, cell, code.mentions)
+        options = self._options_for(cell)
+        declared = Localiser(self._sources, cell, inputs).declared(options.overrides)
+        job = Job(
+            page=page.slug,
+            cell=cell.id,
+            script=cell.script,
+            first_line=cell.first_line,
+            code_digest=digest_bytes(self.masker.mask(code.alone).encode()),
+            inputs=inputs.files(),
+            requires_python=cell.header.requires_python,
+            dependencies=declared.dependencies,
+            uv=declared.uv,
+            local_sources=declared.local_sources,
+            settings=cell.header.settings,
+            options=options,
+        )
+        files = job.files()
+        self._read.update(files)
+        check_totals(files, cell.script)
+        masked = self.masker.mask_value(job, Job)
+        asked = [job.dependencies, job.uv, options.overrides]
+        return Bundle(
+            job=masked,
+            code=cell.code,
+            contents={file.digest: self._tree.contents[file.digest] for file in files.values()},
+            secrets={} if masked is job else self._secrets(asked),
+            timeout=cell.header.settings.timeout or self._project.settings.timeout,
+        )
+
+    def _options_for(self, cell: Cell) -> RunOptions:
+        """Choices about packages do not touch a cell that has none."""
+        if cell.header.dependencies and not self._options.system_env:
+            return self._options
+        return msgspec.structs.replace(self._options, overrides=(), torch_backend="")
+
+    def _secrets(self, values: list[Any]) -> dict[str, str]:
+        secrets: dict[str, str] = {}
+        map_strings(values, lambda text: secrets.setdefault(self.masker.mask(text), text))
+        return secrets
+
+
+def _not_a_page(path: str) -> Problem:
+    return Problem(
+        path,
+        "It has no PEP 723 header and no page uses it, so it is not in the site.",
+        "To make it a page, start it with the lines `# /// script`, `# dependencies = []` and "
+        "`# ///`. To hide it, start its name with `_`.",
+        error=False,
+    )

@@ -1,0 +1,65 @@
+"""What a source file mentions: the modules that it imports, and strings that may be paths."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+import msgspec
+
+_LONGEST_PATH = 255
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
+_QUOTED = re.compile(r"""["']([^"'\n]{1,255})["']""")
+
+
+class Mentions(msgspec.Struct, frozen=True):
+    modules: tuple[str, ...] = ()
+    """Dotted names; those of a relative import start with its dots."""
+    literals: tuple[str, ...] = ()
+    moves_path: bool = False
+    """It touches `sys.path`, so its imports may come from a folder above."""
+
+
+def python_mentions(code: str) -> Mentions:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(code)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        # It may be written for a newer Python than ours. If it is broken, running it will say so.
+        modules = [
+            module
+            for origin, names in _IMPORT.findall(code)
+            for module in _imported(origin, [n.split()[0] for n in names.split(",") if n.strip()])
+        ]
+        literals = _QUOTED.findall(code)
+    else:
+        modules = [module for node in nodes for module in _modules(node)]
+        literals = [text for node in nodes if (text := _text(node))]
+    paths = {t for t in literals if len(t) <= _LONGEST_PATH and t.isprintable() and t.strip()}
+    return Mentions(tuple(sorted(set(modules))), tuple(sorted(paths)), "sys.path" in code)
+
+
+def included_headers(code: str) -> list[str]:
+    return _INCLUDE.findall(code)
+
+
+def _text(node: ast.AST) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def _imported(origin: str, names: list[str]) -> list[str]:
+    """`from a import b` may name the module `a.b`."""
+    joint = "." if origin.strip(".") else ""
+    return [f"{origin}{joint}{name}" for name in names]
+
+
+def _modules(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        origin = "" if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+        yield from _imported(origin, [alias.name for alias in node.names])
+    elif isinstance(node, ast.Call) and node.args:
+        called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+        name = _text(node.args[0])
+        if called in ("import_module", "__import__") and re.fullmatch(r"[\w.]+", name):
+            yield name

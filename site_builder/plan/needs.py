@@ -1,0 +1,92 @@
+"""Which cells need which, and an order that honours it."""
+
+import graphlib
+import posixpath
+import unicodedata
+from collections import defaultdict
+
+from site_builder.errors import Problem, SourceError, suggest
+from site_builder.model.page import Cell, CellKey, Page
+
+
+class Graph:
+    def __init__(self, pages: list[Page]) -> None:
+        self._pages = {unicodedata.normalize("NFC", page.path): page for page in pages}
+        self.needs: dict[CellKey, tuple[CellKey, ...]] = {}
+        self.problems: dict[str, list[Problem]] = defaultdict(list)
+        """By the slug of the page that each breaks."""
+        self._places: dict[CellKey, tuple[str, int]] = {}
+        for page in pages:
+            for cell in page.cells:
+                key = CellKey(page.slug, cell.id)
+                self._places[key] = (page.path, _line(cell))
+                self.needs[key] = self._resolve_all(page, cell)
+        self.levels = self._sort()
+        """Each level needs only those before it."""
+
+    def with_needs(self, keys: set[CellKey]) -> set[CellKey]:
+        wanted = set(keys)
+        for level in reversed(self.levels):
+            for key in level:
+                wanted.update(self.needs[key] if key in wanted else ())
+        return wanted
+
+    def _resolve_all(self, page: Page, cell: Cell) -> tuple[CellKey, ...]:
+        keys: list[CellKey] = []
+        for name in cell.header.settings.needs:
+            try:
+                keys += self._resolve(page, name, _line(cell))
+            except SourceError as error:
+                self.problems[page.slug].append(error.problem)
+        return tuple(dict.fromkeys(keys))
+
+    def _resolve(self, page: Page, name: str, line: int) -> list[CellKey]:
+        file, _, cell = name.rpartition(":")
+        if name.endswith((".py", ".md")):
+            file, cell = name, ""
+        folder = posixpath.dirname(page.path)
+        path = unicodedata.normalize("NFC", posixpath.normpath(posixpath.join(folder, file)))
+        target = self._pages.get(path) if file else page
+        if target is None:
+            others = (posixpath.relpath(other, folder or ".") for other in self._pages)
+            message = f"`needs` names `{file}`, which is not a page."
+            raise SourceError(page.path, message, suggest(file, others), line)
+        ids = [other.id for other in target.cells]
+        if target.broken and target is not page:
+            # Its cells may be unknown. The dependant is not at fault, and will say why it waits.
+            return [CellKey(target.slug, cell or posixpath.basename(target.slug))]
+        if cell and cell not in ids:
+            beside = [posixpath.basename(p) for p in self._pages if posixpath.dirname(p) == folder]
+            message = f"`needs` names `{cell}`, which is not a cell of {target.path}."
+            raise SourceError(
+                page.path, message, suggest(cell, ids if file else ids + beside), line
+            )
+        return [CellKey(target.slug, chosen) for chosen in ([cell] if cell else ids)]
+
+    def _sort(self) -> list[list[CellKey]]:
+        while True:
+            sorter = graphlib.TopologicalSorter(self.needs)
+            try:
+                sorter.prepare()
+                break
+            except graphlib.CycleError as error:
+                self._break_cycle(error.args[1][::-1])
+        position = {key: number for number, key in enumerate(self.needs)}
+        levels = []
+        while ready := sorter.get_ready():
+            levels.append(sorted(filter(position.__contains__, ready), key=position.__getitem__))
+            sorter.done(*ready)
+        return levels
+
+    def _break_cycle(self, cycle: list[CellKey]) -> None:
+        message = f"`needs` makes a cycle: {' → '.join(map(str, cycle))}."
+        for key in cycle[1:]:
+            path, line = self._places[key]
+            self.problems[key.page].append(Problem(path, message, "Remove one link.", line))
+            self.needs[key] = ()
+
+
+def _line(cell: Cell) -> int:
+    if cell.fence_line or not cell.header.settings.needs:
+        return cell.fence_line or 1
+    return cell.first_line + cell.code.count("\n", 0, max(cell.code.find("needs"), 0))

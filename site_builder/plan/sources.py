@@ -1,0 +1,223 @@
+"""A cell's dependencies, with each local one turned into files that travel with the job."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import msgspec
+
+from site_builder.errors import SourceError
+from site_builder.files import bundled
+from site_builder.model.job import HARNESS, File, LocalSource
+from site_builder.model.page import Cell
+from site_builder.pages.header import check_uv_table
+from site_builder.plan.ignore import Ignored
+from site_builder.plan.inputs import Inputs, joined, line_in
+from site_builder.plan.tree import Tree
+from site_builder.requirements import LOCAL, map_indexes, name_of
+from site_builder.text import parse_toml, read_source
+
+SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
+
+# These describe the project as a package, and uv does not apply them to its scripts either.
+_PROJECT_ONLY = {
+    *("sources", "workspace", "package", "managed", "build-backend", "cache-keys", "conflicts"),
+    *("dev-dependencies", "default-groups", "dependency-groups", "exclude-dependencies"),
+    *("override-dependencies", "constraint-dependencies", "build-constraint-dependencies"),
+    *("environments", "required-environments"),
+}
+_DIRECT_PATH = re.compile(r"([^@;]+?)\s*@\s*(?:file:(?://)?|(?=[./]))(\S+)(.*)")
+
+
+class Declared(NamedTuple):
+    dependencies: tuple[str, ...]
+    uv: dict[str, Any]
+    local_sources: tuple[LocalSource, ...]
+
+
+class Sources:
+    """Lives for one build, so that a package which many cells share is read once."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._files: dict[Path, dict[str, tuple[Path, File]]] = {}
+        self._documents: dict[Path, dict[str, Any]] = {}
+
+    @cached_property
+    def project_settings(self) -> dict[str, Any]:
+        """uv's settings for the project, which a job must carry to stand alone."""
+        root = self.tree.project.root
+        name = "uv.toml" if (root / "uv.toml").is_file() else "pyproject.toml"
+        document = self.document(root / name)
+        table = document if name == "uv.toml" else document.get("tool", {}).get("uv", {})
+        return {
+            k: v for k, v in check_uv_table(table, name, None).items() if k not in _PROJECT_ONLY
+        }
+
+    @cached_property
+    def supplied_harness(self) -> LocalSource:
+        folder = bundled("harness")
+        version = (folder / "kernels_benchmark_tools/version.py").read_text()
+        protocol = int(re.findall(r"(?m)^PROTOCOL_VERSION = (\d+)", version)[0])
+        files = {name: file for name, (_, file) in self.files(folder).items()}
+        return LocalSource(name=HARNESS, path=SUPPLIED_HARNESS, files=files, protocol=protocol)
+
+    def document(self, path: Path) -> dict[str, Any]:
+        if path not in self._documents:
+            shown = self.tree.project.relative(path)
+            text = read_source(path, shown) if path.is_file() else ""
+            self._documents[path] = parse_toml(text, shown)
+        return self._documents[path]
+
+    def files(self, top: Path, *, with_ignored: bool = False) -> dict[str, tuple[Path, File]]:
+        if top not in self._files:
+            ignored, cells = Ignored(top), self.tree.project.cells
+
+            def keep(path: Path) -> bool:
+                built = path.name.endswith(".egg-info") or path == top / "build"
+                hidden = not with_ignored and ignored.holds(path, is_folder=path.is_dir())
+                return not (built or hidden or path == cells)
+
+            paths = self.tree.walk(top, keep) if top.is_dir() else [top]
+            self._files[top] = {
+                path.relative_to(top).as_posix(): (path, self.tree.describe(path)) for path in paths
+            }
+        return self._files[top]
+
+
+class Localiser:
+    """Rewrites one cell's header so that it names nothing outside the job."""
+
+    def __init__(self, sources: Sources, cell: Cell, inputs: Inputs) -> None:
+        self._sources, self._cell, self._inputs = sources, cell, inputs
+        self._project = sources.tree.project
+        self._base = joined(self._project.root, cell.base)
+        self._local: dict[str, LocalSource] = {}
+        self._wants_harness = False
+
+    def declared(self, overrides: tuple[str, ...]) -> Declared:
+        header = self._cell.header
+        if not header.dependencies:
+            return Declared((), {}, ())
+        uv = self._merged_settings()
+        given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
+        dependencies = [self._without_path(item, given) for item in header.dependencies]
+        names = {name_of(item) for item in (*dependencies, *uv.get("override-dependencies", ()))}
+        sources = {}
+        for name in sorted(names & given.keys()):
+            choices = self._choices(name, given[name], name in map(name_of, overrides))
+            if choices:
+                sources[name] = choices
+        if self._needs_our_harness(dependencies, sources):
+            harness = self._sources.supplied_harness
+            self._local[harness.path] = harness
+            sources[HARNESS] = [{"path": LOCAL + harness.path}]
+            dependencies += [] if HARNESS in names else [HARNESS]
+        uv |= {"sources": sources} if sources else {}
+        local = tuple(source for _, source in sorted(self._local.items()))
+        return Declared(tuple(dependencies), uv, local)
+
+    def _needs_our_harness(self, dependencies: list[str], sources: dict[str, Any]) -> bool:
+        """Its name must never be looked up in an index, where a stranger could own it."""
+        asked = [item for item in dependencies if name_of(item) == HARNESS]
+        local = any(source.name == HARNESS for source in self._local.values())
+        if local or HARNESS in sources or any("@" in item for item in asked):
+            return False
+        return bool(asked) or self._wants_harness
+
+    def _merged_settings(self) -> dict[str, Any]:
+        root = self._project.root
+        merged = map_indexes(self._sources.project_settings, lambda url: self._index(root, url))
+        own = map_indexes(self._cell.header.uv, lambda url: self._index(self._base, url))
+        for key, value in own.items():
+            both_lists = isinstance(value, list) and isinstance(merged.get(key), list)
+            merged[key] = value + merged[key] if both_lists else value
+        return merged
+
+    def _without_path(self, requirement: str, given: dict[str, Any]) -> str:
+        """`name @ file:…` is a path source by another spelling."""
+        match = _DIRECT_PATH.fullmatch(requirement)
+        if not match:
+            return requirement
+        given[name_of(requirement)] = {"path": unquote(match[2])}
+        return match[1] + match[3]
+
+    def _choices(self, name: str, given: Any, overridden: bool) -> list[dict[str, Any]]:
+        choices = []
+        for source in given if isinstance(given, list) else [given]:
+            fixed = source.keys() & {"path", "git", "url"}
+            if (overridden and fixed) or (name == HARNESS and not fixed):
+                continue
+            if "path" not in source:
+                choices.append(source)
+            elif (path := joined(self._base, str(source["path"]))).exists():
+                kept = {key: value for key, value in source.items() if key != "editable"}
+                choices.append(kept | {"path": self._package(name, path)})
+            elif name != HARNESS:
+                message = f"`{source['path']}`, the source of {name}, does not exist."
+                raise self._error(message, f"Write it from {self._cell.base}/.")
+        return choices
+
+    def _package(self, name: str, path: Path) -> str:
+        shown = self._project.relative(path)
+        if shown not in self._local:
+            self._add(name, path)
+            for other, other_path in self._path_dependencies(path):
+                self._package(other, other_path)
+        return LOCAL + shown
+
+    def _path_dependencies(self, package: Path) -> Iterator[tuple[str, Path]]:
+        """uv follows the sources in a path dependency's own pyproject.toml."""
+        file = package / "pyproject.toml"
+        try:
+            document = msgspec.convert(self._sources.document(file), _Pyproject)
+        except msgspec.ValidationError as error:
+            shown = self._project.relative(file)
+            raise SourceError(shown, f"Bad value: {error}.", "Correct it.") from None
+        self._wants_harness |= HARNESS in map(name_of, document.project.dependencies)
+        for name, given in document.tool.uv.sources.items():
+            for source in given if isinstance(given, list) else [given]:
+                if "path" in source and (path := joined(package, str(source["path"]))).exists():
+                    yield name_of(name), path
+
+    def _index(self, base: Path, url: str) -> str:
+        if ":" in url or url.startswith(("/", "~")):
+            return url
+        path = joined(base, url)
+        if not path.exists():
+            message = f"`{url}`, a package index, does not exist."
+            raise self._error(message, f"Write it from {self._project.relative(base)}/.")
+        self._add("", path)
+        return LOCAL + self._project.relative(path)
+
+    def _add(self, name: str, top: Path) -> None:
+        files = {}
+        for member, (path, file) in self._sources.files(top, with_ignored=not name).items():
+            listed = name == HARNESS or path in self._inputs.declared
+            public = listed and path not in self._inputs.private
+            files[member] = file if public else msgspec.structs.replace(file, private=True)
+        shown = self._project.relative(top)
+        self._local[shown] = LocalSource(name=name, path=shown, files=files)
+
+    def _error(self, message: str, remedy: str) -> SourceError:
+        return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+class _Metadata(msgspec.Struct, frozen=True):
+    dependencies: tuple[str, ...] = ()
+
+
+class _Uv(msgspec.Struct, frozen=True):
+    sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
+
+
+class _Tools(msgspec.Struct, frozen=True):
+    uv: _Uv = _Uv()
+
+
+class _Pyproject(msgspec.Struct, frozen=True):
+    project: _Metadata = _Metadata()
+    tool: _Tools = _Tools()

@@ -1,0 +1,130 @@
+"""The project's files as one build sees them: each listed and hashed once."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from site_builder import limits
+from site_builder.digests import digest_bytes, digest_file
+from site_builder.errors import SourceError
+from site_builder.index import Index, stamp
+from site_builder.model.job import Content, File
+from site_builder.plan.ignore import Ignored
+from site_builder.settings import Project
+
+_SMALL = limits.MB
+_KEPT_IN_MEMORY = 32 * limits.MB
+# A file can change twice within one tick of its clock, so a recent time proves nothing.
+_SETTLED_NS = 2_000_000_000
+_TRIM = "Name fewer or smaller files, and have the cell download or generate large data."
+
+
+class Tree:
+    def __init__(self, project: Project, index: Index) -> None:
+        self.project = project
+        self.index = index
+        self.contents: dict[str, Content] = {}
+        """By digest. Small files are held, so that an edit during a long build cannot reach it."""
+        self._files: dict[Path, File] = {}
+        self._names: dict[Path, frozenset[str]] = {}
+        self._held = 0
+        self._ours = (project.results, project.output, project.cache, project.templates)
+
+    @cached_property
+    def ignored(self) -> Ignored:
+        return Ignored(self.project.root)
+
+    def is_ours(self, path: Path) -> bool:
+        """Whether it is in a folder that the builder writes, or in its templates."""
+        return any(
+            path.is_relative_to(folder) and not self.project.root.is_relative_to(folder)
+            for folder in self._ours
+        )
+
+    def names(self, folder: Path) -> frozenset[str]:
+        if folder not in self._names:
+            try:
+                self._names[folder] = frozenset(os.listdir(folder))  # noqa: PTH208
+            except (OSError, ValueError):
+                self._names[folder] = frozenset()
+        return self._names[folder]
+
+    def walk(self, top: Path, keep: Callable[[Path], bool] = lambda _: True) -> list[Path]:
+        """The files in a folder, without dotfiles, bytecode or environments."""
+        found = []
+        for path in self._walk(top, keep, ()):
+            found.append(path)
+            if len(found) > limits.INPUT_FILES:
+                message = f"It holds more than the limit of {limits.INPUT_FILES:,} input files."
+                raise SourceError(self.project.relative(top), message, _TRIM)
+        return found
+
+    def _walk(
+        self, folder: Path, keep: Callable[[Path], bool], above: tuple[Path, ...]
+    ) -> Iterator[Path]:
+        real = folder.resolve()
+        if real in above or "pyvenv.cfg" in self.names(folder):
+            return
+        if len(above) > limits.FOLDER_DEPTH:
+            message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."
+            raise SourceError(self.project.relative(folder), message, "Flatten them.")
+        for name in sorted(self.names(folder)):
+            path = folder / name
+            if name.startswith(".") or name == "__pycache__" or not keep(path):
+                continue
+            if path.is_dir():
+                yield from () if self.is_ours(path) else self._walk(path, keep, (*above, real))
+            elif path.is_file():
+                yield path
+
+    def describe(self, path: Path) -> File:
+        if path not in self._files:
+            shown = os.fsencode(self.project.relative(path)).decode(errors="replace")
+            if shown != self.project.relative(path):
+                raise SourceError(shown, "The name of this input is not UTF-8.", "Rename it.")
+            try:
+                self._files[path] = self._hash(path, shown)
+            except OSError as error:
+                message = f"This input cannot be read: {error.strerror}."
+                raise SourceError(shown, message, "Check that you may read it.") from None
+        return self._files[path]
+
+    def _hash(self, path: Path, shown: str) -> File:
+        status = path.stat()
+        size = status.st_size
+        if size > limits.INPUT_BYTES:
+            message = f"It is over the limit of {limits.megabytes(limits.INPUT_BYTES)} for inputs."
+            raise SourceError(shown, message, _TRIM)
+        content: Content = path
+        if size <= _SMALL and self._held < _KEPT_IN_MEMORY:
+            content = path.read_bytes()
+            digest, size = digest_bytes(content), len(content)
+            self._held += size
+        elif time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+            digest = digest_file(path)
+        else:
+            digest = self.index.recall(["digest", stamp([path])], str, lambda: digest_file(path))
+        self.contents.setdefault(digest, content)
+        return File(digest, size, executable=bool(status.st_mode & stat.S_IXUSR))
+
+    def text(self, path: Path) -> str:
+        """A source that is only scanned, so a wrong encoding does no harm."""
+        file = self.describe(path)
+        content = self.contents[file.digest]
+        if file.size > 8 * limits.SOURCE_BYTES:
+            return ""
+        data = content if isinstance(content, bytes) else content.read_bytes()
+        return data.decode("utf-8-sig", "replace")
+
+
+def check_totals(files: dict[str, File], shown: str) -> None:
+    size = sum(file.size for file in files.values())
+    if len(files) > limits.INPUT_FILES or size > limits.INPUT_BYTES:
+        message = (
+            f"The cell has {len(files):,} inputs of {limits.megabytes(size)}; the limits are "
+            f"{limits.INPUT_FILES:,} and {limits.megabytes(limits.INPUT_BYTES)}."
+        )
+        raise SourceError(shown, message, _TRIM)
