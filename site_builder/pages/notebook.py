@@ -1,0 +1,70 @@
+"""A Markdown page, whose marked Python fences are cells."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from markdown_it.token import Token
+
+from site_builder.errors import Problem
+from site_builder.model.page import Cell, Page
+from site_builder.pages.notebook_cell import CellReader
+from site_builder.pages.notebook_front_matter import read_front_matter
+from site_builder.pages.notebook_markdown import BLANK, MARKED_FENCE, block_parser, plain_text
+from site_builder.settings import Project
+
+
+def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
+    """Every fault is one of the page's problems, so that an author sees them all at once."""
+    front = read_front_matter(text, path)
+    lines, prose_line = text.split("\n")[front.lines :], front.lines + 1
+    tokens = block_parser().parse("\n".join(lines))
+    reader = CellReader(path, project, front)
+    cells: list[Cell] = []
+    for token in tokens:
+        if token.type == "fence" and token.map:
+            cells += filter(None, [reader.read(token, prose_line + token.map[0])])
+    problems = [*front.problems, *reader.problems, *_hidden_fences(tokens, path, prose_line)]
+    title = _take_title(tokens, lines, front.title)
+    return Page(
+        slug=slug,
+        path=path,
+        kind="notebook",
+        title=title or _default_title(slug, project),
+        prose="\n".join(lines),
+        prose_line=prose_line,
+        cells=tuple(cells),
+        look=front.look,
+        problems=tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0))),
+    )
+
+
+def _take_title(tokens: list[Token], lines: list[str], stated: str) -> str:
+    """Blank the heading that gives the title, which keeps every other line's number."""
+    index = next((n for n, token in enumerate(tokens) if token.type == "heading_open"), None)
+    if index is None or tokens[index].tag != "h1" or tokens[index].level:
+        return stated
+    heading = plain_text(tokens[index + 1])
+    if heading and stated in ("", heading):
+        start, end = tokens[index].map or (0, 0)
+        lines[start:end] = [BLANK, *[""] * (end - start - 1)]
+    return stated or heading
+
+
+def _default_title(slug: str, project: Project) -> str:
+    folder, name = posixpath.split(slug)
+    return name if name != "index" else posixpath.basename(folder) or project.settings.title
+
+
+def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Problem]:
+    """uvnote runs a fence wherever it stands. Markdown takes some for HTML or for a paragraph."""
+    for token in tokens:
+        if token.type not in ("html_block", "inline") or not token.map:
+            continue
+        if re.match(r"\s*<(?:pre|script|style|textarea)\b", token.content):
+            continue
+        text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), token.content)
+        for number, line in enumerate(text.split("\n"), prose_line + token.map[0]):
+            if MARKED_FENCE.match(line.strip()):
+                message = "This fence is part of the text above it, so it cannot run."
+                yield Problem(path, message, "Put an empty line before it.", number)
