@@ -1,6 +1,7 @@
 """The compilers that this process has used, for `env.compilers`."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ def use_compiler(command: str) -> str | None:
 
 
 def used_compilers() -> dict[str, str]:
-    """Each compiler used so far, with the first line of its `--version`."""
+    """Each compiler used so far, with the first line of its `--version` that holds a version."""
     if command := _inductor_compiler():
         use_compiler(command)
     return dict(_used)
@@ -31,7 +32,9 @@ def _version_line(command: str) -> str | None:
         )
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
-    return next(iter((done.stdout or done.stderr).strip().splitlines()), None)
+    lines = (done.stdout or done.stderr).strip().splitlines()
+    # The first line of nvcc's holds no version.
+    return next(iter([line for line in lines if re.search(r"\d+\.\d+", line)] or lines), None)
 
 
 def _inductor_compiler() -> str | None:

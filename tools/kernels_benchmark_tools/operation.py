@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -13,10 +14,9 @@ if TYPE_CHECKING:
     import torch
 
 Workload = Mapping[str, Any]
-Workloads = Iterable[Workload] | Callable[[str], Iterable[Workload]]
+Workloads = Iterable[Workload] | Callable[..., Iterable[Workload]]
 Kernel = Callable[..., Any]
 Count = float | Callable[..., float]
-Tolerance = float | Mapping[str, float] | tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Operation:
     Attributes:
         name: Names the records' file, `<name>.jsonl`, and the operation's page.
         workloads: Dicts with a `name` and any axes; or a function that gives them for a torch
-            device type, such as "cpu". A workload may set its own `dtype` and `seed`.
+            device type, such as "cpu", or for a device type and a dtype. A workload may set its
+            own `dtype` and `seed`.
         make_inputs: `(wl, dtype, device)` to the tuple of arguments. Torch is seeded before each
             call. Arguments may be tensors of any dtype, plain values, or lists and dicts of these.
         reference: The plain definition. It gets every floating-point tensor in a higher
@@ -58,7 +59,7 @@ class Operation:
     reference: Kernel | PerWorkload
     _: KW_ONLY
     baseline: Kernel | PerWorkload | None = None
-    tolerance: Tolerance | None = None
+    tolerance: float | None = None
     flops: Count | None = None
     bytes: Count | None = None
     optional_workloads: Workloads = ()
@@ -83,6 +84,13 @@ def require_callable(argument: str, value: object) -> None:
             f"{argument} must be a function, not {type(value).__name__}. "
             "Pass the function itself, without calling it."
         )
+
+
+def call_with_dtype_if_wanted(function: Callable[..., Any], first: Any, dtype: torch.dtype) -> Any:
+    """`function(first, dtype)` if it asks for two arguments, else `function(first)`."""
+    second = list(inspect.signature(function).parameters.values())[1:2]
+    wanted = any(p.default is p.empty or p.name == "dtype" for p in second)
+    return function(first, dtype) if wanted else function(first)
 
 
 def _reusable(field: str, workloads: Any) -> Workloads:

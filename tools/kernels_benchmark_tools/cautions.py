@@ -1,0 +1,34 @@
+"""Warnings that travel with a result: what is doubtful about it, and what to do."""
+
+from dataclasses import dataclass
+
+_REMEDIES = {
+    "baseline_failed": "Give the operation a baseline that runs and agrees with its reference.",
+    "busy_device": "Stop the other work and measure again.",
+    "drift": "Let the machine settle, or raise warmup=, and measure again.",
+    "dropped_samples": "Measure again on an idle device if many were dropped.",
+    "few_samples": "Leave reps= unset, or raise it.",
+    "fixed_inputs": "Draw the inputs from torch's generator, and do not seed it in make_inputs.",
+    "flags_changed": "If the baseline should share a thread count, set it before run_benchmark.",
+    "high_spread": "Stop other work and measure again; trust the speedup above the p50.",
+    "no_profile": "Check that torch's profiler works here, and that no other profiler is attached.",
+    "reference_precision": "Take every tensor of the reference from its arguments.",
+    "remembers_inputs": "Remove any cache of results, so that each call does the work.",
+    "throttled": "Let the device cool, or lift its quota, and measure again.",
+    "wall_timer": "For device time, keep the work on the current stream and do not synchronise.",
+    "weak_check": "Choose inputs that give varied outputs, or tighten the tolerance.",
+}
+
+
+@dataclass(frozen=True)
+class Caution:
+    code: str
+    message: str
+
+    def as_json(self) -> dict[str, str]:
+        return {"code": self.code, "message": self.message, "remedy": _REMEDIES[self.code]}
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line."""
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])

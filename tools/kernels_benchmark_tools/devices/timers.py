@@ -1,0 +1,134 @@
+"""The two ways to time a call: the host's clock, and events on the device."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import perf_counter_ns
+from typing import Any, Protocol
+
+Feed = Callable[[int], Sequence[tuple[Any, ...]]]
+"""Gives the arguments for so many calls. It runs outside the timed region."""
+
+MAX_DELAY_MS = 50.0
+
+SYNCHRONISES = "it waits for the device, or takes too long to launch"
+OTHER_STREAM = "its wall time shows work that events miss, as on another stream"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Milliseconds for one call."""
+
+    lat: float
+    wall: float
+    flaw: str | None = None
+
+    @property
+    def valid(self) -> bool:
+        times_are_real = 0 < self.lat < math.inf and 0 < self.wall < math.inf
+        return times_are_real and self.flaw != SYNCHRONISES
+
+
+class Timer(Protocol):
+    name: str
+    cold_cache: bool
+    launch_hidden: bool
+    empty_ms: float
+    """What the timer reads with nothing in it."""
+    min_sample_ms: float
+    """Shorter calls are batched up to this."""
+
+    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample: ...
+
+
+class Event(Protocol):
+    def record(self) -> None: ...
+    def query(self) -> bool: ...
+    def elapsed_time(self, end_event: Any) -> float: ...
+
+
+def _nothing() -> None:
+    pass
+
+
+class WallTimer:
+    """Host time from an idle device to an idle device."""
+
+    name = "wall"
+    launch_hidden = False
+
+    def __init__(
+        self,
+        synchronize: Callable[[], None] = _nothing,
+        flush: Callable[[], object] | None = None,
+        min_sample_ms: float = 0.0,
+    ) -> None:
+        self.synchronize, self.flush = synchronize, flush or _nothing
+        self.cold_cache, self.min_sample_ms = flush is not None, min_sample_ms
+        self.empty_ms = statistics.median(self.time(_nothing, [])[1] for _ in range(15))
+
+    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample:
+        each = self.time(call, feed(batch))[1] / batch
+        return Sample(each, each)
+
+    def time(
+        self, call: Callable[..., object], calls: Sequence[tuple[Any, ...]]
+    ) -> tuple[float, float]:
+        """Milliseconds until the calls have returned, and until their work is done."""
+        self.flush()
+        self.synchronize()
+        start = perf_counter_ns()
+        for args in calls:
+            call(*args)
+        launched = perf_counter_ns()
+        self.synchronize()
+        return (launched - start) / 1e6, (perf_counter_ns() - start) / 1e6
+
+
+class EventTimer:
+    """Device time between two events, less that of an empty pair, beside one call's wall time.
+
+    `delay(ms)` keeps the device busy while the host queues the calls, which hides launch time.
+    """
+
+    name = "events"
+
+    def __init__(
+        self,
+        wall: WallTimer,
+        new_event: Callable[[], Event],
+        delay: Callable[[float], None] | None = None,
+    ) -> None:
+        self._wall, self._delay = wall, delay
+        self._start, self._end = new_event(), new_event()
+        self.cold_cache, self.launch_hidden = wall.cold_cache, delay is not None
+        empty = [self._between_events(_nothing, [], 0.0)[0] for _ in range(15)]
+        self.empty_ms = statistics.median([ms for ms in empty if 0 < ms < math.inf] or [0.0])
+        self.min_sample_ms = 10 * self.empty_ms
+
+    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample:
+        launch, wall = self._wall.time(call, feed(1))
+        elapsed, exposed = self._between_events(call, feed(batch), launch * batch)
+        lat = (elapsed - self.empty_ms) / batch
+        if exposed:
+            return Sample(lat, wall, SYNCHRONISES)
+        explained = launch + max(lat, 0) + self._wall.empty_ms
+        return Sample(lat, wall, OTHER_STREAM if wall > 1.2 * explained + 0.02 else None)
+
+    def _between_events(
+        self, call: Callable[..., object], calls: Sequence[tuple[Any, ...]], launch_ms: float
+    ) -> tuple[float, bool]:
+        """The time, and whether the delay ran out before everything was queued."""
+        self._wall.flush()
+        if self._delay:
+            self._delay(min(2 * launch_ms + 0.2, MAX_DELAY_MS))
+        else:
+            self._wall.synchronize()
+        self._start.record()
+        for args in calls:
+            call(*args)
+        self._end.record()
+        exposed = self.launch_hidden and self._start.query()
+        self._wall.synchronize()
+        return self._start.elapsed_time(self._end), exposed

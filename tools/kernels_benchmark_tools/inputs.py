@@ -1,0 +1,141 @@
+"""A side's own copy of the arguments, which can be refilled in place and checked for changes."""
+
+import copy
+import random
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+
+from .trees import leaves, map_leaves
+
+Arguments = tuple[Any, ...]
+
+
+def seed_generators(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+
+
+class Inputs:
+    """Copies whole storages, so that strides, offsets and overlaps between arguments survive."""
+
+    def __init__(self, values: Arguments) -> None:
+        self._allocate(values)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(source.numel() for source in self._sources)
+
+    def load(self, values: Arguments) -> None:
+        """Take new values, in the same buffers if they fit."""
+        if _layout(values) != self._layout:
+            return self._allocate(values)
+        self.values, self._sources = values, list(_storages(values).values())
+        return self.restore()
+
+    def restore(self) -> None:
+        """Undo any change."""
+        if _layout(self.args) != self._layout:
+            return self._allocate(self.values)
+        self.rewrite()
+        self.touch()
+        tensors = iter(_tensors(self.args))
+        self.args: Arguments = map_leaves(
+            lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
+        )
+        return None
+
+    def rewrite(self) -> None:
+        """Write the values again, unseen by torch's version counters."""
+        for buffer, source in zip(self._buffers, self._sources, strict=True):
+            buffer.copy_(source)
+
+    def touch(self) -> None:
+        """Mark the tensors as written to."""
+        for tensor in _tensors(self.args):
+            torch.autograd.graph.increment_version(tensor)
+            tensor.grad = None
+
+    def changed(self) -> str | None:
+        """The name of an argument that no longer holds its values."""
+        if _layout(self.args) != self._layout:
+            return "the shape or storage of an input"
+        return first_difference(self.args, self.values)
+
+    def _allocate(self, values: Arguments) -> None:
+        sources = _storages(values)
+        buffers = {key: source.clone() for key, source in sources.items()}
+
+        def view(leaf: Any) -> Any:
+            if not _is_dense(leaf):
+                return _copy_other(leaf)
+            storage = buffers[_storage_key(leaf)].untyped_storage()
+            tensor = torch.empty(0, dtype=leaf.dtype, device=leaf.device)
+            tensor.set_(storage, leaf.storage_offset(), leaf.shape, leaf.stride())
+            return tensor.requires_grad_(leaf.requires_grad)
+
+        self.values, self.args, self._layout = values, map_leaves(view, values), _layout(values)
+        self._sources, self._buffers = list(sources.values()), list(buffers.values())
+
+
+def first_difference(ours: Arguments, theirs: Arguments) -> str | None:
+    """Compares the tensors bit for bit, so that a NaN equals itself."""
+    for (path, one), (_, other) in zip(leaves(ours), leaves(theirs), strict=False):
+        if _is_dense(one) and _is_dense(other) and not _same_bytes(_bytes(one), _bytes(other)):
+            return f"input{path}"
+    return None
+
+
+def _same_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
+    if one.numel() != other.numel():
+        return False
+    # torch.equal goes element by element, so wider elements are faster.
+    width = torch.int64 if one.numel() and one.numel() % 8 == 0 else torch.uint8
+    return torch.equal(one.view(width), other.view(width))
+
+
+def _is_dense(leaf: Any) -> bool:
+    return (
+        type(leaf) in (torch.Tensor, torch.nn.Parameter)
+        and leaf.layout == torch.strided
+        and not (leaf.is_quantized or leaf.is_nested or leaf.is_conj() or leaf.is_neg())
+    )
+
+
+def _copy_other(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return leaf.clone()
+    return copy.deepcopy(leaf) if isinstance(leaf, torch.nn.Module) else leaf
+
+
+def _tensors(values: Arguments) -> list[torch.Tensor]:
+    return [leaf for _, leaf in leaves(values) if _is_dense(leaf)]
+
+
+def _storage_key(tensor: torch.Tensor) -> Hashable:
+    return tensor.device, tensor.untyped_storage().data_ptr()
+
+
+def _bytes(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def _storages(values: Arguments) -> dict[Hashable, torch.Tensor]:
+    return {_storage_key(tensor): _bytes(tensor) for tensor in _tensors(values)}
+
+
+def _layout(values: Arguments) -> list[Hashable]:
+    """Everything about the tensors but their values and addresses."""
+    numbers: dict[Hashable, int] = {}
+    return [
+        (
+            numbers.setdefault(_storage_key(tensor), len(numbers)),
+            tensor.untyped_storage().nbytes(),
+            (tensor.device, tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()),
+        )
+        for tensor in _tensors(values)
+    ]

@@ -1,0 +1,71 @@
+"""Profiles a few calls, apart from the timing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .devices import Device
+from .inputs import Arguments
+from .kineto import profiler
+from .operation import Kernel
+
+TABLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Profile:
+    table: str = ""
+    events: list[dict[str, Any]] = field(default_factory=list)
+    trace: str | None = None
+
+
+class NoProfile(Exception):
+    """The profiler saw nothing, which does not mean that nothing ran."""
+
+
+def profile(
+    device: Device, name: str, call: Kernel, calls: Sequence[Arguments], trace: Path, folder: Path
+) -> Profile:
+    """Times in the events are totals over `calls`. `trace` is relative to `folder`."""
+    device.synchronize()
+    with profiler(device.profiler_device) as session, torch.profiler.record_function(name):
+        for args in calls:
+            call(*args)
+        device.synchronize()
+    averages, on_device = session.key_averages(), device.profiler_device is not None
+    if not averages or (on_device and not any(e.self_device_time_total for e in averages)):
+        raise NoProfile("it recorded no work on the device")
+    order = "self_device_time_total" if on_device else "cpu_time_total"
+    events = sorted(averages, key=lambda event: -getattr(event, order))
+    (folder / trace).parent.mkdir(exist_ok=True)
+    session.export_chrome_trace(str(folder / trace))
+    return Profile(
+        table=averages.table(sort_by=order, row_limit=TABLE_ROWS),
+        events=[_event(event, on_device) for event in events],
+        trace=trace.as_posix() if (folder / trace).exists() else None,
+    )
+
+
+def trace_path(names: Sequence[str], taken: set[Path], folder: Path) -> Path:
+    """A file name that is safe anywhere, and that this process has not used."""
+    stem = "-".join(re.sub(r"[^A-Za-z0-9_.]+", "_", name)[:60] for name in names).lower()
+    paths = (Path("traces", f"{stem}{f'-{n}' if n > 1 else ''}.json") for n in count(1))
+    path = next(path for path in paths if folder / path not in taken)
+    taken.add(folder / path)
+    return path
+
+
+def _event(event: Any, on_device: bool) -> dict[str, Any]:
+    return {
+        "name": event.key,
+        "calls": event.count,
+        "self_cpu_us": round(event.self_cpu_time_total, 3),
+        "cpu_us": round(event.cpu_time_total, 3),
+        "self_device_us": round(event.self_device_time_total, 3) if on_device else None,
+        "device_us": round(event.device_time_total, 3) if on_device else None,
+    }

@@ -1,0 +1,153 @@
+"""The arguments of `run_benchmark`, checked and with their defaults filled in."""
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .devices import Device
+from .devices.flags import Flags
+from .errors import UsageError
+from .operation import (
+    Kernel,
+    Operation,
+    PerWorkload,
+    Workload,
+    Workloads,
+    call_with_dtype_if_wanted,
+)
+from .operations import KernelTypeEnum, built_in
+
+
+@dataclass(frozen=True)
+class Request:
+    operation: Operation
+    impl_name: str
+    tags: Mapping[str, Any]
+    impl: Kernel | PerWorkload
+    reps: int | None
+    warmup: int | None
+    device: Device
+    mutates_inputs: bool
+    tolerance: float | None
+    flags: Flags
+    """As the cell had them when it called."""
+
+    @property
+    def baseline(self) -> Kernel | PerWorkload:
+        given = self.operation.baseline
+        return self.operation.reference if given is None else given
+
+
+def parse_operation(kernel_type: Any) -> Operation:
+    if isinstance(kernel_type, Operation):
+        return kernel_type
+    names = [member.value for member in KernelTypeEnum]
+    if isinstance(kernel_type, str) and kernel_type.lower() in names:
+        return built_in(KernelTypeEnum(kernel_type.lower()))
+    raise UsageError(
+        f"kernel_type={kernel_type!r} is not an operation. "
+        f"Pass an Operation, or a member of KernelTypeEnum: {', '.join(names).upper()}."
+    )
+
+
+def parse_dtype(dtype: Any) -> torch.dtype:
+    found = vars(torch).get(dtype.removeprefix("torch.")) if isinstance(dtype, str) else dtype
+    if not isinstance(found, torch.dtype):
+        raise UsageError(
+            f"dtype={dtype!r} is not a torch dtype. Use a name such as 'float32' or 'bfloat16'."
+        )
+    return found
+
+
+def parse_count(argument: str, value: Any, least: int) -> int | None:
+    if value is not None and (type(value) is not int or value < least):
+        raise UsageError(f"{argument}={value!r} must be a whole number, {least} or more.")
+    return value
+
+
+def parse_tolerance(*values: Any) -> float | None:
+    """The loosest of those given."""
+    given = [value for value in values if value is not None]
+    for value in given:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, (int, float))
+            or not 0 <= value < math.inf
+        ):
+            raise UsageError(
+                f"tolerance={value!r} must be a number, 0 or more: the error allowed, "
+                "as a share of the reference's largest value, such as 0.02."
+            )
+    return float(max(given)) if given else None
+
+
+def parse_name(impl_name: Any) -> str:
+    if not isinstance(impl_name, str) or not impl_name.strip():
+        raise UsageError(f"impl_name={impl_name!r} must be a name, such as 'my_kernel'.")
+    return impl_name
+
+
+def parse_tags(tags: Any) -> Mapping[str, Any]:
+    if tags is not None and not isinstance(tags, Mapping):
+        raise UsageError(
+            f"impl_tags must be a dict, not {type(tags).__name__}. "
+            "If this is your function, pass it as impl_func=."
+        )
+    return dict(tags or {})
+
+
+def select_workloads(
+    operation: Operation, chosen: Any, dtype: Any, device: Device
+) -> list[Workload]:
+    """The workloads to run, each with its dtype, device and seed."""
+    kind, usual = device.torch_type, parse_dtype(dtype or device.default_dtype)
+    selected = _listed(operation.workloads, kind, usual)
+    if chosen is not None:
+        offered = selected + _listed(operation.optional_workloads, kind, usual)
+        single = isinstance(chosen, (str, Mapping)) or not isinstance(chosen, Iterable)
+        selected = [
+            _named(item, offered, kind) if isinstance(item, str) else _checked(item)
+            for item in ([chosen] if single else chosen)
+        ]
+    if not selected:
+        raise UsageError(f"{operation.name} has no workloads to run on {kind}. Give at least one.")
+    names = [wl["name"] for wl in selected]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"Two workloads are named {repeated!r}. Give each its own name.")
+    return [_completed(wl, dtype, device) for wl in selected]
+
+
+def _listed(workloads: Workloads, kind: str, dtype: torch.dtype) -> list[Workload]:
+    given = call_with_dtype_if_wanted(workloads, kind, dtype) if callable(workloads) else workloads
+    return [_checked(wl) for wl in given]
+
+
+def _checked(wl: Any) -> Workload:
+    if not isinstance(wl, Mapping) or not isinstance(wl.get("name"), str) or not wl["name"]:
+        raise UsageError(
+            f"The workload {wl!r} must be a dict with a name, such as {{'name': 'small', 'n': 8}}."
+        )
+    return wl
+
+
+def _named(name: str, offered: list[Workload], kind: str) -> Workload:
+    by_name = {wl["name"]: wl for wl in offered}
+    if found := by_name.get(name) or by_name.get(f"{kind}_{name}"):
+        return found
+    close = difflib.get_close_matches(name, by_name, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise UsageError(f"No workload is named {name!r}.{hint} On {kind}: {', '.join(by_name)}.")
+
+
+def _completed(wl: Workload, dtype: Any, device: Device) -> Workload:
+    parsed = parse_dtype(dtype or wl.get("dtype") or device.default_dtype)
+    return {
+        **wl,
+        "dtype": str(parsed).removeprefix("torch."),
+        "device": device.torch_type,
+        "seed": parse_count("seed", wl.get("seed"), 0) or 0,
+    }

@@ -1,0 +1,88 @@
+"""Finds a function's syntax tree, and writes it in a form that every Python agrees on."""
+
+import ast
+import linecache
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_IGNORED_FIELDS = {"ctx", "kind", "type_comment"}
+
+
+def definition_of(function: FunctionType) -> ast.AST | None:
+    """Without annotations or docstrings. None if the source is not to be had."""
+    code = function.__code__
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    found = [node for node in _definitions(source) if _start(node) == code.co_firstlineno]
+    found = [node for node in found if getattr(node, "name", "<lambda>") == code.co_name]
+    if len(found) > 1:
+        found = [node for node in found if _compiles_to(node, code)]
+    return found[0] if found else None
+
+
+def canonical(node: Any) -> Any:
+    """Leaves out empty fields, since newer versions of Python add fields that are empty."""
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, list):
+        return [canonical(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = [
+        (name, canonical(value))
+        for name, value in sorted(ast.iter_fields(node))
+        if name not in _IGNORED_FIELDS and value is not None and value != []
+    ]
+    return [type(node).__name__, fields]
+
+
+@lru_cache(maxsize=32)
+def _definitions(source: str) -> list[_Definition]:
+    try:
+        nodes = list(ast.walk(ast.parse(source.removeprefix("\ufeff"))))
+    except (SyntaxError, ValueError):
+        return []
+    for node in nodes:
+        _strip(node)
+    return [node for node in nodes if isinstance(node, _Definition)]
+
+
+def _strip(node: ast.AST) -> None:
+    if isinstance(node, ast.arg):
+        node.annotation = None
+    elif isinstance(node, ast.AnnAssign):
+        node.annotation = ast.Constant(None)
+    elif isinstance(node, ast.JoinedStr):
+        # Some versions leave empty strings between the fields of an f-string.
+        node.values = [part for part in node.values if getattr(part, "value", None) != ""]
+    elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        if ast.get_docstring(node, clean=False) is not None:
+            node.body = node.body[1:]
+        if not isinstance(node, ast.ClassDef):
+            node.returns = None
+
+
+def _start(node: _Definition) -> int:
+    return min([node.lineno, *(item.lineno for item in getattr(node, "decorator_list", []))])
+
+
+def _compiles_to(node: _Definition, code: CodeType) -> bool:
+    """Tells apart lambdas that start on one line."""
+    if hasattr(code, "co_positions") and isinstance(node, ast.Lambda):
+        spans = {(line, start, last, end) for line, last, start, end in code.co_positions()}
+        body = node.body
+        if (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset) in spans:
+            return True
+    source = f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}"
+    ours = compile(source, "<lambda>", "eval")
+    for _ in range(2):
+        ours = [const for const in ours.co_consts if isinstance(const, CodeType)][-1]
+    return _fingerprint(ours) == _fingerprint(code)
+
+
+def _fingerprint(code: CodeType) -> Any:
+    constants = [_fingerprint(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    # The qualified names of inner functions are constants in Python 3.10.
+    constants = [c for c in constants if not (isinstance(c, str) and ".<" in c)]
+    return code.co_code, code.co_names, code.co_varnames, constants
