@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from site_builder.digests import digest_value
+from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey, CellSettings
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
@@ -96,6 +97,12 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 sorted(self.settings.env),
             ]
         )
+
+    def device_on(self, machine: Machine) -> str:
+        """The device to ask the harness for. Empty leaves the choice to it."""
+        usable = [device for device in self.settings.devices if device in machine.devices]
+        chosen = min(usable, key=lambda device: device == "cpu", default="")
+        return self.options.device or machine.variables.get(DEVICE_VARIABLE) or chosen
 
     def files(self) -> dict[str, File]:
         """Every file that the job reads besides its script, by a name to show."""

@@ -4,6 +4,12 @@ import msgspec
 
 from site_builder.digests import digest_value
 
+DEVICE_VARIABLE = "KERNELS_BENCHMARK_DEVICE"
+_VISIBILITY = {
+    "cuda": ("CUDA_VISIBLE_DEVICES",),
+    "rocm": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+}
+
 
 class Gpu(msgspec.Struct, frozen=True):
     backend: str
@@ -38,4 +44,10 @@ class Machine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def devices(self) -> frozenset[str]:
-        return frozenset({"cpu", *(gpu.backend for gpu in self.gpus)})
+        """The back ends that a cell can see."""
+        hidden = {
+            backend
+            for backend, names in _VISIBILITY.items()
+            if any(self.variables.get(name) in ("", "-1") for name in names)
+        }
+        return frozenset({"cpu", *(gpu.backend for gpu in self.gpus)} - hidden)

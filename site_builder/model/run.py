@@ -9,6 +9,8 @@ from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
 
 RUN_FORMAT = 1
+UNDATED = "1970-01-01T00:00:00.000000Z"
+"""The start of an imported run whose source gives no date."""
 
 # The files of a run's folder. An imported run may have artifacts alone.
 RUN_FILE = "run.json"
@@ -80,6 +82,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def key(self) -> CellKey:
         return CellKey(self.page, self.cell)
+
+    @property
+    def dated(self) -> bool:
+        return self.started != UNDATED
 
     @property
     def artifacts(self) -> dict[str, File]:

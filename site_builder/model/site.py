@@ -20,10 +20,13 @@ class Standing(msgspec.Struct, frozen=True):
 
 class CellState(msgspec.Struct, frozen=True):
     standings: tuple[Standing, ...] = ()
+    """The building machine's first, then the newest first."""
     absence: Literal["", "skipped", "blocked", "not run"] = ""
     """Set when the building machine has no current run: it does not suit the cell, a needed cell
     failed, or the build left the cell out."""
     reason: str = ""
+    sources: dict[str, bytes] = {}
+    """For a cell with no run at all, its small public inputs, by path from the project's root."""
 
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
