@@ -15,6 +15,9 @@ Records = Mapping[str, Sequence[Record]]
 """By run id. A run that has none may be left out."""
 Basis = Literal["speedup", "time"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
+ChangeKind = Literal[
+    "code", "packages", "driver", "hardware", "python", "compiler", "variables", "options"
+]
 Level = Literal["reported", "reproducible", "replicated"]
 LEVELS: tuple[Level, ...] = ("reported", "reproducible", "replicated")
 
@@ -52,6 +55,8 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True, order=True, cache_hash=
     """0 when not recorded."""
     definition: str
     protocol: str
+    cohort: str
+    """The name that an importer gave to results which may be compared."""
     statistic: Statistic
     """What the times are. Label them with it: a mean is never a p50."""
 
@@ -141,9 +146,7 @@ class Operation(msgspec.Struct, frozen=True):
 class Change(msgspec.Struct, frozen=True):
     """One difference between two runs."""
 
-    kind: Literal[
-        "code", "packages", "driver", "hardware", "python", "compiler", "variables", "options"
-    ]
+    kind: ChangeKind
     name: str
     before: str = ""
     after: str = ""

@@ -1,0 +1,77 @@
+"""What differs between two runs, besides their results."""
+
+from collections.abc import Iterator, Mapping
+
+from site_builder.analysis.results import Change, ChangeKind
+from site_builder.model.job import Job, contents
+from site_builder.model.run import Run
+
+
+def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
+    return (*_code(before.job, after.job), *_machine(before, after), *_software(before, after))
+
+
+def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
+    if not old or not new:
+        return
+    if old.code_digest != new.code_digest:
+        yield Change("code", new.script)
+    for change in _differing("code", _inputs(old), _inputs(new)):
+        yield Change("code", change.name)
+    if sorted(old.dependencies) != sorted(new.dependencies) or old.uv != new.uv:
+        yield Change("packages", "declared dependencies")
+    yield from _differing("options", _options(old), _options(new))
+
+
+def _inputs(job: Job) -> dict[str, object]:
+    found: dict[str, object] = dict(contents(job.inputs))
+    found |= {s.name or s.path: s.protocol or contents(s.files) for s in job.local_sources}
+    return found | {f"{need.page}:{need.cell}": contents(need.artifacts) for need in job.needs}
+
+
+def _options(job: Job) -> dict[str, str]:
+    options = job.options
+    return {
+        "--device": options.device,
+        "--override": ", ".join(options.overrides),
+        "--torch-backend": options.torch_backend,
+        "--system-env": "on" if options.system_env else "",
+    }
+
+
+def _machine(before: Run, after: Run) -> Iterator[Change]:
+    old, new = before.machine, after.machine
+    yield from _differing("hardware", _hardware(before), _hardware(after))
+    yield from _differing("driver", {"driver": old.driver}, {"driver": new.driver})
+    yield from _differing("variables", old.variables, new.variables)
+    for change in _differing("variables", _conditions(before, "env:"), _conditions(after, "env:")):
+        yield Change("variables", change.name)
+
+
+def _hardware(run: Run) -> dict[str, str]:
+    machine = run.machine
+    return {
+        "GPU": ", ".join(f"{gpu.name} {gpu.memory}".strip() for gpu in machine.gpus),
+        "CPU": machine.cpu,
+        "cores": str(machine.cores or ""),
+        "system": f"{machine.platform} {machine.arch}".strip(),
+    }
+
+
+def _software(before: Run, after: Run) -> Iterator[Change]:
+    pair = (before, after)
+    yield from _differing("python", *({"Python": r.python or r.machine.python} for r in pair))
+    yield from _differing("compiler", *(_conditions(run, "compiler:") for run in pair))
+    yield from _differing("packages", before.packages, after.packages)
+
+
+def _conditions(run: Run, prefix: str) -> dict[str, str]:
+    return {k.removeprefix(prefix): v for k, v in run.conditions.items() if k.startswith(prefix)}
+
+
+def _differing(
+    kind: ChangeKind, old: Mapping[str, object], new: Mapping[str, object]
+) -> Iterator[Change]:
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name, "") != new.get(name, ""):
+            yield Change(kind, name, str(old.get(name, "")), str(new.get(name, "")))
