@@ -4,10 +4,10 @@ import re
 import shlex
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
 
 from site_builder.errors import Problem, SourceError
 from site_builder.model.page import Seconds
+from site_builder.pages.header import is_requirement
 from site_builder.pages.notebook_front_matter import switch, unknown
 
 _SWITCHES = ("collapse-code", "collapse-output", "collapsed", "run")
@@ -97,11 +97,9 @@ def _id(value: str, shown: str, line: int) -> str:
 
 
 def _requirement(text: str, shown: str, line: int) -> str:
-    try:
-        Requirement(text)
-    except InvalidRequirement:
+    if not is_requirement(text):
         remedy = "Write it as pip would take it, such as `numpy>=2`."
-        raise SourceError(shown, f"`{text}` in `deps` is no requirement.", remedy, line) from None
+        raise SourceError(shown, f"`{text}` in `deps` is no requirement.", remedy, line)
     return text
 
 

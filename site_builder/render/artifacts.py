@@ -7,12 +7,15 @@ import re
 from html import escape
 from pathlib import Path, PurePosixPath
 
+from site_builder.analysis import numbers
+
 TABLE_ROWS = 100
 TABLE_COLUMNS = 50
 _TABLE_BYTES = 1 << 20
 _CELL_CHARACTERS = 500
 _IMAGES = {".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"}
 _NUMBER = re.compile(r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?")
+size_text = numbers.size
 
 
 def artifact_html(name: str, path: Path, href: str, size: int, caption: str = "") -> str:
@@ -20,7 +23,7 @@ def artifact_html(name: str, path: Path, href: str, size: int, caption: str = ""
     suffix = PurePosixPath(name).suffix.lower()
     label = (
         f'<a href="{escape(href)}" download>{escape(name)}</a> '
-        f'<span class="size">{size_text(size)}</span>'
+        f'<span class="size">{numbers.size(size)}</span>'
     )
     note = f" · {escape(caption)}" if caption else ""
     if suffix in _IMAGES:
@@ -31,17 +34,6 @@ def artifact_html(name: str, path: Path, href: str, size: int, caption: str = ""
     else:
         return f'<p class="artifact download">{label}{note}</p>'
     return f'<figure class="artifact">{content}<figcaption>{label}{note}</figcaption></figure>'
-
-
-def size_text(size: int) -> str:
-    if size < 1000:
-        return f"{size} B"
-    value = float(size)
-    for unit in ("kB", "MB", "GB"):
-        value /= 1000
-        if value < 999.5:
-            return f"{value:.3g} {unit}"
-    return f"{value:,.0f} GB"
 
 
 def _table(path: Path, suffix: str) -> tuple[str, str] | None:

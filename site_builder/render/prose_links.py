@@ -2,10 +2,11 @@
 that can be kept, so a page is redrawn only when one of its answers changes."""
 
 import functools
+import glob
 import os
 import posixpath
 from collections.abc import Container, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
@@ -109,9 +110,8 @@ class Linker:
         for cell in (cell for page in self._site.pages for cell in page.cells):
             for pattern in cell.header.settings.private:
                 folder = (self._project.root / cell.script).parent
-                pattern = pattern.removesuffix("/**")
-                if PurePosixPath(pattern).parts and not pattern.startswith("/"):
-                    found.update(path.resolve() for path in folder.glob(pattern))
+                names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+                found.update(Path(os.path.realpath(folder / name)) for name in (pattern, *names))
         return found
 
     def _linked_artifact(self, page: Page, name: str) -> Answer | None:

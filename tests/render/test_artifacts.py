@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from site_builder.render.artifacts import artifact_html, size_text
+from site_builder.render.artifacts import artifact_html
 
 
 @pytest.fixture
@@ -67,8 +67,3 @@ def test_anything_else_is_a_download_with_its_size(show, name, data):
     html = show(name, data)
     assert f'download>{name}</a> <span class="size">{len(data)} B' in html
     assert "<table" not in html
-
-
-def test_sizes_have_three_digits():
-    sizes = [999, 1000, 12_345, 999_600, 4_100_000_000]
-    assert list(map(size_text, sizes)) == ["999 B", "1 kB", "12.3 kB", "1 MB", "4.1 GB"]
