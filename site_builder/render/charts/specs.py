@@ -1,0 +1,117 @@
+"""All that a chart shows, and the sizes, in CSS pixels, that decide how tall it is."""
+
+import functools
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from site_builder.analysis.colours import HUES
+from site_builder.analysis.results import Estimate
+from site_builder.digests import digest_file, digest_value, hex_of
+
+WIDTH = 380
+LINE = 18
+"""The height of a line of text."""
+AXIS = 40
+LANE = 11
+"""The height that each implementation takes in a workload's row."""
+HISTOGRAM = 30
+PANEL = 110
+# Okabe and Ito's hues, which colour-blind readers can tell apart, made dark enough for a white
+# page and light enough for a dark one. A grey stands in for their black.
+_PALETTE = ("#1f7fc4", "#d55e00", "#009e73", "#c46a9c", "#b08a00", "#7a5fd0", "#7d8590")
+assert len(_PALETTE) == HUES
+
+Unit = Literal["time", "ratio"]
+
+
+def colour(number: int) -> str:
+    return _PALETTE[number % HUES]
+
+
+class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
+    title: str
+    """For a caption; it is not drawn."""
+    alt: str
+    height: int
+    width: int = WIDTH
+
+    @property
+    def digest(self) -> str:
+        """It changes when the drawing would."""
+        return hex_of(digest_value([_drawing_code(), self]))[:20]
+
+
+@functools.cache
+def _drawing_code() -> list[str]:
+    return [digest_file(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
+
+
+class Key(msgspec.Struct, frozen=True):
+    """A place in the legend."""
+
+    label: str
+    colour: int
+    line: int
+    left: int
+
+
+class Dot(msgspec.Struct, frozen=True):
+    lane: int
+    colour: int
+    estimate: Estimate
+
+
+class DotRow(msgspec.Struct, frozen=True):
+    label: str
+    dots: tuple[Dot, ...]
+
+
+class RowChart(Chart, frozen=True, kw_only=True):
+    """A row for each workload. Labels stand at the left if short, else above their rows."""
+
+    gutter: int
+    """The room at the left; 0 when labels stand above."""
+    top: int
+    row_height: int
+    axis_label: str
+
+
+class DotChart(RowChart, frozen=True, kw_only=True):
+    unit: Unit
+    keys: tuple[Key, ...]
+    lanes: int
+    rows: tuple[DotRow, ...]
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    label: str
+    counts: tuple[int, ...]
+
+
+class SamplesChart(RowChart, frozen=True, kw_only=True):
+    colour: int
+    reach: float
+    """The bins run from 1/reach to reach times each workload's own figure, in equal ratios."""
+    rows: tuple[Histogram, ...]
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One run in a history."""
+
+    label: str
+    time: Estimate | None
+    speedup: Estimate | None
+    marks: str
+    """A letter for each kind of change."""
+    breaks: bool
+    rebased: bool
+
+
+class HistoryChart(Chart, frozen=True, kw_only=True):
+    colour: int
+    panels: tuple[tuple[Unit, str], ...]
+    steps: tuple[Step, ...]
+    legend: tuple[str, ...]
+    """Lines of text that explain the marks."""
