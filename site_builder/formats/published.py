@@ -18,7 +18,7 @@ from site_builder.store import decode_run
 SITE_INDEX = "_api/index.json"
 _SITE_FORMAT = 1
 _INDEX_BYTES = 64 * limits.MB
-_RUN_FILE_BYTES = 32 * limits.MB
+RUN_FILE_BYTES = 32 * limits.MB
 # Beside its artifacts, a run has a script, two streams and a few reports.
 _RUN_FILES = limits.ARTIFACT_FILES + 100
 _RUN_BYTES = limits.ARTIFACT_BYTES + 4 * limits.STREAM_BYTES
@@ -60,7 +60,7 @@ class RunSource:
 
     def run(self, run_id: str) -> Run:
         shown = self.shown(run_id)
-        data = read(self.location, self._name(run_id, RUN_FILE), _RUN_FILE_BYTES)
+        data = read(self.location, self._name(run_id, RUN_FILE), RUN_FILE_BYTES)
         run = decode_run(data, shown)
         if run.id != run_id:
             raise SourceError(shown, f"It describes another run, {run.id}.", _ASK_AGAIN)

@@ -1,0 +1,48 @@
+"""`site-builder import`."""
+
+import click
+
+from site_builder.cli.options import project_options
+from site_builder.errors import Problem
+from site_builder.settings import Project
+
+
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--credit", default="", metavar="TEXT", help="Whom to credit for foreign files.")
+@click.option("--license", "licence", default="", metavar="NAME", help="Their licence.")
+@project_options
+def command(project: Project, paths: tuple[str, ...], credit: str, licence: str) -> None:
+    """Add results from elsewhere to the store.
+
+    A PATH is another store, one run's folder, a published site or page (a path or a URL), a
+    folder of files, or a file: kernels-benchmarks records, `kernels benchmark` JSON, KernelBench
+    timings, FlashInfer-Bench traces or KernelIndex manifests. Each is taken whole or not at all.
+    """
+    from site_builder.analysis.numbers import count
+    from site_builder.formats.importing import Credit, import_all
+
+    def waiting() -> None:
+        click.echo("Waiting for another command to finish with the results folder.", err=True)
+
+    added, refused = 0, 0
+    for outcome in import_all(project, paths, Credit(credit, licence), waiting):
+        if isinstance(outcome, Problem):
+            refused += outcome.error
+            level = "error" if outcome.error else "warning"
+            click.echo(_printable(f"{level}: {outcome}"), err=True)
+            continue
+        added += outcome.added
+        click.echo(_printable(str(outcome)))
+        for note in outcome.notes:
+            click.echo(_printable(f"warning: {note}"), err=True)
+    if added:
+        click.echo("Next: site-builder build --no-run")
+    if refused:
+        click.echo(f"Nothing was taken from {count(refused, 'source')}.", err=True)
+        raise SystemExit(1)
+
+
+def _printable(text: str) -> str:
+    """Names from a foreign file must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])

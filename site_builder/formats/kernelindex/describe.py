@@ -1,0 +1,224 @@
+"""The manifests that say what a result of ours measured, how, and on what."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from site_builder.digests import hex_of
+from site_builder.formats.documents import Object
+from site_builder.formats.kernelindex.identity import API_VERSION, digest
+from site_builder.formats.results import Result
+from site_builder.formats.rows import given, short_digest
+from site_builder.model.page import CellSettings
+from site_builder.model.run import SCRIPT, Commit
+from site_builder.records import Record, Timing
+
+_UNSPECIFIED = "unspecified"
+_DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_VENDORS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mps": "apple"}
+
+
+class _Argument(msgspec.Struct):
+    name: str
+    dtype: str = ""
+    shape: list[int] | None = None
+
+
+class _Signature(msgspec.Struct):
+    inputs: list[_Argument] = []
+    outputs: list[_Argument] = []
+
+
+def manifest(kind: str, title: str, spec: Object, **metadata: object) -> Object:
+    """Names must differ where specs do, so each ends with the start of its digest."""
+    body = {"apiVersion": API_VERSION, "kind": kind}
+    name = f"{kebab(title)}-{hex_of(digest(body | {'spec': spec}))[:8]}"
+    return body | {"metadata": given(name=name, title=title[:200], **metadata), "spec": spec}
+
+
+def kebab(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:90].strip("-") or "unnamed"
+
+
+def _token(text: str) -> str:
+    word = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_") or _UNSPECIFIED
+    return word if word[0].isalpha() else f"x{word}"
+
+
+def _dtype(name: str) -> str:
+    return _token(_DTYPES.get(name.removeprefix("torch."), name))
+
+
+def _https(url: str) -> str:
+    return url if url.startswith("https://") and len(url) <= 2000 else ""
+
+
+def is_integer(value: Any, least: int = 1 - 2**53) -> bool:
+    return type(value) is int and least <= value < 2**53
+
+
+def statistic(timing: Timing) -> str:
+    return {"p50": "median", "mean": "mean", "min": "minimum"}.get(timing.statistic, _UNSPECIFIED)
+
+
+def comparator(result: Result) -> str:
+    origin = result.source.origin
+    return _token(f"{origin.format if origin else 'site-builder'} check")
+
+
+def project(result: Result) -> Object:
+    origin, commit = result.source.origin, result.run.commit or Commit()
+    url = _https(origin.url if origin else commit.url)
+    name = url.removeprefix("https://") or (origin.format if origin else "site-builder site")
+    return manifest("SoftwareProject", name, given(name=name[:200], repository=url))
+
+
+def _signature(record: Record) -> _Signature:
+    try:
+        return msgspec.convert(record.original().get("signature", {}), _Signature)
+    except msgspec.ValidationError:
+        return _Signature()
+
+
+def _axes(record: Record) -> dict[str, int]:
+    """A case has no name or dtype in its spec, so `case_id` keeps two of the same sizes apart."""
+    sizes = {_token(axis): size for axis, size in record.wl.axes.items() if is_integer(size)}
+    signature = _signature(record)
+    for argument in (*signature.inputs, *signature.outputs):
+        sizes |= zip(_dimensions(argument), argument.shape or (), strict=True)
+    case = short_digest([record.wl.name, record.wl.dtype, record.wl.axes], 12)
+    return {axis: size for axis, size in sizes.items() if is_integer(size)} | {
+        "case_id": int(case, 16)
+    }
+
+
+def _dimensions(argument: _Argument) -> list[str]:
+    return [f"{_token(argument.name)}_dim{index}" for index in range(len(argument.shape or ()))]
+
+
+def _arguments(arguments: list[_Argument]) -> list[Object]:
+    """There must be one at least, so a record that names none gets one that says so."""
+    return [
+        {"name": _token(one.name), "tensor": {"shape": shape, "dtype": _dtype(one.dtype)}}
+        if (shape := _dimensions(one))
+        else {"name": _token(one.name), "scalar": {"dtype": _dtype(one.dtype)}}
+        for one in arguments or [_Argument(_UNSPECIFIED)]
+    ]
+
+
+def operation(record: Record) -> Object:
+    signature = _signature(record)
+    definition = f", as defined by {record.op_digest}" if record.op_digest else ""
+    spec = {
+        "family": kebab(record.op),
+        "axes": {axis: {"role": "variable", "type": "integer"} for axis in _axes(record)},
+        "inputs": _arguments(signature.inputs),
+        "outputs": _arguments(signature.outputs),
+        "semantics": {
+            "expression": f"{record.op}{definition}"[:2000],
+            "mutation": "in_place" if record.protocol.get("mutates_inputs") else "none",
+            "determinism": _UNSPECIFIED,
+        },
+    }
+    return manifest("OperationSpec", record.op, spec, labels={"operation": record.op[:200]})
+
+
+def workload(result: Result, operation_digest: str) -> Object:
+    record = result.record
+    spec = {
+        "operationSpecDigest": operation_digest,
+        "axes": _axes(record),
+        "tensors": {
+            _token(one.name): {"shape": one.shape, "dtype": _dtype(one.dtype)}
+            for one in _signature(record).inputs
+            if one.shape and all(is_integer(size, least=0) for size in one.shape)
+        },
+        "correctness": {"comparator": comparator(result)},
+    }
+    return manifest("WorkloadCase", record.wl.name, spec, labels=given(dtype=record.wl.dtype[:200]))
+
+
+def implementation(result: Result, operation_digest: str) -> Object:
+    run, record, source = result.run, result.record, result.source
+    job, commit, script = run.job, run.commit or Commit(), run.files.get(SCRIPT)
+    settings = job.settings if job else CellSettings()
+    is_exact = not commit.dirty and re.fullmatch(r"[0-9a-f]{40}", commit.sha)
+    credited = [run.origin.credit] if run.origin and run.origin.credit else settings.authors
+    link = _https(run.origin.url if run.origin else settings.source)
+    spec = {
+        "projectRevision": given(
+            repository=_https(commit.url),
+            commit=commit.sha if is_exact else "",
+            treeDigest=job.source_digest if job else "",
+        ),
+        "operation": {"specDigest": operation_digest},
+        "callable": {
+            "language": "python" if job else _UNSPECIFIED,
+            "path": (commit.prefix + job.script if job else source.page)[:500],
+            "symbol": record.impl[:200],
+        },
+        "support": {
+            "hardwareArchitectures": sorted({_token(name) for name in settings.architectures}),
+            "dtypes": [_dtype(record.wl.dtype)] if record.wl.dtype else [],
+        },
+        "licensing": given(declared=(run.origin.license if run.origin else settings.license)[:200]),
+        **given(
+            source=script and given(contentDigest=script.digest, sizeBytes=script.size or None)
+        ),
+    }
+    authors = [{"name": name[:200]} for name in credited]
+    links = [{"url": link}] if link else []
+    return manifest("ImplementationRevision", record.impl, spec, authors=authors, sourceRefs=links)
+
+
+def protocol(result: Result) -> Object:
+    record, origin = result.like, result.source.origin
+    harness = origin.format if origin else "site-builder"
+    label = str(record.protocol.get("cohort", ""))
+    notes = [
+        f"Comparable only within: {label}." if label else "",
+        f"Threads: {record.env.threads}." if record.env.threads else "",
+        "The cache is cleared before each call." if record.protocol.get("cold_cache") else "",
+        origin.notes if origin else "",
+    ]
+    spec = {
+        "harness": given(
+            name=harness[:200],
+            version=str(record.protocol.get("version", ""))[:100],
+            repository=_https(origin.url) if origin else "",
+        ),
+        "measurement": {
+            "timer": {"wall": "wall_clock", "events": "device_events"}.get(record.timer)
+            or _token(record.timer),
+            "primaryStatistic": statistic(record.lat_ms) if record.lat_ms else _UNSPECIFIED,
+        },
+        "comparability": given(family=_token(harness), notes=" ".join(filter(None, notes))[:1000]),
+    }
+    return manifest("BenchmarkProtocol", label or harness, spec)
+
+
+def environment(result: Result) -> Object:
+    env, machine = result.record.env, result.source.machine
+    backend = env.backend or ("" if env.gpu else result.record.wl.device.partition(":")[0])
+    card = env.gpu or next((gpu.name for gpu in machine.gpus if gpu.backend == backend), "")
+    product = card or env.cpu or machine.cpu or "Unknown"
+    maker = re.search(r"nvidia|amd|intel|apple", product.lower())
+    sm = env.sm.removeprefix("sm_").replace(".", "")
+    architecture = (f"sm_{sm}" if sm.isdigit() else sm) if card else machine.arch
+    spec = {
+        "hardware": {
+            "vendor": maker[0] if maker else _VENDORS.get(backend, _UNSPECIFIED),
+            "product": product[:200],
+            "architecture": _token(architecture),
+        },
+        "software": given(
+            operatingSystem=(env.plat or machine.platform)[:200],
+            driver=machine.driver[:100],
+            cudaToolkit=env.cuda[:100],
+            compiler="; ".join(env.compilers.values())[:200],
+            framework={"name": "pytorch", "version": env.torch[:100]} if env.torch else None,
+            libraries=given(python=env.py[:100]),
+        ),
+    }
+    return manifest("ExecutionEnvironment", product, spec, labels=given(backend=backend[:200]))

@@ -1,0 +1,127 @@
+"""Results as a bundle in the form that KernelIndex takes for a submission."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from site_builder.formats.documents import Object
+from site_builder.formats.kernelindex import describe
+from site_builder.formats.kernelindex.identity import NO_DATE, RUN_LABEL, digest
+from site_builder.formats.results import Result
+from site_builder.formats.rows import given
+from site_builder.records import Record, Timing
+
+_RECORD = ("run", "protocol", "environment")
+
+
+def write(results: Sequence[Result]) -> bytes:
+    """A skipped workload has no status there, so it is left out."""
+    linked = [
+        result.manifests or _manifests(result)
+        for result in results
+        if result.manifests or result.record.status != "skipped"
+    ]
+    linked.sort(key=lambda one: (one["run"]["metadata"]["name"], digest(one["run"])))
+    implementations = {
+        digest(one["implementation"]): given(
+            projectSlug=one["project"]["metadata"]["name"] if "project" in one else None,
+            manifest=one["implementation"],
+        )
+        for one in linked
+        if "implementation" in one
+    }
+    bundle = {
+        "projects": _distinct(linked, "project"),
+        "operations": _distinct(linked, "operation"),
+        "workloads": _distinct(linked, "workload"),
+        "implementations": list(implementations.values()),
+        "runs": [{key: one[key] for key in _RECORD} for one in linked],
+    }
+    return msgspec.json.format(msgspec.json.encode(bundle), indent=2) + b"\n"
+
+
+def _distinct(linked: Sequence[Object], key: str) -> list[Object]:
+    return list({digest(one[key]): one[key] for one in linked if key in one}.values())
+
+
+def _manifests(result: Result) -> Object:
+    operation = describe.operation(result.like)
+    parts = {
+        "project": describe.project(result),
+        "operation": operation,
+        "workload": describe.workload(result, digest(operation)),
+        "implementation": describe.implementation(result, digest(operation)),
+        "protocol": describe.protocol(result),
+        "environment": describe.environment(result),
+    }
+    return parts | {"run": _run(result, parts)}
+
+
+def _run(result: Result, parts: Object) -> Object:
+    record, source = result.record, result.source
+    links = ("implementation", "workload", "protocol", "environment")
+    spec = {f"{key}Digest": digest(parts[key]) for key in links} | given(
+        status={"passed": "passed", "wrong": "incorrect_numerical"}.get(
+            record.status, "runtime_error"
+        ),
+        correctness=_correctness(result),
+        timing=_timing(record.lat_ms) if record.lat_ms else None,
+        measurements=_measurements(record),
+        sourceNative={
+            "source": describe.kebab(source.origin.format if source.origin else "site-builder"),
+            "benchmark": (source.origin.source if source.origin else source.page)[:200],
+            "externalId": f"{source.run}/{record.impl}/{record.wl.name}"[:500],
+        },
+        observedAt=f"{source.started[:23]}Z" if source.started else NO_DATE,
+    )
+    labels = {RUN_LABEL: source.run} | ({} if source.started else {"observed_at": "unknown"})
+    title = f"{record.op} · {record.wl.name} · {record.impl}"
+    return describe.manifest("BenchmarkRun", title, spec, labels=labels)
+
+
+def _correctness(result: Result) -> Object | None:
+    if not result.checked:
+        return None
+    absmax = result.record.absmax
+    sound = absmax if absmax is not None and absmax >= 0 else None
+    return given(comparator=describe.comparator(result), maximumAbsoluteError=sound)
+
+
+def _timing(timing: Timing) -> Object:
+    latency = given(
+        median=_ns(timing.p50),
+        mean=_ns(timing.mean),
+        minimum=_ns(timing.min),
+        maximum=_ns(timing.max),
+        confidence95=[_ns(end) for end in timing.ci95 or ()],
+    )
+    # There must be a median or a mean. `primaryStatistic` says what the figure really is.
+    if timing.statistic in ("min", "time"):
+        latency["mean"] = _ns(timing.value)
+    return given(
+        primaryStatistic=describe.statistic(timing),
+        samples=timing.reps if describe.is_integer(timing.reps, least=1) else None,
+        latencyNs=latency,
+    )
+
+
+def _measurements(record: Record) -> list[Object]:
+    found: list[tuple[str, str, str, float | None]] = []
+    if timing := record.lat_ms:
+        names = ("std", "iqr", "p10", "p90")
+        found += [("latency", "ns", name, _ns(getattr(timing, name))) for name in names]
+    if wall := record.wall_ms:
+        found.append(("wall_latency", "ns", describe.statistic(wall), _ns(wall.value)))
+    if record.speedup:
+        found.append(("speedup", "ratio", "estimate", record.speedup.value))
+    found.append(("first_call", "ns", "single", _ns(record.compile_ms)))
+    found.append(("peak_memory", "bytes", "maximum", record.peak_bytes))
+    keys = ("metric", "unit", "statistic", "value")
+    return [dict(zip(keys, one, strict=True)) for one in found if one[-1] is not None]
+
+
+def _ns(milliseconds: float | None) -> int | None:
+    """Never 0 for a time above it, which would read as no time at all."""
+    if milliseconds is None or not 0 <= milliseconds < 9e9:
+        return None
+    return max(round(milliseconds * 1e6), 1 if milliseconds else 0)

@@ -1,0 +1,86 @@
+"""Results as CSV, one row each."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+import msgspec
+
+from site_builder.formats.results import Result
+from site_builder.model.run import Origin
+
+_TIMES = ("p10", "p50", "p90", "mean", "std", "min", "max", "iqr")
+_COLUMNS = (
+    *("op", "impl", "workload", "dtype", "device", "status", "checked", "statistic", "latency_ms"),
+    *("ci95_low_ms", "ci95_high_ms", *(f"{name}_ms" for name in _TIMES), "samples", "timer"),
+    *("wall_ms", "baseline", "speedup", "speedup_low", "speedup_high", "verdict", "absmax"),
+    *("reason", "warnings", "axes", "hardware", "threads", "torch", "cohort", "op_digest", "date"),
+    *("page", "cell", "run", "source", "credit", "license"),
+)
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def write(results: Sequence[Result]) -> bytes:
+    table = io.StringIO()
+    writer = csv.DictWriter(table, _COLUMNS)
+    writer.writeheader()
+    for result in results:
+        row = _context(result) | _numbers(result)
+        writer.writerow({column: _as_text(value) for column, value in row.items()})
+    text = table.getvalue()
+    # Excel reads UTF-8 only after a byte-order mark, which other readers take for part of a name.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _context(result: Result) -> dict[str, object]:
+    record, source = result.record, result.source
+    origin = result.run.origin or Origin(format="", source="")
+    job = result.run.job
+    return {
+        "op": record.op,
+        "impl": record.impl,
+        "workload": record.wl.name,
+        "dtype": record.wl.dtype,
+        "device": record.wl.device,
+        "status": record.status,
+        "checked": "yes" if result.checked else "no",
+        "reason": record.reason,
+        "warnings": " ".join(warning.message for warning in record.warnings),
+        "axes": msgspec.json.encode(record.wl.axes).decode() if record.wl.axes else "",
+        "hardware": record.env.gpu or record.env.cpu or source.machine.label,
+        "threads": record.env.threads,
+        "torch": record.env.torch,
+        "cohort": str(record.protocol.get("cohort", "")),
+        "op_digest": record.op_digest,
+        "date": record.ts or source.started,
+        "page": source.page,
+        "cell": source.cell,
+        "run": source.run,
+        "source": origin.source,
+        "credit": ", ".join(job.settings.authors) if job else origin.credit,
+        "license": job.settings.license if job else origin.license,
+    }
+
+
+def _numbers(result: Result) -> dict[str, object]:
+    record = result.record
+    row: dict[str, object] = {"absmax": record.absmax}
+    if timing := record.lat_ms:
+        row |= {f"{name}_ms": getattr(timing, name) for name in _TIMES}
+        row |= {"statistic": timing.statistic, "latency_ms": timing.value, "samples": timing.reps}
+        row |= {"timer": record.timer, "wall_ms": record.wall_ms and record.wall_ms.value}
+        row |= zip(("ci95_low_ms", "ci95_high_ms"), timing.ci95 or (), strict=False)
+    if speedup := record.speedup:
+        row |= {"speedup": speedup.value, "verdict": speedup.verdict}
+        row |= {"baseline": record.baseline and record.baseline.name}
+        row |= zip(("speedup_low", "speedup_high"), speedup.ci95 or (), strict=False)
+    return row
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, unless a quote comes first."""
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\0", "\ufffd")
+    risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    return f"'{text}" if risky else text
