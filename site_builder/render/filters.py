@@ -1,0 +1,94 @@
+"""Values in a reader's words. These are the templates' filters."""
+
+import shlex
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from markupsafe import Markup, escape
+
+from site_builder.analysis import numbers
+from site_builder.digests import hex_of
+from site_builder.model.run import UNDATED, Commit, Run
+from site_builder.render.charts import colour
+from site_builder.render.paths import run_file, run_page, web_url
+
+
+def day(started: str) -> str:
+    return _moment(started, "%Y-%m-%d")
+
+
+def minute(started: str) -> str:
+    return _moment(started, "%Y-%m-%d %H:%M UTC")
+
+
+def _moment(started: str, form: str) -> str:
+    if started == UNDATED:
+        return "date not given"
+    moment = datetime.fromisoformat(started)
+    return (moment.astimezone(UTC) if moment.tzinfo else moment).strftime(form)
+
+
+def elapsed(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.{2 if seconds < 10 else 1}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def plain(value: object) -> str:
+    """A value of any type from a record."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def ticks(text: str) -> Markup:
+    """A message, with what stands between backticks as code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return escape(text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
+
+
+def linked(text: str) -> Markup:
+    url = web_url(text)
+    return Markup('<a href="{0}">{0}</a>').format(url) if url else escape(text)
+
+
+def commit_url(commit: Commit) -> str:
+    return f"{commit.url.rstrip('/')}/commit/{quote(commit.sha)}" if web_url(commit.url) else ""
+
+
+def withheld(runs: list[Run]) -> list[str]:
+    files = (pair for run in runs if run.job for pair in run.job.files().items())
+    return sorted({name for name, file in files if file.private})
+
+
+def shell_path(path: str) -> str:
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "abridged": lambda digest: hex_of(digest)[:12],
+    "commit_url": commit_url,
+    "counted": numbers.count,
+    "day": day,
+    "elapsed": elapsed,
+    "fragment": lambda text: quote(text, safe=""),
+    "linked": linked,
+    "minute": minute,
+    "plain": plain,
+    "run_file": run_file,
+    "run_page": run_page,
+    "shell_path": shell_path,
+    "size": numbers.size,
+    "ratio": lambda estimate: numbers.ratio(estimate.value),
+    "ratio_range": lambda estimate: numbers.ratio_range(estimate.low, estimate.high),
+    "time": lambda estimate: numbers.duration(estimate.value),
+    "time_range": lambda estimate: numbers.duration_range(estimate.low, estimate.high),
+    "colour": colour,
+    "ticks": ticks,
+    "withheld": withheld,
+}

@@ -1,0 +1,85 @@
+"""Where each thing lies in the site, and how one file links to another."""
+
+import collections
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
+
+from site_builder.digests import digest_value, hex_of
+
+FRONT = "index"
+METHODOLOGY = "_assets/methodology.html"
+SEARCH_INDEX = "_assets/search-index.js"
+API_INDEX = "_api/index.json"
+
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,119}")
+
+
+def run_page(run_id: str) -> str:
+    return f"_runs/{run_id}.html"
+
+
+def run_file(run_id: str, name: str) -> str:
+    return f"_runs/{run_id}/{name}"
+
+
+def input_file(digest: str) -> str:
+    return f"_runs/inputs/{hex_of(digest)}"
+
+
+def source_file(digest: str, name: str) -> str:
+    """A source under its own name, so that it downloads as that."""
+    return f"_assets/sources/{hex_of(digest)[:16]}/{name.rpartition('/')[2]}"
+
+
+def chart_file(digest: str) -> str:
+    return f"_assets/charts/{hex_of(digest)[:20]}.svg"
+
+
+def data_file(page: str) -> str:
+    return page.removesuffix(".html") + ".json"
+
+
+def folder_page(folder: str) -> str:
+    return f"{folder}/{FRONT}.html" if folder else f"{FRONT}.html"
+
+
+def folders_above(slug: str) -> list[str]:
+    parts = slug.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def operation_pages(names: Iterable[str]) -> dict[str, str]:
+    """A page for each name, distinct even on a file system that ignores case."""
+    ordered = sorted(set(names))
+    alike = collections.Counter(name.casefold() for name in ordered)
+    pages = {}
+    for name in ordered:
+        stem = name
+        if not _PLAIN_NAME.fullmatch(name) or (alike[name.casefold()] > 1 and name != name.lower()):
+            readable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:80] or "operation"
+            stem = f"{readable}~{hex_of(digest_value(name))[:8]}"
+        pages[name] = f"_ops/{stem}.html"
+    return pages
+
+
+def root_of(page: str) -> str:
+    return "../" * page.count("/")
+
+
+def relative(page: str, target: str) -> str:
+    """The URL by which `page` reaches `target`. Both are names in the site."""
+    here, there = page.split("/")[:-1], target.split("/")
+    while here and len(there) > 1 and here[0] == there[0]:
+        del here[0], there[0]
+    return "../" * len(here) + quote("/".join(there))
+
+
+def web_url(text: str) -> str:
+    """The text if it is an http(s) address, else nothing: no other scheme becomes a link."""
+    try:
+        parts = urlsplit(text)
+    except ValueError:
+        return ""
+    plain = text.lower().startswith(("http://", "https://")) and not re.search(r"\s", text)
+    return text if plain and parts.hostname and text.isprintable() else ""

@@ -1,0 +1,146 @@
+"""Draws an HTML page with the JSON beside it, unless both were drawn from the same inputs."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
+
+from site_builder.digests import digest_bytes, digest_file, digest_value
+from site_builder.errors import Problem
+from site_builder.render import charts, paths
+from site_builder.render.fingerprint import code_fingerprint
+from site_builder.render.output import Output, short
+from site_builder.render.prose import Prose
+from site_builder.render.prose_links import Answer, Linker
+from site_builder.render.theme import Theme
+from site_builder.settings import Project
+
+DATA_FORMAT = 1
+Kind = Literal["index", "page", "operation", "run", "methodology"]
+
+
+class Drawn(msgspec.Struct, frozen=True):
+    kind: Kind
+    title: str
+    context: dict[str, Any]
+    """For the template `<kind>.html`."""
+    data: dict[str, Any]
+    """For the JSON beside the page."""
+
+
+class _Note(msgspec.Struct, omit_defaults=True):
+    """What drawing a page found out, kept for the builds that do not draw it."""
+
+    problems: list[Problem] = []
+    asked: dict[str, Answer] = {}
+    files: dict[str, str] = {}
+    sources: tuple[str, ...] = ()
+
+
+class Sheet:
+    """A page that is being drawn: its links, and the files that it brings along."""
+
+    def __init__(self, name: str, output: Output) -> None:
+        self.name = name
+        self.parts: list[str] = []
+        self.note = _Note()
+        self._output = output
+
+    def link(self, target: str) -> str:
+        return paths.relative(self.name, target)
+
+    def has(self, name: str) -> bool:
+        return name in self._output
+
+    def attach(self, name: str, key: str, draw: Callable[[], bytes]) -> str:
+        """Publish a file for as long as this page needs it, and give its URL."""
+        self._output.make(name, short(key), draw)
+        self.parts.append(name)
+        return self.link(name)
+
+    def attach_source(self, name: str, content: bytes) -> str:
+        digest = digest_bytes(content)
+        return self.attach(paths.source_file(digest, name), digest, lambda: content)
+
+    def attach_chart(self, chart: charts.Chart) -> str:
+        key = digest_value([code_fingerprint(), chart.digest])
+        return self.attach(paths.chart_file(chart.digest), key, lambda: charts.draw(chart))
+
+    def use(self, prose: Prose) -> None:
+        self.note.problems += prose.problems
+        self.note.asked, self.note.files, self.note.sources = (
+            prose.asked,
+            prose.files,
+            prose.sources,
+        )
+
+
+class Publisher:
+    def __init__(self, project: Project, output: Output, theme: Theme, linker: Linker) -> None:
+        self.problems: list[Problem] = []
+        self.sources: set[str] = set()
+        self._linker = linker
+        self._project, self._output, self._theme = project, output, theme
+        self._files: dict[str, str] = {}
+
+    def page(self, name: str, inputs: object, draw: Callable[[Sheet], Drawn]) -> None:
+        """`inputs` is all that `draw` reads, the store's immutable files aside."""
+        key = short(digest_value([self._theme.fingerprint, self._project.settings.title, inputs]))
+        note = self._kept(name, key) or self._drawn(name, key, draw)
+        self.problems += note.problems
+        self.sources.update(note.sources)
+        self._files.update(note.files)
+
+    def copy_linked_files(self) -> None:
+        """Publish the project's files that prose shows or links to."""
+        for name, source in sorted(self._files.items()):
+            path = self._project.root / source
+            try:
+                digest = digest_file(path)
+            except OSError as error:
+                message = f"It cannot be read: {error.strerror}."
+                self.problems.append(Problem(source, message, "Build again.", error=False))
+            else:
+                self._output.copy(name, path, digest)
+
+    def _kept(self, name: str, key: str) -> _Note | None:
+        entry = self._output.intact(name, key)
+        if entry is None:
+            return None
+        try:
+            note = msgspec.json.decode(entry.note or "{}", type=_Note)
+        except msgspec.DecodeError:
+            return None
+        # The manifest can be edited, so only the linker's word gets a file published.
+        linked = {(answer.name, answer.source) for answer in note.asked.values()}
+        if not linked.issuperset(note.files.items()) or not self._linker.agrees(note.asked):
+            return None
+        self._output.keep(entry)
+        return note
+
+    def _drawn(self, name: str, key: str, draw: Callable[[Sheet], Drawn]) -> _Note:
+        sheet = Sheet(name, self._output)
+        drawn = draw(sheet)
+        root, data_file = paths.root_of(name), paths.data_file(name)
+        data = {"format": DATA_FORMAT, "kind": drawn.kind, "root": root, "title": drawn.title}
+        data |= {"runs": []} | drawn.data
+        context = drawn.context | {
+            "site_title": self._project.settings.title,
+            "title": drawn.title,
+            "root": root,
+            "data": data,
+            "link": sheet.link,
+            "chart_url": sheet.attach_chart,
+            "address": name,
+        }
+        html, problems = self._theme.render(f"{drawn.kind}.html", context)
+        sheet.note.problems += problems
+        self._output.write(data_file, encode_data(data))
+        note = msgspec.json.encode(sheet.note).decode()
+        parts = tuple(sorted({data_file, *sheet.parts}))
+        self._output.write(name, html.encode(errors="replace"), key, parts, note)
+        return sheet.note
+
+
+def encode_data(data: object) -> bytes:
+    return msgspec.json.encode(data) + b"\n"

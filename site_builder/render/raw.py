@@ -1,0 +1,82 @@
+"""The store's files that the site publishes as they are."""
+
+import collections
+import os
+import posixpath
+
+from site_builder.digests import digest_bytes, digest_file
+from site_builder.errors import Problem
+from site_builder.model.page import CellKey
+from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
+from site_builder.model.site import Site
+from site_builder.render import paths
+from site_builder.render.output import Output
+from site_builder.store import Store
+
+
+def raw_runs(site: Site, recent: int) -> set[str]:
+    """Ids of the runs that pages show, and of each cell's most recent on each hardware."""
+    standings = (standing for state in site.states.values() for standing in state.standings)
+    chosen = {run.id for standing in standings for run in standing.runs}
+    counts: collections.Counter[tuple[CellKey, str]] = collections.Counter()
+    for run in reversed(site.runs):
+        place = (run.key, run.machine.hardware)
+        counts[place] += 1
+        if counts[place] <= recent:
+            chosen.add(run.id)
+    return chosen
+
+
+def published_files(run: Run, *, raw: bool) -> list[str]:
+    names = run.files if raw else run.results
+    return [name for name in names if not run.files[name].private]
+
+
+def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> list[Problem]:
+    inputs: set[str] = set()
+    for run in site.runs:
+        description = (store.folder(run.id) / RUN_FILE).read_bytes()
+        output.write(paths.run_file(run.id, RUN_FILE), description)
+        for name in published_files(run, raw=run.id in raw):
+            output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
+        if run.job and run.id in raw:
+            inputs.update(file.digest for file in run.job.files().values() if not file.private)
+    return [p for digest in sorted(inputs) if (p := _publish_input(digest, store, output))]
+
+
+def _publish_input(digest: str, store: Store, output: Output) -> Problem | None:
+    """The store checks a run's files when it is loaded, but not the inputs."""
+    name, path = paths.input_file(digest), store.input_path(digest)
+    if not path.is_file():
+        return None
+    if output.holds(name, digest) or (os.access(path, os.R_OK) and digest_file(path) == digest):
+        output.copy(name, path, digest)
+        return None
+    shown = f"{store.root.name}/{path.relative_to(store.root)}"
+    remedy = "Restore it, or run its cells again with --rerun."
+    return Problem(shown, "This input is damaged, and was not published.", remedy, error=False)
+
+
+def read_input(store: Store, digest: str) -> bytes | None:
+    """None if the store lacks it, or holds something else under its name."""
+    try:
+        content = store.input_path(digest).read_bytes()
+    except OSError:
+        return None
+    return content if digest_bytes(content) == digest else None
+
+
+def publish_artifact_aliases(site: Site, store: Store, output: Output) -> None:
+    """uvnote's `<page folder>/artifacts/<cell id>/<name>`, where only one cell makes it."""
+    makers: dict[str, list[tuple[Run, str]]] = collections.defaultdict(list)
+    for page in site.pages:
+        for cell in page.cells if page.kind == "notebook" else ():
+            standings = site.states[CellKey(page.slug, cell.id)].standings
+            # A bare file cannot say that it is outdated.
+            for run in [standing.runs[0] for standing in standings if not standing.outdated][:1]:
+                folder = posixpath.join(posixpath.dirname(page.slug), "artifacts", cell.id)
+                for name in run.artifacts:
+                    makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
+    for alias, [(run, name), *others] in makers.items():
+        if not others and not run.files[name].private and alias not in output:
+            output.copy(alias, store.path(run, name), run.files[name].digest)

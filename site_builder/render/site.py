@@ -1,0 +1,133 @@
+"""Writes a site: the list of steps."""
+
+import functools
+import posixpath
+
+import msgspec
+
+from site_builder.model.page import Page
+from site_builder.model.site import Site, Written
+from site_builder.render import data, paths, raw
+from site_builder.render.cell_pages import PageInputs, draw_page, page_inputs
+from site_builder.render.contents import Contents
+from site_builder.render.operation_pages import draw_operation, operation_inputs
+from site_builder.render.output import Output
+from site_builder.render.overview import (
+    Listing,
+    Overview,
+    listed,
+    listing_data,
+    listings,
+    operations_by_folder,
+    operations_data,
+    overview,
+)
+from site_builder.render.publisher import DATA_FORMAT, Drawn, Publisher, Sheet, encode_data
+from site_builder.render.run_pages import draw_run, run_inputs
+from site_builder.render.search import search_index
+from site_builder.render.theme import Theme
+from site_builder.settings import Project
+from site_builder.store import Store
+
+
+def write_site(project: Project, site: Site, store: Store) -> Written:
+    """Bring the output folder up to date. What a page links to is written before the page."""
+    contents, theme = Contents(project, site, store), Theme(project)
+    output = Output(project.output, project.cache)
+    publisher = Publisher(project, output, theme, contents.linker)
+    _write_assets(output, theme)
+    problems = raw.publish_runs(site, store, output, contents.raw)
+    _write_pages(contents, publisher)
+    _write_operations(contents, publisher)
+    _write_folders(contents, publisher)
+    publisher.page(paths.METHODOLOGY, None, _draw_methodology)
+    output.write(paths.SEARCH_INDEX, search_index(contents))
+    output.write(paths.API_INDEX, encode_data(_api_index(contents)))
+    publisher.copy_linked_files()
+    raw.publish_artifact_aliases(site, store, output)
+    files = output.finish()
+    problems += [*theme.problems, *publisher.problems, *output.problems]
+    return Written(files, tuple(sorted(publisher.sources)), tuple(dict.fromkeys(problems)))
+
+
+def _write_assets(output: Output, theme: Theme) -> None:
+    # Without this file, GitHub Pages leaves out every folder whose name starts with `_`.
+    output.write(".nojekyll", b"")
+    for name, content in theme.assets().items():
+        output.write(f"_assets/{name}", content)
+
+
+def _write_pages(contents: Contents, publisher: Publisher) -> None:
+    for slug in sorted({*contents.pages, *contents.runs}):
+        for run in reversed(contents.runs[slug]):
+            inputs = run_inputs(contents, run)
+            draw = functools.partial(draw_run, contents=contents, inputs=inputs)
+            publisher.page(paths.run_page(run.id), inputs, draw)
+        if slug in contents.pages and posixpath.basename(slug) != paths.FRONT:
+            _write_page(contents, publisher, contents.pages[slug])
+
+
+def _write_page(contents: Contents, publisher: Publisher, page: Page) -> None:
+    inputs = page_inputs(contents, page)
+    publisher.page(f"{page.slug}.html", inputs, lambda sheet: draw_page(sheet, contents, inputs))
+
+
+def _write_operations(contents: Contents, publisher: Publisher) -> None:
+    for operation in contents.analysis.operations:
+        inputs = operation_inputs(contents, operation)
+        draw = functools.partial(draw_operation, inputs=inputs)
+        publisher.page(contents.operation_pages[operation.name], inputs, draw)
+
+
+class _FolderInputs(msgspec.Struct, frozen=True):
+    folder: str
+    trail: list[tuple[str, str]]
+    listing: Listing
+    overview: Overview | None
+    operations: list[tuple[str, str]]
+    """The name and page of each operation that the folder's pages measure."""
+    own: PageInputs | None
+    """The author's `index` page, which stands above what is derived."""
+
+
+def _write_folders(contents: Contents, publisher: Publisher) -> None:
+    operations = operations_by_folder(contents)
+    for folder, listing in sorted(listings(contents).items()):
+        slug = posixpath.join(folder, paths.FRONT)
+        own = page_inputs(contents, contents.pages[slug]) if slug in contents.pages else None
+        summary = None if folder else overview(contents)
+        inputs = _FolderInputs(
+            folder, contents.trail(slug), listing, summary, operations.get(folder, []), own
+        )
+        draw = functools.partial(_draw_folder, contents=contents, inputs=inputs)
+        publisher.page(paths.folder_page(folder), inputs, draw)
+
+
+def _draw_folder(sheet: Sheet, contents: Contents, inputs: _FolderInputs) -> Drawn:
+    context = msgspec.structs.asdict(inputs)
+    found = {"pages": listing_data(inputs.listing)}
+    if inputs.overview:
+        found["operations"] = inputs.overview.operations
+    if inputs.own:
+        page = draw_page(sheet, contents, inputs.own)
+        return Drawn("page", page.title, page.context | context, page.data | found)
+    return Drawn("index", inputs.folder or contents.title, context, found)
+
+
+def _draw_methodology(_: Sheet) -> Drawn:
+    from site_builder.analysis.estimates import FLOORS, SAME_WITHIN
+
+    return Drawn("methodology", "Methodology", {"floors": FLOORS, "same_within": SAME_WITHIN}, {})
+
+
+def _api_index(contents: Contents) -> data.Data:
+    pages = [listed(contents, contents.pages[slug]) for slug in sorted(contents.pages)]
+    return {
+        "format": DATA_FORMAT,
+        "kind": "api",
+        "root": paths.root_of(paths.API_INDEX),
+        "title": contents.title,
+        "pages": listing_data([("", pages)]),
+        "operations": operations_data(contents),
+        "runs": [data.run_data(run, raw=run.id in contents.raw) for run in contents.site.runs],
+    }

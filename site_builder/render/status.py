@@ -1,0 +1,67 @@
+"""What stands between a page and a current, correct result, in a reader's words."""
+
+from typing import Literal
+
+import msgspec
+
+from site_builder.model.page import Page
+from site_builder.model.site import CellState, Standing
+
+Status = Literal["broken", "failed", "wrong", "blocked", "outdated", "not run", "skipped", "passed"]
+WORST_FIRST: tuple[Status, ...] = (
+    "broken",
+    "failed",
+    "wrong",
+    "blocked",
+    "outdated",
+    "not run",
+    "skipped",
+    "passed",
+)
+
+
+class Notice(msgspec.Struct, frozen=True):
+    status: Status
+    reason: str
+    cell: str = ""
+    machine: str = ""
+    """Empty for the machine that built the site."""
+
+
+def standing_status(standing: Standing) -> Status:
+    return "outdated" if standing.outdated else standing.runs[0].outcome
+
+
+def cell_notices(cell: str, state: CellState) -> list[Notice]:
+    # That it was not run again goes without saying once a result is called outdated.
+    implied = state.absence == "not run" and any(s.outdated for s in state.standings)
+    notices = [Notice(state.absence, state.reason, cell)] if state.absence and not implied else []
+    for standing in state.standings:
+        run, status = standing.runs[0], standing_status(standing)
+        if standing.outdated:
+            notices.append(Notice(status, standing.outdated, cell, run.machine.label))
+        if run.outcome != "passed" and (run.outcome, run.reason) != (state.absence, state.reason):
+            notices.append(Notice(run.outcome, run.reason, cell, run.machine.label))
+    return notices
+
+
+def cell_status(state: CellState) -> Status:
+    """A result from another machine outweighs the absence of one from this machine."""
+    found = {standing_status(standing) for standing in state.standings}
+    if "passed" in found:
+        found -= {"outdated", "skipped"}
+    if state.absence == "blocked" or not found:
+        found.add(state.absence or "not run")
+    return min(found, key=WORST_FIRST.index)
+
+
+def page_notices(page: Page, states: dict[str, CellState]) -> list[Notice]:
+    if page.broken:
+        return [Notice("broken", str(problem)) for problem in page.problems if problem.error]
+    return [notice for cell, state in states.items() for notice in cell_notices(cell, state)]
+
+
+def page_status(page: Page, states: dict[str, CellState]) -> Status:
+    if page.broken:
+        return "broken"
+    return min(map(cell_status, states.values()), key=WORST_FIRST.index, default="passed")

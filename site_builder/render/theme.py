@@ -1,0 +1,92 @@
+"""The templates and assets of a site: ours, with the user's in place of those of the same name."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from site_builder.digests import digest_file, digest_value
+from site_builder.errors import Problem, SourceError
+from site_builder.files import bundled
+from site_builder.render.fingerprint import code_fingerprint
+from site_builder.settings import Project
+from site_builder.text import read_source
+
+if TYPE_CHECKING:
+    from site_builder.render.templating import Templates
+
+# A project may keep other templates in the same folder, so only these kinds are published.
+_ASSETS = frozenset(".css .js .svg .png .jpg .jpeg .webp .gif .ico .woff .woff2".split())  # noqa: SIM905
+_TEXT_ASSETS = (".css", ".js")
+
+
+class Theme:
+    def __init__(self, project: Project) -> None:
+        self.problems: list[Problem] = []
+        self._project = project
+        self._ours = _files(bundled("templates"))
+        same = project.templates.resolve() == bundled("templates").resolve()
+        self._theirs = {} if same else _files(project.templates)
+        self._texts = {
+            name: text
+            for name, path in self._theirs.items()
+            if path.suffix == ".html" and (text := self._read(path)) is not None
+        }
+        ours = {name: digest_file(p) for name, p in self._ours.items() if p.suffix == ".html"}
+        self.fingerprint = digest_value([code_fingerprint(), ours, self._texts])
+
+    def assets(self) -> dict[str, bytes]:
+        found = {n: p.read_bytes() for n, p in self._ours.items() if p.suffix in _ASSETS}
+        for name, path in self._theirs.items():
+            if path.suffix.lower() in _ASSETS and (content := self._read_asset(path)) is not None:
+                found[name] = content
+        return found
+
+    def render(self, template: str, context: dict[str, Any]) -> tuple[str, list[Problem]]:
+        """A page. Where a template of the user's fails, ours draw it and the fault is given."""
+        if not self._texts:
+            return self._builtin.render(template, context), []
+        try:
+            return self._custom.render(template, context), []
+        except SourceError as error:
+            return self._builtin.render(template, context), [error.problem]
+
+    @functools.cached_property
+    def _builtin(self) -> "Templates":
+        return self._templates({})
+
+    @functools.cached_property
+    def _custom(self) -> "Templates":
+        return self._templates(self._texts)
+
+    def _templates(self, replacements: dict[str, str]) -> "Templates":
+        from site_builder.render.templating import Templates
+
+        return Templates(replacements, self._project.cache / "render" / "templates")
+
+    def _read(self, path: Path) -> str | None:
+        try:
+            return read_source(path, self._project.relative(path))
+        except SourceError as error:
+            self.problems.append(error.problem)
+            return None
+
+    def _read_asset(self, path: Path) -> bytes | None:
+        if path.suffix in _TEXT_ASSETS:
+            text = self._read(path)
+            return None if text is None else text.encode()
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            message = f"It cannot be read: {error.strerror}."
+            remedy = "Check that you may read it."
+            self.problems.append(Problem(self._project.relative(path), message, remedy))
+            return None
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    found = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
+    return {
+        name: path
+        for name, path in found.items()
+        if "/." not in f"/{name}" and name.isprintable() and path.is_file()
+    }
