@@ -60,8 +60,8 @@ def every_index(cache: Path) -> Iterator[tuple[Path, Saved]]:
 class Index:
     def __init__(self, project: Project) -> None:
         folders = ascii([str(project.root), str(project.cells), str(project.results)])
-        self._path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
-        self._before = _read(self._path)
+        self.path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
+        self._before = _read(self.path)
         self.builder = stamp(files_in(Path(__file__).parent))
         self._old = self._before.memo if self._before.builder == self.builder else {}
         self._new: dict[str, msgspec.Raw] = {}
@@ -94,5 +94,5 @@ class Index:
         if saved != self._before:
             with contextlib.suppress(OSError):
                 # It holds sources as they were written, so nobody else may read it.
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_atomically(self._path, msgspec.msgpack.encode(saved))
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_atomically(self.path, msgspec.msgpack.encode(saved))

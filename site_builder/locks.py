@@ -41,3 +41,11 @@ def _try(descriptor: int, mode: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def is_free(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        return _try(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    finally:
+        os.close(descriptor)

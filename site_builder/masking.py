@@ -18,7 +18,7 @@ _SHORTEST = 12
 _SECRET_WORDS = {"TOKEN", "KEY", "SECRET", "PASSWORD", "CREDENTIALS"}
 # `{password}` and `$PASSWORD` in a URL are code, and masking them would change the script.
 _URL_PASSWORD = re.compile(
-    rb"""(://[^\s:/"'\\]{0,256}:)(?![{$]|\*\*\*masked)([^\s/"'\\]{1,2048})(?=@)"""
+    rb"(://[\w.%+@~-]{0,256}:)(?![{$]|\*\*\*masked)([\w.%+@~!$&()*,;=:#?^|-]{1,2048})(?=@[\w\[])"
 )
 _URL_TOKEN = re.compile(rb"(://)([\w-]{20,2048})(?=@|:(?:x-oauth-basic)?@)")
 _LONGEST_URL = 4096

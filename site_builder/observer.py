@@ -16,7 +16,7 @@ class Observer:
         """A page, a run or a link is faulty."""
 
     def planned(self, count: int) -> None:
-        """At most this many runs lie ahead."""
+        """This many more runs lie ahead."""
 
     def started(self, job: Job, machine: Machine, reason: str) -> None:
         """The job starts, for this reason."""

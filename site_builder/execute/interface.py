@@ -9,7 +9,6 @@ from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
 
-
 Report = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
 

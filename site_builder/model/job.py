@@ -95,8 +95,14 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 sources,
                 sorted(self.settings.outputs),
                 sorted(self.settings.env),
+                self.pins_cpu,
             ]
         )
+
+    @property
+    def pins_cpu(self) -> bool:
+        """The one way in which `devices` changes what a cell that runs will measure."""
+        return set(self.settings.devices) == {"cpu"}
 
     def device_on(self, machine: Machine) -> str:
         """The device to ask the harness for. Empty leaves the choice to it."""

@@ -1,6 +1,7 @@
 """Which files git would ignore, found without git so that a copy of a project agrees with it."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -45,11 +46,12 @@ class Ignored:
 def _compile(lines: list[str]) -> Rules:
     from pathspec import GitIgnoreSpec
 
-    patterns = []
-    for line in lines:
+    def is_sound(line: str) -> bool:
         try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # git passes over a malformed line too
-    spec = GitIgnoreSpec(patterns)
+            GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):
+            return False  # git passes over a malformed line too
+        return True
+
+    spec = GitIgnoreSpec.from_lines(filter(is_sound, lines))
     return lambda name: spec.check_file(name).include

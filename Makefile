@@ -1,0 +1,67 @@
+PYTHON ?= python3
+ARGS ?=
+
+BIN := .venv/bin
+UV := .bootstrap/bin/uv
+AXE := .bootstrap/axe/node_modules/axe-core/axe.min.js
+
+# uv ignores pip's settings, and a local wheelhouse can save a 3 GB download of torch.
+ifdef PIP_FIND_LINKS
+comma := ,
+UV_FIND_LINKS ?= $(subst $() ,$(comma),$(strip $(PIP_FIND_LINKS)))
+export UV_FIND_LINKS
+endif
+
+.PHONY: site serve test lint check-site gpu-check clean
+
+site: .venv/.builder
+	$(BIN)/site-builder build $(ARGS)
+
+serve: .venv/.builder
+	$(BIN)/site-builder serve $(ARGS)
+
+test: lint $(AXE)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The browser checks, on the site that `make site` wrote.
+check-site: site .venv/.dev $(AXE)
+	SITE_UNDER_TEST=output $(BIN)/pytest tests/browser/test_site_quality.py
+
+# Installs nothing: it uses the torch of the Python on PATH.
+gpu-check:
+	PYTHONPATH=tools $(PYTHON) benchmarks/gpu_check.py
+	if $(PYTHON) -c "import pytest" 2>/dev/null; then \
+		PYTHONPATH=tools $(PYTHON) -m pytest -m gpu tests/harness; \
+	else echo "That Python has no pytest, so the tests marked gpu did not run."; fi
+
+clean:
+	rm -rf .venv .bootstrap
+
+$(UV):
+	mkdir -p .bootstrap/bin
+	if $(PYTHON) -m pip --version >/dev/null 2>&1; then \
+		PIP_ROOT_USER_ACTION=ignore $(PYTHON) -m pip install -q --upgrade --target .bootstrap "uv>=0.13,<0.15"; \
+	elif command -v uv >/dev/null; then ln -sf "$$(command -v uv)" $@; \
+	else $(PYTHON) -m venv .bootstrap && .bootstrap/bin/pip install -q "uv>=0.13,<0.15"; fi
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv -q --no-project --python "$$($(PYTHON) -c 'import sys; print(sys.executable if sys.version_info >= (3, 11) else ">=3.11")')" .venv
+
+.venv/.builder: pyproject.toml | .venv/pyvenv.cfg $(UV)
+	$(UV) pip install -q --python $(BIN)/python -e .
+	touch $@
+
+.venv/.dev: pyproject.toml tools/pyproject.toml | .venv/pyvenv.cfg $(UV)
+	$(UV) pip install -q --python $(BIN)/python -e ".[ray]" -e tools --group dev
+	touch $@
+
+$(AXE):
+	if command -v npm >/dev/null; then \
+		npm install --silent --no-save --no-audit --no-fund --prefix .bootstrap/axe axe-core@4.14.1; \
+	else echo "There is no npm to fetch axe-core, so the accessibility test will be skipped."; fi

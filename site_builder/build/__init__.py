@@ -1,0 +1,86 @@
+"""A build, as a list of steps."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Iterator
+
+from site_builder import locks
+from site_builder.build.options import BuildOptions, BuildResult
+from site_builder.build.publish import publish_site
+from site_builder.build.reading import Survey, require_site
+from site_builder.build.schedule import Schedule
+from site_builder.execute.interface import Executor
+from site_builder.execute.local import LocalExecutor
+from site_builder.index import Index
+from site_builder.model.job import Job
+from site_builder.model.site import Site
+from site_builder.observer import Observer
+from site_builder.plan.jobs import Jobs
+from site_builder.settings import Project
+
+__all__ = [
+    "BuildOptions",
+    "BuildResult",
+    "Survey",
+    "build",
+    "is_outdated",
+    "open_executor",
+    "survey",
+]
+
+
+@contextlib.contextmanager
+def open_executor(project: Project, options: BuildOptions) -> Iterator[Executor]:
+    if options.ray:
+        from site_builder.execute.ray import connect
+
+        with connect(options.ray, project) as executor:
+            yield executor
+    else:
+        yield LocalExecutor(project.cache, options.jobs)
+
+
+def build(
+    project: Project,
+    options: BuildOptions,
+    observer: Observer | None = None,
+    cancel: threading.Event | None = None,
+) -> BuildResult:
+    """Run what is out of date, then write the site. Raises `Cancelled` if `cancel` is set."""
+    observer, cancel = observer or Observer(), cancel or threading.Event()
+    require_site(project)
+    with contextlib.ExitStack() as held:
+        for folder in (project.results, project.output):
+            held.enter_context(locks.hold(folder, observer.waiting, cancel))
+        machine = locks.hold(project.cache, observer.waiting, cancel)
+        if not options.ray:
+            held.enter_context(machine)
+            shutil.rmtree(project.cache / "scratch", ignore_errors=True)
+        with open_executor(project, options) as executor:
+            found = Survey(project, options, executor)
+            held.callback(found.index.save)
+            found.store.sweep()
+            for problem in found.problems:
+                observer.problem(problem)
+            schedule = Schedule(project, options, found, executor, observer, cancel)
+            if not options.no_run:
+                schedule.run()
+            site = found.site()
+        if options.ray:
+            held.enter_context(machine)
+        problems, rewritten = publish_site(project, site, found.store, found.index)
+        for problem in problems:
+            observer.problem(problem)
+        return schedule.result(site, [*found.problems, *problems], rewritten)
+
+
+def survey(project: Project) -> Site:
+    """The site as it stands. Nothing is run or written."""
+    return Survey(project, BuildOptions(), LocalExecutor(project.cache)).site()
+
+
+def is_outdated(project: Project, job: Job, options: BuildOptions | None = None) -> bool:
+    """Whether the project's files no longer ask for this job."""
+    now = Jobs(project, Index(project), (options or BuildOptions()).run).bundles.get(job.key)
+    return now is None or now.job.source_digest != job.source_digest

@@ -1,0 +1,55 @@
+"""Remedies for a failed cell that only the machine with the project's files can offer."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+from site_builder.model.job import Job
+from site_builder.settings import Project
+
+_MISSING_FILE = re.compile(
+    r"No such file or directory: '([^']+)'|([^\s:]+): No such file or directory"
+    r"|can't open file '([^']+)'|(\S+) (?:not found|does not exist)"
+)
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
+_THEIR_PLOTS = (
+    "`kernels_benchmark_tools.core` is kernels-benchmarks' own plotting code, which this harness "
+    "does not have. The operation pages under `_ops/` replace it: delete this page."
+)
+
+
+def hint_for(project: Project, job: Job, stderr: str) -> str:
+    if module := _MISSING_MODULE.search(stderr):
+        return _module_hint(project, job, module[1])
+    folder = (project.root / job.script).parent
+    for groups in reversed(_MISSING_FILE.findall(stderr)):
+        name = "".join(groups).strip("'\"`")
+        for base in (folder, project.root):
+            path = Path(os.path.normpath(base / name))
+            inside = path.is_relative_to(project.root) and not folder.is_relative_to(path)
+            if inside and os.path.exists(path) and project.relative(path) not in job.inputs:  # noqa: PTH110
+                return _declare(project, path, folder)
+    return ""
+
+
+def _declare(project: Project, path: Path, folder: Path) -> str:
+    return (
+        f"{project.relative(path)} is in the project, but it is not an input of the cell. Add "
+        f'`inputs = ["{posixpath.relpath(path, folder)}"]` under `[tool.site-builder]` in the '
+        "cell's header, or `private` in place of `inputs` to keep it out of the site."
+    )
+
+
+def _module_hint(project: Project, job: Job, module: str) -> str:
+    if module.startswith("kernels_benchmark_tools.core"):
+        return _THEIR_PLOTS
+    folder, name = (project.root / job.script).parent, module.replace(".", "/")
+    for base in (folder, *folder.parents):
+        for path in (base / f"{name}.py", base / name / "__init__.py"):
+            if base.is_relative_to(project.root) and path.is_file():
+                known = project.relative(path) in job.inputs
+                return "" if known else _declare(project, path, folder)
+    if job.options.system_env:
+        return "Install it in the Python on PATH, or build without --system-env."
+    return "Add its package to `dependencies` in the cell's header."

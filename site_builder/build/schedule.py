@@ -1,0 +1,177 @@
+"""Deciding what runs, in what order, and beside what."""
+
+import os
+import threading
+from collections import deque
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from site_builder.build.options import BuildOptions, BuildResult
+from site_builder.build.reading import Survey
+from site_builder.errors import Problem
+from site_builder.execute.interface import Executor
+from site_builder.locks import Cancelled
+from site_builder.model.job import Bundle
+from site_builder.model.machine import Machine
+from site_builder.model.page import CellKey
+from site_builder.model.run import Run
+from site_builder.model.site import Site
+from site_builder.observer import Observer
+from site_builder.plan.assess import Assessment
+from site_builder.plan.standings import sentence
+from site_builder.repository import find_commit
+from site_builder.settings import Project
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from site_builder.build.keeper import Keeper
+
+_MOST_AT_ONCE = 512
+
+
+class _Task(NamedTuple):
+    bundle: Bundle
+    machine: int
+    reason: str
+
+
+def reason_to_run(found: Assessment, options: BuildOptions, chosen: bool, made: int = 0) -> str:
+    """Why a cell should run (again), given that this build has made `made` runs of it."""
+    if found.state != "current":
+        return found.reason if found.state == "stale" else ""
+    if not chosen:
+        return ""
+    if options.rerun and not made:
+        return "--rerun"
+    have = made if options.rerun else len(found.runs)
+    if found.runs[0].results and have < options.rounds:
+        return f"round {have + 1} of {options.rounds}"
+    return ""
+
+
+class Schedule:
+    def __init__(
+        self,
+        project: Project,
+        options: BuildOptions,
+        survey: Survey,
+        executor: Executor,
+        observer: Observer,
+        cancel: threading.Event,
+    ) -> None:
+        self._project, self._options, self._survey = project, options, survey
+        self._executor, self._observer, self._cancel = executor, observer, cancel
+        self._plan = survey.plan
+        self._titles = {page.slug: page.title for page in survey.plan.jobs.pages}
+        self._upgrade = os.urandom(8).hex() if options.upgrade else ""
+        self._made: dict[tuple[CellKey, int], int] = {}
+
+    @cached_property
+    def _keeper(self) -> "Keeper":
+        from site_builder.build.keeper import Keeper
+
+        commit = find_commit(self._project, self._survey.repository)
+        return Keeper(self._project, self._executor, self._observer, commit)
+
+    def run(self) -> None:
+        """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""
+        for level in self._plan.jobs.graph.levels:
+            keys = [key for key in level if key in self._survey.wanted]
+            for turn in range(self._options.rounds):
+                tasks = [task for key in keys for task in self._tasks(key, first=turn == 0)]
+                if not tasks:
+                    break
+                self._observer.planned(len(tasks))
+                self._run_all(tasks)
+
+    def _tasks(self, key: CellKey, *, first: bool) -> list[_Task]:
+        tasks = []
+        for machine, found in enumerate(self._plan[key]):
+            if found.bundle is None:
+                continue
+            made = self._made.get((key, machine), 0)
+            reason = reason_to_run(found, self._options, key in self._survey.chosen, made)
+            bundle = msgspec.structs.replace(found.bundle, upgrade=self._upgrade)
+            if not reason and first and self._upgrade and bundle.job.dependencies:
+                bundle = msgspec.structs.replace(bundle, unless_packages=found.runs[0].packages)
+                reason = "--upgrade"
+            if reason:
+                tasks.append(_Task(bundle, machine, reason))
+        return tasks
+
+    def _run_all(self, tasks: list[_Task]) -> None:
+        from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
+        queues = [
+            deque(t for t in tasks if t.machine == n) for n in range(len(self._plan.machines))
+        ]
+        running: dict[Future[Run | None], _Task] = {}
+        keeper = self._keeper
+        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+            try:
+                while running or any(queues):
+                    if self._cancel.is_set():
+                        raise Cancelled
+                    for queue in queues:
+                        while queue and self._admits(queue[0], list(running.values())):
+                            task = queue.popleft()
+                            running[pool.submit(keeper.run, *self._start(task))] = task
+                    for done in wait(running, 0.2, FIRST_COMPLETED).done:
+                        self._finish(running.pop(done), done.result())
+            except BaseException:
+                keeper.stop.set()
+                raise
+
+    def _admits(self, task: _Task, running: list[_Task]) -> bool:
+        machines = self._plan.machines
+        others = [(other.bundle.job, machines[other.machine]) for other in running]
+        return self._executor.admits(task.bundle.job, machines[task.machine], others)
+
+    def _start(self, task: _Task) -> tuple[Bundle, Machine, str, Run | None]:
+        job, machine = task.bundle.job, self._plan.machines[task.machine]
+        self._observer.started(job, machine, task.reason)
+        last = next(iter(self._plan.history.of_job(job, machine)), None)
+        return task.bundle, machine, self._titles[job.page], last
+
+    def _finish(self, task: _Task, run: Run | None) -> None:
+        job = task.bundle.job
+        if run:
+            if run not in self._plan.history.of(job.key):
+                self._plan.history.add(run)
+            self._plan.record(
+                msgspec.structs.replace(task.bundle, unless_packages=None), task.machine, run
+            )
+            self._made[job.key, task.machine] = self._made.get((job.key, task.machine), 0) + 1
+        self._observer.finished(job, self._plan.machines[task.machine], run)
+
+    def result(self, site: Site, problems: list[Problem], rewritten: bool) -> BuildResult:
+        keys = [key for key in self._plan.jobs.bundles if key in self._survey.wanted]
+        failed = {key: reason for key in keys if (reason := self._failure(site, key))}
+        absent = {key: site.states[key] for key in keys if key not in failed}
+        return BuildResult(
+            pages=len(site.pages) + len(site.guests),
+            runs=sum(self._made.values()),
+            reused=sum(
+                found.state == "current" and (key, machine) not in self._made
+                for key in keys
+                for machine, found in enumerate(self._plan[key])
+            ),
+            skipped={key: s.reason for key, s in absent.items() if s.absence == "skipped"},
+            not_run={key: s.reason for key, s in absent.items() if s.absence == "not run"},
+            failed=failed,
+            problems=tuple(problems),
+            rewritten=rewritten,
+        )
+
+    def _failure(self, site: Site, key: CellKey) -> str:
+        """A build answers for its own machines; one that runs nothing, for all that it shows."""
+        for found in self._plan[key]:
+            if found.state in ("failed", "blocked"):
+                return sentence(found.reason)
+        for standing in site.states[key].standings if self._options.no_run else ():
+            if not standing.outdated and standing.runs[0].outcome in ("failed", "wrong"):
+                return standing.runs[0].reason
+        return ""

@@ -1,0 +1,96 @@
+"""The `site-builder` command. Each subcommand is a module here, imported only when it is used."""
+
+import errno
+import importlib
+import io
+import keyword
+import signal
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from site_builder.cli.say import say_error
+from site_builder.errors import SourceError, UsageError
+
+_COMMANDS = (
+    "build",
+    "status",
+    "serve",
+    "init",
+    "compare",
+    "import",
+    "export",
+    "reproduce",
+    "prune",
+)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM and SIGHUP unwind as Ctrl-C does."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(
+            f"{__name__}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}"
+        )
+        command: click.Command = module.command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where a fault becomes a message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            _fail(str(error), 2)
+        except SourceError as error:
+            _fail(str(error), 1)
+        except KeyboardInterrupt as stop:
+            number = stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT
+            _fail("Interrupted. Finished runs are kept.", 128 + number)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _fail(_describe(error), 1 if error.errno in _FULL else 2)
+
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _describe(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    if error.errno in _FULL:
+        remedy = (
+            "Free some space (`site-builder prune` helps) and try again. Finished runs are kept."
+        )
+    else:
+        remedy = "Check the path and its permissions."
+    return f"{place}{error.strerror or error}. {remedy}"
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say_error(message)
+    sys.exit(status)
+
+
+def _terminate(number: int, _: FrameType | None) -> None:
+    raise _Terminated(number)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="site-builder")
+def main() -> None:
+    """Run benchmark scripts, and publish their results as a static site."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _terminate)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,72 @@
+"""`site-builder build`."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from site_builder.build import BuildOptions, BuildResult, build
+from site_builder.cli.options import (
+    pages_argument,
+    project_options,
+    ray_option,
+    rounds_option,
+    run_options,
+)
+from site_builder.cli.progress import Progress
+from site_builder.cli.say import counted, say, say_error
+from site_builder.settings import Project
+
+_MOST_LISTED = 20
+
+
+@click.command("build")
+@pages_argument
+@click.option("--rerun", is_flag=True, help="Run the cells even if they are current.")
+@rounds_option
+@click.option("--no-run", is_flag=True, help="Write the site from the stored runs alone.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Run N cells marked `parallel` at once.",
+)
+@click.option("--upgrade", is_flag=True, help="Resolve packages anew, and run where they changed.")
+@run_options
+@ray_option
+@project_options
+def command(project: Project, **choices: Any) -> None:
+    """Run what is out of date, then write the site.
+
+    Name pages or folders to run only those, with the cells that they need.
+    """
+    options = BuildOptions(**choices)
+    if options.no_run and (options.rerun or options.upgrade or options.rounds > 1 or options.ray):
+        raise click.UsageError("--no-run rules out --rerun, --rounds, --upgrade and --ray.")
+    with Progress(name_machines=bool(options.ray)) as progress:
+        result = build(project, options, progress)
+    _summarise(project, result)
+    sys.exit(0 if result.ok else 1)
+
+
+def _summarise(project: Project, result: BuildResult) -> None:
+    for key, reason in list(result.skipped.items())[:_MOST_LISTED]:
+        say(f"skipped {key}: {reason}")
+    for key, reason in result.failed.items():
+        say_error(f"{key}: {reason}")
+    broken = {problem.path for problem in result.problems if problem.error}
+    counts = {
+        "ran": result.runs,
+        "current": result.reused,
+        "skipped": len(result.skipped),
+        "not run": len(result.not_run),
+        "failed": len(result.failed),
+        "with errors": len(broken),
+    }
+    tally = ", ".join(f"{n:,} {word}" for word, n in counts.items() if n or word == "ran")
+    front = os.path.relpath(project.output / "index.html")
+    front = str(project.output / "index.html") if front.startswith("../..") else front
+    state = "Wrote" if result.rewritten else "Nothing changed in"
+    say(f"{tally}. {state} {counted(result.pages, 'page')}: {front}")

@@ -1,0 +1,125 @@
+"""Options that several commands share."""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from site_builder.errors import suggest
+from site_builder.model.job import HARNESS, RunOptions
+from site_builder.model.page import DEVICES
+from site_builder.requirements import name_of
+from site_builder.settings import load_project
+
+Command = Callable[..., None]
+_FOLDER = click.Path(path_type=Path, file_okay=False)
+
+
+def _folder_option(*names: str, purpose: str) -> Callable[[Command], Command]:
+    help_text = f"{purpose}  [default: {names[-1][2:]}]"
+    return click.option(
+        *names, f"{names[-1][2:]}_folder", type=_FOLDER, metavar="DIR", help=help_text
+    )
+
+
+def project_options_without_output(command: Command) -> Command:
+    """Adds --cells and --results, and passes `project`."""
+
+    @_folder_option("--cells", purpose="The pages.")
+    @_folder_option("--results", purpose="The run store.")
+    @functools.wraps(command)
+    def with_project(
+        cells_folder: Path | None,
+        results_folder: Path | None,
+        output_folder: Path | None = None,
+        **rest: Any,
+    ) -> None:
+        command(project=load_project(cells_folder, results_folder, output_folder), **rest)
+
+    return with_project
+
+
+def project_options(command: Command) -> Command:
+    """Adds --cells, --results and --output, and passes `project`."""
+    add_output = _folder_option("-o", "--output", purpose="The site.")
+    return add_output(project_options_without_output(command))
+
+
+def check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:
+    device = (value or "").lower()
+    if device and not re.fullmatch(rf"(?:{'|'.join(DEVICES)})(?::\d+)?", device):
+        raise click.BadParameter(f"Unknown device `{value}`. {suggest(device, DEVICES)}")
+    return device
+
+
+def _check_overrides(
+    _: click.Context, __: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...]:
+    from site_builder.pages.header import is_requirement
+
+    for value in values:
+        if not is_requirement(value):
+            raise click.BadParameter(
+                f"`{value}` is not a requirement. Write it like torch==2.13.0."
+            )
+        if name_of(value) == HARNESS or re.search(r"@\s*(?:file:|[./])", value):
+            raise click.BadParameter(
+                f"Name the source of `{value}` in the cell's [tool.uv.sources]."
+            )
+    return tuple(sorted({value.strip() for value in values}))
+
+
+def run_options(command: Command) -> Command:
+    """Adds the choices that can change a result, and passes them as `run`."""
+
+    @click.option(
+        "--device", metavar="D", callback=check_device, help="cpu, cuda, cuda:1, rocm, xpu or mps."
+    )
+    @click.option(
+        "--override",
+        "overrides",
+        metavar="REQUIREMENT",
+        multiple=True,
+        callback=_check_overrides,
+        help="Replace a dependency in every cell. May be repeated.",
+    )
+    @click.option(
+        "--torch-backend",
+        metavar="B",
+        default="",
+        help="uv's torch back end, such as cpu or cu128.",
+    )
+    @click.option("--system-env", is_flag=True, help="Run cells in the Python on PATH.")
+    @functools.wraps(command)
+    def with_run(
+        device: str, overrides: tuple[str, ...], torch_backend: str, system_env: bool, **rest: Any
+    ) -> None:
+        if system_env and (overrides or torch_backend or rest.get("upgrade")):
+            raise click.UsageError(
+                "--system-env installs nothing, so --override, --torch-backend and --upgrade "
+                "cannot apply. Leave one of them out."
+            )
+        if torch_backend and not re.fullmatch(r"auto|cpu|xpu|cu\d+|rocm[\d.]+", torch_backend):
+            raise click.UsageError(
+                f"Unknown --torch-backend `{torch_backend}`. "
+                "Write it like auto, cpu, cu128, rocm6.4 or xpu."
+            )
+        command(run=RunOptions(overrides, device, torch_backend, system_env), **rest)
+
+    return with_run
+
+
+pages_argument = click.argument("pages", nargs=-1, metavar="[PAGE]...")
+rounds_option = click.option(
+    "--rounds",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Have N current runs of each benchmark.",
+)
+ray_option = click.option(
+    "--ray", metavar="ADDRESS", default="", help="Use the nodes of a Ray cluster."
+)

@@ -1,0 +1,102 @@
+"""Showing a build as it goes: plain lines, and in a terminal a live view below them."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from site_builder.cli.say import plain, say, say_problem, say_warning
+from site_builder.errors import Problem
+from site_builder.model.job import Job
+from site_builder.model.machine import Machine
+from site_builder.model.run import Run
+from site_builder.observer import Observer
+
+if TYPE_CHECKING:
+    from site_builder.cli.live import LiveView
+
+_COLOURS = {"passed": "green", "wrong": "red", "failed": "red", "skipped": "yellow"}
+
+
+class Progress(Observer):
+    def __init__(self, *, name_machines: bool = False) -> None:
+        self._name_machines = name_machines
+        self._is_live = (
+            sys.stdout.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+        )
+        self._view: LiveView | None = None
+        self._total = self._begun = 0
+        self._has_waited = False
+        self._began: dict[str, float] = {}
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._view:
+            self._view.hide()
+
+    @contextlib.contextmanager
+    def _above_view(self) -> Iterator[None]:
+        if self._view:
+            self._view.hide()
+        yield
+        if self._view:
+            self._view.show()
+
+    def _name(self, job: Job, machine: Machine) -> str:
+        return f"{job.key} on {machine.label}" if self._name_machines else str(job.key)
+
+    def waiting(self) -> None:
+        if not self._has_waited:
+            self._has_waited = True
+            say("Waiting for another build to finish: a benchmark has the machine to itself.")
+
+    def problem(self, problem: Problem) -> None:
+        with self._above_view():
+            say_problem(problem)
+
+    def planned(self, count: int) -> None:
+        self._total += count
+        if self._is_live and self._view is None:
+            from site_builder.cli.live import LiveView
+
+            self._view = LiveView()
+
+    def started(self, job: Job, machine: Machine, reason: str) -> None:
+        self._begun += 1
+        title = f"[{self._begun}/{self._total}] {self._name(job, machine)}"
+        self._began[_identity(job, machine)] = time.monotonic()
+        if self._view:
+            self._view.add(_identity(job, machine), plain(f"{title} ({reason})"))
+            self._view.show()
+        else:
+            say(f"{title}: {reason}")
+
+    def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
+        if self._view:
+            self._view.update(_identity(job, machine), channel, text)
+        elif channel == "stage" and text != "running":
+            say(f"        {self._name(job, machine)}: {text}")
+
+    def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
+        name = plain(self._name(job, machine))
+        seconds = time.monotonic() - self._began.pop(_identity(job, machine))
+        if self._view:
+            self._view.remove(_identity(job, machine))
+        with self._above_view():
+            if run is None:
+                say(f"current {name}: its packages are the newest")
+                return
+            outcome = click.style(f"{run.outcome:7}", fg=_COLOURS[run.outcome])
+            click.echo(f"{outcome} {name} in {seconds:.1f} s")
+            for warning in run.warnings:
+                say_warning(f"{job.script}: {warning}")
+
+
+def _identity(job: Job, machine: Machine) -> str:
+    return repr((job.key, machine))

@@ -1,0 +1,34 @@
+"""Printing text that may have come from a cell or from a stranger's file."""
+
+import re
+
+import click
+
+from site_builder.errors import Problem
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer the terminal."""
+    return _CONTROLS.sub("\ufffd", text)
+
+
+def say(text: str) -> None:
+    click.echo(plain(text))
+
+
+def say_error(text: str) -> None:
+    click.echo(f"{click.style('error:', fg='red', bold=True)} {plain(text)}", err=True)
+
+
+def say_warning(text: str) -> None:
+    click.echo(f"{click.style('warning:', fg='yellow', bold=True)} {plain(text)}", err=True)
+
+
+def say_problem(problem: Problem) -> None:
+    (say_error if problem.error else say_warning)(str(problem))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,171 @@
+"""Collecting the files that a cell made or changed."""
+
+import codecs
+import fnmatch
+import os
+import posixpath
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from site_builder import limits
+from site_builder.digests import digest_bytes, digest_file
+from site_builder.masking import MaskedStream, Masker
+from site_builder.model.job import File, Job
+from site_builder.model.run import ARTIFACTS
+from site_builder.store import describe_file
+
+_ELSEWHERE = "_project/"
+_WITHHELD = File(digest_bytes(b""), 0, private=True)
+_LOG_ENDINGS = (".jsonl", ".log", ".build.json")
+
+
+class Collected(msgspec.Struct):
+    files: dict[str, File] = {}
+    errors: list[str] = []
+    warnings: list[str] = []
+
+
+class _Refused(Exception):
+    pass
+
+
+class Collector:
+    """Made before the cell runs, so that it can tell what changed."""
+
+    def __init__(self, job: Job, root: Path) -> None:
+        self._job, self._root = job, root
+        self._folder = posixpath.dirname(job.script)
+        self._outputs = [posixpath.normpath(name) for name in job.settings.outputs]
+        self._private = {f.digest for f in job.files().values() if f.private and f.size}
+        self._before = {path: _mark(status) for path, status in self._walk(root, 0)}
+
+    def collect(self, draft: Path, masker: Masker) -> Collected:
+        collected = Collected()
+        try:
+            changed = self._changed()
+        except _Refused as refusal:
+            return Collected(errors=[str(refusal)])
+        for name, path in changed.items():
+            try:
+                self._keep(name, path, draft, masker, collected)
+            except _Refused as refusal:
+                collected.errors.append(f"The artifact `{_shown(name)}` was refused: {refusal}")
+        for wanted in self._outputs:
+            if not any(_is_named(relative, wanted) for relative in map(self._relative, changed)):
+                collected.errors.append(
+                    f"The cell did not write `{wanted}`, which its `outputs` lists. "
+                    "Write it in the working directory, or take it off the list."
+                )
+        return collected
+
+    def _relative(self, name: str) -> str:
+        """An artifact's name as a path from the script's folder."""
+        if not name.startswith(_ELSEWHERE):
+            return name
+        return posixpath.relpath(name.removeprefix(_ELSEWHERE), self._folder or ".")
+
+    def _name(self, path: Path) -> str:
+        relative = path.relative_to(self._root).as_posix()
+        inside = f"{self._folder}/" if self._folder else ""
+        return relative[len(inside) :] if relative.startswith(inside) else _ELSEWHERE + relative
+
+    def _walk(self, folder: Path, depth: int) -> Iterator[tuple[Path, os.stat_result]]:
+        if depth > 2 * limits.FOLDER_DEPTH:
+            raise _Refused("The cell nested its folders too deeply. Flatten them.")
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError:
+            return
+        for entry in entries:
+            hidden = entry.name.startswith(".") or entry.name == "__pycache__"
+            if hidden and not any(entry.name in name.split("/") for name in self._outputs):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._walk(Path(entry.path), depth + 1)
+            elif entry.is_symlink() or entry.is_file():
+                yield Path(entry.path), entry.stat(follow_symlinks=False)
+
+    def _changed(self) -> dict[str, Path]:
+        changed, size = {}, 0
+        for path, status in self._walk(self._root, 0):
+            if self._before.get(path) == _mark(status):
+                continue
+            changed[self._name(path)] = path
+            size += status.st_size
+            if len(changed) > limits.ARTIFACT_FILES or size > limits.ARTIFACT_BYTES:
+                raise _Refused(
+                    f"The cell's artifacts are over the limit of {limits.ARTIFACT_FILES:,} files "
+                    f"or {limits.megabytes(limits.ARTIFACT_BYTES)}. Put working files in a "
+                    "temporary folder, or in one whose name starts with a dot."
+                )
+        return changed
+
+    def _keep(self, name: str, path: Path, draft: Path, masker: Masker, into: Collected) -> None:
+        if _shown(name) != name:
+            raise _Refused("its name holds a control character, or is not UTF-8. Rename it.")
+        real = Path(os.path.realpath(path))
+        if not real.is_relative_to(self._root):
+            raise _Refused("it is a link out of the cell's folder. Copy the file instead.")
+        if not real.is_file():
+            return
+        if not os.access(real, os.R_OK):
+            raise _Refused("it cannot be read. Change its mode.")
+        name = masker.mask(name)
+        is_text = _is_text(real)
+        if cause := self._withholding(real, is_text, masker):
+            into.files[ARTIFACTS + name] = _WITHHELD
+            into.warnings.append(f"The artifact `{name}` was withheld, because it {cause}.")
+            return
+        target = draft / ARTIFACTS / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if is_text:
+            # Another cell may need the paths in a data file, so only logs and records lose theirs.
+            is_log = name.endswith(_LOG_ENDINGS) or name.startswith("traces/")
+            _copy_masked(real, target, masker if is_log else masker.renaming({}))
+        else:
+            shutil.copyfile(real, target)
+        into.files[ARTIFACTS + name] = describe_file(target)
+
+    def _withholding(self, path: Path, is_text: bool, masker: Masker) -> str:
+        given = self._job.inputs.get(path.relative_to(self._root).as_posix())
+        if (given and given.private) or (self._private and digest_file(path) in self._private):
+            return "is a private input"
+        return "holds a secret" if not is_text and masker.file_holds_secret(path) else ""
+
+
+def _mark(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_size, status.st_mtime_ns, status.st_ino, stat.S_IFMT(status.st_mode)
+
+
+def _shown(name: str) -> str:
+    """The name without control characters, or the surrogates that stand for bad bytes."""
+    return "".join("?" if c < " " or "\ud800" <= c <= "\udfff" else c for c in name)
+
+
+def _is_named(name: str, wanted: str) -> bool:
+    return name == wanted or name.startswith(f"{wanted}/") or fnmatch.fnmatchcase(name, wanted)
+
+
+def _is_text(path: Path) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as file:
+        try:
+            while chunk := file.read(limits.MB):
+                if "\0" in decoder.decode(chunk):
+                    return False
+        except UnicodeDecodeError:
+            return False
+    return True
+
+
+def _copy_masked(source: Path, target: Path, masker: Masker) -> None:
+    stream = MaskedStream(masker)
+    with source.open("rb") as reader, target.open("wb") as writer:
+        while chunk := reader.read(limits.MB):
+            writer.write(stream.feed(chunk))
+        writer.write(stream.close())

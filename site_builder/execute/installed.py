@@ -1,0 +1,46 @@
+"""What is installed in a folder of packages."""
+
+import json
+import os
+from importlib.metadata import distributions
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from site_builder.digests import digest_value
+from site_builder.requirements import name_of
+
+
+def list_packages(folder: Path, local_root: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Versions by name; and apart from those, the path of each that came from `local_root`."""
+    versions, local = {}, {}
+    for package in distributions(path=[str(folder)]):
+        name = name_of(package.name)
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        address = urlsplit(origin.get("url", ""))
+        if address.scheme == "file":
+            local[name] = os.path.relpath(unquote(address.path), local_root)
+        versions[name] = _pinned(origin) if address.scheme not in ("", "file") else package.version
+    return dict(sorted(versions.items())), local
+
+
+def _pinned(origin: dict[str, object]) -> str:
+    url, control = origin["url"], origin.get("vcs_info")
+    if isinstance(control, dict):
+        url = f"{control['vcs']}+{url}@{control['commit_id']}"
+    folder = origin.get("subdirectory")
+    return f"@ {url}#subdirectory={folder}" if folder else f"@ {url}"
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes when a package is added, removed or replaced, but not when bytecode is written."""
+    with os.scandir(folder) as entries:
+        marks = [
+            (entry.name, entry.stat(follow_symlinks=False).st_mtime_ns if _is_fixed(entry) else 0)
+            for entry in entries
+            if entry.name != "__pycache__"
+        ]
+    return digest_value(ascii(sorted(marks)))
+
+
+def _is_fixed(entry: os.DirEntry[str]) -> bool:
+    return entry.name.endswith(".dist-info") or not entry.is_dir()

@@ -1,0 +1,243 @@
+"""Giving a job its environment: a shared one for its dependencies, and a layer for local code."""
+
+import contextlib
+import os
+import platform
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from site_builder import environments, locks
+from site_builder.execute.installed import fingerprint, list_packages
+from site_builder.execute.interface import Report
+from site_builder.execute.pythons import (
+    SystemPython,
+    other_python_version,
+    python_request,
+    resolution_variables,
+)
+from site_builder.execute.stage import source_folder, stage_sources
+from site_builder.execute.uv import InstallError, Uv
+from site_builder.files import write_atomically
+from site_builder.machine.programs import ask
+from site_builder.masking import Masker
+from site_builder.model.job import HARNESS, Bundle
+
+_HARNESS_PACKAGE = "kernels_benchmark_tools"
+
+
+class Environment(msgspec.Struct, frozen=True, kw_only=True):
+    python: Path
+    version: str
+    packages: dict[str, str]
+    """Local packages are left out: the job holds their files."""
+    log: bytes
+    venv: Path | None = None
+    layer: Path | None = None
+
+
+class _Ready(msgspec.Struct, frozen=True, kw_only=True):
+    generation: str
+    version: str
+    packages: dict[str, str]
+    local: dict[str, str]
+    fingerprint: str
+    upgrade: str
+
+
+class Provisioner:
+    def __init__(
+        self, bundle: Bundle, cache: Path, scratch: Path, report: Report, cancel: threading.Event
+    ) -> None:
+        self._bundle, self._job = bundle, bundle.job
+        self._scratch, self._report, self._cancel = scratch, report, cancel
+        self._top = environments.environments_folder(cache)
+        self._cache = cache
+        self.log = b""
+        """What uv said, when it failed."""
+
+    @cached_property
+    def _local_root(self) -> Path:
+        # uv knows a path dependency by its path, so a new path is what stops it reusing a wheel.
+        return stage_sources(self._bundle, self._scratch / "sources")
+
+    def _uv(self, paths: dict[Path, str], pins: list[str]) -> Uv:
+        paths |= {self._local_root: "", self._scratch: "<scratch>", self._cache: "<cache>"}
+        paths |= {Path(sys.prefix): "<builder>", Path.home(): "~"}
+        names = {str(path): name for path, name in paths.items()}
+        masker = Masker(paths=names | {f"file://{self._local_root}": ""})
+        uv = Uv(self._scratch / "uv", masker, lambda text: self._report("uv", text), self._cancel)
+        uv.describe(self._bundle, self._local_root, pins)
+        return uv
+
+    @contextlib.contextmanager
+    def _failing(self, uv: Uv, folder: Path) -> Iterator[None]:
+        """Leave no half-made folder, and keep the log for the page."""
+        try:
+            yield
+        except BaseException:
+            self.log = bytes(uv.log)
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+    @contextlib.contextmanager
+    def isolated(self) -> Iterator[Environment]:
+        request = python_request(self._job.requires_python)
+        own = request == sys.executable
+        python = [sys.base_prefix, platform.python_version()] if own else request
+        setting = environments.short_name([python, resolution_variables()])
+        folder = self._top / f"{environments.dependencies_name(self._job)}-{setting}"
+        with contextlib.ExitStack() as held:
+            with locks.hold(folder, cancel=self._cancel):
+                ready = self._ready(folder, request)
+                generation = folder / ready.generation
+                held.enter_context(locks.hold(generation, shared=True))
+                interpreter = generation / "venv/bin/python"
+                layer = self._layer(generation, interpreter, list(ready.local.values()))
+            yield Environment(
+                python=interpreter,
+                version=ready.version,
+                packages=ready.packages,
+                log=(generation / "uv.txt").read_bytes() + _layer_log(layer),
+                venv=generation / "venv",
+                layer=layer,
+            )
+
+    @contextlib.contextmanager
+    def system(self, found: SystemPython | None) -> Iterator[Environment]:
+        if found is None:
+            raise InstallError("--system-env found no working `python` on PATH. Put one there.")
+        folder = self._top / f"system-{environments.short_name([found.python, found.version])}"
+        generation = folder / "0"
+        paths = [source.path for source in self._job.local_sources if source.name]
+        with locks.hold(generation, shared=True):
+            with locks.hold(folder, cancel=self._cancel):
+                layer = self._layer(generation, Path(found.python), paths)
+            note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
+            yield Environment(
+                python=Path(found.python),
+                version=found.version,
+                packages=found.packages,
+                log=note + _layer_log(layer),
+                layer=layer,
+            )
+
+    def _ready(self, folder: Path, request: str) -> _Ready:
+        ready = _read_ready(folder)
+        if ready and self._bundle.upgrade not in ("", ready.upgrade):
+            ready = None
+        if ready and request != sys.executable and ready.version != other_python_version(request):
+            ready = None
+        if ready and _is_intact(folder, ready):
+            return ready
+        # A cell changed it. The next one gets the same versions, as they were.
+        pins = [f"{n}=={v}" for n, v in ready.packages.items() if v[0] != "@"] if ready else []
+        ready = self._create(folder / os.urandom(4).hex(), request, pins)
+        write_atomically(folder / "current.json", msgspec.json.encode(ready))
+        for other in folder.iterdir():
+            if other.is_dir() and other.name != ready.generation:
+                environments.remove_unless_used(other)
+        return ready
+
+    def _create(self, generation: Path, request: str, pins: list[str]) -> _Ready:
+        self._report("stage", "installing")
+        venv = generation / "venv"
+        python = ["--python", str(venv / "bin/python")]
+        uv = self._uv({venv: "<env>"}, pins)
+        with self._failing(uv, generation):
+            uv("venv", "--no-project", f"--python={request}", venv)
+            if self._job.dependencies:
+                backend = self._job.options.torch_backend
+                choices = [f"--torch-backend={backend}"] if backend else []
+                choices += ["--refresh"] if self._bundle.upgrade else []
+                uv("pip", "install", *python, *choices, "-r", "pyproject.toml")
+            packages, local = list_packages(_site_packages(venv), self._local_root)
+            local = {name: path for name, path in local.items() if self._is_local(path)}
+            if local:
+                uv("pip", "uninstall", "--quiet", *python, *local)
+            (generation / "uv.txt").write_bytes(uv.log)
+        return _Ready(
+            generation=generation.name,
+            version=_version_of(venv),
+            packages={name: version for name, version in packages.items() if name not in local},
+            local=local,
+            fingerprint=fingerprint(_site_packages(venv)),
+            upgrade=self._bundle.upgrade,
+        )
+
+    def _is_local(self, path: str) -> bool:
+        return any(source.name and source.path == path for source in self._job.local_sources)
+
+    def _layer(self, generation: Path, python: Path, paths: list[str]) -> Path | None:
+        """Local packages, installed apart, so that editing one does not reinstall torch."""
+        if not paths:
+            return None
+        layer = generation / "layers" / environments.layer_name(self._job)
+        if not (layer / "uv.txt").exists():
+            self._report("stage", "installing local packages")
+            shutil.rmtree(layer, ignore_errors=True)
+            uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, [])
+            with self._failing(uv, layer):
+                self._fill(layer, uv, python, paths)
+                write_atomically(layer / "uv.txt", bytes(uv.log))
+        return layer
+
+    def _fill(self, layer: Path, uv: Uv, python: Path, paths: list[str]) -> None:
+        offline = self._job.options.system_env
+        built = []
+        for source in self._job.local_sources:
+            folder = source_folder(self._local_root, source)
+            if source.path not in paths:
+                continue
+            # The harness is plain Python, and a machine with no network has no build back end.
+            if offline and source.name == HARNESS and (folder / _HARNESS_PACKAGE).is_dir():
+                shutil.copytree(folder / _HARNESS_PACKAGE, layer / _HARNESS_PACKAGE)
+            else:
+                built.append(folder)
+        if built:
+            choices = ["--no-build-isolation"] if offline else []
+            uv(
+                "pip",
+                "install",
+                "--python",
+                python,
+                "--no-deps",
+                "--target",
+                layer,
+                *choices,
+                *built,
+            )
+
+
+def _layer_log(layer: Path | None) -> bytes:
+    return (layer / "uv.txt").read_bytes() if layer else b""
+
+
+def _read_ready(folder: Path) -> _Ready | None:
+    try:
+        return msgspec.json.decode((folder / "current.json").read_bytes(), type=_Ready)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _is_intact(folder: Path, ready: _Ready) -> bool:
+    venv = folder / ready.generation / "venv"
+    try:
+        whole = (venv / "bin/python").exists() and (venv.parent / "uv.txt").exists()
+        return whole and fingerprint(_site_packages(venv)) == ready.fingerprint
+    except OSError:
+        return False
+
+
+def _site_packages(venv: Path) -> Path:
+    return next(venv.glob("lib/*/site-packages"), venv / "lib/site-packages")
+
+
+def _version_of(venv: Path) -> str:
+    command = [str(venv / "bin/python"), "-ISc", "import sys; print(sys.version.split()[0])"]
+    return ask(command).text.strip()

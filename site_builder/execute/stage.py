@@ -1,0 +1,104 @@
+"""The scratch copy in which a job runs."""
+
+import contextlib
+import json
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from site_builder.errors import SourceError
+from site_builder.execute.process import WATCHDOG
+from site_builder.files import below
+from site_builder.model.job import Bundle, File, LocalSource
+from site_builder.store import write_content
+from site_builder.text import CODING_LINE
+
+
+@contextlib.contextmanager
+def scratch_folder(cache: Path) -> Iterator[Path]:
+    folder = cache / "scratch" / os.urandom(6).hex()
+    WATCHDOG.tell("folder", str(folder))
+    folder.mkdir(parents=True, mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        WATCHDOG.tell("done", str(folder))
+
+
+def _place(bundle: Bundle, target: Path, file: File) -> None:
+    write_content(target, bundle.contents[file.digest], file.digest)
+    if file.executable:
+        target.chmod(0o755)
+
+
+def stage_project(bundle: Bundle, root: Path) -> Path:
+    """Mirror the script and its inputs under `root`, and return the script."""
+    job = bundle.job
+    for name, file in job.inputs.items():
+        _place(bundle, below(root, name), file)
+    script = below(root, job.script)
+    script.parent.mkdir(parents=True, exist_ok=True)
+    # A notebook's cell keeps its page's name and its own lines, so that tracebacks are true.
+    code = "\n" * (job.first_line - 1) + bundle.code
+    script.write_bytes(_encoded(code))
+    return script
+
+
+def _encoded(code: str) -> bytes:
+    """Python obeys a `coding:` line, so the bytes must."""
+    if declared := CODING_LINE.match(code):
+        with contextlib.suppress(LookupError, UnicodeError):
+            return code.encode(declared[1])
+    return code.encode()
+
+
+def stage_sources(bundle: Bundle, folder: Path) -> Path:
+    """Copy the local sources, and return the folder that stands for the project's root."""
+    sources = bundle.job.local_sources
+    depth = max((source.path.split("/").count("..") for source in sources), default=0)
+    root = folder.joinpath("project", *["_"] * depth)
+    root.mkdir(parents=True, exist_ok=True)
+    for source in sources:
+        top = source_folder(root, source)
+        if not top.is_relative_to(folder):
+            raise SourceError(source.path, "This name leads outside its folder.", "It was refused.")
+        if "." not in source.files:
+            top.mkdir(parents=True, exist_ok=True)
+        for name, file in source.files.items():
+            _place(bundle, top if name == "." else below(top, name), file)
+    return root
+
+
+def source_folder(root: Path, source: LocalSource) -> Path:
+    return Path(os.path.normpath(root / source.path))
+
+
+def stage_needs(bundle: Bundle, folder: Path) -> dict[str, str]:
+    """Copy the needed cells' artifacts, and return the variables that lead to them."""
+    if not bundle.job.needs:
+        return {}
+    variables: dict[str, str] = {}
+    by_page: dict[str, dict[str, str]] = {}
+    for need in bundle.job.needs:
+        top = below(folder, f"{need.page}/{need.cell}")
+        top.mkdir(parents=True, exist_ok=True)
+        for name, file in need.artifacts.items():
+            _place(bundle, below(top, name), file)
+        stem, cell = _variable(posixpath.basename(need.page)), _variable(need.cell)
+        by_page.setdefault(stem, {})[need.cell] = variables[f"UVNOTE_FILE_{stem}_{cell}"] = str(top)
+        if need.page == bundle.job.page or f"UVNOTE_INPUT_{cell}" not in variables:
+            variables[f"UVNOTE_INPUT_{cell}"] = str(top)
+    for stem, cells in by_page.items():
+        listing = folder / f".{stem}.json"
+        listing.write_text(json.dumps(cells))
+        variables.setdefault(f"UVNOTE_FILE_{stem}", str(listing))
+    inputs = ",".join(name for name in variables if name.startswith("UVNOTE_INPUT_"))
+    return variables | {"UVNOTE_INPUTS": inputs, "SITE_BUILDER_NEEDS": str(folder)}
+
+
+def _variable(name: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", name.upper())

@@ -1,0 +1,95 @@
+"""Calling uv for one job, and keeping what it says."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from site_builder.execute.process import run_command
+from site_builder.execute.pythons import uv_program, uv_variables
+from site_builder.masking import Masker
+from site_builder.model.job import Bundle
+from site_builder.requirements import LOCAL, map_strings, name_of
+
+_TIMEOUT_SECONDS = 3 * 3600
+
+
+class InstallError(Exception):
+    """The job's environment could not be made. The message is for the page."""
+
+
+class Uv:
+    """Runs in `folder`, where the job's dependencies stand as a `pyproject.toml`.
+
+    `uv pip install -r script.py` would ignore the script's sources and install their namesakes
+    from the index. From a `pyproject.toml`, uv honours sources, indexes and overrides.
+    """
+
+    def __init__(
+        self, folder: Path, masker: Masker, heard: Callable[[str], None], cancel: threading.Event
+    ) -> None:
+        self._folder, self._masker, self._heard, self._cancel = folder, masker, heard, cancel
+        self.log = bytearray()
+
+    def describe(self, bundle: Bundle, local_root: Path, pins: list[str]) -> None:
+        job = bundle.job
+
+        def resolve(text: str) -> str:
+            text = bundle.secrets.get(text, text)
+            local = os.path.normpath(local_root / text.removeprefix(LOCAL))
+            return local if text.startswith(LOCAL) else text
+
+        settings: dict[str, Any] = map_strings(job.uv, resolve)
+        overrides: list[str] = map_strings(job.options.overrides, resolve)
+        replaced = set(map(name_of, overrides))
+        kept = [r for r in settings.get("override-dependencies", ()) if name_of(r) not in replaced]
+        settings["override-dependencies"] = kept + overrides
+        if pins:
+            settings["constraint-dependencies"] = pins
+        project = {"name": "cell", "version": "0", "dependencies": job.dependencies}
+        document = {"project": map_strings(project, resolve), "tool": {"uv": settings}}
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
+
+    def __call__(self, *arguments: str | Path) -> None:
+        self._folder.mkdir(exist_ok=True)
+        start = len(self.log)
+        ended = run_command(
+            [uv_program(), "--color=never", "--no-progress", *arguments],
+            cwd=self._folder,
+            env=uv_variables(),
+            masker=self._masker,
+            stdout=self._hear,
+            stderr=self._hear,
+            timeout=_TIMEOUT_SECONDS,
+            cancel=self._cancel,
+        )
+        if ended.status != 0:
+            said = self.log[start:].decode(errors="replace")
+            raise InstallError(_explain(said) or f"uv {ended.stopped or ended.describe()}.")
+        # uv only warns about settings that it cannot read, and then goes on without any of them.
+        if b"Failed to parse `pyproject.toml` during settings discovery" in self.log[start:]:
+            cause = self.log[start:].decode(errors="replace").partition("^\n")[2].split("\n")[0]
+            raise InstallError(
+                f"uv cannot read the cell's `[tool.uv]`: {cause.strip()[:160]} See the uv log."
+            )
+
+    def _hear(self, data: bytes) -> None:
+        self.log += data
+        self._heard(data.decode(errors="replace"))
+
+
+def _explain(said: str) -> str:
+    lines = [line.strip(" ×├╰─▶│") for line in said.splitlines()]
+    starts = [n for n, line in enumerate(said.splitlines()) if re.match(r" *×|error:", line)]
+    cause = " ".join(" ".join(lines[starts[0] if starts else 0 :]).split())
+    if not cause:
+        return ""
+    return (
+        f"uv could not make the environment: {cause.removeprefix('error: ')[:600].rstrip('.')}. "
+        "Correct the header's dependencies, or pass --override."
+    )

@@ -1,0 +1,168 @@
+"""What each page shows: its result on each machine, and whether the project has moved on since."""
+
+from collections import defaultdict
+
+import msgspec
+
+from site_builder.model.job import HARNESS, File, Job, contents
+from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.run import Commit, Run
+from site_builder.model.site import CellState, Site, Standing
+from site_builder.plan import changes
+from site_builder.plan.assess import Assessment, Plan, need_of
+from site_builder.plan.history import History, place_of
+
+_SHOWN_SOURCE_BYTES = 1 << 18
+
+
+def sentence(text: str) -> str:
+    text = text[:1].upper() + text[1:] if text.startswith(("it ", "its ", "the ")) else text
+    return text if text.endswith((".", "?")) or not text else f"{text}."
+
+
+def make_site(plan: Plan, guest_ids: set[str], repository: Commit | None) -> Site:
+    withheld = _withheld(plan)
+    states = _States(plan).of_every_cell()
+    guests, guest_states = _guests(plan, guest_ids)
+    states |= guest_states
+    runs = {run.id: _withhold(run, withheld) for run in plan.history.runs if run.key in states}
+    if withheld:
+        states = {key: _with_runs(state, runs) for key, state in states.items()}
+    return Site(
+        pages=tuple(plan.jobs.pages),
+        states=states,
+        guests=guests,
+        runs=tuple(sorted(runs.values(), key=lambda run: (run.started, run.id))),
+        repository=repository,
+    )
+
+
+class _States:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._states: dict[CellKey, CellState] = {}
+
+    def of_every_cell(self) -> dict[CellKey, CellState]:
+        for level in self._plan.jobs.graph.levels:
+            for key in level:
+                self._states[key] = self._state(key)
+        return self._states
+
+    def _state(self, key: CellKey) -> CellState:
+        assessments = self._plan[key]
+        standings = self._standings(key, assessments)
+        sources = {} if standings else self._sources(key)
+        if any(found.state in ("current", "failed") for found in assessments):
+            return CellState(standings)
+        found = min(assessments, key=lambda found: found.state == "skipped")
+        if found.state == "skipped":
+            return CellState(standings, "skipped", sentence(found.reason), sources)
+        if found.state == "blocked":
+            return CellState(standings, "blocked", sentence(found.reason), sources)
+        return CellState(standings, "not run", sentence(found.reason), sources)
+
+    def _standings(self, key: CellKey, assessments: list[Assessment]) -> tuple[Standing, ...]:
+        own = [found.runs[0] for found in assessments if found.runs]
+        others = [run for run in self._plan.history.of(key) if run.job and run not in own]
+        chosen = {place_of(run): (run, "") for run in reversed(own)}
+        settled = set(chosen)
+        for run in others:
+            place = place_of(run)
+            if place not in settled:
+                outdated = self._outdated(run)
+                if place not in chosen or not outdated:
+                    chosen[place] = (run, outdated)
+                settled.update(() if outdated else [place])
+        here = {machine.hardware for machine in self._plan.machines}
+        ordered = sorted(chosen.values(), key=lambda pair: pair[0].started, reverse=True)
+        ordered.sort(key=lambda pair: (pair[0] not in own, pair[0].machine.hardware not in here))
+        return tuple(Standing(self._plan.history.rounds(run), why) for run, why in ordered)
+
+    def _outdated(self, run: Run) -> str:
+        bundle = self._plan.jobs.bundles.get(run.key)
+        if bundle is None or run.job is None:
+            return "The page has errors."
+        if run.job.source_digest != bundle.job.source_digest:
+            return sentence(
+                "; ".join(changes.source_changes(run.job, bundle.job)) or "the job changed"
+            )
+        used = {CellKey(need.page, need.cell): need for need in run.job.needs}
+        if used.keys() != set(self._plan.jobs.graph.needs[run.key]):
+            return "`needs` changed."
+        for key, need in used.items():
+            standings = self._states.get(key, CellState()).standings
+            sound = [
+                s.runs[0] for s in standings if not s.outdated and s.runs[0].outcome == "passed"
+            ]
+            if contents(need.artifacts) not in [contents(need_of(r).artifacts) for r in sound]:
+                return f"It used artifacts of {key} that are no longer current."
+        return ""
+
+    def _sources(self, key: CellKey) -> dict[str, bytes]:
+        bundle, masker = self._plan.jobs.bundles.get(key), self._plan.jobs.masker
+        if bundle is None:
+            return {}
+        small = {
+            name: bundle.contents[file.digest]
+            for name, file in bundle.job.inputs.items()
+            if not file.private and file.size <= _SHOWN_SOURCE_BYTES
+        }
+        held = {name: data for name, data in small.items() if isinstance(data, bytes)}
+        return {name: data for name, data in held.items() if not masker.holds_secret(data)}
+
+
+def _guests(plan: Plan, ids: set[str]) -> tuple[tuple[Page, ...], dict[CellKey, CellState]]:
+    taken = {page.slug.casefold() for page in plan.jobs.pages}
+    cells: dict[str, dict[str, Run]] = defaultdict(dict)
+    for run in plan.history.runs:
+        if run.id in ids and not run.reproduces and run.page.casefold() not in taken:
+            cells[run.page][run.cell] = run
+    pages = []
+    states: dict[CellKey, CellState] = {}
+    for slug, newest in sorted(cells.items()):
+        title = next((run.title for run in newest.values() if run.title), slug)
+        blank = tuple(Cell(id=cell, code="", script="", base="") for cell in sorted(newest))
+        pages.append(Page(slug=slug, path="", kind="script", title=title, cells=blank))
+        states |= {run.key: _guest_state(plan.history, run.key) for run in newest.values()}
+    return tuple(pages), states
+
+
+def _guest_state(history: History, key: CellKey) -> CellState:
+    newest: dict[tuple[str, str], Run] = {}
+    for run in history.of(key):
+        newest.setdefault(place_of(run), run)
+    return CellState(tuple(Standing(history.rounds(run)) for run in newest.values()))
+
+
+def _withheld(plan: Plan) -> set[str]:
+    """Paths that a cell calls private now, though an older run may have stored them."""
+    jobs = (bundle.job for bundle in plan.jobs.bundles.values())
+    return {name for job in jobs for name, file in job.files().items() if file.private}
+
+
+def _withhold(run: Run, names: set[str]) -> Run:
+    if not names or run.job is None:
+        return run
+    digests = {file.digest for name, file in run.job.files().items() if name in names}
+    return msgspec.structs.replace(run, job=withhold_files(run.job, digests)) if digests else run
+
+
+def withhold_files(job: Job, digests: set[str]) -> Job:
+    replace = msgspec.structs.replace
+
+    def hide(files: dict[str, File]) -> dict[str, File]:
+        return {n: replace(f, private=True) if f.digest in digests else f for n, f in files.items()}
+
+    sources = tuple(
+        source if source.name == HARNESS else replace(source, files=hide(source.files))
+        for source in job.local_sources
+    )
+    return replace(job, inputs=hide(job.inputs), local_sources=sources)
+
+
+def _with_runs(state: CellState, runs: dict[str, Run]) -> CellState:
+    standings = tuple(
+        Standing(tuple(runs[run.id] for run in standing.runs), standing.outdated)
+        for standing in state.standings
+    )
+    return msgspec.structs.replace(state, standings=standings)
