@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from site_builder.cli.options import project_options_without_output
+from site_builder.cli.say import counted, say_error, say_warning
 from site_builder.errors import UsageError
 from site_builder.files import write_atomically
 from site_builder.settings import Project
@@ -27,7 +28,6 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     Outdated results, and those of failed cells, are left out and named. A wrong result leaves
     marked as wrong, without a time.
     """
-    from site_builder.analysis.numbers import count
     from site_builder.build import survey
     from site_builder.formats.exporting import WRITERS
     from site_builder.formats.results import standing_results
@@ -37,16 +37,16 @@ def command(project: Project, kind: str, target: Path | None) -> None:
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")
     results, left_out = standing_results(survey(project), Store(project.results))
     for line in left_out:
-        click.echo(f"warning: {line}", err=True)
+        say_warning(line)
     if not results:
-        click.echo("error: There are no results to export. Run `build` or `import`.", err=True)
+        say_error("There are no results to export. Run `build` or `import`.")
         raise SystemExit(1)
     data = WRITERS[kind](results)
     if target is None or target == Path("-"):
         click.echo(data, nl=False)
         return
     _save(target, data)
-    click.echo(f"Wrote {count(len(results), 'result')} to {target}.", err=True)
+    click.echo(f"Wrote {counted(len(results), 'result')} to {target}.", err=True)
 
 
 def _save(target: Path, data: bytes) -> None:

@@ -3,6 +3,7 @@
 import click
 
 from site_builder.cli.options import project_options
+from site_builder.cli.say import counted, say, say_problem, say_warning
 from site_builder.errors import Problem
 from site_builder.settings import Project
 
@@ -19,7 +20,6 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     folder of files, or a file: kernels-benchmarks records, `kernels benchmark` JSON, KernelBench
     timings, FlashInfer-Bench traces or KernelIndex manifests. Each is taken whole or not at all.
     """
-    from site_builder.analysis.numbers import count
     from site_builder.formats.importing import Credit, import_all
 
     def waiting() -> None:
@@ -29,20 +29,14 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     for outcome in import_all(project, paths, Credit(credit, licence), waiting):
         if isinstance(outcome, Problem):
             refused += outcome.error
-            level = "error" if outcome.error else "warning"
-            click.echo(_printable(f"{level}: {outcome}"), err=True)
+            say_problem(outcome)
             continue
         added += outcome.added
-        click.echo(_printable(str(outcome)))
+        say(str(outcome))
         for note in outcome.notes:
-            click.echo(_printable(f"warning: {note}"), err=True)
+            say_warning(note)
     if added:
-        click.echo("Next: site-builder build --no-run")
+        say("Next: site-builder build --no-run")
     if refused:
-        click.echo(f"Nothing was taken from {count(refused, 'source')}.", err=True)
+        click.echo(f"Nothing was taken from {counted(refused, 'source')}.", err=True)
         raise SystemExit(1)
-
-
-def _printable(text: str) -> str:
-    """Names from a foreign file must not steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])

@@ -46,6 +46,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def checked(self) -> bool:
         """A cell's `ok` is its verdict; another source may have made no check at all."""
+        if not self.record.ok:
+            return self.record.status == "wrong"
         return self.source.origin is None or self.record.corr.ok is not None
 
 

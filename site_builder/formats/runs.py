@@ -11,7 +11,7 @@ import msgspec
 from site_builder import limits
 from site_builder.digests import digest_bytes, digest_value
 from site_builder.formats.documents import Entry, Object
-from site_builder.formats.results import MANIFESTS
+from site_builder.formats.results import EXPORTED_FROM, MANIFESTS
 from site_builder.formats.rows import Row, short_digest, slug
 from site_builder.model.job import File
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run
@@ -103,7 +103,9 @@ def _builder() -> str:
 
 
 def _dated(row: Row) -> Object:
-    return ({"ts": timestamp(row.when)} if row.when else {}) | row.record
+    if not row.when or row.record.keys() & {"ts", EXPORTED_FROM}:
+        return row.record
+    return {"ts": timestamp(row.when)} | row.record
 
 
 def _outcome(records: Sequence[Record]) -> tuple[Outcome, str]:
