@@ -5,6 +5,8 @@ import zlib
 from site_builder.model.page import CellKey
 
 HUES = 7
+_CLEAREST = 4
+"""The first hues are the easiest to tell apart, so they are used up first."""
 
 
 class Colours:
@@ -22,7 +24,7 @@ class Colours:
         given, taken = self._given.setdefault(op, {}), self._taken.setdefault(op, set())
         if (cell, impl) not in given:
             start, wish = len(given) // HUES * HUES, zlib.crc32(impl.encode())
-            choices = (start + (wish + step) % HUES for step in range(HUES))
-            given[cell, impl] = next(colour for colour in choices if colour not in taken)
+            hues = [*((wish + step) % _CLEAREST for step in range(_CLEAREST)), *range(HUES)]
+            given[cell, impl] = next(start + hue for hue in hues if start + hue not in taken)
             taken.add(given[cell, impl])
         return given[cell, impl]

@@ -21,7 +21,7 @@ TEXT, MUTED, RULE = "#1c2128", "#59636e", "#dde1e6"
 _IN_THE_DARK = {TEXT: "#e3e7ec", MUTED: "#9aa4b0", RULE: "#2e343d"}
 _FONTS = "system-ui,-apple-system,'Segoe UI',Roboto,Helvetica,Arial,sans-serif"
 # One more than there are hues, so that two implementations of one hue differ in shape.
-_MARKERS = "osD^vPX<"
+_MARKERS = "osD^v<>p"
 assert len(_MARKERS) > HUES
 
 

@@ -18,9 +18,9 @@ LANE = 11
 """The height that each implementation takes in a workload's row."""
 HISTOGRAM = 30
 PANEL = 110
-# Okabe and Ito's hues, which colour-blind readers can tell apart, made dark enough for a white
-# page and light enough for a dark one. A grey stands in for their black.
-_PALETTE = ("#1f7fc4", "#d55e00", "#009e73", "#c46a9c", "#b08a00", "#7a5fd0", "#7d8590")
+# They stay apart under simulated protanopia, deuteranopia and tritanopia, the first four most of
+# all, and each stands out by 3 to 1 from both a white page and a dark one.
+_PALETTE = ("#4069ee", "#f04a14", "#00a073", "#9a4b84", "#86962a", "#8251bc", "#7a8fb8")
 assert len(_PALETTE) == HUES
 
 Unit = Literal["time", "ratio"]
