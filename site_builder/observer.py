@@ -24,5 +24,8 @@ class Observer:
     def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
         """`channel` is `stage`, `uv`, `stdout` or `stderr`. Secrets are masked."""
 
+    def written(self) -> None:
+        """The site was written between two runs, as `BuildOptions.redraw` asks."""
+
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         """The run is stored. It is None where an upgrade changed nothing."""

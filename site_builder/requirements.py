@@ -16,6 +16,11 @@ def name_of(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", match[1]).lower() if match else ""
 
 
+def pinned(name: str, version: str) -> str:
+    """The requirement for an entry of `Run.packages`."""
+    return f"{name} {version}" if version.startswith("@") else f"{name}=={version}"
+
+
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of TOML-like data with each string value changed."""
     if isinstance(value, str):

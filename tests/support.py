@@ -101,7 +101,8 @@ class Sandbox:
         self.write(f"{folder}/src/{name}/__init__.py", code)
         self.write(
             f"{folder}/pyproject.toml",
-            f'[project]\nname = "{name}"\nversion = "1"\ndependencies = {json.dumps(list(dependencies))}\n'
+            f'[project]\nname = "{name}"\nversion = "1"\n'
+            f"dependencies = {json.dumps(list(dependencies))}\n"
             f'[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n{more}',
         )
 

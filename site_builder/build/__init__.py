@@ -6,9 +6,10 @@ import threading
 from collections.abc import Iterator
 
 from site_builder import locks
-from site_builder.build.options import BuildOptions, BuildResult
+from site_builder.build.options import BuildOptions
 from site_builder.build.publish import publish_site
 from site_builder.build.reading import Survey, require_site
+from site_builder.build.result import BuildResult, sum_up
 from site_builder.build.schedule import Schedule
 from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
@@ -69,10 +70,12 @@ def build(
             site = found.site()
         if options.ray:
             held.enter_context(machine)
-        problems, rewritten = publish_site(project, site, found.store, found.index)
-        for problem in problems:
+        written, rewritten = publish_site(project, site, found.store, found.index)
+        for problem in written.problems:
             observer.problem(problem)
-        return schedule.result(site, [*found.problems, *problems], rewritten)
+        return sum_up(
+            found, site, schedule.made, written, rewritten=rewritten, no_run=options.no_run
+        )
 
 
 def survey(project: Project) -> Site:

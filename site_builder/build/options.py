@@ -1,10 +1,8 @@
-"""What a build is asked to do, and what it did."""
+"""What a build is asked to do."""
 
 import msgspec
 
-from site_builder.errors import Problem
 from site_builder.model.job import RunOptions
-from site_builder.model.page import CellKey
 
 
 class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -16,19 +14,7 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
     jobs: int = 1
     upgrade: bool = False
     ray: str = ""
-
-
-class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
-    pages: int
-    runs: int
-    """How many this build made."""
-    reused: int
-    skipped: dict[CellKey, str]
-    not_run: dict[CellKey, str]
-    failed: dict[CellKey, str]
-    problems: tuple[Problem, ...]
-    rewritten: bool
-
-    @property
-    def ok(self) -> bool:
-        return not self.failed and not any(problem.error for problem in self.problems)
+    redraw: bool = False
+    """Write the site after each run, and not only at the end."""
+    tolerate: frozenset[str] = frozenset()
+    """Ids of runs that did not pass, and are not to be repeated while their job is unchanged."""

@@ -4,7 +4,6 @@ import msgspec
 
 from site_builder.digests import digest_value
 from site_builder.environments import names_in_use
-from site_builder.errors import Problem
 from site_builder.files import bundled
 from site_builder.index import Index, files_in, stamp
 from site_builder.model.site import Site, Written
@@ -18,20 +17,18 @@ class _Published(msgspec.Struct):
     files: str
 
 
-def publish_site(
-    project: Project, site: Site, store: Store, index: Index
-) -> tuple[tuple[Problem, ...], bool]:
-    """The faults that rendering found, and whether it had anything to do."""
+def publish_site(project: Project, site: Site, store: Store, index: Index) -> tuple[Written, bool]:
+    """What the site holds, and whether any of it had to be written."""
     key, made_from = f"site {project.output!a}", _made_from(project, site, store)
     last = index.get(key, _Published)
     if last and last.made_from == made_from and last.files == _stamp_files(project, last.written):
-        return last.written.problems, False
+        return last.written, False
     from site_builder.render.site import write_site
 
     index.environments = sorted(names_in_use(site))
     written = write_site(project, site, store)
     index.put(key, _Published(made_from, written, _stamp_files(project, written)))
-    return written.problems, True
+    return written, True
 
 
 def _made_from(project: Project, site: Site, store: Store) -> str:

@@ -25,7 +25,9 @@ class Survey:
         require_site(project)
         jobs = Jobs(project, self.index, options.run)
         runs, self.damage = self.store.load(self.index.verified)
-        self.plan = Plan(jobs, self.store, History(runs), executor.machines(), executor.observe)
+        self.plan = Plan(
+            jobs, self.store, History(runs), executor.machines(), executor.observe, options.tolerate
+        )
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)
         self.chosen = {CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells}

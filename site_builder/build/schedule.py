@@ -2,25 +2,23 @@
 
 import os
 import threading
-from collections import deque
+from collections import Counter, deque
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from site_builder.build.options import BuildOptions, BuildResult
+from site_builder.build.options import BuildOptions
+from site_builder.build.publish import publish_site
 from site_builder.build.reading import Survey
-from site_builder.errors import Problem
 from site_builder.execute.interface import Executor
 from site_builder.locks import Cancelled
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
-from site_builder.model.site import Site
 from site_builder.observer import Observer
 from site_builder.plan.assess import Assessment
-from site_builder.plan.standings import sentence
 from site_builder.repository import find_commit
 from site_builder.settings import Project
 
@@ -67,7 +65,8 @@ class Schedule:
         self._plan = survey.plan
         self._titles = {page.slug: page.title for page in survey.plan.jobs.pages}
         self._upgrade = os.urandom(8).hex() if options.upgrade else ""
-        self._made: dict[tuple[CellKey, int], int] = {}
+        self.made: Counter[tuple[CellKey, int]] = Counter()
+        """How many runs this build made of each cell on each machine."""
 
     @cached_property
     def _keeper(self) -> "Keeper":
@@ -92,7 +91,7 @@ class Schedule:
         for machine, found in enumerate(self._plan[key]):
             if found.bundle is None:
                 continue
-            made = self._made.get((key, machine), 0)
+            made = self.made[key, machine]
             reason = reason_to_run(found, self._options, key in self._survey.chosen, made)
             bundle = msgspec.structs.replace(found.bundle, upgrade=self._upgrade)
             if not reason and first and self._upgrade and bundle.job.dependencies:
@@ -121,6 +120,8 @@ class Schedule:
                             running[pool.submit(keeper.run, *self._start(task))] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
                         self._finish(running.pop(done), done.result())
+                        if self._options.redraw and not running:
+                            self._redraw()
             except BaseException:
                 keeper.stop.set()
                 raise
@@ -144,34 +145,9 @@ class Schedule:
             self._plan.record(
                 msgspec.structs.replace(task.bundle, unless_packages=None), task.machine, run
             )
-            self._made[job.key, task.machine] = self._made.get((job.key, task.machine), 0) + 1
+            self.made[job.key, task.machine] += 1
         self._observer.finished(job, self._plan.machines[task.machine], run)
 
-    def result(self, site: Site, problems: list[Problem], rewritten: bool) -> BuildResult:
-        keys = [key for key in self._plan.jobs.bundles if key in self._survey.wanted]
-        failed = {key: reason for key in keys if (reason := self._failure(site, key))}
-        absent = {key: site.states[key] for key in keys if key not in failed}
-        return BuildResult(
-            pages=len(site.pages) + len(site.guests),
-            runs=sum(self._made.values()),
-            reused=sum(
-                found.state == "current" and (key, machine) not in self._made
-                for key in keys
-                for machine, found in enumerate(self._plan[key])
-            ),
-            skipped={key: s.reason for key, s in absent.items() if s.absence == "skipped"},
-            not_run={key: s.reason for key, s in absent.items() if s.absence == "not run"},
-            failed=failed,
-            problems=tuple(problems),
-            rewritten=rewritten,
-        )
-
-    def _failure(self, site: Site, key: CellKey) -> str:
-        """A build answers for its own machines; one that runs nothing, for all that it shows."""
-        for found in self._plan[key]:
-            if found.state in ("failed", "blocked"):
-                return sentence(found.reason)
-        for standing in site.states[key].standings if self._options.no_run else ():
-            if not standing.outdated and standing.runs[0].outcome in ("failed", "wrong"):
-                return standing.runs[0].reason
-        return ""
+    def _redraw(self) -> None:
+        publish_site(self._project, self._survey.site(), self._survey.store, self._survey.index)
+        self._observer.written()

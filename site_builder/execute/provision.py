@@ -66,7 +66,7 @@ class Provisioner:
         # uv knows a path dependency by its path, so a new path is what stops it reusing a wheel.
         return stage_sources(self._bundle, self._scratch / "sources")
 
-    def _uv(self, paths: dict[Path, str], pins: list[str]) -> Uv:
+    def _uv(self, paths: dict[Path, str], pins: dict[str, str]) -> Uv:
         paths |= {self._local_root: "", self._scratch: "<scratch>", self._cache: "<cache>"}
         paths |= {Path(sys.prefix): "<builder>", Path.home(): "~"}
         names = {str(path): name for path, name in paths.items()}
@@ -90,7 +90,7 @@ class Provisioner:
         request = python_request(self._job.requires_python)
         own = request == sys.executable
         python = [sys.base_prefix, platform.python_version()] if own else request
-        setting = environments.short_name([python, resolution_variables()])
+        setting = environments.short_name([python, resolution_variables(), self._bundle.pins])
         folder = self._top / f"{environments.dependencies_name(self._job)}-{setting}"
         with contextlib.ExitStack() as held:
             with locks.hold(folder, cancel=self._cancel):
@@ -136,7 +136,7 @@ class Provisioner:
         if ready and _is_intact(folder, ready):
             return ready
         # A cell changed it. The next one gets the same versions, as they were.
-        pins = [f"{n}=={v}" for n, v in ready.packages.items() if v[0] != "@"] if ready else []
+        pins = ready.packages if ready else self._bundle.pins
         ready = self._create(folder / os.urandom(4).hex(), request, pins)
         write_atomically(folder / "current.json", msgspec.json.encode(ready))
         for other in folder.iterdir():
@@ -144,7 +144,7 @@ class Provisioner:
                 environments.remove_unless_used(other)
         return ready
 
-    def _create(self, generation: Path, request: str, pins: list[str]) -> _Ready:
+    def _create(self, generation: Path, request: str, pins: dict[str, str]) -> _Ready:
         self._report("stage", "installing")
         venv = generation / "venv"
         python = ["--python", str(venv / "bin/python")]
@@ -181,7 +181,7 @@ class Provisioner:
         if not (layer / "uv.txt").exists():
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
-            uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, [])
+            uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
             with self._failing(uv, layer):
                 self._fill(layer, uv, python, paths)
                 write_atomically(layer / "uv.txt", bytes(uv.log))

@@ -27,6 +27,7 @@ from site_builder.model import run as names
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.run import RUN_FORMAT, Run
+from site_builder.requirements import pinned
 from site_builder.store import describe_file, new_run_id, timestamp
 
 _TEXT_FILES = (names.STDOUT, names.STDERR, names.UV_LOG, names.PACKAGES, names.MACHINE_REPORT)
@@ -107,7 +108,7 @@ class JobRunner:
         script = stage_project(self._bundle, root)
         variables = self._variables(environment) | stage_needs(self._bundle, scratch / "needs")
         masker = self._masker.renaming(self._path_names(environment, scratch))
-        pins = (f"{n} {v}" if v[0] == "@" else f"{n}=={v}" for n, v in environment.packages.items())
+        pins = (pinned(name, version) for name, version in environment.packages.items())
         (draft / names.PACKAGES).write_text(masker.mask("".join(f"{p}\n" for p in pins)), "utf-8")
         (draft / names.UV_LOG).write_bytes(masker.mask_bytes(environment.log))
         collector = Collector(self._job, root)

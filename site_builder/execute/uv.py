@@ -13,7 +13,7 @@ from site_builder.execute.process import run_command
 from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.masking import Masker
 from site_builder.model.job import Bundle
-from site_builder.requirements import LOCAL, map_strings, name_of
+from site_builder.requirements import LOCAL, map_strings, name_of, pinned
 
 _TIMEOUT_SECONDS = 3 * 3600
 
@@ -35,7 +35,7 @@ class Uv:
         self._folder, self._masker, self._heard, self._cancel = folder, masker, heard, cancel
         self.log = bytearray()
 
-    def describe(self, bundle: Bundle, local_root: Path, pins: list[str]) -> None:
+    def describe(self, bundle: Bundle, local_root: Path, pins: dict[str, str]) -> None:
         job = bundle.job
 
         def resolve(text: str) -> str:
@@ -44,12 +44,7 @@ class Uv:
             return local if text.startswith(LOCAL) else text
 
         settings: dict[str, Any] = map_strings(job.uv, resolve)
-        overrides: list[str] = map_strings(job.options.overrides, resolve)
-        replaced = set(map(name_of, overrides))
-        kept = [r for r in settings.get("override-dependencies", ()) if name_of(r) not in replaced]
-        settings["override-dependencies"] = kept + overrides
-        if pins:
-            settings["constraint-dependencies"] = pins
+        settings |= _versions(settings, map_strings(job.options.overrides, resolve), pins)
         project = {"name": "cell", "version": "0", "dependencies": job.dependencies}
         document = {"project": map_strings(project, resolve), "tool": {"uv": settings}}
         self._folder.mkdir(exist_ok=True)
@@ -81,6 +76,24 @@ class Uv:
     def _hear(self, data: bytes) -> None:
         self.log += data
         self._heard(data.decode(errors="replace"))
+
+
+def _versions(
+    settings: dict[str, Any], overrides: list[str], pins: dict[str, str]
+) -> dict[str, Any]:
+    """A version is pinned by a constraint, which keeps extras; a commit or URL, by an override."""
+    addresses = {name: pin for name, pin in pins.items() if pin.startswith("@")}
+    overrides = [*overrides, *(pinned(name, pin) for name, pin in addresses.items())]
+    replaced = set(map(name_of, overrides))
+    kept = [
+        item for item in settings.get("override-dependencies", ()) if name_of(item) not in replaced
+    ]
+    exact = [pinned(name, pin) for name, pin in pins.items() if name not in addresses]
+    return {
+        "override-dependencies": kept + overrides,
+        "constraint-dependencies": exact or settings.get("constraint-dependencies", []),
+        "sources": {n: s for n, s in settings.get("sources", {}).items() if n not in addresses},
+    }
 
 
 def _explain(said: str) -> str:

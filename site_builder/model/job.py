@@ -132,6 +132,8 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     secrets: dict[str, str] = {}
     """The true text of each value in `job` that was masked, by its masked form."""
     timeout: float
+    pins: dict[str, str] = {}
+    """Exact versions to install, in the form of `Run.packages`."""
     upgrade: str = ""
     """Names the `--upgrade` build, which resolves each environment anew, once."""
     unless_packages: dict[str, str] | None = None

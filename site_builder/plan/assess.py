@@ -14,16 +14,17 @@ from site_builder.plan.history import History
 from site_builder.plan.jobs import Jobs
 from site_builder.store import Store
 
+State = Literal["current", "stale", "skipped", "blocked", "failed"]
 Observe = Callable[[Machine, Sequence[str]], dict[str, str]]
 
 
 class Assessment(msgspec.Struct, frozen=True):
-    state: Literal["current", "stale", "skipped", "blocked", "failed"]
+    state: State
     reason: str = ""
     bundle: Bundle | None = None
     """Ready to run, with what it needs. A stale cell has none while a cell it needs is stale."""
     runs: tuple[Run, ...] = ()
-    """The current ones, newest first, or the one that has just failed or skipped."""
+    """The current ones, newest first, or else the latest run of this very job."""
 
 
 def need_of(run: Run) -> Need:
@@ -33,6 +34,22 @@ def need_of(run: Run) -> Need:
 
 def _backend(device: str) -> str:
     return device.partition(":")[0]
+
+
+def unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
+    """Why the job cannot run on this one of the machines, if it cannot."""
+    platforms, devices = job.settings.platforms, job.settings.devices
+    if platforms and machine.platform not in platforms:
+        return f"it runs on {' or '.join(platforms)}, and the machine is {machine.platform}"
+    chosen = _backend(job.options.device or machine.variables.get(DEVICE_VARIABLE, ""))
+    if chosen and devices and chosen not in devices:
+        return f"it needs {' or '.join(devices)}, and the chosen device is {chosen}"
+    # Where no vendor's program reports the chosen device, the user is taken to know better.
+    known = any(chosen in other.devices for other in fleet)
+    wanted = [chosen] if known else () if chosen else devices
+    if wanted and machine.devices.isdisjoint(wanted):
+        return f"it needs a {' or '.join(wanted)} device, and the machine has none"
+    return ""
 
 
 class Plan:
@@ -45,9 +62,10 @@ class Plan:
         history: History,
         machines: Sequence[Machine],
         observe: Observe,
+        tolerate: frozenset[str] = frozenset(),
     ) -> None:
         self.jobs, self.history, self.machines = jobs, history, machines
-        self._store, self._observe = store, observe
+        self._store, self._observe, self._tolerate = store, observe, tolerate
         self._assessed: dict[CellKey, list[Assessment]] = {}
 
     def __getitem__(self, key: CellKey) -> list[Assessment]:
@@ -56,26 +74,25 @@ class Plan:
             self._assessed[key] = [self._assess(key, n) for n in range(len(self.machines))]
         return self._assessed[key]
 
-    def assess_all(self) -> None:
-        for level in self.jobs.graph.levels:
-            for key in level:
-                self[key]
-
     def record(self, bundle: Bundle, machine: int, run: Run) -> None:
         """Take in a run that this build made."""
+        self[run.key][machine] = self._after(bundle, run)
+        outdated = list(self.jobs.graph.dependants[run.key])
+        while outdated:
+            key = outdated.pop()
+            outdated += self.jobs.graph.dependants[key] if self._assessed.pop(key, None) else []
+
+    def _after(self, bundle: Bundle, run: Run) -> Assessment:
         if run.outcome == "passed":
-            after = Assessment("current", "", bundle, self.history.rounds(run))
-        elif run.outcome == "skipped":
-            after = Assessment("skipped", run.reason, None, (run,))
-        else:
-            after = Assessment("failed", run.reason, None, (run,))
-        self[run.key][machine] = after
+            return Assessment("current", "", bundle, self.history.rounds(run))
+        state: State = "skipped" if run.outcome == "skipped" else "failed"
+        return Assessment(state, run.reason, None, (run,))
 
     def _assess(self, key: CellKey, number: int) -> Assessment:
         bundle, machine = self.jobs.bundles.get(key), self.machines[number]
         if bundle is None:
             return Assessment("blocked", "its page has errors")
-        if reason := self._unsuited(bundle.job, machine):
+        if reason := unsuited(bundle.job, machine, self.machines):
             return Assessment("skipped", reason)
         needed = []
         for need in self.jobs.graph.needs[key]:
@@ -84,20 +101,6 @@ class Plan:
                 return _waiting_for(need, found)
             needed.append(found.runs[0])
         return self._compare(self._with_needs(bundle, needed), machine)
-
-    def _unsuited(self, job: Job, machine: Machine) -> str:
-        platforms, devices = job.settings.platforms, job.settings.devices
-        if platforms and machine.platform not in platforms:
-            return f"it runs on {' or '.join(platforms)}, and the machine is {machine.platform}"
-        chosen = _backend(job.options.device or machine.variables.get(DEVICE_VARIABLE, ""))
-        if chosen and devices and chosen not in devices:
-            return f"it needs {' or '.join(devices)}, and the chosen device is {chosen}"
-        # Where no vendor's program reports the chosen device, the user is taken to know better.
-        known = any(chosen in other.devices for other in self.machines)
-        wanted = [chosen] if known else () if chosen else devices
-        if wanted and machine.devices.isdisjoint(wanted):
-            return f"it needs a {' or '.join(wanted)} device, and the machine has none"
-        return ""
 
     def _needed(self, need: CellKey, number: int) -> Assessment:
         """A cell that does not suit this machine may have run on another."""
@@ -131,12 +134,12 @@ class Plan:
             for run in self.history.of_job(bundle.job, machine)
             if run.outcome != "passed" or self._holds(run)
         ]
-        if alike and alike[0].outcome == "passed":
-            return Assessment("current", "", bundle, self.history.rounds(alike[0]))
+        if alike and (alike[0].outcome == "passed" or alike[0].id in self._tolerate):
+            return self._after(bundle, alike[0])
         if alike:
             words = {"wrong": "gave a wrong result", "skipped": "skipped itself"}
             reason = f"it {words.get(alike[0].outcome, 'failed')} last time"
-            return Assessment("stale", reason, bundle)
+            return Assessment("stale", reason, bundle, (alike[0],))
         return Assessment("stale", self._why(bundle.job, machine), bundle)
 
     def _holds(self, run: Run) -> bool:

@@ -38,10 +38,10 @@ class Jobs:
         self.graph = Graph(found.pages)
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
-        self._read: set[str] = set()
+        self.sources: set[str] = set()
         self.pages = [self.masker.mask_value(self._add_page(page), Page) for page in found.pages]
         self.problems = found.problems + [
-            _not_a_page(path) for path in found.modules if path not in self._read
+            _not_a_page(path) for path in found.modules if path not in self.sources
         ]
 
     def _add_page(self, page: Page) -> Page:
@@ -79,7 +79,7 @@ class Jobs:
             options=options,
         )
         files = job.files()
-        self._read.update(files)
+        self.sources.update(files, [cell.script])
         check_totals(files, cell.script)
         masked = self.masker.mask_value(job, Job)
         asked = [job.dependencies, job.uv, options.overrides]

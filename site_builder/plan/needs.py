@@ -23,6 +23,10 @@ class Graph:
                 self.needs[key] = self._resolve_all(page, cell)
         self.levels = self._sort()
         """Each level needs only those before it."""
+        self.dependants: dict[CellKey, list[CellKey]] = defaultdict(list)
+        for key, needs in self.needs.items():
+            for need in needs:
+                self.dependants[need].append(key)
 
     def with_needs(self, keys: set[CellKey]) -> set[CellKey]:
         wanted = set(keys)

@@ -52,9 +52,11 @@ class _States:
         assessments = self._plan[key]
         standings = self._standings(key, assessments)
         sources = {} if standings else self._sources(key)
-        if any(found.state in ("current", "failed") for found in assessments):
+        if any(found.runs and found.runs[0].outcome != "skipped" for found in assessments):
             return CellState(standings)
         found = min(assessments, key=lambda found: found.state == "skipped")
+        if found.runs:
+            return CellState(standings, "skipped", sentence(found.runs[0].reason), sources)
         if found.state == "skipped":
             return CellState(standings, "skipped", sentence(found.reason), sources)
         if found.state == "blocked":

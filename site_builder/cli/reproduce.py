@@ -1,0 +1,131 @@
+"""`site-builder reproduce`."""
+
+import contextlib
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from site_builder.cli.options import project_options_without_output, run_options
+from site_builder.cli.progress import Progress
+from site_builder.cli.say import counted, say, say_error
+from site_builder.errors import UsageError
+from site_builder.model.job import RunOptions
+from site_builder.requirements import LOCAL, map_strings, pinned
+from site_builder.settings import Project
+
+if TYPE_CHECKING:
+    from site_builder.execute.local import LocalExecutor
+    from site_builder.reproduce import Original
+
+_OTHER_VERSIONS = (
+    "If a version is gone, --override NAME==VERSION or --torch-backend resolves the packages anew."
+)
+
+
+@click.command("reproduce")
+@click.argument("page")
+@click.option("--yes", is_flag=True, help="Run without asking.")
+@run_options
+@project_options_without_output
+def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
+    """Repeat a published page's run, from its URL or path, and compare the results.
+
+    This runs the publisher's code with your rights: read what it shows before you say yes.
+    """
+    import tempfile
+    from pathlib import Path
+
+    from site_builder.execute.local import LocalExecutor
+    from site_builder.reproduce import choose_runs, fetch
+
+    executor = LocalExecutor(project.cache)
+    (machine,) = executor.machines()
+    site, runs = choose_runs(page, machine)
+    with tempfile.TemporaryDirectory(prefix="site-builder-") as folder:
+        originals = [fetch(site, found, run, machine, Path(folder, found.id)) for found in runs]
+        for original in originals:
+            _show(original)
+        if not yes:
+            _ask()
+        well = [_repeat(project, executor, original) for original in originals]
+    sys.exit(0 if all(well) else 1)
+
+
+def _show(original: "Original") -> None:
+    run, bundle = original.run, original.bundle
+    job = bundle.job
+    facts = {
+        "Run": f"{run.id} of {run.key}, on {run.machine.label}",
+        "Inputs": ", ".join(job.inputs),
+        "Local code": ", ".join(
+            f"{s.name or s.path} ({counted(len(s.files), 'file')})" for s in job.local_sources
+        ),
+        "Artifacts of": ", ".join(f"{need.page}:{need.cell}" for need in job.needs),
+        "Asks for": ", ".join([*job.dependencies, *job.options.overrides]),
+        "Versions": _versions(original),
+        "uv settings": _uv_settings(job.uv),
+        "Variables": ", ".join(job.settings.env),
+        "Files": f"{original.folder} (every digest is verified)",
+    }
+    say(f"── {job.script} ".ljust(80, "─"))
+    say(bundle.code.rstrip())
+    say("─" * 80)
+    for name, value in facts.items():
+        if value:
+            say(f"{name:13}{value}")
+    say("")
+
+
+def _versions(original: "Original") -> str:
+    if original.bundle.job.options.system_env:
+        return "those of the Python on PATH"
+    exact = ", ".join(pinned(name, pin) for name, pin in original.bundle.pins.items())
+    return exact or ("resolved anew" if original.run.packages else "")
+
+
+def _uv_settings(settings: dict[str, object]) -> str:
+    """A stranger's index matters as much as a stranger's script."""
+    shown = map_strings(settings, lambda text: text.removeprefix(LOCAL))
+    return ", ".join(f"{name} = {value}" for name, value in shown.items())
+
+
+def _ask() -> None:
+    say("This is the publisher's code. It will run with your rights, in no sandbox.")
+    try:
+        if click.confirm("Run it?"):
+            return
+    except click.Abort:
+        say("")
+    raise UsageError("Nothing was run. Answer yes, or pass --yes.")
+
+
+def _repeat(project: Project, executor: "LocalExecutor", original: "Original") -> bool:
+    from site_builder import locks
+    from site_builder.analysis import agreement
+    from site_builder.analysis.report import agreement_text
+    from site_builder.build.keeper import Keeper
+    from site_builder.records import read_run_records
+    from site_builder.store import Store
+
+    (machine,), job, store = executor.machines(), original.bundle.job, Store(project.results)
+    with Progress() as progress, contextlib.ExitStack() as held:
+        for folder in (project.results, project.cache):
+            held.enter_context(locks.hold(folder, progress.waiting))
+        progress.planned(1)
+        progress.started(job, machine, "to reproduce it")
+        keeper = Keeper(project, executor, progress, commit=None)
+        repeat = keeper.run(original.bundle, machine, original.run.title, None, original.run.id)
+        progress.finished(job, machine, repeat)
+    assert repeat is not None
+    kept = os.path.relpath(store.folder(repeat.id))
+    if repeat.outcome in ("failed", "skipped"):
+        say_error(f"{job.key}: It could not be reproduced. {repeat.reason}")
+        say(f"{_OTHER_VERSIONS} " * (not repeat.python) + f"Its output and logs are in {kept}.")
+        return False
+    found = agreement(original.run, original.records, repeat, read_run_records(store, repeat))
+    say(f"\n{agreement_text(found)}\n")
+    say(f"The run is in {kept}.")
+    say(f"Send {os.path.relpath(store.root)}/ to the publisher, who can `site-builder import` it.")
+    return repeat.outcome == "passed" and found.verdict != "disagrees"
