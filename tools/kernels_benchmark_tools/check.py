@@ -12,6 +12,9 @@ from .problem import Outputs, Problem, outputs_of, structure_problem
 from .sides import Side
 from .trees import leaves
 
+LOOSE = 0.05
+"""A baseline with more relative error than this lets real mistakes through."""
+
 
 class WrongResult(Exception):
     """The implementation does not compute the operation."""
@@ -134,7 +137,14 @@ class Checker:
             answer = expected.passing_constant() or _passing_input(expected, inputs)
             if answer:
                 message = f"Returning {answer} as {expected.name} would pass the check."
-                self._problem.warn("weak_check", message)
+            elif expected.baseline and expected.baseline.rms > LOOSE * expected.scale.rms > 0:
+                share = expected.baseline.rms / expected.scale.rms
+                message = (
+                    f"The baseline's {expected.name} is {share:.0%} off, so the check is loose."
+                )
+            else:
+                continue
+            self._problem.warn("weak_check", message)
 
 
 def _passing_input(expected: Expected, inputs: Inputs) -> str | None:

@@ -33,6 +33,7 @@ class Expected:
     device: torch.device
     allowed: Error = Error(0.0, 0.0)
     baseline: Error | None = None
+    scale: Error = Error(0.0, 0.0)
 
     def with_limits(
         self, baseline: Error | None, workload_dtype: torch.dtype, tolerance: float | None
@@ -44,7 +45,12 @@ class Expected:
         rms = max(floor.rms, min(BASELINE_MULTIPLE * theirs.rms, ZEROS_MARGIN * scale.rms))
         if tolerance is not None:
             absmax, rms = (max(usual, tolerance * scale.absmax) for usual in (absmax, rms))
-        return replace(self, allowed=Error(absmax, rms), baseline=baseline)
+        return replace(self, allowed=Error(absmax, rms), baseline=baseline, scale=scale)
+
+    def admitting(self, error: Error) -> "Expected":
+        if error.rms <= self.allowed.rms:
+            return self
+        return replace(self, allowed=Error(self.allowed.absmax, BASELINE_MULTIPLE * error.rms))
 
     def error_of(self, got: torch.Tensor) -> Error:
         return _size(_differences(got, self.value))

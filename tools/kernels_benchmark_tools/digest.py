@@ -12,6 +12,7 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Mapping
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -37,12 +38,16 @@ def name_of(baseline: object) -> str:
 class _Walk:
     def __init__(self, packages: set[str]) -> None:
         self._own_packages = packages - {"torch", _PACKAGE, *sys.stdlib_module_names}
+        self._folders = tuple(str(p) for p in (Path.cwd(), Path.cwd().parent) if p.name)
         self._seen: dict[int, tuple[int, object]] = {}
 
     def describe(self, value: Any) -> Any:
         value = _unwrapped(value)
         if isinstance(value, enum.Enum):
             return value.name
+        if isinstance(value, str) and value.startswith(self._folders):
+            # A cell's folder differs from run to run.
+            return repr(PurePath(value).name if value not in self._folders else ".")
         if isinstance(value, _PLAIN):
             return repr(value)
         if isinstance(value, (tuple, frozenset)):
@@ -71,6 +76,8 @@ class _Walk:
         if isinstance(value, type) and self._is_own(value):
             members = {k: v for k, v in vars(value).items() if _is_definition(k, v)}
             return self.describe((value.__bases__, sorted(members.items())))
+        if isinstance(value, ModuleType) and self._is_own(value):
+            return "module"
         if isinstance(value, (type, ModuleType)) or inspect.isroutine(value):
             return value.__name__
         if _module_name(value).partition(".")[0] == "torch":
@@ -86,7 +93,8 @@ class _Walk:
         if hasattr(value, "named_children"):
             children = dict(value.named_children())
             return [type(value).__name__, value.extra_repr(), self.describe(children)]
-        return str(value) if type(value).__name__ == "dtype" else type(value).__name__
+        kind = type(value).__name__
+        return str(value) if kind in ("dtype", "OpOverload", "OpOverloadPacket") else kind
 
     def _function(self, function: FunctionType) -> Any:
         node = definition_of(function)
@@ -108,8 +116,7 @@ class _Walk:
             return name.startswith(_DEFINITIONS)
         if package in self._own_packages:
             return True
-        file = str(getattr(sys.modules.get(name), "__file__", ""))
-        installed = "-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
+        installed = _is_installed(str(getattr(sys.modules.get(name), "__file__", "")))
         return not (installed or package == "torch" or package in sys.builtin_module_names)
 
 
@@ -123,13 +130,18 @@ def _unwrapped(value: Any) -> Any:
         return _unwrapped(value.__func__)
     if isinstance(value, (type, ModuleType)) or not callable(value):
         return value
-    if isinstance(value, FunctionType) and "-packages" not in value.__code__.co_filename:
+    if isinstance(value, FunctionType) and not _is_installed(value.__code__.co_filename):
         return value
     state = getattr(value, "__dict__", {})
     inner = state.get("__wrapped__") or state.get("_modules", {}).get("_orig_mod")
     if inner is None and _module_name(value).startswith("triton."):
         inner = state.get("fn")
     return value if inner is None else _unwrapped(inner)
+
+
+def _is_installed(file: str) -> bool:
+    in_environment = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
+    return in_environment or file.startswith(sysconfig.get_path("stdlib"))
 
 
 def _module_name(value: Any) -> str:

@@ -23,6 +23,11 @@ def seed_generators(seed: int) -> None:
 class Inputs:
     """Copies whole storages, so that strides, offsets and overlaps between arguments survive."""
 
+    values: Arguments
+    """The originals, which no side is given."""
+    args: Arguments
+    _layout: list[Hashable]
+
     def __init__(self, values: Arguments) -> None:
         self._allocate(values)
 
@@ -33,21 +38,22 @@ class Inputs:
     def load(self, values: Arguments) -> None:
         """Take new values, in the same buffers if they fit."""
         if _layout(values) != self._layout:
-            return self._allocate(values)
+            self._allocate(values)
+            return
         self.values, self._sources = values, list(_storages(values).values())
-        return self.restore()
+        self.restore()
 
     def restore(self) -> None:
         """Undo any change."""
         if _layout(self.args) != self._layout:
-            return self._allocate(self.values)
+            self._allocate(self.values)
+            return
         self.rewrite()
         self.touch()
         tensors = iter(_tensors(self.args))
-        self.args: Arguments = map_leaves(
+        self.args = map_leaves(
             lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
         )
-        return None
 
     def rewrite(self) -> None:
         """Write the values again, unseen by torch's version counters."""

@@ -61,13 +61,15 @@ class Problem:
         """Inputs from a seed that this workload has not used."""
         seed = self.wl["seed"] + self._draws
         self._draws += 1
+        make_inputs, in_force = self.request.operation.make_inputs, flags.read()
         flags.apply(self.request.flags)
         seed_generators(seed)
-        make_inputs = self.request.operation.make_inputs
         try:
             values = make_inputs({**self.wl, "seed": seed}, self.dtype, self.device.torch_device)
         except Exception as error:
             raise OperationFailed(f"make_inputs raised {describe(error)}") from error
+        finally:
+            flags.apply(in_force)
         if not isinstance(values, (torch.Tensor, tuple, list)):
             kind = type(values).__name__
             raise OperationFailed(f"make_inputs must return a tuple of arguments, not {kind}")
@@ -141,6 +143,9 @@ class Problem:
                 raise BaselineFailed(problem)
             error = bare.error_of(theirs)
             limits[name] = bare.with_limits(error, self.dtype, self.request.tolerance)
+            if self.request.operation.baseline is None:
+                # The definition itself is never wrong, even where rounding swamps its result.
+                limits[name] = limits[name].admitting(error)
             if problem := limits[name].value_problem(theirs, error):
                 raise BaselineFailed(problem)
         return limits

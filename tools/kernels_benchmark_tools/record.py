@@ -5,6 +5,7 @@ import platform
 import time
 import uuid
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from .devices.flags import Flags, for_baseline
 from .devices.host import cpu_name
 from .digest import digest, name_of
 from .feeds import NewValues
+from .operation import Operation
 from .protocol import Outcome
 from .request import Request
 from .timing import Series, Timing
@@ -35,16 +37,17 @@ class Recorder:
 
     def __init__(self, request: Request) -> None:
         operation = request.operation
+        definition, baseline = _digests(operation)
         self._request = request
         self._identity = {
             "run": uuid.uuid4().hex,
             "op": operation.name,
-            "op_digest": digest(operation.make_inputs, operation.reference, operation.tolerance),
+            "op_digest": definition,
             "impl": request.impl_name,
             "impl_digest": digest(request.impl),
             "tags": request.tags,
         }
-        self._baseline = {"name": name_of(request.baseline), "digest": digest(request.baseline)}
+        self._baseline = {"name": name_of(request.baseline), "digest": baseline}
         self._machine = {
             "torch": str(torch.__version__),
             **request.device.describe(),
@@ -121,6 +124,13 @@ class Recorder:
             raw = times["lat_ms"]["raw_times"], times["baseline"]["lat_ms"]["raw_times"]
             times["speedup"] = stats.speedup(*raw)
         return times
+
+
+@lru_cache
+def _digests(operation: Operation) -> tuple[str, str]:
+    """Taken once, since caches that the definition fills would change them for a second call."""
+    baseline = operation.reference if operation.baseline is None else operation.baseline
+    return digest(operation.make_inputs, operation.reference, operation.tolerance), digest(baseline)
 
 
 def strict(value: Any) -> Any:

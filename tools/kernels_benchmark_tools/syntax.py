@@ -81,7 +81,7 @@ def _compiles_to(node: _Definition, code: CodeType) -> bool:
     return _fingerprint(ours) == _fingerprint(code)
 
 
-def _fingerprint(code: CodeType) -> Any:
+def _fingerprint(code: CodeType) -> tuple[Any, ...]:
     constants = [_fingerprint(c) if isinstance(c, CodeType) else c for c in code.co_consts]
     # The qualified names of inner functions are constants in Python 3.10.
     constants = [c for c in constants if not (isinstance(c, str) and ".<" in c)]

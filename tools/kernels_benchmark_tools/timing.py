@@ -12,8 +12,9 @@ from time import perf_counter
 
 from .cautions import Caution
 from .devices import Device
-from .devices.timers import Sample, Timer
+from .devices.timers import NO_WORK, Sample, Timer
 from .feeds import NewValues, SameValues
+from .operation import Kernel
 from .sides import Side
 from .stopping import reason_to_stop
 
@@ -25,6 +26,8 @@ STEADY = 0.03
 """Warm-up ends with a window that is no more than this much faster than the best before it."""
 
 PROBES = 5
+LEAD_IN_MS = 20
+"""Quicker calls are sampled straight after an untimed one, where caches are meant to be warm."""
 
 
 class TimerFailed(Exception):
@@ -39,6 +42,7 @@ class Series:
     warmup: int = 0
     batch: int = 1
     dropped: int = 0
+    latest_ms: float = 0.0
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -63,7 +67,7 @@ class Timing:
 
     def run(self, reps: int | None, warmup: int | None) -> None:
         wall = self._device.wall_timer()
-        with collector_off():
+        with _collector_off():
             # On the wall timer, with no delay queued: a first call may compile and synchronise.
             for series in reversed(self.series):
                 self._warm_up(series, wall, warmup)
@@ -74,21 +78,33 @@ class Timing:
         self.cautions += findings()
 
     def _take(self, series: Series, timer: Timer, batch: int) -> Sample:
+        _collect_if_due()
         with series.side.turn() as call:
-            return timer.sample(call, self.feed, batch)
+            if not timer.cold_cache and series.latest_ms < LEAD_IN_MS:
+                # The other side has left its data in the caches, and may have let threads sleep.
+                call(*self.feed(1)[0])
+            sample = timer.sample(call, self.feed, batch)
+        series.latest_ms = sample.wall
+        return sample
+
+    def _warm_call(self, series: Series, wall: Timer, call: Kernel) -> float:
+        _collect_if_due()
+        series.warmup += 1
+        series.latest_ms = wall.sample(call, self.feed, 1).wall
+        return series.latest_ms
 
     def _warm_up(self, series: Series, wall: Timer, calls: int | None) -> None:
         with series.side.turn() as call:
             if calls is not None:
-                series.warmup = len([wall.sample(call, self.feed, 1) for _ in range(calls)])
+                for _ in range(calls):
+                    self._warm_call(series, wall, call)
                 return
             least = BASELINE_WARM_SECONDS if series.side.is_baseline else WARM_SECONDS
             start, best = perf_counter(), math.inf
             while (elapsed := perf_counter() - start) < WARM_CAP_SECONDS:
-                window = [wall.sample(call, self.feed, 1).wall]
+                window = [self._warm_call(series, wall, call)]
                 while perf_counter() - start < elapsed + WINDOW_SECONDS:
-                    window.append(wall.sample(call, self.feed, 1).wall)
-                series.warmup += len(window)
+                    window.append(self._warm_call(series, wall, call))
                 latest = statistics.median(window)
                 if perf_counter() - start >= least and latest >= best * (1 - STEADY):
                     return
@@ -129,7 +145,7 @@ class Timing:
         votes: Counter[str | None] = Counter()
         while max(votes.values(), default=0) < PROBES:
             sample = self._take(series, self.timer, series.batch)
-            votes[sample.flaw or (None if sample.valid else "they give no positive time")] += 1
+            votes[sample.flaw or (None if sample.valid else NO_WORK)] += 1
         return votes.most_common(1)[0][0]
 
     def _sample(self, reps: int | None) -> None:
@@ -160,8 +176,14 @@ def _orders(sides: int) -> Iterator[list[int]]:
         yield from chance.sample([forward, forward[::-1]] * 2, 4)
 
 
+def _collect_if_due() -> None:
+    """Between timed calls, so that tensors caught in reference cycles do not fill the memory."""
+    if gc.get_count()[0] > gc.get_threshold()[0]:
+        gc.collect(0)
+
+
 @contextmanager
-def collector_off() -> Iterator[None]:
+def _collector_off() -> Iterator[None]:
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -13,6 +13,7 @@ from .base import Watch
 from .card import Card
 from .timers import EventTimer, Timer
 
+PROGRAM = "nvidia-smi"
 _PROBE_CYCLES = 2_000_000
 _THROTTLE_BITS = {
     0x04: "its power cap",
@@ -77,7 +78,7 @@ class Cuda(Card):
     def _ask(self, query: str) -> str:
         """By UUID, because nvidia-smi's indices ignore CUDA_VISIBLE_DEVICES."""
         card = f"--id=GPU-{getattr(self.properties, 'uuid', '')}"
-        command = ["nvidia-smi", card, query, "--format=csv,noheader"]
+        command = [PROGRAM, card, query, "--format=csv,noheader"]
         try:
             return subprocess.check_output(command, text=True, timeout=5, stderr=subprocess.DEVNULL)
         except (OSError, subprocess.SubprocessError):

@@ -11,9 +11,13 @@ Feed = Callable[[int], Sequence[tuple[Any, ...]]]
 """Gives the arguments for so many calls. It runs outside the timed region."""
 
 MAX_DELAY_MS = 50.0
+_HANDOVER_MS = 0.02
+"""For a launch to reach the device, and for word of its end to come back."""
+_SHORTEST_KERNEL_MS = 0.0002
 
 SYNCHRONISES = "it waits for the device, or takes too long to launch"
 OTHER_STREAM = "its wall time shows work that events miss, as on another stream"
+NO_WORK = "they show no work on the current stream"
 
 
 @dataclass(frozen=True)
@@ -113,8 +117,10 @@ class EventTimer:
         lat = (elapsed - self.empty_ms) / batch
         if exposed:
             return Sample(lat, wall, SYNCHRONISES)
-        explained = launch + max(lat, 0) + self._wall.empty_ms
-        return Sample(lat, wall, OTHER_STREAM if wall > 1.2 * explained + 0.02 else None)
+        explained = launch + max(lat, 0) + self._wall.empty_ms + self.empty_ms
+        if wall > 1.2 * explained + _HANDOVER_MS:
+            return Sample(lat, wall, OTHER_STREAM)
+        return Sample(lat, wall, NO_WORK if lat < _SHORTEST_KERNEL_MS else None)
 
     def _between_events(
         self, call: Callable[..., object], calls: Sequence[tuple[Any, ...]], launch_ms: float

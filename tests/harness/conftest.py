@@ -1,0 +1,36 @@
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+if find_spec("torch") is None:
+    collect_ignore_glob = ["*.py"]
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).parent):
+        item.add_marker(pytest.mark.torch)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    """Runs benchmarks in a scratch folder, on one thread: two crawl on a loaded machine."""
+    import torch
+
+    from kernels_benchmark_tools.devices import VARIABLE, flags
+    from tests.harness.support import run
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(VARIABLE, "cpu")
+    before = flags.read()
+    torch.set_num_threads(1)
+    yield run
+    flags.apply(before)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Replaces the harness's clock, so that times are exact whatever the machine is doing."""
+    from tests.harness.simulation import Clock
+
+    return Clock().install(monkeypatch)

@@ -1,0 +1,239 @@
+"""The accelerator back ends, against a simulated card. None of this touches real hardware."""
+
+import ast
+import math
+import platform
+import subprocess
+import sys
+from itertools import cycle, repeat
+from pathlib import Path
+
+import pytest
+import torch
+from pytest import approx
+
+import kernels_benchmark_tools
+from kernels_benchmark_tools.devices import VARIABLE, cuda, resolve
+from kernels_benchmark_tools.devices.host import Load
+from kernels_benchmark_tools.devices.timers import MAX_DELAY_MS
+from tests.harness.simulation import L2_BYTES, SimulatedCard
+from tests.harness.support import codes, message, operation, softmax
+
+
+@pytest.fixture
+def simulate(bench, monkeypatch, clock):
+    return lambda backend="cuda", **options: SimulatedCard(monkeypatch, clock, backend, **options)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "rocm"])
+@pytest.mark.parametrize("true_ms", [0.004, 0.1, 30.0])
+def test_device_time_hides_the_launch_and_wall_time_shows_it(bench, simulate, backend, true_ms):
+    card = simulate(backend)
+    record = bench(operation(baseline=card.kernel(2 * true_ms)), card.kernel(true_ms))
+    assert record["lat_ms"]["p50"] == approx(true_ms, rel=0.001)
+    assert record["wall_ms"]["p50"] == approx(0.03 + true_ms + 0.003, rel=0.01)
+    assert record["speedup"]["value"] == approx(2, rel=0.001)
+    assert (record["protocol"]["timer"], record["protocol"]["launch_hidden"]) == ("events", True)
+    assert (record["env"]["backend"], record["env"]["gpu"]) == (backend, "Card A")
+    assert record["env"]["sm"] == {"cuda": "9.0", "rocm": "gfx942"}[backend]
+    assert (record["wl"]["dtype"], record["wl"]["device"]) == ("bfloat16", "cuda")
+    assert record["peak_bytes"] == 512
+
+
+@pytest.mark.parametrize("true_ms", [0.004, 1.0])
+def test_every_timed_call_finds_the_cache_cold(bench, simulate, true_ms):
+    card = simulate()
+    kernel = card.kernel(true_ms, warm_ms=true_ms / 2)
+    record = bench(operation(baseline=kernel), kernel)
+    assert record["lat_ms"]["min"] == approx(true_ms, rel=0.001)
+    assert (record["protocol"]["batch"] > 1) == (true_ms < 0.01)
+    assert record["protocol"]["cold_cache"]
+    assert card.flushed_bytes == {2 * L2_BYTES}
+
+
+def test_slow_xpu_events_are_subtracted_and_batched(bench, simulate):
+    card = simulate("xpu", event_ms=0.12)
+    kernel = card.kernel(0.02, launch_ms=0.005)
+    record = bench(operation(baseline=kernel), kernel)
+    assert record["lat_ms"]["p50"] == approx(0.02, rel=0.01)
+    assert record["protocol"]["empty_timer_ms"] == approx(0.12)
+    assert record["protocol"]["batch"] >= 50
+    assert not record["protocol"]["launch_hidden"]
+    assert (record["env"]["backend"], record["env"]["gpu"]) == ("xpu", "Card A")
+
+
+def test_mps_work_that_ends_only_at_synchronise_gets_its_true_time(bench, simulate):
+    card = simulate("mps")
+    record = bench(operation(baseline=card.kernel(10)), card.kernel(5), dtype="float32")
+    assert record["lat_ms"]["p50"] == approx(5.033, rel=0.001)
+    assert record["protocol"]["timer"] == "wall"
+    assert record["env"]["gpu"] == record["env"]["cpu"] != ""
+    assert record["peak_bytes"] is not None
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"synchronises": True}, "waits for the device"),
+        ({"launch_ms": 2 * MAX_DELAY_MS}, "too long to launch"),
+        ({"stream": "side"}, "another stream"),
+    ],
+)
+def test_what_events_cannot_time_falls_back_to_wall_time_for_both(bench, simulate, options, why):
+    card = simulate()
+    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0, **options))
+    assert record["protocol"]["timer"] == "wall"
+    assert why in message(record, "wall_timer")
+    assert record["lat_ms"]["p50"] > 1.03
+    assert record["baseline"]["lat_ms"]["p50"] == approx(1.033, rel=0.001)
+    assert record["speedup"]["verdict"] != "faster"
+    assert max(card.delays) <= MAX_DELAY_MS * 1.01
+
+
+def test_a_token_kernel_does_not_hide_work_on_another_stream(bench, simulate):
+    card = simulate()
+    token, hidden = card.kernel(0.005), card.kernel(0.2, stream="side")
+    record = bench(operation(baseline=card.kernel(0.2)), lambda x: (token(x), hidden(x))[1])
+    assert "another stream" in message(record, "wall_timer")
+    assert record["speedup"]["verdict"] == "slower"
+
+
+def test_bad_samples_are_dropped_and_counted(bench, simulate):
+    card = simulate("rocm")
+    card.glitches = cycle([*[None] * 5, 0.0, *[None] * 4, -3.0, *[None] * 5, math.nan])
+    record = bench(operation(baseline=card.kernel(2.0)), card.kernel(1.0), reps=30)
+    ours, theirs = record["lat_ms"], record["baseline"]["lat_ms"]
+    assert ours["raw_times"] == approx([1.0] * 30)
+    assert theirs["raw_times"] == approx([2.0] * 30)
+    assert ours["dropped"] + theirs["dropped"] >= 12
+    assert "dropped_samples" in codes(record)
+
+
+@pytest.mark.parametrize("reading", [0.0, -1.0, math.nan])
+def test_events_that_never_work_give_way_to_wall_time(bench, simulate, reading):
+    card = simulate()
+    card.glitches = repeat(reading)
+    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0))
+    assert record["protocol"]["timer"] == "wall"
+    assert record["lat_ms"]["p50"] == approx(1.033, rel=0.001)
+
+
+def test_a_profile_without_device_work_is_unavailable_not_zero(bench, simulate):
+    card = simulate()
+    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0))
+    assert (record["ok"], record["profile"], record["trace"]) == (True, [], None)
+    assert "no work on the device" in message(record, "no_profile")
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """A stand-in, for which only the second card is shared and hot."""
+    program = tmp_path / "nvidia-smi"
+    program.write_text(
+        '#!/bin/sh\ncase "$1 $2" in\n'
+        "--id=GPU-uuid-of-Card-B*pid) printf '11\\n22\\n';;\n"
+        "--id=GPU-uuid-of-Card-B*) echo 0x0000000000000020;;\n"
+        "*pid) echo 11;;\n*) echo 0x0000000000000001;;\nesac\n"
+    )
+    program.chmod(0o755)
+    return lambda: monkeypatch.setattr(cuda, "PROGRAM", str(program))
+
+
+@pytest.mark.parametrize(
+    ("visible", "variable", "argument"),
+    [
+        (["Card B"], None, None),
+        (["Card A", "Card B"], None, "cuda:1"),
+        (["Card A", "Card B"], "cuda:1", None),
+        (["Card A", "Card B"], "cuda:1", "cuda"),
+    ],
+    ids=["hidden by CUDA_VISIBLE_DEVICES", "argument", "variable", "both"],
+)
+def test_the_card_in_use_is_named_and_watched(
+    bench, simulate, monkeypatch, nvidia_smi, visible, variable, argument
+):
+    card = simulate(names=visible)
+    nvidia_smi()
+    monkeypatch.setenv(VARIABLE, variable or "")
+    record = bench(operation(baseline=card.kernel(1)), card.kernel(1), device=argument)
+    assert record["env"]["gpu"] == visible[card.selected] == "Card B"
+    assert "2 processes" in message(record, "busy_device")
+    assert "heat" in message(record, "throttled")
+
+
+def test_an_idle_cool_card_gives_no_warning(simulate, nvidia_smi):
+    simulate()
+    nvidia_smi()
+    assert resolve().watch()() == []
+
+
+@pytest.mark.parametrize(
+    ("present", "asked", "found"),
+    [("rocm", "cuda", "rocm"), ("rocm", "rocm", "rocm"), ("cuda", "cpu", "cpu")],
+)
+def test_the_device_can_be_chosen(simulate, present, asked, found):
+    simulate(present)
+    assert resolve(asked).backend == found
+
+
+@pytest.mark.parametrize("asked", ["rocm", "xpu", "mps", "cuda:1"])
+def test_an_absent_device_is_a_skip(simulate, capsys, asked):
+    simulate("cuda")
+    with pytest.raises(SystemExit) as stop:
+        resolve(asked)
+    assert stop.value.code == 77
+    assert f"asks for {asked}" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_only_the_device_modules_name_cuda():
+    package = Path(kernels_benchmark_tools.__file__).parent
+    naming = {
+        path.relative_to(package).parts[0]
+        for path in package.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if "cuda" in (getattr(node, "value", None), getattr(node, "attr", None))
+    }
+    assert naming == {"devices"}
+
+
+def test_other_work_and_quotas_on_the_cpu_are_warnings():
+    start = Load(at=0, cores=2, busy_seconds=0, own_seconds=0, throttled_periods=4)
+    assert Load(1, 2, 2.0, 1.9, 4).cautions_since(start) == []
+    found = Load(1, 2, 2.0, 1.0, 5).cautions_since(start)
+    assert [caution.code for caution in found] == ["busy_device", "throttled"]
+
+
+def test_cpu_peak_memory_counts_temporaries(bench):
+    op = operation(cols=1024)
+    assert bench(op, softmax)["peak_bytes"] == 4 * 1024 * 4
+    assert bench(op, lambda x: softmax(x + 0))["peak_bytes"] == 2 * 4 * 1024 * 4
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="a setting of glibc's")
+def test_the_cpu_allocator_keeps_large_blocks():
+    script = """
+import resource, torch
+from kernels_benchmark_tools.devices import resolve
+
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    torch.ones(10 * 2**20)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+torch.set_num_threads(1)
+resolve("cpu").activate()
+print(sorted(faults() for _ in range(31))[15])
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 10
+
+
+def test_torch_has_the_properties_that_the_back_ends_read():
+    stubs = ast.parse((Path(torch.__file__).parent / "_C" / "__init__.pyi").read_text())
+    fields = {
+        node.name: {item.target.id for item in node.body if isinstance(item, ast.AnnAssign)}
+        for node in stubs.body
+        if isinstance(node, ast.ClassDef)
+    }
+    wanted = {"name", "major", "minor", "uuid", "gcnArchName", "L2_cache_size"}
+    assert wanted <= fields["_CudaDeviceProperties"]
+    assert {"name", "has_fp64", "last_level_cache_size"} <= fields["_XpuDeviceProperties"]
