@@ -10,6 +10,18 @@ class KernelTypeEnum(str, Enum):
     """Names a built-in operation."""
 
     ACTIVATION = "activation"
+    RELU = "relu"
+    RMS_NORM = "rms_norm"
+    LAYER_NORM = "layer_norm"
+    ROTARY = "rotary"
+    CAUSAL_CONV1D = "causal_conv1d"
+    ATTENTION = "attention"
+    DEFORMABLE_DETR = "deformable_detr"
+    OPENAI_MOE = "openai_moe"
+    ATTENTION_CAUSAL = "attention_causal"
+    ATTENTION_VARLEN = "attention_varlen"
+    GQA_PAGED_PREFILL = "gqa_paged_prefill"
+    GEMM_LOGSUMEXP = "gemm_logsumexp"
 
 
 def built_in(kernel_type: KernelTypeEnum) -> Operation:

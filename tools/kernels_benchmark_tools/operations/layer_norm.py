@@ -1,0 +1,47 @@
+"""LayerNorm: x[B, S, D], weight[D], bias[D] to (x − mean) / sqrt(var + 1e-5) × weight + bias."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import torch
+
+from ..operation import Operation, Workload
+from ._norms import elements, gain, uneven_rows
+
+EPS = 1e-5
+
+
+def workloads(device_type: str) -> Iterator[Workload]:
+    if device_type == "cpu":
+        sizes = product((1,), (128, 512), (1024, 4096))
+    else:
+        sizes = product((16,), (2048, 4096), (4096, 8192))
+    for batch, length, width in sizes:
+        name = f"LN_B{batch}_S{length}_D{width}"
+        yield {"name": name, "batch": batch, "seq_len": length, "hidden_dim": width}
+
+
+def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor, ...]:
+    bias = torch.randn(wl["hidden_dim"], dtype=dtype, device=device)
+    return uneven_rows(wl, dtype, device), gain(wl, dtype, device), bias
+
+
+def reference(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    centred = x - x.mean(-1, keepdim=True)
+    return centred / (centred.square().mean(-1, keepdim=True) + EPS).sqrt() * weight + bias
+
+
+def baseline(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.layer_norm(x, weight.shape, weight, bias, EPS)
+
+
+OPERATION = Operation(
+    name="layer_norm",
+    workloads=workloads,
+    make_inputs=make_inputs,
+    reference=reference,
+    baseline=baseline,
+    # For each element: one for the mean, three for the variance, and three to scale and shift.
+    flops=lambda wl: 7 * elements(wl),
+    bytes=lambda wl, dtype: 2 * (elements(wl) + wl["hidden_dim"]) * dtype.itemsize,
+)
