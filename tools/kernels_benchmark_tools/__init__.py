@@ -7,12 +7,27 @@ from .operation import Operation
 from .operations import KernelTypeEnum
 
 if TYPE_CHECKING:
+    from .adapters.kernelbench import kernelbench_operation
+    from .adapters.kernels_class import run_benchmark_class
+    from .native import load_native
     from .runner import run_benchmark
 
-__all__ = ["KernelTypeEnum", "Operation", "run_benchmark"]
+__all__ = [
+    "KernelTypeEnum",
+    "Operation",
+    "kernelbench_operation",
+    "load_native",
+    "run_benchmark",
+    "run_benchmark_class",
+]
 
 # Each name's module imports torch, which takes seconds.
-_LAZY = {"run_benchmark": "runner"}
+_LAZY = {
+    "kernelbench_operation": "adapters.kernelbench",
+    "load_native": "native",
+    "run_benchmark": "runner",
+    "run_benchmark_class": "adapters.kernels_class",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,114 @@
+"""Built libraries, kept by content.
+
+    <cache>/<name>-<key>/lock
+                        /building-…/    a build under way, or what a killed one left
+                        /built-…/       <name>.so and manifest.json
+
+A build appears through one rename and never changes. The lock is the kernel's, so it ends with
+its holder. One key has several builds only where headers that the key cannot see differ.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..caller import locate
+from ..errors import UsageError
+from .build import Outcome, compile_in
+from .recipe import Recipe
+from .sources import file_digest, relative
+from .toolchain import fixed_folders
+
+
+@dataclass(frozen=True)
+class Build:
+    library: Path | None
+    """None when the build failed. Failures are not kept."""
+    log: str
+    cached: bool
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
+        return Path(chosen).expanduser().absolute() / "kernels-benchmark-tools"
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    base = Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute()
+    return base / "kernels-benchmark-tools" / "native"
+
+
+def obtain(recipe: Recipe) -> Build:
+    """The cached library, built first if there is none."""
+    key = recipe.key()
+    entry = cache_folder() / f"{recipe.name}-{key}"
+    if found := _find(entry, recipe):
+        return found
+    with _locked(entry):
+        return _find(entry, recipe) or _create(entry, recipe, key)
+
+
+@contextmanager
+def _locked(entry: Path) -> Iterator[None]:
+    try:
+        entry.mkdir(parents=True, exist_ok=True)
+        lock = (entry / "lock").open("w")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the native build cache in {entry.parent}: {error.strerror}. "
+            "Set TORCH_EXTENSIONS_DIR to a folder that you can write."
+        ) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _find(entry: Path, recipe: Recipe) -> Build | None:
+    for folder in sorted(entry.glob("built-*")):
+        library = folder / f"{recipe.name}.so"
+        # A damaged build is passed over, and made again.
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            manifest = json.loads((folder / "manifest.json").read_bytes())
+            read = {name: file_digest(locate(recipe.root, name)) for name in manifest["headers"]}
+            if read == manifest["headers"] and file_digest(library) == manifest["library"]:
+                return Build(library, manifest["log"], cached=True)
+    return None
+
+
+def _create(entry: Path, recipe: Recipe, key: str) -> Build:
+    for abandoned in entry.glob("building-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    # The name is new each time: the compiler of a killed build may still be writing to its own.
+    work = Path(tempfile.mkdtemp(prefix="building-", dir=entry))
+    try:
+        outcome = compile_in(work, recipe)
+        if not outcome.ok:
+            return Build(None, outcome.log, cached=False)
+        if recipe.key() != key:
+            return Build(None, "A source changed during the build. Run again.\n", cached=False)
+        return Build(_publish(work, recipe, outcome), outcome.log, cached=False)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _publish(work: Path, recipe: Recipe, outcome: Outcome) -> Path:
+    ready = work / "ready"
+    ready.mkdir()
+    library = (work / f"{recipe.name}.so").rename(ready / f"{recipe.name}.so")
+    headers = {_header_name(path, recipe): file_digest(path) for path in outcome.headers}
+    manifest = {"library": file_digest(library), "headers": headers, "log": outcome.log}
+    (ready / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
+    return ready.rename(work.with_name(work.name.replace("building-", "built-"))) / library.name
+
+
+def _header_name(path: Path, recipe: Recipe) -> str:
+    """A header moves with the sources, unless it is the system's or a flag gives its place."""
+    fixed = not path.is_relative_to(recipe.root) and any(
+        path.is_relative_to(folder) for folder in fixed_folders(recipe.compilers, recipe.flags)
+    )
+    return str(path) if fixed else relative(path, recipe.root)

@@ -1,0 +1,122 @@
+"""The compilers for a build, and all that decides what they produce."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import torch
+
+from ..compilers import use_compiler
+from ..errors import skip
+
+# Variables that change what the compilers, or torch's rules for calling them, produce.
+_STEERING = (
+    "CC",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "MACOSX_DEPLOYMENT_TARGET",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "NVCC_PREPEND_FLAGS",
+    "PYTORCH_ROCM_ARCH",
+    "SDKROOT",
+    "TORCH_CUDA_ARCH_LIST",
+)
+
+
+def host_compiler() -> str:
+    return os.environ.get("CXX") or "c++"
+
+
+def find_compilers(*, device_code: bool) -> dict[str, str]:
+    """Each compiler's command and version line. A missing one skips the cell."""
+    remedies = {host_compiler(): "Install g++ or clang++, or name a C++ compiler in CXX."}
+    if device_code:
+        remedies[_device_compiler()] = "Install the GPU's toolkit, or set CUDA_HOME or ROCM_HOME."
+    versions = {}
+    for command, remedy in remedies.items():
+        versions[command] = use_compiler(command) or skip(f"Cannot run `{command}`. {remedy}")
+    return versions
+
+
+def _device_compiler() -> str:
+    """The nvcc or hipcc that torch will call."""
+    if not (torch.version.cuda or torch.version.hip):
+        skip(f"A .cu source needs a CUDA or ROCm build of torch, and this is {torch.__version__}.")
+    from torch.utils import cpp_extension
+
+    if torch.version.hip:
+        home, name = cpp_extension.ROCM_HOME, "hipcc"
+    else:
+        home, name = cpp_extension.CUDA_HOME, "nvcc"
+    return os.environ.get("PYTORCH_NVCC") or (str(Path(home, "bin", name)) if home else name)
+
+
+def default_flags() -> list[str]:
+    """Torch adds neither: code would run unoptimised, and `at::parallel_for` on one thread.
+
+    Only GCC is sure to have OpenMP, and it is the runtime that torch's Linux wheels use.
+    """
+    is_gcc = "Free Software Foundation" in _ask(host_compiler(), "--version")
+    return ["-O3", "-fopenmp"] if is_gcc and torch._C.has_openmp else ["-O3"]
+
+
+def build_environment() -> dict[str, str]:
+    """The variables for a build, with ninja on PATH. Skips the cell if nothing can be built."""
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    if not shutil.which("ninja", path=path):
+        skip('Building native sources needs ninja. Add "ninja" to the dependencies.')
+    if not Path(sysconfig.get_path("include"), "Python.h").is_file():
+        skip("This Python has no C headers. Install them (python3-dev), or use a Python from uv.")
+    return {**os.environ, "PATH": path, "CXX": host_compiler()}
+
+
+def fingerprint(compilers: Sequence[str], flags: Sequence[str], *, device_code: bool) -> object:
+    """What, beyond its files and flags, a built library depends on."""
+    return {
+        "compilers": {command: _ask(command, "--version") for command in compilers},
+        "torch": [torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()],
+        "python": [sysconfig.get_config_var("SOABI"), sysconfig.get_platform()],
+        "libc": platform.libc_ver(),
+        "variables": {name: os.environ.get(name) for name in _STEERING},
+        "cpu": _native_target(flags),
+        "cards": _architectures() if device_code else None,
+    }
+
+
+def fixed_folders(compilers: Iterable[str], flags: Sequence[str]) -> list[Path]:
+    """Where headers lie that stay in place when the sources are copied."""
+    settings = " ".join([*flags, *(os.environ.get(name, "") for name in _STEERING)])
+    named = [Path(path) for path in re.findall(r"/[^\s:,]+", settings)]
+    toolkits = [Path(command).parent.parent for command in compilers if command.startswith("/")]
+    return [Path("/usr"), *named, *(folder for folder in toolkits if folder.name)]
+
+
+def _native_target(flags: Sequence[str]) -> list[str]:
+    """What `-march=native` means here, as the macros that the compiler defines for it."""
+    native = re.findall(r"-m(?:arch|tune|cpu)=native", " ".join(flags))
+    if not native:
+        return []
+    return sorted(_ask(host_compiler(), *native, "-dM", "-E", "-xc++", os.devnull).splitlines())
+
+
+def _architectures() -> list[str]:
+    """Torch builds device code for the visible cards."""
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return sorted(
+        {f"{c.major}.{c.minor} {c.gcnArchName if torch.version.hip else ''}" for c in cards}
+    )
+
+
+def _ask(command: str, *arguments: str) -> str:
+    words = [command] if shutil.which(command) else shlex.split(command)
+    done = subprocess.run([*words, *arguments], capture_output=True, errors="replace", check=False)
+    return done.stdout
