@@ -193,7 +193,8 @@ def test_only_the_device_modules_name_cuda():
         for node in ast.walk(ast.parse(path.read_text()))
         if "cuda" in (getattr(node, "value", None), getattr(node, "attr", None))
     }
-    assert naming == {"devices"}
+    # Building .cu sources has to ask torch about its CUDA toolchain.
+    assert naming - {"native"} == {"devices"}
 
 
 def test_other_work_and_quotas_on_the_cpu_are_warnings():

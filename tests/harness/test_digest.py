@@ -113,3 +113,14 @@ def test_library_wrappers_are_looked_through():
         return f(x - 1) if x else 0
 
     assert digest(torch.no_grad()(f)) == digest(f)
+
+
+def test_an_object_counts_by_its_class_and_its_state(digest_of):
+    source = """
+class Scale:
+    def __init__(self, by): self._by = by
+    def __call__(self, x): return x * self._by
+target = Scale(2)
+"""
+    variants = [source, source.replace("(2)", "(3)"), source.replace("x *", "x +")]
+    assert len({digest_of(variant) for variant in variants}) == 3

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from kernels_benchmark_tools import KernelTypeEnum, Operation, compilers, run_benchmark
+from kernels_benchmark_tools.errors import Unsupported
 from kernels_benchmark_tools.operation import PerWorkload
 from tests.harness.support import SCHEMA, assert_wrong, codes, operation, read, softmax, uniform
 
@@ -275,3 +276,11 @@ def test_torch_compile_records_its_compiler_and_its_function(bench):
     assert compiled["ok"]
     assert compiled["impl_digest"] == eager["impl_digest"]
     assert any(re.search(r"\d\.\d", line) for line in compiled["env"]["compilers"].values())
+
+
+def test_an_unsupported_workload_is_skipped(bench):
+    def refuses(*_):
+        raise Unsupported("too wide")
+
+    for record in (bench(operation(), refuses), bench(operation(make_inputs=refuses), softmax)):
+        assert (record["status"], record["err"]["msg"]) == ("skipped", "too wide")

@@ -21,6 +21,8 @@ from .syntax import canonical, definition_of
 
 _PACKAGE = __name__.partition(".")[0]
 _DEFINITIONS = (f"{_PACKAGE}.operations", f"{_PACKAGE}.adapters")
+_CALLED_METHODS = ("__init__", "__post_init__", "__call__", "__getitem__")
+_MODULE_PARTS = ("_modules", "_parameters", "_buffers")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
 
 
@@ -83,8 +85,10 @@ class _Walk:
         if _module_name(value).partition(".")[0] == "torch":
             return self._torch_object(value)
         state = getattr(value, "__dict__", {}) if self._is_own(value) else {}
-        public = {key: item for key, item in state.items() if key == "_modules" or key[0] != "_"}
-        return self.describe((type(value), sorted(public.items())))
+        if hasattr(type(value), "named_children") or _module_name(value).startswith(_PACKAGE):
+            # Torch's hooks and our own bookkeeping are no part of a definition.
+            state = {k: v for k, v in state.items() if k in _MODULE_PARTS or k[0] != "_"}
+        return self.describe((type(value), sorted(state.items())))
 
     def _torch_object(self, value: Any) -> Any:
         if hasattr(value, "shape") and hasattr(value, "dtype"):
@@ -152,9 +156,9 @@ def _module_name(value: Any) -> str:
 
 
 def _is_definition(name: str, member: Any) -> bool:
-    """Leaves out what Python adds to a class, which differs between versions."""
+    """Leaves out what Python and dataclasses add to a class, which differs between versions."""
     if isinstance(member, FunctionType) and name.startswith("__"):
-        return member.__code__.co_name == name and name in ("__init__", "__call__", "__post_init__")
+        return name in _CALLED_METHODS and not member.__code__.co_filename.startswith("<string")
     return not name.startswith(("__", "_abc_"))
 
 

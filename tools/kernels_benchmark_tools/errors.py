@@ -1,4 +1,4 @@
-"""The two ways in which the harness stops a cell."""
+"""The ways in which the harness stops a cell or a workload."""
 
 import sys
 from typing import NoReturn
@@ -8,6 +8,10 @@ SKIP_STATUS = 77
 
 class UsageError(ValueError):
     """A mistake in a call to the harness. The message gives the cause and the remedy."""
+
+
+class Unsupported(Exception):
+    """Raised by an implementation or an operation to have one workload's row skipped."""
 
 
 def skip(reason: str) -> NoReturn:

@@ -77,6 +77,10 @@ class Operation:
         for field in ("workloads", "optional_workloads"):
             object.__setattr__(self, field, _reusable(field, getattr(self, field)))
 
+    def _adopt(self, impl_func: Any) -> Any:
+        """Lets a kind of operation take its implementations in a form of its own."""
+        return impl_func
+
 
 def require_callable(argument: str, value: object) -> None:
     if not callable(value) and not isinstance(value, PerWorkload):

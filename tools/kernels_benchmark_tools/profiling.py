@@ -38,10 +38,12 @@ def profile(
             call(*args)
         device.synchronize()
     averages, on_device = session.key_averages(), device.profiler_device is not None
-    if not averages or (on_device and not any(e.self_device_time_total for e in averages)):
+    # A label gets a second row that spans its kernels, and would count their time again.
+    events = [e for e in averages if not (e.is_user_annotation and _is_kernel(e))]
+    if not events or (on_device and not any(e.self_device_time_total for e in events)):
         raise NoProfile("it recorded no work on the device")
     order = "self_device_time_total" if on_device else "cpu_time_total"
-    events = sorted(averages, key=lambda event: -getattr(event, order))
+    events.sort(key=lambda event: -getattr(event, order))
     (folder / trace).parent.mkdir(exist_ok=True)
     session.export_chrome_trace(str(folder / trace))
     return Profile(
@@ -60,9 +62,14 @@ def trace_path(names: Sequence[str], taken: set[Path], folder: Path) -> Path:
     return path
 
 
+def _is_kernel(event: Any) -> bool:
+    return bool(event.device_type.name != "CPU")
+
+
 def _event(event: Any, on_device: bool) -> dict[str, Any]:
     return {
         "name": event.key,
+        "kernel": _is_kernel(event),
         "calls": event.count,
         "self_cpu_us": round(event.self_cpu_time_total, 3),
         "cpu_us": round(event.cpu_time_total, 3),

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from .cautions import Caution, describe
-from .check import Checker
+from .check import Checker, WrongResult
+from .errors import Unsupported
 from .feeds import NewValues, SameValues
 from .inputs import Inputs
 from .novelty import remembers_inputs
@@ -41,6 +42,14 @@ class Outcome:
     bytes: float | None = None
     profile: Profile = field(default_factory=Profile)
 
+    @property
+    def status(self) -> str:
+        if self.error is None:
+            return "passed"
+        if isinstance(self.error, WrongResult):
+            return "wrong"
+        return "skipped" if isinstance(self.error, Unsupported) else "error"
+
 
 def measure(
     request: Request, wl: Workload, settings: Settings, trace: Path, folder: Path
@@ -57,7 +66,8 @@ def measure(
             outcome.timing = _check_and_time(problem, impl, inputs, outcome)
             _observe(problem, impl, inputs, outcome, trace, folder)
     except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
-        outcome.error, outcome.timing = error, None
+        cause = error.__cause__
+        outcome.error, outcome.timing = cause if isinstance(cause, Unsupported) else error, None
     return outcome
 
 

@@ -12,7 +12,6 @@ import torch
 
 from . import stats
 from .cautions import Caution
-from .check import WrongResult
 from .compilers import used_compilers
 from .devices.flags import Flags, for_baseline
 from .devices.host import cpu_name
@@ -64,7 +63,6 @@ class Recorder:
     def record(self, outcome: Outcome, flags: Flags) -> Record:
         """`flags` are those under which the implementation ran."""
         error, timing = outcome.error, outcome.timing
-        status = "wrong" if isinstance(error, WrongResult) else "error" if error else "passed"
         theirs = for_baseline(self._request.flags)
         changed = {name: value for name, value in flags.items() if value != theirs[name]}
         cautions = outcome.cautions + _flag_cautions(changed)
@@ -78,7 +76,7 @@ class Recorder:
                 "signature": outcome.signature,
                 "env": self._machine | {"flags": flags, "compilers": used_compilers()},
                 "protocol": self._protocol(timing) | {"changed_flags": changed},
-                "status": status,
+                "status": outcome.status,
                 "ok": error is None,
                 "err": {"type": type(error).__name__, "msg": str(error)} if error else None,
                 "absmax": outcome.corr.get("absmax"),

@@ -32,6 +32,8 @@ def workload(record: Record, outcome: Outcome) -> str:
     """The profile of a workload, or why it has none."""
     if record["status"] == "wrong":
         title, body = "CORRECTNESS FAILURE", _mismatch(record)
+    elif record["status"] == "skipped":
+        title, body = "SKIPPED", record["err"]["msg"]
     elif outcome.error is not None:
         title, body = "ERROR", _users_traceback(outcome.error)
     else:
@@ -71,7 +73,8 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], text_columns: 
 
 
 def _p50(record: Record) -> list[str]:
-    p50 = number(record["lat_ms"]["p50"]) if record["ok"] else "FAIL"
+    absent = "SKIP" if record["status"] == "skipped" else "FAIL"
+    p50 = number(record["lat_ms"]["p50"]) if record["ok"] else absent
     return [record["impl"], record["wl"]["name"], p50, str(record["ok"])]
 
 

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def run_benchmark(
     kernel_type: KernelTypeEnum | Operation | str,
     impl_name: str,
     impl_tags: Mapping[str, Any] | None = None,
-    impl_func: Kernel | PerWorkload | None = None,
+    impl_func: Kernel | PerWorkload | str | PathLike[str] | None = None,
     reps: int | None = None,
     warmup: int | None = None,
     dtype: str | torch.dtype | None = None,
@@ -47,7 +48,8 @@ def run_benchmark(
         kernel_type: A built-in operation, or your own.
         impl_name: The implementation's name in tables.
         impl_tags: Anything else to record about it.
-        impl_func: Takes the operation's arguments and returns its result.
+        impl_func: Takes the operation's arguments and returns its result. A KernelBench
+            operation also takes a `ModelNew` class, or its file.
         reps: A fixed number of samples. By default, sampling stops at a precision or a time budget.
         warmup: A fixed number of warm-up calls. By default, they go on until the time is steady.
         dtype: By default float32 on a CPU, and bfloat16 elsewhere.
@@ -64,13 +66,13 @@ def run_benchmark(
     try:
         operation = arguments.parse_operation(kernel_type)
         tags = arguments.parse_tags(impl_tags)
-        require_callable("impl_func", impl_func)
-        assert impl_func is not None
+        impl = operation._adopt(impl_func)
+        require_callable("impl_func", impl)
         request = Request(
             operation=operation,
             impl_name=arguments.parse_name(impl_name),
             tags=tags,
-            impl=impl_func,
+            impl=impl,
             reps=arguments.parse_count("reps", reps, 1),
             warmup=arguments.parse_count("warmup", warmup, 0),
             mutates_inputs=bool(mutates_inputs),

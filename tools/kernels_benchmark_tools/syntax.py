@@ -17,7 +17,8 @@ def definition_of(function: FunctionType) -> ast.AST | None:
     found = [node for node in _definitions(source) if _start(node) == code.co_firstlineno]
     found = [node for node in found if getattr(node, "name", "<lambda>") == code.co_name]
     if len(found) > 1:
-        found = [node for node in found if _compiles_to(node, code)]
+        matches = _spans if hasattr(code, "co_positions") else _compiles_to
+        found = sorted((n for n in found if matches(n, code)), key=lambda n: -n.col_offset)
     return found[0] if found else None
 
 
@@ -67,13 +68,18 @@ def _start(node: _Definition) -> int:
     return min([node.lineno, *(item.lineno for item in getattr(node, "decorator_list", []))])
 
 
-def _compiles_to(node: _Definition, code: CodeType) -> bool:
+def _spans(node: _Definition, code: Any) -> bool:
     """Tells apart lambdas that start on one line."""
-    if hasattr(code, "co_positions") and isinstance(node, ast.Lambda):
-        spans = {(line, start, last, end) for line, last, start, end in code.co_positions()}
-        body = node.body
-        if (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset) in spans:
-            return True
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    return all(
+        start <= (line, column) and (last_line, last_column) <= end
+        for line, last_line, column, last_column in code.co_positions()
+        if last_column
+    )
+
+
+def _compiles_to(node: _Definition, code: CodeType) -> bool:
+    """The same for Python 3.10, whose code knows no columns."""
     source = f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}"
     ours = compile(source, "<lambda>", "eval")
     for _ in range(2):
@@ -83,6 +89,6 @@ def _compiles_to(node: _Definition, code: CodeType) -> bool:
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:
     constants = [_fingerprint(c) if isinstance(c, CodeType) else c for c in code.co_consts]
-    # The qualified names of inner functions are constants in Python 3.10.
+    # The qualified names of inner functions are among the constants.
     constants = [c for c in constants if not (isinstance(c, str) and ".<" in c)]
     return code.co_code, code.co_names, code.co_varnames, constants
