@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from site_builder.cli.options import project_options_without_output
-from site_builder.cli.say import counted, say_error, say_warning
+from site_builder.cli.say import counted, say_error, say_problem, say_warning
 from site_builder.errors import UsageError
 from site_builder.files import write_atomically
 from site_builder.settings import Project
@@ -31,11 +31,15 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     from site_builder.build import survey
     from site_builder.formats.exporting import WRITERS
     from site_builder.formats.results import standing_results
+    from site_builder.index import Index
     from site_builder.store import Store
 
     if target and target.resolve().is_relative_to(project.results):
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")
-    results, left_out = standing_results(survey(project), Store(project.results))
+    store = Store(project.results)
+    results, left_out = standing_results(survey(project), store)
+    for damage in store.load(Index(project).verified)[1]:
+        say_problem(damage)
     for line in left_out:
         say_warning(line)
     if not results:

@@ -129,11 +129,8 @@ def _outcome(evaluation: _Evaluation, entry: Entry) -> Object:
         return failure(evaluation.status, log)
     if not (times := evaluation.performance):
         raise entry.error("it passed, but has no `performance`")
-    reference = times.reference_latency_ms
-    return given(
-        ok=True,
-        corr={"ok": True, **corr},
-        lat_ms={"mean": times.latency_ms},
-        baseline={"name": "reference", "lat_ms": {"mean": reference}} if reference else None,
-        speedup={"value": times.speedup_factor} if reference and times.speedup_factor else None,
-    )
+    # The reference's time can differ twentyfold between traces of one workload, so the ratio to
+    # it is kept as the source's own figure, and is not shown as a speedup.
+    reported = given(reference_ms=times.reference_latency_ms, speedup=times.speedup_factor)
+    timed = {"lat_ms": {"mean": times.latency_ms}, **given(reported=reported)}
+    return {"ok": True, "corr": {"ok": True, **corr}, **timed}

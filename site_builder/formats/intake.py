@@ -11,6 +11,7 @@ import msgspec
 from site_builder.analysis.numbers import count
 from site_builder.errors import SourceError
 from site_builder.formats.runs import Candidate, coverage
+from site_builder.index import Index
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.records import read_run_records
 from site_builder.settings import Project
@@ -38,10 +39,11 @@ class Holdings:
 
     def __init__(self, project: Project) -> None:
         self.store = Store(project.results)
+        self.store.sweep()
         self.runs: dict[str, Run] = {}
         self._cells = project.cells
         self._pages: dict[str, list[Run]] = defaultdict(list)
-        for run in self.store.load()[0]:
+        for run in self.store.load(Index(project).verified)[0]:
             self._note(run)
 
     def _note(self, run: Run) -> None:

@@ -15,9 +15,9 @@ from site_builder.model.run import Origin
 NAME = "KernelBench timings"
 _LEVEL = re.compile(r"level[0-9_]\w*")
 _NOTES = (
-    "Each figure is a mean, rounded by KernelBench to three digits; its 95% interval is worked out "
-    "from the standard deviation. The file records no date, dtype, software versions or check of "
-    "the output. KernelBench publishes its own timings under the MIT licence."
+    "Each figure is a mean, rounded by KernelBench to three digits. The file records no date, "
+    "dtype, software versions or check of the output. KernelBench publishes its own timings under "
+    "the MIT licence."
 )
 
 

@@ -13,8 +13,7 @@ from site_builder.model.run import Origin
 
 NAME = "kernels benchmark results"
 _NOTES = (
-    "Each figure is a mean; its 95% interval is worked out from the standard deviation. The file "
-    "records no date, and names the kernel by its commit alone."
+    "Each figure is a mean. The file records no date, and names the kernel by its commit alone."
 )
 
 

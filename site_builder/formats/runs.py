@@ -1,10 +1,8 @@
 """From a foreign file's rows to runs that the store can hold."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from importlib import metadata
 
 import msgspec
 
@@ -13,6 +11,7 @@ from site_builder.digests import digest_bytes, digest_value
 from site_builder.formats.documents import Entry, Object
 from site_builder.formats.results import EXPORTED_FROM, MANIFESTS
 from site_builder.formats.rows import Row, short_digest, slug
+from site_builder.masking import Masker
 from site_builder.model.job import File
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run
 from site_builder.records import RECORD_SCHEMA, Record
@@ -51,7 +50,8 @@ def make_runs(rows: Iterable[Row]) -> list[Candidate]:
         record = check_record(row.record, row.entry)
         key = digest_value([row.page, row.machine, row.batch, record.op, record.op_digest])
         groups[key].append((row, record))
-    made = [_make_run(*zip(*group, strict=True)) for group in groups.values()]
+    masker = Masker()
+    made = [_make_run([r for r, _ in g], [r for _, r in g], masker) for g in groups.values()]
     return sorted(made, key=lambda candidate: candidate.run.started)
 
 
@@ -62,12 +62,12 @@ def coverage(records: Iterable[Record]) -> frozenset[str]:
     )
 
 
-def _make_run(rows: Sequence[Row], records: Sequence[Record]) -> Candidate:
+def _make_run(rows: Sequence[Row], records: Sequence[Record], masker: Masker) -> Candidate:
     first, op = rows[0], slug(records[0].op)
     digest = digest_value([first.origin.format, sorted(digest_value(row.content) for row in rows)])
     when = max((row.when for row in rows if row.when), default=None)
     results = f"{ARTIFACTS}{op}.jsonl"
-    contents = {results: msgspec.json.Encoder().encode_lines([_dated(row) for row in rows])}
+    contents = {results: msgspec.json.Encoder().encode_lines([_stored(r, masker) for r in rows])}
     if len(contents[results]) > limits.RECORD_FILE_BYTES:
         cause = f"its run's records are over {limits.megabytes(limits.RECORD_FILE_BYTES)}"
         raise first.entry.error(cause, "Split the file.")
@@ -91,21 +91,19 @@ def _make_run(rows: Sequence[Row], records: Sequence[Record]) -> Candidate:
         files={name: File(digest_bytes(data), len(data)) for name, data in contents.items()},
         results=(results,),
         origin=first.origin,
-        builder=_builder(),
     )
     exported_from = frozenset(row.exported_from for row in rows)
     return Candidate(run, contents, tuple(records), exported_from)
 
 
-@functools.cache
-def _builder() -> str:
-    return metadata.version("site-builder")
-
-
-def _dated(row: Row) -> Object:
-    if not row.when or row.record.keys() & {"ts", EXPORTED_FROM}:
-        return row.record
-    return {"ts": timestamp(row.when)} | row.record
+def _stored(row: Row, masker: Masker) -> Object:
+    """An error's text comes from a log, which is where a token may have been printed."""
+    record, error = row.record, row.record.get("err")
+    if isinstance(error, dict) and isinstance(error.get("msg"), str):
+        record = record | {"err": error | {"msg": masker.mask(error["msg"])}}
+    if row.when and not record.keys() & {"ts", EXPORTED_FROM}:
+        record = {"ts": timestamp(row.when)} | record
+    return record
 
 
 def _outcome(records: Sequence[Record]) -> tuple[Outcome, str]:

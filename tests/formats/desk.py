@@ -77,7 +77,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
         if "/moved-to/" in self.path:
             self.send_response(302)
-            self.send_header("Location", self.path.partition("/moved-to/")[2])
+            self.send_header("Location", self.path.partition("/moved-to/")[2].replace("%3A", ":"))
             self.end_headers()
         else:
             super().do_GET()

@@ -117,6 +117,14 @@ def test_outdated_results_and_failed_cells_are_left_out_and_named(desk):
     assert "Left out crashed on Example CPU, 8 cores: its cell failed" in said.stderr
 
 
+def test_a_damaged_run_is_named_and_does_not_leave(desk):
+    desk.take("traces.jsonl", [trace(), trace(solution="other")])
+    run = desk.runs()[0]
+    desk.store.path(run, run.results[0]).write_text("{}")
+    said = desk.run("export", "--format", "jsonl")
+    assert (len(said.stdout.splitlines()), run.id in said.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\tx", "＝1"])
 def test_a_name_that_starts_like_a_formula_is_text(desk, name):
     desk.take("relu.jsonl", [legacy(impl=name, workload='a,"b"\nc é')])

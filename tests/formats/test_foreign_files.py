@@ -91,6 +91,20 @@ def test_traces_rank_by_their_own_time_and_not_by_an_unsteady_reference(desk):
     desk.take("t.jsonl", [trace(latency=0.01), trace(latency=0.05, solution="slow", reference=9)])
     (table,) = tables(desk, "norm_h64")
     assert [entry.impl for entry in table.entries] == ["tiled", "slow"]
+    assert not any(entry.speedup for entry in table.entries)
+
+
+def test_a_token_in_a_traces_log_is_masked(desk, monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "hf_0123456789abcdef")
+    failed = trace(status="RUNTIME_ERROR")
+    failed["evaluation"]["log"] = "401 for hf_0123456789abcdef"
+    desk.take("traces.jsonl", [failed])
+    assert desk.records()[0].err.msg == "401 for ***masked***"
+
+
+def test_a_wrong_result_of_anothers_does_not_fail_the_build(desk):
+    desk.take("traces.jsonl", [trace(), trace(9, status="INCORRECT_NUMERICAL")])
+    assert desk.run("build", "--no-run", status=None).exit_code == 0
 
 
 def test_a_later_trace_replaces_only_what_it_measures_again(desk):
