@@ -76,6 +76,7 @@ def make_wheel(folder, name, version, code=""):
 class Sandbox:
     def __init__(self, root, cache):
         self.root = root
+        self.command = COMMAND
         self.env = {**os.environ, "SITE_BUILDER_CACHE_DIR": str(cache), "CI": "true"}
         root.mkdir(parents=True, exist_ok=True)
 
@@ -120,7 +121,7 @@ class Sandbox:
 
     def start(self, *arguments, cwd=None, **popen):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [*COMMAND, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, **streams | popen)
 
     def run(self, *arguments, status=0, cwd=None, input=""):

@@ -1,0 +1,96 @@
+"""The builder as users get it, with real torch, outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from site_builder.execute.pythons import uv_program
+from site_builder.records import read_run_records
+from tests.support import REPOSITORY, Sandbox, script
+
+pytestmark = pytest.mark.torch
+
+CODE = """
+import torch.nn.functional as F
+from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
+
+def swiglu(x):
+    gate, value = x.chunk(2, -1)
+    return F.silu(gate) * value
+
+run_benchmark(kernel_type=KernelTypeEnum.ACTIVATION, impl_name="mine", impl_func=swiglu, reps=5)
+"""
+HEADER = '[tool.uv.sources]\nkernels-benchmark-tools = { path = "../../../tools", editable = true }'
+
+
+def uv(*arguments, cwd=None):
+    done = subprocess.run(
+        [uv_program(), *map(str, arguments)], cwd=cwd, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "checkout"
+    for name in ("site_builder", "templates", "tools"):
+        shutil.copytree(
+            REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_builder_supplies_templates_and_harness(site, checkout, tmp_path, source):
+    if source == "wheel":
+        uv("build", "--python", sys.executable, "-o", tmp_path / "dist", checkout)
+        (target,) = (tmp_path / "dist").glob("*.whl")
+    else:
+        for command in (["init"], ["add", "-A"], ["commit", "-m", "x"]):
+            site.git(*command, cwd=checkout)
+        target = f"git+file://{checkout}"
+    uv("venv", "--no-project", "--python", sys.executable, tmp_path / "venv")
+    uv("pip", "install", "--python", tmp_path / "venv/bin/python", target)
+    shutil.rmtree(checkout)
+    site.command = [tmp_path / "venv/bin/site-builder"]
+    site.write("cells/a.py", script(CODE, ["torch==2.8.0", "kernels-benchmark-tools"], HEADER))
+    assert site.build("--override", "torch==2.13.0") == ["a"]
+    records = read_run_records(site.store, site.last("a"))
+    assert [record.status for record in records] == ["passed"] * 9
+    assert "torch==2.13.0" in site.html("a")
+    assert "PROFILE TRACE: mine | " in site.file("a")
+
+    (harness,) = (tmp_path / "venv").glob("lib/*/site-packages/site_builder/_harness/*/version.py")
+    text = harness.read_text()
+    harness.unlink()  # It is a hard link into uv's cache.
+    harness.write_text(f"{text}\n# A newer builder.\n")
+    assert site.status("--override", "torch==2.13.0")["a"][0] == "current"
+    harness.write_text("PROTOCOL_VERSION = 999\n")
+    assert site.status("--override", "torch==2.13.0")["a"][1] == "the harness's protocol changed"
+
+
+def test_a_shipped_cell_runs_under_plain_uv_run(checkout):
+    cell = checkout / "cells/activation/torch_eager.py"
+    cell.parent.mkdir(parents=True)
+    shutil.copy(REPOSITORY / "cells/activation/torch_eager.py", cell)
+    said = uv("run", "--python", sys.executable, "cells/activation/torch_eager.py", cwd=checkout)
+    assert "p50(ms)" in said
+    assert len((checkout / "activation.jsonl").read_text().splitlines()) == 9
+
+
+def test_a_reader_with_no_checkout_reruns_a_torch_benchmark(site, tmp_path):
+    code = CODE.replace("reps=5", "reps=5, workloads=['T128_D768']")
+    site.page("a", code, ["torch==2.13.0", "kernels-benchmark-tools"])
+    site.build()
+    reader = Sandbox(tmp_path / "reader", tmp_path / "reader-cache")
+    with reader.start("reproduce", site.output / "a.html", "--yes") as process:
+        said = process.communicate()[0]
+    # Whether the times agree depends on the machine's load, so the verdict is not asserted.
+    assert "T128_D768" in said.partition("passed")[2]
+    assert reader.last("a").packages == site.last("a").packages
+    assert reader.last("a").job.source_digest == site.last("a").job.source_digest

@@ -1,0 +1,80 @@
+import json
+import shutil
+from pathlib import Path
+
+from tests.support import Sandbox, make_wheel
+
+
+def test_damaged_and_newer_runs_are_named_passed_over_and_never_deleted(site):
+    for name in "abcd":
+        site.page(name, "open('input.txt')")
+    site.write("cells/input.txt", "x")
+    site.build()
+    a, b, c, d = (site.store.folder(run.id) for run in site.runs())
+    (a / "run.json").write_text("{")
+    (b / "stdout.txt").unlink()
+    (c / "script.py").write_text((c / "script.py").read_text().upper())
+    (d / "run.json").write_text(json.dumps({"format": 99}))
+    assert site.build() == list("abcd")
+    for folder, words in (
+        (a, "damaged"),
+        (b, "cannot be read"),
+        (c, "was changed"),
+        (d, "Upgrade"),
+    ):
+        assert any(folder.name in line and words in line for line in site.said.splitlines())
+    site.run("prune", "--keep", 1)
+    assert all(folder.exists() for folder in (a, b, c, d))
+
+
+def test_merging_two_stores_is_a_copy_and_the_same_store_gives_the_same_bytes(site, tmp_path):
+    other = Sandbox(tmp_path / "elsewhere/project", tmp_path / "other-cache")
+    for box, page in ((site, "a"), (other, "b")):
+        box.page("a")
+        box.page("b")
+        box.build(page)
+    shutil.copytree(other.root / "results", site.root / "results", dirs_exist_ok=True)
+    shutil.copytree(site.root / "results", other.root / "results", dirs_exist_ok=True)
+    assert site.build() == other.build() == []
+
+    def contents(box):
+        return {
+            p.relative_to(box.output): p.read_bytes() for p in box.output.rglob("*") if p.is_file()
+        }
+
+    assert contents(site) == contents(other)
+
+
+def test_prune_keeps_the_latest_runs_on_every_machine_and_has_a_dry_run(site):
+    site.page("a", "open('input.txt')")
+    site.page("deleted")
+    site.program("nvidia-smi", "echo 'Far GPU, 1 MiB, 1.0'")
+    for version in "1234":
+        site.write("cells/input.txt", version)
+        site.build()
+        site.program("nvidia-smi", "exit 1")
+    (site.root / "cells/deleted.py").unlink()
+    far, *_, near = site.runs("a")
+    before = site.runs()
+    assert "Would remove 2 runs, 2 inputs" in site.run("prune", "--keep", 1, "--dry-run")
+    assert site.runs() == before
+    site.run("prune", "--keep", 1)
+    assert site.runs("a") == [far, near]
+    assert len(site.runs("deleted")) == 2
+    assert sorted(path.read_text() for path in (site.root / "results/inputs").iterdir()) == [
+        "1",
+        "4",
+    ]
+    assert site.build() == []
+
+
+def test_prune_removes_only_environments_that_no_project_uses(tmp_path):
+    ours, theirs = (Sandbox(tmp_path / name, tmp_path / "cache") for name in ("ours", "theirs"))
+    header = f'[tool.uv]\nno-index = true\nfind-links = ["{tmp_path}/wheels"]'
+    for box, version in ((theirs, "1"), (ours, "2"), (ours, "3")):
+        make_wheel(tmp_path / "wheels", "widget", version)
+        box.page("a", dependencies=[f"widget=={version}"], header=header)
+        box.build()
+    ours.run("prune")
+    left = Path(tmp_path / "cache").rglob("widget-*.dist-info")
+    assert sorted(path.stem for path in left) == ["widget-1", "widget-3"]

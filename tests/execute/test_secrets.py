@@ -1,0 +1,100 @@
+import base64
+import functools
+import http.server
+import threading
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from site_builder.masking import MASK, MaskedStream, Masker, find_secrets
+from tests.support import make_wheel
+
+TOKEN = "hf_0123456789abcdef"
+LEAKS = """
+import json, os, sys
+token = os.environ["MY_TOKEN"]
+print(token, os.environ["TOKENIZERS_PARALLELISM"], open(os.environ["HF_TOKEN_PATH"]).read())
+sys.stderr.write(token[:7]); sys.stderr.flush(); sys.stderr.write(token[7:])
+json.dump({"t": token}, open("text.json", "w"))
+open("binary.bin", "wb").write(b"\\0" + token.encode())
+open(token + ".txt", "w")
+"""
+
+
+def test_secrets_reach_neither_the_store_nor_the_site(site):
+    hub = site.write("../hub-token", "hf_from_the_token_file\n")
+    site.env |= {"MY_TOKEN": TOKEN, "TOKENIZERS_PARALLELISM": "false", "HF_TOKEN_PATH": str(hub)}
+    site.page("leaks", LEAKS)
+    site.page(
+        "inline",
+        f"assert len('{TOKEN}') == 19; open('conf.txt'); raise ValueError('{TOKEN}')",
+        doc=TOKEN,
+    )
+    site.write("cells/conf.txt", TOKEN)
+    site.page("skipped", f"'{TOKEN}'; open('conf.txt')", platforms=["windows"])
+    site.build(status=1)
+    assert site.file("leaks").startswith(f"{MASK} false {MASK}")
+    assert site.last("leaks").artifacts["binary.bin"].private
+    assert site.last("inline").reason.endswith(f"ValueError: {MASK}")
+    assert TOKEN not in site.said
+    assert not site.mentions(TOKEN)
+    assert not site.mentions("hf_from_the_token_file")
+    assert not list(site.root.rglob(f"*{TOKEN}*"))
+
+
+def test_an_indexs_password_reaches_uv_and_nothing_else(site, tmp_path):
+    class Guarded(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            if self.headers["Authorization"] == f"Basic {base64.b64encode(b'me:s3cr3t').decode()}":
+                return super().send_head()
+            return self.send_error(401)
+
+    make_wheel(tmp_path / "index/widget", "widget", "1")
+    handler = functools.partial(Guarded, directory=tmp_path / "index")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            header = f'[tool.uv]\nindex-url = "http://me:s3cr3t@127.0.0.1:{server.server_port}"'
+            site.page("a", "import widget", ["widget"], header)
+            assert site.build() == ["a"]
+        finally:
+            server.shutdown()
+    assert not site.mentions("s3cr3t")
+
+
+def test_only_long_values_of_variables_with_a_secret_word_count():
+    environ = {
+        "AWS_SECRET_ACCESS_KEY": "a" * 12,
+        "my.api-key": "b" * 12,
+        "PRIVATE_KEY": f"{'c' * 12}\n{'d' * 12}",
+        "UV_INDEX_URL": f"https://me:{'e' * 12}@host/simple",
+        "SHORT_TOKEN": "f" * 11,
+        "KEYBOARD": "g" * 12,
+        "TOKENIZERS_PARALLELISM": "h" * 12,
+        "HF_TOKEN_PATH": "/absent",
+    }
+    assert find_secrets(environ) == {letter * 12 for letter in "abcde"}
+
+
+def test_urls_lose_their_passwords_but_code_that_builds_one_is_kept():
+    masker = Masker(set())
+    assert masker.mask("https://me:p%40ss@host/x") == f"https://me:{MASK}@host/x"
+    assert masker.mask(f"https://{'t' * 30}@host/x") == f"https://{MASK}@host/x"
+    for kept in ('f"https://me:{password}@host"', "ssh://git@host:22/a@b", "http://host:80/a@b"):
+        assert masker.mask(kept) == kept
+
+
+def test_only_whole_folder_names_are_renamed():
+    masker = Masker(set(), {"/home/al": "~"})
+    assert masker.mask("/home/al/x -I/home/al/y '/home/al'") == "~/x -I~/y '~'"
+    assert masker.mask("/home/alice /mnt/home/al/x") == "/home/alice /mnt/home/al/x"
+
+
+@given(
+    st.lists(st.sampled_from([TOKEN, "\n", "x" * 40_000, "hf_", " "]), max_size=12),
+    st.integers(997, 70_000),
+)
+def test_a_stream_is_masked_alike_however_it_is_cut(parts, size):
+    data, stream = "".join(parts).encode(), MaskedStream(Masker({TOKEN}))
+    pieces = [stream.feed(data[start : start + size]) for start in range(0, len(data), size)]
+    assert b"".join([*pieces, stream.close()]) == data.replace(TOKEN.encode(), MASK.encode())
