@@ -15,7 +15,6 @@ _TABLE_BYTES = 1 << 20
 _CELL_CHARACTERS = 500
 _IMAGES = {".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"}
 _NUMBER = re.compile(r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?")
-size_text = numbers.size
 
 
 def artifact_html(name: str, path: Path, href: str, size: int, caption: str = "") -> str:

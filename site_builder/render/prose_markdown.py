@@ -84,7 +84,8 @@ class Document:
             link = f'<a class="anchor" href="#{anchor}" aria-label="Link to this section">#</a>'
             _become_html(closing, f" {link}</h{level}>\n")
             toc.append(Heading(level, anchor, text))
-        return tuple(heading for heading in toc if heading.level <= 3)
+        has_its_own = any(heading.id in ("contents", "table-of-contents") for heading in toc)
+        return tuple(heading for heading in toc if heading.level <= 3 and not has_its_own)
 
     def render(self, linker: Linker) -> Prose:
         addresses = PageAddresses(self._page, linker, self.anchors, self._reserved)

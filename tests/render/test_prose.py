@@ -115,6 +115,10 @@ def test_headings_get_unique_anchors_and_fill_the_contents(folder):
     assert 'id="title"' in prose.intro
 
 
+def test_a_page_with_its_own_contents_gets_no_second_table(folder):
+    assert folder.render(folder.notebook("p", "## Table of contents\n## One")).toc == ()
+
+
 def test_prose_holds_no_first_level_heading(folder):
     prose = folder.render(folder.notebook("p", "---\ntitle: T\n---\n# One\n## Two"))
     assert re.findall(r"<h(\d)", whole(prose)) == ["2", "3"]

@@ -1,0 +1,1 @@
+"""The first site, which `init` writes."""

@@ -1,0 +1,103 @@
+"""GitHub is simulated: the workflow's own shell steps run against a git remote in a folder."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from site_builder.starter.write import WORKFLOW
+from tests.support import REPOSITORY, Sandbox
+
+
+@pytest.fixture
+def workflow(site):
+    site.run("init")
+    return (site.root / WORKFLOW).read_text()
+
+
+def with_matrix(workflow):
+    """The workflow, changed as the manual says."""
+    manual = (REPOSITORY / "docs/publishing.md").read_text()
+    job, merge = map(yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
+    document = yaml.safe_load(workflow.replace("\non:", "\n'on':"))
+    build = document["jobs"]["build"]
+    assert build["steps"][4]["name"] == "Build"
+    job["measure"]["steps"][:0] = build["steps"][:4]
+    build["steps"][4:5] = merge
+    build |= {"needs": "measure", "if": "${{ !cancelled() }}"}
+    document["jobs"] |= job
+    return json.dumps(document, indent=1)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+@pytest.mark.parametrize("change", [str, with_matrix])
+def test_the_workflow_passes_actionlint(workflow, change):
+    done = subprocess.run(
+        ["actionlint", "-"], input=change(workflow), capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+class Runner(Sandbox):
+    """A fresh checkout, as each job has."""
+
+    def __init__(self, site, name, workflow):
+        super().__init__(site.root.parent / name, site.env["SITE_BUILDER_CACHE_DIR"])
+        self.git("clone", "--depth=1", (site.root.parent / "origin").as_uri(), ".")
+        self.program("site-builder", f'exec "{sys.executable}" -m site_builder "$@"')
+        document = yaml.safe_load(workflow)
+        self.env |= document["env"] | {"GITHUB_SHA": "abc"}
+        self._steps = {step.get("name"): step for step in document["jobs"]["build"]["steps"]}
+
+    def step(self, name, status=0, **variables):
+        step = self._steps[name]
+        done = subprocess.run(
+            ["bash", "-e", "-c", step["run"]],
+            cwd=self.root / step.get("working-directory", ""),
+            env=self.env | variables,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+
+@pytest.fixture
+def runner(site, workflow):
+    shutil.rmtree(site.root / "cells")
+    site.page("steady", "open('out.txt', 'wb').write(b'a\\r\\nb')")
+    site.page("failing", "raise SystemExit(3)")
+    site.git("init", "-b", "main")
+    site.git("add", ".")
+    site.git("commit", "-m", "Start")
+    site.git("clone", "--bare", ".", "../origin")
+    return lambda name: Runner(site, name, workflow)
+
+
+def test_results_are_kept_between_builds_and_no_build_loses_another_s(runner):
+    first = runner("first")
+    first.step("Restore the results")
+    assert "2 ran, 1 failed" in first.step("Build", status=1)
+    first.step("Keep the results")
+    assert not first.last("steady").commit.dirty
+    later = [runner("second"), runner("third")]
+    for job in later:
+        job.step("Restore the results")
+        job.step("Keep the results")
+        assert "1 ran, 1 current" in job.step("Build", status=1)
+    for job in later:
+        job.step("Keep the results")
+    last = runner("last")
+    last.step("Restore the results")
+    assert [len(last.runs(page)) for page in ("steady", "failing")] == [1, 3]
+
+
+@pytest.mark.parametrize("source", ["", "site-builder"])
+def test_the_workflow_never_installs_the_builder_by_name(runner, source):
+    job = runner("job")
+    job.program("uv", "exit 99")
+    assert "SITE_BUILDER_SOURCE" in job.step("Install site-builder", status=1, SOURCE=source)
