@@ -20,7 +20,7 @@ def compared(project: Path, results: str, base: str) -> Trial:
     done = site_builder(project, "compare", base, "--results", results, "--json", "--strict")
     if done.returncode not in (0, 1) or not done.stdout:
         sys.exit(f"The comparison failed.\n{done.stdout}{done.stderr}")
-    rows = json.loads(done.stdout)["rows"]
+    rows = [row for row in json.loads(done.stdout)["rows"] if row["scope"] == "workload"]
     return {
         "alarm": done.returncode == 1,
         "regressions": sum(row["verdict"] == "regression" for row in rows),
@@ -52,7 +52,7 @@ def main() -> None:
         [
             ("Unchanged code raised an alarm", f"{false} of {count} builds", false <= count / 20),
             ("The slowdown was caught", f"{caught} of {count} builds", caught >= count * 0.9),
-            ("Slowed rows that were flagged", f"{flagged} of {len(rows)}", None),
+            ("Slowed workloads that were flagged on their own", f"{flagged} of {len(rows)}", None),
             ("Median slowdown measured", f"{size:.1%}", None),
             ("Median noise allowed", f"{noise:.1%}", None),
         ]

@@ -3,8 +3,8 @@
     python benchmarks/ranks.py                          # about three minutes
     python benchmarks/ranks.py --keep DIR --seconds 30  # in pieces
 
-Each trial builds three SwiGLU cells, in fresh processes. The third is 15% slower than the other two:
-without it, intervals of any great width would pass.
+Each trial builds three SwiGLU cells, in fresh processes. The third is 15% slower than the
+others: without it, intervals of any great width would pass.
 """
 
 import math
@@ -47,7 +47,7 @@ def spread(trials: list[Trial], figure: str) -> str:
 
 
 def main() -> None:
-    trials = run_trials(__doc__, 7, trial)
+    trials = run_trials(__doc__, 5, trial)
     ranks = [
         [row["rank"] for row in rows]
         for each in trials

@@ -27,6 +27,14 @@ GPU = Machine(
     python="3.11.7",
 )
 IMPORTED = Origin(format="kernelbench", source="times.json", credit="Example Lab", license="MIT")
+_EVENT = {
+    "name": "aten::mul",
+    "calls": 3,
+    "self_cpu_us": 90.0,
+    "cpu_us": 120.0,
+    "self_device_us": None,
+    "device_us": None,
+}
 _START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -102,7 +110,7 @@ def record(
         "compile_ms": 3 * p50 if passed else None,
         "flops": 1_000_000,
         "bytes": 4_000_000,
-        "profile": [{"name": "aten::mul", "calls": 3, "self_cpu_us": 90.0, "cpu_us": 120.0}],
+        "profile": [_EVENT],
     }
     if passed and baseline:
         value = baseline / p50

@@ -60,7 +60,8 @@ def _setting(run: Run, hardware: str, record: Record, usual: Statistic) -> Setti
     backend = record.env.backend or record.wl.device.partition(":")[0]
     return Setting(
         op=record.op,
-        source=run.origin.format if run.origin else "",
+        # An old run of a published site comes with its numbers alone, but is one of ours.
+        source=run.origin.format if run.origin and run.origin.format != "site-builder" else "",
         hardware=hardware,
         backend=backend,
         gpu="" if backend == "cpu" else record.env.gpu,

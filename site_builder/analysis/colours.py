@@ -10,7 +10,7 @@ _CLEAREST = 4
 
 
 class Colours:
-    """The name picks the hue. If an operation has used that one, the newcomer takes the next.
+    """A name picks a hue, and keeps it in every operation where no other took it first.
 
     Past `HUES` implementations the numbers go on, and charts tell them apart by their markers.
     """
@@ -18,6 +18,7 @@ class Colours:
     def __init__(self) -> None:
         self._given: dict[str, dict[tuple[CellKey, str], int]] = {}
         self._taken: dict[str, set[int]] = {}
+        self._usual: dict[str, int] = {}
 
     def of(self, op: str, cell: CellKey, impl: str) -> int:
         """Ask in the order in which implementations first ran."""
@@ -25,6 +26,8 @@ class Colours:
         if (cell, impl) not in given:
             start, wish = len(given) // HUES * HUES, zlib.crc32(impl.encode())
             hues = [*((wish + step) % _CLEAREST for step in range(_CLEAREST)), *range(HUES)]
+            hues.insert(0, self._usual.get(impl, hues[0]))
             given[cell, impl] = next(start + hue for hue in hues if start + hue not in taken)
             taken.add(given[cell, impl])
+            self._usual.setdefault(impl, given[cell, impl] % HUES)
         return given[cell, impl]

@@ -14,14 +14,18 @@ class Floors(NamedTuple):
     """The least that one run's interval reaches to each side, as a fraction."""
 
     speedup: float
+    """Timed on the host."""
     host_time: float
+    device_speedup: float
     device_time: float
     least: float
     """What no number of rounds removes."""
 
 
-FLOORS = Floors(speedup=0.04, host_time=0.30, device_time=0.05, least=0.01)
+FLOORS = Floors(speedup=0.06, host_time=0.30, device_speedup=0.03, device_time=0.05, least=0.01)
 SAME_WITHIN = 0.10
+"""A speedup is `same` if its interval holds 1 and stays within this, and it is within `_NEAR`."""
+_NEAR = 0.02
 FALSE_ALARMS = 0.05
 """The chance allowed that noise moves any row of one comparison, either way."""
 
@@ -44,12 +48,15 @@ def reach(low: float, high: float) -> float:
 
 
 def pool(figures: Sequence[Figure], runs: int, floor: float) -> Estimate:
-    """The geometric mean, with the t interval over the figures or the floor if that is wider."""
+    """The geometric mean, with the t interval over the figures or the floor if that is wider.
+
+    The floor stands in for a spread that was not seen, so it gives way as runs are added.
+    """
     logs = [math.log(figure.value) for figure in figures]
     count = len(logs)
     centre = math.fsum(logs) / count
     within = math.sqrt(math.fsum(figure.reach**2 for figure in figures) / count)
-    width = math.hypot(math.log1p(floor), within) / math.sqrt(runs)
+    width = math.hypot(math.log1p(floor) / runs, within / math.sqrt(runs))
     if count > 1:
         spread = math.sqrt(math.fsum((log - centre) ** 2 for log in logs) / (count - 1))
         factor = _T[count - 2] if count - 2 < len(_T) else _Z + 2.7 / (count - 1)
@@ -81,8 +88,8 @@ def verdict_of(speedup: Estimate) -> Verdict:
         return "faster"
     if speedup.high < 1 / (1 + FLOORS.least):
         return "slower"
-    near = 1 / (1 + SAME_WITHIN) <= speedup.low <= 1 <= speedup.high <= 1 + SAME_WITHIN
-    return "same" if near else "inconclusive"
+    narrow = 1 / (1 + SAME_WITHIN) <= speedup.low <= 1 <= speedup.high <= 1 + SAME_WITHIN
+    return "same" if narrow and abs(speedup.value - 1) <= _NEAR else "inconclusive"
 
 
 def ranks(costs: Sequence[Estimate]) -> list[Rank]:
@@ -107,3 +114,14 @@ def shift(before: Estimate, after: Estimate, basis: Basis, rows: int) -> Shift:
     strictness = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / rows) / _Z
     width = math.hypot(reach(before.low, before.high), reach(after.low, after.high))
     return Shift(after.value / before.value, math.exp(strictness * width), basis)
+
+
+def common_shift(shifts: Sequence[Shift]) -> Shift:
+    """The change that three quarters of an implementation's speedups show at least.
+
+    Noise that moves a speedup far strikes few workloads at once, so half as much is allowed for.
+    """
+    ratios, spared = sorted(each.ratio for each in shifts), len(shifts) // 4
+    least, most = ratios[spared], ratios[-1 - spared]
+    noise = sorted(each.noise for each in shifts)[len(shifts) // 2]
+    return Shift(least if least > 1 else min(most, 1.0), math.sqrt(noise), "speedup")

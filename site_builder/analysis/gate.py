@@ -9,8 +9,9 @@ from site_builder.analysis import cohorts, episodes
 from site_builder.analysis.cohorts import WorkloadKey
 from site_builder.analysis.episodes import Episode
 from site_builder.analysis.gate_results import Gate, GateRow, GateVerdict
+from site_builder.analysis.judging import Pending, judge
 from site_builder.analysis.results import Setting
-from site_builder.analysis.rows import Row, shift_between
+from site_builder.analysis.rows import Row
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
@@ -33,13 +34,6 @@ class _Found(NamedTuple):
         return self.setting.op, self.impl, self.row.record.wl.name
 
 
-class _Pending(NamedTuple):
-    """A row whose times can be judged only once it is known how many rows are tested."""
-
-    row: GateRow
-    pair: tuple[Row, Row] | None = None
-
-
 def gate(site: Site, read: Reader, base: Sequence[Run] | None = None) -> Gate:
     """Compare with the runs of `base`, or without it with the site's own earlier ones."""
     earlier: dict[CellKey, list[Run]] = {}
@@ -59,16 +53,15 @@ def gate(site: Site, read: Reader, base: Sequence[Run] | None = None) -> Gate:
     for cell in sorted(earlier.keys() - site.states.keys()):
         if (run := earlier[cell][-1]).results and not run.origin:
             pending += _whole(run, "gone", "The project no longer has this cell.")
-    tested = sum(item.pair is not None for item in pending)
     stale = [cell for cell, state in sorted(site.states.items()) if _needs_build(state)]
-    return Gate(tuple(_judged(item, tested) for item in pending), tested, tuple(stale))
+    return Gate(tuple(judge(pending)), sum(bool(item.pair) for item in pending), tuple(stale))
 
 
-def _broken(site: Site) -> Iterator[_Pending]:
+def _broken(site: Site) -> Iterator[Pending]:
     for page in site.pages:
         if page.broken:
             note = str(next(problem for problem in page.problems if problem.error))
-            yield _Pending(GateRow(cell=page.slug, verdict="broken", note=note))
+            yield Pending(GateRow(cell=page.slug, verdict="broken", note=note))
 
 
 def _needs_build(state: CellState) -> bool:
@@ -77,18 +70,18 @@ def _needs_build(state: CellState) -> bool:
     return measured and state.absence != "skipped" and all(s.outdated for s in state.standings)
 
 
-def _stale(cell: CellKey, state: CellState) -> Iterator[_Pending]:
+def _stale(cell: CellKey, state: CellState) -> Iterator[Pending]:
     for standing in state.standings:
         if standing.outdated and standing.runs[0].results:
             yield from _whole(standing.runs[0], "outdated", standing.outdated)
     if not state.standings and state.absence in ("not run", "blocked"):
-        yield _Pending(GateRow(cell=str(cell), verdict="not run", note=state.reason))
+        yield Pending(GateRow(cell=str(cell), verdict="not run", note=state.reason))
 
 
-def _whole(run: Run, verdict: GateVerdict, note: str = "") -> list[_Pending]:
+def _whole(run: Run, verdict: GateVerdict, note: str = "") -> list[Pending]:
     """One row that stands for a whole cell."""
     row = GateRow(cell=str(run.key), machine=run.machine.label, verdict=verdict, note=note)
-    return [_Pending(replace(row, after_run=run))]
+    return [Pending(replace(row, after_run=run))]
 
 
 def _rows(episode: Episode, read: Reader) -> dict[_Key, _Found]:
@@ -102,7 +95,7 @@ def _rows(episode: Episode, read: Reader) -> dict[_Key, _Found]:
     return found
 
 
-def _compare(latest: Episode, earlier: list[Episode], read: Reader) -> Iterator[_Pending]:
+def _compare(latest: Episode, earlier: list[Episode], read: Reader) -> Iterator[Pending]:
     run, now = latest[0], _rows(latest, read)
     explained = run.outcome == "wrong" and any(found.row.record.failed for found in now.values())
     if run.outcome in ("failed", "wrong") and not explained:
@@ -116,7 +109,7 @@ def _compare(latest: Episode, earlier: list[Episode], read: Reader) -> Iterator[
     for key, old in past.nearest.items():
         left = key not in now and old.name not in names
         if left and episodes.place_of(old.run) == episodes.place_of(run):
-            yield _Pending(_describe(old, None, "gone", run.reason * (run.outcome == "skipped")))
+            yield Pending(_describe(old, None, "gone", run.reason * (run.outcome == "skipped")))
 
 
 class _Past:
@@ -138,29 +131,29 @@ class _Past:
                 break
 
 
-def _row(new: _Found, same: list[_Found], namesake: _Found | None) -> _Pending:
+def _row(new: _Found, same: list[_Found], namesake: _Found | None) -> Pending:
     old, record = same[0] if same else namesake, new.row.record
     if record.failed:
         # An error that has become a wrong answer is news.
         again = old and old.row.record.status in (record.status, "wrong")
-        return _Pending(
+        return Pending(
             _describe(old, new, "still wrong" if again else "newly wrong", record.reason)
         )
     if not record.ok:
-        return _Pending(
+        return Pending(
             _describe(old, new, "gone" if old and old.row.ok else "not run", record.reason)
         )
     if not old:
-        return _Pending(_describe(None, new, "new"))
+        return Pending(_describe(None, new, "new"))
     verdict: GateVerdict = "fixed" if old.row.record.failed else "same"
     timed = same[-1] if same else old
     if same and not timed.row.ok:
-        return _Pending(_describe(old, new, "fixed" if verdict == "fixed" else "new"))
+        return Pending(_describe(old, new, "fixed" if verdict == "fixed" else "new"))
     if timed.setting != new.setting or not same:
         places = ((found.setting, found.run.machine) for found in (timed, new))
         why = "; ".join(cohorts.differences(*places)) or "the workload's axes changed"
-        return _Pending(_describe(timed, new, "not comparable", why))
-    return _Pending(_describe(timed, new, verdict), (timed.row, new.row))
+        return Pending(_describe(timed, new, "not comparable", why))
+    return Pending(_describe(timed, new, verdict), (timed.row, new.row))
 
 
 def _describe(
@@ -169,6 +162,7 @@ def _describe(
     either = new or old
     assert either
     return GateRow(
+        scope="workload",
         cell=str(either.run.key),
         machine=cohorts.label_of(either.setting, either.run.machine),
         op=either.setting.op,
@@ -181,11 +175,3 @@ def _describe(
         before_run=old.run if old else None,
         after_run=new.run if new else None,
     )
-
-
-def _judged(item: _Pending, tested: int) -> GateRow:
-    if not item.pair:
-        return item.row
-    before, after, shift = shift_between(*item.pair, tested)
-    verdict = "regression" if shift.slower else "faster" if shift.faster else item.row.verdict
-    return replace(item.row, verdict=verdict, before=before, after=after, shift=shift)

@@ -31,8 +31,9 @@ Outcome = Literal["passed", "failed", "outdated", "nothing compared"]
 
 
 class GateRow(msgspec.Struct, frozen=True, kw_only=True):
-    """One implementation on one workload; with no `workload`, a whole cell."""
+    """One implementation on one workload, on most of its workloads, or a whole cell."""
 
+    scope: Literal["workload", "most workloads", "cell"] = "cell"
     cell: str
     machine: str = ""
     op: str = ""
@@ -46,6 +47,11 @@ class GateRow(msgspec.Struct, frozen=True, kw_only=True):
     after_run: Run | None = None
     shift: Shift | None = None
 
+    @property
+    def group(self) -> tuple[str, str, str, str]:
+        """An implementation on a machine."""
+        return self.cell, self.op, self.impl, self.machine
+
 
 class Gate(msgspec.Struct, frozen=True):
     rows: tuple[GateRow, ...]
@@ -56,7 +62,12 @@ class Gate(msgspec.Struct, frozen=True):
 
     @property
     def tally(self) -> dict[str, int]:
-        found = Counter(row.verdict for row in self.rows)
+        """A row for most workloads counts only where it has found a change."""
+        found = Counter(
+            row.verdict
+            for row in self.rows
+            if (row.scope, row.verdict) != ("most workloads", "same")
+        )
         return {verdict: found[verdict] for verdict in get_args(GateVerdict) if found[verdict]}
 
     @property

@@ -71,7 +71,7 @@ def agreement_text(agreement: Agreement) -> str:
 def _sections(gate: Gate) -> Iterator[tuple[list[str], list[_Line]]]:
     """For each implementation on each machine: lines about it, and its table."""
     shown = (row for row in gate.rows if row.verdict != "not rerun")
-    for names, group in itertools.groupby(shown, lambda r: (r.cell, r.op, r.impl, r.machine)):
+    for names, group in itertools.groupby(shown, lambda row: row.group):
         rows = list(group)
         about = [" · ".join(filter(None, names))]
         pair = next(
@@ -84,7 +84,7 @@ def _sections(gate: Gate) -> Iterator[tuple[list[str], list[_Line]]]:
             verdict = row.verdict.upper() if row.verdict in ALARMS else row.verdict
             note = "As above." if row.note and previous and previous.note == row.note else row.note
             figures = (_figure(row.before), _figure(row.after), *_shift(row.shift))
-            lines.append((row.workload or "(whole cell)", *figures, verdict, note))
+            lines.append((row.workload or f"({row.scope})", *figures, verdict, note))
         yield about, lines
 
 
@@ -136,7 +136,7 @@ def _markdown(text: str) -> str:
 
 
 def _row_json(row: GateRow) -> dict[str, object]:
-    names = ("cell", "machine", "op", "impl", "workload", "verdict", "note")
+    names = ("scope", "cell", "machine", "op", "impl", "workload", "verdict", "note")
     sides = {"before": (row.before, row.before_run), "after": (row.after, row.after_run)}
     return {
         **{name: getattr(row, name) for name in names},

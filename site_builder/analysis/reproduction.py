@@ -16,6 +16,8 @@ from site_builder.records import Record
 
 # A test that would accept more than this has shown nothing.
 _WIDEST = {"speedup": 1.5, "time": 2.5}
+# Neighbours on a shared host can all but double its times, and leave its speedups as they were.
+_SHARED_HOST = 2.0
 _Key = tuple[str, str, WorkloadKey, str, int]
 
 
@@ -121,6 +123,8 @@ def _statuses(old: _Side, new: _Side) -> tuple[Finding, str]:
 def _figures(before: Result, after: Result, shift: Shift, tests: int) -> tuple[Finding, str]:
     # A speedup can hold while both of its times are far off, so the time is tested as well.
     by_time = estimates.shift(cost(before, "time"), cost(after, "time"), "time", tests)
+    if before.record.timer == "wall" and shift.basis == "speedup":
+        by_time = Shift(by_time.ratio, max(by_time.noise, _SHARED_HOST), "time")
     for test in (shift, by_time):
         if test.slower or test.faster:
             factor = test.ratio if test.basis == "time" else 1 / test.ratio

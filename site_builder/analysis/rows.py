@@ -40,11 +40,12 @@ class Row:
             return Result(status=self.record.status, record=self.record)
         on_host = wall or any(record.timer == "wall" for record in self.records)
         floor = FLOORS.host_time if on_host else FLOORS.device_time
+        floor_of_speedup = FLOORS.speedup if on_host else FLOORS.device_speedup
         times = [_figure(t) for record in self.records if (t := _timing(record, wall))]
         ratios = [figure for record in self.records if (figure := _speedup(record, wall))]
         speedup = None
         if len(ratios) == len(self.records):
-            speedup = estimates.pool(ratios, len(self.runs), FLOORS.speedup)
+            speedup = estimates.pool(ratios, len(self.runs), floor_of_speedup)
         return Result(
             status="passed",
             record=self.record,

@@ -7,6 +7,9 @@ from site_builder.analysis.numbers import count
 from site_builder.analysis.results import Column, Entry, Setting
 
 _STATISTICS = {"mean": "means", "min": "minima", "time": "figures of an unstated kind"}
+_HOST_TIME, _HOST_SPEEDUP = {"a host time": FLOORS.host_time}, {"a speedup": FLOORS.speedup}
+_DEVICE_TIME = {"a device time": FLOORS.device_time}
+_DEVICE_SPEEDUP = {"a speedup on the device": FLOORS.device_speedup}
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
@@ -76,12 +79,10 @@ def _floors(entries: Sequence[Entry], columns: Sequence[Column]) -> str:
     for entry in entries:
         for result, column in zip(entry.results, columns, strict=True):
             if result and result.time and result.time.runs == 1:
-                if column.wall or result.record.timer == "wall":
-                    floors["a host time"] = FLOORS.host_time
-                else:
-                    floors["a device time"] = FLOORS.device_time
+                on_host = column.wall or result.record.timer == "wall"
+                floors |= _HOST_TIME if on_host else _DEVICE_TIME
                 if result.speedup:
-                    floors["a speedup"] = FLOORS.speedup
+                    floors |= _HOST_SPEEDUP if on_host else _DEVICE_SPEEDUP
     if not floors:
         return ""
     reach = listed([f"{floor:.0%} for {name}" for name, floor in sorted(floors.items())])

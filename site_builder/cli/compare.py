@@ -36,10 +36,8 @@ def command(project: Project, base: str | None, form: str, as_json: bool, strict
     from site_builder.analysis import report
     from site_builder.analysis.gate import gate
     from site_builder.build import BuildOptions, Survey, open_executor
-    from site_builder.build.reading import require_site
     from site_builder.records import read_run_records
 
-    require_site(project)
     theirs, base_runs = (Store(project.results), None) if base is None else _open_base(base)
     options = BuildOptions()
     with open_executor(project, options) as executor:
@@ -47,7 +45,7 @@ def command(project: Project, base: str | None, form: str, as_json: bool, strict
         site = survey.site()
     for problem in survey.problems:
         say_problem(problem)
-    if not site.runs:
+    if not site.runs and not any(page.broken for page in site.pages):
         place = project.relative(project.results)
         raise UsageError(f"{place}: There are no runs to compare. Run `site-builder build` first.")
     stores = {run.id: survey.store for run in site.runs}

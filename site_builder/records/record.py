@@ -99,6 +99,8 @@ class Speedup(msgspec.Struct, frozen=True):
 
 class ProfileEvent(msgspec.Struct, frozen=True):
     name: str
+    kernel: bool = False
+    """It ran on an accelerator. Its operator's row repeats its device time."""
     calls: int = 0
     self_cpu_us: float | None = None
     cpu_us: float | None = None

@@ -19,7 +19,7 @@ from site_builder.render.charts.specs import Chart, colour
 
 TEXT, MUTED, RULE = "#1c2128", "#59636e", "#dde1e6"
 _IN_THE_DARK = {TEXT: "#e3e7ec", MUTED: "#9aa4b0", RULE: "#2e343d"}
-_FONTS = "system-ui,-apple-system,'Segoe UI',Roboto,Helvetica,Arial,sans-serif"
+_FONTS = "-apple-system,'Segoe UI',Roboto,'Noto Sans',Arial,sans-serif"
 # One more than there are hues, so that two implementations of one hue differ in shape.
 _MARKERS = "osD^v<>p"
 assert len(_MARKERS) > HUES

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 from site_builder.analysis.results import Estimate
 from site_builder.render.charts.canvas import MUTED, RULE, TEXT, Canvas, own_settings
@@ -71,7 +72,7 @@ def _rows(
     canvas: Canvas, chart: RowChart, labels: Sequence[str], scale: Scale, unit: Unit
 ) -> _Place:
     """Labels, rules and the axis. Rules stop short of a label that stands above its row."""
-    left, right = chart.gutter + 4 if chart.gutter else _MARGIN, chart.width - _MARGIN
+    left, right = _axis_ends(chart)
     place = _placer(scale, left, right)
     edges = [chart.top + index * chart.row_height for index in range(len(labels) + 1)]
     for top, label in zip(edges, labels, strict=False):
@@ -82,12 +83,8 @@ def _rows(
     canvas.line(*_strokes((place(t), a, place(t), b) for t in scale.ticks for a, b in spans), RULE)
     if unit == "ratio":
         canvas.line(*_strokes((place(1), a, place(1), b) for a, b in spans), MUTED, zorder=1.5)
-    free = -math.inf
     for tick in scale.ticks:
-        label = _tick_label(tick, unit)
-        if place(tick) - text_width(label) / 2 >= free:
-            canvas.text(place(tick), edges[-1] + 12, label, "center")
-            free = place(tick) + text_width(label) / 2
+        canvas.text(place(tick), edges[-1] + 12, _tick_label(tick, unit), "center")
     logarithmic = " (log scale)" * (scale.log and scale.high / scale.low >= 4)
     caption = chart.axis_label + logarithmic * isinstance(chart, DotChart)
     canvas.text(
@@ -99,13 +96,26 @@ def _rows(
     return place
 
 
+def _axis_ends(chart: RowChart) -> tuple[int, int]:
+    return max(chart.gutter + 4, _MARGIN), chart.width - _MARGIN
+
+
+def _labels_fit(chart: DotChart, scale: Scale) -> bool:
+    place = _placer(scale, *_axis_ends(chart))
+    found = [(place(tick), text_width(_tick_label(tick, chart.unit))) for tick in scale.ticks]
+    return all(b - a >= (one + other) / 2 + 10 for (a, one), (b, other) in pairwise(found))
+
+
 def _dots(canvas: Canvas, chart: DotChart) -> None:
     for key in chart.keys:
         y = (key.line + 0.5) * LINE
         canvas.marks([key.left + 5], [y], key.colour, size=8)
         canvas.text(key.left + 14, y, key.label, ink=TEXT)
     estimates = [dot.estimate for row in chart.rows for dot in row.dots]
-    scale = scale_for(_extent(estimates, chart.unit), chart.unit, 4 if chart.gutter > 100 else 6)
+    scales = [
+        scale_for(_extent(estimates, chart.unit), chart.unit, most) for most in (6, 5, 4, 3, 2)
+    ]
+    scale = next((each for each in scales if _labels_fit(chart, each)), scales[-1])
     place = _rows(canvas, chart, [row.label for row in chart.rows], scale, chart.unit)
     lanes: dict[int, list[tuple[Estimate, float]]] = {}
     for index, row in enumerate(chart.rows, 1):

@@ -1,0 +1,51 @@
+"""The gate's tests. They come last, as how strict each must be depends on how many there are."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from site_builder.analysis.estimates import common_shift
+from site_builder.analysis.gate_results import GateRow, GateVerdict
+from site_builder.analysis.results import Shift
+from site_builder.analysis.rows import Row, method_for, shift_between
+
+_FEWEST_FOR_MOST = 4
+
+
+class Pending(NamedTuple):
+    row: GateRow
+    pair: tuple[Row, Row] | None = None
+    """Before and after, where their times can be compared."""
+
+
+def judge(pending: Sequence[Pending]) -> Iterator[GateRow]:
+    """Test each workload, and then each implementation over most of its workloads."""
+    groups = [list(items) for _, items in itertools.groupby(pending, lambda item: item.row.group)]
+    broad = [sum(map(_on_speedup, group)) >= _FEWEST_FOR_MOST for group in groups]
+    tests = sum(bool(item.pair) for item in pending) + sum(broad)
+    for group, is_broad in zip(groups, broad, strict=True):
+        rows = [_tested(item, tests) for item in group]
+        yield from rows
+        if is_broad:
+            shift = common_shift([r.shift for r in rows if r.shift and r.shift.basis == "speedup"])
+            first = next(row for row in rows if row.shift)
+            most = replace(first, scope="most workloads", workload="", before=None, after=None)
+            yield replace(most, verdict=_verdict(shift, "same"), shift=shift)
+
+
+def _on_speedup(item: Pending) -> bool:
+    return item.pair is not None and method_for(item.pair).basis == "speedup"
+
+
+def _tested(item: Pending, tests: int) -> GateRow:
+    if not item.pair:
+        return item.row
+    before, after, shift = shift_between(*item.pair, tests)
+    verdict = _verdict(shift, item.row.verdict)
+    return replace(item.row, verdict=verdict, before=before, after=after, shift=shift)
+
+
+def _verdict(shift: Shift, otherwise: GateVerdict) -> GateVerdict:
+    return "regression" if shift.slower else "faster" if shift.faster else otherwise

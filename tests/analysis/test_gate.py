@@ -1,0 +1,190 @@
+import json
+
+import msgspec
+import pytest
+from markdown_it import MarkdownIt
+
+from site_builder.analysis import report
+from site_builder.analysis.gate import gate
+from site_builder.model.site import CellState, Standing
+from site_builder.records import read_run_records
+from tests.factories import CPU, GPU, IMPORTED, record
+
+OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
+
+
+def judged(results, base=None, site=None, **options):
+    site = site or results.site(**options)
+    return gate(site, lambda run: read_run_records(results.store, run), base)
+
+
+def edits(results, *versions):
+    """A run for each version of one cell: the changes to its record, or None for a crash."""
+    for changes in versions:
+        rows, outcome = (
+            ([], {"outcome": "failed"}) if changes is None else ([record(**changes)], {})
+        )
+        results.add("op/a", rows, code=f"x = {len(results.runs)}", **outcome)
+
+
+def verdicts(found):
+    return [row.verdict for row in found.rows]
+
+
+@pytest.mark.parametrize(
+    ("versions", "verdict", "outcome"),
+    [
+        ([{}, {"p50": 1.15}], "regression", "failed"),
+        ([{}, {"p50": 1.03}], "same", "passed"),
+        ([{}, {"p50": 0.8}], "faster", "passed"),
+        ([{}, {"p50": 1.5, "baseline": 1.5}], "same", "passed"),
+        ([{"baseline": None}, {"p50": 2.0, "baseline": None}], "regression", "failed"),
+        ([{}, {"baseline": 0.5, "env": {"torch": "2.14.0"}}], "same", "passed"),
+        ([{}, {"status": "wrong"}], "newly wrong", "failed"),
+        ([{}, {"status": "error"}], "newly wrong", "failed"),
+        ([{"status": "wrong"}], "newly wrong", "failed"),
+        ([{"status": "error"}, {"status": "wrong"}], "newly wrong", "failed"),
+        ([{}, None], "newly wrong", "failed"),
+        ([None, None], "still wrong", "nothing compared"),
+        ([{"status": "wrong"}, {"status": "wrong"}], "still wrong", "nothing compared"),
+        ([{"status": "wrong"}, {}], "fixed", "nothing compared"),
+        ([{}, {"status": "wrong"}, {}], "fixed", "passed"),
+        ([{}, {"status": "wrong"}, {"p50": 1.2}], "regression", "failed"),
+        ([{}, None, {"p50": 1.2}], "regression", "failed"),
+        ([{}], "new", "nothing compared"),
+        ([{}, {"status": "skipped"}], "gone", "nothing compared"),
+        ([{}, {"p50": 9.0, "env": {"threads": 1}}], "not comparable", "nothing compared"),
+        ([{}, {"p50": 9.0, "op_digest": "sha256:ab"}], "not comparable", "nothing compared"),
+        ([{}, {"p50": 9.0, "wl": {"rows": 2}}], "not comparable", "nothing compared"),
+    ],
+)
+def test_each_kind_of_edit_gets_its_verdict(results, versions, verdict, outcome):
+    edits(results, *versions)
+    found = judged(results)
+    assert (verdicts(found), found.outcome) == ([verdict], outcome)
+
+
+@pytest.mark.parametrize("changes", [{"p50": 1.15}, {"status": "wrong"}])
+def test_running_again_does_not_hide_an_alarm(results, changes):
+    edits(results, {})
+    for _ in range(3):
+        results.add("op/a", [record(**changes)])
+        assert judged(results).outcome == "failed"
+
+
+def test_a_cell_that_never_changed_is_compared_with_its_own_earlier_runs(results):
+    for p50 in (1.0, 1.0, 1.3):
+        results.add("op/a", [record(p50=p50)])
+    (row,) = judged(results).rows
+    assert (row.verdict, row.before.time.runs) == ("regression", 2)
+
+
+def test_going_back_to_slower_code_is_a_regression_though_nothing_ran(results):
+    edits(results, {}, {"p50": 0.5})
+    old = results.runs[0]
+    site = msgspec.structs.replace(results.site(), states={old.key: CellState((Standing((old,)),))})
+    assert verdicts(judged(results, site=site)) == ["regression"]
+    assert verdicts(judged(results, results.runs, site)) == ["regression"]
+
+
+def test_other_hardware_is_never_a_regression(results):
+    base = [results.add("op/a", [record()])]
+    results.runs.clear()
+    results.add("op/a", [record(p50=9.0)], machine=OTHER_CPU)
+    (row,) = judged(results, base).rows
+    assert row.verdict == "not comparable"
+    assert "Other CPU" in row.note
+
+
+def test_each_machine_is_compared_with_itself(results):
+    for code, p50 in (("old", 1.0), ("new", 1.3)):
+        results.add("op/a", [record()], code=code)
+        results.add("op/a", [record(p50=p50, gpu="G")], code=code, machine=GPU)
+    found = {row.machine.split(" · ")[0]: row.verdict for row in judged(results).rows}
+    assert found == {"G": "regression", "Example CPU, 8 cores": "same"}
+
+
+def test_more_rows_need_a_larger_change(results):
+    def outcome(rows, p50):
+        for code, first in (("old", 1.0), ("new", p50)):
+            found = [record(workload=f"w{i}", p50=1.0 if i else first) for i in range(rows)]
+            results.add("op/a", found, code=f"{code} {rows} {p50}")
+        return judged(results).outcome
+
+    assert [outcome(1, 1.1), outcome(50, 1.1), outcome(50, 1.16)] == [
+        "failed",
+        "passed",
+        "failed",
+    ]
+
+
+def test_a_slowdown_of_most_workloads_is_caught_below_the_noise_of_one(results):
+    def found(*times):
+        for code, p50s in (("old", [1.0] * len(times)), ("new", times)):
+            rows = [record(workload=f"w{i}", p50=p50) for i, p50 in enumerate(p50s)]
+            results.add("op/a", rows, code=f"{code} {times}")
+        return [(row.scope, row.verdict) for row in judged(results).rows if row.verdict != "same"]
+
+    assert found(1.0, 1.08, 1.08, 1.08) == [("most workloads", "regression")]
+    assert found(1.0, 0.92, 0.92, 0.92) == [("most workloads", "faster")]
+    assert found(1.0, 1.0, 1.08, 1.08) == found(1.08, 1.08, 1.08) == []
+    assert found(*[1.15] * 300) == [("most workloads", "regression")]
+
+
+def test_rows_and_cells_that_left_are_listed(results):
+    results.add("op/a", [record(), record(workload="large")])
+    results.add("op/b", [record()])
+    base, results.runs = results.runs, []
+    results.add("op/a", [record()], code="new")
+    found = [(row.cell, row.workload, row.verdict) for row in judged(results, base).rows]
+    assert found == [("op/a", "small", "same"), ("op/a", "large", "gone"), ("op/b", "", "gone")]
+
+
+def test_a_run_that_the_base_has_is_not_compared_with_itself(results):
+    edits(results, {}, {"p50": 2.0})
+    found = judged(results, results.runs)
+    assert (verdicts(found), found.outcome) == (["not rerun"], "nothing compared")
+
+
+def test_outdated_results_never_pass(results):
+    edits(results, {}, {})
+    results.add("op/b", [record()])
+    found = judged(results, outdated={"op/b": "The code changed."})
+    assert (verdicts(found), found.outcome) == (["same", "outdated"], "outdated")
+    assert "op/b are out of date" in found.summary
+
+
+def test_reproductions_and_imported_failures_raise_no_alarm(results):
+    edits(results, {}, {})
+    results.add("op/a", [record(p50=0.1)], reproduces=results.runs[1].id)
+    results.add("imported/x", [record(status="wrong")], origin=IMPORTED)
+    assert verdicts(judged(results)) == ["same"]
+
+
+def test_the_table_shows_both_sides_and_what_changed(results):
+    edits(results, {}, {"p50": 1.25})
+    assert report.gate_text(judged(results)).splitlines()[:4] == [
+        "op/a · activation · eager · Example CPU, 8 cores · float32 · 8 threads",
+        "Since then: cells/op/a.py changed",
+        "  Workload           Before             After  Change  Noise  Verdict",
+        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   8.6%  REGRESSION",
+    ]
+
+
+def test_json_holds_unrounded_figures_and_run_ids(results):
+    edits(results, {}, {"p50": 1.23456})
+    found = json.loads(report.gate_json(judged(results)))
+    (row,) = found["rows"]
+    assert (found["format"], found["outcome"], found["counts"]) == (1, "failed", {"regression": 1})
+    assert [row[side]["run"] for side in ("before", "after")] == [run.id for run in results.runs]
+    assert (row["after"]["statistic"], row["after"]["time_ms"]["value"]) == ("p50", 1.23456)
+    assert row["change"]["ratio"] == pytest.approx(1.23456)
+
+
+def test_names_stay_text_in_markdown_and_in_the_terminal(results):
+    name = "<b>|_x_ [a](b) `c`\n\x1b[2J"
+    edits(results, {"impl": name, "workload": name}, {"impl": name, "workload": name})
+    html = MarkdownIt().enable("table").render(report.gate_markdown(judged(results)))
+    assert "<td>&lt;b&gt;|_x_ [a](b) `c` [2J</td>" in html
+    assert "<b>" not in html
+    assert "\x1b" not in report.gate_text(judged(results))

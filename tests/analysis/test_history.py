@@ -1,0 +1,92 @@
+import msgspec
+import pytest
+
+from site_builder.analysis import analyse
+from site_builder.model.run import Origin
+from tests.factories import CPU, GPU, record
+
+
+def history(results):
+    (series,) = analyse(results.site(), results.records()).history.values()
+    return series
+
+
+def test_changes_to_code_packages_and_driver_are_marked(results):
+    results.add("op/a", [record()], inputs={"k.h": b"1"})
+    results.add("op/a", [record(p50=1.01)], inputs={"k.h": b"1"})
+    results.add("op/a", [record(p50=0.5)], inputs={"k.h": b"2"})
+    upgraded = {
+        "packages": {"torch": "2.14.0"},
+        "machine": msgspec.structs.replace(CPU, driver="9"),
+    }
+    results.add("op/a", [record(p50=0.7)], inputs={"k.h": b"2"}, **upgraded)
+    (series,) = history(results)
+    assert [[(change.kind, str(change)) for change in p.changes] for p in series.points] == [
+        [],
+        [],
+        [("code", "k.h changed")],
+        [("driver", "driver: none → 9"), ("packages", "torch: 2.13.0 → 2.14.0")],
+    ]
+    assert [point.shift for point in series.points] == ["", "", "faster", "slower"]
+    assert not any(point.breaks for point in series.points)
+
+
+def test_the_value_of_a_hashed_variable_is_not_shown(results):
+    for digest in ("sha256:a", "sha256:b"):
+        results.add("op/a", [record()], conditions={"env:MODE": digest})
+    assert [str(change) for change in history(results)[0].points[1].changes] == ["MODE changed"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({"env": {"threads": 2}}, "threads: 8 → 2"),
+        ({"wl": {"dtype": "float16"}}, "dtype: float32 → float16"),
+        ({"protocol": {"timer": "events"}}, "timer: wall → events"),
+        ({"wl": {"name": "other"}}, "the workloads changed"),
+    ],
+)
+def test_a_change_of_cohort_breaks_the_series_and_is_no_shift(results, changes, why):
+    results.add("op/a", [record()])
+    results.add("op/a", [record(p50=5.0, **changes)])
+    (series,) = history(results)
+    assert [(point.breaks, point.shift) for point in series.points] == [((), ""), ((why,), "")]
+
+
+def test_adding_a_workload_neither_breaks_nor_moves_the_series(results):
+    results.add("op/a", [record()])
+    results.add("op/a", [record(), record(workload="huge", p50=100.0)])
+    (series,) = history(results)
+    assert [(point.time.value, point.breaks) for point in series.points] == [(1.0, ())] * 2
+    assert list(series.points[1].workloads) == ["small", "huge"]
+
+
+def test_a_wrong_run_has_a_place_but_no_figure(results):
+    for changes in ({}, {"status": "wrong"}, {"p50": 2.0}):
+        results.add("op/a", [record(**changes)])
+    (series,) = history(results)
+    found = [(point.status, bool(point.time), point.shift) for point in series.points]
+    assert found == [("passed", True, ""), ("wrong", False, ""), ("passed", True, "slower")]
+
+
+def test_an_old_run_that_came_with_its_numbers_alone_stays_in_the_series(results):
+    results.add("op/a", [record()], origin=Origin(format="site-builder", source="a site"))
+    results.add("op/a", [record()])
+    (series,) = history(results)
+    assert [point.breaks for point in series.points] == [(), ()]
+
+
+def test_another_torch_build_is_another_baseline(results):
+    results.add("op/a", [record()])
+    results.add("op/a", [record(baseline=0.5, env={"torch": "2.14.0"})])
+    last = history(results)[0].points[1]
+    assert (last.rebased, last.shift, last.breaks) == (True, "", ())
+
+
+def test_machines_and_dtypes_that_take_turns_keep_their_own_series(results):
+    for _ in range(2):
+        results.add("op/a", [record(), record(wl={"dtype": "float16"})])
+        results.add("op/a", [record(gpu="Example GPU")], machine=GPU)
+    found = history(results)
+    assert [[point.breaks for point in series.points] for series in found] == [[(), ()]] * 3
+    assert len({series.id for series in found}) == len({series.label for series in found}) == 3

@@ -1,0 +1,116 @@
+import msgspec
+import pytest
+
+from site_builder.analysis import agreement, analyse
+from site_builder.analysis.report import agreement_text
+from site_builder.model.job import File
+from tests.factories import CPU, GPU, IMPORTED, minimal, record
+
+OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
+
+
+def repeated(results, rows, original=None, at=CPU, **options):
+    first = results.add("op/a", original or [record(), record(workload="large")], machine=at)
+    second = results.add("op/a", rows, reproduces=first.id, **options)
+    records = results.records()
+    return agreement(first, records[first.id], second, records[second.id])
+
+
+def both(**changes):
+    return [record(), record(workload="large", **changes)]
+
+
+def evidence(results, **options):
+    return analyse(results.site(), results.records(), **options).evidence[results.runs[0].id]
+
+
+def test_a_repeat_within_noise_agrees_and_makes_the_run_replicated(results):
+    found = repeated(results, both(p50=1.2, baseline=1.22), packages={"torch": "2.13.1"})
+    assert (found.verdict, evidence(results).level) == ("agrees", "replicated")
+    text = agreement_text(found)
+    assert "1.00 ms (1.00×)  1.20 ms (1.02×)" in text
+    assert "torch: 2.13.0 → 2.13.1" in text
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "verdict"),
+    [
+        (both(p50=1.2), {}, "disagrees"),
+        (both(p50=0.8), {}, "disagrees"),
+        (both(p50=5.0, baseline=5.0), {}, "disagrees"),
+        (both(status="wrong"), {}, "disagrees"),
+        (both(status="error"), {}, "disagrees"),
+        (both(status="wrong"), {"machine": OTHER_CPU}, "disagrees"),
+        ([record()], {}, "disagrees"),
+        ([], {}, "disagrees"),
+        (both(), {"outcome": "failed"}, "disagrees"),
+        (both(spread=0.5), {}, "inconclusive"),
+        ([], {"outcome": "skipped"}, "not comparable"),
+        (both(), {"code": "other = 1"}, "not comparable"),
+        (both(), {"inputs": {"k.h": b""}}, "not comparable"),
+        (both(), {"machine": OTHER_CPU}, "not comparable"),
+        (both(status="error"), {"machine": OTHER_CPU}, "not comparable"),
+        (both(env={"threads": 1}), {}, "not comparable"),
+    ],
+)
+def test_anything_less_leaves_the_run_reproducible(results, rows, options, verdict):
+    assert repeated(results, rows, **options).verdict == verdict
+    found = evidence(results)
+    assert (found.level, [each.verdict for each in found.repeats]) == ("reproducible", [verdict])
+
+
+@pytest.mark.parametrize(("card", "verdict"), [("A", "agrees"), ("B", "not comparable")])
+def test_the_card_must_match_but_its_host_need_not(results, card, verdict):
+    host = msgspec.structs.replace(GPU, cpu="Other CPU")
+    rows = [record(gpu=card, env={"threads": 64})]
+    found = repeated(results, rows, [record(gpu="A")], at=GPU, machine=host)
+    assert found.verdict == verdict
+    assert [str(change) for change in found.differences] == ["CPU: Example CPU → Other CPU"]
+
+
+def test_repeating_a_wrong_result_confirms_no_time(results):
+    rows = [record(status="wrong")]
+    assert repeated(results, rows, rows).verdict == "inconclusive"
+
+
+def test_a_run_cannot_replicate_itself(results):
+    run = results.add("op/a", [record()])
+    records = results.records()[run.id]
+    assert not agreement(run, records, run, records).agrees
+
+
+def test_source_versions_and_samples_make_a_run_reproducible(results):
+    results.add("op/a", [record()], inputs={"k.h": b"1"})
+    assert evidence(results).level == "reproducible"
+    lacking = evidence(results, has_input=lambda digest: False)
+    assert (lacking.level, lacking.missing) == ("reported", ("Inputs are not in the store: k.h.",))
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "missing"),
+    [
+        (minimal(), {}, "raw samples"),
+        (record(), {"packages": {}}, "package versions"),
+        (record(evidence="replicated"), {"origin": IMPORTED}, "source"),
+    ],
+)
+def test_a_run_that_lacks_one_is_only_reported(results, row, options, missing):
+    results.add("op/a", [row], **options)
+    assert evidence(results).level == "reported"
+    assert missing in evidence(results).missing[0]
+
+
+def test_a_withheld_input_is_named(results):
+    job = results.add("op/other").job
+    secret = msgspec.structs.replace(job, inputs={"w.pt": File(job.code_digest, 1, private=True)})
+    results.runs.clear()
+    results.add("op/a", [record()], job=secret)
+    assert evidence(results).missing == ("Inputs are withheld: w.pt.",)
+
+
+def test_a_standing_is_replicated_when_any_of_its_rounds_is(results):
+    repeated(results, both())
+    results.add("op/a", both())
+    site = results.site()
+    (state,) = site.states.values()
+    assert analyse(site, results.records()).evidence_of(state.standings[0]).level == "replicated"

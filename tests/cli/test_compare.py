@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import pytest
+
+from tests.factories import record
+from tests.support import writes_records
+
+
+def measure(site, status=0, **changes):
+    site.page("op/a", writes_records(record(**changes)))
+    site.build(status=status)
+
+
+def test_a_slowdown_fails_in_every_format_and_a_small_change_passes(site):
+    measure(site)
+    measure(site, p50=1.01)
+    assert "Passed: 1 same." in site.run("compare", "--strict")
+    measure(site, p50=1.2)
+    assert "REGRESSION" in site.run("compare", status=1)
+    assert site.run("compare", "--format", "markdown", status=1).startswith(
+        "**Failed: 1 regression"
+    )
+    assert json.loads(site.run("compare", "--json", status=1))["counts"] == {"regression": 1}
+
+
+def test_a_base_is_a_store_or_a_project_and_is_left_as_it_was(site, tmp_path):
+    measure(site)
+    base = shutil.copytree(site.root / "results", tmp_path / "main/results")
+    before = sorted(base.rglob("*"))
+    assert "1 not rerun" in site.run("compare", base)
+    shutil.rmtree(site.root / "results")
+    measure(site, p50=1.2)
+    for named in (base, base.parent):
+        assert "1 regression" in site.run("compare", named, status=1)
+    assert sorted(base.rglob("*")) == before
+
+
+def test_a_cell_that_now_fails_or_a_page_that_now_breaks_fails(site):
+    measure(site)
+    site.page("op/a", "raise SystemExit(3)")
+    site.build(status=1)
+    assert "NEWLY WRONG" in site.run("compare", status=1)
+    site.page("op/a", timeuot=3)
+    assert "BROKEN" in site.run("compare", status=1)
+
+
+def test_a_first_run_says_that_nothing_was_compared_and_an_unbuilt_edit_is_refused(site):
+    measure(site)
+    assert "warning: No time was compared" in site.run("compare")
+    site.run("compare", "--strict", status=2)
+    site.page("op/a", writes_records(record(p50=9.0)))
+    assert "run `site-builder build` first" in site.run("compare", status=2)
+
+
+@pytest.mark.parametrize("arguments", [[], ["missing"], ["cells"], ["cells/a.py"], [""]])
+def test_having_no_runs_on_either_side_is_an_error(site, arguments):
+    site.page("a")
+    assert "There are no runs" in site.run("compare", *arguments, status=2)
