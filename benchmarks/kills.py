@@ -31,7 +31,7 @@ CODE = """# /// script
 import json, subprocess
 subprocess.Popen(["sleep", "600"], start_new_session=True)
 print(open("data.txt").read() * 500)
-record = {{"impl": "i{number}", "wl": {{"name": "w"}}, "ok": True, "lat_ms": {{"p50": {number} + 1}}}}
+record = {{"impl": "i{number}", "wl": {{"name": "w"}}, "ok": True, "lat_ms": {{"p50": 1}}}}
 json.dump(record, open("op.jsonl" if {number} < 2 else "note.json", "w"))
 """
 

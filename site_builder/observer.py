@@ -27,5 +27,8 @@ class Observer:
     def written(self) -> None:
         """The site was written between two runs, as `BuildOptions.redraw` asks."""
 
+    def abandoned(self, job: Job, machine: Machine, reason: str) -> None:
+        """The job could not be run, so nothing is stored."""
+
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         """The run is stored. It is None where an upgrade changed nothing."""

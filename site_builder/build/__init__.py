@@ -32,11 +32,13 @@ __all__ = [
 
 
 @contextlib.contextmanager
-def open_executor(project: Project, options: BuildOptions) -> Iterator[Executor]:
+def open_executor(
+    project: Project, options: BuildOptions, observer: Observer | None = None
+) -> Iterator[Executor]:
     if options.ray:
         from site_builder.execute.ray import connect
 
-        with connect(options.ray, project) as executor:
+        with connect(options.ray, project, options.jobs, observer or Observer()) as executor:
             yield executor
     else:
         yield LocalExecutor(project.cache, options.jobs)
@@ -58,7 +60,7 @@ def build(
         if not options.ray:
             held.enter_context(machine)
             shutil.rmtree(project.cache / "scratch", ignore_errors=True)
-        with open_executor(project, options) as executor:
+        with open_executor(project, options, observer) as executor:
             found = Survey(project, options, executor)
             held.callback(found.index.save)
             found.store.sweep()

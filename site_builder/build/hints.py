@@ -13,10 +13,6 @@ _MISSING_FILE = re.compile(
     r"|can't open file '([^']+)'|(\S+) (?:not found|does not exist)"
 )
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
-_THEIR_PLOTS = (
-    "`kernels_benchmark_tools.core` is kernels-benchmarks' own plotting code, which this harness "
-    "does not have. The operation pages under `_ops/` replace it: delete this page."
-)
 
 
 def hint_for(project: Project, job: Job, stderr: str) -> str:
@@ -42,8 +38,8 @@ def _declare(project: Project, path: Path, folder: Path) -> str:
 
 
 def _module_hint(project: Project, job: Job, module: str) -> str:
-    if module.startswith("kernels_benchmark_tools.core"):
-        return _THEIR_PLOTS
+    if module.startswith("kernels_benchmark_tools."):
+        return ""
     folder, name = (project.root / job.script).parent, module.replace(".", "/")
     for base in (folder, *folder.parents):
         for path in (base / f"{name}.py", base / name / "__init__.py"):

@@ -11,7 +11,7 @@ import msgspec
 from site_builder.build.options import BuildOptions
 from site_builder.build.publish import publish_site
 from site_builder.build.reading import Survey
-from site_builder.execute.interface import Executor
+from site_builder.execute.interface import Executor, NotRun
 from site_builder.locks import Cancelled
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
@@ -119,7 +119,7 @@ class Schedule:
                             task = queue.popleft()
                             running[pool.submit(keeper.run, *self._start(task))] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
-                        self._finish(running.pop(done), done.result())
+                        self._finish(running.pop(done), done)
                         if self._options.redraw and not running:
                             self._redraw()
             except BaseException:
@@ -137,8 +137,14 @@ class Schedule:
         last = next(iter(self._plan.history.of_job(job, machine)), None)
         return task.bundle, machine, self._titles[job.page], last
 
-    def _finish(self, task: _Task, run: Run | None) -> None:
+    def _finish(self, task: _Task, done: "Future[Run | None]") -> None:
         job = task.bundle.job
+        try:
+            run = done.result()
+        except NotRun as error:
+            self._plan.settle(job.key, task.machine, Assessment("blocked", str(error)))
+            self._observer.abandoned(job, self._plan.machines[task.machine], str(error))
+            return
         if run:
             if run not in self._plan.history.of(job.key):
                 self._plan.history.add(run)

@@ -83,6 +83,13 @@ class Progress(Observer):
         elif channel == "stage" and text != "running":
             say(f"        {self._name(job, machine)}: {text}")
 
+    def abandoned(self, job: Job, machine: Machine, reason: str) -> None:
+        del self._began[_identity(job, machine)]
+        if self._view:
+            self._view.remove(_identity(job, machine))
+        with self._above_view():
+            say(f"not run {self._name(job, machine)}: {reason}")
+
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         name = plain(self._name(job, machine))
         seconds = time.monotonic() - self._began.pop(_identity(job, machine))

@@ -19,7 +19,7 @@ from site_builder.model.run import ARTIFACTS
 from site_builder.store import describe_file
 
 _ELSEWHERE = "_project/"
-_WITHHELD = File(digest_bytes(b""), 0, private=True)
+WITHHELD = File(digest_bytes(b""), 0, private=True)
 _LOG_ENDINGS = (".jsonl", ".log", ".build.json")
 
 
@@ -116,26 +116,26 @@ class Collector:
         if not os.access(real, os.R_OK):
             raise _Refused("it cannot be read. Change its mode.")
         name = masker.mask(name)
-        is_text = _is_text(real)
-        if cause := self._withholding(real, is_text, masker):
-            into.files[ARTIFACTS + name] = _WITHHELD
+        as_text = is_text(real)
+        if cause := self._withholding(real, as_text, masker):
+            into.files[ARTIFACTS + name] = WITHHELD
             into.warnings.append(f"The artifact `{name}` was withheld, because it {cause}.")
             return
         target = draft / ARTIFACTS / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        if is_text:
+        if as_text:
             # Another cell may need the paths in a data file, so only logs and records lose theirs.
             is_log = name.endswith(_LOG_ENDINGS) or name.startswith("traces/")
-            _copy_masked(real, target, masker if is_log else masker.renaming({}))
+            copy_masked(real, target, masker if is_log else masker.renaming({}))
         else:
             shutil.copyfile(real, target)
         into.files[ARTIFACTS + name] = describe_file(target)
 
-    def _withholding(self, path: Path, is_text: bool, masker: Masker) -> str:
+    def _withholding(self, path: Path, as_text: bool, masker: Masker) -> str:
         given = self._job.inputs.get(path.relative_to(self._root).as_posix())
         if (given and given.private) or (self._private and digest_file(path) in self._private):
             return "is a private input"
-        return "holds a secret" if not is_text and masker.file_holds_secret(path) else ""
+        return "holds a secret" if not as_text and masker.file_holds_secret(path) else ""
 
 
 def _mark(status: os.stat_result) -> tuple[int, ...]:
@@ -151,7 +151,7 @@ def _is_named(name: str, wanted: str) -> bool:
     return name == wanted or name.startswith(f"{wanted}/") or fnmatch.fnmatchcase(name, wanted)
 
 
-def _is_text(path: Path) -> bool:
+def is_text(path: Path) -> bool:
     decoder = codecs.getincrementaldecoder("utf-8")()
     with path.open("rb") as file:
         try:
@@ -163,7 +163,7 @@ def _is_text(path: Path) -> bool:
     return True
 
 
-def _copy_masked(source: Path, target: Path, masker: Masker) -> None:
+def copy_masked(source: Path, target: Path, masker: Masker) -> None:
     stream = MaskedStream(masker)
     with source.open("rb") as reader, target.open("wb") as writer:
         while chunk := reader.read(limits.MB):

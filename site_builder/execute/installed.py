@@ -17,9 +17,10 @@ def list_packages(folder: Path, local_root: Path) -> tuple[dict[str, str], dict[
         name = name_of(package.name)
         origin = json.loads(package.read_text("direct_url.json") or "{}")
         address = urlsplit(origin.get("url", ""))
-        if address.scheme == "file":
+        is_path = address.scheme == "file" and "vcs_info" not in origin
+        if is_path:
             local[name] = os.path.relpath(unquote(address.path), local_root)
-        versions[name] = _pinned(origin) if address.scheme not in ("", "file") else package.version
+        versions[name] = _pinned(origin) if origin and not is_path else package.version
     return dict(sorted(versions.items())), local
 
 

@@ -1,7 +1,7 @@
 """What a build asks of the place where jobs run."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -13,11 +13,15 @@ Report = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
 
 
+class NotRun(Exception):
+    """The job could not be run, which says nothing about its cell. The message is the reason."""
+
+
 class Executor(Protocol):
     def machines(self) -> Sequence[Machine]:
         """One for each distinct kind."""
 
-    def observe(self, machine: Machine, names: Sequence[str]) -> dict[str, str]:
+    def observe(self, machine: Machine, recorded: Mapping[str, str]) -> dict[str, str]:
         """The present value of each of a run's `conditions`."""
 
     def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:

@@ -1,7 +1,7 @@
 """Running jobs on this machine."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from site_builder.execute.conditions import Conditions
@@ -23,8 +23,8 @@ class LocalExecutor:
     def machines(self) -> Sequence[Machine]:
         return [self._host.machine]
 
-    def observe(self, machine: Machine, names: Sequence[str]) -> dict[str, str]:
-        return self._conditions.observe(names)
+    def observe(self, machine: Machine, recorded: Mapping[str, str]) -> dict[str, str]:
+        return self._conditions.observe(list(recorded))
 
     def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
         sharing = job.settings.parallel and all(other.settings.parallel for other, _ in running)

@@ -16,6 +16,11 @@ from site_builder.model.job import Bundle
 from site_builder.requirements import LOCAL, map_strings, name_of, pinned
 
 _TIMEOUT_SECONDS = 3 * 3600
+# uv only warns of these, and going on without the cell's index could install a namesake.
+_IGNORED_SETTING = re.compile(
+    r"Ignoring (unknown setting \S+) in `pyproject.toml`"
+    r"|Failed to parse `pyproject.toml` during settings discovery(?s:.*?)\^\n *(.+)"
+)
 
 
 class InstallError(Exception):
@@ -63,14 +68,13 @@ class Uv:
             timeout=_TIMEOUT_SECONDS,
             cancel=self._cancel,
         )
+        said = self.log[start:].decode(errors="replace")
         if ended.status != 0:
-            said = self.log[start:].decode(errors="replace")
             raise InstallError(_explain(said) or f"uv {ended.stopped or ended.describe()}.")
-        # uv only warns about settings that it cannot read, and then goes on without any of them.
-        if b"Failed to parse `pyproject.toml` during settings discovery" in self.log[start:]:
-            cause = self.log[start:].decode(errors="replace").partition("^\n")[2].split("\n")[0]
+        if ignored := _IGNORED_SETTING.search(said):
             raise InstallError(
-                f"uv cannot read the cell's `[tool.uv]`: {cause.strip()[:160]} See the uv log."
+                f"uv cannot use the cell's settings: {(ignored[1] or ignored[2])[:200]}. "
+                "Correct `[tool.uv]`."
             )
 
     def _hear(self, data: bytes) -> None:
@@ -99,7 +103,7 @@ def _versions(
 def _explain(said: str) -> str:
     lines = [line.strip(" ×├╰─▶│") for line in said.splitlines()]
     starts = [n for n, line in enumerate(said.splitlines()) if re.match(r" *×|error:", line)]
-    cause = " ".join(" ".join(lines[starts[0] if starts else 0 :]).split())
+    cause = " ".join(" ".join(lines[starts[0] if starts else 0 :]).split()).replace(" cause:", ":")
     if not cause:
         return ""
     return (

@@ -1,6 +1,6 @@
 """Whether each cell has a current run on each machine, and if not, why not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -15,7 +15,7 @@ from site_builder.plan.jobs import Jobs
 from site_builder.store import Store
 
 State = Literal["current", "stale", "skipped", "blocked", "failed"]
-Observe = Callable[[Machine, Sequence[str]], dict[str, str]]
+Observe = Callable[[Machine, Mapping[str, str]], dict[str, str]]
 
 
 class Assessment(msgspec.Struct, frozen=True):
@@ -76,8 +76,11 @@ class Plan:
 
     def record(self, bundle: Bundle, machine: int, run: Run) -> None:
         """Take in a run that this build made."""
-        self[run.key][machine] = self._after(bundle, run)
-        outdated = list(self.jobs.graph.dependants[run.key])
+        self.settle(run.key, machine, self._after(bundle, run))
+
+    def settle(self, cell: CellKey, machine: int, found: Assessment) -> None:
+        self[cell][machine] = found
+        outdated = list(self.jobs.graph.dependants[cell])
         while outdated:
             key = outdated.pop()
             outdated += self.jobs.graph.dependants[key] if self._assessed.pop(key, None) else []
@@ -143,7 +146,7 @@ class Plan:
         return Assessment("stale", self._why(bundle.job, machine), bundle)
 
     def _holds(self, run: Run) -> bool:
-        now = self._observe(run.machine, list(run.conditions)) if run.conditions else {}
+        now = self._observe(run.machine, run.conditions) if run.conditions else {}
         return now == run.conditions
 
     def _why(self, job: Job, machine: Machine) -> str:
@@ -156,7 +159,7 @@ class Plan:
             *changes.job_changes(last.job, job),
             *changes.machine_changes(last.machine, machine),
         ]
-        now = self._observe(machine, list(last.conditions))
+        now = self._observe(machine, last.conditions)
         return (
             "; ".join(found or changes.condition_changes(last.conditions, now)) or "its job changed"
         )

@@ -109,8 +109,10 @@ def test_install_faults_fail_their_page_with_uvs_reason(site):
     site.page("gone", dependencies=["widget==9"], header=wheelhouse(site, "1"))
     site.page("path", dependencies=["six"], header='[tool.uv.sources]\nsix = { path = "../nope" }')
     site.page("typo", dependencies=["six"], header='[tool.uv]\nindex-ulr = "x"')
+    site.page("value", dependencies=["six"], header='[tool.uv]\nresolution = "hihgest"')
     site.page("good")
-    assert site.build(status=1) == ["gone", "good", "typo"]
+    assert site.build(status=1) == ["gone", "good", "typo", "value"]
+    assert "hihgest" in site.last("value").reason
     assert "widget==9" in site.last("gone").reason
     assert "widget==9" in site.file("gone", "uv.txt")
     assert "cells/path.py:4: `../nope`, the source of six, does not exist." in site.said
