@@ -39,13 +39,14 @@ def swiglu(x):
     return result
 
 
-run_benchmark(KernelTypeEnum.ACTIVATION, "{name}", impl_func=swiglu)
+run_benchmark(KernelTypeEnum.ACTIVATION, "{name}", impl_func=swiglu, workloads={workloads})
 '''
 
 
-def write_cell(project: Path, name: str, slowdown: float = 0.0) -> None:
+def write_cell(project: Path, name: str, slowdown: float, workloads: list[str] | None) -> None:
+    code = _CELL.format(name=name, factor=1 + slowdown, workloads=workloads)
     (project / "cells").mkdir(exist_ok=True)
-    (project / "cells" / f"{name}.py").write_text(_CELL.format(name=name, factor=1 + slowdown))
+    (project / "cells" / f"{name}.py").write_text(code)
 
 
 def site_builder(project: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

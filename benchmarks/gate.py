@@ -1,6 +1,6 @@
 """Measures `site-builder compare`: its false alarms, and how often it catches a 15% slowdown.
 
-    python benchmarks/gate.py                          # about seven minutes
+    python benchmarks/gate.py                          # about five minutes
     python benchmarks/gate.py --keep DIR --seconds 40  # in pieces
 
 Each trial builds a SwiGLU cell twice, in fresh processes: once unchanged and once slowed. Both
@@ -13,6 +13,9 @@ import sys
 from pathlib import Path
 
 from _trials import SLOWDOWN, Trial, build, report, run_trials, site_builder, write_cell
+
+# Two sizes whose speedups are steady, and the two that stray furthest between processes.
+WORKLOADS = ["T128_D768", "T128_D2048", "T256_D2048", "T512_D1024"]
 
 
 def compared(project: Path, results: str, base: str) -> Trial:
@@ -30,11 +33,11 @@ def compared(project: Path, results: str, base: str) -> Trial:
 
 def trial(project: Path, number: int) -> Trial:
     base = f"unchanged-{number - 1}"
-    write_cell(project, "swiglu")
+    write_cell(project, "swiglu", 0.0, WORKLOADS)
     if number == 1:
         build(project, base)
     unchanged = compared(project, f"unchanged-{number}", base)
-    write_cell(project, "swiglu", SLOWDOWN)
+    write_cell(project, "swiglu", SLOWDOWN, WORKLOADS)
     return {"unchanged": unchanged, "slowed": compared(project, f"slowed-{number}", base)}
 
 

@@ -24,7 +24,7 @@ CELLS = {"first": 0.0, "second": 0.0, "slower": SLOWDOWN}
 
 def trial(folder: Path, number: int) -> Trial:
     for name, slowdown in CELLS.items():
-        write_cell(folder, name, slowdown)
+        write_cell(folder, name, slowdown, workloads=None)
     build(folder, f"results-{number}")
     project = load_project(folder / "cells", folder / f"results-{number}", folder / "output")
     site, store = survey(project), Store(project.results)

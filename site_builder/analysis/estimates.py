@@ -50,13 +50,15 @@ def reach(low: float, high: float) -> float:
 def pool(figures: Sequence[Figure], runs: int, floor: float) -> Estimate:
     """The geometric mean, with the t interval over the figures or the floor if that is wider.
 
-    The floor stands in for a spread that was not seen, so it gives way as runs are added.
+    The floor stands in for a spread that was not seen, so it gives way as runs are added. Two runs
+    show little of it, and keep the share that chance alone would leave.
     """
     logs = [math.log(figure.value) for figure in figures]
     count = len(logs)
     centre = math.fsum(logs) / count
     within = math.sqrt(math.fsum(figure.reach**2 for figure in figures) / count)
-    width = math.hypot(math.log1p(floor) / runs, within / math.sqrt(runs))
+    unseen = math.log1p(floor) / (runs if runs > 2 else math.sqrt(runs))
+    width = math.hypot(unseen, within / math.sqrt(runs))
     if count > 1:
         spread = math.sqrt(math.fsum((log - centre) ** 2 for log in logs) / (count - 1))
         factor = _T[count - 2] if count - 2 < len(_T) else _Z + 2.7 / (count - 1)

@@ -20,7 +20,7 @@ def test_one_run_gets_the_floor_and_more_if_its_samples_are_noisy():
 
 
 def test_rounds_that_agree_narrow_the_interval_but_only_so_far():
-    assert pooled(1, 1).high == pytest.approx(1.02, abs=0.001)
+    assert [pooled(*[1] * n).high for n in (2, 3)] == pytest.approx([1.028, 1.013], abs=0.001)
     assert pooled(*[1] * 400).high == pytest.approx(1 + FLOORS.least)
 
 
