@@ -117,6 +117,12 @@ def test_outdated_results_and_failed_cells_are_left_out_and_named(desk):
     assert "Left out crashed on Example CPU, 8 cores: its cell failed" in said.stderr
 
 
+def test_a_noisy_result_leaves_with_its_warning(desk):
+    noisy = record(warnings=[{"code": "spread", "message": "The IQR is 46% of the p50."}])
+    desk.take("activation.jsonl", [noisy])
+    assert all(b"The IQR is 46%" in desk.export(kind) for kind in ("jsonl", "csv", "kernelindex"))
+
+
 def test_a_damaged_run_is_named_and_does_not_leave(desk):
     desk.take("traces.jsonl", [trace(), trace(solution="other")])
     run = desk.runs()[0]

@@ -76,7 +76,16 @@ def _run(result: Result, parts: Object) -> Object:
     )
     labels = {RUN_LABEL: source.run} | ({} if source.started else {"observed_at": "unknown"})
     title = f"{record.op} · {record.wl.name} · {record.impl}"
-    return describe.manifest("BenchmarkRun", title, spec, labels=labels)
+    return describe.manifest(
+        "BenchmarkRun", title, spec, description=_caveats(record), labels=labels
+    )
+
+
+def _caveats(record: Record) -> str:
+    """A spec has no place for what makes a number doubtful."""
+    looser = record.corr.tolerance
+    notes = [f"Checked with a looser tolerance, {looser}."] if looser else []
+    return " ".join(notes + [warning.message for warning in record.warnings])[:2000]
 
 
 def _correctness(result: Result) -> Object | None:
