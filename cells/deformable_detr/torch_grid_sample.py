@@ -12,8 +12,8 @@ look-ups. With `align_corners=False` and zero padding, its conventions are the o
 
 The baseline joins the samples of all levels and weighs them at once. This version weighs each
 level's samples as they come, so only one level's are alive at a time. Both write out every sample
-before they reduce it, and both view the pixels channels first, although they are stored channels
-last.
+before they reduce it, and both first copy the pixels, which are stored channels last, into
+planes.
 """
 
 from torch import Tensor
@@ -33,7 +33,7 @@ def deformable_attention(
     levels = planes.split([height * width for height, width in sizes], dim=-1)
     out = value.new_zeros(batch * heads, channels, locations.shape[1])
     for level, size, grid, share in zip(levels, sizes, grids, shares, strict=True):
-        samples = grid_sample(level.unflatten(-1, size), grid, align_corners=False)
+        samples = grid_sample(level.contiguous().unflatten(-1, size), grid, align_corners=False)
         out += (samples * share[:, None]).sum(-1)
     return out.view(batch, heads * channels, -1).mT.contiguous()
 

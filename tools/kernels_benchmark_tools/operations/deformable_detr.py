@@ -102,7 +102,9 @@ def baseline(
     grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1)
     samples, start = [], 0
     for level, (height, width) in enumerate(shapes.tolist()):
-        image = planes[..., start : start + height * width].reshape(-1, channels, height, width)
+        # On a CPU in 16 bits, grid_sample reads the wrong memory when given this view itself.
+        image = planes[..., start : start + height * width].contiguous()
+        image = image.view(-1, channels, height, width)
         samples.append(
             torch.nn.functional.grid_sample(image, grids[:, :, level], align_corners=False)
         )

@@ -22,7 +22,9 @@ def workloads(device_type: str) -> Iterator[Workload]:
 
 
 def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor]:
-    return (torch.randn(wl["num_tokens"], wl["hidden_dim"], dtype=dtype, device=device),)
+    """Mostly negative, so that even a slight leak stands out from bfloat16's rounding."""
+    x = torch.randn(wl["num_tokens"], wl["hidden_dim"], device=device) - 0.5
+    return (x.to(dtype),)
 
 
 def reference(x: torch.Tensor) -> torch.Tensor:
