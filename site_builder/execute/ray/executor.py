@@ -1,0 +1,89 @@
+"""The executor: each job goes to a node of its kind, and to another if that one is lost."""
+
+import shutil
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from site_builder.execute.interface import NotRun, Report
+from site_builder.execute.ray.claim import Claim, Share
+from site_builder.execute.ray.exchange import receive_run, send_job
+from site_builder.execute.ray.node import ONE_GPU, Node
+from site_builder.execute.ray.pool import Pool
+from site_builder.execute.ray.wire import Lost
+from site_builder.model.job import Bundle, Job
+from site_builder.model.machine import Machine
+from site_builder.model.run import MACHINE_REPORT, Run
+from site_builder.store import describe_file
+
+_ATTEMPTS = 3
+
+
+class RayExecutor:
+    def __init__(self, nodes: list[Node], jobs: int) -> None:
+        self._pool = Pool(nodes, jobs)
+        self._kinds = list({repr(node.kind): node.kind for node in nodes}.values())
+
+    def machines(self) -> Sequence[Machine]:
+        return self._kinds
+
+    def observe(self, machine: Machine, recorded: Mapping[str, str]) -> dict[str, str]:
+        """Nodes of a kind may differ here. A run is current while any could repeat it."""
+        found = dict.fromkeys(recorded, "")
+        for node in self._pool.of_kind(machine):
+            found = node.observe(list(recorded)) or found
+            if found == recorded:
+                break
+        return found
+
+    def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
+        others = [_share(other, machine) for other, kind in running if kind == machine]
+        return not others or self._pool.has_room(machine, [*others, _share(job, machine)])
+
+    def run(
+        self, bundle: Bundle, machine: Machine, draft: Path, report: Report, cancel: threading.Event
+    ) -> Run | None:
+        tried: list[Node] = []
+        while True:
+            with self._pool.hold(
+                machine, _share(bundle.job, machine), tried, report, cancel
+            ) as claim:
+                try:
+                    return _attempt(claim, bundle, draft, report, cancel)
+                except Lost as loss:
+                    claim.node.troubled = time.monotonic()
+                    tried.append(claim.node)
+                    report("stage", f"lost on node {claim.node.name}: {loss}")
+                    if len(tried) == _ATTEMPTS:
+                        raise NotRun(
+                            f"it was lost {_ATTEMPTS} times, last because {loss}. "
+                            "Check the nodes' memory and disk space, and Ray's logs"
+                        ) from None
+            shutil.rmtree(draft)
+            draft.mkdir()
+
+
+def _share(job: Job, kind: Machine) -> Share:
+    if job.settings.parallel:
+        return "parallel"
+    # A benchmark of the CPU would be timed beside its neighbours' host code.
+    return "gpu" if ONE_GPU in kind.variables.values() and job.device_on(kind) != "cpu" else "node"
+
+
+def _attempt(
+    claim: Claim, bundle: Bundle, draft: Path, report: Report, cancel: threading.Event
+) -> Run | None:
+    node = claim.node
+    with node.worker(claim.link, claim.gpu, cancel) as wire:
+        send_job(wire, bundle, node.seeing(claim.gpu))
+        run = receive_run(wire, bundle, draft, report)
+    if run is None or not claim.gpu:
+        return run
+    # Which of the like cards it had goes in the report: in the machine, it would defeat reuse.
+    with (draft / MACHINE_REPORT).open("a") as file:
+        file.write(f"GPU     {node.gpu_variable}={claim.gpu}, of {node.gpus} that Ray shares out\n")
+    files = run.files | {MACHINE_REPORT: describe_file(draft / MACHINE_REPORT)}
+    return msgspec.structs.replace(run, machine=node.kind, files=files)

@@ -1,0 +1,148 @@
+"""The cluster's nodes: making each ready, and finding out what kind of machine it is."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any
+
+import msgspec
+import ray
+
+from site_builder.errors import Problem, UsageError
+from site_builder.execute.ray.link import POLL_SECONDS, Link, new_token
+from site_builder.execute.ray.payload import Payload
+from site_builder.execute.ray.runtime import INSTALL_SECONDS
+from site_builder.execute.ray.wire import Answer, Lost, Question, Wire
+from site_builder.masking import Masker
+from site_builder.model.machine import Machine
+from site_builder.observer import Observer
+
+GPU_VARIABLES = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
+ONE_GPU = "(one, chosen by Ray)"
+_MOST_AT_ONCE = 64
+
+
+class Node:
+    def __init__(self, listing: dict[str, Any], payload: Payload) -> None:
+        self.id: str = listing["NodeID"]
+        self.name: str = listing["NodeName"] or listing["NodeManagerAddress"]
+        self.cpus: float = listing["Resources"].get("CPU", 0)
+        self.gpus = int(listing["Resources"].get("GPU", 0))
+        self.machine = self.kind = Machine()
+        """`kind` is what runs record. It differs from `machine` where each cell sees one GPU."""
+        self.gpu_variable = ""
+        """Set where each cell sees one GPU."""
+        self.gone = ""
+        """Why the build no longer uses the node."""
+        self.troubled = 0.0
+        """When it last kept a job waiting, or lost one."""
+        self._payload, self._link = payload, Link(self.id)
+        self._lock, self._conditions = threading.Lock(), dict[str, str]()
+
+    def prepare(self, by_gpu: bool, waiting: Callable[[], object], cancel: threading.Event) -> None:
+        payload, link = self._payload, self._link
+        link.call("add_code", payload.code_name, payload.code, cancel=cancel)
+        if platform := link.call("lacks_packages", payload.packages_name, cancel=cancel):
+            token = new_token()
+            while not link.call("lock", token, False, cancel=cancel):
+                waiting()
+                time.sleep(POLL_SECONDS)
+            packages = (payload.packages_name, payload.pins, payload.packages_for(platform))
+            link.call("add_packages", *packages, cancel=cancel, patience=2 * INSTALL_SECONDS)
+            link.tidy("unlock", token)
+        self.machine = self.kind = self._ask([], cancel).machine
+        cards = set(self.machine.gpus)
+        # Among unlike cards, Ray's choice would decide the result.
+        if by_gpu and self.gpus > 1 and len(cards) == 1:
+            self.gpu_variable = GPU_VARIABLES.get(cards.pop().backend, "")
+            self.kind = self.seeing(ONE_GPU)
+
+    def variables_for(self, gpu: str) -> dict[str, str]:
+        return {self.gpu_variable: gpu} if self.gpu_variable else {}
+
+    def seeing(self, gpu: str) -> Machine:
+        variables = self.machine.variables | self.variables_for(gpu)
+        return msgspec.structs.replace(self.machine, variables=dict(sorted(variables.items())))
+
+    @property
+    def answers(self) -> bool:
+        return not self._link.broken
+
+    def link(self) -> Link:
+        """Ray may end a relay and spare its node, as it does when memory runs short."""
+        with self._lock:
+            if self._link.broken:
+                self._link = Link(self.id)
+            return self._link
+
+    def worker(
+        self, link: Link, gpu: str, cancel: threading.Event | None
+    ) -> AbstractContextManager[Wire]:
+        folders = [self._payload.code_name, self._payload.packages_name]
+        return link.worker(folders, self.variables_for(gpu) if gpu else {}, cancel)
+
+    def observe(self, names: list[str]) -> dict[str, str] | None:
+        """None when the node cannot say."""
+        if unknown := [name for name in names if name not in self._conditions]:
+            try:
+                self._conditions |= self._ask(unknown, None).conditions
+            except Lost:
+                self.check()
+                return None
+        return {name: self._conditions[name] for name in names}
+
+    def _ask(self, conditions: list[str], cancel: threading.Event | None) -> Answer:
+        with self.worker(self.link(), "", cancel) as wire:
+            wire.send(Question(conditions))
+            wire.flush()
+            answer: Answer = wire.receive()
+        return answer
+
+    def check(self) -> None:
+        if self.id not in {listing["NodeID"] for listing in _living()}:
+            self.gone = "it left the cluster"
+
+    def warning(self) -> Problem:
+        message = f"The build went on without it, because {self.gone}."
+        return Problem(f"Ray node {self.name}", message, error=False)
+
+
+def _living() -> list[dict[str, Any]]:
+    return [listing for listing in ray.nodes() if listing["Alive"]]  # type: ignore[no-untyped-call]
+
+
+def find_nodes(by_gpu: bool, observer: Observer) -> list[Node]:
+    """A node without CPUs is one that its owner keeps work away from, such as the head."""
+    payload, cancel = Payload(), threading.Event()
+    nodes = [Node(listing, payload) for listing in _living() if listing["Resources"].get("CPU")]
+
+    def prepare(node: Node) -> None:
+        try:
+            node.prepare(by_gpu, observer.waiting, cancel)
+        except Lost as loss:
+            if node.answers:
+                cause = Masker().mask(str(loss)).rstrip(".")
+                raise UsageError(
+                    f"Ray node {node.name} cannot run cells: {cause}. "
+                    "Mend that on the node, or leave it out by starting it with --num-cpus=0."
+                ) from None
+            node.gone = str(loss)
+
+    with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        try:
+            list(pool.map(prepare, nodes))
+        finally:
+            cancel.set()
+    for node in nodes:
+        if node.gone:
+            observer.problem(node.warning())
+    if all(node.gone for node in nodes):
+        raise UsageError(
+            "--ray: The cluster has no working node with a CPU. "
+            "Add one with `ray start --address=HOST:PORT`."
+        )
+    return sorted(
+        (n for n in nodes if not n.gone), key=lambda n: (n.kind.label, repr(n.kind), n.name)
+    )

@@ -1,0 +1,94 @@
+"""What the driver and a worker say to each other. Both run this very code, so pickles serve.
+
+    Question  ──►                      Order, then each input  ──►
+              ◄──  Answer                                      ◄──  Said…, Done, then each file
+
+A file is pieces of bytes and then an empty one. `Fault` may come in place of any reply.
+"""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from site_builder import limits
+from site_builder.model.job import Bundle, Content
+from site_builder.model.machine import Machine
+
+
+class Lost(Exception):
+    """A node, or our worker on it, failed. That is no fault of the cell."""
+
+
+class WorkerEnded(Lost):
+    """It stopped reading. What it said before that tells why."""
+
+
+class Question(NamedTuple):
+    conditions: list[str]
+
+
+class Answer(NamedTuple):
+    machine: Machine
+    conditions: dict[str, str]
+
+
+class Order(NamedTuple):
+    bundle: Bundle
+    """Without its contents."""
+    inputs: dict[str, str]
+    """The digests of the files that follow, each with a name to call it by."""
+    machine: Machine
+    """What the worker should find that it runs on."""
+
+
+class Said(NamedTuple):
+    channel: str
+    text: str
+
+
+class Done(NamedTuple):
+    run: bytes | None
+    """A `run.json`. Its files follow in its order, but for the private ones."""
+
+
+class Fault(NamedTuple):
+    reason: str
+
+
+class Wire:
+    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+        self._reader, self._writer = reader, writer
+
+    def send(self, message: object) -> None:
+        self._writer.write(pickle.dumps(message))
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def receive(self) -> Any:
+        message = pickle.load(self._reader)
+        if isinstance(message, Fault):
+            raise Lost(message.reason)
+        return message
+
+    def send_file(self, content: Content) -> None:
+        for piece in _pieces(content):
+            self.send(piece)
+        self.send(b"")
+
+    def receive_file(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            file.writelines(iter(self.receive, b""))
+
+
+def _pieces(content: Content) -> Iterable[bytes]:
+    return filter(None, [content]) if isinstance(content, bytes) else _read(content)
+
+
+def _read(path: Path) -> Iterator[bytes]:
+    """A file that has gone is sent empty: its digest then tells the receiver."""
+    if path.is_file():
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(limits.MB), b"")

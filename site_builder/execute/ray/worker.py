@@ -1,0 +1,120 @@
+"""The process on a node that answers one question or runs one job, as a local build would."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import uv
+
+from site_builder.digests import hex_of
+from site_builder.execute.conditions import Conditions
+from site_builder.execute.interface import Report
+from site_builder.execute.ray.runtime import cache_folder
+from site_builder.execute.ray.wire import Answer, Done, Fault, Lost, Order, Question, Said, Wire
+from site_builder.files import below
+from site_builder.locks import Cancelled
+from site_builder.machine.host import Host
+from site_builder.masking import Masker
+from site_builder.model.job import Bundle, Content
+
+_NEWS_SECONDS = 0.5
+_NEWS_CHARACTERS = 4000
+_NEWS_ITEMS = 64
+
+
+def main() -> None:
+    # Its own search would prefer a uv of the node's, which may be too old.
+    uv.find_uv_bin = lambda: str(Path(uv.__file__).parents[1] / "bin/uv")
+    wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
+    with contextlib.suppress(Cancelled, EOFError, ConnectionError):
+        try:
+            request = wire.receive()
+            if isinstance(request, Question):
+                wire.send(Answer(Host().machine, Conditions().observe(request.conditions)))
+            else:
+                _run(request, wire)
+        except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
+            masker = Masker(paths={str(Path.home()): "~"})
+            wire.send(Fault(masker.mask(str(error) or type(error).__name__)))
+        wire.flush()
+
+
+def _run(order: Order, wire: Wire) -> None:
+    from site_builder.execute.runner import JobRunner
+    from site_builder.execute.stage import scratch_folder
+    from site_builder.store import encode_run
+
+    cache = cache_folder(dict(os.environ))
+    with scratch_folder(cache) as scratch:
+        bundle = _receive(order, wire, scratch / "inputs")
+        host, draft = Host(), scratch / "draft"
+        if host.machine != order.machine:
+            raise Lost("its hardware or driver is not what it was when the build began")
+        draft.mkdir()
+        with _news(wire) as report:
+            run = JobRunner(bundle, host, Conditions(), cache, report, _hang_up()).run(draft)
+        wire.send(Done(encode_run(msgspec.structs.replace(run, job=None)) if run else None))
+        for name, file in run.files.items() if run else ():
+            if not file.private:
+                wire.send_file(draft / name)
+        wire.flush()
+
+
+def _receive(order: Order, wire: Wire, folder: Path) -> Bundle:
+    contents: dict[str, Content] = {}
+    for digest, name in order.inputs.items():
+        contents[digest] = path = below(folder, f"{hex_of(digest)}/{name}")
+        wire.receive_file(path)
+    return msgspec.structs.replace(order.bundle, contents=contents)
+
+
+def _hang_up() -> threading.Event:
+    """The driver sends nothing after the inputs, so a read ends only when it has gone."""
+    gone = threading.Event()
+
+    def listen() -> None:
+        with contextlib.suppress(OSError):
+            os.read(0, 1)
+        gone.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    return gone
+
+
+@contextlib.contextmanager
+def _news(wire: Wire) -> Iterator[Report]:
+    """Send the latest output now and then, so that a slow network never holds up the cell."""
+    stages: deque[Said] = deque()
+    output: deque[Said] = deque(maxlen=_NEWS_ITEMS)
+    ended = threading.Event()
+
+    def report(channel: str, text: str) -> None:
+        if channel == "stage":
+            output.clear()
+        (stages if channel == "stage" else output).append(Said(channel, text[-_NEWS_CHARACTERS:]))
+
+    def send() -> None:
+        for queue in (stages, output):
+            with contextlib.suppress(IndexError):
+                for _ in range(len(queue)):
+                    wire.send(queue.popleft())
+        wire.flush()
+
+    def keep_sending() -> None:
+        with contextlib.suppress(ConnectionError):
+            while not ended.wait(_NEWS_SECONDS):
+                send()
+            send()
+
+    sender = threading.Thread(target=keep_sending)
+    sender.start()
+    try:
+        yield report
+    finally:
+        ended.set()
+        sender.join()

@@ -1,0 +1,260 @@
+"""A real Ray cluster on this machine, in a network namespace that has only loopback.
+
+Its nodes run a Python that holds Ray and nothing else, and can see neither this repository nor
+the projects. Their GPUs are simulated: a stand-in `nvidia-smi`, and Ray's `--num-gpus`.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+import venv
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from packaging.requirements import Requirement
+
+from site_builder.execute import tree_kill
+from site_builder.execute.process import WATCHDOG
+from tests.support import REPOSITORY, Sandbox, wait_until
+
+# With any other address, even 127.0.0.2, Ray listens on every interface.
+LOOPBACK = "127.0.0.1"
+ADDRESS = f"{LOOPBACK}:6379"
+_AS_ROOT = os.geteuid() == 0
+_HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
+_NVIDIA_SMI = """#!/bin/sh
+case "$1" in
+--query-gpu*) for _ in $(seq {count}); do echo "{name}, 81920 MiB, 580.1"; done ;;
+*) echo "Report of {name}" ;;
+esac
+"""
+_GATED = """
+import os, pathlib, subprocess, time
+signals = pathlib.Path({signals!r})
+child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+node, gpu = os.environ.get("NODE", "driver"), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+(signals / f"{{time.time_ns()}},{{node}},{{gpu}},{{os.getpid()}},{{child.pid}}.arrived").touch()
+while not (signals / "open").exists():
+    time.sleep(0.05)
+print(node)
+"""
+
+
+class Arrival(NamedTuple):
+    node: str
+    gpu: str
+    processes: tuple[int, int]
+
+
+class NoNamespace(Exception):
+    """This machine cannot make the namespaces, so Ray must not start."""
+
+
+class Node:
+    def __init__(self, folder, process, mark):
+        self.name, self.cache = folder.name, folder / "cache"
+        self._process, self._mark = process, mark
+        self._log = folder / "ray.log"
+
+    def wait(self):
+        wait_until(lambda: "--block" in self._log.read_text() or self._process.poll() is not None)
+        assert self._process.poll() is None, self._log.read_text()
+
+    def processes(self):
+        return psutil.Process(self._process.pid).children(recursive=True)
+
+    def kill(self):
+        """As a power cut would: nothing on the node gets to say goodbye."""
+        if self._process.returncode is not None:
+            return
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+        tree_kill.end_tree(self._process.pid, self._mark)
+        self._process.wait()
+        WATCHDOG.tell("done", self._mark)
+
+
+class Cluster:
+    """A head that runs no cells. `add` gives it workers."""
+
+    def __init__(self):
+        self._nodes = []
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self.enter = stack.enter_context(_namespace())
+            # Ray's sockets go below it, and their paths must be short.
+            self.root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+            stack.callback(self._stop)
+            self._start_head()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _stop(self):
+        for node in reversed(self._nodes):
+            node.kill()
+
+    def remove_workers(self):
+        for node in self._nodes[1:]:
+            node.kill()
+
+    def _start_head(self):
+        (self.root / "projects").mkdir()
+        (self.root / "token").write_text(secrets.token_hex(32))
+        self._python = _python_with_only_ray(self.root / "venv")
+        self.variables = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN_PATH": str(self.root / "token"),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_TMPDIR": str(self.root),
+        }
+        options = ["--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats"]
+        # A dead node is noticed in seconds, but a loaded machine is not taken for one.
+        checks = {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "0"}
+        self._start([*options, "--no-monitor", "--num-cpus=0", "--num-gpus=0"], checks)
+
+    def add(self, count=1, card="", cards=1, **variables):
+        """Start workers. Keywords go in their environment; `NODE` there is each one's name."""
+        options = [f"--address={ADDRESS}", "--num-cpus=1", f"--num-gpus={cards if card else 0}"]
+        program = _NVIDIA_SMI.format(name=card, count=cards) if card else "#!/bin/sh\nexit 9\n"
+        # One at a time: nodes that start together on one machine can choose the same sockets.
+        return [self._start(options, variables, program) for _ in range(count)]
+
+    def _start(self, options, variables, nvidia_smi=""):
+        number = len(self._nodes)
+        folder, mark = self.root / f"node{number}", os.urandom(8).hex()
+        (folder / "bin").mkdir(parents=True)
+        (folder / "bin/nvidia-smi").write_text(nvidia_smi)
+        (folder / "bin/nvidia-smi").chmod(0o755)
+        # Without this file Ray asks three clouds' metadata services, even with statistics off.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        own = {
+            "PATH": f"{folder}/bin:{self._python.parent}:/usr/bin:/bin",
+            "HOME": str(folder),
+            "SITE_BUILDER_CACHE_DIR": str(folder / "cache"),
+            "NODE": folder.name,
+            "PYTHONUNBUFFERED": "1",
+            "RAY_worker_niceness": "0",
+            tree_kill.MARK: mark,
+        }
+        command = [
+            *(*self.enter, "unshare", "--mount", "sh", "-c", _HIDE, "sh"),
+            *(REPOSITORY, self.root / "projects"),
+            *(self._python, "-m", "ray.scripts.scripts", "start", "--block", *options),
+            f"--node-ip-address={LOOPBACK}",
+            f"--node-name={folder.name}",
+            f"--min-worker-port={20000 + 200 * number}",
+            f"--max-worker-port={20199 + 200 * number}",
+            '--resources={"TPU": 0}',  # Finding a TPU would make Ray ask a cloud about it.
+            "--object-store-memory=100000000",
+            "--include-log-monitor=false",
+        ]
+        with (folder / "ray.log").open("w") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=self.variables | own | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        WATCHDOG.tell("run", mark, process.pid)
+        self._nodes.append(Node(folder, process, mark))
+        self._nodes[-1].wait()
+        return self._nodes[-1]
+
+    def project(self):
+        return Project(self, Path(tempfile.mkdtemp(dir=self.root / "projects")))
+
+
+class Project(Sandbox):
+    """Its commands run inside the cluster's namespace."""
+
+    def __init__(self, cluster, folder):
+        super().__init__(folder / "project", folder / "cache")
+        inherited = {n: v for n, v in self.env.items() if not n.startswith("RAY_")}
+        self.env = inherited | cluster.variables
+        self.command = [*cluster.enter, *self.command]
+        self.signals = Path(tempfile.mkdtemp(dir=cluster.root))
+        """A folder that cells can see too, for a test to talk to them."""
+
+    def build_on_ray(self, *arguments, status=0):
+        return self.build("--ray", ADDRESS, *arguments, status=status)
+
+    def start_on_ray(self, *arguments):
+        """Its output so far is in `log`."""
+        self.log = self.root.parent / "build.log"
+        with self.log.open("w") as log:
+            return self.start("build", "--ray", ADDRESS, *arguments, stdout=log)
+
+    def finish(self, process, status=0):
+        process.wait()
+        self.said = self.log.read_text()
+        assert "Traceback" not in self.said, self.said
+        assert process.returncode == status, self.said
+
+    def gated(self, code=""):
+        """Code that tells `arrivals` where it runs, and then waits for `open_gate`."""
+        return _GATED.format(signals=str(self.signals)) + code
+
+    def arrivals(self, count):
+        """Wait for that many gated cells, and give all so far, in order."""
+        wait_until(lambda: len(list(self.signals.glob("*.arrived"))) >= count)
+        names = (path.stem.split(",") for path in sorted(self.signals.glob("*.arrived")))
+        return [Arrival(node, gpu, (int(pid), int(child))) for _, node, gpu, pid, child in names]
+
+    def open_gate(self):
+        (self.signals / "open").touch()
+
+
+@contextlib.contextmanager
+def _namespace():
+    """Gives the words that run a command inside it."""
+    user = [] if _AS_ROOT else ["--map-root-user"]
+    prepare = "ip link set lo up && unshare --mount mount -t tmpfs none /tmp && echo up && exec cat"
+    if not (shutil.which("unshare") and shutil.which("nsenter")):
+        raise NoNamespace("`unshare` or `nsenter` is missing")
+    with subprocess.Popen(
+        ["unshare", *user, "--net", "sh", "-c", prepare],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
+    ) as holder:
+        if (said := holder.stdout.readline().strip()) != "up":
+            raise NoNamespace(said)
+        routes = Path(f"/proc/{holder.pid}/net/route").read_text().splitlines()[1:]
+        assert not routes, f"The namespace leads somewhere: {routes}"
+        user = [] if _AS_ROOT else ["--user", "--preserve-credentials"]
+        yield [shutil.which("nsenter"), f"--target={holder.pid}", *user, "--net"]
+
+
+def _python_with_only_ray(folder):
+    venv.create(folder, symlinks=True)
+    packages = next(folder.glob("lib/*/site-packages"))
+    for name in _with_requirements("ray"):
+        for file in distribution(name).files:
+            if ".." not in file.parts and file.locate().exists():
+                (packages / file).parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    (packages / file).hardlink_to(file.locate())
+                except OSError:
+                    shutil.copy2(file.locate(), packages / file)
+    return folder / "bin/python"
+
+
+def _with_requirements(name):
+    wanted = map(Requirement, distribution(name).requires or ())
+    needed = [r.name for r in wanted if not r.marker or r.marker.evaluate({"extra": ""})]
+    return {distribution(name).name}.union(*map(_with_requirements, needed))

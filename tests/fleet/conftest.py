@@ -1,0 +1,27 @@
+import contextlib
+import os
+from importlib.util import find_spec
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if not find_spec("ray"):
+        pytest.skip("Ray is not installed")
+    from tests.fleet.cluster import Cluster, NoNamespace
+
+    with contextlib.ExitStack() as stack:
+        try:
+            started = stack.enter_context(Cluster())
+        except NoNamespace as error:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"Ray runs only in a network namespace, and none can be made: {error}")
+        yield started
+
+
+@pytest.fixture
+def site(cluster):
+    project = cluster.project()
+    yield project
+    project.open_gate()
