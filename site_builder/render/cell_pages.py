@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 
 from site_builder.analysis.results import Series
-from site_builder.errors import Problem
 from site_builder.model.job import HARNESS
-from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.page import Cell, CellKey, Look, Page
 from site_builder.model.run import Commit, Run
 from site_builder.model.site import CellState
 from site_builder.render import cards, charts, data, sources, status
@@ -18,9 +17,19 @@ from site_builder.render.prose import Prose, render_prose
 from site_builder.render.publisher import Drawn, Sheet
 from site_builder.render.results import Measurement, measurement
 
-SECTIONS = ("results", "machine", "code", "sources", "provenance", "history", "reproduce", "pages")
+SECTIONS = (
+    "results",
+    "notes",
+    "machine",
+    "code",
+    "sources",
+    "provenance",
+    "history",
+    "reproduce",
+    "pages",
+)
 # So much prose leaves room for the p50 table on a laptop's first screen.
-_LEAD_CHARACTERS = 420
+_LEAD_CHARACTERS = 900
 _LEAD_PARAGRAPH = re.compile(r"\s*<p>((?:(?!</p>|<img|<br).)*)</p>", re.DOTALL)
 
 
@@ -31,6 +40,11 @@ class CellInputs(msgspec.Struct, frozen=True):
     """One for each standing."""
     history: list[tuple[Series, charts.Chart | None]]
     inputs_held: list[bool]
+
+    @property
+    def shown(self) -> Measurement | None:
+        """The one whose code and output the page shows. A skip has little of either."""
+        return min(self.measurements, key=lambda m: m.run.outcome == "skipped", default=None)
 
 
 class PageInputs(msgspec.Struct, frozen=True):
@@ -46,12 +60,15 @@ class Card(msgspec.Struct, frozen=True):
     status: status.Status
     notices: list[status.Notice]
     measurements: list[Measurement]
-    run: Run | None
-    """The one whose code and output are shown."""
+    shown: Measurement | None
     code: cards.Code | None
     outputs: cards.Outputs | None
     source: sources.Link | None
     files: list[sources.Source]
+
+    @property
+    def run(self) -> Run | None:
+        return self.shown.run if self.shown else None
 
     @property
     def several_machines(self) -> bool:
@@ -60,10 +77,10 @@ class Card(msgspec.Struct, frozen=True):
     @property
     def remark(self) -> str:
         """How the code shown stands to the source."""
-        if not self.run or not self.code or not self.cell.code:
+        if not self.shown or not self.code or not self.cell.code:
             return ""
-        remark = f", on {self.run.machine.label}" if self.several_machines else ""
-        if self.measurements[0].standing.outdated:
+        remark = f", on {self.shown.run.machine.label}" if self.several_machines else ""
+        if self.shown.standing.outdated:
             return f", as it ran{remark}; the source has changed since"
         if self.code.text.strip() != self.cell.code.strip():
             return f", as it ran{remark}; only prose or settings were edited since"
@@ -85,7 +102,7 @@ def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
         state,
         [measurement(contents, standing) for standing in state.standings],
         [(series, charts.history_chart(series)) for series in history],
-        contents.inputs_held(state.standings[0].runs[0]) if state.standings else [],
+        [held for standing in state.standings for held in contents.inputs_held(standing.runs[0])],
     )
 
 
@@ -116,7 +133,7 @@ def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
         "hub": sources.hub_link(page),
         "listing": [],
         "overview": None,
-        "style": _style(sheet, page),
+        "style": _style(page.look),
     }
     return Drawn("page", page.title, context, _data(contents, inputs))
 
@@ -131,8 +148,8 @@ def _split(intro: str) -> tuple[str, str]:
     """The opening paragraphs, and what would push the results off the first screen."""
     end = length = 0
     while found := _LEAD_PARAGRAPH.match(intro, end):
-        length += max(len(re.sub(r"<[^>]*>", "", found[1])), 100)
-        if length > _LEAD_CHARACTERS * (1 if end else 2):
+        length += max(len(re.sub(r"<[^>]*>", "", found[1])), 150)
+        if length > _LEAD_CHARACTERS:
             break
         end = found.end()
     return intro[:end], intro[end:].strip()
@@ -142,17 +159,17 @@ def _card(
     sheet: Sheet, contents: Contents, page: PageInputs, inputs: CellInputs, prose: Prose
 ) -> Card:
     cell, state, store = inputs.cell, inputs.state, contents.store
-    run = state.standings[0].runs[0] if state.standings else None
+    shown = inputs.shown
     numbered = page.page.look.show_line_numbers
-    if run:
-        traces = inputs.measurements[0].traces
+    if shown:
+        run, traces = shown.run, shown.traces
         code = cards.run_code(sheet, store, run, numbered=numbered)
         outputs = cards.run_outputs(sheet, store, run, {*prose.embedded, *traces})
         files = sources.run_sources(sheet, store, run)
     else:
         code = cards.source_code(sheet, cell.id, cell.code, numbered=numbered)
         outputs, files = None, sources.current_sources(sheet, state.sources)
-    commit = run.commit if run else None
+    commit = shown.run.commit if shown else None
     link = sources.source_link(cell.script, cell.first_line, commit, page.repository)
     notices = [] if page.page.broken else status.cell_notices(cell.id, state)
     return Card(
@@ -160,7 +177,7 @@ def _card(
         status.cell_status(state),
         notices,
         inputs.measurements,
-        run,
+        shown,
         code,
         outputs,
         link if cell.code else None,
@@ -186,12 +203,8 @@ def _is_benchmark(card: Card) -> bool:
     )
 
 
-def _style(sheet: Sheet, page: Page) -> str:
-    look, rules = page.look, ""
-    if look.syntax_theme and not (rules := style_rules(look.syntax_theme) or ""):
-        message = f"Pygments has no style `{look.syntax_theme}`, so `syntax_theme` was ignored."
-        remedy = "`pygmentize -L styles` lists them."
-        sheet.note.problems.append(Problem(page.path, message, remedy, error=False))
+def _style(look: Look) -> str:
+    rules = style_rules(look.syntax_theme) if look.syntax_theme else ""
     if look.custom_css:
         from site_builder.render.prose_html import local_css
 

@@ -13,6 +13,7 @@ from site_builder.render.grids import Grid, Heading, Value, grid, words
 
 _TONES = {"faster": "good", "slower": "bad"}
 _SHOWN_EVENTS = 200
+_WORST_ELEMENTS = 10
 
 
 class Row(NamedTuple):
@@ -38,10 +39,10 @@ def summary_grid(table: Table, rows: list[Row]) -> Grid:
             _WORKLOAD,
             (Heading(statistic), _time),
             (Heading("95% interval", hint=between), lambda r: time_range(r.result.time)),
-            (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
-            (Heading("Baseline", hint=f"The baseline's {statistic} in the latest run"), _baseline),
             (Heading("Speedup"), lambda r: speedup(r.result.speedup)),
             (Heading("95% interval", hint=between), lambda r: speedup_range(r.result.speedup)),
+            (Heading("Baseline", hint=f"The baseline's {statistic} in the latest run"), _baseline),
+            (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
             (words("Verdict", "Against the baseline"), lambda r: _verdict(r.result.verdict)),
             (words("Rank"), lambda r: rank(r.result.rank)),
             (words("Check", "Against the reference"), lambda r: _check(r, table.setting.source)),
@@ -106,12 +107,18 @@ def error_grid(rows: list[Row]) -> Grid:
     )
 
 
-def worst_grid(record: Record) -> Grid:
+def worst_grid(rows: list[Row]) -> Grid:
     def field(name: str) -> Callable[[dict[str, object]], Value]:
         return lambda element: Value(plain(element[name])) if name in element else Value()
 
-    names = ("output", "index", "got", "expected")
-    return grid(record.corr.worst[:20], [(words(n.capitalize()), field(n)) for n in names])
+    elements = [
+        element | {"workload": row.column.label}
+        for row in rows
+        if row.record.failed
+        for element in row.record.corr.worst[:_WORST_ELEMENTS]
+    ]
+    names = ("workload", "output", "index", "got", "expected")
+    return grid(elements, [(words(name.capitalize()), field(name)) for name in names])
 
 
 def profile_grid(record: Record) -> Grid:
@@ -171,7 +178,7 @@ def time_range(estimate: Estimate | None) -> Value:
 
 
 def speedup(estimate: Estimate | None) -> Value:
-    return grids.ratio(estimate.value if estimate else None, "strong")
+    return grids.ratio(estimate.value, "strong") if estimate else Value()
 
 
 def speedup_range(estimate: Estimate | None) -> Value:
@@ -193,7 +200,9 @@ def _unexplained(record: Record) -> tuple[Caution, ...]:
 
 def _time(row: Row) -> Value:
     time = row.result.time
-    return grids.time(time.value if time else None, "strong", "wall" if row.column.wall else "")
+    if not time:
+        return _check(row, "")
+    return grids.time(time.value, "strong", "wall" if row.column.wall else "")
 
 
 def _wall_time(row: Row) -> Value:

@@ -1,5 +1,6 @@
 """Values in a reader's words. These are the templates' filters."""
 
+import math
 import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ import msgspec
 from markupsafe import Markup, escape
 
 from site_builder.analysis import numbers
+from site_builder.analysis.results import Estimate
 from site_builder.digests import hex_of
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
@@ -61,6 +63,18 @@ def commit_url(commit: Commit) -> str:
     return f"{commit.url.rstrip('/')}/commit/{quote(commit.sha)}" if web_url(commit.url) else ""
 
 
+def span(speedups: list[Estimate | None]) -> tuple[float, float]:
+    """The logarithms between which 1× and all these intervals lie."""
+    ends = [math.log(end) for found in speedups if found for end in (found.low, found.high)]
+    return min([-0.05, *ends]), max([0.4, *ends])
+
+
+def positions(ratios: list[float], scale: tuple[float, float]) -> list[float]:
+    """Where each lies on the scale, in percent."""
+    low, high = scale
+    return [round(100 * (math.log(ratio) - low) / (high - low), 1) for ratio in ratios]
+
+
 def withheld(runs: list[Run]) -> list[str]:
     files = (pair for run in runs if run.job for pair in run.job.files().items())
     return sorted({name for name, file in files if file.private})
@@ -89,6 +103,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "time": lambda estimate: numbers.duration(estimate.value),
     "time_range": lambda estimate: numbers.duration_range(estimate.low, estimate.high),
     "colour": colour,
+    "span": span,
+    "positions": positions,
     "ticks": ticks,
     "withheld": withheld,
 }

@@ -61,8 +61,8 @@ def _marked(code: str, lexer: "Lexer") -> str:
     return "".join(pieces)
 
 
-def style_rules(name: str) -> str | None:
-    """CSS that gives a page's code a Pygments style, or None if there is no such style."""
+def style_rules(name: str) -> str:
+    """CSS that gives a page's code a Pygments style. It is empty if there is no such style."""
     from pygments.formatters.html import HtmlFormatter
     from pygments.token import Token
     from pygments.util import ClassNotFound
@@ -70,7 +70,7 @@ def style_rules(name: str) -> str | None:
     try:
         formatter = HtmlFormatter(style=name)
     except ClassNotFound:
-        return None
+        return ""
     ground = formatter.style.background_color or "#ffffff"
     light = ground[1:2].lower() in "89abcdef"
     ink = formatter.style.style_for_token(Token.Text)["color"] or ("000" if light else "fff")

@@ -201,7 +201,6 @@ def _remove_empty_folders(top: Path, name: str) -> None:
     for folder in PurePosixPath(name).parents[:-1]:
         try:
             (top / folder).rmdir()
-        except FileNotFoundError:
-            continue
-        except OSError:
-            return
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+                return

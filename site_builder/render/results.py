@@ -52,15 +52,22 @@ class Placing(msgspec.Struct, frozen=True):
         """The anchor, title and figures of each further table that has any."""
         rows = self.rows
         grids = [
+            ("worst", "Worst elements", figures.worst_grid(rows)),
             ("statistics", "Statistics", figures.statistics_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
             ("error", "Error against the reference", figures.error_grid(rows)),
         ]
         return [found for found in grids if len(found[2].headings) > 1]
 
-    def faults(self) -> list[tuple[figures.Row, Grid]]:
-        rows = (row for row in self.rows if row.result.status != "passed")
-        return [(row, figures.worst_grid(row.record)) for row in rows]
+    def faults(self) -> dict[tuple[str, str], list[str]]:
+        """The workloads that did not pass, by status and reason."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for row in self.rows:
+            if row.result.status != "passed":
+                found.setdefault((row.result.status, row.record.reason), []).append(
+                    row.column.label
+                )
+        return found
 
     def cautions(self) -> list[tuple[str, list[tuple[str, list[str]]]]]:
         return figures.cautions(self.rows)
@@ -75,8 +82,8 @@ class Placing(msgspec.Struct, frozen=True):
             "PyTorch": " · ".join(filter(None, (env.torch, env.cuda and f"CUDA {env.cuda}"))),
             "Threads": str(env.threads or ""),
             "Timer": _TIMERS.get(record.timer, record.timer) if "timer" in record.protocol else "",
-            "Baseline": baseline.name if baseline else "",
-            "Flags": figures.pairs(env.flags),
+            "Baseline": baseline.name if baseline and baseline.name != "baseline" else "",
+            "Flags that it changed": _changed_flags(record),
             "Compilers": "; ".join(env.compilers.values()),
         }
         return [(name, value) for name, value in facts.items() if value]
@@ -140,6 +147,13 @@ def measurement(contents: Contents, standing: Standing) -> Measurement:
         for table, entry in analysis.placings.get(standing.runs[0].id, ())
     )
     return Measurement(standing, analysis.evidence_of(standing), placings)
+
+
+def _changed_flags(record: Record) -> str:
+    changed = record.protocol.get("changed_flags")
+    if isinstance(changed, dict):
+        return figures.pairs(changed)
+    return ", ".join(map(str, changed)) if isinstance(changed, list) else ""
 
 
 def worth_charting(table: Table) -> bool:

@@ -46,3 +46,13 @@ def open_tab(browser):
 @pytest.fixture
 def tab(open_tab):
     return open_tab()
+
+
+@pytest.fixture(scope="package")
+def gallery_folder(tmp_path_factory):
+    """A built site with every kind of page."""
+    from tests.render.gallery import gallery
+
+    studio = gallery(tmp_path_factory.mktemp("gallery"))
+    assert studio.write().problems == ()
+    return studio.output

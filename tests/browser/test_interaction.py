@@ -1,0 +1,166 @@
+"""What the site's script adds, worked by keyboard where a reader could."""
+
+import re
+
+import pytest
+
+from tests.browser.hosting import hosted
+from tests.render.gallery import CPP, HOSTILE, Studio
+
+pytestmark = pytest.mark.browser
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def host(gallery_folder):
+    with hosted(gallery_folder) as address:
+        yield address
+
+
+@pytest.fixture(params=["host", "file"])
+def top(request, host, gallery_folder):
+    return host if request.param == "host" else gallery_folder.as_uri() + "/"
+
+
+def first_cells(tab, table):
+    return tab.locator(f"{table} tbody tr:visible td:first-child").all_inner_texts()
+
+
+def search(tab, words, key="/"):
+    tab.keyboard.press(key)
+    tab.locator(".search li").first.wait_for()
+    tab.keyboard.type(words)
+
+
+@pytest.mark.parametrize("key", ["/", "Control+k", "Meta+k"])
+def test_search_opens_by_key_and_enter_follows_the_first_result(tab, top, key):
+    tab.goto(top + "relu/where.html")
+    search(tab, "one pass", key)
+    tab.keyboard.press("Enter")
+    expect(tab).to_have_url(top + "activation/fused.html")
+
+
+def test_search_finds_each_kind_of_thing(tab, host):
+    tab.goto(host + "index.html")
+    search(tab, "")
+    wanted = {
+        "relu": "_ops/relu.html",
+        "T128_D2048 relu": "_ops/relu.html?workload=T128_D2048#workloads",
+        "example gpu": "index.html#on-",
+        "family=example where": "relu/where.html",
+        "onerror page": "odd/a%20b%23%C3%A9%3F.html",
+    }
+    for words, address in wanted.items():
+        tab.fill(".search input", words)
+        assert tab.locator(".search a").first.get_attribute("href").startswith(host + address)
+    assert tab.locator(".search a span").first.inner_text() == HOSTILE
+    tab.fill(".search input", "no such thing")
+    expect(tab.locator(".search p")).to_have_text("Nothing matches.")
+
+
+def test_arrows_choose_a_result_and_escape_closes(tab, host):
+    tab.goto(host + "index.html")
+    search(tab, "eager")
+    tab.keyboard.press("ArrowDown")
+    expect(tab.locator(".search a").nth(1)).to_be_focused()
+    tab.keyboard.press("ArrowUp")
+    expect(tab.locator(".search a").first).to_be_focused()
+    tab.keyboard.press("Escape")
+    expect(tab.locator(".search")).to_be_hidden()
+
+
+def test_sorting_is_by_value_and_survives_a_reload(tab, top):
+    table = "[data-sort=results-1-1]"
+    tab.goto(top + "activation/hasty.html")
+    original = first_cells(tab, table)
+    tab.locator(f"{table} th button", has_text="p50").focus()
+    tab.keyboard.press("Enter")
+    tab.keyboard.press("Space")
+    # The wrong row has no time, and stays last.
+    descending = ["T128_D2048", "T128_D768", "T1024_D768"]
+    assert first_cells(tab, table) == descending != original
+    tab.reload()
+    assert first_cells(tab, table) == descending
+    tab.locator(f"{table} th[aria-sort=descending] button").press("Enter")
+    assert first_cells(tab, table) == original
+    assert "?" not in tab.url
+
+
+def test_times_sort_across_units(tab, host):
+    tab.goto(host + "relu/eager.html?sort-results-1-1=-2&sort-results-1-1-cost=nonsense")
+    times = tab.locator("[data-sort=results-1-1] td:nth-child(2)").all_inner_texts()
+    assert times == ["1.30 ms", "150 µs", "4.10 µs"]
+
+
+def test_a_filter_is_kept_in_the_address(tab, top):
+    tab.goto(top + "_ops/relu.html")
+    tab.locator("[data-filter=workload]").press_sequentially("d768/")
+    assert tab.locator(".search").count() == 0
+    tab.keyboard.press("Backspace")
+    tab.reload()
+    assert first_cells(tab, ".matrix") == ["T128_D768", "T1024_D768"]
+    assert tab.input_value("[data-filter=workload]") == "d768"
+
+
+def test_the_front_page_filters_by_machine(tab, host):
+    tab.goto(host + "index.html?operation=gpu+activation")
+    assert first_cells(tab, ".leaders") == ["activation"]
+    assert tab.locator(".leaders:visible").count() == 1
+
+
+def test_copy_buttons_copy_code_without_line_numbers_and_the_command(open_tab, host):
+    tab = open_tab(permissions=["clipboard-read", "clipboard-write"])
+    tab.goto(host + "activation/fused.html?sort-results-1-1=2#history")
+    wanted = {
+        "#source-1 .copy": CPP.decode().rstrip("\n"),
+        ".copyable .copy": f"site-builder reproduce {host}activation/fused.html",
+    }
+    for button, text in wanted.items():
+        tab.locator(button).evaluate(
+            "button => new MutationObserver(() => window.copied = true)"
+            ".observe(button, {childList: true}) || (window.copied = false)"
+        )
+        tab.locator(button).press("Enter")
+        tab.wait_for_function("window.copied")
+        assert tab.evaluate("navigator.clipboard.readText()") == text
+
+
+def test_a_link_to_a_folded_section_opens_it(tab, top):
+    tab.goto(top + "activation/fused.html#uv-logs-fused")
+    expect(tab.get_by_text("Installed 11 packages")).to_be_in_viewport()
+    expect(tab.locator("#profile-fused-1-3 table")).to_be_hidden()
+    tab.evaluate("location.hash = 'profile-fused-1-3'")
+    expect(tab.locator("#profile-fused-1-3 table")).to_be_in_viewport()
+
+
+def test_sections_fold_and_no_dead_control_shows_without_scripts(open_tab, top):
+    tab = open_tab(java_script_enabled=False)
+    tab.goto(top + "activation/fused.html")
+    tab.locator("#uv-logs-fused summary").press("Enter")
+    assert tab.get_by_text("Installed 11 packages").is_visible()
+    tab.goto(top + "index.html")
+    assert tab.locator("button:visible, input:visible").count() == 0
+
+
+def test_print_is_light_unfolded_and_without_controls(open_tab, host):
+    tab = open_tab(color_scheme="dark")
+    tab.goto(host + "activation/fused.html")
+    tab.emulate_media(media="print")
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(tab.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    assert tab.locator("details:not([open]), .copy:visible, .open-search:visible").count() == 0
+    tab.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert not tab.get_by_text("Installed 11 packages").is_visible()
+
+
+def test_front_matter_chooses_the_theme_and_styles(open_tab, tmp_path):
+    studio = Studio(tmp_path)
+    front = "theme: dark\nsyntax_theme: monokai\ncustom_css: 'h1 { color: rgb(1, 2, 3) }'"
+    studio.notebook("n", f"---\n{front}\n---\n# N\n\n```python id=c\nimport os\n```\n")
+    studio.write()
+    tab = open_tab(color_scheme="light")
+    tab.goto((studio.output / "n.html").as_uri())
+    expect(tab.locator("body")).to_have_css("background-color", re.compile(r"rgb\(\d\d, "))
+    expect(tab.locator("pre.code")).to_have_css("background-color", "rgb(39, 40, 34)")
+    expect(tab.locator("h1")).to_have_css("color", "rgb(1, 2, 3)")

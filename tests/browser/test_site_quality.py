@@ -1,0 +1,146 @@
+"""What must hold for any built site. SITE_UNDER_TEST names one; else a made-up one is used."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+from tests.browser.hosting import hosted
+from tests.render.markup import html_pages, link_faults
+
+pytestmark = pytest.mark.browser
+
+GIVEN = os.environ.get("SITE_UNDER_TEST")
+AXE = Path(
+    os.environ.get("AXE_CORE")
+    or Path(__file__).parents[2] / ".bootstrap/axe/node_modules/axe-core/axe.min.js"
+)
+UNFOLD = "document.querySelectorAll('details').forEach(part => part.open = true)"
+SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+UNDRAWN = "[...document.images].filter(image => !image.naturalWidth).map(image => image.src)"
+SERIOUS = """async () => (await axe.run({resultTypes: ['violations']})).violations
+    .filter(found => ['serious', 'critical'].includes(found.impact))
+    .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
+
+
+@pytest.fixture(scope="module")
+def folder(request):
+    found = Path(GIVEN).resolve() if GIVEN else request.getfixturevalue("gallery_folder")
+    assert "index.html" in html_pages(found), f"{found} holds no built site."
+    return found
+
+
+@pytest.fixture(scope="module")
+def tops(folder):
+    with hosted(folder) as address:
+        yield {"host": address, "file": folder.as_uri() + "/"}
+
+
+def samples(folder, each=1):
+    """The largest pages of each kind and state."""
+    groups = {}
+    for name in sorted(html_pages(folder), key=lambda name: -(folder / name).stat().st_size):
+        data = json.loads((folder / name).with_suffix(".json").read_text())
+        html = (folder / name).read_text()
+        marks = ('id="results-1-1"', 'id="source-1"', 'class="credit"', 'class="artifact"')
+        marked = [mark in html for mark in marks if data["kind"] == "page"]
+        key = (data["kind"], data.get("status"), name == "index.html", *marked)
+        groups.setdefault(key, []).append(name)
+    return [name for names in groups.values() for name in names[:each]]
+
+
+def watched(tab, top):
+    """A list that fills with whatever goes wrong in the tab."""
+    faults = []
+
+    def note(text):
+        faults.append(f"{tab.url}: {text}")
+
+    def route(found):
+        note(f"a request for {found.request.url}")
+        found.abort()
+
+    tab.on("console", lambda message: message.type in ("error", "warning") and note(message.text))
+    tab.on("pageerror", note)
+    tab.on("dialog", lambda dialog: (note("a dialog"), dialog.dismiss()))
+    tab.on("response", lambda response: response.status >= 400 and note(response.url))
+    tab.route(lambda address: not address.startswith(top), route)
+    return faults
+
+
+def test_no_link_is_broken(folder):
+    assert link_faults(folder) == []
+
+
+def test_shared_styles_and_scripts_are_small(folder):
+    shared = [*folder.glob("_assets/*.css"), folder / "_assets/site.js"]
+    assert sum(len(gzip.compress(path.read_bytes())) for path in shared) <= 50_000
+
+
+@pytest.mark.parametrize(
+    ("place", "scheme", "scripts"),
+    [("host", "light", True), ("file", "dark", True), ("file", "light", False)],
+)
+def test_pages_load_cleanly_and_never_scroll_sideways(
+    open_tab, folder, tops, place, scheme, scripts
+):
+    tab = open_tab(color_scheme=scheme, java_script_enabled=scripts)
+    faults = watched(tab, tops[place])
+    for name in html_pages(folder) if GIVEN else samples(folder):
+        tab.goto(tops[place] + quote(name))
+        assert tab.locator("h1").is_visible(), name
+        assert tab.locator(".open-search").count() == scripts, name
+        tab.evaluate(UNFOLD)
+        faults += [f"{name}: {address} was not drawn" for address in tab.evaluate(UNDRAWN)]
+        for width in (390, 1280):
+            tab.set_viewport_size({"width": width, "height": 800})
+            if extra := tab.evaluate(SIDEWAYS):
+                faults.append(f"{name} is {extra} px too wide at {width} px")
+    assert faults == []
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+def test_axe_finds_nothing_serious(open_tab, folder, tops, width, scheme):
+    if not AXE.is_file():
+        (pytest.fail if GIVEN else pytest.skip)("axe-core is not installed; set AXE_CORE.")
+    tab = open_tab(width=width, color_scheme=scheme)
+    tab.add_init_script(path=AXE)
+    faults = []
+    for name in samples(folder, each=3 if GIVEN else 1):
+        tab.goto(tops["host"] + quote(name))
+        tab.evaluate(UNFOLD)
+        faults += [f"{name}: {fault}" for fault in tab.evaluate(SERIOUS)]
+    tab.keyboard.press("/")
+    tab.locator(".search li").first.wait_for()
+    faults += [f"search: {fault}" for fault in tab.evaluate(SERIOUS)]
+    assert faults == []
+
+
+def test_the_results_table_is_on_the_first_screen(tab, folder, tops):
+    names = [n for n in html_pages(folder) if 'id="results-1-1"' in (folder / n).read_text()]
+    for name in names:
+        tab.goto(tops["file"] + quote(name))
+        row = tab.locator("#results-1-1 table tbody tr").first.bounding_box()
+        assert row["y"] + row["height"] <= 720, name
+    assert names or GIVEN
+
+
+def test_tab_reaches_every_control_and_shows_where_it_is(tab, folder, tops):
+    controls = "a[href], button, input, summary, [tabindex]"
+    watch = """controls => {
+        window.missed = new Set([...document.querySelectorAll(controls)]
+            .filter(control => control.checkVisibility()));
+        addEventListener('focusin', ({target}) => {
+            const style = getComputedStyle(target);
+            if (style.outlineStyle !== 'none' && style.opacity !== '0') missed.delete(target);
+        });
+        return missed.size;
+    }"""
+    for name in samples(folder)[:2]:
+        tab.goto(tops["file"] + quote(name))
+        for _ in range(tab.evaluate(watch, controls)):
+            tab.keyboard.press("Tab")
+        assert tab.evaluate("[...missed].map(control => control.outerHTML)") == [], name

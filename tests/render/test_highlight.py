@@ -1,0 +1,28 @@
+import html
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from site_builder.render.highlight import highlight, style_rules
+
+CODE = st.text(st.sampled_from(list("ab <>&\"'#/*\\{}\n\té")), max_size=40)
+
+
+@given(CODE, st.sampled_from(["python", "k.cu", "a/b.hpp", "sh", "unknown", ""]), st.booleans())
+def test_highlighting_keeps_every_character(code, language, numbered):
+    marked = highlight(code, language, numbered=numbered)
+    bare = re.sub(r'<span class="\w+">|</span>|<i></i>', "", marked)
+    assert "<" not in bare
+    assert html.unescape(bare) == code.removesuffix("\n")
+    assert marked.count("<i>") == numbered * (bare.count("\n") + 1)
+
+
+def test_the_language_comes_from_a_name_or_a_suffix():
+    assert '<span class="kr">__global__</span>' in highlight("__global__ void f();", "a/k.cu")
+    assert '<span class="k">def</span>' in highlight("def f(): pass", "py")
+
+
+def test_an_unknown_style_gives_no_rules():
+    assert style_rules("monokay") == ""
+    assert "#272822" in style_rules("monokai")
