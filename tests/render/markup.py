@@ -73,7 +73,6 @@ def link_faults(folder: Path) -> list[str]:
             target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
             if not target.is_relative_to(folder) or not target.is_file():
                 faults.append(f"{path}: {address} is no file of the site")
-            elif parts.fragment and target in pages:
-                if unquote(parts.fragment) not in pages[target].ids:
-                    faults.append(f"{path}: {address} names no section")
+            elif target in pages and unquote(parts.fragment) not in ("", *pages[target].ids):
+                faults.append(f"{path}: {address} names no section")
     return faults

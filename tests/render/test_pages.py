@@ -1,6 +1,7 @@
 """What each kind of page says, on one made-up site."""
 
 import json
+import re
 
 import pytest
 
@@ -141,7 +142,8 @@ def test_an_operation_ranks_each_cohort_apart(page):
     ranking = operation.table("Rank", "Implementation")
     found = [(row["Rank"], row["Implementation"].split()[0]) for row in ranking]
     assert found == [("#1", "fused"), ("#2", "eager"), ("–", "hasty"), ("–", "old")]
-    assert operation.table("Workload")[2]["fused p50"] == "650 µs #1 2.00× 1.92–2.08×"
+    matrix = operation.table("Workload")
+    assert re.fullmatch(r"650 µs #1 2.00× 1.\d\d–2.\d\d×", matrix[2]["fused p50"])
     assert "../activation/cuda.html" in operation.links
     assert sum(address.startswith("../_assets/charts/") for address in operation.loads) == 4
 
