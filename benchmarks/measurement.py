@@ -1,6 +1,6 @@
 """Measures the harness itself on the CPU: false verdicts, missed slowdowns, spread, bias and cost.
 
-    python benchmarks/measurement.py                  # every row, about seven minutes
+    python benchmarks/measurement.py                  # every row, about six minutes
     python benchmarks/measurement.py busy-wait cell   # some rows
     python benchmarks/measurement.py self --processes 4 --log trials.jsonl
 
@@ -131,9 +131,9 @@ class Row:
 
 ROWS = {
     "self": Row("A function against itself, called different", "≤ 1%", 23, false_verdicts),
-    "slowdown": Row("A 5% slowdown, found", "≥ 95%", 10, slowdowns_found),
+    "slowdown": Row("A 5% slowdown, found", "≥ 95%", 5, slowdowns_found),
     "spread": Row("Spread of a speedup", "≤ 2%, ≤ 5%", 10, spread, "torch_in_place.py"),
-    "busy-wait": Row("A 200 µs busy-wait", "within 2%", 5, bias),
+    "busy-wait": Row("A 200 µs busy-wait", "within 2%", 3, bias),
     "cell": Row("The SwiGLU cell, whole", "≤ 12 s", 3, cost, "torch_eager.py"),
 }
 

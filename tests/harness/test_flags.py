@@ -18,6 +18,7 @@ CHANGES = {
     "fp32_precision": (lambda: setattr(torch.backends, "fp32_precision", "tf32"), "tf32"),
     "cudnn.benchmark": (lambda: setattr(torch.backends.cudnn, "benchmark", True), True),
     "sdpa.flash": (lambda: torch.backends.cuda.enable_flash_sdp(False), False),
+    "autocast.cpu": (lambda: torch.set_autocast_enabled("cpu", True), True),
 }
 TWO = [{"name": name, "rows": 2, "cols": 8} for name in "ab"]
 

@@ -183,3 +183,11 @@ def test_a_baseline_that_fails_costs_only_the_speedup(bench, clock, good_calls):
     assert record["lat_ms"]["p50"] == approx(1.0, rel=0.001)
     assert record["speedup"] is record["baseline"] is None
     assert "OutOfMemoryError: no room" in message(record, "baseline_failed")
+
+
+def test_a_suspicion_that_new_values_do_not_bear_out_is_dropped(bench, clock, monkeypatch):
+    monkeypatch.setattr("kernels_benchmark_tools.protocol.remembers_inputs", lambda *_: True)
+    record = bench(operation(baseline=clock.taking(2.0)), clock.taking(1.0))
+    assert record["speedup"]["verdict"] == "faster"
+    assert not record["protocol"]["new_values"]
+    assert "remembers_inputs" not in codes(record)

@@ -35,30 +35,27 @@ class Inputs:
     def nbytes(self) -> int:
         return sum(source.numel() for source in self._sources)
 
-    def load(self, values: Arguments) -> None:
-        """Take new values, in the same buffers if they fit."""
+    def load(self, values: Arguments, *, unnoticed: bool = False) -> None:
+        """Take values, in the same buffers if they fit. `unnoticed` is as for `restore`."""
         if _layout(values) != self._layout:
             self._allocate(values)
             return
         self.values, self._sources = values, list(_storages(values).values())
-        self.restore()
+        self.restore(unnoticed=unnoticed)
 
-    def restore(self) -> None:
-        """Undo any change."""
+    def restore(self, *, unnoticed: bool = False) -> None:
+        """Undo any change. With `unnoticed`, torch's version counters do not move."""
         if _layout(self.args) != self._layout:
             self._allocate(self.values)
             return
-        self.rewrite()
-        self.touch()
+        for buffer, source in zip(self._buffers, self._sources, strict=True):
+            buffer.copy_(source)
+        if not unnoticed:
+            self.touch()
         tensors = iter(_tensors(self.args))
         self.args = map_leaves(
             lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
         )
-
-    def rewrite(self) -> None:
-        """Write the values again, unseen by torch's version counters."""
-        for buffer, source in zip(self._buffers, self._sources, strict=True):
-            buffer.copy_(source)
 
     def touch(self) -> None:
         """Mark the tensors as written to."""

@@ -12,7 +12,7 @@ from .check import Checker, WrongResult
 from .errors import Unsupported
 from .feeds import NewValues, SameValues
 from .inputs import Inputs
-from .novelty import remembers_inputs
+from .novelty import false_alarm, remembers_inputs
 from .operation import Count, Workload, call_with_dtype_if_wanted
 from .problem import OperationFailed, Problem
 from .profiling import Profile, profile
@@ -85,9 +85,11 @@ def _check_and_time(problem: Problem, impl: Side, inputs: Inputs, outcome: Outco
             checker.require_unchanged(copy, "during timing, ")
     checker.after_timing(inputs)
     if remembers_inputs(problem, impl, inputs):
-        message = "It is quicker on inputs that it has seen, so each timed call got new values."
-        problem.warn("remembers_inputs", message)
-        timing = _time(problem, impl, None)
+        on_new_values = _time(problem, impl, None)
+        if not false_alarm(timing, on_new_values):
+            message = "It is quicker on inputs that it has seen, so each timed call got new values."
+            problem.warn("remembers_inputs", message)
+            timing = on_new_values
     problem.cautions.extend(timing.cautions)
     return timing
 

@@ -9,8 +9,8 @@ PRECISION = 0.005
 """The half-width sought for the interval of the speedup, or of the p50 without a baseline."""
 
 MIN_SECONDS = 0.2
-BUDGET_SECONDS = 0.45
-OVERTIME_SECONDS = 1.0
+BUDGET_SECONDS = 0.35
+OVERTIME_SECONDS = 0.7
 """For a speedup whose interval is still too wide to tell a small difference from none."""
 COARSE = 0.02
 

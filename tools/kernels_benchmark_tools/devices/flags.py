@@ -26,6 +26,7 @@ _BACKEND_SETTINGS = (
     "cudnn.deterministic",
     "mkldnn.enabled",
 )
+_AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
 
 
 def read() -> dict[str, Any]:
@@ -45,10 +46,9 @@ def for_baseline(flags: Flags) -> Flags:
 
 
 def for_reference(flags: Flags) -> Flags:
-    """Also without the TF32 that cuDNN uses by default."""
-    return _at_full_precision(for_baseline(flags), ("fp32_precision",)) | {
-        "cudnn.allow_tf32": False
-    }
+    """Also without autocast, and without the TF32 that cuDNN uses by default."""
+    off = ["cudnn.allow_tf32", *(f"autocast.{kind}" for kind in _AUTOCAST_DEVICES)]
+    return _at_full_precision(for_baseline(flags), ("fp32_precision",)) | dict.fromkeys(off, False)
 
 
 def _at_full_precision(flags: Flags, endings: tuple[str, ...]) -> dict[str, Any]:
@@ -95,6 +95,11 @@ def _settings() -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
         except AttributeError:
             continue
         settings[path] = partial(getattr, owner, name), partial(setattr, owner, name)
+    for kind in _AUTOCAST_DEVICES:
+        settings[f"autocast.{kind}"] = (
+            partial(torch.is_autocast_enabled, kind),
+            partial(torch.set_autocast_enabled, kind),
+        )
     for kernel in ("flash", "mem_efficient", "math", "cudnn"):
         settings[f"sdpa.{kernel}"] = (
             getattr(torch.backends.cuda, f"{kernel}_sdp_enabled"),
