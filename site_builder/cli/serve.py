@@ -1,0 +1,57 @@
+"""`site-builder serve`."""
+
+import contextlib
+import functools
+import threading
+from typing import TYPE_CHECKING
+
+import click
+
+from site_builder.cli.options import pages_argument, project_options, run_options
+from site_builder.cli.progress import Progress
+from site_builder.cli.say import say, say_error, say_warning
+from site_builder.model.job import RunOptions
+from site_builder.settings import Project, load_project
+
+if TYPE_CHECKING:
+    from site_builder.serve.state import Notice
+
+
+@click.command("serve")
+@pages_argument
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="The port on 127.0.0.1; 0 takes any.  [default: 8000, or any if that is in use]",
+)
+@run_options
+@project_options
+def command(project: Project, pages: tuple[str, ...], port: int | None, run: RunOptions) -> None:
+    """Preview the site on loopback, and rebuild it as you edit.
+
+    Name pages or folders to run only those, with the cells that they need.
+    """
+    from site_builder.build import BuildOptions
+    from site_builder.build.reading import require_site
+    from site_builder.serve.server import listen
+    from site_builder.serve.session import Session
+    from site_builder.serve.state import State
+
+    require_site(project)
+    given = click.get_current_context().params
+    folders = (given[f"{name}_folder"] for name in ("cells", "results", "output"))
+    load = functools.partial(load_project, *folders)
+    with listen(port, project.output, State()) as server, contextlib.ExitStack() as ending:
+        threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+        ending.callback(server.shutdown)
+        ending.callback(server.state.close)
+        try:
+            say(f"Serving {server.url} (Ctrl-C stops it)")
+            Session(load, BuildOptions(pages=pages, run=run), server, Progress, _tell).run()
+        except KeyboardInterrupt:
+            say("Stopped. Finished runs are kept.")
+
+
+def _tell(notice: "Notice") -> None:
+    {"error": say_error, "warning": say_warning, "news": say}[notice.kind](notice.text)

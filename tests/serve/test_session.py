@@ -1,0 +1,88 @@
+import re
+import shutil
+
+from tests.serve.previews import serving, waits_for
+from tests.support import is_alive, wait_until
+
+
+def running(preview, says="waiting"):
+    """The process id of the cell, from its live output."""
+    return int(wait_until(lambda: re.search(rf"{says} (\d+)\n", preview.view()["output"]))[1])
+
+
+def test_only_what_an_edit_concerns_runs_again(site):
+    site.write("data/n.txt", "first")
+    site.page("reader", "print(open('../data/n.txt').read().upper())")
+    site.page("failing", "raise SystemExit(3)")
+    with serving(site) as preview:
+        preview.shows("reader", "FIRST")
+        site.write("data/n.txt", "second")
+        preview.shows("reader", "SECOND")
+        site.write("cells/new/deep/page.md", "One ![x](../../../pictures/x.svg)")
+        wait_until(lambda: "x.svg" in preview.notices())
+        site.write("pictures/x.svg", "<svg/>")
+        preview.shows("new/deep/page", "_assets/files/pictures/x.svg")
+        site.write("pyproject.toml", '[tool.site-builder]\ntitle = "Renamed"')
+        preview.shows("reader", "Renamed")
+        assert preview.said.count("error: failing") == 1
+    assert [len(site.runs(page)) for page in ("reader", "failing")] == [2, 1]
+    assert site.mentions(".preview") == []
+
+
+def test_a_folder_that_is_replaced_is_still_watched(site):
+    site.write("cells/a/page.md", "First words")
+    with serving(site) as preview:
+        preview.shows("a/page", "First words")
+        shutil.rmtree(site.root / "cells")
+        for text in ("Second words", "Third words"):
+            site.write("cells/a/page.md", text)
+            preview.shows("a/page", text)
+            preview.settle()
+
+
+def test_pages_and_finished_results_show_while_a_later_cell_runs(site, tmp_path):
+    site.page("a", "print('done'.upper())")
+    site.page("b", waits_for(tmp_path / "gate"), doc="Slow page")
+    with serving(site) as preview:
+        process = running(preview)
+        assert "DONE" in preview.page("a")
+        assert "Slow page" in preview.page("b")
+    assert not is_alive(process)
+    assert site.runs("b") == []
+
+
+def test_an_edit_cancels_the_running_cell_only_if_it_outdates_it(site, tmp_path):
+    gate = tmp_path / "gate"
+    site.page("slow", waits_for(gate))
+    with serving(site) as preview:
+        first = running(preview)
+        site.page("slow", waits_for(gate, "again"))
+        second = running(preview, "again")
+        assert not is_alive(first)
+        site.page("slow", waits_for(gate, "again"), doc="New prose")
+        site.page("later", "print('added'.upper())")
+        wait_until(lambda: preview.view()["queued"])
+        gate.touch()
+        preview.shows("later", "ADDED")
+        assert "New prose" in preview.page("slow")
+        assert preview.said.count("cancelled") == 1
+    assert len(site.runs("slow")) == 1
+    assert f"again {second}\n" in site.file("slow")
+
+
+def test_faults_are_shown_until_they_are_fixed(site):
+    site.write("cells/page.md", "```python id=a timout=1\nprint('ran'.upper())\n```\n")
+    with serving(site) as preview:
+        wait_until(lambda: "cells/page.md:1: Unknown attribute `timout`" in preview.notices())
+        site.write("pyproject.toml", "[tool.site-builder]\ntitel = 1")
+        wait_until(lambda: "pyproject.toml:2: Unknown setting" in preview.notices())
+        site.write("cells/page.md", "```python id=a\nprint('ran'.upper())\n```\n")
+        (site.root / "pyproject.toml").unlink()
+        preview.shows("page", "RAN")
+        wait_until(lambda: not preview.notices())
+
+
+def test_an_unusable_command_ends_at_once(site):
+    assert "init" in site.run("serve", "--port", 0, status=2)
+    site.page("real")
+    assert "`real`" in site.run("serve", "--port", 0, "raal", status=2)
