@@ -107,7 +107,11 @@ def _threads(side: _Side) -> str:
     return "" if side.setting.gpu else str(side.setting.threads or side.run.machine.cores)
 
 
-_MUST_MATCH = {"device": _device, "threads": _threads}
+def _definition(side: _Side) -> str:
+    return cohorts.traits(side.setting, side.run.machine)["definition"]
+
+
+_MUST_MATCH = {"device": _device, "threads": _threads, "definition": _definition}
 
 
 def _statuses(old: _Side, new: _Side) -> tuple[Finding, str]:

@@ -132,8 +132,7 @@ class _Parser:
             values = {}
         for key, value in given.items():
             try:
-                number_for_text = types[key] is str and isinstance(value, int | float)
-                values[key] = msgspec.convert(str(value) if number_for_text else value, types[key])
+                values[key] = msgspec.convert(_respelled(value, types[key]), types[key])
             except msgspec.ValidationError:
                 self.unusable.append(prefix + key)
         return kind(**values)
@@ -142,6 +141,13 @@ class _Parser:
 @functools.cache
 def _field_types(kind: type[msgspec.Struct]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
+def _respelled(value: object, wanted: object) -> object:
+    """A version written as a number, or a count written as `5.0`."""
+    if wanted is str and isinstance(value, int | float):
+        return str(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _status(data: Object, corr: Check, err: Failure | None) -> Status:

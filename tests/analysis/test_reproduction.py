@@ -50,6 +50,7 @@ def test_a_repeat_within_noise_agrees_and_makes_the_run_replicated(results):
         (both(), {"inputs": {"k.h": b""}}, "not comparable"),
         (both(), {"machine": OTHER_CPU}, "not comparable"),
         (both(status="error"), {"machine": OTHER_CPU}, "not comparable"),
+        (both(op_digest="sha256:ab"), {}, "not comparable"),
         (both(env={"threads": 1}), {}, "not comparable"),
     ],
 )

@@ -100,6 +100,11 @@ def test_bare_nan_is_read_and_exported_as_null(read):
     assert (found.original()["absmax"], found.original()["tags"]) == (None, {"x": "NaN"})
 
 
+def test_a_count_may_be_written_with_a_point(read):
+    (found,), problems = read(minimal() | {"env": {"threads": 2.0}})
+    assert (found.env.threads, problems) == (2, [])
+
+
 def test_a_field_of_the_wrong_type_costs_only_itself(read):
     (found,), (problem,) = read(minimal() | {"env": {"threads": "two", "torch": 2.13}})
     assert (found.status, found.env.threads, found.env.torch) == ("passed", None, "2.13")
