@@ -58,8 +58,9 @@ def _default_title(slug: str, project: Project) -> str:
 
 def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Problem]:
     """uvnote runs a fence wherever it stands. Markdown takes some for HTML or for a paragraph."""
-    for token in tokens:
-        if token.type not in ("html_block", "inline") or not token.map:
+    for index, token in enumerate(tokens):
+        is_paragraph = token.type == "inline" and tokens[index - 1].tag == "p"
+        if not (is_paragraph or token.type == "html_block") or not token.map:
             continue
         if re.match(r"\s*<(?:pre|script|style|textarea)\b", token.content):
             continue

@@ -15,7 +15,8 @@ BLANK = "<!-- -->"
 """Takes the title's place. Unlike an empty line, it still ends a list that stands before it."""
 
 _COMMENTED_OPENING = re.compile(rf"#+[ \t]*```{PYTHON}\b[^`]*$|<!--[ \t]*```{PYTHON}\b[^`]*-->$")
-_COMMENTED_CLOSING = re.compile(r"(?:#+|<!--)?[ \t]*```+[ \t]*(?:-->)?$")
+_ANY_FENCE = re.compile(r"(?:#+|<!--)?[ \t]*```+")
+_COMMENTED_CLOSING = re.compile(rf"{_ANY_FENCE.pattern}[ \t]*(?:-->)?$")
 
 
 def new_parser(*, html: bool) -> MarkdownIt:
@@ -63,11 +64,12 @@ def _commented_fence(state: StateBlock, start: int, end: int, silent: bool) -> b
     """CommonMark would read the code as headings, and a bare closing fence as an opening one."""
     if state.is_code_block(start) or not _COMMENTED_OPENING.match(_line(state, start)):
         return False
-    lines = range(start + 1, end)
-    closing = next((n for n in lines if _COMMENTED_CLOSING.match(_line(state, n))), None)
-    if closing is not None and not silent:
+    closing = next((n for n in range(start + 1, end) if _ANY_FENCE.match(_line(state, n))), None)
+    if closing is None or not _COMMENTED_CLOSING.match(_line(state, closing)):
+        return False
+    if not silent:
         token = state.push("commented_fence", "code", 0)
         token.content = state.getLines(start + 1, closing, state.sCount[start], True)
         token.map = [start, closing + 1]
         state.line = closing + 1
-    return closing is not None
+    return True

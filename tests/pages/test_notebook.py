@@ -58,6 +58,7 @@ def test_every_form_of_marked_fence_is_a_cell(read, text):
         f"<!--\n{fence('id=a')}-->\n",
         "<!-- ```python id=a -->\nprint(1)\n<!-- ``` -->\n",
         "# ```python id=a\n# print(1)\n# ```\n",
+        "## ```python id=a\n",
         "Text\n# ```python id=a\nprint(1)\n```\n",
     ],
 )

@@ -65,7 +65,7 @@ def test_a_starter_cell_runs_under_plain_uv_and_leaves_git_clean(site, tmp_path)
     site.git("init")
     site.git("add", ".")
     # Its own environment, because uv would keep one in the user's cache for each test run.
-    env = site.env | {"VIRTUAL_ENV": str(tmp_path / "env")}
+    env = site.env | {"VIRTUAL_ENV": str(tmp_path / "env"), "OMP_NUM_THREADS": "1"}
     command = [uv.find_uv_bin(), "run", "--active", "cells/softmax/by_hand.py"]
     subprocess.run(command, cwd=site.root, env=env, check=True)
     records = [json.loads(line) for line in (site.root / "softmax.jsonl").read_text().splitlines()]
