@@ -96,7 +96,8 @@ def page_inputs(contents: Contents, page: Page) -> PageInputs:
 def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
     key = CellKey(page.slug, cell.id)
     state = contents.site.states[key]
-    history = contents.analysis.history.get(key, ())
+    every = contents.analysis.history.get(key, ())
+    history = [series for series in every if len(series.points) > 1 or not series.setting.source]
     return CellInputs(
         cell,
         state,
@@ -193,7 +194,8 @@ def _reports(
     runs: dict[str, Run] = {}
     for found in sorted(every, key=lambda found: not found.placings):
         runs.setdefault(found.run.machine.hardware, found.run)
-    return [(run, cards.machine_report(sheet, contents.store, run)) for run in runs.values()]
+    reports = ((run, cards.machine_report(sheet, contents.store, run)) for run in runs.values())
+    return [(run, report) for run, report in reports if report or not run.origin]
 
 
 def _is_benchmark(card: Card) -> bool:

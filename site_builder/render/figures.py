@@ -158,7 +158,9 @@ def profile_totals(record: Record) -> str:
 
 def _self_times(record: Record) -> tuple[float, float]:
     host = sum(event.self_cpu_us or 0 for event in record.profile)
-    return host, sum(event.self_device_us or 0 for event in record.profile)
+    # An operator's row repeats the device time of its kernels.
+    counted = [event for event in record.profile if event.kernel] or record.profile
+    return host, sum(event.self_device_us or 0 for event in counted)
 
 
 def cautions(rows: list[Row]) -> list[tuple[str, list[tuple[str, list[str]]]]]:

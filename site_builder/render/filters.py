@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
@@ -11,7 +11,7 @@ import msgspec
 from markupsafe import Markup, escape
 
 from site_builder.analysis import numbers
-from site_builder.analysis.results import Estimate
+from site_builder.analysis.results import Entry, Estimate, Result
 from site_builder.digests import hex_of
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
@@ -75,6 +75,16 @@ def positions(ratios: list[float], scale: tuple[float, float]) -> list[float]:
     return [round(100 * (math.log(ratio) - low) / (high - low), 1) for ratio in ratios]
 
 
+def fastest(found: Iterable[Entry | Result | None]) -> float | None:
+    """The best time among those that are ranked, if there are two or more."""
+    times = [each.time.value for each in found if each and each.rank and each.time]
+    return min(times) if len(times) > 1 else None
+
+
+def against(time: Estimate, best: float) -> str:
+    return f"{numbers.ratio(time.value / best)} as long"
+
+
 def withheld(runs: list[Run]) -> list[str]:
     files = (pair for run in runs if run.job for pair in run.job.files().items())
     return sorted({name for name, file in files if file.private})
@@ -103,6 +113,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "time": lambda estimate: numbers.duration(estimate.value),
     "time_range": lambda estimate: numbers.duration_range(estimate.low, estimate.high),
     "colour": colour,
+    "against": against,
+    "fastest": fastest,
     "span": span,
     "positions": positions,
     "ticks": ticks,

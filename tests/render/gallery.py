@@ -17,7 +17,7 @@ from tests.factories import GPU, IMPORTED, Results, minimal, record
 REPOSITORY = "https://github.com/example/kernels"
 COMMIT = Commit(sha="0123456789abcdef" * 2 + "01234567", url=REPOSITORY)
 WORKLOADS = ("T128_D768", "T128_D2048", "T1024_D768")
-KERNEL = "void at::native::elementwise_kernel<128, 4, " + "at::native::Gelu<float>, " * 8 + ">"
+KERNEL = f"void at::native::elementwise_kernel<128, 4{', at::native::Gelu<float>' * 8}>"
 HOSTILE = "</pre><script>document.title='x'</script>{{ 7*191 }}\"'><img src=x onerror=alert(1)>"
 CPP = b"#include <cmath>\n\n// One pass.\nfloat silu(float x) {\n  return x / (1 + std::exp(-x));\n}\n"
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg" width="90" height="40"><circle r="30"/></svg>'
@@ -175,8 +175,14 @@ def _measured(studio):
     original = studio.add("activation/fused", records, **fused)
     studio.add("activation/fused", rows("fused", 0.502), reproduces=original.id, **fused)
     events = [
-        {"name": KERNEL, "calls": 3, "self_device_us": 6.4, "device_us": 6.4},
-        {"name": "aten::silu", "calls": 3, "self_cpu_us": 41.0, "cpu_us": 1532.0, "device_us": 8.5},
+        {"name": KERNEL, "kernel": True, "calls": 3, "self_device_us": 6.4, "device_us": 6.4},
+        {
+            "name": "aten::silu",
+            "calls": 3,
+            "self_cpu_us": 41.0,
+            "cpu_us": 1532.0,
+            "self_device_us": 6.4,
+        },
     ]
     on_gpu = rows("eager", gpu="Example GPU", profile=events, trace="traces/t.json")
     smi = {"machine.txt": f"+{'-' * 89}+\n| NVIDIA-SMI 580.1{' ' * 72}|\n+{'-' * 89}+\n".encode()}

@@ -76,6 +76,8 @@ def test_the_profiler_gives_full_names_and_the_trace(page):
     eager = page("activation/eager")
     kernel = eager.table("Name", "Self device")[0]
     assert (kernel["Name"], kernel["Self device"], kernel["Self CPU"]) == (KERNEL, "6.40 µs", "–")
+    assert kernel["Self device %"] == "100.0%"
+    assert "Self device time: 6.40 µs" in eager.text
     assert any(link.endswith("/artifacts/traces/t.json") for link in eager.links)
 
 
@@ -155,7 +157,9 @@ def test_an_import_keeps_its_credit_and_its_statistic(page):
     assert "date not given" in imported.text
     for said in ("p50", "1970", "site-builder reproduce"):
         assert said not in imported.text
-    assert "p50" not in page("_ops/level2").text
+    compared = page("_ops/level2")
+    assert "p50" not in compared.text
+    assert compared.table("Against the fastest")[1]["Against the fastest"] == "2.67× as long"
 
 
 def test_users_text_stays_text_everywhere(studio, page):

@@ -1,5 +1,8 @@
 """Names that clash, what is published of a run, and the odd cases of a page."""
 
+import random
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -11,7 +14,7 @@ from site_builder.model.site import CellState
 from site_builder.render import charts
 from tests.factories import GPU, IMPORTED, jsonl, minimal, record
 from tests.render.gallery import CPP, Studio
-from tests.render.markup import Markup, link_faults
+from tests.render.markup import Markup, html_pages, link_faults
 
 
 @pytest.fixture
@@ -191,3 +194,30 @@ def test_a_notebook_folds_cells_and_names_its_repository(studio):
     built(studio, "n")
     assert '<details id="code-c">' in studio.html("n")
     assert "https://github.com/own/er/blob/HEAD/cells/n.md?plain=1#L5" in studio.html("n")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mix_of_runs_is_drawn_with_sound_links(studio, seed):
+    dice = random.Random(seed)
+
+    def some_record(op, workload):
+        impl, ms = dice.choice("ab"), dice.choice([1e-7, 1.0, 2.0, 1e9])
+        if dice.random() < 0.25:
+            return minimal(impl, workload, ms) | {"op": op}
+        status = dice.choice(["passed", "passed", "wrong", "error", "skipped"])
+        baseline, gpu = dice.choice([None, 1.0]), dice.choice(["", "", "Example GPU"])
+        return record(impl, workload, ms, op=op, status=status, baseline=baseline, gpu=gpu)
+
+    for _ in range(10):
+        op, slug = dice.choice("xy"), dice.choice(["index", "p", "f/p", "f/q", "f/g/index"])
+        records = [some_record(op, name) for name in dice.sample("uvw", dice.randrange(4))]
+        earlier = [run.id for run in studio.results.runs if run.page == slug]
+        odd = [{}, {}, {}, {"outcome": "failed"}, {"outcome": "skipped"}, {"machine": GPU}]
+        odd += [{"reproduces": dice.choice(earlier)}] if earlier else []
+        fields = {"origin": IMPORTED} if slug == "f/q" else dice.choice(odd)
+        studio.add(slug, records, code=f"x = {dice.randrange(2)}\n", **fields)
+    studio.outdated[dice.choice(["p", "f/p", "none"])] = "The code changed."
+    built(studio, "index")
+    for name in html_pages(studio.output):
+        text = Markup(studio.html(name.removesuffix(".html"))).text
+        assert not re.search(r"\b(None|nan|inf|Undefined)\b", text), name
