@@ -108,7 +108,7 @@ def test_the_makefile_never_installs_the_builder_by_name(tmp_path):
         write_starter(Project(root=root, **folders), source)
         if on_path:
             (root / "site-builder").touch(0o755)
-        command = [shutil.which("make"), "-n", "build", "ARGS=--rerun"]
+        command = [shutil.which("make"), "-n", "site", "ARGS=--rerun"]
         done = subprocess.run(
             command, cwd=root, env={"PATH": os.fspath(root)}, capture_output=True, text=True
         )
