@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import zipfile
@@ -43,9 +44,7 @@ def test_a_missing_ray_names_the_extra(site):
     assert "site-builder[ray]" in site.said
 
 
-@pytest.mark.parametrize(
-    "address", ["local", "6379", f"{LOOPBACK}:x", f"http://{LOOPBACK}:8265", "[", "ray://"]
-)
+@pytest.mark.parametrize("address", ["local", f"{LOOPBACK}:x", "[", f"ray://{LOOPBACK}:10001"])
 def test_what_is_no_address_is_refused(site, address):
     assert "not a cluster's address" in site.run("build", "--ray", address, status=2)
 
@@ -71,6 +70,14 @@ def test_a_wrong_or_missing_token_says_where_it_goes(site, token):
     assert "token is missing or wrong" in site.said
 
 
+def test_a_driver_that_is_no_node_is_told_to_join(site):
+    """Ray looks for its node among the processes that it can see."""
+    site.command[-3:-3] = ["unshare", "--pid", "--fork", "--mount-proc"]
+    site.env["RAY_gcs_server_request_timeout_seconds"] = "3"
+    site.build_on_ray(status=2)
+    assert "not a node of that cluster" in site.said
+
+
 def test_another_version_of_ray_names_both(site):
     before_main(site, "import ray; ray.__version__ = '2.0.1'")
     site.build_on_ray(status=2)
@@ -84,6 +91,14 @@ def test_a_driver_under_uv_run_sends_nothing_of_its_project(site, cluster):
     site.command[-3:-2] = [*uv, sys.executable]
     assert site.build("--ray", "auto") == ["a"]
     assert not list(cluster.root.glob("ray/session_*/runtime_resources/working_dir_files/*"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may raise a priority")
+def test_a_cell_runs_at_the_priority_of_its_node(site, cluster):
+    cluster.add(RAY_worker_niceness=str(os.nice(0) + 1))
+    site.page("a", "import os; print(os.nice(0))")
+    site.build_on_ray()
+    assert int(site.file("a")) == os.nice(0)
 
 
 def test_a_node_of_another_platform_installs_from_its_index_once(site, cluster):

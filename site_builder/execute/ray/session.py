@@ -12,13 +12,10 @@ from urllib.parse import urlsplit
 
 from site_builder.errors import UsageError
 
-_CLIENT = "ray://"
-_CLIENT_PORT = 10001
 _CONNECT_SECONDS = 10
 # Ray reads these when it is imported. The user's own values win.
 _DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
     "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
     # With Ray's own values, a wrong address takes minutes to fail.
     "RAY_NUM_REDIS_GET_RETRIES": "1",
@@ -58,16 +55,15 @@ def session(address: str) -> Iterator[None]:
 
 def _check_address(address: str) -> None:
     """Also keeps out `local`, for which Ray would start a cluster."""
-    is_client = address.startswith(_CLIENT)
     try:
-        parts = urlsplit("//" + address.removeprefix(_CLIENT))
-        host, port = parts.hostname, parts.port or (_CLIENT_PORT if is_client else None)
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
     except ValueError:
         host = port = None
     if not host or not port or parts.path:
         raise UsageError(
             f"--ray {address}: This is not a cluster's address. "
-            "Write HOST:PORT as `ray start --head` prints it, `auto`, or ray://HOST:PORT."
+            "Write HOST:PORT as `ray start --head` prints it, with no scheme, or `auto`."
         )
     try:
         socket.create_connection((host, port), _CONNECT_SECONDS).close()
@@ -100,6 +96,7 @@ def _explain(error: Exception) -> str:
     if "No node info found" in said:
         return (
             "This machine is not a node of that cluster. Join it with "
-            "`ray start --address=HOST:PORT --num-cpus=0`, or use a ray:// address."
+            "`ray start --address=HOST:PORT --num-cpus=0`."
         )
-    return f"Ray could not connect: {said[:400].rstrip('.')}. Check that this is a running head."
+    cause = " ".join(str(error).split())[:400].rstrip(".")
+    return f"Ray could not connect: {cause}. Check that this is a running head."
