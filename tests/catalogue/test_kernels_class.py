@@ -147,19 +147,19 @@ def test_a_failing_setup_costs_only_its_own_row(records):
     assert "too large" in records()[0]["err"]["msg"]
 
 
-def test_a_method_without_verify_is_named_and_not_timed(records, capsys):
+def test_a_method_without_verify_is_skipped(records):
     class Unchecked(RMSScaleBenchmark):
         def benchmark_extra(self):
             pass
 
     run_benchmark_class(Unchecked, KERNEL, "mine", **QUICK)
-    assert [record["wl"]["name"] for record in records()] == ["small", "half"]
-    assert "benchmark_extra is not run: it has no verify_extra" in capsys.readouterr().err
+    assert [record["status"] for record in records()] == ["passed", "passed", "skipped"]
+    assert "Add a method verify_extra" in records()[2]["err"]["msg"]
 
 
 @pytest.mark.parametrize(
     ("benchmark", "message"),
-    [(Benchmark, "no pair of methods"), (Benchmark(), "the benchmark class")],
+    [(Benchmark, "no method named"), (Benchmark(), "the benchmark class")],
 )
 def test_a_mistaken_call_is_explained(benchmark, message):
     with pytest.raises(ValueError, match=message):

@@ -1,14 +1,13 @@
 """Benchmark classes of Hugging Face's `kernels`, run under this harness's protocol."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 
 from .. import devices
-from ..errors import UsageError
+from ..errors import Unsupported, UsageError
 from ..operation import Operation, PerWorkload, Workload
 from ..runner import run_benchmark
 from ..trees import leaves
@@ -46,12 +45,12 @@ def run_benchmark_class(
     if not isinstance(benchmark, type):
         raise UsageError(f"Pass the benchmark class itself, not a {type(benchmark).__name__}.")
     suite = _Suite(benchmark, kernel, restores_out=mutates_inputs)
-    checked = _checked_workloads(benchmark)
+    names = _workload_names(benchmark)
     place = devices.resolve(device)
     place.activate()
     operation = Operation(
         name=name or _operation_name(benchmark),
-        workloads=[suite.workload(one, place.torch_device) for one in checked],
+        workloads=[suite.workload(one, place.torch_device) for one in names],
         make_inputs=suite.make_inputs,
         reference=PerWorkload(suite.reference),
     )
@@ -75,20 +74,15 @@ def _members(benchmark: type) -> dict[str, Any]:
     return {key: value for key, value in members if not key.startswith("__")}
 
 
-def _checked_workloads(benchmark: type) -> list[str]:
+def _workload_names(benchmark: type) -> list[str]:
     timed = [key for key in _members(benchmark) if key.startswith(_TIMED)]
     names = [key.removeprefix(_TIMED) for key in timed if callable(getattr(benchmark, key))]
-    checked = [name for name in names if hasattr(benchmark, f"verify_{name}")]
-    if not checked:
+    if not names:
         raise UsageError(
-            f"{benchmark.__name__} has no pair of methods benchmark_X and verify_X. Only a checked "
-            "result is timed: have verify_X return what benchmark_X leaves in self.out."
+            f"{benchmark.__name__} has no method named benchmark_X. Add one that leaves its "
+            "result in self.out, and a verify_X that returns what the result should be."
         )
-    for name in names:
-        if name not in checked:
-            note = f"{benchmark.__name__}.benchmark_{name} is not run: it has no verify_{name}."
-            print(note, file=sys.stderr)
-    return checked
+    return names
 
 
 def _operation_name(benchmark: type) -> str:
@@ -155,6 +149,8 @@ class _Implementation:
     def build(
         self, wl: Workload, dtype: torch.dtype, device: torch.device
     ) -> Callable[[State], Any]:
+        if not hasattr(self.benchmark, f"verify_{wl['name']}"):
+            raise Unsupported(f"Only a checked result is timed. Add a method verify_{wl['name']}.")
         instance = self._suite.set_up(wl["name"], device)
         timed = getattr(instance, _TIMED + wl["name"])
 
