@@ -15,7 +15,7 @@ from site_builder.render.contents import Contents
 from site_builder.render.highlight import style_rules
 from site_builder.render.prose import Prose, render_prose
 from site_builder.render.publisher import Drawn, Sheet
-from site_builder.render.results import Measurement, measurement
+from site_builder.render.results import Measurement, labels_of, measurement
 
 SECTIONS = (
     "results",
@@ -127,6 +127,7 @@ def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
         "cards": shown,
         "files": list({f.path: f for card in shown for f in card.files}.values()),
         "measured": measured,
+        "measured_labels": labels_of(measured),
         "reports": _reports(sheet, contents, shown),
         "benchmark": bool(measured) or any(map(_is_benchmark, shown)),
         "history": history,

@@ -3,6 +3,7 @@
 import collections
 import functools
 import posixpath
+from collections.abc import Container
 
 from site_builder.analysis import analyse
 from site_builder.analysis.results import Operation
@@ -25,8 +26,11 @@ def folders_of(operation: Operation) -> list[str]:
 
 
 class Contents:
-    def __init__(self, project: Project, site: Site, store: Store) -> None:
+    def __init__(
+        self, project: Project, site: Site, store: Store, published: Container[str]
+    ) -> None:
         self.site, self.store = site, store
+        self._published = published
         self.title = project.settings.title
         self.raw = raw_runs(site, project.settings.published_runs)
         self.pages = {page.slug: page for page in (*site.guests, *site.pages)}
@@ -37,8 +41,8 @@ class Contents:
         self.run_ids = {run.id for run in site.runs}
         self.folders = {""}.union(*map(paths.folders_above, self.pages))
         self.records = {run.id: read_run_records(store, run) for run in site.runs if run.results}
-        self.has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
-        self.analysis = analyse(site, self.records, has_input=self.has_input)
+        has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
+        self.analysis = analyse(site, self.records, has_input=has_input)
         self.operation_pages = paths.operation_pages(op.name for op in self.analysis.operations)
         self.linker = Linker(project, site, store, self._generated())
 
@@ -54,7 +58,8 @@ class Contents:
 
     def inputs_held(self, run: Run) -> list[bool]:
         """Unlike a run's own files, its inputs may reach the store later, or be lost."""
-        return [self.has_input(file.digest) for file in run.job.inputs.values()] if run.job else []
+        files = run.job.inputs.values() if run.job else ()
+        return [paths.input_file(file.digest) in self._published for file in files]
 
     def unmeasured(self, operation: Operation) -> list[tuple[str, str, Notice]]:
         """The slug and title of each page without results that shares a folder with its pages."""

@@ -12,7 +12,6 @@ from site_builder.render.filters import plain
 from site_builder.render.grids import Grid, Heading, Value, grid, words
 
 _TONES = {"faster": "good", "slower": "bad"}
-_SHOWN_EVENTS = 200
 _WORST_ELEMENTS = 10
 
 
@@ -65,6 +64,7 @@ def statistics_grid(rows: list[Row]) -> Grid:
             (Heading("N", hint="Samples"), counted("reps")),
             (Heading("Speedup"), lambda r: grids.ratio(getattr(r.record.speedup, "value", None))),
             *((Heading(name), timed(name.lower())) for name in spread),
+            (Heading("95% CI", hint="Within this run alone"), _own_interval),
             (Heading("Outliers"), counted("outliers")),
             (Heading("Dropped", hint="Impossible timer readings"), _dropped),
             (Heading("Ref", hint="The baseline's time"), _reference_time),
@@ -119,48 +119,6 @@ def worst_grid(rows: list[Row]) -> Grid:
     ]
     names = ("workload", "output", "index", "got", "expected")
     return grid(elements, [(words(name.capitalize()), field(name)) for name in names])
-
-
-def profile_grid(record: Record) -> Grid:
-    """Device columns appear only where the profiler saw the device work."""
-    events = record.profile[:_SHOWN_EVENTS]
-    host_total, device_total = _self_times(record)
-
-    def micro(us: float | None) -> Value:
-        return grids.time(us / 1000) if us else Value()
-
-    def share(us: float | None, total: float) -> Value:
-        return Value(f"{us / total:.1%}", us, "muted") if us and total > 0 else Value()
-
-    return grid(
-        events,
-        [
-            (words("Name"), lambda e: Value(e.name, tone="kernel")),
-            (Heading("Calls"), lambda e: grids.whole(e.calls)),
-            (Heading("Self CPU"), lambda e: micro(e.self_cpu_us)),
-            (Heading("Self CPU %"), lambda e: share(e.self_cpu_us, host_total)),
-            (Heading("CPU total"), lambda e: micro(e.cpu_us)),
-            (Heading("CPU per call"), lambda e: micro((e.cpu_us or 0) / (e.calls or 1))),
-            (Heading("Self device"), lambda e: micro(e.self_device_us)),
-            (Heading("Self device %"), lambda e: share(e.self_device_us, device_total)),
-            (Heading("Device total"), lambda e: micro(e.device_us)),
-            (Heading("Device per call"), lambda e: micro((e.device_us or 0) / (e.calls or 1))),
-        ],
-    )
-
-
-def profile_totals(record: Record) -> str:
-    totals = zip(("CPU", "device"), _self_times(record), strict=True)
-    return " ".join(
-        f"Self {side} time: {numbers.duration(us / 1000)}." for side, us in totals if us
-    )
-
-
-def _self_times(record: Record) -> tuple[float, float]:
-    host = sum(event.self_cpu_us or 0 for event in record.profile)
-    # An operator's row repeats the device time of its kernels.
-    counted = [event for event in record.profile if event.kernel] or record.profile
-    return host, sum(event.self_device_us or 0 for event in counted)
 
 
 def cautions(rows: list[Row]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
@@ -245,6 +203,11 @@ def _match(row: Row) -> Value:
     if row.record.ok and row.record.corr.ok:
         return Value("✓", tone="good")
     return Value("✗", tone="bad") if row.record.status == "wrong" else Value()
+
+
+def _own_interval(row: Row) -> Value:
+    interval = row.record.lat_ms.ci95 if row.record.lat_ms else None
+    return Value(numbers.duration_range(*interval), interval[0], "muted") if interval else Value()
 
 
 def _dropped(row: Row) -> Value:

@@ -45,7 +45,7 @@ class Output:
         self._seen_path = cache / "render" / f"{short(digest_value(ascii(folder)))}.json"
         self._seen = _read_seen(self._seen_path)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._new
 
     def intact(self, name: str, key: str) -> Entry | None:
@@ -108,7 +108,7 @@ class Output:
             self._refuse(name, "This name cannot be published.", error=False)
             return
         if entry not in self._old.get(name, ()):
-            with (self._folder / MANIFEST).open("ab", buffering=0) as manifest:
+            with (self._folder / MANIFEST).open("ab") as manifest:
                 manifest.write(encode_entries([entry]))
         if self._digest(name) == entry.digest or self._place(entry, fill):
             self._new[name] = entry

@@ -9,6 +9,7 @@ from site_builder.records import Record
 from site_builder.render import charts, data, figures, paths
 from site_builder.render.contents import Contents
 from site_builder.render.grids import Grid
+from site_builder.render.profiles import profile_grid, profile_totals
 
 _TIMERS = {"wall": "host clock", "events": "device events"}
 
@@ -92,13 +93,13 @@ class Placing(msgspec.Struct, frozen=True):
         run = self.entry.runs[0]
         profiles = []
         for row in (row for row in self.rows if row.record.profile):
-            grid = figures.profile_grid(row.record)
+            grid = profile_grid(row.record)
             file = run.artifacts.get(row.record.trace) if raw else None
             held = file and not file.private
             trace = paths.run_file(run.id, ARTIFACTS + row.record.trace) if held else ""
             left_out = len(row.record.profile) - len(grid.rows)
             profiles.append(
-                Profile(row.column.label, grid, trace, figures.profile_totals(row.record), left_out)
+                Profile(row.column.label, grid, trace, profile_totals(row.record), left_out)
             )
         return profiles
 
@@ -147,6 +148,14 @@ def measurement(contents: Contents, standing: Standing) -> Measurement:
         for table, entry in analysis.placings.get(standing.runs[0].id, ())
     )
     return Measurement(standing, analysis.evidence_of(standing), placings)
+
+
+def labels_of(measured: list[Measurement]) -> list[str]:
+    """A name for each, from what tells it from the others."""
+    firsts = [found.placings[0] for found in measured]
+    names = [(first.entry.impl, first.table.setting.op, first.table.machine) for first in firsts]
+    differing = [index for index in range(3) if len({name[index] for name in names}) > 1]
+    return [" · ".join(name[index] for index in differing or [2]) for name in names]
 
 
 def _changed_flags(record: Record) -> str:

@@ -32,8 +32,8 @@ from site_builder.store import Store
 
 def write_site(project: Project, site: Site, store: Store) -> Written:
     """Bring the output folder up to date. What a page links to is written before the page."""
-    contents, theme = Contents(project, site, store), Theme(project)
-    output = Output(project.output, project.cache)
+    output, theme = Output(project.output, project.cache), Theme(project)
+    contents = Contents(project, site, store, published=output)
     publisher = Publisher(project, output, theme, contents.linker)
     _write_assets(output, theme)
     problems = raw.publish_runs(site, store, output, contents.raw)

@@ -19,7 +19,7 @@ COMMIT = Commit(sha="0123456789abcdef" * 2 + "01234567", url=REPOSITORY)
 WORKLOADS = ("T128_D768", "T128_D2048", "T1024_D768")
 KERNEL = f"void at::native::elementwise_kernel<128, 4{', at::native::Gelu<float>' * 8}>"
 HOSTILE = "</pre><script>document.title='x'</script>{{ 7*191 }}\"'><img src=x onerror=alert(1)>"
-CPP = b"#include <cmath>\n\n// One pass.\nfloat silu(float x) {\n  return x / (1 + std::exp(-x));\n}\n"
+CPP = b"#include <cmath>\n\n// Once.\nfloat silu(float x) {\n  return x / (1 + std::exp(-x));\n}\n"
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg" width="90" height="40"><circle r="30"/></svg>'
 NOTEBOOK = """\
 ---

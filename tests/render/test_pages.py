@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -205,3 +206,15 @@ def test_json_holds_the_figures_in_full(studio):
         result["workloads"]
         == studio.data("_ops/activation")["tables"][0]["entries"][0]["workloads"]
     )
+
+
+def test_the_manual_names_every_key_of_the_json(studio):
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*(keys(inner) for key, inner in value.items() if key != "axes"))
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    manual = (Path(__file__).parents[2] / "docs/site.md").read_text()
+    names = ["_api/index", *(name.removesuffix(".html") for name in html_pages(studio.output))]
+    found = keys([studio.data(name) for name in names])
+    assert {key for key in found if not re.search(f'[`"]{key}[`"]', manual)} == set()

@@ -96,6 +96,8 @@ def test_a_damaged_input_is_named_and_never_shown(studio):
     assert problem.path == f"results/inputs/{hex_of(digest_bytes(CPP))}"
     assert not any(b"tampered" in content for content in studio.contents().values())
     assert link_faults(studio.output) == []
+    studio.results.store.add_input(digest_bytes(CPP), CPP)
+    assert "float silu" in built(studio, "a").text
 
 
 def test_the_page_shows_the_code_that_ran(studio):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.render.gallery import Studio
+from tests.support import REPOSITORY
 
 FOOTER = (
     '{% extends "builtin/base.html" %}\n'
@@ -64,3 +65,10 @@ def test_a_broken_template_is_named_once_and_ours_draw_the_site(studio, content,
         assert (problem.path, problem.line, problem.error) == ("templates/base.html", 2, True)
         assert cause in problem.message
         assert studio.html("a/b") == builtin
+
+
+def test_the_manuals_example_works(studio):
+    manual = (REPOSITORY / "docs/site.md").read_text()
+    studio.file("templates/base.html", manual.partition("```jinja\n")[2].partition("```")[0])
+    assert studio.write().problems == ()
+    assert 'by <a href="../index.html">our lab</a>' in studio.html("a/b")
