@@ -1,0 +1,83 @@
+"""What users' programs may rely on. Add to these lists; never take from them."""
+
+import inspect
+
+import click
+import msgspec
+import pytest
+
+from site_builder.cli import main
+from site_builder.model.page import CellSettings
+from site_builder.settings import Settings
+
+FOLDERS = "--cells --results -o --output"
+JOB = "--device --override --torch-backend --system-env"
+COMMANDS = {
+    "build": f"pages --rerun --rounds --no-run --jobs --upgrade --ray {JOB} {FOLDERS}",
+    "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
+    "serve": f"pages --port {JOB} {FOLDERS}",
+    "init": "folder",
+    "compare": f"base --format --json --strict {FOLDERS}",
+    "import": f"paths --credit --license {FOLDERS}",
+    "export": f"--format {FOLDERS}",
+    "reproduce": f"page --yes {JOB} --cells --results",
+    "prune": f"--keep --dry-run {FOLDERS}",
+}
+CHOICES = {"compare": "table markdown json", "export": "kernelindex jsonl csv"}
+SETTINGS = {
+    Settings: "title cells results output timeout published-runs repository run-bare-fences"
+    " ray-claim",
+    CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
+    " authors source architectures",
+}
+SIGNATURES = {
+    "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"
+    " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None",
+    "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
+    " bytes=None optional_workloads=()",
+    "load_native": "name sources * cflags=() cuda_cflags=() ldflags=() include_dirs=()",
+    "kernelbench_operation": "path sizes=None * name=None",
+    "run_benchmark_class": "benchmark kernel impl_name impl_tags=None * name=None reps=None"
+    " warmup=None device=None workloads=None mutates_inputs=False tolerance=None",
+}
+OPERATIONS = (
+    "ACTIVATION RELU RMS_NORM LAYER_NORM ROTARY CAUSAL_CONV1D ATTENTION DEFORMABLE_DETR OPENAI_MOE"
+    " ATTENTION_CAUSAL ATTENTION_VARLEN GQA_PAGED_PREFILL GEMM_LOGSUMEXP"
+)
+
+
+def parameters(name):
+    return main.get_command(click.Context(main), name).params
+
+
+def test_commands_and_their_flags():
+    names = main.list_commands(click.Context(main))
+    offered = {name: {flag for p in parameters(name) for flag in p.opts} for name in names}
+    assert offered == {name: set(flags.split()) for name, flags in COMMANDS.items()}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_output_formats(name):
+    (option,) = (parameter for parameter in parameters(name) if "--format" in parameter.opts)
+    assert set(option.type.choices) == set(CHOICES[name].split())
+
+
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_settings(kind):
+    keys = {field.encode_name for field in msgspec.structs.fields(kind)}
+    assert keys == set(SETTINGS[kind].split())
+
+
+@pytest.mark.torch
+def test_the_harness_names_and_their_arguments():
+    pytest.importorskip("torch")
+    import kernels_benchmark_tools as harness
+
+    def written(function):
+        signature = inspect.signature(function)
+        bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        return str(inspect.Signature(bare))[1:-1].replace(",", "")
+
+    assert set(harness.__all__) == {*SIGNATURES, "KernelTypeEnum"}
+    assert {name: written(getattr(harness, name)) for name in SIGNATURES} == SIGNATURES
+    assert set(harness.KernelTypeEnum.__members__) == set(OPERATIONS.split())
