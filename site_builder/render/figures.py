@@ -148,7 +148,7 @@ def speedup_range(estimate: Estimate | None) -> Value:
 
 
 def rank(found: Rank | None) -> Value:
-    return Value(str(found), found.place) if found else Value()
+    return Value(str(found), found.place, "muted" if found.of == 1 else "") if found else Value()
 
 
 def _unexplained(record: Record) -> tuple[Caution, ...]:

@@ -1,9 +1,10 @@
 """The page of one run: what it measured, printed and used."""
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.analysis import run_results
-from site_builder.analysis.results import Evidence
+from site_builder.analysis.results import Entry, Evidence
 from site_builder.model.run import Run
 from site_builder.model.site import Standing
 from site_builder.render import cards, data, paths, sources
@@ -44,10 +45,18 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
     )
 
 
+def _unranked(entry: Entry) -> Entry:
+    """A run's page knows no rivals, so a rank there would contradict the operation's page."""
+    results = tuple(result and replace(result, rank=None) for result in entry.results)
+    return replace(entry, rank=None, results=results)
+
+
 def draw_run(sheet: Sheet, contents: Contents, inputs: RunInputs) -> Drawn:
     run, raw, store = inputs.run, inputs.raw, contents.store
     tables = run_results(run, contents.records[run.id]) if run.results else ()
-    placings = tuple(Placing(table, entry) for table in tables for entry in table.entries)
+    placings = tuple(
+        Placing(table, _unranked(entry)) for table in tables for entry in table.entries
+    )
     measured = Measurement(Standing((run,), inputs.outdated), inputs.evidence, placings)
     files = published_files(run, raw=raw)
     context = {

@@ -99,7 +99,7 @@ def test_pages_load_cleanly_and_never_scroll_sideways(
             tab.set_viewport_size({"width": width, "height": 800})
             if extra := tab.evaluate(SIDEWAYS):
                 faults.append(f"{name} is {extra} px too wide at {width} px")
-    assert faults == []
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
@@ -116,7 +116,7 @@ def test_axe_finds_nothing_serious(open_tab, folder, tops, width, scheme):
     tab.keyboard.press("/")
     tab.locator(".search li").first.wait_for()
     faults += [f"search: {fault}" for fault in tab.evaluate(SERIOUS)]
-    assert faults == []
+    assert not faults, "\n".join(faults)
 
 
 def test_the_results_table_is_on_the_first_screen(tab, folder, tops):

@@ -71,6 +71,7 @@ def test_raw_files_are_published_for_recent_runs_and_numbers_for_all(studio):
     ]
     oldest = built(studio, f"_runs/{runs[0].id}")
     assert oldest.table("p50")[0]["p50"] == "1.00 ms"
+    assert "#1" not in oldest.text
     assert "Only its numbers are published" in oldest.text
     assert [run["raw"] for run in studio.data("_api/index")["runs"]] == [False, True, True]
     files, store = studio.contents(), studio.results.store
