@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from pytest import approx
+from torch.autograd.profiler_util import FunctionEvent
 
 import kernels_benchmark_tools
 from kernels_benchmark_tools.devices import VARIABLE, cuda, resolve
@@ -125,6 +126,14 @@ def test_a_profile_without_device_work_is_unavailable_not_zero(bench, simulate):
     assert "no work on the device" in message(record, "no_profile")
 
 
+def test_operators_timed_by_events_are_not_a_profile_of_kernels(bench, simulate, monkeypatch):
+    card = simulate()
+    for total in ("self_device_time_total", "device_time_total"):
+        monkeypatch.setattr(FunctionEvent, total, 5.0)
+    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0))
+    assert "no work on the device" in message(record, "no_profile")
+
+
 @pytest.fixture
 def nvidia_smi(tmp_path, monkeypatch):
     """A stand-in, for which only the second card is shared and hot."""
@@ -159,6 +168,13 @@ def test_the_card_in_use_is_named_and_watched(
     assert record["env"]["gpu"] == visible[card.selected] == "Card B"
     assert "2 processes" in message(record, "busy_device")
     assert "heat" in message(record, "throttled")
+
+
+def test_throttling_is_read_before_the_card_has_had_time_to_recover(simulate, monkeypatch):
+    simulate()
+    reasons = iter(["0x0000000000000004"])
+    monkeypatch.setattr(cuda.Cuda, "_ask", lambda *_: next(reasons, "0x0000000000000001"))
+    assert [caution.code for caution in resolve().watch()()] == ["throttled"]
 
 
 def test_an_idle_cool_card_gives_no_warning(simulate, nvidia_smi):

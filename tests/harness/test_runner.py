@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -5,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import jsonschema
@@ -284,3 +286,21 @@ def test_an_unsupported_workload_is_skipped(bench):
 
     for record in (bench(operation(), refuses), bench(operation(make_inputs=refuses), softmax)):
         assert (record["status"], record["err"]["msg"]) == ("skipped", "too wide")
+
+
+@pytest.mark.parametrize("fault", [torch.zeros_like, lambda x: x[99]], ids=["wrong", "error"])
+def test_a_failed_workloads_tensors_are_freed_before_the_next(bench, fault):
+    seen, still_held = [], []
+
+    def kernel(x):
+        still_held.append(any(earlier() is not None for earlier in seen))
+        seen.append(weakref.ref(x))
+        return fault(x)
+
+    workloads = [{"name": name, "rows": 4, "cols": 64} for name in "abc"]
+    gc.disable()
+    try:
+        bench(operation(workloads=workloads), kernel)
+    finally:
+        gc.enable()
+    assert still_held == [False, False, False]

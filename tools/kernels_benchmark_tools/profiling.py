@@ -40,7 +40,8 @@ def profile(
     averages, on_device = session.key_averages(), device.profiler_device is not None
     # A label gets a second row that spans its kernels, and would count their time again.
     events = [e for e in averages if not (e.is_user_annotation and _is_kernel(e))]
-    if not events or (on_device and not any(e.self_device_time_total for e in events)):
+    # Without a tracing library, torch gives operators the time between two events, idle or not.
+    if not events or (on_device and not any(e.device_time_total for e in events if _is_kernel(e))):
         raise NoProfile("it recorded no work on the device")
     order = "self_device_time_total" if on_device else "cpu_time_total"
     events.sort(key=lambda event: -getattr(event, order))

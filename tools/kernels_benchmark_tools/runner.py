@@ -1,5 +1,6 @@
 """`run_benchmark`: measures each workload in turn, and prints and records the results."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -104,6 +105,9 @@ def _run(request: Request, workloads: Sequence[Workload]) -> None:
         _show(report.workload(record, outcome))
         records.append(record)
         del outcome
+        if not record["ok"]:
+            # The error's traceback holds the workload's tensors, in a cycle.
+            gc.collect()
         # After a fault on a card every call raises, and the remaining rows will say so.
         with suppress(RuntimeError):
             request.device.release()

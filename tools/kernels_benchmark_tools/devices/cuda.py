@@ -46,7 +46,8 @@ class Cuda(Card):
         return EventTimer(self.wall_timer(), self.new_event, delay)
 
     def watch(self) -> Watch:
-        return lambda: self._sharing() + self._throttling()
+        # Throttling ends soon after the work does, so it is asked about first.
+        return lambda: self._throttling() + self._sharing()
 
     def _delay(self, ms: float) -> None:
         self.api._sleep(int(ms * self._cycles_per_ms))
