@@ -4,11 +4,12 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import sys
 import time
 from pathlib import Path
 
-from site_builder.machine.gpus import find_cards
+from site_builder.machine.gpus import find_cards, take_report
 from site_builder.machine.programs import ask
 from site_builder.masking import Masker
 from site_builder.model.machine import Machine
@@ -46,7 +47,7 @@ class Host:
 
     def report(self) -> str:
         if self._cards.command and time.monotonic() - self._taken > _REPORT_SECONDS:
-            text, fault = ask(self._cards.command)
+            text, fault = take_report(self._cards.command)
             self._cards = self._cards._replace(report=text or f"{self._cards.command[0]} {fault}.")
             self._taken = time.monotonic()
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -88,8 +89,10 @@ def _usable_cores() -> int:
 
 def compiler_version(command: str) -> str:
     """The first line of `--version` that holds a version number, as the harness records it."""
+    whole = os.path.expanduser(command)  # noqa: PTH111
     try:
-        words = [os.path.expanduser(word) for word in shlex.split(command)]  # noqa: PTH111
+        # A compiler's own path may hold a space.
+        words = [whole] if shutil.which(whole) else [*map(os.path.expanduser, shlex.split(command))]
     except ValueError:
         return ""
     lines = ask([*words, "--version"]).text.strip().splitlines() if words else []

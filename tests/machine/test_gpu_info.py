@@ -3,7 +3,8 @@
 import pytest
 
 from site_builder.machine import programs
-from site_builder.machine.host import Host
+from site_builder.machine.host import Host, compiler_version
+from site_builder.model.machine import Gpu
 from tests.support import row, writes_records
 
 
@@ -78,6 +79,91 @@ def test_each_vendors_program_names_its_card(host, program, says, found):
 def test_macos_names_its_chip(host):
     says = "echo '  Chipset Model: Apple M2\n  Total Number of Cores: 10'"
     assert host(system_profiler=says).machine.gpus[0].name == "Apple M2 (10 GPU cores)"
+
+
+def test_a_mac_with_another_makers_card_has_no_mps(host):
+    assert host(system_profiler="echo '  Chipset Model: Intel Iris'").machine.devices == {"cpu"}
+
+
+@pytest.mark.parametrize("unread", ["[N/A]", "[Insufficient Permissions]"])
+def test_what_nvidia_smi_cannot_read_is_left_out_or_taken_from_its_table(host, unread):
+    machine = host(
+        nvidia_smi=f"""
+        case "$1" in
+          --query-gpu*) echo "NVIDIA GB10, {unread}, {unread}";;
+          *) echo "| NVIDIA-SMI 610.1   KMD Version: 610.2   CUDA UMD Version: 13.3 |";;
+        esac"""
+    ).machine
+    assert (machine.gpus, machine.driver) == ((Gpu("cuda", "NVIDIA GB10"),), "610.2")
+
+
+def amd_section(index, name, chip, size):
+    return f"""GPU: {index}
+    ASIC:
+        MARKET_NAME: {name}
+        DEVICE_ID: 0x7001
+        ASIC_SERIAL: 0xC0FFEE
+        TARGET_GRAPHICS_VERSION: {chip}
+    DRIVER:
+        NAME: amdgpu
+        VERSION: 6.16.6
+        OS_KERNEL_VERSION: 6.8.0
+    VRAM:
+        TYPE: HBM
+        SIZE: {size}
+"""
+
+
+def test_amd_cards_without_a_name_of_their_own_are_told_apart(host):
+    cards = [
+        ("AMD Instinct MI300X", "gfx942", "196592 MB"),
+        ("AMD Radeon Graphics", "gfx1151", "512 MB"),
+        ("N/A", "N/A", "N/A"),
+    ]
+    says = "".join(amd_section(index, *card) for index, card in enumerate(cards))
+    machine = host(amd_smi=f"echo '{says}'").machine
+    assert machine.driver == "6.16.6"
+    assert [(gpu.name, gpu.memory) for gpu in machine.gpus] == [
+        ("AMD Instinct MI300X", "196592 MB"),
+        ("AMD Radeon Graphics (gfx1151)", "512 MB"),
+        ("AMD GPU (0x7001)", ""),
+    ]
+
+
+def test_rocm_smi_keeps_an_unnamed_card_beside_a_named_one(host):
+    says = (
+        "GPU[0]\t: Card Series: \tN/A\nGPU[0]\t: Card Model: \t0x7001\n"
+        "GPU[0]\t: GFX Version: \tgfx950\nGPU[1]\t: Card series: \tRadeon RX 7900 XT"
+    )
+    names = [gpu.name for gpu in host(rocm_smi=f"echo '{says}'").machine.gpus]
+    assert names == ["AMD GPU (gfx950)", "Radeon RX 7900 XT"]
+
+
+@pytest.mark.parametrize(
+    ("program", "says"),
+    [
+        ("amd_smi", amd_section(0, "Card A", "gfx942", "1 MB")),
+        ("system_profiler", " Chipset Model: Apple Card A\n   Display Serial Number: C0FFEE"),
+    ],
+    ids=["card", "display"],
+)
+def test_a_report_holds_no_serial_number(host, monkeypatch, program, says):
+    probed = host(**{program: f"echo '{says}'"})
+    first = probed.report()
+    monkeypatch.setattr("site_builder.machine.host._REPORT_SECONDS", -1)
+    for report in (first, probed.report()):
+        assert "Card A" in report
+        assert "C0FFEE" not in report
+
+
+def test_a_compiler_is_asked_by_a_path_with_a_space_or_with_arguments(tmp_path, monkeypatch):
+    compiler = tmp_path / "my tools" / "c++"
+    compiler.parent.mkdir()
+    compiler.write_text("#!/bin/sh\necho 'A compiler'; echo 'release 14.2'")
+    compiler.chmod(0o755)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for command in (str(compiler), "~/my tools/c++", f"'{compiler}' -m64"):
+        assert compiler_version(command) == "release 14.2"
 
 
 def test_a_missing_or_failing_program_leaves_the_cpu_and_the_reason(host):
