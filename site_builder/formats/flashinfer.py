@@ -1,5 +1,6 @@
 """FlashInfer-Bench traces, which SOL-ExecBench writes too."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from site_builder.model.run import Origin
 
 NAME = "FlashInfer-Bench traces"
 _LOG_CHARACTERS = 2000
+_PROCESSOR = re.compile(r"(?i)epyc|ryzen|xeon|core\(tm\)|processor|\bcpu\b|x86_64|aarch64|^arm")
 _NOTES = (
     "Each figure is the mean over the harness's trials, and the trace gives no spread. A time "
     "without a zone is read as UTC."
@@ -82,8 +84,11 @@ def read(document: Document) -> Iterator[Row]:
 def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Document) -> Row:
     if not trace.solution:
         raise entry.error("it has an evaluation, but names no `solution`")
-    card, libs = evaluation.environment.hardware, evaluation.environment.libs
-    env = given(gpu=card, backend=backend_of(card), torch=libs.get("torch"), cuda=libs.get("cuda"))
+    hardware, libs = evaluation.environment.hardware, evaluation.environment.libs
+    # One field names the card or the processor, whichever did the work.
+    card, cpu = ("", hardware) if _PROCESSOR.search(hardware) else (hardware, "")
+    env = given(gpu=card, cpu=cpu, backend="cpu" if cpu else backend_of(card))
+    env |= given(torch=libs.get("torch"), cuda=libs.get("cuda"))
     record = {
         "run": short_digest(trace, 32),
         "op": trace.definition,
@@ -99,7 +104,7 @@ def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Documen
         content=trace,
         page=("flashinfer-bench", trace.definition, trace.solution),
         title=f"{trace.definition}: {trace.solution}",
-        machine=Machine(gpus=gpus(card)),
+        machine=Machine(cpu=cpu, gpus=gpus(card)),
         when=moment(evaluation.timestamp, entry),
         origin=Origin(
             format="flashinfer-bench",

@@ -70,6 +70,8 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
     env = _environment(info)
     script = report.benchmark_script_sha
     label = f"kernels benchmark, script {script[:7]}" if script else "kernels benchmark"
+    # On Linux the processor's name is its architecture, so only the system tells two apart.
+    hardware = info.gpu_cores if "gpu" in env else info.os
     record = {
         "op": op,
         "impl": impl,
@@ -77,7 +79,7 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
         "wl": {"name": workload, **given(device=env.get("backend"))},
         "env": env,
         # Without a digest of the script, nothing shows that two kernels ran the same work.
-        **cohort(label, op, script or impl, info.gpu_cores, timer="wall"),
+        **cohort(label, op, script or impl, hardware, timer="wall"),
         **_outcome(result, entry),
     }
     return Row(

@@ -94,6 +94,23 @@ def test_traces_rank_by_their_own_time_and_not_by_an_unsteady_reference(desk):
     assert not any(entry.speedup for entry in table.entries)
 
 
+@pytest.mark.parametrize("name", ["AMD EPYC 9654 96-Core Processor", "Intel(R) Xeon(R) 6767P"])
+def test_a_trace_from_a_processor_is_not_taken_for_its_makers_card(desk, name):
+    on_cpu = trace()
+    on_cpu["evaluation"]["environment"]["hardware"] = name
+    desk.take("traces.jsonl", [on_cpu])
+    machine, env = desk.runs()[0].machine, desk.records()[0].env
+    assert (machine.cpu, machine.gpus, env.backend, env.gpu) == (name, (), "cpu", "")
+
+
+def test_kernels_benchmark_on_two_unnamed_processors_is_not_ranked_together(desk):
+    for commit, system in (("aaa", "Linux 6.1"), ("bbb", "Linux 6.1"), ("ccc", "Linux 6.8-aws")):
+        report = samples.kernels_report() | {"kernelCommitSha": commit}
+        report["machineInfo"] |= {"gpu": "N/A", "backend": "CPU", "os": system}
+        desk.take("report.json", report)
+    assert sorted(len(table.entries) for table in tables(desk, "Gate")) == [1, 2]
+
+
 def test_a_token_in_a_traces_log_is_masked(desk, monkeypatch):
     monkeypatch.setenv("HUB_TOKEN", "hf_0123456789abcdef")
     failed = trace(status="RUNTIME_ERROR")
