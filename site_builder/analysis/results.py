@@ -132,10 +132,6 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
     """Sentences on how it was ranked, and on its intervals."""
 
-    @property
-    def winner(self) -> Entry | None:
-        return self.leaders[0] if len(self.leaders) == 1 else None
-
 
 class Operation(msgspec.Struct, frozen=True):
     name: str

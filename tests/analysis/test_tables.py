@@ -10,6 +10,10 @@ def tables(results, **options):
     return operation.tables
 
 
+def winner(table):
+    return table.leaders[0] if len(table.leaders) == 1 else None
+
+
 def places(table, column=None):
     """Each implementation's place, overall or on one workload."""
     found = {e.label: e if column is None else e.results[column] for e in table.entries}
@@ -32,7 +36,7 @@ def test_the_leader_is_found_by_the_geometric_mean_of_the_shared_workloads(resul
     assert [column.shared for column in table.columns] == [True, True, False]
     assert [entry.time.value for entry in table.entries] == pytest.approx([1.0, 2.0])
     assert (places(table, 0), places(table, 2)) == ({"a": 1, "b": 2}, {"a": 1, "b": None})
-    assert table.winner.impl == "b"
+    assert winner(table).impl == "b"
     assert table.summary == "b is the fastest of 2, over 2 shared workloads."
 
 
@@ -41,7 +45,7 @@ def test_a_difference_within_the_floor_has_no_winner(results):
     add(results, "b", 1.03)
     add(results, "c", 2.0)
     (table,) = tables(results)
-    assert (places(table), table.winner) == ({"a": 1, "b": 1, "c": 3}, None)
+    assert (places(table), winner(table)) == ({"a": 1, "b": 1, "c": 3}, None)
     assert table.summary == "No winner: a and b are tied over 1 workload."
 
 
@@ -57,7 +61,7 @@ def test_a_shared_baseline_cancels_a_slow_process(results):
     add(results, "lucky", 1.0, baseline=1.0)
     add(results, "unlucky", 1.2, baseline=2.0)
     (table,) = tables(results)
-    assert (table.columns[0].basis, table.winner.impl) == ("speedup", "unlucky")
+    assert (table.columns[0].basis, winner(table).impl) == ("speedup", "unlucky")
 
 
 @pytest.mark.parametrize("other", [{"env": {"torch": "2.8.0"}}, {"baseline": None}])
@@ -65,7 +69,7 @@ def test_without_a_shared_baseline_times_are_compared(results, other):
     add(results, "a", 1.0, baseline=1.0)
     add(results, "b", 3.0, **{"baseline": 9.0} | other)
     (table,) = tables(results)
-    assert (table.columns[0].basis, table.winner.impl) == ("time", "a")
+    assert (table.columns[0].basis, winner(table).impl) == ("time", "a")
 
 
 def test_where_timers_differ_wall_times_are_compared(results):
@@ -74,7 +78,7 @@ def test_where_timers_differ_wall_times_are_compared(results):
     results.add("op/events", [device], machine=GPU)
     results.add("op/wall", [host], machine=GPU)
     (table,) = tables(results)
-    assert (table.columns[0].wall, table.winner.impl) == (True, "wall")
+    assert (table.columns[0].wall, winner(table).impl) == (True, "wall")
     assert table.entries[1].results[0].time.value == 5.0
 
 
@@ -139,12 +143,12 @@ def test_imported_means_rank_with_each_other_and_stay_means(results):
 def test_rounds_are_pooled_and_can_separate_what_one_run_cannot(results):
     add(results, "a", 1.0)
     add(results, "b", 1.06)
-    assert tables(results)[0].winner is None
+    assert winner(tables(results)[0]) is None
     for _ in range(3):
         add(results, "a", 1.0)
         add(results, "b", 1.06)
-    winner = tables(results)[0].winner
-    assert (winner.impl, winner.results[0].speedup.runs) == ("a", 4)
+    best = winner(tables(results)[0])
+    assert (best.impl, best.results[0].speedup.runs) == ("a", 4)
 
 
 def test_a_reproduction_is_no_round(results):
