@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from site_builder.analysis.estimates import common_shift
 from site_builder.analysis.gate_results import GateRow, GateVerdict
 from site_builder.analysis.results import Shift
-from site_builder.analysis.rows import Row, method_for, shift_between
+from site_builder.analysis.rows import Row, disturbance, method_for, shift_between
 
 _FEWEST_FOR_MOST = 4
 
@@ -32,7 +32,8 @@ def judge(pending: Sequence[Pending]) -> Iterator[GateRow]:
             shift = common_shift([r.shift for r in rows if r.shift and r.shift.basis == "speedup"])
             first = next(row for row in rows if row.shift)
             most = replace(first, scope="most workloads", workload="", before=None, after=None)
-            yield replace(most, verdict=_verdict(shift, "same"), shift=shift)
+            pairs = [row for item in group for row in item.pair or ()]
+            yield _judged(replace(most, verdict="same"), shift, pairs)
 
 
 def _on_speedup(item: Pending) -> bool:
@@ -43,9 +44,12 @@ def _tested(item: Pending, tests: int) -> GateRow:
     if not item.pair:
         return item.row
     before, after, shift = shift_between(*item.pair, tests)
-    verdict = _verdict(shift, item.row.verdict)
-    return replace(item.row, verdict=verdict, before=before, after=after, shift=shift)
+    return _judged(replace(item.row, before=before, after=after), shift, item.pair)
 
 
-def _verdict(shift: Shift, otherwise: GateVerdict) -> GateVerdict:
-    return "regression" if shift.slower else "faster" if shift.faster else otherwise
+def _judged(row: GateRow, shift: Shift, timed: Sequence[Row]) -> GateRow:
+    """A busy machine is named beside a change, but never silences the alarm."""
+    if not (shift.slower or shift.faster):
+        return replace(row, shift=shift, note="")
+    verdict: GateVerdict = "regression" if shift.slower else "faster"
+    return replace(row, verdict=verdict, shift=shift, note=disturbance(*timed))

@@ -33,8 +33,9 @@ def gate_markdown(gate: Gate) -> str:
     parts = [f"**{_markdown(gate.summary)}**"]
     for (title, *about), lines in _sections(gate):
         rows = ["| " + " | ".join(map(_markdown, line)) + " |" for line in lines]
-        rows.insert(1, "|---|--:|--:|--:|--:|---|---|")
-        parts += [f"#### {_markdown(title)}", *map(_markdown, about), "\n".join(rows)]
+        parts += [f"#### {_markdown(title)}", *map(_markdown, about)]
+        if rows:
+            parts.append("\n".join([rows[0], "|---|--:|--:|--:|--:|---|---|", *rows[1:]]))
     return "\n\n".join([*parts, *[_KEY] * bool(gate.tested)])
 
 
@@ -69,7 +70,7 @@ def agreement_text(agreement: Agreement) -> str:
 
 
 def _sections(gate: Gate) -> Iterator[tuple[list[str], list[_Line]]]:
-    """For each implementation on each machine: lines about it, and its table."""
+    """For each implementation on each machine: lines about it, and its table if it has one."""
     shown = (row for row in gate.rows if row.verdict != "not rerun")
     for names, group in itertools.groupby(shown, lambda row: row.group):
         rows = list(group)
@@ -79,13 +80,20 @@ def _sections(gate: Gate) -> Iterator[tuple[list[str], list[_Line]]]:
         )
         if pair and (changes := changes_between(*pair)):
             about.append(f"Since then: {listed([str(change) for change in changes], most=6)}")
-        lines: list[_Line] = [_HEADINGS]
-        for previous, row in zip([None, *rows], rows, strict=False):
-            verdict = row.verdict.upper() if row.verdict in ALARMS else row.verdict
-            note = "As above." if row.note and previous and previous.note == row.note else row.note
-            figures = (_figure(row.before), _figure(row.after), *_shift(row.shift))
-            lines.append((row.workload or f"({row.scope})", *figures, verdict, note))
-        yield about, lines
+        if rows[0].scope == "cell":
+            yield about + [": ".join(filter(None, (_verdict(r), r.note))) for r in rows], []
+        else:
+            yield about, [_HEADINGS, *map(_line, rows, [None, *rows])]
+
+
+def _line(row: GateRow, previous: GateRow | None) -> _Line:
+    note = "As above." if row.note and previous and previous.note == row.note else row.note
+    figures = (_figure(row.before), _figure(row.after), *_shift(row.shift))
+    return (row.workload or f"({row.scope})", *figures, _verdict(row), note)
+
+
+def _verdict(row: GateRow) -> str:
+    return row.verdict.upper() if row.verdict in ALARMS else row.verdict
 
 
 def _figure(result: Result | None) -> str:

@@ -8,8 +8,16 @@ from site_builder.analysis import cohorts, estimates
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.cohorts import WorkloadKey
 from site_builder.analysis.numbers import count, percent_change
-from site_builder.analysis.results import Agreement, AgreementRow, Finding, Result, Setting, Shift
-from site_builder.analysis.rows import Row, cost, shift_between
+from site_builder.analysis.results import (
+    Agreement,
+    AgreementRow,
+    Change,
+    Finding,
+    Result,
+    Setting,
+    Shift,
+)
+from site_builder.analysis.rows import Row, cost, disturbance, shift_between
 from site_builder.model.job import contents
 from site_builder.model.run import Run
 from site_builder.records import Record
@@ -38,12 +46,14 @@ def agreement(
     tests = max(2 * len(theirs), 1)
     rows = [_row(key, side, ours.get(key), ours, tests) for key, side in theirs.items()]
     verdict, summary = _refusal(original, repeat, rows) or _verdict(rows)
+    # Asking by name for the device that the original found by itself is no difference.
+    implied = {Change("options", "--device", "", r.env.backend) for r in original_records}
     return Agreement(
         repeat=repeat,
         verdict=verdict,
         summary=summary,
         rows=tuple(rows),
-        differences=changes_between(original, repeat),
+        differences=tuple(c for c in changes_between(original, repeat) if {c} != implied),
     )
 
 
@@ -73,7 +83,7 @@ def _row(
         verdict = "not comparable"
     else:
         before, after, shift = shift_between(old.row, new.row, tests)
-        verdict, note = _figures(before, after, shift, tests)
+        verdict, note = _figures(before, after, shift, tests, disturbance(new.row, old.row))
     return AgreementRow(
         op=key[0],
         impl=key[1],
@@ -124,15 +134,20 @@ def _statuses(old: _Side, new: _Side) -> tuple[Finding, str]:
     return "not comparable" if excused and now.status != "wrong" else "disagrees", note
 
 
-def _figures(before: Result, after: Result, shift: Shift, tests: int) -> tuple[Finding, str]:
+def _figures(
+    before: Result, after: Result, shift: Shift, tests: int, busy: str
+) -> tuple[Finding, str]:
     # A speedup can hold while both of its times are far off, so the time is tested as well.
     by_time = estimates.shift(cost(before, "time"), cost(after, "time"), "time", tests)
     if before.record.timer == "wall" and shift.basis == "speedup":
         by_time = Shift(by_time.ratio, max(by_time.noise, _SHARED_HOST), "time")
-    for test in (shift, by_time):
-        if test.slower or test.faster:
-            factor = test.ratio if test.basis == "time" else 1 / test.ratio
-            return "disagrees", f"The {test.basis} moved by {percent_change(factor)}."
+    if moved := [test for test in (shift, by_time) if test.slower or test.faster]:
+        # Other work widens the noise by an unknown amount, but it does not excuse everything.
+        beyond = [test for test in moved if max(test.ratio, 1 / test.ratio) > _WIDEST[test.basis]]
+        test = (beyond or moved)[0]
+        factor = test.ratio if test.basis == "time" else 1 / test.ratio
+        note = f"The {test.basis} moved by {percent_change(factor)}. {busy}".strip()
+        return "inconclusive" if busy and not beyond else "disagrees", note
     if shift.noise > _WIDEST[shift.basis]:
         return "inconclusive", "The samples are too noisy to tell."
     return "agrees", ""

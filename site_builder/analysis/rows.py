@@ -87,6 +87,13 @@ def shift_between(before: Row, after: Row, rows: int) -> tuple[Result, Result, S
     return old, new, estimates.shift(cost(old, basis), cost(new, basis), basis, rows)
 
 
+def disturbance(*rows: Row) -> str:
+    """The harness's warning, if any of these was timed beside other work."""
+    warnings = (warning for row in rows for record in row.records for warning in record.warnings)
+    busy = next((warning for warning in warnings if warning.code == "busy_device"), None)
+    return f"Timed on a busy machine. {busy.message}".strip() if busy else ""
+
+
 def _timing(timed: Record | Baseline, wall: bool) -> Timing | None:
     return (timed.wall_ms if wall else None) or timed.lat_ms
 

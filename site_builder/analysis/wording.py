@@ -57,7 +57,7 @@ def notes(setting: Setting, entries: Sequence[Entry], columns: Sequence[Column])
     if setting.statistic in _STATISTICS:
         found.append(f"The source reports {_STATISTICS[setting.statistic]}, not medians.")
     if wrong:
-        found.append(f"No overall rank for what is wrong on any workload: {listed(wrong)}.")
+        found.append(f"A wrong result leaves {listed(wrong)} without an overall rank.")
     return tuple(filter(None, (*found, _floors(entries, columns))))
 
 

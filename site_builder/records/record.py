@@ -159,7 +159,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def reason(self) -> str:
         """Why it did not pass."""
         if self.err:
-            return ": ".join(filter(None, (self.err.type, self.err.msg)))
+            kind = "" if self.err.type == "WrongResult" and self.err.msg else self.err.type
+            return ": ".join(filter(None, (kind, self.err.msg)))
         if self.status == "wrong":
             size = f" by up to {self.absmax:.3g}" if self.absmax else ""
             return f"The output differs from the reference{size}."

@@ -188,3 +188,23 @@ def test_names_stay_text_in_markdown_and_in_the_terminal(results):
     assert "<td>&lt;b&gt;|_x_ [a](b) `c` [2J</td>" in html
     assert "<b>" not in html
     assert "\x1b" not in report.gate_text(judged(results))
+
+
+@pytest.mark.parametrize(("p50", "outcome"), [(1.0, "passed"), (1.3, "failed")])
+def test_a_change_on_a_busy_machine_still_counts_and_says_so(results, p50, outcome):
+    busy = [{"code": "busy_device", "message": "Other work used 1.6 of 2 cores."}]
+    results.add("op/a", [record(workload=name) for name in "abcd"])
+    later = [record(workload=name, p50=p50, warnings=busy * (name == "b")) for name in "abcd"]
+    results.add("op/a", later, code="x = 2")
+    found = judged(results)
+    assert found.outcome == outcome
+    noted = [row.workload or row.scope for row in found.rows if "1.6 of 2 cores" in row.note]
+    assert noted == (["b", "most workloads"] if outcome == "failed" else [])
+
+
+def test_a_verdict_on_a_whole_cell_is_a_line_and_no_table(results):
+    edits(results, {})
+    found = judged(results, outdated={"op/a": "The code changed."})
+    for text in (report.gate_text(found), report.gate_markdown(found)):
+        assert "outdated: The code changed." in text.splitlines()
+        assert "Workload" not in text

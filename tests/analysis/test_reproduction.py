@@ -115,3 +115,26 @@ def test_a_standing_is_replicated_when_any_of_its_rounds_is(results):
     site = results.site()
     (state,) = site.states.values()
     assert analyse(site, results.records()).evidence_of(state.standings[0]).level == "replicated"
+
+
+BUSY = [{"code": "busy_device", "message": "Other work used 1.6 of 2 cores."}]
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({}, "agrees"),
+        ({"p50": 1.2}, "inconclusive"),
+        ({"p50": 2.0}, "disagrees"),
+        ({"p50": 6.0, "baseline": 5.0}, "disagrees"),
+    ],
+)
+def test_a_busy_machine_excuses_only_a_moderate_difference(results, changes, verdict):
+    found = repeated(results, both(warnings=BUSY, **changes))
+    assert found.verdict == verdict
+    assert ("1.6 of 2 cores" in agreement_text(found)) == bool(changes)
+
+
+@pytest.mark.parametrize(("device", "listed"), [("cpu", []), ("cuda", ["--device: none → cuda"])])
+def test_naming_the_device_that_the_original_ran_on_is_no_difference(results, device, listed):
+    assert [str(each) for each in repeated(results, both(), device=device).differences] == listed

@@ -11,6 +11,7 @@ from site_builder import limits
 from site_builder.analysis import report, run_results
 from site_builder.analysis.reproduction import agreement
 from site_builder.records import read_native_build, read_records
+from site_builder.records.parse import parse_record
 from site_builder.render import charts
 from tests.factories import Results, jsonl, minimal, record
 
@@ -240,3 +241,16 @@ def test_damage_to_one_part_of_a_file_spares_the_other_lines(read, noise, cut):
     found, problems = read(CLEAN + CLEAN[:cut] + noise + b"\n" + CLEAN)
     assert [each.impl for each in found[:2] + found[-2:]] == ["café", "b"] * 2
     assert all(problem.line is None or problem.line > 2 for problem in problems)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("WrongResult", "it is off"), ("KeyError", "KeyError: it is off")]
+)
+def test_a_reason_names_the_exception_unless_that_only_says_wrong(kind, reason):
+    data = {
+        "impl": "a",
+        "wl": {"name": "w"},
+        "ok": False,
+        "err": {"type": kind, "msg": "it is off"},
+    }
+    assert parse_record(data, b"", 1, "op")[0].reason == reason
