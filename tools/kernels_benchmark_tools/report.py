@@ -126,10 +126,17 @@ def _warnings(records: Sequence[Record]) -> str:
 
 def _mismatch(record: Record) -> str:
     worst = [
-        f"  {item['output']} at {item['index']}: got {item['got']}, expected {item['expected']}"
+        f"  {item['output']} at {item['index']}: "
+        f"got {_element(item['got'])}, expected {_element(item['expected'])}"
         for item in record["corr"]["worst"]
     ]
-    return "\n".join([record["err"]["msg"], *worst])
+    axes = ", ".join(f"{key}={value}" for key, value in record["wl"].items() if key != "name")
+    return "\n".join([record["err"]["msg"], *worst, f"Workload: {axes}"])
+
+
+def _element(value: object) -> str:
+    """Nine digits tell any two float32 values apart."""
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
 
 
 def _users_traceback(error: BaseException) -> str:
