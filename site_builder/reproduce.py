@@ -14,7 +14,7 @@ from site_builder.formats.published import PublishedSite, open_page
 from site_builder.masking import MASK
 from site_builder.model.job import Bundle, Content, Job, RunOptions
 from site_builder.model.machine import Machine
-from site_builder.model.page import DEVICES, Cell
+from site_builder.model.page import DEVICES, Cell, CellKey
 from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.pages.script import code_alone
@@ -24,6 +24,7 @@ from site_builder.requirements import name_of, pinned
 
 _DEFAULT_TIMEOUT = 1800
 _SLOWER_MACHINE = 10
+_RUNS_TRIED = 10
 
 
 class Original(NamedTuple):
@@ -36,15 +37,27 @@ class Original(NamedTuple):
 
 def choose_runs(address: str, machine: Machine) -> tuple[PublishedSite, list[Run]]:
     """One run of each of the page's benchmarks, from hardware like ours where it has one."""
+    if address.endswith((".py", ".md")):
+        remedy = "Name its built page, which ends in .html. To measure it again, `build --rerun`."
+        raise SourceError(address, "It is a page's source.", remedy)
     site, ids = open_page(address)
     runs = [site.run(run_id) for run_id in ids]
     runs = [run for run in runs if run.results] or [r for r in runs if r.outcome != "skipped"]
     if not runs:
-        raise SourceError(address, "The page shows no run.", "Choose a page that has results.")
-    chosen: dict[str, Run] = {}
+        raise SourceError(address, "The page shows no run.", _another_page(site))
+    chosen: dict[CellKey, Run] = {}
     for run in sorted(runs, key=lambda run: run.machine.hardware != machine.hardware):
-        chosen.setdefault(run.cell, run)
-    return site, list(chosen.values())
+        chosen.setdefault(run.key, run)
+    return site, sorted(chosen.values(), key=lambda run: run.started)
+
+
+def _another_page(site: PublishedSite) -> str:
+    """Readers start from the front page's address, which has no run of its own."""
+    newest = sorted((run_id for run_id, raw in site.raw.items() if raw), reverse=True)
+    for run in map(site.run, newest[:_RUNS_TRIED]):
+        if run.results and run.job:
+            return f"Choose a page that has results, such as {site.location.shown(run.page)}.html"
+    return "Choose a page that has results."
 
 
 def fetch(

@@ -1,4 +1,4 @@
-"""Reading text and TOML as people really save them."""
+"""Reading text and TOML as people really save them, and counting things in words."""
 
 import codecs
 import re
@@ -21,6 +21,11 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 CODING_LINE = re.compile(r"\A(?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
+
+
+def count(amount: int, noun: str) -> str:
+    """`1 run`, `1,200 runs`."""
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def read_source(path: Path, shown: str) -> str:

@@ -2,6 +2,8 @@
 
 import math
 
+from site_builder.text import count as count
+
 ABSENT = "–"
 _TIME_UNITS = ("ns", "µs", "ms", "s")
 _PREFIXES = ("", "k", "M", "G", "T", "P")
@@ -57,11 +59,6 @@ def size(count: float | None) -> str:
 def rate(amount: float | None, ms: float | None, unit: str) -> str:
     """`rate(record.bytes, p50, "B")` gives `12.3 GB/s`; with `flops` and "FLOP", TFLOP/s."""
     return _prefixed(amount / ms * 1000 if amount and ms else None, f"{unit}/s")
-
-
-def count(amount: int, noun: str) -> str:
-    """`1 run`, `1,200 runs`."""
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def _prefixed(value: float | None, unit: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from site_builder.cli.say import say_error
-from site_builder.errors import SourceError, UsageError
+from site_builder.errors import SourceError, UsageError, suggest
 
 _COMMANDS = (
     "build",
@@ -43,6 +43,13 @@ class _Commands(click.Group):
         )
         command: click.Command = module.command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command `{args[0]}`. {suggest(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where a fault becomes a message and an exit status."""

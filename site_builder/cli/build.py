@@ -1,6 +1,5 @@
 """`site-builder build`."""
 
-import os
 import sys
 from typing import Any
 
@@ -15,8 +14,9 @@ from site_builder.cli.options import (
     run_options,
 )
 from site_builder.cli.progress import Progress
-from site_builder.cli.say import counted, say, say_error
+from site_builder.cli.say import say, say_error, typed
 from site_builder.settings import Project
+from site_builder.text import count
 
 _MOST_LISTED = 20
 
@@ -45,7 +45,7 @@ def command(project: Project, **choices: Any) -> None:
     options = BuildOptions(**choices)
     if options.no_run and (options.rerun or options.upgrade or options.rounds > 1 or options.ray):
         raise click.UsageError("--no-run rules out --rerun, --rounds, --upgrade and --ray.")
-    with Progress(name_machines=bool(options.ray)) as progress:
+    with Progress(project, name_machines=bool(options.ray)) as progress:
         result = build(project, options, progress)
     _summarise(project, result)
     sys.exit(0 if result.ok else 1)
@@ -66,7 +66,6 @@ def _summarise(project: Project, result: BuildResult) -> None:
         "with errors": len(broken),
     }
     tally = ", ".join(f"{n:,} {word}" for word, n in counts.items() if n or word == "ran")
-    front = os.path.relpath(project.output / "index.html")
-    front = str(project.output / "index.html") if front.startswith("../..") else front
+    front = typed(project.output / "index.html")
     state = "Wrote" if result.rewritten else "Nothing changed in"
-    say(f"{tally}. {state} {counted(result.pages, 'page')}: {front}")
+    say(f"{tally}. {state} {count(result.pages, 'page')}: {front}")

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from site_builder.cli.options import project_options_without_output
-from site_builder.cli.say import counted, say_error, say_problem, say_warning
+from site_builder.cli.say import say_error, say_problem, say_warning
 from site_builder.errors import UsageError
 from site_builder.files import write_atomically
 from site_builder.settings import Project
+from site_builder.text import count
 
 
 @click.command("export")
@@ -50,7 +51,7 @@ def command(project: Project, kind: str, target: Path | None) -> None:
         click.echo(data, nl=False)
         return
     _save(target, data)
-    click.echo(f"Wrote {counted(len(results), 'result')} to {target}.", err=True)
+    click.echo(f"Wrote {count(len(results), 'result')} to {target}.", err=True)
 
 
 def _save(target: Path, data: bytes) -> None:

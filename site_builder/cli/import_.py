@@ -3,9 +3,10 @@
 import click
 
 from site_builder.cli.options import project_options
-from site_builder.cli.say import counted, say, say_problem, say_warning
+from site_builder.cli.say import say, say_problem, say_warning
 from site_builder.errors import Problem
 from site_builder.settings import Project
+from site_builder.text import count
 
 
 @click.command("import")
@@ -38,5 +39,5 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     if added:
         say("Next: site-builder build --no-run")
     if refused:
-        click.echo(f"Nothing was taken from {counted(refused, 'source')}.", err=True)
+        click.echo(f"Nothing was taken from {count(refused, 'source')}.", err=True)
         raise SystemExit(1)

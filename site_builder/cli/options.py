@@ -51,7 +51,9 @@ def project_options(command: Command) -> Command:
 def check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:
     device = (value or "").lower()
     if device and not re.fullmatch(rf"(?:{'|'.join(DEVICES)})(?::\d+)?", device):
-        raise click.BadParameter(f"Unknown device `{value}`. {suggest(device, DEVICES)}")
+        # The nearest name to `gpu` is `xpu`, which is seldom the one meant.
+        remedy = suggest("" if device.startswith("gpu") else device, DEVICES)
+        raise click.BadParameter(f"Unknown device `{value}`. {remedy}")
     return device
 
 

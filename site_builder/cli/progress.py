@@ -15,6 +15,8 @@ from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
 from site_builder.observer import Observer
+from site_builder.settings import Project
+from site_builder.store import Store
 
 if TYPE_CHECKING:
     from site_builder.cli.live import LiveView
@@ -23,7 +25,8 @@ _COLOURS = {"passed": "green", "wrong": "red", "failed": "red", "skipped": "yell
 
 
 class Progress(Observer):
-    def __init__(self, *, name_machines: bool = False) -> None:
+    def __init__(self, project: Project, *, name_machines: bool = False) -> None:
+        self._store = Store(project.results)
         self._name_machines = name_machines
         self._is_live = (
             sys.stdout.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
@@ -91,6 +94,8 @@ class Progress(Observer):
             say(f"not run {self._name(job, machine)}: {reason}")
 
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
+        from site_builder.cli.recap import recap
+
         name = plain(self._name(job, machine))
         seconds = time.monotonic() - self._began.pop(_identity(job, machine))
         if self._view:
@@ -101,6 +106,8 @@ class Progress(Observer):
                 return
             outcome = click.style(f"{run.outcome:7}", fg=_COLOURS[run.outcome])
             click.echo(f"{outcome} {name} in {seconds:.1f} s")
+            for line in recap(self._store, run):
+                say(f"        {line}")
             for warning in run.warnings:
                 say_warning(f"{job.script}: {warning}")
 

@@ -8,11 +8,12 @@ from site_builder import locks
 from site_builder.build.reading import require_site
 from site_builder.cli.options import project_options
 from site_builder.cli.progress import Progress
-from site_builder.cli.say import counted, say, say_problem
+from site_builder.cli.say import say, say_problem
 from site_builder.limits import megabytes
 from site_builder.prune import find_waste, remove_waste, size_of
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.text import count
 
 
 @click.command("prune")
@@ -35,7 +36,7 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
     verb = "Would remove" if dry_run else "Removed"
     with contextlib.ExitStack() as held:
         for folder in () if dry_run else (project.results, project.cache):
-            held.enter_context(locks.hold(folder, Progress().waiting))
+            held.enter_context(locks.hold(folder, Progress(project).waiting))
         waste = find_waste(project, keep)
         folders = [Store(project.results).folder(run.id) for run in waste.runs]
         size = sum(map(size_of, (*folders, *waste.inputs, *waste.environments)))
@@ -48,6 +49,6 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
     for folder in waste.environments:
         say(f"{verb} {folder}")
     say(
-        f"{verb} {counted(len(waste.runs), 'run')}, {counted(len(waste.inputs), 'input')} and "
-        f"{counted(len(waste.environments), 'environment')} ({megabytes(size)})."
+        f"{verb} {count(len(waste.runs), 'run')}, {count(len(waste.inputs), 'input')} and "
+        f"{count(len(waste.environments), 'environment')} ({megabytes(size)})."
     )

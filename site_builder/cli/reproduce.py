@@ -1,7 +1,6 @@
 """`site-builder reproduce`."""
 
 import contextlib
-import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -9,14 +8,16 @@ import click
 
 from site_builder.cli.options import project_options_without_output, run_options
 from site_builder.cli.progress import Progress
-from site_builder.cli.say import counted, say, say_error
+from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
 from site_builder.model.job import RunOptions
 from site_builder.requirements import LOCAL, map_strings, pinned
 from site_builder.settings import Project
+from site_builder.text import count
 
 if TYPE_CHECKING:
     from site_builder.execute.local import LocalExecutor
+    from site_builder.records import Record
     from site_builder.reproduce import Original
 
 _OTHER_VERSIONS = (
@@ -49,7 +50,11 @@ def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
             _show(original)
         if not yes:
             _ask()
-        well = [_repeat(project, executor, original) for original in originals]
+        with Progress(project) as progress:
+            progress.planned(len(originals))
+            well = [_repeat(project, executor, progress, original) for original in originals]
+    if any(original.records for original in originals):
+        say(f"Send {typed(project.results)}/ to the publisher, who can `site-builder import` it.")
     sys.exit(0 if all(well) else 1)
 
 
@@ -60,7 +65,7 @@ def _show(original: "Original") -> None:
         "Run": f"{run.id} of {run.key}, on {run.machine.label}",
         "Inputs": ", ".join(job.inputs),
         "Local code": ", ".join(
-            f"{s.name or s.path} ({counted(len(s.files), 'file')})" for s in job.local_sources
+            f"{s.name or s.path} ({count(len(s.files), 'file')})" for s in job.local_sources
         ),
         "Artifacts of": ", ".join(f"{need.page}:{need.cell}" for need in job.needs),
         "Asks for": ", ".join([*job.dependencies, *job.options.overrides]),
@@ -101,7 +106,9 @@ def _ask() -> None:
     raise UsageError("Nothing was run. Answer yes, or pass --yes.")
 
 
-def _repeat(project: Project, executor: "LocalExecutor", original: "Original") -> bool:
+def _repeat(
+    project: Project, executor: "LocalExecutor", progress: Progress, original: "Original"
+) -> bool:
     from site_builder import locks
     from site_builder.analysis import agreement
     from site_builder.analysis.report import agreement_text
@@ -110,22 +117,31 @@ def _repeat(project: Project, executor: "LocalExecutor", original: "Original") -
     from site_builder.store import Store
 
     (machine,), job, store = executor.machines(), original.bundle.job, Store(project.results)
-    with Progress() as progress, contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as held:
         for folder in (project.results, project.cache):
             held.enter_context(locks.hold(folder, progress.waiting))
-        progress.planned(1)
         progress.started(job, machine, "to reproduce it")
         keeper = Keeper(project, executor, progress, commit=None)
         repeat = keeper.run(original.bundle, machine, original.run.title, None, original.run.id)
         progress.finished(job, machine, repeat)
     assert repeat is not None
-    kept = os.path.relpath(store.folder(repeat.id))
+    kept = typed(store.folder(repeat.id))
     if repeat.outcome in ("failed", "skipped"):
         say_error(f"{job.key}: It could not be reproduced. {repeat.reason}")
         say(f"{_OTHER_VERSIONS} " * (not repeat.python) + f"Its output and logs are in {kept}.")
         return False
-    found = agreement(original.run, original.records, repeat, read_run_records(store, repeat))
+    records = read_run_records(store, repeat)
+    found = agreement(original.run, original.records, repeat, records)
     say(f"\n{agreement_text(found)}\n")
+    if found.verdict in ("disagrees", "inconclusive"):
+        _show_warnings("Published", original.records)
+        _show_warnings("Here", records)
     say(f"The run is in {kept}.")
-    say(f"Send {os.path.relpath(store.root)}/ to the publisher, who can `site-builder import` it.")
     return repeat.outcome == "passed" and found.verdict != "disagrees"
+
+
+def _show_warnings(side: str, records: "list[Record]") -> None:
+    """A disturbed measurement is the usual cause of a difference. One of each kind will do."""
+    kinds = {caution.code: (r.wl.name, caution) for r in records for caution in r.warnings}
+    for workload, caution in kinds.values():
+        say_warning(f"{side}, on {workload}: {caution.message} {caution.remedy}")

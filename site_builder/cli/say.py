@@ -1,6 +1,8 @@
 """Printing text that may have come from a cell or from a stranger's file."""
 
+import os
 import re
+from pathlib import Path
 
 import click
 
@@ -12,6 +14,12 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 def plain(text: str) -> str:
     """Text that cannot steer the terminal."""
     return _CONTROLS.sub("\ufffd", text)
+
+
+def typed(path: Path) -> str:
+    """A path as one would type it here."""
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("../..") else relative
 
 
 def say(text: str) -> None:
@@ -28,7 +36,3 @@ def say_warning(text: str) -> None:
 
 def say_problem(problem: Problem) -> None:
     (say_error if problem.error else say_warning)(str(problem))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -16,9 +16,10 @@ from site_builder.cli.options import (
     rounds_option,
     run_options,
 )
-from site_builder.cli.say import counted, say, say_problem
+from site_builder.cli.say import say, say_problem
 from site_builder.model.page import CellKey
 from site_builder.settings import Project
+from site_builder.text import count
 
 _FORMAT = 1
 
@@ -54,7 +55,7 @@ def command(project: Project, as_json: bool, **choices: Any) -> None:
             place = f" on {row.machine}" if options.ray else ""
             why = f": {row.reason}" if row.reason else ""
             say(f"{row.state:8}{CellKey(row.page, row.cell)}{place}{why}")
-        say(f"{counted(sum(row.state == 'stale' for row in rows), 'cell')} would run.")
+        say(f"{count(sum(row.state == 'stale' for row in rows), 'cell')} would run.")
     sys.exit(1 if any(problem.error for problem in survey.problems) else 0)
 
 

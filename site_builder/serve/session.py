@@ -27,7 +27,7 @@ class Session:
         load: Callable[[], Project],
         options: BuildOptions,
         server: Server,
-        terminal: Callable[[], AbstractContextManager[Observer]],
+        terminal: Callable[[Project], AbstractContextManager[Observer]],
         tell: Callable[[Notice], None],
     ) -> None:
         """`load` reads the settings anew, `terminal` shows a build's runs, `tell` prints news."""
@@ -72,21 +72,24 @@ class Session:
         options = replace(
             self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._relay.made)
         )
-        with self._terminal() as self._relay.terminal:
+        with self._terminal(self._project) as self._relay.terminal:
             result = build(self._project, options, self._relay, self._cancel)
         if result.rewritten:
             self._server.state.reload()
         if self._watcher.follow(self._project, result.sources):
             self._edited.set()
-        self._show(_notices(result))
+        # A failure that is only read from the store is about to be tried again.
+        self._show(_notices(result), tell_failures=not no_run)
 
-    def _show(self, notices: list[Notice]) -> None:
+    def _show(self, notices: list[Notice], *, tell_failures: bool = True) -> None:
         """The terminal hears of each problem once, however many builds it outlasts."""
         self._server.state.notify(notices)
-        for notice in notices:
+        due = [notice for notice in notices if tell_failures or not notice.page]
+        for notice in due:
             if notice not in self._told:
                 self._tell(notice)
-        self._told = set(notices)
+        kept = set() if tell_failures else {notice for notice in self._told if notice.page}
+        self._told = {*due, *kept}
 
     def _on_edit(self) -> None:
         self._edited.set()

@@ -86,3 +86,15 @@ def test_an_unusable_command_ends_at_once(site):
     assert "init" in site.run("serve", "--port", 0, status=2)
     site.page("real")
     assert "`real`" in site.run("serve", "--port", 0, "raal", status=2)
+
+
+def test_an_old_failure_is_told_once_and_only_after_it_is_tried_again(site):
+    site.page("failing", "raise SystemExit(3)")
+    site.build(status=1)
+    with serving(site) as preview:
+        wait_until(lambda: "error: failing" in preview.said)
+        site.write("cells/page.md", "New words")
+        preview.shows("page", "New words")
+        preview.settle()
+        assert preview.said.count("error: failing") == 1
+        assert preview.said.index("failed  failing") < preview.said.index("error: failing")

@@ -1,0 +1,61 @@
+"""What a run found, or where it went wrong, in a few lines."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from site_builder.analysis import numbers
+from site_builder.cli.say import typed
+from site_builder.execute.outcome import last_lines
+from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
+from site_builder.records import Record, read_run_records
+from site_builder.store import Store
+from site_builder.text import count
+
+_MOST_LINES = 10
+_FRAME = re.compile(r'\s*File "(.+)", line (\d+)')
+
+
+def recap(store: Store, run: Run) -> list[str]:
+    if run.outcome == "failed":
+        return [*_place(store, run), *_log(store, run, STDERR, STDOUT if run.python else UV_LOG)]
+    lines = _figures(read_run_records(store, run))
+    return lines + _log(store, run, STDOUT) if run.outcome == "wrong" else lines
+
+
+def _figures(records: Sequence[Record]) -> list[str]:
+    groups: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        if record.lat_ms:
+            groups.setdefault((record.op, record.impl), []).append(record)
+    lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
+    more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
+    return lines[:_MOST_LINES] + more
+
+
+def _measured(rows: Sequence[Record]) -> str:
+    times = [row.lat_ms for row in rows if row.lat_ms]
+    statistic = " or ".join(sorted({time.statistic for time in times}))
+    parts = [f"{statistic} {_span([time.value for time in times], numbers.duration)}"]
+    if speedups := [row.speedup.value for row in rows if row.speedup]:
+        parts.append(f"speedup {_span(speedups, numbers.ratio)}")
+    warned = sum(bool(row.warnings) for row in rows)
+    doubts = f", {warned:,} with warnings" if warned else ""
+    return f"{', '.join(parts)} ({count(len(rows), 'workload')}{doubts})"
+
+
+def _span(values: Sequence[float], show: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys([show(min(values)), show(max(values))]))
+
+
+def _place(store: Store, run: Run) -> list[str]:
+    """The deepest line of the traceback that is in the user's own code."""
+    if run.job is None or not store.path(run, STDERR).is_file():
+        return []
+    own = {run.job.script, *run.job.inputs}
+    frames = filter(None, map(_FRAME.match, last_lines(store.folder(run.id))))
+    return [f"at {frame[1]}:{frame[2]}" for frame in frames if frame[1] in own][-1:]
+
+
+def _log(store: Store, run: Run, *names: str) -> list[str]:
+    written = [name for name in names if name in run.files and run.files[name].size]
+    return [f"see {typed(store.path(run, name))}" for name in written[:1]]
