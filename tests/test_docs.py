@@ -1,0 +1,117 @@
+"""The README and the manual say what is so."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import click
+import msgspec
+import pytest
+from markdown_it import MarkdownIt
+
+from site_builder.cli import main
+from site_builder.model.page import CellSettings
+from site_builder.records import read_run_records
+from site_builder.settings import Settings
+from tests.support import REPOSITORY
+
+README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+COMMANDS = {
+    name: main.get_command(click.Context(main), name)
+    for name in main.list_commands(click.Context(main))
+}
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def spans(page):
+    return [span for block in blocks(page) for span in block.children or ()]
+
+
+def links(page):
+    return [link for span in spans(page) if (link := span.attrGet("href") or span.attrGet("src"))]
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    tokens = blocks(page)
+    titles = [tokens[n + 1].content for n, t in enumerate(tokens) if t.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def example(page, language, holding=""):
+    fences = (block for block in blocks(page) if block.info == language)
+    return next(fence.content for fence in fences if holding in fence.content)
+
+
+def flags(command):
+    return {flag for option in command.params for flag in option.opts if flag.startswith("-")}
+
+
+def checked_rows(site, page):
+    return [record.status for record in read_run_records(site.store, site.last(page))]
+
+
+@every_page
+def test_relative_links_and_anchors_resolve(page):
+    broken = []
+    for link in map(urlsplit, links(page)):
+        target = page.parent / unquote(link.path) if link.path else page
+        if not link.scheme and (
+            not target.exists() or (link.fragment and link.fragment not in anchors(target))
+        ):
+            broken.append(link.geturl())
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(README))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_is_documented(name):
+    text = (DOCS / "cli.md").read_text()
+    assert re.search(rf"`{name}\b", text)
+    assert flags(COMMANDS[name]) <= set(re.findall(r"(?<=`)--?[a-z-]+", text))
+
+
+@every_page
+def test_commands_in_the_docs_use_real_flags(page):
+    code = [span.content for span in spans(page) if span.type == "code_inline"]
+    code += [block.content for block in blocks(page) if block.info in ("sh", "console", "yaml")]
+    calls = re.findall(r"(?m)(?:^ *|\$ |run: )site-builder ([a-z]+)([^#|&\n]*)", "\n".join(code))
+    for name, arguments in calls:
+        assert set(re.findall(r" (--?[a-z-]+)", arguments)) <= {"--help", *flags(COMMANDS[name])}
+
+
+@pytest.mark.parametrize(("kind", "name"), [(Settings, "cli.md"), (CellSettings, "cells.md")])
+def test_the_documented_settings_are_the_real_ones(kind, name):
+    section = (DOCS / name).read_text().partition("\n## Settings\n")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"(?m)^\|([^|]+)\|", section))
+    keys = {field.encode_name for field in msgspec.structs.fields(kind)}
+    assert set(re.findall(r"`(.+?)`", first_column)) == keys
+
+
+def test_the_notebook_the_record_and_the_settings_build(site):
+    record = example(DOCS / "cells.md", "json")
+    site.page("smallest", f"open('op.jsonl', 'w').write({record!r})")
+    site.write("cells/squares.md", example(DOCS / "notebooks.md", "markdown"))
+    site.write("pyproject.toml", example(DOCS / "cli.md", "toml"))
+    site.build()
+    assert site.file("squares") == "30\n"
+    assert checked_rows(site, "smallest") == ["passed"]
+    assert "Our kernels" in site.html("index")
+
+
+@pytest.mark.torch
+def test_the_readmes_script_builds_to_passing_rows(site):
+    site.env["OMP_NUM_THREADS"] = "1"
+    site.run("init")
+    site.write("cells/activation/chunks.py", example(README, "python"))
+    site.build("activation/chunks")
+    assert set(checked_rows(site, "activation/chunks")) == {"passed"}
+    assert "SwiGLU in chunks" in site.html("activation/chunks")
+    assert "NumPy" not in site.file("activation/chunks", "stderr.txt")
