@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 import msgspec
 
-from site_builder.analysis.numbers import count
 from site_builder.analysis.results import Result, Shift
 from site_builder.analysis.wording import listed
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
+from site_builder.text import count
 
 GateVerdict = Literal[
     "regression",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from site_builder.analysis import cohorts, estimates
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.cohorts import WorkloadKey
-from site_builder.analysis.numbers import count, percent_change
+from site_builder.analysis.numbers import percent_change
 from site_builder.analysis.results import (
     Agreement,
     AgreementRow,
@@ -21,6 +21,7 @@ from site_builder.analysis.rows import Row, cost, disturbance, shift_between
 from site_builder.model.job import contents
 from site_builder.model.run import Run
 from site_builder.records import Record
+from site_builder.text import count
 
 # A test that would accept more than this has shown nothing.
 _WIDEST = {"speedup": 1.5, "time": 2.5}

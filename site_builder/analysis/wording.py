@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from site_builder.analysis.estimates import FLOORS
-from site_builder.analysis.numbers import count
 from site_builder.analysis.results import Column, Entry, Setting
+from site_builder.text import count
 
 _STATISTICS = {"mean": "means", "min": "minima", "time": "figures of an unstated kind"}
 _HOST_TIME, _HOST_SPEEDUP = {"a host time": FLOORS.host_time}, {"a speedup": FLOORS.speedup}

@@ -9,7 +9,6 @@ from typing import Protocol
 import msgspec
 
 from site_builder import locks
-from site_builder.analysis.numbers import count
 from site_builder.errors import Problem, SourceError
 from site_builder.formats import flashinfer, jsonl, kernelbench, kernelindex, kernels_cli, stores
 from site_builder.formats.documents import Document, Entry, read_document
@@ -17,6 +16,7 @@ from site_builder.formats.intake import Holdings, Tally, intake
 from site_builder.formats.rows import Row
 from site_builder.formats.runs import make_runs
 from site_builder.settings import Project
+from site_builder.text import count
 
 
 class Reader(Protocol):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.analysis.numbers import count
 from site_builder.errors import SourceError
 from site_builder.formats.runs import Candidate, coverage
 from site_builder.index import Index
@@ -16,6 +15,7 @@ from site_builder.model.run import RUN_FILE, Run
 from site_builder.records import read_run_records
 from site_builder.settings import Project
 from site_builder.store import Store, write_content
+from site_builder.text import count
 
 
 class Tally(msgspec.Struct):
