@@ -1,5 +1,6 @@
 """Running one job through an executor, and keeping its run in the store."""
 
+import contextlib
 import threading
 from functools import partial
 from pathlib import Path
@@ -8,14 +9,14 @@ import msgspec
 
 from site_builder.build.hints import hint_for
 from site_builder.errors import SourceError
-from site_builder.execute.interface import Executor
+from site_builder.execute.interface import Executor, NotRun
 from site_builder.execute.outcome import last_lines
 from site_builder.masking import Masker
-from site_builder.model.job import Bundle, Content
+from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import Commit, Run
 from site_builder.observer import Observer
-from site_builder.plan.standings import sentence, withhold_files
+from site_builder.plan.standings import sentence
 from site_builder.settings import Project
 from site_builder.store import Store
 
@@ -41,11 +42,15 @@ class Keeper:
     ) -> Run | None:
         """The stored run. A skip that only repeats `last` is not stored again."""
         bundle, warnings = self._without_secret_inputs(bundle)
+        self._store_inputs(bundle)
         report = partial(self._observer.progress, bundle.job, machine)
         with self._store.draft() as draft:
             run = self._executor.run(bundle, machine, draft, report, self.stop)
             if run is None:
                 return None
+            if last and last.outcome == "passed" and not run.python:
+                # The cell never started, so this casts no doubt on the result that it has.
+                raise NotRun(run.reason)
             if (
                 last
                 and run.outcome == "skipped"
@@ -58,7 +63,7 @@ class Keeper:
                 commit=self._commit,
                 reproduces=reproduces,
                 reason=self._explained(run, draft),
-                warnings=(*run.warnings, *warnings, *self._store_inputs(bundle)),
+                warnings=(*run.warnings, *warnings),
             )
             self._store.publish(run, draft)
         return run
@@ -89,15 +94,12 @@ class Keeper:
             return self._masker.holds_secret(content)
         return content.is_file() and self._masker.file_holds_secret(content)
 
-    def _store_inputs(self, bundle: Bundle) -> list[str]:
-        """A run that cost hours is worth keeping even if one of its large inputs has gone."""
-        warnings = []
-        for name, file in bundle.job.files().items():
-            if file.private or self._secret[file.digest] or file.digest in self._stored:
+    def _store_inputs(self, bundle: Bundle) -> None:
+        """Before the run, so that a store with no room for them does not cost its hours."""
+        for file in bundle.job.files().values():
+            if file.private or file.digest in self._stored:
                 continue
-            try:
+            # An input that has changed since it was hashed fails the run when it is staged.
+            with contextlib.suppress(SourceError):
                 self._store.add_input(file.digest, bundle.contents[file.digest])
                 self._stored.add(file.digest)
-            except SourceError:
-                warnings.append(f"The input `{name}` changed during the build, and was not kept.")
-        return warnings

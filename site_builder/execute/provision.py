@@ -112,7 +112,8 @@ class Provisioner:
     def system(self, found: SystemPython | None) -> Iterator[Environment]:
         if found is None:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
-        folder = self._top / f"system-{environments.short_name([found.python, found.version])}"
+        # A local package is compiled against the system's packages, so they count too.
+        folder = self._top / f"system-{environments.short_name(found)}"
         generation = folder / "0"
         paths = [source.path for source in self._job.local_sources if source.name]
         with locks.hold(generation, shared=True):

@@ -12,7 +12,7 @@ import tomli_w
 from site_builder.execute.process import run_command
 from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.masking import Masker
-from site_builder.model.job import Bundle
+from site_builder.model.job import HARNESS, Bundle
 from site_builder.requirements import LOCAL, map_strings, name_of, pinned
 
 _TIMEOUT_SECONDS = 3 * 3600
@@ -20,6 +20,11 @@ _TIMEOUT_SECONDS = 3 * 3600
 _IGNORED_SETTING = re.compile(
     r"Ignoring (unknown setting \S+) in `pyproject.toml`"
     r"|Failed to parse `pyproject.toml` during settings discovery(?s:.*?)\^\n *(.+)"
+)
+_REMEDIES = (
+    ("No space left|quota exceeded", "Free some space (`site-builder prune` helps)."),
+    ("error sending request", "Check the network, or pass --system-env."),
+    ("", "Correct the header's dependencies, or pass --override."),
 )
 
 
@@ -31,7 +36,7 @@ class Uv:
     """Runs in `folder`, where the job's dependencies stand as a `pyproject.toml`.
 
     `uv pip install -r script.py` would ignore the script's sources and install their namesakes
-    from the index. From a `pyproject.toml`, uv honours sources, indexes and overrides.
+    from the index. From a `pyproject.toml`, uv honours sources and indexes.
     """
 
     def __init__(
@@ -50,7 +55,14 @@ class Uv:
 
         settings: dict[str, Any] = map_strings(job.uv, resolve)
         settings |= _versions(settings, map_strings(job.options.overrides, resolve), pins)
-        project = {"name": "cell", "version": "0", "dependencies": job.dependencies}
+        given = [*map(name_of, job.dependencies), *(source.name for source in job.local_sources)]
+        if HARNESS not in given and HARNESS not in settings["sources"]:
+            # Another package may ask for it, and in an index a stranger could own the name.
+            settings["override-dependencies"].append(f"{HARNESS}; python_version < '0'")
+        dependencies, settings["override-dependencies"] = _keeping_sources(
+            list(job.dependencies), settings["override-dependencies"], settings["sources"]
+        )
+        project = {"name": "cell", "version": "0", "dependencies": dependencies}
         document = {"project": map_strings(project, resolve), "tool": {"uv": settings}}
         self._folder.mkdir(exist_ok=True)
         (self._folder / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
@@ -100,13 +112,34 @@ def _versions(
     }
 
 
+def _keeping_sources(
+    dependencies: list[str], overrides: list[str], sources: dict[str, list[dict[str, Any]]]
+) -> tuple[list[str], list[str]]:
+    """`uv pip` forgets the source of a package that is overridden, and installs its namesake.
+
+    An override can hold a path. For another source it takes the dependency's place instead.
+    """
+    kept, moved = [], []
+    for override in overrides:
+        wanted, semicolon, marker = override.partition(";")
+        choices = [] if "@" in wanted else sources.get(name_of(override), [])
+        if not choices:
+            kept.append(override)
+        elif [choice.keys() for choice in choices] == [{"path"}]:
+            name = re.split(r"[<>=!~(]", wanted)[0].strip()
+            kept.append(f"{name} @ {Path(choices[0]['path']).as_uri()} {semicolon}{marker}".strip())
+        else:
+            moved.append(override)
+    names = set(map(name_of, moved))
+    return [item for item in dependencies if name_of(item) not in names] + moved, kept
+
+
 def _explain(said: str) -> str:
     lines = [line.strip(" ×├╰─▶│") for line in said.splitlines()]
     starts = [n for n, line in enumerate(said.splitlines()) if re.match(r" *×|error:", line)]
     cause = " ".join(" ".join(lines[starts[0] if starts else 0 :]).split()).replace(" cause:", ":")
     if not cause:
         return ""
-    return (
-        f"uv could not make the environment: {cause.removeprefix('error: ')[:600].rstrip('.')}. "
-        "Correct the header's dependencies, or pass --override."
-    )
+    remedy = next(remedy for sign, remedy in _REMEDIES if re.search(sign, cause))
+    cause = cause.removeprefix("error: ")[:600].rstrip(".")
+    return f"uv could not make the environment: {cause}. {remedy}"

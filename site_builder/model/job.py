@@ -121,6 +121,12 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 found[f"{need.page}:{need.cell}/{name}"] = file
         return found
 
+    def private_files(self) -> dict[str, File]:
+        groups = (self.inputs, *(source.files for source in self.local_sources))
+        if not any(file.private for files in groups for file in files.values()):
+            return {}
+        return {name: file for name, file in self.files().items() if file.private}
+
 
 class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """A job with its contents, and with whatever is too secret to store."""
@@ -142,3 +148,16 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
 
 def contents(files: dict[str, File]) -> dict[str, str]:
     return {name: file.digest for name, file in files.items()}
+
+
+def withhold_files(job: Job, digests: set[str]) -> Job:
+    replace = msgspec.structs.replace
+
+    def hide(files: dict[str, File]) -> dict[str, File]:
+        return {n: replace(f, private=True) if f.digest in digests else f for n, f in files.items()}
+
+    sources = tuple(
+        source if source.name == HARNESS else replace(source, files=hide(source.files))
+        for source in job.local_sources
+    )
+    return replace(job, inputs=hide(job.inputs), local_sources=sources)

@@ -105,7 +105,9 @@ class Localiser:
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
         dependencies = [self._without_path(item, given) for item in header.dependencies]
-        names = {name_of(item) for item in (*dependencies, *uv.get("override-dependencies", ()))}
+        if replaced := [self._without_path(i, given) for i in uv.get("override-dependencies", ())]:
+            uv["override-dependencies"] = replaced
+        names = {name_of(item) for item in (*dependencies, *replaced)}
         sources = {}
         for name in sorted(names & given.keys()):
             choices = self._choices(name, given[name], name in map(name_of, overrides))

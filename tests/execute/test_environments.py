@@ -183,3 +183,46 @@ def test_system_env_uses_the_python_on_path_and_tracks_its_packages(site):
         "stale",
         "the system's Python or its packages changed",
     )
+
+
+def test_a_failed_install_does_not_displace_a_current_result(site):
+    site.page("a", "import widget", ["widget"], wheelhouse(site, "1"))
+    site.build()
+    shutil.rmtree(site.root.parent / "wheels")
+    assert site.build("--upgrade", status=1) == []
+    assert "uv could not make the environment" in site.said
+    assert site.build() == []
+
+
+def test_another_package_cannot_bring_the_harnesss_name_from_an_index(site):
+    make_wheel(site.root / "wheels", "kernels_benchmark_tools", "99")
+    extra = '[project.optional-dependencies]\nbench = ["kernels-benchmark-tools"]'
+    site.package("lib", "widget", "", more=extra)
+    header = '[tool.uv]\nfind-links = ["../wheels"]\nsources.widget = { path = "../lib" }'
+    site.page("a", "import widget", ["widget[bench]"], header)
+    site.build()
+    assert site.last("a").packages == {}
+
+
+def test_a_path_in_the_headers_overrides_is_tracked(site):
+    site.package("lib", "six", "WORD = 'first'")
+    header = f'[tool.uv]\noverride-dependencies = ["six @ file://{site.root}/lib"]'
+    site.page("a", "import six; print(six.WORD)", ["six==1.16.0"], header)
+    site.build()
+    site.write("lib/src/six/__init__.py", "WORD = 'other'")
+    assert site.build() == ["a"]
+    assert site.file("a") == "other\n"
+
+
+def test_an_overridden_package_keeps_its_source(site):
+    code = "import six; print(six.VERSION)"
+    make_wheel(site.root / "wheels", "six", "1.16.0")
+    index = '[[tool.uv.index]]\nname = "mine"\nurl = "../wheels"\nformat = "flat"\nexplicit = true'
+    site.page("index", code, ["six==1.17.0"], f'{index}\n[tool.uv.sources]\nsix.index = "mine"')
+    site.build("--override", "six==1.16.0")
+    assert site.file("index") == "1.16.0\n"
+    site.package("my lib", "six", "VERSION = 'path'")
+    header = '[tool.uv]\noverride-dependencies = ["six>=1"]\nsources.six.path = "../my lib"'
+    site.page("path", code, ["six"], header)
+    site.build("path")
+    assert site.file("path") == "path\n"
