@@ -6,6 +6,8 @@
 A generation is never changed once it is ready. A job holds a shared lock on the one it uses.
 """
 
+import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -19,6 +21,28 @@ _METADATA_ENDINGS = (".toml", ".cfg", ".txt", ".in", "setup.py")
 
 def environments_folder(cache: Path) -> Path:
     return cache / "environments"
+
+
+def every_environment(cache: Path) -> list[Path]:
+    """By the form of their names, since the cache may be a folder that holds other things."""
+    return sorted(environments_folder(cache).glob("*-" + "[0-9a-f]" * 16))
+
+
+def sweep_scratch(cache: Path) -> None:
+    """Remove the scratch copies of a build that was killed."""
+    for folder in cache.glob("scratch/" + "[0-9a-f]" * 12):
+        remove_scratch(folder)
+
+
+def remove_scratch(folder: Path) -> None:
+    """A cell may have left folders that cannot be written."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def short_name(value: object) -> str:

@@ -35,7 +35,7 @@ def find_waste(project: Project, keep: int) -> Waste:
         hex_of(file.digest) for job in jobs for file in job.files().values() if not file.private
     }
     # A run that cannot be read may use any input.
-    inputs = [] if survey.damage else sorted((project.results / "inputs").glob("*"))
+    inputs = [] if survey.damage else sorted((project.results / "inputs").glob("[0-9a-f]" * 64))
     used = environments.names_in_use(site) | _used_elsewhere(project, survey.index.path)
     for bundle in survey.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
@@ -68,7 +68,7 @@ def _used_elsewhere(project: Project, own: Path) -> set[str]:
 
 def _unused_environments(project: Project, used: set[str]) -> list[Path]:
     unused = []
-    for folder in sorted(environments.environments_folder(project.cache).glob("*-*")):
+    for folder in environments.every_environment(project.cache):
         if folder.name.partition("-")[0] in used:
             unused += [
                 layer for layer in sorted(folder.glob("*/layers/*")) if layer.name not in used

@@ -1,7 +1,9 @@
 """What git knows about the project. All of it is optional."""
 
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import msgspec
 
@@ -23,27 +25,36 @@ def web_address(remote: str) -> str:
 
 
 def find_repository(project: Project) -> Commit | None:
-    url = web_address(project.settings.repository or _git(project, "remote", "get-url", "origin"))
-    return Commit(url=url, prefix=_git(project, "rev-parse", "--show-prefix")) if url else None
+    url = web_address(
+        project.settings.repository or _git(project.root, "remote", "get-url", "origin")
+    )
+    return Commit(url=url, prefix=_git(project.root, "rev-parse", "--show-prefix")) if url else None
 
 
 def find_commit(project: Project, repository: Commit | None) -> Commit | None:
     """The commit that is checked out. What a build writes does not make it dirty."""
-    sha = _git(project, "rev-parse", "--verify", "HEAD")
+    sha = _git(project.root, "rev-parse", "--verify", "HEAD")
     if not sha:
         return repository
     written = (project.results, project.output, project.cache)
     ours = [project.relative(path) for path in written if path.is_relative_to(project.root)]
     paths = [".", *(f":(exclude,literal){path}" for path in ours)]
-    dirty = bool(_git(project, "--no-optional-locks", "status", "--porcelain", "--", *paths))
+    dirty = bool(_git(project.root, "--no-optional-locks", "status", "--porcelain", "--", *paths))
     return msgspec.structs.replace(repository or Commit(), sha=sha, dirty=dirty)
 
 
-def _git(project: Project, *arguments: str) -> str:
+def global_ignore_file(folder: Path) -> Path:
+    """The user's own list of what git ignores in the repository at `folder`."""
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    chosen = _git(folder, "config", "--path", "core.excludesFile")
+    return folder / chosen if chosen else settings / "git/ignore"
+
+
+def _git(folder: Path, *arguments: str) -> str:
     try:
         done = subprocess.run(
             ["git", *arguments],
-            cwd=project.root,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,

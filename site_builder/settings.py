@@ -127,5 +127,10 @@ def _check_folders(project: Project) -> None:
                 f"{os.path.relpath(folder)}: The {option[2:]} folder overlaps {clashes[0]}. "
                 f"Give {option} a folder of its own."
             )
+        if project.cache.is_relative_to(folder):
+            raise UsageError(
+                f"{os.path.relpath(folder)}: The {option[2:]} folder holds the cache. Give "
+                f"{option} a folder of its own, or point SITE_BUILDER_CACHE_DIR elsewhere."
+            )
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{os.path.relpath(folder)}: It is a file. Give {option} a folder.")

@@ -1,11 +1,10 @@
 """A build, as a list of steps."""
 
 import contextlib
-import shutil
 import threading
 from collections.abc import Iterator
 
-from site_builder import locks
+from site_builder import environments, locks
 from site_builder.build.options import BuildOptions
 from site_builder.build.publish import publish_site
 from site_builder.build.reading import Survey, require_site
@@ -59,7 +58,7 @@ def build(
         machine = locks.hold(project.cache, observer.waiting, cancel)
         if not options.ray:
             held.enter_context(machine)
-            shutil.rmtree(project.cache / "scratch", ignore_errors=True)
+            environments.sweep_scratch(project.cache)
         with open_executor(project, options, observer) as executor:
             found = Survey(project, options, executor)
             held.callback(found.index.save)

@@ -60,8 +60,8 @@ def _made_from(project: Project, site: Site, store: Store) -> str:
 
 
 def _private(site: Site) -> list[str]:
-    jobs = (run.job for run in site.runs if run.job and (run.job.inputs or run.job.local_sources))
-    return sorted({f.digest for job in jobs for f in job.files().values() if f.private})
+    jobs = (run.job for run in site.runs if run.job)
+    return sorted({f.digest for job in jobs for f in job.private_files().values()})
 
 
 def _stamp_files(project: Project, written: Written) -> str:

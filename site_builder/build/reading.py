@@ -46,7 +46,10 @@ class Survey:
 def require_site(project: Project) -> None:
     """A site that only shows imported results needs no cells."""
     if not project.cells.is_dir() and not Store(project.results).guests():
+        root = project.root
+        above = next((p for p in root.parents if root.is_relative_to(p / "cells")), None)
+        remedy = f"Run this from {above}" if above else "Start a site with `site-builder init`"
         raise UsageError(
             f"{project.relative(project.cells)}: There is no such folder. "
-            "Start a site with `site-builder init`, or pass --cells."
+            f"{remedy}, or pass --cells."
         )

@@ -16,6 +16,7 @@ from site_builder.digests import digest_bytes, digest_file
 from site_builder.masking import MaskedStream, Masker
 from site_builder.model.job import File, Job
 from site_builder.model.run import ARTIFACTS
+from site_builder.records import read_records
 from site_builder.store import describe_file
 
 _ELSEWHERE = "_project/"
@@ -78,17 +79,17 @@ class Collector:
             raise _Refused("The cell nested its folders too deeply. Flatten them.")
         try:
             with os.scandir(folder) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
+                entries = [(entry, entry.stat(follow_symlinks=False)) for entry in scan]
         except OSError:
             return
-        for entry in entries:
+        for entry, status in sorted(entries, key=lambda pair: pair[0].name):
             hidden = entry.name.startswith(".") or entry.name == "__pycache__"
             if hidden and not any(entry.name in name.split("/") for name in self._outputs):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from self._walk(Path(entry.path), depth + 1)
             elif entry.is_symlink() or entry.is_file():
-                yield Path(entry.path), entry.stat(follow_symlinks=False)
+                yield Path(entry.path), status
 
     def _changed(self) -> dict[str, Path]:
         changed, size = {}, 0
@@ -126,10 +127,21 @@ class Collector:
         if as_text:
             # Another cell may need the paths in a data file, so only logs and records lose theirs.
             is_log = name.endswith(_LOG_ENDINGS) or name.startswith("traces/")
-            copy_masked(real, target, masker if is_log else masker.renaming({}))
+            start = self._old_records(real)
+            copy_masked(real, target, masker if is_log else masker.renaming({}), start)
         else:
             shutil.copyfile(real, target)
         into.files[ARTIFACTS + name] = describe_file(target)
+
+    def _old_records(self, path: Path) -> int:
+        """The size of the records that an input held before the cell appended its own."""
+        given = self._job.inputs.get(path.relative_to(self._root).as_posix())
+        if not given or path.suffix != ".jsonl" or path.stat().st_size <= given.size:
+            return 0
+        if not read_records(path, path.name)[0]:
+            return 0
+        with path.open("rb") as file:
+            return given.size if digest_bytes(file.read(given.size)) == given.digest else 0
 
     def _withholding(self, path: Path, as_text: bool, masker: Masker) -> str:
         given = self._job.inputs.get(path.relative_to(self._root).as_posix())
@@ -163,9 +175,10 @@ def is_text(path: Path) -> bool:
     return True
 
 
-def copy_masked(source: Path, target: Path, masker: Masker) -> None:
+def copy_masked(source: Path, target: Path, masker: Masker, start: int = 0) -> None:
     stream = MaskedStream(masker)
     with source.open("rb") as reader, target.open("wb") as writer:
+        reader.seek(start)
         while chunk := reader.read(limits.MB):
             writer.write(stream.feed(chunk))
         writer.write(stream.close())

@@ -5,10 +5,10 @@ import json
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from site_builder.environments import remove_scratch
 from site_builder.errors import SourceError
 from site_builder.execute.process import WATCHDOG
 from site_builder.files import below
@@ -25,7 +25,7 @@ def scratch_folder(cache: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_scratch(folder)
         WATCHDOG.tell("done", str(folder))
 
 

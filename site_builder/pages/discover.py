@@ -48,7 +48,7 @@ def _walk(
     project: Project, folder: Path, above: tuple[Path, ...], problems: list[Problem]
 ) -> Iterator[Path]:
     shown, real = project.relative(folder), folder.resolve()
-    if real in above or (folder / "pyvenv.cfg").exists():
+    if real in above:
         return
     if len(above) > limits.FOLDER_DEPTH:
         message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."
@@ -59,14 +59,17 @@ def _walk(
     except OSError as error:
         problems.append(Problem(shown, f"It cannot be read: {error.strerror}.", "Check its mode."))
         return
+    if any(entry.name == "pyvenv.cfg" for entry in entries):
+        return
     for entry in entries:
-        is_source = entry.name.endswith((".py", ".md")) and (entry.is_file() or entry.is_symlink())
-        if entry.name.startswith(("_", ".")) or not (is_source or entry.is_dir()):
+        is_source = entry.name.endswith((".py", ".md")) and (entry.is_symlink() or entry.is_file())
+        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+        if entry.name.startswith(("_", ".")) or not (is_source or is_folder):
             continue
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in entry.name):
             message = "The name holds a control character, or is not UTF-8."
             problems.append(Problem(f"{shown}/{ascii(entry.name)[1:-1]}", message, "Rename it."))
-        elif entry.is_dir():
+        elif is_folder:
             yield from _walk(project, Path(entry.path), (*above, real), problems)
         else:
             yield Path(entry.path)

@@ -159,10 +159,10 @@ class Plan:
             *changes.job_changes(last.job, job),
             *changes.machine_changes(last.machine, machine),
         ]
-        now = self._observe(machine, last.conditions)
-        return (
-            "; ".join(found or changes.condition_changes(last.conditions, now)) or "its job changed"
-        )
+        if not found:
+            now = self._observe(machine, last.conditions)
+            found += changes.condition_changes(last.conditions, now)
+        return "; ".join(found) or "its job changed"
 
 
 def _waiting_for(need: CellKey, found: Assessment) -> Assessment:

@@ -23,10 +23,19 @@ def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) 
             if any(slug in (".", page.slug) or page.slug.startswith(f"{slug}/") for slug in slugs)
         }
         if not found:
+            _refuse_module(project, name, slugs)
             remedy = suggest(slugs[-1], [page.slug for page in pages]) if pages else "Add a page."
             raise UsageError(f"{name}: No page has this name. {remedy}")
         chosen |= found
     return [page for page in pages if page.slug in chosen]
+
+
+def _refuse_module(project: Project, name: str, slugs: list[str]) -> None:
+    if any(os.path.isfile(project.cells / f"{slug}.py") for slug in slugs):  # noqa: PTH113
+        raise UsageError(
+            f"{name}: This script is not a page. A page has a header, from `# /// script` to "
+            "`# ///`, and no part of its path starts with `_` or `.`."
+        )
 
 
 def _spellings(project: Project, name: str) -> list[str]:

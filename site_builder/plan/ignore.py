@@ -1,9 +1,11 @@
-"""Which files git would ignore, found without git so that a copy of a project agrees with it."""
+"""Which files git would ignore, read from its files so that a copy of a project agrees with it."""
 
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+
+from site_builder.repository import global_ignore_file
 
 Rules = Callable[[str], bool | None]
 
@@ -35,10 +37,13 @@ class Ignored:
     def _rules_of(self, folder: Path) -> Rules | None:
         if folder not in self._rules:
             files = [folder / ".gitignore"]
-            if (folder / ".git").exists():
-                settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-                files = [settings / "git/ignore", folder / ".git/info/exclude", *files]
-            texts = [f.read_text("utf-8-sig", "replace") for f in files if f.is_file()]
+            if os.path.exists(folder / ".git"):  # noqa: PTH110 (the folder may be unreadable)
+                files = [global_ignore_file(folder), folder / ".git/info/exclude", *files]
+            texts = [
+                f.read_text("utf-8-sig", "replace")
+                for f in files
+                if os.access(f, os.R_OK) and f.is_file()
+            ]
             self._rules[folder] = _compile("\n".join(texts).splitlines()) if texts else None
         return self._rules[folder]
 

@@ -116,7 +116,7 @@ class Inputs:
 
     def _is_publishable(self, path: Path) -> bool:
         """Inputs get published, so a mere mention brings in nothing that looks private."""
-        if path in self._outputs or path == self._tree.project.cells:
+        if path == self._tree.project.cells or any(map(path.is_relative_to, self._outputs)):
             return False
         for spelling in {path, Path(os.path.realpath(path))}:
             if not spelling.is_relative_to(self._root) or self._tree.is_ours(spelling):

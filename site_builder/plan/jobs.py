@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from site_builder.digests import digest_bytes
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Problem, SourceError, UsageError
 from site_builder.index import Index
 from site_builder.masking import Masker
-from site_builder.model.job import Bundle, Job, RunOptions
+from site_builder.model.job import Bundle, Job, RunOptions, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
@@ -39,10 +39,30 @@ class Jobs:
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
         self.sources: set[str] = set()
-        self.pages = [self.masker.mask_value(self._add_page(page), Page) for page in found.pages]
+        self.pages = [self._masked(self._add_page(page)) for page in found.pages]
+        self._share_privacy()
         self.problems = found.problems + [
             _not_a_page(path) for path in found.modules if path not in self.sources
         ]
+
+    def _masked(self, page: Page) -> Page:
+        masked = self.masker.mask_value(page, Page)
+        if masked is not page and _names(masked) != _names(page):
+            raise UsageError(
+                f"{masked.path}: Its name, or a cell's id, holds the value of a variable that is "
+                "named like a secret. Rename it, or unset the variable."
+            )
+        return masked
+
+    def _share_privacy(self) -> None:
+        """A file that is private to one cell is private to all that read it."""
+        inputs = [item for bundle in self.bundles.values() for item in bundle.job.inputs.items()]
+        private = {name for name, file in inputs if file.private}
+        for key, bundle in self.bundles.items() if private else ():
+            files = bundle.job.files().items()
+            if digests := {f.digest for name, f in files if name in private and not f.private}:
+                job = withhold_files(bundle.job, digests)
+                self.bundles[key] = msgspec.structs.replace(bundle, job=job)
 
     def _add_page(self, page: Page) -> Page:
         problems = list(self.graph.problems.get(page.slug, ()))
@@ -101,6 +121,10 @@ class Jobs:
         secrets: dict[str, str] = {}
         map_strings(values, lambda text: secrets.setdefault(self.masker.mask(text), text))
         return secrets
+
+
+def _names(page: Page) -> list[str]:
+    return [page.slug, *(cell.id for cell in page.cells)]
 
 
 def _not_a_page(path: str) -> Problem:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from site_builder.model.job import HARNESS, File, Job, contents
+from site_builder.model.job import contents, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.run import Commit, Run
 from site_builder.model.site import CellState, Site, Standing
@@ -13,6 +13,7 @@ from site_builder.plan.assess import Assessment, Plan, need_of
 from site_builder.plan.history import History, place_of
 
 _SHOWN_SOURCE_BYTES = 1 << 18
+_OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."
 
 
 def sentence(text: str) -> str:
@@ -22,7 +23,7 @@ def sentence(text: str) -> str:
 
 def make_site(plan: Plan, guest_ids: set[str], repository: Commit | None) -> Site:
     withheld = _withheld(plan)
-    states = _States(plan).of_every_cell()
+    states = _States(plan, withheld).of_every_cell()
     guests, guest_states = _guests(plan, guest_ids)
     states |= guest_states
     runs = {run.id: _withhold(run, withheld) for run in plan.history.runs if run.key in states}
@@ -38,8 +39,8 @@ def make_site(plan: Plan, guest_ids: set[str], repository: Commit | None) -> Sit
 
 
 class _States:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, withheld: set[str]) -> None:
+        self._plan, self._withheld = plan, withheld
         self._states: dict[CellKey, CellState] = {}
 
     def of_every_cell(self) -> dict[CellKey, CellState]:
@@ -66,7 +67,7 @@ class _States:
     def _standings(self, key: CellKey, assessments: list[Assessment]) -> tuple[Standing, ...]:
         own = [found.runs[0] for found in assessments if found.runs]
         others = [run for run in self._plan.history.of(key) if run.job and run not in own]
-        chosen = {place_of(run): (run, "") for run in reversed(own)}
+        chosen = {place_of(run): (run, self._inherited(key)) for run in reversed(own)}
         settled = set(chosen)
         for run in others:
             place = place_of(run)
@@ -92,13 +93,22 @@ class _States:
         if used.keys() != set(self._plan.jobs.graph.needs[run.key]):
             return "`needs` changed."
         for key, need in used.items():
-            standings = self._states.get(key, CellState()).standings
-            sound = [
-                s.runs[0] for s in standings if not s.outdated and s.runs[0].outcome == "passed"
-            ]
-            if contents(need.artifacts) not in [contents(need_of(r).artifacts) for r in sound]:
-                return f"It used artifacts of {key} that are no longer current."
+            current = [contents(need_of(sound).artifacts) for sound in self._sound(key)]
+            if contents(need.artifacts) not in current:
+                return _OLD_ARTIFACTS.format(key)
         return ""
+
+    def _inherited(self, key: CellKey) -> str:
+        """A need that ran on another machine may be outdated, with no way to run it here."""
+        for need in self._plan.jobs.graph.needs[key]:
+            standings = self._states.get(need, CellState()).standings
+            if any(standing.outdated for standing in standings) and not self._sound(need):
+                return _OLD_ARTIFACTS.format(need)
+        return ""
+
+    def _sound(self, key: CellKey) -> list[Run]:
+        standings = self._states.get(key, CellState()).standings
+        return [s.runs[0] for s in standings if not s.outdated and s.runs[0].outcome == "passed"]
 
     def _sources(self, key: CellKey) -> dict[str, bytes]:
         bundle, masker = self._plan.jobs.bundles.get(key), self._plan.jobs.masker
@@ -107,7 +117,7 @@ class _States:
         small = {
             name: bundle.contents[file.digest]
             for name, file in bundle.job.inputs.items()
-            if not file.private and file.size <= _SHOWN_SOURCE_BYTES
+            if name not in self._withheld and file.size <= _SHOWN_SOURCE_BYTES
         }
         held = {name: data for name, data in small.items() if isinstance(data, bytes)}
         return {name: data for name, data in held.items() if not masker.holds_secret(data)}
@@ -137,9 +147,18 @@ def _guest_state(history: History, key: CellKey) -> CellState:
 
 
 def _withheld(plan: Plan) -> set[str]:
-    """Paths that a cell calls private now, though an older run may have stored them."""
-    jobs = (bundle.job for bundle in plan.jobs.bundles.values())
-    return {name for job in jobs for name, file in job.files().items() if file.private}
+    """Paths that are private now, or were and are no longer read. An old run may hold them."""
+    jobs = [bundle.job for bundle in plan.jobs.bundles.values()]
+    own = (run.job for run in plan.history.runs if run.job and not run.reproduces)
+    if names := {name for job in own for name in job.private_files()}:
+        names.difference_update(*(job.files() for job in jobs))
+    names.update(name for job in jobs for name in job.private_files())
+    # Which files a broken page's `private` means is unknown, so all of them wait for its repair.
+    for page in (page for page in plan.jobs.pages if page.broken):
+        for cell in (cell for cell in page.cells if cell.header.settings.private):
+            runs = plan.history.of(CellKey(page.slug, cell.id))
+            names.update(name for run in runs if run.job for name in run.job.files())
+    return names
 
 
 def _withhold(run: Run, names: set[str]) -> Run:
@@ -147,19 +166,6 @@ def _withhold(run: Run, names: set[str]) -> Run:
         return run
     digests = {file.digest for name, file in run.job.files().items() if name in names}
     return msgspec.structs.replace(run, job=withhold_files(run.job, digests)) if digests else run
-
-
-def withhold_files(job: Job, digests: set[str]) -> Job:
-    replace = msgspec.structs.replace
-
-    def hide(files: dict[str, File]) -> dict[str, File]:
-        return {n: replace(f, private=True) if f.digest in digests else f for n, f in files.items()}
-
-    sources = tuple(
-        source if source.name == HARNESS else replace(source, files=hide(source.files))
-        for source in job.local_sources
-    )
-    return replace(job, inputs=hide(job.inputs), local_sources=sources)
 
 
 def _with_runs(state: CellState, runs: dict[str, Run]) -> CellState:

@@ -71,6 +71,9 @@ class Tree:
         if len(above) > limits.FOLDER_DEPTH:
             message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."
             raise SourceError(self.project.relative(folder), message, "Flatten them.")
+        if not os.access(folder, os.R_OK | os.X_OK):
+            message = "This folder of inputs cannot be read."
+            raise SourceError(self.project.relative(folder), message, "Check its mode.")
         for name in sorted(self.names(folder)):
             path = folder / name
             if name.startswith(".") or name == "__pycache__" or not keep(path):

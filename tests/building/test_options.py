@@ -115,3 +115,17 @@ def test_a_run_records_its_commit_and_only_sources_make_it_dirty(site):
     site.page("a", "print(2)")
     site.build()
     assert site.last("a").commit.dirty
+
+
+@pytest.mark.parametrize("cache", ["results", "output", "output/cache"])
+def test_the_cache_may_not_lie_in_the_store_or_the_site(site, cache):
+    site.page("a")
+    site.env["SITE_BUILDER_CACHE_DIR"] = cache
+    assert "SITE_BUILDER_CACHE_DIR" in site.run("build", status=2)
+
+
+def test_a_build_from_inside_the_cells_or_of_a_module_says_what_to_do(site):
+    site.page("op/a")
+    site.write("cells/op/bare.py", "x = 1")
+    assert f"Run this from {site.root}" in site.run("build", status=2, cwd=site.root / "cells/op")
+    assert "`# /// script`" in site.run("build", "op/bare", status=2)

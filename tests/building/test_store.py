@@ -78,3 +78,27 @@ def test_prune_removes_only_environments_that_no_project_uses(tmp_path):
     ours.run("prune")
     left = Path(tmp_path / "cache").rglob("widget-*.dist-info")
     assert sorted(path.stem for path in left) == ["widget-1", "widget-3"]
+
+
+def test_other_peoples_files_in_the_cache_and_the_store_stay(tmp_path):
+    site = Sandbox(tmp_path / "project", tmp_path / "shared")
+    names = (
+        "../shared/scratch/thesis/1.tex",
+        "../shared/environments/my-env/x",
+        "results/inputs/x",
+    )
+    theirs = [site.write(name, "mine") for name in names]
+    left = site.write("../shared/scratch/0123456789ab/project/a.py", "")
+    site.page("a")
+    site.build()
+    site.run("prune")
+    assert all(path.exists() for path in theirs)
+    assert not left.exists()
+
+
+def test_a_store_that_cannot_take_the_inputs_is_found_out_before_the_cell_runs(site, tmp_path):
+    site.write("cells/input.txt", "x")
+    site.write("results/inputs", "in the way")
+    site.page("a", f"open('input.txt'); open({str(tmp_path / 'ran')!r}, 'w')")
+    site.build(status=2)
+    assert not (tmp_path / "ran").exists()

@@ -1,7 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.support import COMMAND, is_alive, row, wait_until, writes_records
 
@@ -160,3 +163,29 @@ def test_a_terminal_shows_a_cells_output_while_it_runs(site):
     os.close(ours)
     assert process.returncode == 0
     assert b"\x1b[" in seen
+
+
+def test_closed_folders_stop_only_their_own_page_and_leave_no_scratch(site):
+    if os.geteuid() == 0:
+        if not shutil.which("setpriv"):
+            pytest.skip("File modes do not bind root, and setpriv is absent.")
+        site.command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *site.command]
+    code = """
+import os
+for name, mode in (("kept", 0o555), ("shut", 0o444)):
+    os.mkdir(name); open(name + "/f", "w").close(); os.chmod(name, mode)
+"""
+    site.page("makes", code)
+    site.page("reads", "name = '_data'")
+    closed = [site.write(f"cells/{name}/f", "").parent for name in ("_data/part", "closed")]
+    for folder in closed:
+        folder.chmod(0)
+    try:
+        assert site.build(status=1) == ["makes"]
+    finally:
+        for folder in closed:
+            folder.chmod(0o700)
+    assert list(site.last("makes").artifacts) == ["kept/f"]
+    assert "cells/_data/part: This folder of inputs cannot be read" in site.said
+    assert "cells/closed: It cannot be read" in site.said
+    assert not list(Path(site.env["SITE_BUILDER_CACHE_DIR"]).glob("scratch/*"))

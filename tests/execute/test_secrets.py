@@ -98,3 +98,9 @@ def test_a_stream_is_masked_alike_however_it_is_cut(parts, size):
     data, stream = "".join(parts).encode(), MaskedStream(Masker({TOKEN}))
     pieces = [stream.feed(data[start : start + size]) for start in range(0, len(data), size)]
     assert b"".join([*pieces, stream.close()]) == data.replace(TOKEN.encode(), MASK.encode())
+
+
+def test_a_secret_variable_that_spells_a_pages_name_is_explained(site):
+    site.page("gemm_logsumexp/a")
+    site.env["MATRIX_KEY"] = "gemm_logsumexp"
+    assert "unset the variable" in site.run("build", status=2)

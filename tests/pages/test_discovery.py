@@ -49,6 +49,8 @@ def test_unreadable_oversized_and_overnested_sources_are_refused_alone(site):
     site.page("d/" * 40 + "deep")
     (site.root / "cells/dangling.py").symlink_to("nowhere")
     (site.root / "cells/loop").symlink_to(".")
+    (site.root / "cells/itself.py").symlink_to("itself.py")
+    (site.root / "cells/knot").symlink_to("knot")
     assert site.build(status=1) == ["good"]
     assert "cells/huge.py: It is over the limit of 2 MB" in site.said
     assert "cells/latin.py:4: It is not valid UTF-8. Save it as UTF-8." in site.said

@@ -1,3 +1,8 @@
+import json
+
+from tests.support import row, writes_records
+
+
 def test_a_mere_mention_publishes_nothing_private(site):
     site.write(".gitignore", "*.key\nbad[\\\n")
     for name in (
@@ -102,3 +107,53 @@ def test_an_input_past_the_limit_is_refused_unread(site):
     site.page("a", "open('huge.bin')")
     assert site.build(status=1) == []
     assert "cells/huge.bin: It is over the limit of 4,096 MB" in site.said
+
+
+def test_a_private_input_stays_off_the_site_when_its_page_breaks_or_drops_it(site):
+    site.write("cells/w.txt", "my-weights")
+    site.page("a", "open('w.txt')")
+    site.build()
+    site.page("a", "open('w.txt')", private=["w.txt"], inputs=["mistyped"])
+    site.build(status=1)
+    assert not any(path.is_relative_to(site.output) for path in site.mentions("my-weights"))
+    site.page("a", "open('w.txt').close()", private=["w.txt"])
+    site.build()
+    site.page("a")
+    site.build()
+    assert not any(path.is_relative_to(site.output) for path in site.mentions("my-weights"))
+
+
+def test_what_one_cell_calls_private_no_other_keeps_or_shows(site):
+    site.write("cells/w.py", "WEIGHTS = 'my_weights'")
+    site.page("a", "import w", private=["w.py"])
+    site.page("b", "import w")
+    site.page("skipped", "import w", platforms=["windows"])
+    assert site.build() == ["a", "b"]
+    assert not site.mentions("my_weights")
+
+
+def test_gits_global_ignore_file_counts(site):
+    site.git("init")
+    site.git("config", "core.excludesFile", str(site.write("../ignore", "*.pem\n")))
+    site.write("cells/mine.pem", "do-not-publish")
+    site.page("a", "name = 'mine.pem'")
+    site.build()
+    assert not site.mentions("do-not-publish")
+
+
+def test_leftovers_in_an_output_folder_rerun_nothing(site):
+    code = "import os; os.makedirs('plots', exist_ok=True); open('plots/a.svg', 'w')"
+    site.page("a", code, outputs=["plots"])
+    site.build()
+    site.write("cells/plots/a.svg", "<svg/>")
+    assert site.build() == []
+
+
+def test_records_left_beside_the_script_are_not_taken_for_the_runs_own(site):
+    site.write("cells/results.jsonl", json.dumps(row("old")) + "\n")
+    site.write("cells/notes.jsonl", "1\n")
+    appends = writes_records(row("new")).replace("'w'", "'a'")
+    site.page("a", f"{appends}\nopen('notes.jsonl', 'a').write('2')")
+    site.build()
+    assert json.loads(site.file("a", "artifacts/results.jsonl")) == row("new")
+    assert site.file("a", "artifacts/notes.jsonl") == "1\n2"

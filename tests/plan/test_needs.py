@@ -1,3 +1,5 @@
+from tests.support import row, writes_records
+
 MAKES = "import os; open('n.txt', 'w').write(os.environ.get('N', '1'))"
 READS = "import os; print(open(os.environ['SITE_BUILDER_NEEDS'] + '/z/make/make/n.txt').read())"
 
@@ -58,3 +60,25 @@ print(listing == {"make-it": os.environ["UVNOTE_FILE_MY_PAGE_MAKE_IT"]})
     site.page("use", code, needs=["my-page.md:make-it"])
     site.build()
     assert site.file("use") == "UVNOTE_INPUT_MAKE_IT ['n.txt']\nTrue\n"
+
+
+def test_a_result_made_from_another_machines_outdated_one_is_outdated_too(site):
+    site.page("data", MAKES)
+    site.page("gpu", MAKES, needs=["data.py"], devices=["cuda"])
+    site.page("plot", needs=["gpu.py"])
+    site.program("nvidia-smi", "echo 'Far GPU, 1 MiB, 1.0'")
+    site.build("gpu")
+    site.program("nvidia-smi", "exit 1")
+    assert site.build() == ["data", "plot"]
+    assert "no longer current" not in site.html("plot")
+    site.page("data", MAKES.replace("'1'", "'2'"))
+    site.build()
+    assert "no longer current" in site.html("plot")
+
+
+def test_a_dependant_follows_the_last_round_of_its_need(site):
+    site.page("bench", f"{writes_records(row())}\nimport os; open('r', 'wb').write(os.urandom(9))")
+    site.page("plot", needs=["bench.py"])
+    assert site.build("--rounds", 2) == ["bench", "bench", "plot"]
+    assert site.build("--rounds", 2) == []
+    assert site.build("--rounds", 3) == ["bench", "plot"]
