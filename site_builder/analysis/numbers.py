@@ -2,8 +2,6 @@
 
 import math
 
-from site_builder.text import count as count
-
 ABSENT = "–"
 _TIME_UNITS = ("ns", "µs", "ms", "s")
 _PREFIXES = ("", "k", "M", "G", "T", "P")

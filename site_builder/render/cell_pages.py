@@ -16,6 +16,7 @@ from site_builder.render.highlight import style_rules
 from site_builder.render.prose import Prose, render_prose
 from site_builder.render.publisher import Drawn, Sheet
 from site_builder.render.results import Measurement, labels_of, measurement
+from site_builder.render.status import Notice, Status
 
 SECTIONS = (
     "results",
@@ -57,8 +58,8 @@ class PageInputs(msgspec.Struct, frozen=True):
 
 class Card(msgspec.Struct, frozen=True):
     cell: Cell
-    status: status.Status
-    notices: list[status.Notice]
+    status: Status
+    notices: list[Notice]
     measurements: list[Measurement]
     shown: Measurement | None
     code: cards.Code | None

@@ -109,16 +109,26 @@ def error_grid(rows: list[Row]) -> Grid:
 
 def worst_grid(rows: list[Row]) -> Grid:
     def field(name: str) -> Callable[[dict[str, object]], Value]:
-        return lambda element: Value(plain(element[name])) if name in element else Value()
+        return lambda element: Value(_element(element[name])) if name in element else Value()
+
+    def about(column: Column) -> dict[str, object]:
+        """An index means little without the workload's sizes."""
+        axes = pairs(column.workload.axes)
+        return {"workload": column.label} | ({"axes": axes} if axes else {})
 
     elements = [
-        element | {"workload": row.column.label}
+        element | about(row.column)
         for row in rows
         if row.record.failed
         for element in row.record.corr.worst[:_WORST_ELEMENTS]
     ]
-    names = ("workload", "output", "index", "got", "expected")
+    names = ("workload", "axes", "output", "index", "got", "expected")
     return grid(elements, [(words(name.capitalize()), field(name)) for name in names])
+
+
+def _element(value: object) -> str:
+    """Nine digits tell any two float32 values apart."""
+    return f"{value:.9g}" if isinstance(value, float) else plain(value)
 
 
 def cautions(rows: list[Row]) -> list[tuple[str, list[tuple[str, list[str]]]]]:

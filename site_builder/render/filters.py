@@ -16,6 +16,7 @@ from site_builder.digests import hex_of
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
 from site_builder.render.paths import run_file, run_page, web_url
+from site_builder.text import count
 
 
 def day(started: str) -> str:
@@ -97,7 +98,7 @@ def shell_path(path: str) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "abridged": lambda digest: hex_of(digest)[:12],
     "commit_url": commit_url,
-    "counted": numbers.count,
+    "counted": count,
     "day": day,
     "elapsed": elapsed,
     "fragment": lambda text: quote(text, safe=""),

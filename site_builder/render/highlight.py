@@ -74,9 +74,10 @@ def style_rules(name: str) -> str:
     ground = formatter.style.background_color or "#ffffff"
     light = ground[1:2].lower() in "89abcdef"
     ink = formatter.style.style_for_token(Token.Text)["color"] or ("000" if light else "fff")
+    styles = formatter.get_token_style_defs("pre.code")  # type: ignore[no-untyped-call]
     rules = [
         f"pre.code{{background:{ground};color:#{ink};color-scheme:{'light' if light else 'dark'}}}",
         "pre.code span{color:inherit;font-style:normal}",
-        *(rule.partition(" /*")[0] for rule in formatter.get_token_style_defs("pre.code")),
+        *(rule.partition(" /*")[0] for rule in styles),
     ]
     return "".join(rules)

@@ -122,8 +122,8 @@ class Publisher:
         sheet = Sheet(name, self._output)
         drawn = draw(sheet)
         root, data_file = paths.root_of(name), paths.data_file(name)
-        data = {"format": DATA_FORMAT, "kind": drawn.kind, "root": root, "title": drawn.title}
-        data |= {"runs": []} | drawn.data
+        head = {"format": DATA_FORMAT, "kind": drawn.kind, "root": root, "title": drawn.title}
+        data = {**head, "runs": [], **drawn.data}
         context = drawn.context | {
             "site_title": self._project.settings.title,
             "title": drawn.title,

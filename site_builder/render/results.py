@@ -49,11 +49,13 @@ class Placing(msgspec.Struct, frozen=True):
     def summary(self) -> Grid:
         return figures.summary_grid(self.table, self.rows)
 
+    def worst(self) -> Grid:
+        return figures.worst_grid(self.rows)
+
     def details(self) -> list[tuple[str, str, Grid]]:
         """The anchor, title and figures of each further table that has any."""
         rows = self.rows
         grids = [
-            ("worst", "Worst elements", figures.worst_grid(rows)),
             ("statistics", "Statistics", figures.statistics_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
             ("error", "Error against the reference", figures.error_grid(rows)),

@@ -9,6 +9,7 @@ import pytest
 from site_builder.digests import digest_bytes
 from tests.render.gallery import COMMIT, CPP, HOSTILE, KERNEL, REPOSITORY, WORKLOADS, gallery
 from tests.render.markup import Markup, html_pages, link_faults
+from tests.support import writes_records
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +108,17 @@ def test_a_wrong_row_has_no_time_or_rank_and_shows_its_worst_elements(page):
     row = hasty.table("p50", "Rank")[2]
     assert (row["p50"], row["Rank"], row["Check"]) == ("wrong", "–", "wrong")
     assert hasty.table("Got")[0]["Index"] == "[3,7]"
+    assert hasty.text.index("Worst elements") < hasty.text.index("Distribution of samples")
+
+
+def test_worst_elements_stand_beside_the_axes_that_explain_their_index(site):
+    worst = [{"index": [32], "got": 0.0, "expected": 1 / 3}]
+    wrong = {"impl": "a", "wl": {"name": "odd", "rows": 33}, "ok": False, "corr": {"worst": worst}}
+    site.page("a", writes_records(wrong))
+    site.build(status=1)
+    table = site.html("a").partition("Worst elements")[2].partition("</table>")[0]
+    assert "rows=33" in table
+    assert "0.333333333<" in table
 
 
 def test_an_outdated_result_is_marked_and_has_no_rank(page):

@@ -24,6 +24,7 @@ from site_builder.render.charts.specs import (
     Step,
     Unit,
 )
+from site_builder.text import count
 
 MOST_ROWS = 24
 MOST_ENTRIES = 8
@@ -69,7 +70,7 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
     return DotChart(
         title=f"{name}, with 95% intervals{fewer}",
         alt=f"{name} of {', '.join(entry.label for entry in entries)} on "
-        f"{numbers.count(len(rows), 'workload')}, from {show(min(ends))} to {show(max(ends))}. "
+        f"{count(len(rows), 'workload')}, from {show(min(ends))} to {show(max(ends))}. "
         "The table has each figure.",
         unit=unit,
         keys=keys,
