@@ -16,7 +16,7 @@ class Observer:
         """A page, a run or a link is faulty."""
 
     def planned(self, count: int) -> None:
-        """This many more runs lie ahead."""
+        """A batch of this many runs begins: one round, of one level of `needs`."""
 
     def started(self, job: Job, machine: Machine, reason: str) -> None:
         """The job starts, for this reason."""

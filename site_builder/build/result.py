@@ -66,5 +66,5 @@ def _failure(assessments: list[Assessment], state: CellState, no_run: bool) -> s
             return sentence(found.reason)
     for standing in state.standings if no_run else ():
         if not standing.outdated and standing.runs[0].outcome in ("failed", "wrong"):
-            return standing.runs[0].reason or "The cell failed."
+            return sentence(standing.runs[0].reason) or "The cell failed."
     return ""

@@ -72,7 +72,8 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _describe(error: OSError) -> str:
-    place = f"{error.filename}: " if error.filename else ""
+    name = error.filename2 or error.filename
+    place = f"{name}: " if name else ""
     if error.errno in _FULL:
         remedy = (
             "Free some space (`site-builder prune` helps) and try again. Finished runs are kept."

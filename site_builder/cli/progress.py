@@ -64,7 +64,7 @@ class Progress(Observer):
             say_problem(problem)
 
     def planned(self, count: int) -> None:
-        self._total += count
+        self._total, self._begun = count, 0
         if self._is_live and self._view is None:
             from site_builder.cli.live import LiveView
 
