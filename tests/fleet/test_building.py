@@ -278,6 +278,17 @@ def test_ending_the_driver_ends_remote_cells_and_frees_their_nodes(site, nodes, 
     assert [run.page for run in site.runs()] == ["a"]
 
 
+def test_a_node_sweeps_what_a_killed_job_left_and_nothing_else(site, nodes):
+    left, other = (nodes[-1].cache / "scratch" / name for name in ("0123456789ab", "notes"))
+    left.mkdir(parents=True)
+    other.mkdir()
+    site.page("a", devices=["cuda"])
+    site.build_on_ray()
+    assert not left.exists()
+    assert other.exists()
+    other.rmdir()
+
+
 def test_output_reaches_the_live_view_while_the_cell_runs(site):
     site.page(
         "a", "import os; print('so far', os.environ['HF_TOKEN'])" + site.gated(), devices=["cuda"]

@@ -8,13 +8,13 @@ import contextlib
 import fcntl
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 from typing import IO, NamedTuple
 
-from site_builder.environments import sweep_scratch
 from site_builder.execute.ray.runtime import Runtime, cache_folder, platform_tag
 
 PIECE_BYTES = 4 << 20
@@ -64,7 +64,9 @@ class Relay:
             return False
         self._locks[token] = descriptor
         if not shared:
-            sweep_scratch(self._cache)
+            # As `environments.sweep_scratch`, which is not on the node yet.
+            for folder in self._cache.glob("scratch/" + "[0-9a-f]" * 12):
+                shutil.rmtree(folder, ignore_errors=True)
         return True
 
     def unlock(self, token: str) -> None:
