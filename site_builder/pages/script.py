@@ -4,6 +4,7 @@ import ast
 import inspect
 import io
 import posixpath
+import re
 import tokenize
 import warnings
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from site_builder.model.page import Cell, Page
 from site_builder.pages.header import find_header, read_header
 
 _BLANK = {tokenize.COMMENT, tokenize.NL}
+_CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
 class _Docstring(NamedTuple):
@@ -33,7 +35,7 @@ def read_script(code: str, slug: str, path: str) -> Page | None:
         slug=slug,
         path=path,
         kind="script",
-        title=title.strip().removeprefix("# ").strip() or name,
+        title=_CODE_SPAN.sub(r"\1", title).strip().removeprefix("# ").strip() or name,
         prose=prose,
         prose_line=docstring.lines.start + blank + 2,
         cells=(cell,),

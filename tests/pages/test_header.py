@@ -87,6 +87,17 @@ def test_a_script_with_a_syntax_error_keeps_its_title():
     assert page_of(script("def (", doc="Kept").encode()).title == "Kept"
 
 
+@pytest.mark.parametrize(
+    ("line", "title"),
+    [
+        ("ReLU with `torch.relu` and `where`", "ReLU with torch.relu and where"),
+        ("a*b*c of <T> in __call__, and a lone `", "a*b*c of <T> in __call__, and a lone `"),
+    ],
+)
+def test_a_title_is_plain_text_without_the_marks_of_code(line, title):
+    assert page_of(script("pass", doc=line).encode()).title == title
+
+
 def test_the_docstring_is_code_when_the_script_reads_it():
     first, second = (page_of(script("print(__doc__)", doc=doc).encode()) for doc in "AB")
     assert code_alone(first.cells[0]) != code_alone(second.cells[0])
