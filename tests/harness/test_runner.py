@@ -152,6 +152,11 @@ def test_workloads_are_kept_by_name_or_replaced(bench):
     assert records[-1]["wl"] == mine | {"dtype": "float16", "device": "cpu"}
 
 
+def test_functions_for_workloads_and_counts_may_take_no_arguments(bench):
+    (record,) = bench(operation(workloads=lambda: THREE[:1], flops=lambda: 5), softmax, every=True)
+    assert (record["wl"]["name"], record["flops"]) == ("w8", 5)
+
+
 def test_odd_tags_become_strict_json(bench):
     tags = {"nan": float("nan"), 3: torch.float16, "block": (1, 2), "html": "<b>\udc80"}
     record = bench(operation(), softmax, impl_tags=tags)

@@ -91,9 +91,11 @@ def require_callable(argument: str, value: object) -> None:
 
 
 def call_with_dtype_if_wanted(function: Callable[..., Any], first: Any, dtype: torch.dtype) -> Any:
-    """`function(first, dtype)` if it asks for two arguments, else `function(first)`."""
-    second = list(inspect.signature(function).parameters.values())[1:2]
-    wanted = any(p.default is p.empty or p.name == "dtype" for p in second)
+    """`function(first, dtype)`, or with as many of those as it asks for."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters:
+        return function()
+    wanted = any(p.default is p.empty or p.name == "dtype" for p in parameters[1:2])
     return function(first, dtype) if wanted else function(first)
 
 
