@@ -127,6 +127,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     """Fastest first, then those with no rank."""
     leaders: tuple[Entry, ...]
     """One winner, several that are tied, or none."""
+    baseline_wins: bool
+    """Every leader is clearly slower than the baseline."""
     summary: str
     """A sentence that names the winner, or says why there is none."""
     notes: tuple[str, ...]

@@ -47,6 +47,9 @@ def make_table(
         down.append(results)
     unplaced = _entries(candidates, zip(*down, strict=True))
     entries, leaders = _rank_overall(unplaced, contends, columns)
+    verdicts = {entry.speedup and estimates.verdict_of(entry.speedup) for entry in leaders}
+    baseline_wins = verdicts == {"slower"}
+    summary = wording.summary(entries, leaders, columns)
     return Table(
         id=cohorts.short_id(setting),
         setting=setting,
@@ -56,7 +59,8 @@ def make_table(
         columns=tuple(columns),
         entries=entries,
         leaders=leaders,
-        summary=wording.summary(entries, leaders, columns),
+        baseline_wins=baseline_wins,
+        summary=f"{summary} The baseline is faster." if baseline_wins else summary,
         notes=wording.notes(setting, entries, columns),
     )
 

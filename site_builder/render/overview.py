@@ -38,6 +38,7 @@ class Lead(msgspec.Struct, frozen=True):
     statistic: str
     entries: int
     leaders: list[Leader]
+    baseline_wins: bool
     summary: str
 
 
@@ -142,5 +143,6 @@ def _lead(contents: Contents, table: Table) -> Lead:
         table.setting.statistic,
         len(table.entries),
         leaders,
+        table.baseline_wins,
         table.summary,
     )

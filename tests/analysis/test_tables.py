@@ -57,6 +57,17 @@ def test_without_a_shared_workload_there_is_no_winner(results):
     assert "no workload on which every implementation ran" in table.summary
 
 
+@pytest.mark.parametrize(
+    ("baseline", "wins"), [(0.5, True), (0.97, False), (2.0, False), (None, False)]
+)
+def test_a_leader_that_is_clearly_slower_than_the_baseline_is_called_so(results, baseline, wins):
+    add(results, "a", 1.0, baseline=baseline)
+    add(results, "b", 3.0, baseline=baseline)
+    (table,) = tables(results)
+    assert (winner(table).impl, table.baseline_wins) == ("a", wins)
+    assert table.summary.endswith("The baseline is faster.") == wins
+
+
 def test_a_shared_baseline_cancels_a_slow_process(results):
     add(results, "lucky", 1.0, baseline=1.0)
     add(results, "unlucky", 1.2, baseline=2.0)

@@ -38,6 +38,13 @@ def test_an_empty_site_says_how_to_start(studio):
     assert "There are no pages yet" in built(studio, "index").text
 
 
+def test_the_front_page_says_where_the_baseline_beats_the_leader(studio):
+    studio.add("quick", [record("quick", p50=0.5, op="won")])
+    assert "The baseline is faster" not in built(studio, "index").text
+    studio.add("slow", [record("slow", p50=2.0, op="lost")])
+    assert built(studio, "index").text.count("The baseline is faster") == 1
+
+
 def test_pages_named_like_ours_lose_nothing(studio):
     studio.add("index", [record("first")], title="Welcome")
     studio.add("methodology", title="My method")
