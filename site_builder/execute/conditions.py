@@ -7,7 +7,7 @@ from functools import cached_property
 
 from site_builder.digests import digest_value
 from site_builder.execute.pythons import SystemPython, other_python_version, system_python
-from site_builder.machine.host import compiler_version
+from site_builder.machine.compilers import compiler_version
 
 
 class Conditions:

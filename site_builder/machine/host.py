@@ -3,8 +3,6 @@
 import os
 import platform
 import re
-import shlex
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -85,17 +83,3 @@ def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def compiler_version(command: str) -> str:
-    """The first line of `--version` that holds a version number, as the harness records it."""
-    whole = os.path.expanduser(command)  # noqa: PTH111
-    try:
-        # A compiler's own path may hold a space.
-        words = [whole] if shutil.which(whole) else [*map(os.path.expanduser, shlex.split(command))]
-    except ValueError:
-        return ""
-    lines = ask([*words, "--version"]).text.strip().splitlines() if words else []
-    return next(
-        (line for line in lines if re.search(r"\d+\.\d+", line)), "".join(lines[:1])
-    ).strip()

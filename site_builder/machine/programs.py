@@ -32,6 +32,8 @@ def ask(
         return Answer("", "was not found")
     except OSError as error:
         return Answer("", f"could not start: {error.strerror}")
+    except ValueError as error:
+        return Answer("", f"could not start: {error}")
     try:
         out, err = (data.decode(errors="replace") for data in process.communicate(None, patience))
     except subprocess.TimeoutExpired:

@@ -3,7 +3,7 @@
 import pytest
 
 from site_builder.machine import programs
-from site_builder.machine.host import Host, compiler_version
+from site_builder.machine.host import Host
 from site_builder.model.machine import Gpu
 from tests.support import row, writes_records
 
@@ -154,16 +154,6 @@ def test_a_report_holds_no_serial_number(host, monkeypatch, program, says):
     for report in (first, probed.report()):
         assert "Card A" in report
         assert "C0FFEE" not in report
-
-
-def test_a_compiler_is_asked_by_a_path_with_a_space_or_with_arguments(tmp_path, monkeypatch):
-    compiler = tmp_path / "my tools" / "c++"
-    compiler.parent.mkdir()
-    compiler.write_text("#!/bin/sh\necho 'A compiler'; echo 'release 14.2'")
-    compiler.chmod(0o755)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for command in (str(compiler), "~/my tools/c++", f"'{compiler}' -m64"):
-        assert compiler_version(command) == "release 14.2"
 
 
 def test_a_missing_or_failing_program_leaves_the_cpu_and_the_reason(host):
