@@ -74,7 +74,8 @@ def test_a_wrong_result_shows_its_worst_elements(bench, capsys):
     assert (first["index"], first["got"]) == ([2, 7], "inf")
     assert (second["index"], second["got"]) == ([1, 3], 5.0)
     assert 0 < second["expected"] < 0.1
-    assert "output at [1, 3]: got 5.0" in capsys.readouterr().out
+    line = f"output at [1, 3]: got 5, expected {second['expected']:.9g}\n"
+    assert line in capsys.readouterr().out
 
 
 def test_small_errors_everywhere_do_not_hide_behind_one_large_value(bench):
