@@ -47,6 +47,15 @@ def reach(low: float, high: float) -> float:
     return math.log(high / low) / 2
 
 
+def speedup_floor(figures: Sequence[Figure], least: float, most: float) -> float:
+    """Pairs cancel only the noise of work that both sides share.
+
+    The further a speedup is from 1, the less they share, until it is no steadier than a time.
+    """
+    distance = abs(math.fsum(math.log(figure.value) for figure in figures)) / len(figures)
+    return min(max(least, distance / 2), most)
+
+
 def pool(figures: Sequence[Figure], runs: int, floor: float) -> Estimate:
     """The geometric mean, with the t interval over the figures or the floor if that is wider.
 

@@ -1,5 +1,6 @@
 """Whether a reader's repeat of a run bears it out."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -149,9 +150,20 @@ def _figures(
         factor = test.ratio if test.basis == "time" else 1 / test.ratio
         note = f"The {test.basis} moved by {percent_change(factor)}. {busy}".strip()
         return "inconclusive" if busy and not beyond else "disagrees", note
-    if shift.noise > _WIDEST[shift.basis]:
+    if shift.noise > _noise_limit(before, shift):
         return "inconclusive", "The samples are too noisy to tell."
+    if max(shift.ratio, 1 / shift.ratio) > _WIDEST[shift.basis]:
+        moved_by = percent_change(1 / shift.ratio)
+        return "inconclusive", f"The speedup moved by {moved_by}, which may be noise."
     return "agrees", ""
+
+
+def _noise_limit(before: Result, shift: Shift) -> float:
+    """A speedup far from 1 has a wide interval however good its samples: see `speedup_floor`."""
+    if shift.basis == "time" or not before.speedup:
+        return _WIDEST["time"]
+    distance = max(before.speedup.value, 1 / before.speedup.value)
+    return min(_WIDEST["speedup"] * math.sqrt(distance), _WIDEST["time"])
 
 
 def _refusal(original: Run, repeat: Run, rows: list[AgreementRow]) -> tuple[Finding, str] | None:

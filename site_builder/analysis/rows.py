@@ -35,16 +35,19 @@ class Row:
     def ok(self) -> bool:
         return all(record.ok for record in self.records)
 
-    def result(self, wall: bool = False) -> Result:
+    def result(self, wall: bool = False, like: "Row | None" = None) -> Result:
+        """With `like`, the speedup has the floor of that row."""
         if not self.ok:
             return Result(status=self.record.status, record=self.record)
         on_host = wall or any(record.timer == "wall" for record in self.records)
         floor = FLOORS.host_time if on_host else FLOORS.device_time
-        floor_of_speedup = FLOORS.speedup if on_host else FLOORS.device_speedup
+        least = FLOORS.speedup if on_host else FLOORS.device_speedup
         times = [_figure(t) for record in self.records if (t := _timing(record, wall))]
-        ratios = [figure for record in self.records if (figure := _speedup(record, wall))]
+        ratios = self._speedups(wall)
         speedup = None
         if len(ratios) == len(self.records):
+            typical = (like and like._speedups(wall)) or ratios
+            floor_of_speedup = estimates.speedup_floor(typical, least, floor)
             speedup = estimates.pool(ratios, len(self.runs), floor_of_speedup)
         return Result(
             status="passed",
@@ -53,6 +56,9 @@ class Row:
             speedup=speedup,
             verdict=estimates.verdict_of(speedup) if speedup else None,
         )
+
+    def _speedups(self, wall: bool) -> list[Figure]:
+        return [figure for record in self.records if (figure := _speedup(record, wall))]
 
 
 def method_for(rows: Sequence[Row]) -> Method:
@@ -84,7 +90,9 @@ def shift_between(before: Row, after: Row, rows: int) -> tuple[Result, Result, S
     """For two passed rows of one cohort, as one of `rows` tests."""
     basis, wall = method_for([before, after])
     old, new = before.result(wall), after.result(wall)
-    return old, new, estimates.shift(cost(old, basis), cost(new, basis), basis, rows)
+    # The noise is what it would be had nothing changed, or a change would widen its own allowance.
+    tested = after.result(wall, like=before)
+    return old, new, estimates.shift(cost(old, basis), cost(tested, basis), basis, rows)
 
 
 def disturbance(*rows: Row) -> str:

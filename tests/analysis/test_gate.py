@@ -104,6 +104,14 @@ def test_each_machine_is_compared_with_itself(results):
     assert found == {"G": "regression", "Example CPU, 8 cores": "same"}
 
 
+@pytest.mark.parametrize(("baseline", "verdict"), [(1.0, "regression"), (4.0, "same")])
+def test_a_change_is_judged_by_the_noise_of_the_earlier_speedup(results, baseline, verdict):
+    edits(results, {"baseline": baseline}, {"baseline": baseline, "p50": 1.3})
+    (row,) = judged(results).rows
+    assert row.verdict == verdict
+    assert row.shift.noise == pytest.approx((1.06 if baseline == 1 else 1.3) ** 2**0.5, abs=0.002)
+
+
 def test_more_rows_need_a_larger_change(results):
     def outcome(rows, p50):
         for code, first in (("old", 1.0), ("new", p50)):

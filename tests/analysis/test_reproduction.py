@@ -69,6 +69,21 @@ def test_the_card_must_match_but_its_host_need_not(results, card, verdict):
     assert [str(change) for change in found.differences] == ["CPU: Example CPU → Other CPU"]
 
 
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({"p50": 1.25}, "agrees"),
+        ({"p50": 1.6}, "inconclusive"),
+        ({"p50": 1.9}, "disagrees"),
+        ({"spread": 0.9}, "inconclusive"),
+    ],
+)
+def test_a_large_speedup_may_move_further_but_never_agrees_beyond_half(results, changes, verdict):
+    original = [record(workload=f"w{n}", baseline=4.0) for n in range(9)]
+    rows = [*original[1:], record(workload="w0", baseline=4.0, **changes)]
+    assert repeated(results, rows, original).verdict == verdict
+
+
 def test_repeating_a_wrong_result_confirms_no_time(results):
     rows = [record(status="wrong")]
     assert repeated(results, rows, rows).verdict == "inconclusive"

@@ -68,6 +68,16 @@ def test_a_leader_that_is_clearly_slower_than_the_baseline_is_called_so(results,
     assert table.summary.endswith("The baseline is faster.") == wins
 
 
+@pytest.mark.parametrize(
+    ("speedup", "gpu", "floor"),
+    [(1.1, "", 0.06), (1.5, "", 0.203), (1 / 1.5, "", 0.203), (9, "", 0.30), (9, "H100", 0.05)],
+)
+def test_a_speedup_far_from_one_is_no_surer_than_a_time(results, speedup, gpu, floor):
+    add(results, "a", 1.0, baseline=speedup, gpu=gpu)
+    found = tables(results)[0].entries[0].speedup
+    assert found.high / found.value == pytest.approx(1 + floor, abs=0.002)
+
+
 def test_a_shared_baseline_cancels_a_slow_process(results):
     add(results, "lucky", 1.0, baseline=1.0)
     add(results, "unlucky", 1.2, baseline=2.0)
