@@ -1,6 +1,6 @@
 """Measures how often a rerun agrees with the site's intervals, over the whole catalogue.
 
-    python benchmarks/reruns.py                          # about twelve minutes
+    python benchmarks/reruns.py                          # about eleven minutes
     python benchmarks/reruns.py --keep DIR --seconds 60  # in pieces
 
 Each trial builds every cell into a store of its own. Two speedups agree if they differ by no more
