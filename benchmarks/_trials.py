@@ -1,4 +1,4 @@
-"""What gate.py and ranks.py share: a scratch project whose cells time SwiGLU with the harness."""
+"""What gate.py, ranks.py and reruns.py share: trials of real builds, and a SwiGLU cell for them."""
 
 import argparse
 import json
@@ -10,6 +10,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from site_builder.analysis import analyse
+from site_builder.analysis.results import Table
+from site_builder.build import survey
+from site_builder.records import read_run_records
+from site_builder.settings import load_project
+from site_builder.store import Store
 
 BIN = Path(sys.executable).parent
 SLOWDOWN = 0.15
@@ -60,6 +67,13 @@ def build(project: Path, results: str) -> None:
     done = site_builder(project, "build", "--system-env", "--results", results)
     if done.returncode:
         sys.exit(f"The build failed.\n{done.stdout}{done.stderr}")
+
+
+def tables(cells: Path, results: Path, output: Path) -> list[Table]:
+    """The rankings that the site shows."""
+    site, store = survey(load_project(cells, results, output)), Store(results)
+    analysis = analyse(site, {run.id: read_run_records(store, run) for run in site.runs})
+    return [table for operation in analysis.operations for table in operation.tables]
 
 
 def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> list[Trial]:

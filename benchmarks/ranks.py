@@ -11,13 +11,7 @@ import math
 import statistics
 from pathlib import Path
 
-from _trials import SLOWDOWN, Trial, build, report, run_trials, write_cell
-
-from site_builder.analysis import analyse
-from site_builder.build import survey
-from site_builder.records import read_run_records
-from site_builder.settings import load_project
-from site_builder.store import Store
+from _trials import SLOWDOWN, Trial, build, report, run_trials, tables, write_cell
 
 CELLS = {"first": 0.0, "second": 0.0, "slower": SLOWDOWN}
 
@@ -26,10 +20,7 @@ def trial(folder: Path, number: int) -> Trial:
     for name, slowdown in CELLS.items():
         write_cell(folder, name, slowdown, workloads=None)
     build(folder, f"results-{number}")
-    project = load_project(folder / "cells", folder / f"results-{number}", folder / "output")
-    site, store = survey(project), Store(project.results)
-    (operation,) = analyse(site, {r.id: read_run_records(store, r) for r in site.runs}).operations
-    (table,) = operation.tables
+    (table,) = tables(folder / "cells", folder / f"results-{number}", folder / "output")
     return {
         entry.impl: [
             {"rank": result.rank.place, "time": result.time.value, "speedup": result.speedup.value}

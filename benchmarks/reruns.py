@@ -12,14 +12,9 @@ import json
 import math
 from pathlib import Path
 
-from _trials import Trial, report, run_trials, site_builder
+from _trials import Trial, report, run_trials, site_builder, tables
 
-from site_builder.analysis import analyse
 from site_builder.analysis.estimates import reach
-from site_builder.build import survey
-from site_builder.records import read_run_records
-from site_builder.settings import load_project
-from site_builder.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -28,12 +23,9 @@ def trial(folder: Path, number: int) -> Trial:
     results, output = folder / f"results-{number}", folder / "output"
     done = site_builder(ROOT, "build", "--results", str(results), "--output", str(output))
     done.check_returncode()
-    site, store = survey(load_project(ROOT / "cells", results, output)), Store(results)
-    analysis = analyse(site, {run.id: read_run_records(store, run) for run in site.runs})
     speedups = {
         f"{entry.cell} {entry.impl} {column.label}": [math.log(s.value), reach(s.low, s.high)]
-        for operation in analysis.operations
-        for table in operation.tables
+        for table in tables(ROOT / "cells", results, output)
         for entry in table.entries
         for column, result in zip(table.columns, entry.results, strict=True)
         if result and (s := result.speedup)

@@ -145,14 +145,14 @@ def _figures(
         by_time = Shift(by_time.ratio, max(by_time.noise, _SHARED_HOST), "time")
     if moved := [test for test in (shift, by_time) if test.slower or test.faster]:
         # Other work widens the noise by an unknown amount, but it does not excuse everything.
-        beyond = [test for test in moved if max(test.ratio, 1 / test.ratio) > _WIDEST[test.basis]]
+        beyond = [test for test in moved if _distance(test.ratio) > _WIDEST[test.basis]]
         test = (beyond or moved)[0]
         factor = test.ratio if test.basis == "time" else 1 / test.ratio
         note = f"The {test.basis} moved by {percent_change(factor)}. {busy}".strip()
         return "inconclusive" if busy and not beyond else "disagrees", note
     if shift.noise > _noise_limit(before, shift):
         return "inconclusive", "The samples are too noisy to tell."
-    if max(shift.ratio, 1 / shift.ratio) > _WIDEST[shift.basis]:
+    if _distance(shift.ratio) > _WIDEST[shift.basis]:
         moved_by = percent_change(1 / shift.ratio)
         return "inconclusive", f"The speedup moved by {moved_by}, which may be noise."
     return "agrees", ""
@@ -162,8 +162,12 @@ def _noise_limit(before: Result, shift: Shift) -> float:
     """A speedup far from 1 has a wide interval however good its samples: see `speedup_floor`."""
     if shift.basis == "time" or not before.speedup:
         return _WIDEST["time"]
-    distance = max(before.speedup.value, 1 / before.speedup.value)
-    return min(_WIDEST["speedup"] * math.sqrt(distance), _WIDEST["time"])
+    return min(_WIDEST["speedup"] * math.sqrt(_distance(before.speedup.value)), _WIDEST["time"])
+
+
+def _distance(ratio: float) -> float:
+    """The factor from 1, either way."""
+    return max(ratio, 1 / ratio)
 
 
 def _refusal(original: Run, repeat: Run, rows: list[AgreementRow]) -> tuple[Finding, str] | None:
