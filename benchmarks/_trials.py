@@ -13,10 +13,10 @@ from typing import Any
 
 from site_builder.analysis import analyse
 from site_builder.analysis.results import Table
-from site_builder.build import survey
-from site_builder.records import read_run_records
+from site_builder.commands.build import survey
 from site_builder.settings import load_project
 from site_builder.store import Store
+from site_builder.store.records import read_run_records
 
 BIN = Path(sys.executable).parent
 SLOWDOWN = 0.15

@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from site_builder.machine.host import Host
+from site_builder.execute.machine.host import Host
 from tests.fleet.cluster import Cluster, NoNamespace
 
 CELLS = 40

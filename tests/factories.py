@@ -7,14 +7,15 @@ import statistics
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from site_builder.digests import digest_bytes
 from site_builder.model.job import File, Job, RunOptions
 from site_builder.model.machine import Gpu, Machine
 from site_builder.model.page import Cell, Page
+from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import ARTIFACTS, PACKAGES, RUN_FORMAT, SCRIPT, STDOUT, Origin, Run
 from site_builder.model.site import CellState, Site, Standing
-from site_builder.records import RECORD_SCHEMA, Record, read_run_records
 from site_builder.store import Store, describe_file, new_run_id, timestamp
+from site_builder.store.records import read_run_records
+from site_builder.support.digests import digest_bytes
 
 CPU = Machine(platform="linux", arch="x86_64", cpu="Example CPU", cores=8, python="3.11.7")
 GPU = Machine(

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from site_builder.cli import main
 from site_builder.model.page import CellSettings
-from site_builder.records import read_run_records
 from site_builder.settings import Settings
+from site_builder.store.records import read_run_records
 from tests.support import REPOSITORY
 
 README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"

@@ -9,12 +9,11 @@ import msgspec
 
 from site_builder.analysis.results import Records, Setting
 from site_builder.analysis.rows import Row
-from site_builder.digests import digest_value, hex_of
 from site_builder.model.machine import Machine
+from site_builder.model.record import Record, Statistic, Workload
 from site_builder.model.run import Run
-from site_builder.records import Record, Workload
-from site_builder.records.record import Statistic
-from site_builder.text import count
+from site_builder.support.digests import digest_value, hex_of
+from site_builder.support.text import count
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
 

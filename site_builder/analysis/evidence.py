@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from site_builder.analysis.reproduction import agreement
 from site_builder.analysis.results import Evidence, Records
-from site_builder.analysis.wording import listed
+from site_builder.model.record import Record
 from site_builder.model.run import SCRIPT, Run
-from site_builder.records import Record
+from site_builder.report.wording import listed
 
 
 def evidence_of(

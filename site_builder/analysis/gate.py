@@ -13,9 +13,9 @@ from site_builder.analysis.judging import Pending, judge
 from site_builder.analysis.results import Setting
 from site_builder.analysis.rows import Row
 from site_builder.model.page import CellKey
+from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
-from site_builder.records import Record
 
 Reader = Callable[[Run], Sequence[Record]]
 _Key = tuple[Setting, str, WorkloadKey]

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 import msgspec
 
 from site_builder.analysis.results import Result, Shift
-from site_builder.analysis.wording import listed
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
-from site_builder.text import count
+from site_builder.report.wording import listed
+from site_builder.support.text import count
 
 GateVerdict = Literal[
     "regression",

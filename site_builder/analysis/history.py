@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from site_builder.analysis import cohorts, estimates
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.cohorts import Rows, Sheet, WorkloadKey
-from site_builder.analysis.colours import Colours
 from site_builder.analysis.results import Point, Series, Setting
 from site_builder.analysis.rows import baseline_of, cost, shift_between
+from site_builder.model.record import Status
 from site_builder.model.run import Run
-from site_builder.records.record import Status
+from site_builder.report.colours import Colours
 
 
 class _Visit(NamedTuple):

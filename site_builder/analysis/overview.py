@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from site_builder.analysis import cohorts
 from site_builder.analysis.cohorts import Sheet
-from site_builder.analysis.colours import Colours
 from site_builder.analysis.evidence import evidence_of
 from site_builder.analysis.history import series_of
 from site_builder.analysis.results import Analysis, Entry, Operation, Records, Setting, Table
 from site_builder.analysis.tables import Candidate, make_table
 from site_builder.model.page import CellKey
+from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import Site, Standing
-from site_builder.records import Record
+from site_builder.report.colours import Colours
 
 _Field = dict[Setting, list[Candidate]]
 

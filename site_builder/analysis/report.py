@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from site_builder.analysis import numbers
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.gate_results import ALARMS, Gate, GateRow
 from site_builder.analysis.results import Agreement, Result, Shift
-from site_builder.analysis.wording import listed
+from site_builder.report import numbers
+from site_builder.report.wording import listed
 
 GATE_FORMAT = 1
 _LONGEST_LINE = 500

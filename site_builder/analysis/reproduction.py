@@ -8,7 +8,6 @@ from typing import NamedTuple
 from site_builder.analysis import cohorts, estimates
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.cohorts import WorkloadKey
-from site_builder.analysis.numbers import percent_change
 from site_builder.analysis.results import (
     Agreement,
     AgreementRow,
@@ -20,9 +19,10 @@ from site_builder.analysis.results import (
 )
 from site_builder.analysis.rows import Row, cost, disturbance, shift_between
 from site_builder.model.job import contents
+from site_builder.model.record import Record
 from site_builder.model.run import Run
-from site_builder.records import Record
-from site_builder.text import count
+from site_builder.report.numbers import percent_change
+from site_builder.support.text import count
 
 # A test that would accept more than this has shown nothing.
 _WIDEST = {"speedup": 1.5, "time": 2.5}

@@ -6,10 +6,9 @@ from typing import Literal
 import msgspec
 
 from site_builder.model.page import CellKey
+from site_builder.model.record import Record, Statistic, Status, Workload
 from site_builder.model.run import Run
 from site_builder.model.site import Standing
-from site_builder.records import Record, Workload
-from site_builder.records.record import Statistic, Status
 
 Records = Mapping[str, Sequence[Record]]
 """By run id. A run that has none may be left out."""

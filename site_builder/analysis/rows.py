@@ -7,8 +7,7 @@ from typing import NamedTuple
 from site_builder.analysis import estimates
 from site_builder.analysis.estimates import FLOORS, Figure
 from site_builder.analysis.results import Basis, Estimate, Result, Shift
-from site_builder.records import Record, Timing
-from site_builder.records.record import Baseline
+from site_builder.model.record import Baseline, Record, Timing
 
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from site_builder.analysis import cohorts, estimates, wording
+from site_builder.analysis import cohorts, estimates
 from site_builder.analysis.cohorts import Rows, WorkloadKey
 from site_builder.analysis.results import Column, Entry, Estimate, Result, Setting, Table
 from site_builder.analysis.rows import Method, cost, method_for
 from site_builder.model.run import Run
+from site_builder.report import wording
 
 _Results = list[Result | None]
 

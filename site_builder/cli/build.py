@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from site_builder.build import BuildOptions, BuildResult, build
 from site_builder.cli.options import (
     pages_argument,
     project_options,
@@ -15,8 +14,9 @@ from site_builder.cli.options import (
 )
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, typed
+from site_builder.commands.build import BuildOptions, BuildResult, build
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support.text import count
 
 _MOST_LISTED = 20
 

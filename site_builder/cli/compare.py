@@ -35,8 +35,8 @@ def command(project: Project, base: str | None, form: str, as_json: bool, strict
     """
     from site_builder.analysis import report
     from site_builder.analysis.gate import gate
-    from site_builder.build import BuildOptions, Survey, open_executor
-    from site_builder.records import read_run_records
+    from site_builder.commands.build import BuildOptions, Survey, open_executor
+    from site_builder.store.records import read_run_records
 
     theirs, base_runs = (Store(project.results), None) if base is None else _open_base(base)
     options = BuildOptions()

@@ -7,9 +7,9 @@ import click
 from site_builder.cli.options import project_options_without_output
 from site_builder.cli.say import say_error, say_problem, say_warning
 from site_builder.errors import UsageError
-from site_builder.files import write_atomically
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support.files import write_atomically
+from site_builder.support.text import count
 
 
 @click.command("export")
@@ -29,11 +29,11 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     Outdated results, and those of failed cells, are left out and named. A wrong result leaves
     marked as wrong, without a time.
     """
-    from site_builder.build import survey
+    from site_builder.commands.build import survey
     from site_builder.formats.exporting import WRITERS
     from site_builder.formats.results import standing_results
-    from site_builder.index import Index
     from site_builder.store import Store
+    from site_builder.store.index import Index
 
     if target and target.resolve().is_relative_to(project.results):
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")

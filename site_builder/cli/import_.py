@@ -6,7 +6,7 @@ from site_builder.cli.options import project_options
 from site_builder.cli.say import say, say_problem, say_warning
 from site_builder.errors import Problem
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support.text import count
 
 
 @click.command("import")

@@ -14,9 +14,9 @@ from site_builder.errors import UsageError
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 def command(folder: Path) -> None:
     """Start a site in DIR, or here. No file is overwritten."""
+    from site_builder.commands.init.source import installed_from, is_public
+    from site_builder.commands.init.write import WORKFLOW, write_starter
     from site_builder.settings import load_project
-    from site_builder.starter.source import installed_from, is_public
-    from site_builder.starter.write import WORKFLOW, write_starter
 
     source = installed_from()
     try:

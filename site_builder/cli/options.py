@@ -11,7 +11,7 @@ import click
 from site_builder.errors import suggest
 from site_builder.model.job import HARNESS, RunOptions
 from site_builder.model.page import DEVICES
-from site_builder.requirements import name_of
+from site_builder.model.requirements import name_of
 from site_builder.settings import load_project
 
 Command = Callable[..., None]

@@ -11,10 +11,10 @@ import click
 
 from site_builder.cli.say import plain, say, say_problem, say_warning
 from site_builder.errors import Problem
+from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
-from site_builder.observer import Observer
 from site_builder.settings import Project
 from site_builder.store import Store
 

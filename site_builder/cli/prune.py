@@ -4,16 +4,16 @@ import contextlib
 
 import click
 
-from site_builder import locks
-from site_builder.build.reading import require_site
 from site_builder.cli.options import project_options
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_problem
+from site_builder.commands.build.reading import require_site
+from site_builder.commands.prune import find_waste, remove_waste, size_of
 from site_builder.limits import megabytes
-from site_builder.prune import find_waste, remove_waste, size_of
 from site_builder.settings import Project
 from site_builder.store import Store
-from site_builder.text import count
+from site_builder.support import locks
+from site_builder.support.text import count
 
 
 @click.command("prune")

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 
-from site_builder.analysis import numbers
 from site_builder.cli.say import typed
 from site_builder.execute.outcome import last_lines
+from site_builder.model.record import Record
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
-from site_builder.records import Record, read_run_records
+from site_builder.report import numbers
 from site_builder.store import Store
-from site_builder.text import count
+from site_builder.store.records import read_run_records
+from site_builder.support.text import count
 
 _MOST_LINES = 10
 _FRAME = re.compile(r'\s*File "(.+)", line (\d+)')

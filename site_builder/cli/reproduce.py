@@ -11,14 +11,14 @@ from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
 from site_builder.model.job import RunOptions
-from site_builder.requirements import LOCAL, map_strings, pinned
+from site_builder.model.requirements import LOCAL, map_strings, pinned
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support.text import count
 
 if TYPE_CHECKING:
+    from site_builder.commands.reproduce import Original
     from site_builder.execute.local import LocalExecutor
-    from site_builder.records import Record
-    from site_builder.reproduce import Original
+    from site_builder.model.record import Record
 
 _OTHER_VERSIONS = (
     "If a version is gone, --override NAME==VERSION or --torch-backend resolves the packages anew."
@@ -38,8 +38,8 @@ def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
     import tempfile
     from pathlib import Path
 
+    from site_builder.commands.reproduce import choose_runs, fetch
     from site_builder.execute.local import LocalExecutor
-    from site_builder.reproduce import choose_runs, fetch
 
     executor = LocalExecutor(project.cache)
     (machine,) = executor.machines()
@@ -109,12 +109,12 @@ def _ask() -> None:
 def _repeat(
     project: Project, executor: "LocalExecutor", progress: Progress, original: "Original"
 ) -> bool:
-    from site_builder import locks
     from site_builder.analysis import agreement
     from site_builder.analysis.report import agreement_text
-    from site_builder.build.keeper import Keeper
-    from site_builder.records import read_run_records
+    from site_builder.commands.build.keeper import Keeper
     from site_builder.store import Store
+    from site_builder.store.records import read_run_records
+    from site_builder.support import locks
 
     (machine,), job, store = executor.machines(), original.bundle.job, Store(project.results)
     with contextlib.ExitStack() as held:

@@ -14,7 +14,7 @@ from site_builder.model.job import RunOptions
 from site_builder.settings import Project, load_project
 
 if TYPE_CHECKING:
-    from site_builder.serve.state import Notice
+    from site_builder.commands.serve.state import Notice
 
 
 @click.command("serve")
@@ -32,11 +32,11 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
 
     Name pages or folders to run only those, with the cells that they need.
     """
-    from site_builder.build import BuildOptions
-    from site_builder.build.reading import require_site
-    from site_builder.serve.server import listen
-    from site_builder.serve.session import Session
-    from site_builder.serve.state import State
+    from site_builder.commands.build import BuildOptions
+    from site_builder.commands.build.reading import require_site
+    from site_builder.commands.serve.server import listen
+    from site_builder.commands.serve.session import Session
+    from site_builder.commands.serve.state import State
 
     require_site(project)
     given = click.get_current_context().params

@@ -7,8 +7,6 @@ from typing import Any
 import click
 import msgspec
 
-from site_builder.build import BuildOptions, Survey, open_executor
-from site_builder.build.schedule import reason_to_run
 from site_builder.cli.options import (
     pages_argument,
     project_options,
@@ -17,9 +15,11 @@ from site_builder.cli.options import (
     run_options,
 )
 from site_builder.cli.say import say, say_problem
+from site_builder.commands.build import BuildOptions, Survey, open_executor
+from site_builder.commands.build.schedule import reason_to_run
 from site_builder.model.page import CellKey
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support.text import count
 
 _FORMAT = 1
 

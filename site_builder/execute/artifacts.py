@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 
 from site_builder import limits
-from site_builder.digests import digest_bytes, digest_file
-from site_builder.masking import MaskedStream, Masker
 from site_builder.model.job import File, Job
 from site_builder.model.run import ARTIFACTS
-from site_builder.records import read_records
 from site_builder.store import describe_file
+from site_builder.store.records import read_records
+from site_builder.support.digests import digest_bytes, digest_file
+from site_builder.support.masking import MaskedStream, Masker
 
 _ELSEWHERE = "_project/"
 WITHHELD = File(digest_bytes(b""), 0, private=True)

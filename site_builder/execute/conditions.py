@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from site_builder.digests import digest_value
+from site_builder.execute.machine.compilers import compiler_version
 from site_builder.execute.pythons import SystemPython, other_python_version, system_python
-from site_builder.machine.compilers import compiler_version
+from site_builder.support.digests import digest_value
 
 
 class Conditions:

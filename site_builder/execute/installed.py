@@ -6,8 +6,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from site_builder.digests import digest_value
-from site_builder.requirements import name_of
+from site_builder.model.requirements import name_of
+from site_builder.support.digests import digest_value
 
 
 def list_packages(folder: Path, local_root: Path) -> tuple[dict[str, str], dict[str, str]]:

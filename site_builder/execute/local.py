@@ -6,7 +6,7 @@ from pathlib import Path
 
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import Report
-from site_builder.machine.host import Host
+from site_builder.execute.machine.host import Host
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run

@@ -10,9 +10,11 @@ from site_builder.execute.artifacts import Collected
 from site_builder.execute.process import Exit
 from site_builder.execute.provision import Environment
 from site_builder.model.job import Job
+from site_builder.model.record import Record
+from site_builder.model.requirements import name_of
 from site_builder.model.run import ARTIFACTS, STDERR, Outcome
-from site_builder.records import BUILD_SUFFIX, Record, read_native_build, read_records
-from site_builder.requirements import name_of
+from site_builder.store.native_builds import BUILD_SUFFIX, read_native_build
+from site_builder.store.records import read_records
 
 _SKIP_STATUS = 77
 _MOST_WARNINGS = 20

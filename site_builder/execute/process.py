@@ -17,8 +17,8 @@ import psutil
 
 from site_builder import limits
 from site_builder.execute import tree_kill
-from site_builder.locks import Cancelled
-from site_builder.masking import MaskedStream, Masker
+from site_builder.support.locks import Cancelled
+from site_builder.support.masking import MaskedStream, Masker
 
 Sink = Callable[[bytes], object]
 _POLL_SECONDS = 0.1

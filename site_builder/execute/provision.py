@@ -12,9 +12,10 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder import environments, locks
+from site_builder.execute import environments
 from site_builder.execute.installed import fingerprint, list_packages
 from site_builder.execute.interface import Report
+from site_builder.execute.machine.programs import ask
 from site_builder.execute.pythons import (
     SystemPython,
     other_python_version,
@@ -23,10 +24,10 @@ from site_builder.execute.pythons import (
 )
 from site_builder.execute.stage import source_folder, stage_sources
 from site_builder.execute.uv import InstallError, Uv
-from site_builder.files import write_atomically
-from site_builder.machine.programs import ask
-from site_builder.masking import Masker
 from site_builder.model.job import HARNESS, Bundle
+from site_builder.support import locks
+from site_builder.support.files import write_atomically
+from site_builder.support.masking import Masker
 
 _HARNESS_PACKAGE = "kernels_benchmark_tools"
 

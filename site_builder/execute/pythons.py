@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.machine.programs import ask
-from site_builder.requirements import name_of
+from site_builder.execute.machine.programs import ask
+from site_builder.model.requirements import name_of
 
 _PATH_VARIABLES = (
     *("UV_FIND_LINKS", "UV_CACHE_DIR", "UV_CONFIG_FILE"),

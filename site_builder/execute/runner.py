@@ -15,20 +15,20 @@ from site_builder.errors import SourceError
 from site_builder.execute.artifacts import Collector
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import Report
+from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import judge, unmet_requirements
 from site_builder.execute.process import Exit, Sink, run_command
 from site_builder.execute.provision import Environment, Provisioner
 from site_builder.execute.pythons import python_request
 from site_builder.execute.stage import scratch_folder, stage_needs, stage_project
 from site_builder.execute.uv import InstallError
-from site_builder.machine.host import Host
-from site_builder.masking import Masker
 from site_builder.model import run as names
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
+from site_builder.model.requirements import pinned
 from site_builder.model.run import RUN_FORMAT, Run
-from site_builder.requirements import pinned
 from site_builder.store import describe_file, new_run_id, timestamp
+from site_builder.support.masking import Masker
 
 _TEXT_FILES = (names.STDOUT, names.STDERR, names.UV_LOG, names.PACKAGES, names.MACHINE_REPORT)
 # Without bytecode torch takes twice as long to import; the others would let outside code in.

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from site_builder.environments import remove_scratch
 from site_builder.errors import SourceError
+from site_builder.execute.environments import remove_scratch
 from site_builder.execute.process import WATCHDOG
-from site_builder.files import below
 from site_builder.model.job import Bundle, File, LocalSource
 from site_builder.store import write_content
-from site_builder.text import CODING_LINE
+from site_builder.support.files import below
+from site_builder.support.text import CODING_LINE
 
 
 @contextlib.contextmanager

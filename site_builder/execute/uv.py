@@ -11,9 +11,9 @@ import tomli_w
 
 from site_builder.execute.process import run_command
 from site_builder.execute.pythons import uv_program, uv_variables
-from site_builder.masking import Masker
 from site_builder.model.job import HARNESS, Bundle
-from site_builder.requirements import LOCAL, map_strings, name_of, pinned
+from site_builder.model.requirements import LOCAL, map_strings, name_of, pinned
+from site_builder.support.masking import Masker
 
 _TIMEOUT_SECONDS = 3 * 3600
 # uv only warns of these, and going on without the cell's index could install a namesake.

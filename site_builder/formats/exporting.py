@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from site_builder.formats import jsonl, kernelindex, spreadsheet
+from site_builder.formats import jsonl, kernelindex
+from site_builder.formats.exporters import spreadsheet
 from site_builder.formats.results import Result
 
 WRITERS: dict[str, Callable[[Sequence[Result]], bytes]] = {

@@ -8,15 +8,16 @@ from typing import Protocol
 
 import msgspec
 
-from site_builder import locks
 from site_builder.errors import Problem, SourceError
-from site_builder.formats import flashinfer, jsonl, kernelbench, kernelindex, kernels_cli, stores
-from site_builder.formats.documents import Document, Entry, read_document
-from site_builder.formats.intake import Holdings, Tally, intake
-from site_builder.formats.rows import Row
-from site_builder.formats.runs import make_runs
+from site_builder.formats import jsonl, kernelindex
+from site_builder.formats.importers import flashinfer, kernelbench, kernels_cli, stores
+from site_builder.formats.importers.documents import Document, Entry, read_document
+from site_builder.formats.importers.intake import Holdings, Tally, intake
+from site_builder.formats.importers.rows import Row
+from site_builder.formats.importers.runs import make_runs
 from site_builder.settings import Project
-from site_builder.text import count
+from site_builder.support import locks
+from site_builder.support.text import count
 
 
 class Reader(Protocol):

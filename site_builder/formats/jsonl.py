@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.formats.documents import Document, Entry, Object
+from site_builder.formats.importers.documents import Document, Entry, Object
+from site_builder.formats.importers.rows import Row, cohort, gpus, moment
+from site_builder.formats.importers.runs import IMPORTED, check_record
 from site_builder.formats.results import EXPORTED_FROM, Result, Source
-from site_builder.formats.rows import Row, cohort, gpus, moment
-from site_builder.formats.runs import IMPORTED, check_record
 from site_builder.model.machine import Machine
+from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import Origin
-from site_builder.records import RECORD_SCHEMA, Record
 
 NAME = "benchmark records"
 _TIMES = ("lat_ms", "wall_ms", "baseline", "speedup", "compile_ms")

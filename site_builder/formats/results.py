@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from site_builder.formats.documents import Object
+from site_builder.formats.importers.documents import Object
 from site_builder.model.machine import Machine
+from site_builder.model.record import Record
 from site_builder.model.run import Origin, Run, RunId
 from site_builder.model.site import Site
-from site_builder.records import Record, read_run_records
 from site_builder.store import Store
+from site_builder.store.records import read_run_records
 
 EXPORTED_FROM = "exported_from"
 MANIFESTS = "artifacts/kernelindex.json"

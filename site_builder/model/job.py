@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from site_builder.digests import digest_value
 from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey, CellSettings
+from site_builder.support.digests import digest_value
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Content = bytes | Path

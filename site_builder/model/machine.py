@@ -2,7 +2,7 @@
 
 import msgspec
 
-from site_builder.digests import digest_value
+from site_builder.support.digests import digest_value
 
 DEVICE_VARIABLE = "KERNELS_BENCHMARK_DEVICE"
 _VISIBILITY = {

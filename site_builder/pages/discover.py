@@ -11,11 +11,11 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import Problem, SourceError
-from site_builder.index import Index, stamp
 from site_builder.model.page import Page
 from site_builder.pages.script import read_script
 from site_builder.settings import Project
-from site_builder.text import read_source
+from site_builder.store.index import Index, stamp
+from site_builder.support.text import read_source
 
 
 class Found(msgspec.Struct):

@@ -8,7 +8,6 @@ from pathlib import Path
 from markdown_it.token import Token
 from msgspec.structs import replace
 
-from site_builder.digests import digest_bytes, hex_of
 from site_builder.errors import Problem, SourceError
 from site_builder.model.page import Cell, Header
 from site_builder.pages.header import check_settings, read_header
@@ -16,7 +15,8 @@ from site_builder.pages.notebook_attributes import Attributes, is_id, read_attri
 from site_builder.pages.notebook_front_matter import FrontMatter
 from site_builder.pages.notebook_markdown import PYTHON
 from site_builder.settings import Project
-from site_builder.text import read_source
+from site_builder.support.digests import digest_bytes, hex_of
+from site_builder.support.text import read_source
 
 _INFO = re.compile(rf"\s*{PYTHON}(?:\s+(.*))?")
 

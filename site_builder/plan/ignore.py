@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from site_builder.repository import global_ignore_file
+from site_builder.plan.repository import global_ignore_file
 
 Rules = Callable[[str], bool | None]
 

@@ -4,12 +4,10 @@ from typing import Any
 
 import msgspec
 
-from site_builder.digests import digest_bytes
 from site_builder.errors import Problem, SourceError, UsageError
-from site_builder.index import Index
-from site_builder.masking import Masker
 from site_builder.model.job import Bundle, Job, RunOptions, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.requirements import map_strings
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
 from site_builder.plan.inputs import Inputs
@@ -17,8 +15,10 @@ from site_builder.plan.mentions import Mentions, python_mentions
 from site_builder.plan.needs import Graph
 from site_builder.plan.sources import Localiser, Sources
 from site_builder.plan.tree import Tree, check_totals
-from site_builder.requirements import map_strings
 from site_builder.settings import Project
+from site_builder.store.index import Index
+from site_builder.support.digests import digest_bytes
+from site_builder.support.masking import Masker
 
 
 class _Code(msgspec.Struct):

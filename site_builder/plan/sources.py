@@ -10,15 +10,15 @@ from urllib.parse import unquote
 import msgspec
 
 from site_builder.errors import SourceError
-from site_builder.files import bundled
 from site_builder.model.job import HARNESS, File, LocalSource
 from site_builder.model.page import Cell
+from site_builder.model.requirements import LOCAL, map_indexes, name_of
 from site_builder.pages.header import check_uv_table
 from site_builder.plan.ignore import Ignored
 from site_builder.plan.inputs import Inputs, joined, line_in
 from site_builder.plan.tree import Tree
-from site_builder.requirements import LOCAL, map_indexes, name_of
-from site_builder.text import parse_toml, read_source
+from site_builder.support.files import bundled
+from site_builder.support.text import parse_toml, read_source
 
 SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
 

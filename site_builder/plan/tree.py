@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from site_builder import limits
-from site_builder.digests import digest_bytes, digest_file
 from site_builder.errors import SourceError
-from site_builder.index import Index, stamp
 from site_builder.model.job import Content, File
 from site_builder.plan.ignore import Ignored
 from site_builder.settings import Project
+from site_builder.store.index import Index, stamp
+from site_builder.support.digests import digest_bytes, digest_file
 
 _SMALL = limits.MB
 _KEPT_IN_MEMORY = 32 * limits.MB

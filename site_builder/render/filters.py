@@ -10,13 +10,13 @@ from urllib.parse import quote
 import msgspec
 from markupsafe import Markup, escape
 
-from site_builder.analysis import numbers
 from site_builder.analysis.results import Entry, Estimate, Result
-from site_builder.digests import hex_of
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
 from site_builder.render.paths import run_file, run_page, web_url
-from site_builder.text import count
+from site_builder.report import numbers
+from site_builder.support.digests import hex_of
+from site_builder.support.text import count
 
 
 def day(started: str) -> str:

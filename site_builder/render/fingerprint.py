@@ -5,7 +5,7 @@ from importlib import metadata
 from pathlib import Path
 
 import site_builder
-from site_builder.digests import digest_file, digest_value
+from site_builder.support.digests import digest_file, digest_value
 
 _LIBRARIES = ("jinja2", "markdown-it-py", "mdit-py-plugins", "pygments", "matplotlib", "rich")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.files import is_safe_name
+from site_builder.support.files import is_safe_name
 
 MANIFEST = ".site-builder.jsonl"
 PARTIAL = ".site-builder.partial"

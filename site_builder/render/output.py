@@ -10,9 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from site_builder.digests import digest_bytes, digest_file, digest_value, hex_of
 from site_builder.errors import Problem
-from site_builder.files import write_atomically
 from site_builder.render.manifest import (
     MANIFEST,
     PARTIAL,
@@ -21,6 +19,8 @@ from site_builder.render.manifest import (
     is_publishable,
     read_entries,
 )
+from site_builder.support.digests import digest_bytes, digest_file, digest_value, hex_of
+from site_builder.support.files import write_atomically
 
 _IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY)
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from site_builder.digests import digest_value, hex_of
+from site_builder.support.digests import digest_value, hex_of
 
 FRONT = "index"
 METHODOLOGY = "_assets/methodology.html"

@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from site_builder.digests import digest_bytes, digest_file, digest_value
 from site_builder.errors import Problem
 from site_builder.render import charts, paths
 from site_builder.render.fingerprint import code_fingerprint
+from site_builder.render.markdown.links import Answer, Linker
+from site_builder.render.markdown.prose import Prose
 from site_builder.render.output import Output, short
-from site_builder.render.prose import Prose
-from site_builder.render.prose_links import Answer, Linker
 from site_builder.render.theme import Theme
 from site_builder.settings import Project
+from site_builder.support.digests import digest_bytes, digest_file, digest_value
 
 DATA_FORMAT = 1
 Kind = Literal["index", "page", "operation", "run", "methodology"]

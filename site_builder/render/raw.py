@@ -4,7 +4,6 @@ import collections
 import os
 import posixpath
 
-from site_builder.digests import digest_bytes, digest_file
 from site_builder.errors import Problem
 from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
@@ -12,6 +11,7 @@ from site_builder.model.site import Site
 from site_builder.render import paths
 from site_builder.render.output import Output
 from site_builder.store import Store
+from site_builder.support.digests import digest_bytes, digest_file
 
 
 def raw_runs(site: Site, recent: int) -> set[str]:

@@ -7,12 +7,14 @@ import msgspec
 
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
-from site_builder.render import data, paths, raw
-from site_builder.render.cell_pages import PageInputs, draw_page, page_inputs
-from site_builder.render.contents import Contents
-from site_builder.render.operation_pages import draw_operation, operation_inputs
+from site_builder.render import paths, raw
 from site_builder.render.output import Output
-from site_builder.render.overview import (
+from site_builder.render.publisher import DATA_FORMAT, Drawn, Publisher, Sheet, encode_data
+from site_builder.render.theme import Theme
+from site_builder.render.views.cell_pages import PageInputs, draw_page, page_inputs
+from site_builder.render.views.contents import Contents
+from site_builder.render.views.operation_pages import draw_operation, operation_inputs
+from site_builder.render.views.overview import (
     Listing,
     Overview,
     listed,
@@ -22,10 +24,9 @@ from site_builder.render.overview import (
     operations_data,
     overview,
 )
-from site_builder.render.publisher import DATA_FORMAT, Drawn, Publisher, Sheet, encode_data
-from site_builder.render.run_pages import draw_run, run_inputs
-from site_builder.render.search import search_index
-from site_builder.render.theme import Theme
+from site_builder.render.views.run_pages import draw_run, run_inputs
+from site_builder.render.views.search import search_index
+from site_builder.report import data
 from site_builder.settings import Project
 from site_builder.store import Store
 

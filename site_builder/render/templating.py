@@ -10,10 +10,10 @@ from typing import Any
 import jinja2
 from jinja2.bccache import Bucket
 
-from site_builder.digests import digest_file, hex_of
 from site_builder.errors import SourceError
-from site_builder.files import bundled
 from site_builder.render import filters
+from site_builder.support.digests import digest_file, hex_of
+from site_builder.support.files import bundled
 
 _BUILTIN = "builtin"
 _THEIRS = "templates/"

@@ -4,12 +4,12 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from site_builder.digests import digest_file, digest_value
 from site_builder.errors import Problem, SourceError
-from site_builder.files import bundled
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.settings import Project
-from site_builder.text import read_source
+from site_builder.support.digests import digest_file, digest_value
+from site_builder.support.files import bundled
+from site_builder.support.text import read_source
 
 if TYPE_CHECKING:
     from site_builder.render.templating import Templates

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from site_builder.analysis import report
 from site_builder.analysis.gate import gate
 from site_builder.model.site import CellState, Standing
-from site_builder.records import read_run_records
+from site_builder.store.records import read_run_records
 from tests.factories import CPU, GPU, IMPORTED, record
 
 OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")

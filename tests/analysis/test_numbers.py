@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from site_builder.analysis import numbers
+from site_builder.report import numbers
 
 
 @pytest.mark.parametrize(

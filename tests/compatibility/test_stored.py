@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from site_builder.records import read_run_records
+from site_builder.store.records import read_run_records
 
 FIXTURE = Path(__file__).parent / "format-1"
 

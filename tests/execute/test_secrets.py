@@ -6,7 +6,7 @@ import threading
 from hypothesis import given
 from hypothesis import strategies as st
 
-from site_builder.masking import MASK, MaskedStream, Masker, find_secrets
+from site_builder.support.masking import MASK, MaskedStream, Masker, find_secrets
 from tests.support import make_wheel
 
 TOKEN = "hf_0123456789abcdef"

@@ -11,8 +11,8 @@ from datetime import datetime
 import psutil
 import pytest
 
-from site_builder import locks
-from site_builder.masking import MASK
+from site_builder.support import locks
+from site_builder.support.masking import MASK
 from tests.fleet.cluster import ADDRESS
 from tests.support import is_alive, make_wheel, row, wait_until, writes_records
 

@@ -8,7 +8,6 @@ import msgspec
 import pytest
 
 from site_builder import settings
-from site_builder.digests import digest_bytes
 from site_builder.execute.ray import runtime
 from site_builder.execute.ray.exchange import receive_run
 from site_builder.execute.ray.wire import Done, Lost, Wire
@@ -16,6 +15,7 @@ from site_builder.model.job import Bundle, File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import RUN_FORMAT, Run
 from site_builder.store import encode_run
+from site_builder.support.digests import digest_bytes
 
 JOB = Job(page="a", cell="a", script="cells/a.py", code_digest=digest_bytes(b""))
 RUN = Run(

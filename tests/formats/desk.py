@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from site_builder.cli import main
-from site_builder.records import read_run_records
 from site_builder.store import Store
+from site_builder.store.records import read_run_records
 
 SHARED = Path(__file__).parents[2].parent / "shared"
 needs_shared = pytest.mark.skipif(

@@ -3,9 +3,9 @@
 import pytest
 
 from site_builder.analysis.overview import analyse
-from site_builder.build import survey
-from site_builder.records import read_run_records
+from site_builder.commands.build import survey
 from site_builder.settings import load_project
+from site_builder.store.records import read_run_records
 from tests.formats import samples
 from tests.formats.samples import COMPILED, EAGER, kernelbench, legacy, trace
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from site_builder import limits
-from site_builder.digests import digest_bytes
 from site_builder.errors import SourceError
-from site_builder.formats.published import open_page
+from site_builder.formats.importers.published import open_page
+from site_builder.support.digests import digest_bytes
 from tests.factories import Results, record
 from tests.formats.samples import EAGER, kernelbench
 

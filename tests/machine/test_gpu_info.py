@@ -2,8 +2,8 @@
 
 import pytest
 
-from site_builder.machine import programs
-from site_builder.machine.host import Host
+from site_builder.execute.machine import programs
+from site_builder.execute.machine.host import Host
 from site_builder.model.machine import Gpu
 from tests.support import row, writes_records
 
@@ -150,7 +150,7 @@ def test_rocm_smi_keeps_an_unnamed_card_beside_a_named_one(host):
 def test_a_report_holds_no_serial_number(host, monkeypatch, program, says):
     probed = host(**{program: f"echo '{says}'"})
     first = probed.report()
-    monkeypatch.setattr("site_builder.machine.host._REPORT_SECONDS", -1)
+    monkeypatch.setattr("site_builder.execute.machine.host._REPORT_SECONDS", -1)
     for report in (first, probed.report()):
         assert "Card A" in report
         assert "C0FFEE" not in report

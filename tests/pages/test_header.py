@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from site_builder.errors import SourceError
 from site_builder.pages.header import read_header
 from site_builder.pages.script import code_alone, read_script
-from site_builder.text import decode
+from site_builder.support.text import decode
 from tests.support import script
 
 CLEAN = script("print('é')", ["six>=1"], doc="Title\n\nProse.\n", timeout=5)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from site_builder.model.page import Look
 from site_builder.pages.notebook import read_notebook
 from site_builder.settings import Project, Settings
-from site_builder.text import decode
+from site_builder.support.text import decode
 
 HEADER = '# /// script\n# dependencies = ["numpy"]\n# ///\n'
 

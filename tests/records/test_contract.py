@@ -12,8 +12,10 @@ import msgspec
 import pytest
 
 from site_builder.analysis import run_results
-from site_builder.files import bundled
-from site_builder.records import NativeBuild, Record, read_native_build, read_records
+from site_builder.model.record import Record
+from site_builder.store.native_builds import NativeBuild, read_native_build
+from site_builder.store.records import read_records
+from site_builder.support.files import bundled
 from tests import factories
 
 SCHEMA = json.loads((bundled("harness") / "kernels_benchmark_tools/record.schema.json").read_text())

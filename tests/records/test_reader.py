@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from site_builder import limits
 from site_builder.analysis import report, run_results
 from site_builder.analysis.reproduction import agreement
-from site_builder.records import read_native_build, read_records
-from site_builder.records.parse import parse_record
 from site_builder.render import charts
+from site_builder.store.native_builds import read_native_build
+from site_builder.store.record_fields import parse_record
+from site_builder.store.records import read_records
 from tests.factories import Results, jsonl, minimal, record
 
 # The form that kernels-benchmarks writes: no schema, operation or status, and a timing even for

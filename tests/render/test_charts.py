@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from site_builder.analysis import analyse
-from site_builder.analysis.colours import HUES
 from site_builder.render import charts
 from site_builder.render.charts.content import MOST_ROWS
-from site_builder.render.terminal_styles import contrast
+from site_builder.render.listings.terminal_styles import contrast
+from site_builder.report.colours import HUES
 from tests.factories import Results, minimal, record
 
 ODD = r"$\frac{$ <script>&amp; fill: #1c2128 1.2345"

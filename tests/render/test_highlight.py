@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from site_builder.render.highlight import highlight, style_rules
+from site_builder.render.listings.highlight import highlight, style_rules
 
 CODE = st.text(st.sampled_from(list("ab <>&\"'#/*\\{}\n\té")), max_size=40)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from site_builder.digests import digest_bytes
+from site_builder.support.digests import digest_bytes
 from tests.render.gallery import COMMIT, CPP, HOSTILE, KERNEL, REPOSITORY, WORKLOADS, gallery
 from tests.render.markup import Markup, html_pages, link_faults
 from tests.support import writes_records

@@ -14,9 +14,9 @@ from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site, Standing
 from site_builder.pages.notebook import read_notebook
-from site_builder.render.prose import render_prose
-from site_builder.render.prose_html import local_css
-from site_builder.render.prose_links import Linker
+from site_builder.render.markdown.links import Linker
+from site_builder.render.markdown.prose import render_prose
+from site_builder.render.markdown.raw_html import local_css
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 
@@ -298,7 +298,7 @@ def test_plain_sentences_import_no_parser():
     code = """
 import sys
 from site_builder.model.page import Page
-from site_builder.render.prose import render_prose
+from site_builder.render.markdown.prose import render_prose
 page = Page(slug="a", path="a.py", kind="script", title="T", prose="One pass (fused), 2 reads.")
 print(render_prose(page, None).intro.strip(), "markdown_it" in sys.modules)
 """

@@ -6,12 +6,12 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from site_builder.digests import digest_bytes, hex_of
 from site_builder.model.job import RunOptions
 from site_builder.model.page import Cell, CellKey, CellSettings
 from site_builder.model.run import Commit
 from site_builder.model.site import CellState
 from site_builder.render import charts
+from site_builder.support.digests import digest_bytes, hex_of
 from tests.factories import GPU, IMPORTED, jsonl, minimal, record
 from tests.render.gallery import CPP, Studio
 from tests.render.markup import Markup, html_pages, link_faults

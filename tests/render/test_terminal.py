@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from site_builder.render.terminal import END_BYTES, WHOLE_BYTES, file_to_html, text_to_html
-from site_builder.render.terminal_styles import DARK, LIGHT, contrast
+from site_builder.render.listings.terminal import END_BYTES, WHOLE_BYTES, file_to_html, text_to_html
+from site_builder.render.listings.terminal_styles import DARK, LIGHT, contrast
 
 SPAN = re.compile(r'<span(?: class="[a-z0-9 ]+")?(?: style="[-a-z0-9:;#(),]+")?>([^<>]+)</span>')
 
@@ -130,7 +130,7 @@ def test_a_huge_progress_bar_shows_only_its_end(tmp_path):
 
 def test_output_without_colour_does_not_load_rich():
     code = (
-        "import sys; from site_builder.render.terminal import text_to_html; "
+        "import sys; from site_builder.render.listings.terminal import text_to_html; "
         "text_to_html(b'1%\\r2%\\n'); sys.exit('rich' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
+from site_builder.commands.serve import server as server_module
+from site_builder.commands.serve.server import listen
+from site_builder.commands.serve.state import Notice, State
 from site_builder.errors import UsageError
-from site_builder.serve import server as server_module
-from site_builder.serve.server import listen
-from site_builder.serve.state import Notice, State
 
 PAGE = b"<html><head></head><body>page</body></html>"
 

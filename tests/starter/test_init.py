@@ -6,9 +6,9 @@ import subprocess
 import pytest
 import uv
 
+from site_builder.commands.init.source import is_public, source_of
+from site_builder.commands.init.write import write_starter
 from site_builder.settings import Project
-from site_builder.starter.source import is_public, source_of
-from site_builder.starter.write import write_starter
 
 
 def snapshot(folder):

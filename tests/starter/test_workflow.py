@@ -9,7 +9,7 @@ import sys
 import pytest
 import yaml
 
-from site_builder.starter.write import WORKFLOW
+from site_builder.commands.init.write import WORKFLOW
 from tests.support import REPOSITORY, Sandbox
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from site_builder.execute.interface import Executor
-from site_builder.observer import Observer
+from site_builder.execute.observer import Observer
 
 if TYPE_CHECKING:
     from site_builder.settings import Project

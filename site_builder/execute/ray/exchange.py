@@ -10,12 +10,12 @@ from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
 from site_builder.execute.interface import Report
 from site_builder.execute.ray.wire import Done, Lost, Order, Wire, WorkerEnded
-from site_builder.files import below
-from site_builder.masking import Masker
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store import decode_run, describe_file
+from site_builder.support.files import below
+from site_builder.support.masking import Masker
 
 
 def send_job(wire: Wire, bundle: Bundle, machine: Machine) -> None:

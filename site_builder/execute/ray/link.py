@@ -13,7 +13,7 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from site_builder.execute.ray import relay, runtime
 from site_builder.execute.ray.wire import Lost, Wire, WorkerEnded
-from site_builder.locks import Cancelled
+from site_builder.support.locks import Cancelled
 
 POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 300

@@ -11,13 +11,13 @@ import msgspec
 import ray
 
 from site_builder.errors import Problem, UsageError
+from site_builder.execute.observer import Observer
 from site_builder.execute.ray.link import POLL_SECONDS, Link, new_token
 from site_builder.execute.ray.payload import Payload
 from site_builder.execute.ray.runtime import INSTALL_SECONDS
 from site_builder.execute.ray.wire import Answer, Lost, Question, Wire
-from site_builder.masking import Masker
 from site_builder.model.machine import Machine
-from site_builder.observer import Observer
+from site_builder.support.masking import Masker
 
 GPU_VARIABLES = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 ONE_GPU = "(one, chosen by Ray)"

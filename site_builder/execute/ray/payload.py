@@ -10,10 +10,10 @@ from typing import Any
 import ray
 
 import site_builder
-from site_builder.digests import digest_bytes
-from site_builder.environments import short_name
+from site_builder.execute.environments import short_name
 from site_builder.execute.pythons import uv_program
 from site_builder.execute.ray.runtime import PACKAGES, platform_tag
+from site_builder.support.digests import digest_bytes
 
 
 class Payload:

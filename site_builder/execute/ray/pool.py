@@ -13,8 +13,8 @@ from site_builder.execute.ray.claim import Claim, Share
 from site_builder.execute.ray.link import POLL_SECONDS
 from site_builder.execute.ray.node import Node
 from site_builder.execute.ray.wire import Lost
-from site_builder.locks import Cancelled
 from site_builder.model.machine import Machine
+from site_builder.support.locks import Cancelled
 
 _BUSY_SECONDS = 3
 _MOST_FAILED_CLAIMS = 3

@@ -11,16 +11,16 @@ from pathlib import Path
 import msgspec
 import uv
 
-from site_builder.digests import hex_of
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import Report
+from site_builder.execute.machine.host import Host
 from site_builder.execute.ray.runtime import cache_folder
 from site_builder.execute.ray.wire import Answer, Done, Fault, Lost, Order, Question, Said, Wire
-from site_builder.files import below
-from site_builder.locks import Cancelled
-from site_builder.machine.host import Host
-from site_builder.masking import Masker
 from site_builder.model.job import Bundle, Content
+from site_builder.support.digests import hex_of
+from site_builder.support.files import below
+from site_builder.support.locks import Cancelled
+from site_builder.support.masking import Masker
 
 _NEWS_SECONDS = 0.5
 _NEWS_CHARACTERS = 4000

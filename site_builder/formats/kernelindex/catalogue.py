@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from site_builder.errors import SourceError
-from site_builder.formats.documents import Document, Entry, Name, Object
+from site_builder.formats.importers.documents import Document, Entry, Name, Object
 from site_builder.formats.kernelindex.identity import API_VERSION, digest
 
 RUN, PROJECT, OPERATION = "BenchmarkRun", "SoftwareProject", "OperationSpec"

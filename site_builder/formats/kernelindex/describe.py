@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from site_builder.digests import hex_of
-from site_builder.formats.documents import Object
+from site_builder.formats.importers.documents import Object
+from site_builder.formats.importers.rows import given, short_digest
 from site_builder.formats.kernelindex.identity import API_VERSION, digest
 from site_builder.formats.results import Result
-from site_builder.formats.rows import given, short_digest
 from site_builder.model.page import CellSettings
+from site_builder.model.record import Record, Timing
 from site_builder.model.run import SCRIPT, Commit
-from site_builder.records import Record, Timing
+from site_builder.support.digests import hex_of
 
 _UNSPECIFIED = "unspecified"
 _DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}

@@ -7,8 +7,8 @@ from typing import Any
 
 import rfc8785
 
-from site_builder.digests import digest_bytes
-from site_builder.formats.documents import Object
+from site_builder.formats.importers.documents import Object
+from site_builder.support.digests import digest_bytes
 
 API_VERSION = "kernelindex.dev/v1alpha1"
 # A run must have a date, so this one stands for none.

@@ -4,16 +4,24 @@ from collections.abc import Iterator
 
 import msgspec
 
-from site_builder.digests import hex_of
-from site_builder.formats.documents import Document, Entry, Object
+from site_builder.formats.importers.documents import Document, Entry, Object
+from site_builder.formats.importers.rows import (
+    Row,
+    backend_of,
+    cohort,
+    failure,
+    given,
+    gpus,
+    moment,
+)
 from site_builder.formats.kernelindex import catalogue as kinds
 from site_builder.formats.kernelindex import specs
 from site_builder.formats.kernelindex.catalogue import Catalogue, Manifest
 from site_builder.formats.kernelindex.identity import RUN_LABEL, nanoseconds
-from site_builder.formats.rows import Row, backend_of, cohort, failure, given, gpus, moment
 from site_builder.model.machine import Machine
 from site_builder.model.page import DEVICES
 from site_builder.model.run import Origin
+from site_builder.support.digests import hex_of
 
 _STATISTICS = {"median": "p50", "p50": "p50", "mean": "mean", "minimum": "min", "min": "min"}
 _KEYS = {"median": "p50", "minimum": "min", "maximum": "max"}

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from site_builder.formats.documents import Count, Name
+from site_builder.formats.importers.documents import Count, Name
 from site_builder.model.job import Digest
 
 Duration = Annotated[int, msgspec.Meta(ge=0, le=2**53 - 1)] | str

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from site_builder.formats.documents import Object
+from site_builder.formats.importers.documents import Object
+from site_builder.formats.importers.rows import given
 from site_builder.formats.kernelindex import describe
 from site_builder.formats.kernelindex.identity import NO_DATE, RUN_LABEL, digest
 from site_builder.formats.results import Result
-from site_builder.formats.rows import given
-from site_builder.records import Record, Timing
+from site_builder.model.record import Record, Timing
 
 _RECORD = ("run", "protocol", "environment")
 

@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from matplotlib.transforms import Affine2D
 
-from site_builder.analysis.colours import HUES
 from site_builder.render.charts.specs import Chart, colour
+from site_builder.report.colours import HUES
 
 TEXT, MUTED, RULE = "#1c2128", "#59636e", "#dde1e6"
 _IN_THE_DARK = {TEXT: "#e3e7ec", MUTED: "#9aa4b0", RULE: "#2e343d"}

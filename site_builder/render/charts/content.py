@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from site_builder.analysis import numbers
 from site_builder.analysis.results import Entry, Estimate, Point, Result, Series, Table
 from site_builder.render.charts import layout
 from site_builder.render.charts.specs import (
@@ -24,7 +23,8 @@ from site_builder.render.charts.specs import (
     Step,
     Unit,
 )
-from site_builder.text import count
+from site_builder.report import numbers
+from site_builder.support.text import count
 
 MOST_ROWS = 24
 MOST_ENTRIES = 8

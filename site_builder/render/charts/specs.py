@@ -6,9 +6,9 @@ from typing import Literal
 
 import msgspec
 
-from site_builder.analysis.colours import HUES
 from site_builder.analysis.results import Estimate
-from site_builder.digests import digest_file, digest_value, hex_of
+from site_builder.report.colours import HUES
+from site_builder.support.digests import digest_file, digest_value, hex_of
 
 WIDTH = 380
 LINE = 18

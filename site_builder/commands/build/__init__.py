@@ -1,0 +1,91 @@
+"""A build, as a list of steps."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from site_builder.commands.build.options import BuildOptions
+from site_builder.commands.build.publish import publish_site
+from site_builder.commands.build.reading import Survey, require_site
+from site_builder.commands.build.result import BuildResult, sum_up
+from site_builder.commands.build.schedule import Schedule
+from site_builder.execute import environments
+from site_builder.execute.interface import Executor
+from site_builder.execute.local import LocalExecutor
+from site_builder.execute.observer import Observer
+from site_builder.model.job import Job
+from site_builder.model.site import Site
+from site_builder.plan.jobs import Jobs
+from site_builder.settings import Project
+from site_builder.store.index import Index
+from site_builder.support import locks
+
+__all__ = [
+    "BuildOptions",
+    "BuildResult",
+    "Survey",
+    "build",
+    "is_outdated",
+    "open_executor",
+    "survey",
+]
+
+
+@contextlib.contextmanager
+def open_executor(
+    project: Project, options: BuildOptions, observer: Observer | None = None
+) -> Iterator[Executor]:
+    if options.ray:
+        from site_builder.execute.ray import connect
+
+        with connect(options.ray, project, options.jobs, observer or Observer()) as executor:
+            yield executor
+    else:
+        yield LocalExecutor(project.cache, options.jobs)
+
+
+def build(
+    project: Project,
+    options: BuildOptions,
+    observer: Observer | None = None,
+    cancel: threading.Event | None = None,
+) -> BuildResult:
+    """Run what is out of date, then write the site. Raises `Cancelled` if `cancel` is set."""
+    observer, cancel = observer or Observer(), cancel or threading.Event()
+    require_site(project)
+    with contextlib.ExitStack() as held:
+        for folder in (project.results, project.output):
+            held.enter_context(locks.hold(folder, observer.waiting, cancel))
+        machine = locks.hold(project.cache, observer.waiting, cancel)
+        if not options.ray:
+            held.enter_context(machine)
+            environments.sweep_scratch(project.cache)
+        with open_executor(project, options, observer) as executor:
+            found = Survey(project, options, executor)
+            held.callback(found.index.save)
+            found.store.sweep()
+            for problem in found.problems:
+                observer.problem(problem)
+            schedule = Schedule(project, options, found, executor, observer, cancel)
+            if not options.no_run:
+                schedule.run()
+            site = found.site()
+        if options.ray:
+            held.enter_context(machine)
+        written, rewritten = publish_site(project, site, found.store, found.index)
+        for problem in written.problems:
+            observer.problem(problem)
+        return sum_up(
+            found, site, schedule.made, written, rewritten=rewritten, no_run=options.no_run
+        )
+
+
+def survey(project: Project) -> Site:
+    """The site as it stands. Nothing is run or written."""
+    return Survey(project, BuildOptions(), LocalExecutor(project.cache)).site()
+
+
+def is_outdated(project: Project, job: Job, options: BuildOptions | None = None) -> bool:
+    """Whether the project's files no longer ask for this job."""
+    now = Jobs(project, Index(project), (options or BuildOptions()).run).bundles.get(job.key)
+    return now is None or now.job.source_digest != job.source_digest

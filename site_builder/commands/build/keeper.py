@@ -1,0 +1,105 @@
+"""Running one job through an executor, and keeping its run in the store."""
+
+import contextlib
+import threading
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from site_builder.commands.build.hints import hint_for
+from site_builder.errors import SourceError
+from site_builder.execute.interface import Executor, NotRun
+from site_builder.execute.observer import Observer
+from site_builder.execute.outcome import last_lines
+from site_builder.model.job import Bundle, Content, withhold_files
+from site_builder.model.machine import Machine
+from site_builder.model.run import Commit, Run
+from site_builder.plan.standings import sentence
+from site_builder.settings import Project
+from site_builder.store import Store
+from site_builder.support.masking import Masker
+
+
+class Keeper:
+    def __init__(
+        self, project: Project, executor: Executor, observer: Observer, commit: Commit | None
+    ) -> None:
+        self._project, self._executor, self._observer = project, executor, observer
+        self._store, self._commit = Store(project.results), commit
+        self._masker = Masker()
+        self._secret: dict[str, bool] = {}
+        self._stored: set[str] = set()
+        self.stop = threading.Event()
+
+    def run(
+        self,
+        bundle: Bundle,
+        machine: Machine,
+        title: str,
+        last: Run | None,
+        reproduces: str | None = None,
+    ) -> Run | None:
+        """The stored run. A skip that only repeats `last` is not stored again."""
+        bundle, warnings = self._without_secret_inputs(bundle)
+        self._store_inputs(bundle)
+        report = partial(self._observer.progress, bundle.job, machine)
+        with self._store.draft() as draft:
+            run = self._executor.run(bundle, machine, draft, report, self.stop)
+            if run is None:
+                return None
+            if last and last.outcome == "passed" and not run.python:
+                # The cell never started, so this casts no doubt on the result that it has.
+                raise NotRun(run.reason)
+            if (
+                last
+                and run.outcome == "skipped"
+                and (last.outcome, last.reason) == (run.outcome, run.reason)
+            ):
+                return last
+            run = msgspec.structs.replace(
+                run,
+                title=title,
+                commit=self._commit,
+                reproduces=reproduces,
+                reason=self._explained(run, draft),
+                warnings=(*run.warnings, *warnings),
+            )
+            self._store.publish(run, draft)
+        return run
+
+    def _explained(self, run: Run, draft: Path) -> str:
+        if run.outcome != "failed" or not run.exit_status or run.job is None:
+            return run.reason
+        hint = hint_for(self._project, run.job, "\n".join(last_lines(draft)))
+        return f"{sentence(run.reason)} {hint}" if hint else run.reason
+
+    def _without_secret_inputs(self, bundle: Bundle) -> tuple[Bundle, list[str]]:
+        public = {
+            name: file.digest for name, file in bundle.job.files().items() if not file.private
+        }
+        for digest in set(public.values()) - self._secret.keys():
+            self._secret[digest] = self._holds_secret(bundle.contents[digest])
+        secret = {name: digest for name, digest in public.items() if self._secret[digest]}
+        if not secret:
+            return bundle, []
+        job = withhold_files(bundle.job, set(secret.values()))
+        warnings = [
+            f"The input `{name}` was withheld, because it holds a secret." for name in secret
+        ]
+        return msgspec.structs.replace(bundle, job=job), warnings
+
+    def _holds_secret(self, content: Content) -> bool:
+        if isinstance(content, bytes):
+            return self._masker.holds_secret(content)
+        return content.is_file() and self._masker.file_holds_secret(content)
+
+    def _store_inputs(self, bundle: Bundle) -> None:
+        """Before the run, so that a store with no room for them does not cost its hours."""
+        for file in bundle.job.files().values():
+            if file.private or file.digest in self._stored:
+                continue
+            # An input that has changed since it was hashed fails the run when it is staged.
+            with contextlib.suppress(SourceError):
+                self._store.add_input(file.digest, bundle.contents[file.digest])
+                self._stored.add(file.digest)

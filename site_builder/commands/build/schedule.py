@@ -1,0 +1,159 @@
+"""Deciding what runs, in what order, and beside what."""
+
+import os
+import threading
+from collections import Counter, deque
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from site_builder.commands.build.options import BuildOptions
+from site_builder.commands.build.publish import publish_site
+from site_builder.commands.build.reading import Survey
+from site_builder.execute.interface import Executor, NotRun
+from site_builder.execute.observer import Observer
+from site_builder.model.job import Bundle
+from site_builder.model.machine import Machine
+from site_builder.model.page import CellKey
+from site_builder.model.run import Run
+from site_builder.plan.assess import Assessment
+from site_builder.plan.repository import find_commit
+from site_builder.settings import Project
+from site_builder.support.locks import Cancelled
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from site_builder.commands.build.keeper import Keeper
+
+_MOST_AT_ONCE = 512
+
+
+class _Task(NamedTuple):
+    bundle: Bundle
+    machine: int
+    reason: str
+
+
+def reason_to_run(found: Assessment, options: BuildOptions, chosen: bool, made: int = 0) -> str:
+    """Why a cell should run (again), given that this build has made `made` runs of it."""
+    if found.state != "current":
+        return found.reason if found.state == "stale" else ""
+    if not chosen:
+        return ""
+    if options.rerun and not made:
+        return "--rerun"
+    have = made if options.rerun else len(found.runs)
+    if found.runs[0].results and have < options.rounds:
+        return f"round {have + 1} of {options.rounds}"
+    return ""
+
+
+class Schedule:
+    def __init__(
+        self,
+        project: Project,
+        options: BuildOptions,
+        survey: Survey,
+        executor: Executor,
+        observer: Observer,
+        cancel: threading.Event,
+    ) -> None:
+        self._project, self._options, self._survey = project, options, survey
+        self._executor, self._observer, self._cancel = executor, observer, cancel
+        self._plan = survey.plan
+        self._titles = {page.slug: page.title for page in survey.plan.jobs.pages}
+        self._upgrade = os.urandom(8).hex() if options.upgrade else ""
+        self.made: Counter[tuple[CellKey, int]] = Counter()
+        """How many runs this build made of each cell on each machine."""
+
+    @cached_property
+    def _keeper(self) -> "Keeper":
+        from site_builder.commands.build.keeper import Keeper
+
+        commit = find_commit(self._project, self._survey.repository)
+        return Keeper(self._project, self._executor, self._observer, commit)
+
+    def run(self) -> None:
+        """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""
+        for level in self._plan.jobs.graph.levels:
+            keys = [key for key in level if key in self._survey.wanted]
+            for turn in range(self._options.rounds):
+                tasks = [task for key in keys for task in self._tasks(key, first=turn == 0)]
+                if not tasks:
+                    break
+                self._observer.planned(len(tasks))
+                self._run_all(tasks)
+
+    def _tasks(self, key: CellKey, *, first: bool) -> list[_Task]:
+        tasks = []
+        for machine, found in enumerate(self._plan[key]):
+            if found.bundle is None:
+                continue
+            made = self.made[key, machine]
+            reason = reason_to_run(found, self._options, key in self._survey.chosen, made)
+            bundle = msgspec.structs.replace(found.bundle, upgrade=self._upgrade)
+            if not reason and first and self._upgrade and bundle.job.dependencies:
+                bundle = msgspec.structs.replace(bundle, unless_packages=found.runs[0].packages)
+                reason = "--upgrade"
+            if reason:
+                tasks.append(_Task(bundle, machine, reason))
+        return tasks
+
+    def _run_all(self, tasks: list[_Task]) -> None:
+        from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
+        queues = [
+            deque(t for t in tasks if t.machine == n) for n in range(len(self._plan.machines))
+        ]
+        running: dict[Future[Run | None], _Task] = {}
+        keeper = self._keeper
+        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+            try:
+                while running or any(queues):
+                    if self._cancel.is_set():
+                        raise Cancelled
+                    for queue in queues:
+                        while queue and self._admits(queue[0], list(running.values())):
+                            task = queue.popleft()
+                            running[pool.submit(keeper.run, *self._start(task))] = task
+                    for done in wait(running, 0.2, FIRST_COMPLETED).done:
+                        self._finish(running.pop(done), done)
+                        if self._options.redraw and not running:
+                            self._redraw()
+            except BaseException:
+                keeper.stop.set()
+                raise
+
+    def _admits(self, task: _Task, running: list[_Task]) -> bool:
+        machines = self._plan.machines
+        others = [(other.bundle.job, machines[other.machine]) for other in running]
+        return self._executor.admits(task.bundle.job, machines[task.machine], others)
+
+    def _start(self, task: _Task) -> tuple[Bundle, Machine, str, Run | None]:
+        job, machine = task.bundle.job, self._plan.machines[task.machine]
+        self._observer.started(job, machine, task.reason)
+        last = next(iter(self._plan.history.of_job(job, machine)), None)
+        return task.bundle, machine, self._titles[job.page], last
+
+    def _finish(self, task: _Task, done: "Future[Run | None]") -> None:
+        job = task.bundle.job
+        try:
+            run = done.result()
+        except NotRun as error:
+            self._plan.settle(job.key, task.machine, Assessment("blocked", str(error)))
+            self._observer.abandoned(job, self._plan.machines[task.machine], str(error))
+            return
+        if run:
+            if run not in self._plan.history.of(job.key):
+                self._plan.history.add(run)
+            self._plan.record(
+                msgspec.structs.replace(task.bundle, unless_packages=None), task.machine, run
+            )
+            self.made[job.key, task.machine] += 1
+        self._observer.finished(job, self._plan.machines[task.machine], run)
+
+    def _redraw(self) -> None:
+        publish_site(self._project, self._survey.site(), self._survey.store, self._survey.index)
+        self._observer.written()

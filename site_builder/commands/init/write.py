@@ -1,0 +1,89 @@
+"""Writing the first site, without touching what is already there."""
+
+import os
+import re
+import shutil
+import tempfile
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from site_builder.commands.init.source import is_public
+from site_builder.model.job import HARNESS
+from site_builder.settings import Project
+from site_builder.support.files import bundled, write_atomically
+
+WORKFLOW = ".github/workflows/pages.yml"
+_PACKAGE = "kernels_benchmark_tools"
+
+
+class Started(msgspec.Struct):
+    """Paths from the project's root."""
+
+    created: list[str] = []
+    kept: list[str] = []
+
+
+def write_starter(project: Project, source: str) -> Started:
+    """`source` is the URL from which the Makefile and the workflow install the builder."""
+    started, root = Started(), project.root
+    harness = _harness_folder(root)
+    cells = project.relative(project.cells)
+    values = {
+        "HARNESS": os.path.relpath(harness, project.cells / "operation"),
+        "CELLS": cells,
+        "RESULTS": project.relative(project.results),
+        "OUTPUT": project.relative(project.output),
+        "SOURCE": source.replace("#", r"\#"),
+        "PUBLIC_SOURCE": source if is_public(source) else "",
+    }
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        f"{cells}/activation/swiglu.py": "swiglu.py",
+        f"{cells}/softmax/by_hand.py": "softmax.py",
+        "Makefile": "Makefile",
+        ".gitignore": "gitignore",
+        WORKFLOW: "pages.yml",
+    }
+    for name, template in files.items():
+        exists = os.path.lexists(root / name)
+        if not exists:
+            write_atomically(root / name, _fill(template, values).encode())
+        (started.kept if exists else started.created).append(name)
+    exists = _is_harness(harness)
+    if not exists:
+        _copy_harness(harness)
+    (started.kept if exists else started.created).append(f"{project.relative(harness)}/")
+    return started
+
+
+def _fill(template: str, values: dict[str, str]) -> str:
+    text = (resources.files(__package__) / "files" / f"{template}.in").read_text("utf-8")
+    return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], text)
+
+
+def _is_harness(folder: Path) -> bool:
+    return (folder / _PACKAGE / "version.py").is_file()
+
+
+def _harness_folder(root: Path) -> Path:
+    """`tools/`, unless the project already uses that name for something else."""
+    folder, count = root / "tools", 1
+    while os.path.lexists(folder) and not _is_harness(folder):
+        folder = root / (HARNESS if count == 1 else f"{HARNESS}-{count}")
+        count += 1
+    return folder
+
+
+def _copy_harness(target: Path) -> None:
+    """One rename, so that a second `init` never takes half a copy for a whole one."""
+    original = bundled("harness")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+        copy = Path(scratch) / "harness"
+        for path in (original / "pyproject.toml", *(original / _PACKAGE).rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                placed = copy / path.relative_to(original)
+                placed.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, placed)
+        copy.rename(target)

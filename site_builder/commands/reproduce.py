@@ -1,0 +1,170 @@
+"""Repeating a published run: fetching its job, verifying it, and running it here."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from site_builder.errors import SourceError
+from site_builder.execute.stage import stage_needs, stage_project, stage_sources
+from site_builder.formats.importers.location import Missing
+from site_builder.formats.importers.published import PublishedSite, open_page
+from site_builder.model.job import Bundle, Content, Job, RunOptions
+from site_builder.model.machine import Machine
+from site_builder.model.page import DEVICES, Cell, CellKey
+from site_builder.model.record import Record
+from site_builder.model.requirements import name_of, pinned
+from site_builder.model.run import SCRIPT, Run
+from site_builder.pages.header import is_requirement
+from site_builder.pages.script import code_alone
+from site_builder.plan.assess import unsuited
+from site_builder.store.records import read_records
+from site_builder.support.digests import digest_bytes, hex_of
+from site_builder.support.files import below
+from site_builder.support.masking import MASK
+
+_DEFAULT_TIMEOUT = 1800
+_SLOWER_MACHINE = 10
+_RUNS_TRIED = 10
+
+
+class Original(NamedTuple):
+    run: Run
+    records: list[Record]
+    bundle: Bundle
+    folder: Path
+    """A copy of the job's files, to read before saying yes."""
+
+
+def choose_runs(address: str, machine: Machine) -> tuple[PublishedSite, list[Run]]:
+    """One run of each of the page's benchmarks, from hardware like ours where it has one."""
+    if address.endswith((".py", ".md")):
+        remedy = "Name its built page, which ends in .html. To measure it again, `build --rerun`."
+        raise SourceError(address, "It is a page's source.", remedy)
+    site, ids = open_page(address)
+    runs = [site.run(run_id) for run_id in ids]
+    runs = [run for run in runs if run.results] or [r for r in runs if r.outcome != "skipped"]
+    if not runs:
+        raise SourceError(address, "The page shows no run.", _another_page(site))
+    chosen: dict[CellKey, Run] = {}
+    for run in sorted(runs, key=lambda run: run.machine.hardware != machine.hardware):
+        chosen.setdefault(run.key, run)
+    return site, sorted(chosen.values(), key=lambda run: run.started)
+
+
+def _another_page(site: PublishedSite) -> str:
+    """Readers start from the front page's address, which has no run of its own."""
+    newest = sorted((run_id for run_id, raw in site.raw.items() if raw), reverse=True)
+    for run in map(site.run, newest[:_RUNS_TRIED]):
+        if run.results and run.job:
+            return f"Choose a page that has results, such as {site.location.shown(run.page)}.html"
+    return "Choose a page that has results."
+
+
+def fetch(
+    site: PublishedSite, run: Run, choices: RunOptions, machine: Machine, folder: Path
+) -> Original:
+    """Everything that the run needs, verified. What is out of reach is named in a SourceError."""
+    job = _job_of(site, run)
+    downloads = folder / "downloads"
+    code = _fetch_script(site, run, job, downloads)
+    records = _fetch_records(site, run, downloads)
+    options = _options(run, job, records, choices)
+    replaced = set(map(name_of, choices.overrides))
+    bundle = Bundle(
+        job=msgspec.structs.replace(job, options=options),
+        code=code,
+        contents=_fetch_inputs(site, run, job, downloads),
+        timeout=job.settings.timeout or max(_DEFAULT_TIMEOUT, _SLOWER_MACHINE * run.duration),
+        pins={} if replaced or choices.torch_backend else _pins(run),
+    )
+    if reason := unsuited(bundle.job, machine, [machine]):
+        raise _cannot(run, f"{reason}.", "Try a machine like the publisher's, or pass --device.")
+    stage_project(bundle, folder / "job")
+    stage_sources(bundle, folder / "job/.sources")
+    stage_needs(bundle, folder / "job/.needs")
+    return Original(run, records, bundle, folder / "job")
+
+
+def _cannot(run: Run, cause: str, remedy: str) -> SourceError:
+    return SourceError(str(run.key), f"It cannot be reproduced: {cause}", remedy)
+
+
+def _job_of(site: PublishedSite, run: Run) -> Job:
+    if run.job is None:
+        raise _cannot(run, "it was imported as numbers, with no source.", "Ask its authors.")
+    if not site.raw.get(run.id) or SCRIPT not in run.files:
+        raise _cannot(run, "its files are no longer published.", "Choose a newer run.")
+    if run.job.key != run.key or not all(map(is_requirement, run.job.dependencies)):
+        raise _cannot(run, "its run.json is damaged.", "Ask the publisher to rebuild.")
+    if withheld := [name for name, file in run.job.files().items() if file.private]:
+        raise _cannot(run, f"{_some(withheld)} withheld.", "Ask the publisher for a checkout.")
+    return run.job
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return f"{', '.join(names[:10])}{more} {'was' if len(names) == 1 else 'were'}"
+
+
+def _fetch_script(site: PublishedSite, run: Run, job: Job, folder: Path) -> str:
+    site.fetch_file(run, SCRIPT, folder / SCRIPT)
+    code = (folder / SCRIPT).read_bytes().decode(errors="replace")
+    if MASK in code or MASK.encode() in msgspec.json.encode(job):
+        cause = "a secret in its script or its package sources was masked."
+        raise _cannot(run, cause, "Ask the publisher for a checkout.")
+    alone = code_alone(Cell(id=job.cell, code=code, script=job.script, base=""))
+    if digest_bytes(alone.encode()) != job.code_digest:
+        cause = "its script is not the code that its job names."
+        raise _cannot(run, cause, "Ask the publisher to rebuild.")
+    return code
+
+
+def _fetch_records(site: PublishedSite, run: Run, folder: Path) -> list[Record]:
+    records: list[Record] = []
+    for name in run.results:
+        site.fetch_file(run, name, below(folder, name))
+        records += read_records(folder / name, name)[0]
+    return records
+
+
+def _fetch_inputs(site: PublishedSite, run: Run, job: Job, folder: Path) -> dict[str, Content]:
+    contents: dict[str, Content] = {}
+    missing = []
+    for name, file in job.files().items():
+        target = folder / "inputs" / hex_of(file.digest)
+        try:
+            if file.digest not in contents:
+                site.fetch_input(file, target)
+                contents[file.digest] = target
+        except Missing:
+            missing.append(name)
+    if missing:
+        raise _cannot(run, f"{_some(missing)} not published.", "Ask the publisher for a checkout.")
+    return contents
+
+
+def _pins(run: Run) -> dict[str, str]:
+    return {name: pin for name, pin in run.packages.items() if is_requirement(pinned(name, pin))}
+
+
+def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> RunOptions:
+    """The publisher's choices, but for those that the reader makes."""
+    measured = {record.env.backend for record in records} & set(DEVICES)
+    device = measured.pop() if measured == {"cpu"} else job.options.device.partition(":")[0]
+    if choices.system_env:
+        return RunOptions(device=choices.device or device, system_env=True)
+    overrides = job.options.overrides
+    if job.options.system_env:
+        # What really ran is what that system had, whatever the header asked for.
+        declared = set(map(name_of, job.dependencies)) - {s.name for s in job.local_sources}
+        overrides = tuple(pinned(name, pin) for name, pin in _pins(run).items() if name in declared)
+    replaced = set(map(name_of, choices.overrides))
+    return RunOptions(
+        overrides=(
+            *(item for item in overrides if name_of(item) not in replaced),
+            *choices.overrides,
+        ),
+        device=choices.device or device,
+        torch_backend=choices.torch_backend or job.options.torch_backend,
+    )

@@ -1,0 +1,60 @@
+"""Passes what a build does to both the terminal and the browsers."""
+
+from collections.abc import Callable
+
+from site_builder.commands.serve.state import Notice, State
+from site_builder.execute.observer import Observer
+from site_builder.model.job import Job
+from site_builder.model.machine import Machine
+from site_builder.model.run import Run
+
+
+class Relay(Observer):
+    """The preview runs one cell at a time."""
+
+    def __init__(
+        self, state: State, on_start: Callable[[Job], None], on_written: Callable[[], None]
+    ) -> None:
+        self._state, self._on_start, self._on_written = state, on_start, on_written
+        self.terminal = Observer()
+        self.job: Job | None = None
+        """The one that is running."""
+        self.made: set[str] = set()
+        """The ids of this preview's runs."""
+
+    def rest(self) -> None:
+        self.job = None
+        self._state.update(activity="", output="", queued=False)
+
+    def waiting(self) -> None:
+        self.terminal.waiting()
+        self._state.update(activity="Waiting for another build to finish")
+
+    def planned(self, count: int) -> None:
+        self.terminal.planned(count)
+
+    def started(self, job: Job, machine: Machine, reason: str) -> None:
+        self.terminal.started(job, machine, reason)
+        self.job = job
+        self._state.update(activity=f"{job.key}: starting", output="")
+        self._on_start(job)
+
+    def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
+        self.terminal.progress(job, machine, channel, text)
+        if channel == "stage":
+            self._state.update(activity=f"{job.key}: {text}")
+        else:
+            self._state.append(text)
+
+    def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
+        self.terminal.finished(job, machine, run)
+        self.job = None
+        self._state.update(activity="Drawing the site")
+        if run:
+            self.made.add(run.id)
+        if run and run.outcome in ("failed", "wrong"):
+            failure = Notice(f"{job.key}: {run.reason}", page=job.page)
+            self._state.notify([*self._state.view.notices, failure])
+
+    def written(self) -> None:
+        self._on_written()

@@ -1,0 +1,124 @@
+"""The preview's loop: build, wait for an edit, build again."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from site_builder.commands.build import BuildOptions, BuildResult, build, is_outdated
+from site_builder.commands.serve.relay import Relay
+from site_builder.commands.serve.server import Server
+from site_builder.commands.serve.state import Notice
+from site_builder.commands.serve.watch import Watcher
+from site_builder.errors import SourceError, UsageError
+from site_builder.execute.observer import Observer
+from site_builder.model.job import Job
+from site_builder.settings import Project
+from site_builder.support.locks import Cancelled
+
+_FAULTS = (UsageError, SourceError, OSError)
+
+
+class Session:
+    def __init__(
+        self,
+        load: Callable[[], Project],
+        options: BuildOptions,
+        server: Server,
+        terminal: Callable[[Project], AbstractContextManager[Observer]],
+        tell: Callable[[Notice], None],
+    ) -> None:
+        """`load` reads the settings anew, `terminal` shows a build's runs, `tell` prints news."""
+        self._load, self._options, self._server = load, options, server
+        self._terminal, self._tell = terminal, tell
+        self._project = load()
+        self._edited, self._cancel = threading.Event(), threading.Event()
+        self._relay = Relay(server.state, self._check_running, self._written)
+        self._watcher = Watcher(self._on_edit)
+        self._told: set[Notice] = set()
+
+    def run(self) -> None:
+        """Ends only by an exception: an interrupt, or a command that is unusable from the start."""
+        with contextlib.closing(self._watcher):
+            self._watcher.follow(self._project, ())
+            self._build(no_run=True)
+            while True:
+                self._rebuild()
+                self._edited.wait()
+
+    def _rebuild(self) -> None:
+        """Draw first, so that prose and errors appear before any cell runs."""
+        self._edited.clear()
+        self._cancel = threading.Event()
+        try:
+            self._project = self._load()
+            self._server.folder = self._project.output
+            self._build(no_run=True)
+            if self._edited.is_set():  # Only once, or a stream of edits would starve the cells.
+                self._edited.clear()
+                self._build(no_run=True)
+            self._build(no_run=False)
+        except Cancelled:
+            if self._relay.job:
+                self._tell(Notice(f"cancelled {self._relay.job.key}: it was edited", "news"))
+        except _FAULTS as error:
+            self._show([Notice(str(error))])
+        finally:
+            self._relay.rest()
+
+    def _build(self, *, no_run: bool) -> None:
+        options = replace(
+            self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._relay.made)
+        )
+        with self._terminal(self._project) as self._relay.terminal:
+            result = build(self._project, options, self._relay, self._cancel)
+        if result.rewritten:
+            self._server.state.reload()
+        if self._watcher.follow(self._project, result.sources):
+            self._edited.set()
+        # A failure that is only read from the store is about to be tried again.
+        self._show(_notices(result), tell_failures=not no_run)
+
+    def _show(self, notices: list[Notice], *, tell_failures: bool = True) -> None:
+        """The terminal hears of each problem once, however many builds it outlasts."""
+        self._server.state.notify(notices)
+        due = [notice for notice in notices if tell_failures or not notice.page]
+        for notice in due:
+            if notice not in self._told:
+                self._tell(notice)
+        kept = set() if tell_failures else {notice for notice in self._told if notice.page}
+        self._told = {*due, *kept}
+
+    def _on_edit(self) -> None:
+        self._edited.set()
+        if job := self._relay.job:
+            self._check_running(job)
+
+    def _check_running(self, job: Job) -> None:
+        cancel = self._cancel
+        if not self._edited.is_set():
+            return
+        if self._is_outdated(job):
+            cancel.set()
+        else:
+            self._server.state.update(queued=True)
+
+    def _is_outdated(self, job: Job) -> bool:
+        try:
+            return is_outdated(self._project, job, self._options)
+        except _FAULTS:
+            return False  # The next build reports it.
+
+    def _written(self) -> None:
+        """Between two runs, starting again from the new sources costs nothing."""
+        self._server.state.reload()
+        if self._edited.is_set():
+            self._cancel.set()
+
+
+def _notices(result: BuildResult) -> list[Notice]:
+    problems = [Notice(str(p), "error" if p.error else "warning") for p in result.problems]
+    failures = [Notice(f"{key}: {why}", page=key.page) for key, why in result.failed.items()]
+    return list(dict.fromkeys(problems + failures))

@@ -1,0 +1,85 @@
+"""Where environments live in the cache, and the names that say which job each serves.
+
+    environments/<dependencies>-<python and uv settings>/current.json
+                                                        /<generation>/venv, uv.txt, layers/<sources>
+
+A generation is never changed once it is ready. A job holds a shared lock on the one it uses.
+"""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from site_builder.model.job import Job, LocalSource, contents
+from site_builder.model.site import Site
+from site_builder.support import locks
+from site_builder.support.digests import digest_value, hex_of
+
+_METADATA_ENDINGS = (".toml", ".cfg", ".txt", ".in", "setup.py")
+
+
+def environments_folder(cache: Path) -> Path:
+    return cache / "environments"
+
+
+def every_environment(cache: Path) -> list[Path]:
+    """By the form of their names, since the cache may be a folder that holds other things."""
+    return sorted(environments_folder(cache).glob("*-" + "[0-9a-f]" * 16))
+
+
+def sweep_scratch(cache: Path) -> None:
+    """Remove the scratch copies of a build that was killed."""
+    for folder in cache.glob("scratch/" + "[0-9a-f]" * 12):
+        remove_scratch(folder)
+
+
+def remove_scratch(folder: Path) -> None:
+    """A cell may have left folders that cannot be written."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def short_name(value: object) -> str:
+    return hex_of(digest_value(value))[:16]
+
+
+def dependencies_name(job: Job) -> str:
+    """Local packages count by what decides their dependencies: their code goes in a layer."""
+    options = job.options
+    if options.system_env:
+        return "system"
+    sources = [(source.path, _metadata(source)) for source in job.local_sources]
+    dependencies = sorted(job.dependencies)
+    return short_name([dependencies, job.uv, sources, options.overrides, options.torch_backend])
+
+
+def layer_name(job: Job) -> str:
+    return short_name([(source.path, contents(source.files)) for source in job.local_sources])
+
+
+def _metadata(source: LocalSource) -> dict[str, str]:
+    if not source.name or "." in source.files:
+        return contents(source.files)
+    return {
+        name: digest
+        for name, digest in contents(source.files).items()
+        if name.endswith(_METADATA_ENDINGS) and ("/" not in name or "requirements" in name)
+    }
+
+
+def remove_unless_used(folder: Path) -> None:
+    if locks.is_free(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def names_in_use(site: Site) -> set[str]:
+    """The environments and layers with which the site's results were made."""
+    standings = (standing for state in site.states.values() for standing in state.standings)
+    jobs = [job for standing in standings if (job := standing.runs[0].job)]
+    return {name(job) for job in jobs for name in (dependencies_name, layer_name)}

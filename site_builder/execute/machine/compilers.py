@@ -1,0 +1,37 @@
+"""The version of a compiler that a stored run names."""
+
+import os
+import re
+import shlex
+import shutil
+
+from site_builder.execute.machine.programs import ask
+
+_VARIABLES = ("CC", "CXX", "PYTORCH_NVCC")
+_NAME = re.compile(
+    r"(?:[\w.]+-)*(?:[a-z]*(?:cc|cxx|\+\+)|clang|icp?x|icpc|gfortran|rustc|swiftc)(?:-?[\d.]+)?"
+)
+
+
+def compiler_version(command: str) -> str:
+    """The first line of `--version` that holds a version number, as the harness records it.
+
+    The run may be a stranger's. So a command runs whole only if the user's own variable gives it.
+    Of any other, only a word that is named like a compiler runs, with no argument of theirs.
+    """
+    words = _words(command)
+    if not any(words == _words(os.environ.get(name, "")) for name in _VARIABLES):
+        words = [word for word in words if _NAME.fullmatch(word.rpartition("/")[2])][:1]
+    lines = ask([*words, "--version"]).text.strip().splitlines() if words else []
+    return next(
+        (line for line in lines if re.search(r"\d+\.\d+", line)), "".join(lines[:1])
+    ).strip()
+
+
+def _words(command: str) -> list[str]:
+    try:
+        whole = os.path.expanduser(command)  # noqa: PTH111
+        # A compiler's own path may hold a space.
+        return [whole] if shutil.which(whole) else [*map(os.path.expanduser, shlex.split(command))]
+    except ValueError:
+        return []

@@ -1,0 +1,113 @@
+"""The vendors' programs that describe a GPU. The first that finds a card is used."""
+
+import platform
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from site_builder.execute.machine.programs import Answer, ask
+from site_builder.model.machine import Gpu
+
+Identity = tuple[list[Gpu], str]
+
+
+class Cards(NamedTuple):
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    command: tuple[str, ...] = ()
+    """It prints the vendor's own report."""
+    report: str = ""
+    faults: tuple[str, ...] = ()
+
+
+def _field(name: str, text: str) -> list[str]:
+    """The values of `name: value` lines, in or out of a drawn table."""
+    found = re.findall(rf"(?im)\b{name}\s*:[ \t]*([^|\n]*[^|\s])", text)
+    return [value for value in found if value != "N/A"]
+
+
+def _first(text: str, *names: str) -> str:
+    """The first value of the first of these fields that has one."""
+    return next((value for name in names for value in _field(name, text)), "")
+
+
+def _nvidia(report: str) -> Identity:
+    query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
+    rows = re.findall(r"(?m)^([^|\n]+), ([^,\n]+), ([^,\n]+)$", ask(query).text)
+    # A value that cannot be read is a note in brackets: `[N/A]`, `[Insufficient Permissions]`.
+    gpus = [Gpu("cuda", name, memory if memory[0].isdigit() else "") for name, memory, _ in rows]
+    # The table cuts long names short, so it is only the second choice.
+    names = re.findall(r"(?m)^\|\s+\d+\s+(\S.*?)\s+(?:On|Off)\s+\|", report)
+    drivers = [driver.strip() for *_, driver in rows if driver[0].isdigit()]
+    # From driver 610, the table calls it the KMD.
+    drivers += re.findall(r"(?:Driver|KMD) Version:\s*([\d.]+)", report)
+    return gpus or [Gpu("cuda", name) for name in names or ["NVIDIA GPU"]], "".join(drivers[:1])
+
+
+def _amd_cards(sections: list[str], name: str, chip: str, device_id: str) -> list[Gpu]:
+    """Many unlike cards have no name, or a generic one. Their chips tell them apart."""
+    gpus = []
+    for section in sections:
+        called, detail = _first(section, name), _first(section, chip, device_id)
+        if detail and called in ("", "AMD Radeon Graphics"):
+            called = f"{called or 'AMD GPU'} ({detail})"
+        if called:
+            gpus.append(Gpu("rocm", called, _first(section.partition("VRAM:")[2], "SIZE")))
+    return gpus
+
+
+def _amd(report: str) -> Identity:
+    sections = re.split(r"(?m)^GPU: \d+", report)
+    gpus = _amd_cards(sections, "MARKET_NAME", "TARGET_GRAPHICS_VERSION", "DEVICE_ID")
+    return gpus, _first(report.partition("DRIVER:")[2], "(?:DRIVER_)?VERSION")
+
+
+def _rocm(_: str) -> Identity:
+    text = ask(["rocm-smi", "--showproductname", "--showdriverversion"]).text
+    sections: dict[str, str] = defaultdict(str)
+    for index, line in re.findall(r"(?m)^GPU\[(\d+)\](.*\n?)", text):
+        sections[index] += line
+    gpus = _amd_cards(list(sections.values()), "Card Series", "GFX Version", "Card Model")
+    return gpus, _first(text, "Driver version")
+
+
+def _intel(report: str) -> Identity:
+    names = _field("Device Name", report)
+    detail = ask(["xpu-smi", "discovery", "-d", "0"]).text if names else ""
+    return [Gpu("xpu", name) for name in names], _first(detail, "Driver Version")
+
+
+def _apple(report: str) -> Identity:
+    # Torch has no builds for the Macs that have other makers' cards.
+    names = [name for name in _field("Chipset Model", report) if name.startswith("Apple")]
+    size = f" ({cores} GPU cores)" if (cores := _first(report, "Total Number of Cores")) else ""
+    return [Gpu("mps", name + size) for name in names], platform.mac_ver()[0]
+
+
+_VENDORS: dict[tuple[str, ...], Callable[[str], Identity]] = {
+    ("nvidia-smi",): _nvidia,
+    ("amd-smi", "static", "--asic", "--driver", "--vram"): _amd,
+    ("rocm-smi",): _rocm,
+    ("xpu-smi", "discovery"): _intel,
+    ("system_profiler", "SPDisplaysDataType"): _apple,
+}
+
+
+def take_report(command: tuple[str, ...]) -> Answer:
+    """Reports are published, so the serial numbers of cards and displays are left out."""
+    text, fault = ask(command)
+    return Answer(re.sub(r"(?im)^[ \t]*[\w ]*serial(?: number)?:.*\n?", "", text), fault)
+
+
+def find_cards() -> Cards:
+    faults, said = [], Cards()
+    for command, identify in _VENDORS.items():
+        report, fault = take_report(command)
+        gpus, driver = identify(report) if report.strip() else ([], "")
+        if gpus:
+            return Cards(tuple(gpus), driver, command, report)
+        if report.strip() and not said.report:
+            said = Cards(command=command, report=report)
+        faults.append(f"{command[0]} {fault or 'named no card'}")
+    return said._replace(faults=tuple(faults))

@@ -1,0 +1,85 @@
+"""This machine's identity, and the report that each run keeps."""
+
+import os
+import platform
+import re
+import sys
+import time
+from pathlib import Path
+
+from site_builder.execute.machine.gpus import find_cards, take_report
+from site_builder.execute.machine.programs import ask
+from site_builder.model.machine import Machine
+from site_builder.support.masking import Masker
+
+_STEERING = re.compile(
+    r"(?:CUDA|HIP|ROCR)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|CUDA_DEVICE_ORDER|CUDA_LAUNCH_BLOCKING"
+    r"|ZE_AFFINITY_MASK|ZE_FLAT_DEVICE_HIERARCHY|ONEAPI_DEVICE_SELECTOR|HSA_OVERRIDE_GFX_VERSION"
+    r"|(?:OMP|MKL|OPENBLAS|NUMEXPR|NUMBA|RAYON|BLIS)_NUM_THREADS|VECLIB_MAXIMUM_THREADS"
+    r"|OMP_(?:PROC_BIND|PLACES|WAIT_POLICY|SCHEDULE|DYNAMIC|THREAD_LIMIT)|GOMP_CPU_AFFINITY"
+    r"|GOMP_SPINCOUNT|KMP_(?:AFFINITY|BLOCKTIME)|MKL_DYNAMIC|ATEN_CPU_CAPABILITY"
+    r"|PYTORCH_(?:CUDA_|HIP_)?ALLOC_CONF|PYTORCH_ENABLE_MPS_FALLBACK|NVIDIA_TF32_OVERRIDE"
+    r"|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|TORCH(?:DYNAMO|_COMPILE)_DISABLE|TRITON_INTERPRET"
+    r"|TORCH_CUDA_ARCH_LIST|CC|CXX|KERNELS_BENCHMARK_DEVICE"
+)
+# The vendor's report shows load and temperature, so it is taken again once it is this old.
+_REPORT_SECONDS = 10
+
+
+class Host:
+    def __init__(self) -> None:
+        self._cards = find_cards()
+        self._taken = time.monotonic()
+        masker = Masker(paths={str(Path.home()): "~"})
+        steering = {n: masker.mask(v) for n, v in os.environ.items() if _STEERING.fullmatch(n)}
+        self.machine = Machine(
+            platform=sys.platform,
+            arch=platform.machine(),
+            cpu=_cpu_name(),
+            cores=_usable_cores(),
+            gpus=self._cards.gpus,
+            driver=self._cards.driver,
+            python=platform.python_version(),
+            variables=dict(sorted(steering.items())),
+        )
+
+    def report(self) -> str:
+        if self._cards.command and time.monotonic() - self._taken > _REPORT_SECONDS:
+            text, fault = take_report(self._cards.command)
+            self._cards = self._cards._replace(report=text or f"{self._cards.command[0]} {fault}.")
+            self._taken = time.monotonic()
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        lines = [
+            f"CPU     {self.machine.cpu}",
+            f"Cores   {self.machine.cores}",
+            f"Memory  {memory / 2**30:.1f} GiB",
+            f"OS      {platform.system()} {platform.release()} ({self.machine.arch})",
+        ]
+        if self._cards.faults:
+            first, *others = self._cards.faults
+            present = [fault for fault in others if not fault.endswith("was not found")]
+            lines.append(f"GPU     None: {'; '.join([first, *present])}".rstrip(".") + ".")
+        parts = (self._cards.report.rstrip(), "\n".join(lines))
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _cpu_name() -> str:
+    if sys.platform == "darwin":
+        return ask(["sysctl", "-n", "machdep.cpu.brand_string"]).text.strip() or platform.machine()
+    try:
+        with Path("/proc/cpuinfo").open(errors="replace") as file:
+            fields = dict(re.findall(r"(?m)^(.+?)\s*: (.+)$", file.read(8192).split("\n\n")[0]))
+    except OSError:
+        fields = {}
+    name = " ".join(fields.get("model name", "").split())
+    # A hypervisor may give one name, such as "AMD EPYC", to several generations.
+    if name and not re.search(r"\d", name) and {"cpu family", "model"} <= fields.keys():
+        return f"{name} (family {fields['cpu family']}, model {fields['model']})"
+    listed = [] if name else re.findall(r"(?m)^Model name:\s*(.+)", ask(["lscpu"]).text)
+    return name or "".join(listed[:1]) or platform.machine()
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

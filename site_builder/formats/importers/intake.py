@@ -1,0 +1,131 @@
+"""Adding one source's runs to the store: all of them, or none."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from site_builder.errors import SourceError
+from site_builder.formats.importers.runs import Candidate, coverage
+from site_builder.model.run import RUN_FILE, Run
+from site_builder.settings import Project
+from site_builder.store import Store, write_content
+from site_builder.store.index import Index
+from site_builder.store.records import read_run_records
+from site_builder.support.text import count
+
+
+class Tally(msgspec.Struct):
+    """What one source brought."""
+
+    source: str
+    kind: str
+    added: int = 0
+    known: int = 0
+    results: int = 0
+    notes: list[str] = []
+
+    def __str__(self) -> str:
+        results = f"{count(self.results, 'result')}, " if self.results else ""
+        known = f", {self.known:,} already in the store" if self.known else ""
+        return f"{self.source}: {self.kind}, {results}{count(self.added, 'new run')}{known}."
+
+
+class Holdings:
+    """The store and what it holds. Its user holds the store's lock."""
+
+    def __init__(self, project: Project) -> None:
+        self.store = Store(project.results)
+        self.store.sweep()
+        self.runs: dict[str, Run] = {}
+        self._cells = project.cells
+        self._pages: dict[str, list[Run]] = defaultdict(list)
+        for run in self.store.load(Index(project).verified)[0]:
+            self._note(run)
+
+    def _note(self, run: Run) -> None:
+        self.runs[run.id] = run
+        self._pages[run.page].append(run)
+
+    def on_page(self, page: str) -> list[Run]:
+        return [self.runs[run.id] for run in self._pages[page]]
+
+    def publish(self, run: Run, draft: Path) -> None:
+        """A run of the same id, which has the numbers alone, gives way."""
+        if run.id in self.runs:
+            self.store.remove(run.id)
+        if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in (".py", ".md")):
+            self.store.add_guest(run.id)
+        self.store.publish(run, draft)
+        self._note(run)
+
+
+class Intake:
+    """Runs and inputs wait in a draft until the whole source has been read."""
+
+    def __init__(self, holdings: Holdings, draft: Path) -> None:
+        self.holdings = holdings
+        self._draft = draft
+        self._runs: dict[str, Run] = {}
+        self._inputs: dict[str, Path] = {}
+
+    def add_run(self, run: Run) -> Path:
+        """The folder in which to put the run's files."""
+        store = self.holdings.store
+        if run.id not in self.holdings.runs and store.folder(run.id).exists():
+            shown = f"{store.root.name}/runs/{run.id}/{RUN_FILE}"
+            message = "A run with this id is in the store, but cannot be read."
+            raise SourceError(shown, message, "Delete its folder, and import again.")
+        self._runs[run.id] = run
+        (self._draft / run.id).mkdir(exist_ok=True)
+        return self._draft / run.id
+
+    def wants_input(self, digest: str) -> Path | None:
+        """Where to put an input, unless it is here already."""
+        path = self._inputs.setdefault(digest, self._draft / f"input-{len(self._inputs)}")
+        return None if path.exists() or self.holdings.store.input_path(digest).exists() else path
+
+    def add_candidate(self, candidate: Candidate, tally: Tally) -> None:
+        run, known = candidate.run, self.holdings.runs.keys()
+        tally.results += len(candidate.records)
+        if run.id in known or run.id in self._runs or candidate.exported_from <= known:
+            tally.known += 1
+            return
+        folder = self.add_run(msgspec.structs.replace(run, cell=self._cell(candidate)))
+        for name, data in candidate.contents.items():
+            write_content(folder / name, data, run.files[name].digest)
+        tally.added += 1
+
+    def _cell(self, candidate: Candidate) -> str:
+        """A later run that measures all that an earlier one did continues that one's history."""
+        run, measured = candidate.run, coverage(candidate.records)
+        others = [
+            other
+            for other in self.holdings.on_page(run.page)
+            if run.dated and other.dated and other.machine.hardware == run.machine.hardware
+        ]
+        newest = {other.cell: other for other in sorted(others, key=lambda other: other.started)}
+        read = functools.partial(read_run_records, self.holdings.store)
+        for cell, other in newest.items():
+            before = coverage(read(other))
+            if before == measured or (before < measured and other.started < run.started):
+                return cell
+        return run.cell
+
+    def commit(self) -> None:
+        for digest, path in self._inputs.items():
+            if path.exists():
+                self.holdings.store.add_input(digest, path)
+        for run in self._runs.values():
+            self.holdings.publish(run, self._draft / run.id)
+
+
+@contextlib.contextmanager
+def intake(holdings: Holdings) -> Iterator[Intake]:
+    with holdings.store.draft() as draft:
+        waiting = Intake(holdings, draft)
+        yield waiting
+        waiting.commit()

@@ -1,0 +1,143 @@
+"""What Hugging Face's `kernels benchmark` writes with `--output` or `--json`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from site_builder.formats.importers.documents import (
+    Count,
+    Document,
+    Entry,
+    Milliseconds,
+    Name,
+    Object,
+)
+from site_builder.formats.importers.rows import Row, cohort, given, gpus, mean_timing
+from site_builder.model.machine import Machine
+from site_builder.model.page import DEVICES
+from site_builder.model.run import Origin
+
+NAME = "kernels benchmark results"
+_NOTES = (
+    "Each figure is a mean. The file records no date, and names the kernel by its commit alone."
+)
+
+
+class _Timing(msgspec.Struct):
+    mean_ms: Milliseconds
+    std_ms: Milliseconds
+    min_ms: Milliseconds
+    max_ms: Milliseconds
+    iterations: Count
+    q1_ms: Milliseconds | None = None
+    q3_ms: Milliseconds | None = None
+    iqr_ms: Milliseconds | None = None
+    outliers: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    workload: Name
+    timing_results: _Timing
+    verified: bool | None = None
+
+
+class _Machine(msgspec.Struct, rename="camel"):
+    gpu: str = ""
+    backend: str = ""
+    pytorch_version: str = ""
+    os: str = ""
+    cpu: str = ""
+    gpu_cores: int | None = None
+
+
+class _Report(msgspec.Struct, rename="camel"):
+    results: list[Any]
+    machine_info: _Machine
+    kernel_commit_sha: str = ""
+    benchmark_script_sha: str = ""
+
+
+def recognises(entry: Entry) -> bool:
+    return entry.has("results", "machineInfo")
+
+
+def read(document: Document) -> Iterator[Row]:
+    for entry in document.entries:
+        report = entry.parse(_Report)
+        for index in range(len(report.results)):
+            yield _row(entry.child("results").child(index), report, document)
+
+
+def _row(entry: Entry, report: _Report, document: Document) -> Row:
+    result, info = entry.parse(_Result), report.machine_info
+    benchmark, _, workload = result.workload.rpartition(".")
+    op = benchmark or "kernels_benchmark"
+    impl = f"kernel_{report.kernel_commit_sha[:12]}".rstrip("_")
+    env = _environment(info)
+    script = report.benchmark_script_sha
+    label = f"kernels benchmark, script {script[:7]}" if script else "kernels benchmark"
+    # On Linux the processor's name is its architecture, so only the system tells two apart.
+    hardware = info.gpu_cores if "gpu" in env else info.os
+    record = {
+        "op": op,
+        "impl": impl,
+        "tags": given(commit=report.kernel_commit_sha),
+        "wl": {"name": workload, **given(device=env.get("backend"))},
+        "env": env,
+        # Without a digest of the script, nothing shows that two kernels ran the same work.
+        **cohort(label, op, script or impl, hardware, timer="wall"),
+        **_outcome(result, entry),
+    }
+    return Row(
+        entry=entry,
+        record=record,
+        content=[result, msgspec.structs.replace(report, results=[])],
+        page=("kernels", op, impl),
+        title=f"{op}: {impl}",
+        machine=Machine(
+            platform=info.os.partition(" ")[0].lower(),
+            cpu=env.get("cpu", ""),
+            gpus=gpus(env.get("gpu", ""), env.get("backend", "")),
+        ),
+        origin=Origin(
+            format="kernels",
+            source=document.path.name,
+            credit="Timed with kernels (huggingface/kernels)",
+            url="https://github.com/huggingface/kernels",
+            notes=_NOTES,
+        ),
+    )
+
+
+def _environment(info: _Machine) -> Object:
+    backend, _, version = info.backend.lower().partition(" ")
+    fields = given(
+        gpu=info.gpu if backend != "cpu" else "",
+        cpu=info.cpu,
+        torch=info.pytorch_version,
+        plat=info.os,
+        backend=backend if backend in DEVICES else "",
+        cuda=version if backend == "cuda" else "",
+    )
+    return {key: value for key, value in fields.items() if value not in ("N/A", "Unknown")}
+
+
+def _outcome(result: _Result, entry: Entry) -> Object:
+    if result.verified is False:
+        return {"ok": False, "status": "wrong", "corr": {"ok": False}, "lat_ms": None}
+    timing = result.timing_results
+    if not timing.min_ms <= timing.mean_ms <= timing.max_ms:
+        raise entry.error("`mean_ms` does not lie between `min_ms` and `max_ms`")
+    times = mean_timing(
+        timing.mean_ms,
+        timing.std_ms,
+        timing.iterations,
+        min=timing.min_ms,
+        max=timing.max_ms,
+        p25=timing.q1_ms,
+        p75=timing.q3_ms,
+        iqr=timing.iqr_ms,
+        outliers=timing.outliers,
+    )
+    return {"ok": True, "corr": given(ok=result.verified), "lat_ms": times}

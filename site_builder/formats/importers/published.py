@@ -1,0 +1,157 @@
+"""Reading another's runs, from a published site or a store. Every file is verified."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from site_builder import limits
+from site_builder.errors import SourceError
+from site_builder.formats.importers.location import Location, Missing, chunks, read, split_address
+from site_builder.model.job import File
+from site_builder.model.run import RUN_FILE, Run, RunId
+from site_builder.store import decode_run
+from site_builder.support.digests import digest_file, hex_of
+
+SITE_INDEX = "_api/index.json"
+_SITE_FORMAT = 1
+_INDEX_BYTES = 64 * limits.MB
+RUN_FILE_BYTES = 32 * limits.MB
+# Beside its artifacts, a run has a script, two streams and a few reports.
+_RUN_FILES = limits.ARTIFACT_FILES + 100
+_RUN_BYTES = limits.ARTIFACT_BYTES + 4 * limits.STREAM_BYTES
+_RUN_PAGE = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}")
+_ASK_AGAIN = "Fetch it again, or ask its publisher to rebuild."
+
+
+class _Data(msgspec.Struct):
+    format: int
+
+
+class _Listed(msgspec.Struct):
+    id: RunId
+    raw: bool
+
+
+class _Index(_Data):
+    runs: list[_Listed]
+
+
+class _PageData(_Data):
+    root: Annotated[str, msgspec.Meta(pattern=r"\A(\./?|(\.\./){0,64})\Z")]
+    runs: list[RunId]
+
+
+_D = TypeVar("_D", bound=_Data)
+
+
+class RunSource:
+    """Run folders and the inputs that they read, below one location."""
+
+    def __init__(self, location: Location, runs: str, inputs: str) -> None:
+        self.location = location
+        self._runs = runs
+        self._inputs = inputs
+
+    def shown(self, run_id: str) -> str:
+        return self.location.shown(self._name(run_id, RUN_FILE))
+
+    def run(self, run_id: str) -> Run:
+        shown = self.shown(run_id)
+        data = read(self.location, self._name(run_id, RUN_FILE), RUN_FILE_BYTES)
+        run = decode_run(data, shown)
+        if run.id != run_id:
+            raise SourceError(shown, f"It describes another run, {run.id}.", _ASK_AGAIN)
+        inputs = run.job.files() if run.job else {}
+        _check_amount(run.files.values(), _RUN_FILES, _RUN_BYTES, shown)
+        _check_amount(inputs.values(), limits.INPUT_FILES, limits.INPUT_BYTES, shown)
+        return run
+
+    def fetch_file(self, run: Run, name: str, target: Path) -> None:
+        """Write one of `run.files` to `target`. Raises `Missing` if it was not published."""
+        self._fetch(self._name(run.id, name), run.files[name], target)
+
+    def fetch_input(self, file: File, target: Path) -> None:
+        """Write one of `job.files()` to `target`. Raises `Missing` if it was not published."""
+        self._fetch(self._inputs + hex_of(file.digest), file, target)
+
+    def _name(self, run_id: str, name: str) -> str:
+        return f"{self._runs}{run_id}/{name}"
+
+    def _fetch(self, name: str, file: File, target: Path) -> None:
+        shown = self.location.shown(name)
+        changed = "It does not match the digest that its run records."
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            copy = target.open("wb")
+        except OSError as error:
+            message = f"It cannot be saved under that name: {error.strerror}."
+            raise SourceError(shown, message, "It was refused.") from None
+        try:
+            with copy:
+                copy.writelines(chunks(self.location, name, file.size, changed))
+            if digest_file(target) != file.digest:
+                raise SourceError(shown, changed, _ASK_AGAIN)
+        except SourceError:
+            target.unlink()
+            raise
+
+
+class PublishedSite(RunSource):
+    def __init__(self, top: Location) -> None:
+        super().__init__(top, "_runs/", "_runs/inputs/")
+        self.raw = {run.id: run.raw for run in _read_data(top, SITE_INDEX, _Index).runs}
+        """For every run, whether its raw files and inputs are published beside its numbers."""
+
+
+def open_page(address: str) -> tuple[PublishedSite, list[str]]:
+    """The site that a page's path or URL belongs to, and the page's runs, newest first."""
+    folder, name = split_address(address)
+    stem = re.sub(r"\.(html|json)\Z", "", name) or "index"
+    if _RUN_PAGE.fullmatch(stem):
+        return PublishedSite(folder.parent()), [stem]
+    page = _read_data(folder, f"{stem}.json", _PageData)
+    for _ in range(page.root.count("..")):
+        folder = folder.parent()
+    return PublishedSite(folder), page.runs
+
+
+def open_site(address: str) -> tuple[PublishedSite, list[str]]:
+    """A site and all its runs; or, given the address of one page, that page's runs."""
+    top = address.partition("#")[0].partition("?")[0] if "://" in address else address
+    top = re.sub(r"(\A|/)index\.html\Z", r"\1", top) or "."
+    if top.endswith((".html", ".json")):
+        return open_page(address)
+    try:
+        site = PublishedSite(split_address(f"{top.rstrip('/')}/")[0])
+    except Missing as no_site:
+        try:
+            return open_page(address)
+        except Missing:
+            raise no_site from None
+    return site, list(site.raw)
+
+
+def _read_data(location: Location, name: str, kind: type[_D]) -> _D:
+    shown = location.shown(name)
+    remedy = "Give the address of a site that site-builder wrote, or of one of its pages."
+    try:
+        data = read(location, name, _INDEX_BYTES)
+        version = msgspec.json.decode(data, type=_Data).format
+        if version > _SITE_FORMAT:
+            message = f"The site has format {version}; this version reads up to {_SITE_FORMAT}."
+            raise SourceError(shown, message, "Upgrade site-builder.")
+        return msgspec.json.decode(data, type=kind)
+    except Missing as error:
+        raise Missing(shown, error.problem.message, remedy) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SourceError(shown, f"It is not a site's data: {error}.", remedy) from None
+
+
+def _check_amount(files: Collection[File], count: int, size: int, shown: str) -> None:
+    sizes = [abs(file.size) for file in files if not file.private]
+    if len(sizes) > count or sum(sizes) > size:
+        message = f"It lists over {count:,} files or {limits.megabytes(size)}, which is the limit."
+        raise SourceError(shown, message, "It was refused.")

@@ -1,0 +1,144 @@
+"""Merging site-builder's own runs: from a store, a run's folder or a published site."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from site_builder import limits
+from site_builder.errors import SourceError
+from site_builder.formats.importers.intake import Intake, Tally
+from site_builder.formats.importers.location import Folder, Missing, read
+from site_builder.formats.importers.published import (
+    RUN_FILE_BYTES,
+    SITE_INDEX,
+    PublishedSite,
+    RunSource,
+    open_site,
+)
+from site_builder.model.run import RUN_FILE, Origin, Run
+from site_builder.store import decode_run
+from site_builder.support.files import below
+
+_NUMBERS_ONLY = "site-builder"
+_NOTES = "Only the numbers of this run were published, so it cannot be inspected or reproduced."
+
+
+class _LoneRun(RunSource):
+    """A run's folder that was copied out of its store, perhaps under another name."""
+
+    def _name(self, run_id: str, name: str) -> str:
+        return name
+
+
+def holds_runs(path: Path) -> bool:
+    """Whether a path is a store, a run's folder, a site or a page of one."""
+    if path.is_dir():
+        return any((path / name).is_file() for name in (RUN_FILE, SITE_INDEX)) or bool(_ids(path))
+    return path.suffix == ".html" or (path.name == RUN_FILE and _is_run_folder(path.parent))
+
+
+def _is_run_folder(folder: Path) -> bool:
+    return folder.resolve().parent.name in ("runs", "_runs")
+
+
+def _ids(store: Path) -> list[str]:
+    folders = [path for path in store.glob("runs/*Z-*") if path.is_dir()]
+    return sorted(path.name for path in folders if not path.name.startswith("."))
+
+
+def merge(address: str, waiting: Intake) -> Tally:
+    source, ids, kind = _open(address)
+    tally = Tally(address, kind)
+    for run_id in ids:
+        raw = source.raw.get(run_id, True) if isinstance(source, PublishedSite) else True
+        _merge_run(source, run_id, raw, waiting, tally)
+    return tally
+
+
+def _open(address: str) -> tuple[RunSource, Iterable[str], str]:
+    path = Path(address)
+    if "://" not in address:
+        path = path.parent if path.name == RUN_FILE else path
+        if (path / RUN_FILE).is_file():
+            return *_open_run(path.resolve()), "a run"
+        if ids := _ids(path):
+            return RunSource(Folder(path), "runs/", "inputs/"), ids, "a store"
+    site, shown = open_site(address)
+    return site, dict.fromkeys(shown), "a published site"
+
+
+def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
+    """Its inputs are found if the folder still lies in its store or its site."""
+    top = Folder(Path(os.path.relpath(folder.parent.parent)))
+    if folder.parent.name == "_runs" and (folder.parent.parent / SITE_INDEX).is_file():
+        return PublishedSite(top), [folder.name]
+    if folder.parent.name == "runs":
+        return RunSource(top, "runs/", "inputs/"), [folder.name]
+    alone = _LoneRun(Folder(Path(os.path.relpath(folder))), "", "inputs/")
+    data = read(alone.location, RUN_FILE, RUN_FILE_BYTES)
+    return alone, [decode_run(data, alone.location.shown(RUN_FILE)).id]
+
+
+def _merge_run(source: RunSource, run_id: str, raw: bool, waiting: Intake, tally: Tally) -> None:
+    run, shown = source.run(run_id), source.shown(run_id)
+    _check_page(run, shown)
+    run = run if raw else _numbers_only(run, source.location.name)
+    held = waiting.holdings.runs.get(run_id)
+    if held and not _same(held, run):
+        message = f"Run {run_id} is in the store already, with other content."
+        raise SourceError(shown, message, "Runs never change: delete the copy that was edited.")
+    if held and not (_is_numbers_only(held) and not _is_numbers_only(run)):
+        tally.known += 1
+    else:
+        folder = waiting.add_run(run)
+        for name, file in run.files.items():
+            if not file.private:
+                source.fetch_file(run, name, below(folder, name))
+        tally.added += 1
+    _merge_inputs(source, run, waiting, tally)
+
+
+def _merge_inputs(source: RunSource, run: Run, waiting: Intake, tally: Tally) -> None:
+    absent = []
+    for name, file in (run.job.files() if run.job else {}).items():
+        if not file.private and (target := waiting.wants_input(file.digest)):
+            try:
+                source.fetch_input(file, target)
+            except Missing:
+                absent.append(name)
+    if absent:
+        more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
+        tally.notes.append(
+            f"Run {run.id} came without its input {absent[0]}{more}, so it cannot be reproduced."
+        )
+
+
+def _check_page(run: Run, shown: str) -> None:
+    """A guest's page is written into the site under the name that the run gives."""
+    parts = run.page.split("/")
+    unfit = any(part.startswith(("_", ".")) or len(part.encode()) > 240 for part in parts)
+    if unfit or len(parts) > limits.FOLDER_DEPTH + 1:
+        raise SourceError(shown, f"No page can be named `{run.page}`.", "It was refused.")
+
+
+def _numbers_only(run: Run, site: str) -> Run:
+    """Without a job, it can never be taken for a current run."""
+    origin = run.origin or Origin(format=_NUMBERS_ONLY, source=site, notes=_NOTES)
+    files = {name: run.files[name] for name in run.results}
+    return msgspec.structs.replace(run, job=None, files=files, origin=origin)
+
+
+def _is_numbers_only(run: Run) -> bool:
+    return run.origin is not None and run.origin.format == _NUMBERS_ONLY
+
+
+def _same(held: Run, run: Run) -> bool:
+    if _is_numbers_only(held) or _is_numbers_only(run):
+        bare = [msgspec.structs.replace(_numbers_only(r, ""), origin=None) for r in (held, run)]
+        return bare[0] == bare[1]
+    if held.origin and run.origin:
+        # The id is a digest of the foreign content; the rest depends on what its file was called.
+        return (held.origin.format, held.machine) == (run.origin.format, run.machine)
+    return held == run

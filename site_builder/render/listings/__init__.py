@@ -1,0 +1,1 @@
+"""Source code and terminal output as HTML."""

@@ -1,0 +1,1 @@
+"""A page's prose as HTML."""

@@ -1,0 +1,108 @@
+"""An artifact shown in place: an image, a table, or else a download."""
+
+import codecs
+import csv
+import io
+import re
+from html import escape
+from pathlib import Path, PurePosixPath
+
+from site_builder.report import numbers
+
+TABLE_ROWS = 100
+TABLE_COLUMNS = 50
+_TABLE_BYTES = 1 << 20
+_CELL_CHARACTERS = 500
+_IMAGES = {".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"}
+_NUMBER = re.compile(r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?")
+
+
+def artifact_html(name: str, path: Path, href: str, size: int, caption: str = "") -> str:
+    """An SVG is shown as an image, so its scripts do not run and its styles stay inside it."""
+    suffix = PurePosixPath(name).suffix.lower()
+    label = (
+        f'<a href="{escape(href)}" download>{escape(name)}</a> '
+        f'<span class="size">{numbers.size(size)}</span>'
+    )
+    note = f" · {escape(caption)}" if caption else ""
+    if suffix in _IMAGES:
+        content = f'<img src="{escape(href)}" alt="{escape(name)}">'
+    elif suffix in (".csv", ".tsv") and (table := _table(path, suffix)):
+        content, left_out = table
+        note += f" · {left_out}" if left_out else ""
+    else:
+        return f'<p class="artifact download">{label}{note}</p>'
+    return f'<figure class="artifact">{content}<figcaption>{label}{note}</figcaption></figure>'
+
+
+def _table(path: Path, suffix: str) -> tuple[str, str] | None:
+    """The table and a note on what it leaves out, or None if the file is no table."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_TABLE_BYTES + 1)
+        rows = _rows(_decode(data[:_TABLE_BYTES]), suffix)
+    except (OSError, csv.Error):
+        return None
+    cut = len(data) > _TABLE_BYTES
+    if cut:
+        rows = rows[:-1]
+    if not rows:
+        return None
+    head, body = rows[0], rows[1 : TABLE_ROWS + 1]
+    width = max(map(len, (head, *body)))
+    notes = []
+    if cut or len(rows) - 1 > TABLE_ROWS:
+        notes.append(f"first {len(body)}{'' if cut else f' of {len(rows) - 1:,}'} rows")
+    if width > TABLE_COLUMNS:
+        notes.append(f"first {TABLE_COLUMNS} of {width:,} columns")
+    return _table_html(head, body, min(width, TABLE_COLUMNS)), ", ".join(notes)
+
+
+def _decode(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")()
+    try:
+        return decoder.decode(data)
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def _rows(text: str, suffix: str) -> list[list[str]]:
+    if "\0" in text:
+        return []
+    if declared := re.match(r"sep=([,;\t|])\r?\n", text):
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = "\t" if suffix == ".tsv" else _delimiter(text)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    return [row for row in rows if any(cell.strip() for cell in row)]
+
+
+def _delimiter(text: str) -> str:
+    """The one that splits the most of the first lines. Decimal commas leave the header whole."""
+    lines = re.sub(r'"[^"]*"', "", text[:10_000]).splitlines()[:20]
+    return max(",;\t", key=lambda mark: sum(mark in line for line in lines))
+
+
+def _table_html(head: list[str], body: list[list[str]], width: int) -> str:
+    numeric = [
+        any(values := [row[n].strip() for row in body if n < len(row)])
+        and all(_NUMBER.fullmatch(value) for value in values if value)
+        for n in range(width)
+    ]
+
+    def line(row: list[str], tag: str) -> str:
+        cells = []
+        for text, number in zip([*row, *[""] * width], numeric, strict=False):
+            shown = text.strip()
+            shown = shown if len(shown) <= _CELL_CHARACTERS else f"{shown[:_CELL_CHARACTERS]}…"
+            name = tag if shown else "td"
+            opening = f'{name} class="number"' if number else name
+            cells.append(f"<{opening}>{escape(shown)}</{name}>")
+        return f"<tr>{''.join(cells)}</tr>"
+
+    rows = "".join(line(row, "td") for row in body)
+    return (
+        '<div class="table-scroll" tabindex="0">'
+        f"<table><thead>{line(head, 'th')}</thead><tbody>{rows}</tbody></table></div>"
+    )

@@ -1,0 +1,118 @@
+"""A cell as a page shows it: the code that ran, what it printed, and the files that it made."""
+
+import functools
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from site_builder.model.job import File
+from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, SCRIPT, STDERR, STDOUT, UV_LOG, Run
+from site_builder.render import paths
+from site_builder.render.listings import terminal
+from site_builder.render.listings.highlight import highlight
+from site_builder.render.publisher import Sheet
+from site_builder.render.views.artifacts import artifact_html
+from site_builder.render.views.sources import LISTED_FILES, code_text, line_count
+from site_builder.store import Store
+from site_builder.store.native_builds import NativeBuild, read_native_build
+
+_LOG_CHARACTERS = 100_000
+
+
+class Stream(msgspec.Struct, frozen=True):
+    excerpt: terminal.Excerpt
+    url: str
+    size: int
+
+
+class Code(msgspec.Struct, frozen=True):
+    text: str
+    html: str
+    lines: int
+    url: str
+
+
+class Outputs(msgspec.Struct, frozen=True):
+    stdout: Stream | None
+    stderr: Stream | None
+    uv: Stream | None
+    builds: list[tuple[NativeBuild, str]]
+    """Each with its log as HTML."""
+    artifacts: list[str]
+    withheld: list[str]
+    unlisted: int
+
+
+def source_code(sheet: Sheet, name: str, text: str, *, numbered: bool) -> Code | None:
+    """The code of a cell that has never run."""
+    if not text:
+        return None
+    url = sheet.attach_source(f"{name}.py", text.encode(errors="replace"))
+    return Code(text, _highlighted(text, numbered), line_count(text), url)
+
+
+def run_code(sheet: Sheet, store: Store, run: Run, *, numbered: bool = False) -> Code | None:
+    if not _published(run, SCRIPT):
+        return None
+    text = code_text(store.path(run, SCRIPT).read_bytes())
+    url = sheet.link(paths.run_file(run.id, SCRIPT))
+    return Code(text, _highlighted(text, numbered), line_count(text), url)
+
+
+def run_outputs(sheet: Sheet, store: Store, run: Run, shown: Collection[str] = ()) -> Outputs:
+    """`shown` holds the artifacts that the page already shows elsewhere."""
+    files = run.artifacts
+    public = sorted(name for name in files if not files[name].private)
+    rest = [name for name in public if name not in shown]
+    builds = (read_native_build(store.path(run, ARTIFACTS + name)) for name in public)
+    return Outputs(
+        stdout=_stream(sheet, store, run, STDOUT),
+        stderr=_stream(sheet, store, run, STDERR),
+        uv=_stream(sheet, store, run, UV_LOG),
+        builds=[(build, _log_html(build.log)) for build in builds if build],
+        artifacts=[_artifact(sheet, store, run, name) for name in rest[:LISTED_FILES]],
+        withheld=sorted(name for name in files if files[name].private)[:LISTED_FILES],
+        unlisted=len(rest[LISTED_FILES:]),
+    )
+
+
+def machine_report(sheet: Sheet, store: Store, run: Run) -> Stream | None:
+    return _stream(sheet, store, run, MACHINE_REPORT)
+
+
+def _published(run: Run, name: str) -> File | None:
+    file = run.files.get(name)
+    return file if file and not file.private else None
+
+
+def _stream(sheet: Sheet, store: Store, run: Run, name: str) -> Stream | None:
+    file = _published(run, name)
+    if not file:
+        return None
+    excerpt = _terminal(store.path(run, name), file.digest)
+    return Stream(excerpt, sheet.link(paths.run_file(run.id, name)), file.size)
+
+
+def _artifact(sheet: Sheet, store: Store, run: Run, name: str) -> str:
+    stored = ARTIFACTS + name
+    url = sheet.link(paths.run_file(run.id, stored))
+    return artifact_html(name, store.path(run, stored), url, run.files[stored].size)
+
+
+def _log_html(log: str) -> str:
+    if len(log) > _LOG_CHARACTERS:
+        half = _LOG_CHARACTERS // 2
+        log = f"{log[:half]}\n… the rest is in the build's .json artifact …\n{log[-half:]}"
+    return terminal.text_to_html(log)
+
+
+# A run's page is drawn just after the page that shows the run, so a few entries are enough.
+@functools.lru_cache(maxsize=8)
+def _highlighted(text: str, numbered: bool) -> str:
+    return highlight(text, "python", numbered=numbered)
+
+
+@functools.lru_cache(maxsize=8)
+def _terminal(path: Path, _digest: str) -> terminal.Excerpt:
+    return terminal.file_to_html(path)

@@ -1,0 +1,241 @@
+"""The page of a script or a notebook, and of an imported implementation."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from site_builder.analysis.results import Series
+from site_builder.model.job import HARNESS
+from site_builder.model.page import Cell, CellKey, Look, Page
+from site_builder.model.run import Commit, Run
+from site_builder.model.site import CellState
+from site_builder.render import charts
+from site_builder.render.listings.highlight import style_rules
+from site_builder.render.markdown.prose import Prose, render_prose
+from site_builder.render.publisher import Drawn, Sheet
+from site_builder.render.views import cards, sources
+from site_builder.render.views.contents import Contents
+from site_builder.render.views.results import Measurement, labels_of, measurement
+from site_builder.report import data, status
+from site_builder.report.status import Notice, Status
+
+SECTIONS = (
+    "results",
+    "notes",
+    "machine",
+    "code",
+    "sources",
+    "provenance",
+    "history",
+    "reproduce",
+    "pages",
+)
+# So much prose leaves room for the p50 table on a laptop's first screen.
+_LEAD_CHARACTERS = 900
+_LEAD_PARAGRAPH = re.compile(r"\s*<p>((?:(?!</p>|<img|<br).)*)</p>", re.DOTALL)
+
+
+class CellInputs(msgspec.Struct, frozen=True):
+    cell: Cell
+    state: CellState
+    measurements: list[Measurement]
+    """One for each standing."""
+    history: list[tuple[Series, charts.Chart | None]]
+    inputs_held: list[bool]
+
+    @property
+    def shown(self) -> Measurement | None:
+        """The one whose code and output the page shows. A skip has little of either."""
+        return min(self.measurements, key=lambda m: m.run.outcome == "skipped", default=None)
+
+
+class PageInputs(msgspec.Struct, frozen=True):
+    page: Page
+    cells: list[CellInputs]
+    runs: list[Run]
+    repository: Commit | None
+    trail: list[tuple[str, str]]
+
+
+class Card(msgspec.Struct, frozen=True):
+    cell: Cell
+    status: Status
+    notices: list[Notice]
+    measurements: list[Measurement]
+    shown: Measurement | None
+    code: cards.Code | None
+    outputs: cards.Outputs | None
+    source: sources.Link | None
+    files: list[sources.Source]
+
+    @property
+    def run(self) -> Run | None:
+        return self.shown.run if self.shown else None
+
+    @property
+    def several_machines(self) -> bool:
+        return len({found.run.machine.hardware for found in self.measurements}) > 1
+
+    @property
+    def remark(self) -> str:
+        """How the code shown stands to the source."""
+        if not self.shown or not self.code or not self.cell.code:
+            return ""
+        remark = f", on {self.shown.run.machine.label}" if self.several_machines else ""
+        if self.shown.standing.outdated:
+            return f", as it ran{remark}; the source has changed since"
+        if self.code.text.strip() != self.cell.code.strip():
+            return f", as it ran{remark}; only prose or settings were edited since"
+        return f", as it ran{remark}" if remark else ""
+
+
+def page_inputs(contents: Contents, page: Page) -> PageInputs:
+    cells = [_cell_inputs(contents, page, cell) for cell in page.cells]
+    repository = sources.repository_of(page, contents.site.repository)
+    return PageInputs(page, cells, contents.runs[page.slug], repository, contents.trail(page.slug))
+
+
+def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
+    key = CellKey(page.slug, cell.id)
+    state = contents.site.states[key]
+    every = contents.analysis.history.get(key, ())
+    history = [series for series in every if len(series.points) > 1 or not series.setting.source]
+    return CellInputs(
+        cell,
+        state,
+        [measurement(contents, standing) for standing in state.standings],
+        [(series, charts.history_chart(series)) for series in history],
+        [held for standing in state.standings for held in contents.inputs_held(standing.runs[0])],
+    )
+
+
+def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
+    page = inputs.page
+    anchors = {name: _anchor(name, page) for name in SECTIONS}
+    prose = render_prose(page, contents.linker, ("main", *anchors.values()))
+    sheet.use(prose)
+    shown = [_card(sheet, contents, inputs, cell, prose) for cell in inputs.cells]
+    measured = [m for cell in inputs.cells for m in cell.measurements if m.placings]
+    history = [found for cell in inputs.cells for found in cell.history]
+    charted = {point.run.id for series, _ in history for point in series.points}
+    lead, more = _split(prose.intro) if measured else (prose.intro, "")
+    context = {
+        "page": page,
+        "anchors": anchors,
+        "trail": inputs.trail,
+        "prose": prose,
+        "lead": lead,
+        "more": more,
+        "cards": shown,
+        "files": list({f.path: f for card in shown for f in card.files}.values()),
+        "measured": measured,
+        "measured_labels": labels_of(measured),
+        "reports": _reports(sheet, contents, shown),
+        "benchmark": bool(measured) or any(map(_is_benchmark, shown)),
+        "history": history,
+        "other_runs": [run for run in inputs.runs if run.id not in charted],
+        "hub": sources.hub_link(page),
+        "listing": [],
+        "overview": None,
+        "style": _style(page.look),
+    }
+    return Drawn("page", page.title, context, _data(contents, inputs))
+
+
+def _anchor(name: str, page: Page) -> str:
+    """An author's heading keeps its anchor, and our section of the same name takes another."""
+    taken = re.search(rf"(?im)^#+[ \t]*{name}[ \t#]*$", page.prose)
+    return f"{name}-section" if taken else name
+
+
+def _split(intro: str) -> tuple[str, str]:
+    """The opening paragraphs, and what would push the results off the first screen."""
+    end = length = 0
+    while found := _LEAD_PARAGRAPH.match(intro, end):
+        length += max(len(re.sub(r"<[^>]*>", "", found[1])), 150)
+        if length > _LEAD_CHARACTERS:
+            break
+        end = found.end()
+    return intro[:end], intro[end:].strip()
+
+
+def _card(
+    sheet: Sheet, contents: Contents, page: PageInputs, inputs: CellInputs, prose: Prose
+) -> Card:
+    cell, state, store = inputs.cell, inputs.state, contents.store
+    shown = inputs.shown
+    numbered = page.page.look.show_line_numbers
+    if shown:
+        run, traces = shown.run, shown.traces
+        code = cards.run_code(sheet, store, run, numbered=numbered)
+        outputs = cards.run_outputs(sheet, store, run, {*prose.embedded, *traces})
+        files = sources.run_sources(sheet, store, run)
+    else:
+        code = cards.source_code(sheet, cell.id, cell.code, numbered=numbered)
+        outputs, files = None, sources.current_sources(sheet, state.sources)
+    commit = shown.run.commit if shown else None
+    link = sources.source_link(cell.script, cell.first_line, commit, page.repository)
+    notices = [] if page.page.broken else status.cell_notices(cell.id, state)
+    return Card(
+        cell,
+        status.cell_status(state),
+        notices,
+        inputs.measurements,
+        shown,
+        code,
+        outputs,
+        link if cell.code else None,
+        files,
+    )
+
+
+def _reports(
+    sheet: Sheet, contents: Contents, shown: list[Card]
+) -> list[tuple[Run, cards.Stream | None]]:
+    """One report for each hardware, from a run that measured something if there is one."""
+    every = [found for card in shown for found in card.measurements]
+    runs: dict[str, Run] = {}
+    for found in sorted(every, key=lambda found: not found.placings):
+        runs.setdefault(found.run.machine.hardware, found.run)
+    reports = ((run, cards.machine_report(sheet, contents.store, run)) for run in runs.values())
+    return [(run, report) for run, report in reports if report or not run.origin]
+
+
+def _is_benchmark(card: Card) -> bool:
+    names = (re.sub(r"[-_.]+", "-", d.lower()) for d in card.cell.header.dependencies)
+    return any(name.startswith(HARNESS) for name in names) or bool(
+        card.run and card.run.machine.gpus
+    )
+
+
+def _style(look: Look) -> str:
+    rules = style_rules(look.syntax_theme) if look.syntax_theme else ""
+    if look.custom_css:
+        from site_builder.render.markdown.raw_html import local_css
+
+        rules += local_css(look.custom_css)
+    return rules
+
+
+def _data(contents: Contents, inputs: PageInputs) -> dict[str, Any]:
+    page = inputs.page
+    shown = (run for cell in inputs.cells for s in cell.state.standings for run in s.runs)
+    newest_first = sorted(shown, key=lambda run: (run.started, run.id), reverse=True)
+    return {
+        "runs": [run.id for run in newest_first],
+        "page": page.slug,
+        "status": status.page_status(page, contents.states(page)),
+        "problems": [str(problem) for problem in page.problems],
+        "cells": [_cell_data(cell) for cell in inputs.cells],
+    }
+
+
+def _cell_data(inputs: CellInputs) -> dict[str, Any]:
+    return {
+        "id": inputs.cell.id,
+        "status": status.cell_status(inputs.state),
+        "reason": inputs.state.reason or None,
+        "machines": [found.as_data() for found in inputs.measurements],
+        "history": [data.series_data(series) for series, _ in inputs.history],
+    }

@@ -1,0 +1,61 @@
+"""The search index. It is a script, since a page opened from `file://` cannot fetch JSON."""
+
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from site_builder.model.page import Page
+from site_builder.render import paths
+from site_builder.render.filters import plain
+from site_builder.render.views.contents import Contents
+from site_builder.render.views.overview import board_id
+
+_PROSE_WORDS = 40
+_Hit = tuple[str, str, str, str, str]
+"""Kind, title, URL from the site's top, a line to show, and further words to match."""
+
+
+def search_index(contents: Contents) -> bytes:
+    hits = [*_operations(contents), *(_page(contents, page) for page in contents.pages.values())]
+    hits += [*_hardware(contents), *_workloads(contents)]
+    hits.append(("Page", "Methodology", paths.METHODOLOGY, "", "columns verdict evidence interval"))
+    return f"window.siteSearch={json.dumps(hits, separators=(',', ':'))};\n".encode()
+
+
+def _page(contents: Contents, page: Page) -> _Hit:
+    states = contents.states(page).values()
+    runs = [standing.runs[0] for state in states for standing in state.standings]
+    records = [record for run in runs for record in contents.records.get(run.id, ())]
+    tags = _joined(f"{name}={plain(value)}" for r in records for name, value in r.tags.items())
+    words = [
+        *(word for r in records for word in (r.op, r.impl, r.wl.dtype, r.env.gpu)),
+        *(run.machine.label for run in runs if run.results),
+        *re.findall(r"\w{3,}", page.prose[:2000])[:_PROSE_WORDS],
+    ]
+    shown = " · ".join(filter(None, (page.slug, tags)))
+    return ("Page", page.title, quote(f"{page.slug}.html"), shown, _joined(words))
+
+
+def _operations(contents: Contents) -> Iterable[_Hit]:
+    for operation in contents.analysis.operations:
+        machines = _joined((table.machine for table in operation.tables), "; ")
+        yield ("Operation", operation.name, contents.operation_pages[operation.name], machines, "")
+
+
+def _hardware(contents: Contents) -> Iterable[_Hit]:
+    tables = (table for operation in contents.analysis.operations for table in operation.tables)
+    for machine in sorted({table.machine for table in tables}):
+        yield ("Hardware", machine, f"{paths.folder_page('')}#{board_id(machine)}", "", "")
+
+
+def _workloads(contents: Contents) -> Iterable[_Hit]:
+    for operation in contents.analysis.operations:
+        page = contents.operation_pages[operation.name]
+        for name in dict.fromkeys(c.workload.name for t in operation.tables for c in t.columns):
+            url = f"{page}?workload={quote(name, safe='')}#workloads"
+            yield ("Workload", name, url, operation.name, "")
+
+
+def _joined(words: Iterable[str], between: str = " ") -> str:
+    return between.join(filter(None, dict.fromkeys(words)))

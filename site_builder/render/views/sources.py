@@ -1,0 +1,121 @@
+"""The files that a cell reads, and where its source can be browsed."""
+
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from site_builder.model.page import Page
+from site_builder.model.run import Commit, Run
+from site_builder.render import paths
+from site_builder.render.listings.highlight import LANGUAGES, highlight
+from site_builder.render.publisher import Sheet
+from site_builder.render.raw import read_input
+from site_builder.store import Store
+from site_builder.support.digests import digest_bytes
+
+LISTED_FILES = 200
+_SHOWN_FILE_BYTES = 256_000
+_SHOWN_BYTES = 1_000_000
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+
+
+class Source(msgspec.Struct, frozen=True):
+    path: str
+    digest: str
+    size: int
+    url: str = ""
+    """Empty if the file is private, or is not in the store."""
+    private: bool = False
+    code: str = ""
+    lines: int = 0
+
+
+def run_sources(sheet: Sheet, store: Store, run: Run) -> list[Source]:
+    """The inputs of a run whose raw files are published, code first."""
+    inputs = run.job.inputs if run.job else {}
+    sources, room = [], _SHOWN_BYTES
+    for path in sorted(inputs, key=lambda path: (not _is_code(path), path))[:LISTED_FILES]:
+        file = inputs[path]
+        wanted = not file.private and _is_code(path) and file.size <= min(room, _SHOWN_FILE_BYTES)
+        if wanted and (content := read_input(store, file.digest)) is not None:
+            room -= file.size
+            sources.append(_shown(sheet, path, content))
+            continue
+        held = not file.private and sheet.has(paths.input_file(file.digest))
+        url = sheet.link(paths.input_file(file.digest)) if held else ""
+        sources.append(Source(path, file.digest, file.size, url, file.private))
+    return sources
+
+
+def current_sources(sheet: Sheet, contents: dict[str, bytes]) -> list[Source]:
+    """The code beside a cell that has never run."""
+    sources, room = [], _SHOWN_BYTES
+    for path in sorted(filter(_is_code, contents))[:LISTED_FILES]:
+        room -= len(contents[path])
+        if room >= 0:
+            sources.append(_shown(sheet, path, contents[path]))
+    return sources
+
+
+def _is_code(path: str) -> bool:
+    return path.rpartition(".")[2].lower() in LANGUAGES
+
+
+def _shown(sheet: Sheet, path: str, content: bytes) -> Source:
+    text = code_text(content)
+    return Source(
+        path,
+        digest_bytes(content),
+        len(content),
+        sheet.attach_source(path, content),
+        code=highlight(text, path, numbered=True),
+        lines=line_count(text),
+    )
+
+
+def code_text(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def line_count(text: str) -> int:
+    return text.removesuffix("\n").count("\n") + 1 if text else 0
+
+
+def source_link(
+    path: str, line: int, commit: Commit | None, repository: Commit | None
+) -> Link | None:
+    """The file at the commit that ran, if that is what ran; else as it is now."""
+    exact = commit if commit and commit.sha and not commit.dirty else None
+    home = exact if exact and exact.url else repository or commit
+    if not home or not paths.web_url(home.url):
+        return None
+    url = f"{home.url.rstrip('/')}/blob/{quote(exact.sha) if exact else 'HEAD'}"
+    place = f"{'?plain=1' if path.endswith('.md') else ''}#L{line}" if line > 1 else ""
+    label = "GitHub" if urlsplit(url).hostname == "github.com" else "Repository"
+    return Link(label, f"{url}/{quote(home.prefix + path)}{place}")
+
+
+def ran_link(run: Run) -> Link | None:
+    return source_link(run.job.script, run.job.first_line, run.commit, None) if run.job else None
+
+
+def repository_of(page: Page, repository: Commit | None) -> Commit | None:
+    """Front matter may name the repository, as `owner/name`."""
+    if not page.look.on_github:
+        return repository
+    url = _hosted("https://github.com", page.look.on_github)
+    return Commit(url=url, prefix=repository.prefix if repository else "")
+
+
+def hub_link(page: Page) -> Link | None:
+    name = page.look.on_huggingface
+    return Link("Hugging Face", _hosted("https://huggingface.co", name)) if name else None
+
+
+def _hosted(host: str, name: str) -> str:
+    return paths.web_url(name) or f"{host}/{quote(name.strip('/'))}"

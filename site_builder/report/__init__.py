@@ -1,0 +1,1 @@
+"""Analysis's numbers as words and tables, for the terminal, Markdown, JSON and HTML."""

@@ -1,0 +1,190 @@
+"""From a JSON object to a `Record`.
+
+A fault in a required field refuses the record. A fault in any other costs only that field, so
+that a stray type in a hand-written line can never hide a wrong result.
+"""
+
+import functools
+from typing import Any, TypeVar
+
+import msgspec
+
+from site_builder.model.record import (
+    Baseline,
+    Caution,
+    Check,
+    Environment,
+    Failure,
+    Record,
+    Speedup,
+    Statistic,
+    Status,
+    Timing,
+    Workload,
+)
+
+T = TypeVar("T", bound=msgspec.Struct)
+Object = dict[str, Any]
+
+# From a thousandth of a nanosecond to a century, so that no ratio of two times can overflow.
+_LEAST, _MOST = 1e-9, 3e12
+_STATISTICS: dict[str, Statistic] = {"p50": "p50", "mean": "mean", "min": "min", "value": "time"}
+_TIMES = ("p10", "p50", "p90", "mean", "min", "max")
+_TIMERS = ("lat_ms", "wall_ms")
+_WORKLOAD_KEYS = ("name", "dtype", "device", "seed")
+
+
+class BadRecordError(Exception):
+    """A required field is missing or unusable."""
+
+
+def parse_record(data: Object, json: bytes, line: int, op: str) -> tuple[Record, list[str]]:
+    """The record, and the optional fields that were left out as unusable."""
+    parser = _Parser()
+    return parser.record(data, json, line, op), parser.unusable
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.unusable: list[str] = []
+
+    def record(self, data: Object, json: bytes, line: int, op: str) -> Record:
+        if not isinstance(data.get("ok"), bool):
+            raise BadRecordError("`ok` must be true or false")
+        corr = self.struct(data.get("corr"), Check, "corr") or Check()
+        err = self.failure(data.get("err"))
+        status = _status(data, corr, err)
+        timed = self.timed(data) if status == "passed" else {}
+        if status == "passed" and not timed["lat_ms"]:
+            status, timed = "error", {}
+            err = Failure("NoTiming", "`lat_ms.p50` is missing, or is not a time above zero.")
+        fields = dict.fromkeys(("lat_ms", "wall_ms", "baseline", "speedup", "compile_ms"))
+        fields |= timed | {
+            "op": data["op"] if _is_name(data.get("op")) else op,
+            "impl": _name(data.get("impl"), "impl"),
+            "wl": self.workload(data.get("wl")),
+            "status": status,
+            "line": line,
+            "json": json,
+            "env": self.struct(data.get("env"), Environment, "env"),
+            "err": err,
+            "corr": corr,
+            "absmax": corr.absmax if data.get("absmax") is None else data["absmax"],
+            "warnings": _cautions(data.get("warnings")),
+        }
+        return self.build(data | fields, Record, "")
+
+    def workload(self, data: object) -> Workload:
+        if not isinstance(data, dict):
+            raise BadRecordError("`wl` must be an object with a `name`")
+        axes = {key: value for key, value in data.items() if key not in _WORKLOAD_KEYS}
+        name = _name(data.get("name"), "wl.name")
+        return self.build(data | {"name": name, "axes": axes}, Workload, "wl.")
+
+    def failure(self, data: object) -> Failure | None:
+        if not data:
+            return None
+        if isinstance(data, dict) and ("type" in data or "msg" in data):
+            return self.build(data, Failure, "err.")
+        return Failure(msg=str(data))
+
+    def timed(self, data: Object) -> Object:
+        baseline = data.get("baseline")
+        if isinstance(baseline, dict):
+            times = {k: self.timing(baseline.get(k), f"baseline.{k}") for k in _TIMERS}
+            baseline = self.build(baseline | times, Baseline, "baseline.")
+        return {key: self.timing(data.get(key), key) for key in _TIMERS} | {
+            "baseline": baseline,
+            "speedup": self.speedup(data.get("speedup")),
+            "compile_ms": data["compile_ms"] if _is_time(data.get("compile_ms")) else None,
+        }
+
+    def timing(self, data: object, place: str) -> Timing | None:
+        if not isinstance(data, dict):
+            return None
+        key = next((key for key in _STATISTICS if data.get(key) is not None), "p50")
+        if not _is_time(value := data.get(key)):
+            return None
+        sound = {name: data[name] if _is_time(data.get(name)) else None for name in _TIMES}
+        if isinstance(samples := data.get("raw_times"), list):
+            sound["raw_times"] = [sample for sample in samples if _is_time(sample)]
+        sound |= {"value": value, "statistic": _STATISTICS[key], "ci95": _interval(data, key)}
+        return self.build(data | sound, Timing, f"{place}.")
+
+    def speedup(self, data: object) -> Speedup | None:
+        if not isinstance(data, dict) or not _is_time(data.get("value")):
+            return None
+        return self.build(data | {"ci95": _interval(data, "value")}, Speedup, "speedup.")
+
+    def struct(self, data: object, kind: type[T], place: str) -> T | None:
+        if isinstance(data, dict):
+            return self.build(data, kind, f"{place}.")
+        if data is not None:
+            self.unusable.append(place)
+        return None
+
+    def build(self, data: Object, kind: type[T], prefix: str) -> T:
+        types = _field_types(kind)
+        given = {key: value for key, value in data.items() if value is not None and key in types}
+        try:
+            return msgspec.convert(given, kind)
+        except msgspec.ValidationError:
+            values = {}
+        for key, value in given.items():
+            try:
+                values[key] = msgspec.convert(_respelled(value, types[key]), types[key])
+            except msgspec.ValidationError:
+                self.unusable.append(prefix + key)
+        return kind(**values)
+
+
+@functools.cache
+def _field_types(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
+def _respelled(value: object, wanted: object) -> object:
+    """A version written as a number, or a count written as `5.0`."""
+    if wanted is str and isinstance(value, int | float):
+        return str(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _status(data: Object, corr: Check, err: Failure | None) -> Status:
+    """Any sign of failure outweighs a claim to have passed."""
+    declared = data.get("status")
+    if declared == "wrong":
+        return "wrong"
+    if declared == "skipped":
+        return "skipped"
+    if declared == "error" or err:
+        return "error"
+    return "passed" if data["ok"] and corr.ok is not False else "wrong"
+
+
+def _is_time(value: Any) -> bool:
+    return type(value) in (float, int) and bool(_LEAST <= value <= _MOST)
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _name(value: object, place: str) -> str:
+    if _is_name(value) or type(value) is int:
+        return str(value)
+    raise BadRecordError(f"`{place}` must be a name")
+
+
+def _interval(data: Object, key: str) -> tuple[float, float] | None:
+    """`ci95`, if it is an interval around the figure that it is said to cover."""
+    ends = data.get("ci95")
+    if isinstance(ends, list) and len(ends) == 2 and all(map(_is_time, ends)):
+        return (ends[0], ends[1]) if ends[0] <= data[key] <= ends[1] else None
+    return None
+
+
+def _cautions(data: object) -> object:
+    if not isinstance(data, list):
+        return data
+    return [Caution(message=item) if isinstance(item, str) else item for item in data]

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: digests, files, locks, text and the masking of secrets."""

@@ -1,0 +1,39 @@
+"""Small file operations that every layer needs done the same way."""
+
+import os
+from pathlib import Path
+
+from site_builder.errors import SourceError
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether a relative POSIX name stays inside whatever folder it is joined to."""
+    parts = name.split("/")
+    return "\0" not in name and not any(part in ("", ".", "..") for part in parts)
+
+
+def below(folder: Path, name: str) -> Path:
+    """Join a name that may have come from elsewhere, refusing one that leads out."""
+    if not is_safe_name(name):
+        raise SourceError(name, "This name leads outside its folder.", "It was refused.")
+    return folder / name
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader, or the build after a crash, sees the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def bundled(name: str) -> Path:
+    """Our `templates` or `harness` folder: inside the package when installed, else beside it."""
+    package = Path(__file__).parents[1]
+    installed = package / f"_{name}"
+    if installed.is_dir():
+        return installed
+    return package.parent / {"harness": "tools"}.get(name, name)
