@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 
-class Problem(msgspec.Struct, frozen=True):
+class Diagnostic(msgspec.Struct, frozen=True):
     """A fault in one file. An error makes the build exit 1; a warning does not."""
 
     path: str
@@ -29,7 +29,7 @@ class SourceError(Exception):
 
     def __init__(self, path: str, message: str, remedy: str = "", line: int | None = None) -> None:
         super().__init__(path, message, remedy, line)
-        self.problem = Problem(path, message, remedy, line)
+        self.problem = Diagnostic(path, message, remedy, line)
 
     def __str__(self) -> str:
         return str(self.problem)

@@ -12,7 +12,7 @@ from site_builder.model.machine import Gpu, Machine
 from site_builder.model.page import Cell, Page
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import ARTIFACTS, PACKAGES, RUN_FORMAT, SCRIPT, STDOUT, Origin, Run
-from site_builder.model.site import CellState, Site, Standing
+from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 from site_builder.store.records import read_run_records
 from site_builder.support.digests import digest_bytes
@@ -194,7 +194,7 @@ class Results:
             run = Run(page=page, cell=cell, machine=machine, **defaults | fields)
             self.store.publish(run, draft)
         if run.origin:
-            self.store.add_guest(run.id)
+            self.store.mark_imported(run.id)
         self.runs.append(run)
         return run
 
@@ -224,12 +224,12 @@ class Results:
         states, pages = {}, {}
         for key in sorted(places):
             reason = (outdated or {}).get(key.page, "")
-            standings = [Standing(_rounds(runs), reason) for runs in places[key].values()]
-            states[key] = CellState(tuple(standings))
-            pages.setdefault(key.page, []).append(standings[0].runs[0])
+            latest_runs = [LatestRuns(_rounds(runs), reason) for runs in places[key].values()]
+            states[key] = CellState(tuple(latest_runs))
+            pages.setdefault(key.page, []).append(latest_runs[0].runs[0])
         return Site(
             pages=tuple(self._page(runs) for runs in pages.values() if runs[0].job),
-            guests=tuple(self._page(runs) for runs in pages.values() if not runs[0].job),
+            imported_pages=tuple(self._page(runs) for runs in pages.values() if not runs[0].job),
             states=states,
             runs=tuple(self.runs),
         )

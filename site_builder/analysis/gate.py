@@ -44,7 +44,7 @@ def gate(site: Site, read: Reader, base: Sequence[Run] | None = None) -> Gate:
     pending = [*_broken(site)]
     for cell, state in sorted(site.states.items()):
         pending += _stale(cell, state)
-        for standing in (each for each in state.standings if not each.outdated):
+        for standing in (each for each in state.latest_runs if not each.outdated):
             latest, before = choose(standing.runs, earlier.get(cell, ()))
             if not latest:
                 pending += _whole(standing.runs[0], "not rerun") * bool(standing.runs[0].results)
@@ -66,15 +66,15 @@ def _broken(site: Site) -> Iterator[Pending]:
 
 def _needs_build(state: CellState) -> bool:
     """A build here could replace its outdated results, and there are no others to go by."""
-    measured = any(standing.runs[0].results for standing in state.standings)
-    return measured and state.absence != "skipped" and all(s.outdated for s in state.standings)
+    measured = any(standing.runs[0].results for standing in state.latest_runs)
+    return measured and state.absence != "skipped" and all(s.outdated for s in state.latest_runs)
 
 
 def _stale(cell: CellKey, state: CellState) -> Iterator[Pending]:
-    for standing in state.standings:
+    for standing in state.latest_runs:
         if standing.outdated and standing.runs[0].results:
             yield from _whole(standing.runs[0], "outdated", standing.outdated)
-    if not state.standings and state.absence in ("not run", "blocked"):
+    if not state.latest_runs and state.absence in ("not run", "blocked"):
         yield Pending(GateRow(cell=str(cell), verdict="not run", note=state.reason))
 
 

@@ -12,7 +12,7 @@ from site_builder.analysis.tables import Candidate, make_table
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run
-from site_builder.model.site import Site, Standing
+from site_builder.model.site import LatestRuns, Site
 from site_builder.report.colours import Colours
 
 _Field = dict[Setting, list[Candidate]]
@@ -32,8 +32,8 @@ def analyse(
             sheets.setdefault(run.key, []).append((run, sheet))
             for setting, impl in sheet:
                 colours.of(setting.op, run.key, impl)
-    standings = [standing for state in site.states.values() for standing in state.standings]
-    operations = _operations(_field(standings, records, colours))
+    latest_runs = [latest for state in site.states.values() for latest in state.latest_runs]
+    operations = _operations(_field(latest_runs, records, colours))
     stored = functools.cache(has_input)
     return Analysis(
         operations=operations,
@@ -49,26 +49,26 @@ def analyse(
 
 def run_results(run: Run, records: Sequence[Record]) -> tuple[Table, ...]:
     """One run's own figures. Its ranks are among the implementations in that run alone."""
-    field = _field([Standing((run,))], {run.id: records}, Colours())
+    field = _field([LatestRuns((run,))], {run.id: records}, Colours())
     return tuple(table for operation in _operations(field) for table in operation.tables)
 
 
-def _field(standings: Iterable[Standing], records: Records, colours: Colours) -> _Field:
+def _field(latest_runs: Iterable[LatestRuns], records: Records, colours: Colours) -> _Field:
     field: _Field = {}
     entered: set[tuple[Setting, CellKey, str]] = set()
-    for standing in sorted(
-        standings, key=lambda s: (s.runs[0].started, s.runs[0].id), reverse=True
+    for latest in sorted(
+        latest_runs, key=lambda s: (s.runs[0].started, s.runs[0].id), reverse=True
     ):
-        newest = standing.runs[0]
-        for (setting, impl), rows in cohorts.sheet_of(standing.runs, records).items():
-            unranked = standing.outdated or ("The cell failed." * (newest.outcome == "failed"))
-            # `--device cpu` and no `--device` are two standings, but may be one cohort.
+        newest = latest.newest
+        for (setting, impl), rows in cohorts.sheet_of(latest.runs, records).items():
+            unranked = latest.outdated or ("The cell failed." * (newest.outcome == "failed"))
+            # `--device cpu` and no `--device` are two latest_runs, but may be one cohort.
             if not unranked and (setting, newest.key, impl) in entered:
                 unranked = "A newer run of this cell is ranked in its place."
             elif not unranked:
                 entered.add((setting, newest.key, impl))
             colour = colours.of(setting.op, newest.key, impl)
-            candidate = Candidate(impl, standing.runs, rows, colour, unranked)
+            candidate = Candidate(impl, latest.runs, rows, colour, unranked)
             field.setdefault(setting, []).append(candidate)
     return _seat_untimed(field)
 

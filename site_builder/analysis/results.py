@@ -8,7 +8,7 @@ import msgspec
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record, Statistic, Status, Workload
 from site_builder.model.run import Run
-from site_builder.model.site import Standing
+from site_builder.model.site import LatestRuns
 
 Records = Mapping[str, Sequence[Record]]
 """By run id. A run that has none may be left out."""
@@ -95,7 +95,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     impl: str
     cell: CellKey
     runs: tuple[Run, ...]
-    """The standing's, newest first."""
+    """The latest's, newest first."""
     colour: int
     """For `charts.colour`. It stays with the implementation."""
     results: tuple[Result | None, ...]
@@ -244,14 +244,14 @@ class Analysis(msgspec.Struct, frozen=True, kw_only=True):
 
     operations: tuple[Operation, ...]
     placings: dict[str, tuple[tuple[Table, Entry], ...]]
-    """A standing's rows, by the id of its newest run."""
+    """A latest's rows, by the id of its newest run."""
     history: dict[CellKey, tuple[Series, ...]]
     evidence: dict[str, Evidence]
     """By run id."""
 
-    def evidence_of(self, standing: Standing) -> Evidence | None:
+    def evidence_of(self, latest: LatestRuns) -> Evidence | None:
         """The best level among its rounds, with the reproductions of all of them."""
-        found = [self.evidence[run.id] for run in standing.runs if run.id in self.evidence]
+        found = [self.evidence[run.id] for run in latest.runs if run.id in self.evidence]
         if not found:
             return None
         best = max(found, key=lambda evidence: LEVELS.index(evidence.level))

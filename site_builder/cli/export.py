@@ -31,14 +31,14 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     """
     from site_builder.commands.build import survey
     from site_builder.formats.exporting import WRITERS
-    from site_builder.formats.results import standing_results
+    from site_builder.formats.results import current_results
     from site_builder.store import Store
     from site_builder.store.index import Index
 
     if target and target.resolve().is_relative_to(project.results):
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")
     store = Store(project.results)
-    results, left_out = standing_results(survey(project), store)
+    results, left_out = current_results(survey(project), store)
     for damage in store.load(Index(project).verified)[1]:
         say_problem(damage)
     for line in left_out:

@@ -4,7 +4,7 @@ import click
 
 from site_builder.cli.options import project_options
 from site_builder.cli.say import say, say_problem, say_warning
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.settings import Project
 from site_builder.support.text import count
 
@@ -28,7 +28,7 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
 
     added, refused = 0, 0
     for outcome in import_all(project, paths, Credit(credit, licence), waiting):
-        if isinstance(outcome, Problem):
+        if isinstance(outcome, Diagnostic):
             refused += outcome.error
             say_problem(outcome)
             continue

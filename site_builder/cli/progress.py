@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from site_builder.cli.say import plain, say, say_problem, say_warning
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
@@ -59,7 +59,7 @@ class Progress(Observer):
             self._has_waited = True
             say("Waiting for another build to finish: a benchmark has the machine to itself.")
 
-    def problem(self, problem: Problem) -> None:
+    def problem(self, problem: Diagnostic) -> None:
         with self._above_view():
             say_problem(problem)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -34,5 +34,5 @@ def say_warning(text: str) -> None:
     click.echo(f"{click.style('warning:', fg='yellow', bold=True)} {plain(text)}", err=True)
 
 
-def say_problem(problem: Problem) -> None:
+def say_problem(problem: Diagnostic) -> None:
     (say_error if problem.error else say_warning)(str(problem))

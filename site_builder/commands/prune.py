@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from site_builder.commands.build import BuildOptions, Survey
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
 from site_builder.model.run import Run
@@ -23,7 +23,7 @@ class Waste(NamedTuple):
     runs: list[Run]
     inputs: list[Path]
     environments: list[Path]
-    problems: list[Problem]
+    problems: list[Diagnostic]
 
 
 def find_waste(project: Project, keep: int) -> Waste:
@@ -52,8 +52,8 @@ def _kept(site: Site, runs: list[Run], keep: int) -> set[str]:
     series = defaultdict(list)
     for run in runs:
         series[run.key, place_of(run), bool(run.reproduces)].append(run)
-    standings = (standing for state in site.states.values() for standing in state.standings)
-    kept = {run.id for standing in standings for run in standing.runs}
+    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+    kept = {run.id for latest in latest_runs for run in latest.runs}
     for members in series.values():
         passed = [run for run in members if run.outcome == "passed"]
         kept.update(run.id for run in members[-keep:] + passed[-1:])

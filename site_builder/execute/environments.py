@@ -80,6 +80,6 @@ def remove_unless_used(folder: Path) -> None:
 
 def names_in_use(site: Site) -> set[str]:
     """The environments and layers with which the site's results were made."""
-    standings = (standing for state in site.states.values() for standing in state.standings)
-    jobs = [job for standing in standings if (job := standing.runs[0].job)]
+    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+    jobs = [job for latest in latest_runs if (job := latest.newest.job)]
     return {name(job) for job in jobs for name in (dependencies_name, layer_name)}

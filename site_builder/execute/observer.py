@@ -1,6 +1,6 @@
 """How a build tells the terminal, or the preview server, what is going on."""
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
@@ -12,7 +12,7 @@ class Observer:
     def waiting(self) -> None:
         """Another build holds the machine or a folder."""
 
-    def problem(self, problem: Problem) -> None:
+    def problem(self, problem: Diagnostic) -> None:
         """A page, a run or a link is faulty."""
 
     def planned(self, count: int) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import msgspec
 
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.formats import jsonl, kernelindex
 from site_builder.formats.importers import flashinfer, kernelbench, kernels_cli, stores
 from site_builder.formats.importers.documents import Document, Entry, read_document
@@ -51,7 +51,7 @@ def import_all(
     addresses: Sequence[str],
     credit: Credit,
     waiting: Callable[[], object] = lambda: None,
-) -> Iterator[Tally | Problem]:
+) -> Iterator[Tally | Diagnostic]:
     """What each source brought, or why it was refused. One refusal does not stop the others."""
     with locks.hold(project.results, waiting):
         importer = _Importer(project, credit)
@@ -68,7 +68,7 @@ class _Importer:
         # A manifest may refer to one in another file, so they wait until all have been seen.
         self._manifests: list[Document] = []
 
-    def take_address(self, address: str) -> Iterator[Tally | Problem]:
+    def take_address(self, address: str) -> Iterator[Tally | Diagnostic]:
         path = Path(address)
         if "://" in address or not path.is_dir() or stores.holds_runs(path):
             yield from self._attempt(address, lambda: self._take(address, named=True))
@@ -81,12 +81,12 @@ class _Importer:
                 passed_over.append(source)
             yield from outcomes
         if passed_over == sources:
-            yield Problem(address, "The folder holds no results.", _KNOWN)
+            yield Diagnostic(address, "The folder holds no results.", _KNOWN)
         elif passed_over:
             message = f"Passed over {count(len(passed_over), 'file')} without results,"
-            yield Problem(address, message, f"such as {passed_over[0]}.", error=False)
+            yield Diagnostic(address, message, f"such as {passed_over[0]}.", error=False)
 
-    def take_manifests(self) -> Iterator[Tally | Problem]:
+    def take_manifests(self) -> Iterator[Tally | Diagnostic]:
         catalogue = kernelindex.Catalogue(self._manifests)
         found = False
         for document in self._manifests:
@@ -97,16 +97,18 @@ class _Importer:
                 yield outcome
         if self._manifests and not found:
             remedy = "Give the file that holds the run in the same command."
-            yield Problem(str(self._manifests[0].path), "It holds no BenchmarkRun.", remedy)
+            yield Diagnostic(str(self._manifests[0].path), "It holds no BenchmarkRun.", remedy)
 
-    def _attempt(self, shown: str, work: Callable[[], Tally | None]) -> Iterator[Tally | Problem]:
+    def _attempt(
+        self, shown: str, work: Callable[[], Tally | None]
+    ) -> Iterator[Tally | Diagnostic]:
         try:
             tally = work()
         except SourceError as error:
             yield error.problem
         except OSError as error:
             remedy = "Check the path, and that the results folder has room and may be written."
-            yield Problem(shown, f"It cannot be imported: {error.strerror}.", remedy)
+            yield Diagnostic(shown, f"It cannot be imported: {error.strerror}.", remedy)
         else:
             yield from [tally] if tally else []
 

@@ -52,17 +52,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return self.source.origin is None or self.record.corr.ok is not None
 
 
-def standing_results(site: Site, store: Store) -> tuple[list[Result], list[str]]:
-    """Every round of every standing, and a line for each standing that was left out."""
+def current_results(site: Site, store: Store) -> tuple[list[Result], list[str]]:
+    """The records of each cell's latest runs, and a line for each cell that was left out."""
     results: list[Result] = []
     left_out = []
     for key, state in sorted(site.states.items()):
-        for standing in state.standings:
-            newest = standing.runs[0]
+        for latest in state.latest_runs:
+            newest = latest.newest
             why = "its cell failed" if newest.outcome == "failed" else ""
-            why = f"it is outdated ({standing.outdated.rstrip('.')})" if standing.outdated else why
+            why = f"it is outdated ({latest.outdated.rstrip('.')})" if latest.outdated else why
             if not why:
-                results += [r for run in reversed(standing.runs) for r in _results(run, store)]
+                results += [r for run in reversed(latest.runs) for r in _results(run, store)]
             elif newest.results:
                 left_out.append(f"Left out {key} on {newest.machine.label}: {why}.")
     return results, left_out

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e8)]
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps")
@@ -92,7 +92,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True):
     """The line of `path` on which `prose` starts."""
     cells: tuple[Cell, ...] = ()
     look: Look = Look()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()
 
     @property
     def broken(self) -> bool:

@@ -4,12 +4,12 @@ from typing import Literal
 
 import msgspec
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Commit, Run
 
 
-class Standing(msgspec.Struct, frozen=True):
+class LatestRuns(msgspec.Struct, frozen=True):
     """A cell's result on one kind of hardware and one choice of `--device`."""
 
     runs: tuple[Run, ...]
@@ -17,9 +17,13 @@ class Standing(msgspec.Struct, frozen=True):
     outdated: str = ""
     """What has changed in the project since. An outdated result is marked, and never ranked."""
 
+    @property
+    def newest(self) -> Run:
+        return self.runs[0]
+
 
 class CellState(msgspec.Struct, frozen=True):
-    standings: tuple[Standing, ...] = ()
+    latest_runs: tuple[LatestRuns, ...] = ()
     """The building machine's first, then the newest first."""
     absence: Literal["", "skipped", "blocked", "not run"] = ""
     """Set when the building machine has no current run: it does not suit the cell, a needed cell
@@ -32,8 +36,8 @@ class CellState(msgspec.Struct, frozen=True):
 class Site(msgspec.Struct, frozen=True, kw_only=True):
     pages: tuple[Page, ...]
     states: dict[CellKey, CellState]
-    """One for each cell of `pages`, and one for each cell of `guests`."""
-    guests: tuple[Page, ...] = ()
+    """One for each cell of `pages`, and one for each cell of `imported_pages`."""
+    imported_pages: tuple[Page, ...] = ()
     """Pages with no source here, made up for imported runs: a title, and cells with no code."""
     runs: tuple[Run, ...] = ()
     """Every run of those pages, oldest first, with reproductions."""
@@ -48,4 +52,4 @@ class Written(msgspec.Struct, frozen=True):
     """Every file of the site, from the output folder, whether or not it was written anew."""
     sources: tuple[str, ...] = ()
     """Files that prose shows or links to, or looked for in vain, from the project's root."""
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder import limits
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.page import Page
 from site_builder.pages.script import read_script
 from site_builder.settings import Project
@@ -22,11 +22,11 @@ class Found(msgspec.Struct):
     pages: list[Page] = []
     modules: list[str] = []
     """Scripts with no header."""
-    problems: list[Problem] = []
+    problems: list[Diagnostic] = []
     """Those that belong to no page."""
 
 
-def with_problems(page: Page, *problems: Problem) -> Page:
+def with_problems(page: Page, *problems: Diagnostic) -> Page:
     return msgspec.structs.replace(page, problems=(*page.problems, *problems))
 
 
@@ -45,19 +45,21 @@ def find_pages(project: Project, index: Index) -> Found:
 
 
 def _walk(
-    project: Project, folder: Path, above: tuple[Path, ...], problems: list[Problem]
+    project: Project, folder: Path, above: tuple[Path, ...], problems: list[Diagnostic]
 ) -> Iterator[Path]:
     shown, real = project.relative(folder), folder.resolve()
     if real in above:
         return
     if len(above) > limits.FOLDER_DEPTH:
         message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."
-        problems.append(Problem(shown, message, "Move the pages higher."))
+        problems.append(Diagnostic(shown, message, "Move the pages higher."))
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        problems.append(Problem(shown, f"It cannot be read: {error.strerror}.", "Check its mode."))
+        problems.append(
+            Diagnostic(shown, f"It cannot be read: {error.strerror}.", "Check its mode.")
+        )
         return
     if any(entry.name == "pyvenv.cfg" for entry in entries):
         return
@@ -68,7 +70,7 @@ def _walk(
             continue
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in entry.name):
             message = "The name holds a control character, or is not UTF-8."
-            problems.append(Problem(f"{shown}/{ascii(entry.name)[1:-1]}", message, "Rename it."))
+            problems.append(Diagnostic(f"{shown}/{ascii(entry.name)[1:-1]}", message, "Rename it."))
         elif is_folder:
             yield from _walk(project, Path(entry.path), (*above, real), problems)
         else:
@@ -126,6 +128,6 @@ def _merge_namesakes(pages: list[Page]) -> list[Page]:
     for first, *others in by_address.values():
         names = " and ".join(page.path for page in others)
         message = f"It and {names} would both become {first.slug}.html."
-        clash = Problem(first.path, message, "Rename one of them.")
+        clash = Diagnostic(first.path, message, "Rename one of them.")
         merged.append(with_problems(first, clash) if others else first)
     return merged

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from markdown_it.token import Token
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import Cell, Page
 from site_builder.pages.notebook_cell import CellReader
 from site_builder.pages.notebook_front_matter import read_front_matter
@@ -56,7 +56,7 @@ def _default_title(slug: str, project: Project) -> str:
     return name if name != "index" else posixpath.basename(folder) or project.settings.title
 
 
-def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Problem]:
+def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Diagnostic]:
     """uvnote runs a fence wherever it stands. Markdown takes some for HTML or for a paragraph."""
     for index, token in enumerate(tokens):
         is_paragraph = token.type == "inline" and tokens[index - 1].tag == "p"
@@ -68,4 +68,4 @@ def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[
         for number, line in enumerate(text.split("\n"), prose_line + token.map[0]):
             if MARKED_FENCE.match(line.strip()):
                 message = "This fence is part of the text above it, so it cannot run."
-                yield Problem(path, message, "Put an empty line before it.", number)
+                yield Diagnostic(path, message, "Put an empty line before it.", number)

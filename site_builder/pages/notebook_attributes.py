@@ -5,7 +5,7 @@ import shlex
 
 import msgspec
 
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.page import Seconds
 from site_builder.pages.header import is_requirement
 from site_builder.pages.notebook_front_matter import switch, unknown
@@ -26,7 +26,7 @@ class Attributes(msgspec.Struct, kw_only=True):
     needs: tuple[str, ...] = ()
     timeout: float | None = None
     switches: dict[str, bool] = {}
-    problems: list[Problem] = []
+    problems: list[Diagnostic] = []
 
 
 def read_attributes(text: str, shown: str, line: int) -> Attributes:
@@ -38,7 +38,7 @@ def read_attributes(text: str, shown: str, line: int) -> Attributes:
         words = _split(text)
     except ValueError:
         words = []
-        attributes.problems.append(Problem(shown, "A quote is never closed.", "Close it.", line))
+        attributes.problems.append(Diagnostic(shown, "A quote is never closed.", "Close it.", line))
     for word in words:
         name, equals, value = word.partition("=")
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from markdown_it.token import Token
 from msgspec.structs import replace
 
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.page import Cell, Header
 from site_builder.pages.header import check_settings, read_header
 from site_builder.pages.notebook_attributes import Attributes, is_id, read_attributes
@@ -27,7 +27,7 @@ class CellReader:
     def __init__(self, path: str, project: Project, front: FrontMatter) -> None:
         self._path, self._project, self._front = path, project, front
         self._lines: dict[str, int] = {}
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
 
     def read(self, fence: Token, line: int) -> Cell | None:
         """None for a fence that is only shown. A faulty cell is kept, as others may need it."""
@@ -80,7 +80,7 @@ class CellReader:
         if re.search(r"(?m)^\s*[^#\s]", cell.code):
             message = f"The code in this fence is ignored, because `{written}` runs in its place."
             self.problems.append(
-                Problem(self._path, message, "Empty the fence.", cell.fence_line, error=False)
+                Diagnostic(self._path, message, "Empty the fence.", cell.fence_line, error=False)
             )
         return replace(cell, code="", script=self._project.relative(file), first_line=1)
 
@@ -132,7 +132,7 @@ class CellReader:
     def _identify(self, cell: Cell, line: int) -> Cell | None:
         if cell.id in self._lines:
             message = f"The id `{cell.id}` is also that of the cell on line {self._lines[cell.id]}."
-            self.problems.append(Problem(self._path, message, "Give each its own `id=`.", line))
+            self.problems.append(Diagnostic(self._path, message, "Give each its own `id=`.", line))
             return None
         name = stem = cell.id or self._default_id(cell)
         count = 1

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from site_builder.errors import Problem, SourceError, suggest
+from site_builder.errors import Diagnostic, SourceError, suggest
 from site_builder.model.page import CellSettings, Look
 from site_builder.pages.header import check_settings
 
@@ -33,7 +33,7 @@ class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
     platforms: tuple[str, ...] = ()
     collapse_code: bool = False
     look: Look = Look()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()
 
 
 def switch(key: str, value: str, shown: str, line: int) -> bool:
@@ -42,12 +42,12 @@ def switch(key: str, value: str, shown: str, line: int) -> bool:
     return _TRUTH[value.lower()]
 
 
-def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) -> Problem:
+def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) -> Diagnostic:
     """A near miss is a mistake. Anything else may be meant for another tool, as uvnote allows."""
     if difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75):
-        return Problem(shown, f"Unknown {kind} `{key}`.", suggest(key.lower(), known), line)
+        return Diagnostic(shown, f"Unknown {kind} `{key}`.", suggest(key.lower(), known), line)
     remedy = f"The known ones are {', '.join(known)}."
-    return Problem(shown, f"The {kind} `{key}` is ignored.", remedy, line, error=False)
+    return Diagnostic(shown, f"The {kind} `{key}` is ignored.", remedy, line, error=False)
 
 
 def read_front_matter(text: str, shown: str) -> FrontMatter:
@@ -56,7 +56,7 @@ def read_front_matter(text: str, shown: str) -> FrontMatter:
         if re.match(rf"\s*^---[ \t]*\n\s*(?:{'|'.join(_KEYS)}):", text, re.M):
             remedy = "End it with a line of `---`."
             return FrontMatter(
-                problems=(Problem(shown, "The front matter is never closed.", remedy, 1),)
+                problems=(Diagnostic(shown, "The front matter is never closed.", remedy, 1),)
             )
         return FrontMatter()
     if block[1].strip() and not re.match(r"""(?:\s*#.*\n)*\s*[{"']*[\w-]+["']?\s*[:=]""", block[1]):
@@ -76,7 +76,7 @@ def read_front_matter(text: str, shown: str) -> FrontMatter:
     )
 
 
-def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], list[Problem]]:
+def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], list[Diagnostic]]:
     values: dict[str, Any] = {}
     problems = []
     try:
@@ -88,7 +88,7 @@ def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], l
         if key not in _KEYS:
             problems.append(unknown("front matter key", key, _KEYS, shown, line))
         elif key in values:
-            problems.append(Problem(shown, f"`{key}` is set twice.", "Remove one.", line))
+            problems.append(Diagnostic(shown, f"`{key}` is set twice.", "Remove one.", line))
         elif key not in _ACCEPTED and not node.tag.endswith(":null"):
             try:
                 values[key] = _value(key, node, shown, line)

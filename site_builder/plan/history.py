@@ -48,5 +48,5 @@ class History:
 
 
 def place_of(run: Run) -> tuple[str, str]:
-    """A cell has one standing for each of these."""
+    """A cell has latest runs for each of these."""
     return run.machine.hardware, run.job.options.device if run.job else ""

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from site_builder.errors import Problem, SourceError, UsageError
+from site_builder.errors import Diagnostic, SourceError, UsageError
 from site_builder.model.job import Bundle, Job, RunOptions, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.requirements import map_strings
@@ -127,8 +127,8 @@ def _names(page: Page) -> list[str]:
     return [page.slug, *(cell.id for cell in page.cells)]
 
 
-def _not_a_page(path: str) -> Problem:
-    return Problem(
+def _not_a_page(path: str) -> Diagnostic:
+    return Diagnostic(
         path,
         "It has no PEP 723 header and no page uses it, so it is not in the site.",
         "To make it a page, start it with the lines `# /// script`, `# dependencies = []` and "

@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 
-from site_builder.errors import Problem, SourceError, suggest
+from site_builder.errors import Diagnostic, SourceError, suggest
 from site_builder.model.page import Cell, CellKey, Page
 
 
@@ -13,7 +13,7 @@ class Graph:
     def __init__(self, pages: list[Page]) -> None:
         self._pages = {unicodedata.normalize("NFC", page.path): page for page in pages}
         self.needs: dict[CellKey, tuple[CellKey, ...]] = {}
-        self.problems: dict[str, list[Problem]] = defaultdict(list)
+        self.problems: dict[str, list[Diagnostic]] = defaultdict(list)
         """By the slug of the page that each breaks."""
         self._places: dict[CellKey, tuple[str, int]] = {}
         for page in pages:
@@ -86,7 +86,7 @@ class Graph:
         message = f"`needs` makes a cycle: {' → '.join(map(str, cycle))}."
         for key in cycle[1:]:
             path, line = self._places[key]
-            self.problems[key.page].append(Problem(path, message, "Remove one link.", line))
+            self.problems[key.page].append(Diagnostic(path, message, "Remove one link.", line))
             self.needs[key] = ()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.render.manifest import (
     MANIFEST,
     PARTIAL,
@@ -36,7 +36,7 @@ class Output:
 
     def __init__(self, folder: Path, cache: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         self._folder = folder
         self._partial = folder / PARTIAL
         self._partial.unlink(missing_ok=True)
@@ -142,7 +142,9 @@ class Output:
 
     def _refuse(self, name: str, message: str, *, error: bool) -> None:
         remedy = "Rename its source, or move what is in its way."
-        self.problems.append(Problem(f"{self._folder.name}/{name}", message, remedy, error=error))
+        self.problems.append(
+            Diagnostic(f"{self._folder.name}/{name}", message, remedy, error=error)
+        )
 
     def _delete(self, names: list[str]) -> None:
         if not names:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.render import charts, paths
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.markdown.links import Answer, Linker
@@ -31,7 +31,7 @@ class Drawn(msgspec.Struct, frozen=True):
 class _Note(msgspec.Struct, omit_defaults=True):
     """What drawing a page found out, kept for the builds that do not draw it."""
 
-    problems: list[Problem] = []
+    problems: list[Diagnostic] = []
     asked: dict[str, Answer] = {}
     files: dict[str, str] = {}
     sources: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class Sheet:
 
 class Publisher:
     def __init__(self, project: Project, output: Output, theme: Theme, linker: Linker) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         self.sources: set[str] = set()
         self._linker = linker
         self._project, self._output, self._theme = project, output, theme
@@ -99,7 +99,7 @@ class Publisher:
                 digest = digest_file(path)
             except OSError as error:
                 message = f"It cannot be read: {error.strerror}."
-                self.problems.append(Problem(source, message, "Build again.", error=False))
+                self.problems.append(Diagnostic(source, message, "Build again.", error=False))
             else:
                 self._output.copy(name, path, digest)
 

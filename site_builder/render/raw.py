@@ -4,7 +4,7 @@ import collections
 import os
 import posixpath
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
@@ -16,8 +16,8 @@ from site_builder.support.digests import digest_bytes, digest_file
 
 def raw_runs(site: Site, recent: int) -> set[str]:
     """Ids of the runs that pages show, and of each cell's most recent on each hardware."""
-    standings = (standing for state in site.states.values() for standing in state.standings)
-    chosen = {run.id for standing in standings for run in standing.runs}
+    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+    chosen = {run.id for latest in latest_runs for run in latest.runs}
     counts: collections.Counter[tuple[CellKey, str]] = collections.Counter()
     for run in reversed(site.runs):
         place = (run.key, run.machine.hardware)
@@ -32,7 +32,7 @@ def published_files(run: Run, *, raw: bool) -> list[str]:
     return [name for name in names if not run.files[name].private]
 
 
-def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> list[Problem]:
+def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> list[Diagnostic]:
     inputs: set[str] = set()
     for run in site.runs:
         description = (store.folder(run.id) / RUN_FILE).read_bytes()
@@ -44,7 +44,7 @@ def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> lis
     return [p for digest in sorted(inputs) if (p := _publish_input(digest, store, output))]
 
 
-def _publish_input(digest: str, store: Store, output: Output) -> Problem | None:
+def _publish_input(digest: str, store: Store, output: Output) -> Diagnostic | None:
     """The store checks a run's files when it is loaded, but not the inputs."""
     name, path = paths.input_file(digest), store.input_path(digest)
     if not path.is_file():
@@ -54,7 +54,7 @@ def _publish_input(digest: str, store: Store, output: Output) -> Problem | None:
         return None
     shown = f"{store.root.name}/{path.relative_to(store.root)}"
     remedy = "Restore it, or run its cells again with --rerun."
-    return Problem(shown, "This input is damaged, and was not published.", remedy, error=False)
+    return Diagnostic(shown, "This input is damaged, and was not published.", remedy, error=False)
 
 
 def read_input(store: Store, digest: str) -> bytes | None:
@@ -71,9 +71,9 @@ def publish_artifact_aliases(site: Site, store: Store, output: Output) -> None:
     makers: dict[str, list[tuple[Run, str]]] = collections.defaultdict(list)
     for page in site.pages:
         for cell in page.cells if page.kind == "notebook" else ():
-            standings = site.states[CellKey(page.slug, cell.id)].standings
+            latest_runs = site.states[CellKey(page.slug, cell.id)].latest_runs
             # A bare file cannot say that it is outdated.
-            for run in [standing.runs[0] for standing in standings if not standing.outdated][:1]:
+            for run in [latest.newest for latest in latest_runs if not latest.outdated][:1]:
                 folder = posixpath.join(posixpath.dirname(page.slug), "artifacts", cell.id)
                 for name in run.artifacts:
                     makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.settings import Project
 from site_builder.support.digests import digest_file, digest_value
@@ -21,7 +21,7 @@ _TEXT_ASSETS = (".css", ".js")
 
 class Theme:
     def __init__(self, project: Project) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         self._project = project
         self._ours = _files(bundled("templates"))
         same = project.templates.resolve() == bundled("templates").resolve()
@@ -41,7 +41,7 @@ class Theme:
                 found[name] = content
         return found
 
-    def render(self, template: str, context: dict[str, Any]) -> tuple[str, list[Problem]]:
+    def render(self, template: str, context: dict[str, Any]) -> tuple[str, list[Diagnostic]]:
         """A page. Where a template of the user's fails, ours draw it and the fault is given."""
         if not self._texts:
             return self._builtin.render(template, context), []
@@ -79,7 +79,7 @@ class Theme:
         except OSError as error:
             message = f"It cannot be read: {error.strerror}."
             remedy = "Check that you may read it."
-            self.problems.append(Problem(self._project.relative(path), message, remedy))
+            self.problems.append(Diagnostic(self._project.relative(path), message, remedy))
             return None
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from site_builder.model.page import Page
-from site_builder.model.site import CellState, Standing
+from site_builder.model.site import CellState, LatestRuns
 
 Status = Literal["broken", "failed", "wrong", "blocked", "outdated", "not run", "skipped", "passed"]
 WORST_FIRST: tuple[Status, ...] = (
@@ -28,18 +28,18 @@ class Notice(msgspec.Struct, frozen=True):
     """Empty for the machine that built the site."""
 
 
-def standing_status(standing: Standing) -> Status:
-    return "outdated" if standing.outdated else standing.runs[0].outcome
+def latest_status(latest: LatestRuns) -> Status:
+    return "outdated" if latest.outdated else latest.newest.outcome
 
 
 def cell_notices(cell: str, state: CellState) -> list[Notice]:
     # That it was not run again goes without saying once a result is called outdated.
-    implied = state.absence == "not run" and any(s.outdated for s in state.standings)
+    implied = state.absence == "not run" and any(s.outdated for s in state.latest_runs)
     notices = [Notice(state.absence, state.reason, cell)] if state.absence and not implied else []
-    for standing in state.standings:
-        run, status = standing.runs[0], standing_status(standing)
-        if standing.outdated:
-            notices.append(Notice(status, standing.outdated, cell, run.machine.label))
+    for latest in state.latest_runs:
+        run, status = latest.newest, latest_status(latest)
+        if latest.outdated:
+            notices.append(Notice(status, latest.outdated, cell, run.machine.label))
         if run.outcome != "passed" and (run.outcome, run.reason) != (state.absence, state.reason):
             notices.append(Notice(run.outcome, run.reason, cell, run.machine.label))
     return notices
@@ -47,7 +47,7 @@ def cell_notices(cell: str, state: CellState) -> list[Notice]:
 
 def cell_status(state: CellState) -> Status:
     """A result from another machine outweighs the absence of one from this machine."""
-    found = {standing_status(standing) for standing in state.standings}
+    found = {latest_status(latest) for latest in state.latest_runs}
     if "passed" in found:
         found -= {"outdated", "skipped"}
     if state.absence == "blocked" or not found:

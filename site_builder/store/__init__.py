@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.errors import Problem, SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.job import Content, File
 from site_builder.model.run import RUN_FILE, RUN_FORMAT, Run
 from site_builder.support.digests import digest_file, hex_of
@@ -80,7 +80,7 @@ class Store:
         """One of `job.files()`. It is absent if private, or if the run was imported without it."""
         return self.root / "inputs" / hex_of(digest)
 
-    def load(self, verified: dict[str, int] | None = None) -> tuple[list[Run], list[Problem]]:
+    def load(self, verified: dict[str, int] | None = None) -> tuple[list[Run], list[Diagnostic]]:
         """Every sound run, oldest first, and a warning for each that is not.
 
         `verified` remembers the runs whose digests were checked, so that unchanged files are not
@@ -150,12 +150,12 @@ class Store:
             target.parent.mkdir(exist_ok=True)
             (draft / "input").replace(target)
 
-    def guests(self) -> set[str]:
+    def imported_ids(self) -> set[str]:
         """Ids of runs that get a page although the project has no source for them."""
         folder = self.root / "guests"
         return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
 
-    def add_guest(self, run_id: str) -> None:
+    def mark_imported(self, run_id: str) -> None:
         write_atomically(self.root / "guests" / run_id, b"")
 
     def remove(self, run_id: str) -> None:

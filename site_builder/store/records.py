@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder import limits
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import Run
 from site_builder.store import Store
@@ -22,7 +22,7 @@ _MOST_DEPTH = 32
 _REMEDY = "Write one JSON object a line, with `impl`, `wl.name`, `ok` and `lat_ms.p50`."
 
 
-def read_records(path: Path, shown: str) -> tuple[list[Record], list[Problem]]:
+def read_records(path: Path, shown: str) -> tuple[list[Record], list[Diagnostic]]:
     """The good lines, and a problem for each bad one. Neither, if the file is of another kind.
 
     A problem is an error where a record was lost, and a warning where only a field was.
@@ -33,7 +33,7 @@ def read_records(path: Path, shown: str) -> tuple[list[Record], list[Problem]]:
         data = _utf8(path.read_bytes())
     except OSError as error:
         remedy = "Check that it exists and that you may read it."
-        return [], [Problem(shown, f"It cannot be read: {error.strerror}.", remedy)]
+        return [], [Diagnostic(shown, f"It cannot be read: {error.strerror}.", remedy)]
     if not _resembles_record(data):
         return [], []
     return _read_lines(data.splitlines(), path.stem, shown)
@@ -44,12 +44,12 @@ def read_run_records(store: Store, run: Run) -> list[Record]:
     return [r for name in run.results for r in read_records(store.path(run, name), name)[0]]
 
 
-def _too_large(path: Path, shown: str) -> list[Problem]:
+def _too_large(path: Path, shown: str) -> list[Diagnostic]:
     with path.open("rb") as file:
         if not _resembles_record(_utf8(file.read(limits.MB))):
             return []
     message = f"It is over the limit of {limits.megabytes(limits.RECORD_FILE_BYTES)} for records."
-    return [Problem(shown, message, "Split it, or keep fewer samples.")]
+    return [Diagnostic(shown, message, "Split it, or keep fewer samples.")]
 
 
 def _utf8(data: bytes) -> bytes:
@@ -63,9 +63,11 @@ def _resembles_record(data: bytes) -> bool:
     )
 
 
-def _read_lines(lines: Iterable[bytes], op: str, shown: str) -> tuple[list[Record], list[Problem]]:
+def _read_lines(
+    lines: Iterable[bytes], op: str, shown: str
+) -> tuple[list[Record], list[Diagnostic]]:
     records: list[Record] = []
-    problems: list[Problem] = []
+    problems: list[Diagnostic] = []
     meant, unlisted = False, 0
     for number, line in _numbered(lines):
         data: object = None
@@ -75,7 +77,7 @@ def _read_lines(lines: Iterable[bytes], op: str, shown: str) -> tuple[list[Recor
         except BadRecordError as error:
             meant = meant or _meant_as_record(data, line)
             remedy = error.args[1] if len(error.args) > 1 else _REMEDY
-            found = [Problem(shown, f"This line was not read: {error.args[0]}.", remedy, number)]
+            found = [Diagnostic(shown, f"This line was not read: {error.args[0]}.", remedy, number)]
         else:
             records.append(record)
             found = [_left_out(unusable, shown, number)] if unusable else []
@@ -84,7 +86,7 @@ def _read_lines(lines: Iterable[bytes], op: str, shown: str) -> tuple[list[Recor
         else:
             unlisted += sum(problem.error for problem in found)
     if unlisted:
-        problems.append(Problem(shown, f"{unlisted:,} more lines were not read."))
+        problems.append(Diagnostic(shown, f"{unlisted:,} more lines were not read."))
     return records, problems if records or meant else []
 
 
@@ -144,7 +146,7 @@ def _meant_as_record(data: object, line: bytes) -> bool:
     return _resembles_record(line) or line.startswith(b'"impl"')
 
 
-def _left_out(fields: list[str], shown: str, number: int) -> Problem:
+def _left_out(fields: list[str], shown: str, number: int) -> Diagnostic:
     names = ", ".join(f"`{field}`" for field in fields)
     message = f"Left out, as of the wrong type: {names}."
-    return Problem(shown, message, "Correct or remove it.", number, error=False)
+    return Diagnostic(shown, message, "Correct or remove it.", number, error=False)

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from site_builder.analysis import report
 from site_builder.analysis.gate import gate
-from site_builder.model.site import CellState, Standing
+from site_builder.model.site import CellState, LatestRuns
 from site_builder.store.records import read_run_records
 from tests.factories import CPU, GPU, IMPORTED, record
 
@@ -82,7 +82,9 @@ def test_a_cell_that_never_changed_is_compared_with_its_own_earlier_runs(results
 def test_going_back_to_slower_code_is_a_regression_though_nothing_ran(results):
     edits(results, {}, {"p50": 0.5})
     old = results.runs[0]
-    site = msgspec.structs.replace(results.site(), states={old.key: CellState((Standing((old,)),))})
+    site = msgspec.structs.replace(
+        results.site(), states={old.key: CellState((LatestRuns((old,)),))}
+    )
     assert verdicts(judged(results, site=site)) == ["regression"]
     assert verdicts(judged(results, results.runs, site)) == ["regression"]
 

@@ -129,7 +129,7 @@ def test_a_standing_is_replicated_when_any_of_its_rounds_is(results):
     results.add("op/a", both())
     site = results.site()
     (state,) = site.states.values()
-    assert analyse(site, results.records()).evidence_of(state.standings[0]).level == "replicated"
+    assert analyse(site, results.records()).evidence_of(state.latest_runs[0]).level == "replicated"
 
 
 BUSY = [{"code": "busy_device", "message": "Other work used 1.6 of 2 cores."}]

@@ -30,7 +30,7 @@ def full(desk):
     failed = [record("Fúsed (v2)", s, gpu="Example GPU", status=s) for s in ("wrong", "error")]
     ours.add("act/fused", [odd, *failed], machine=GPU)
     for run in ours.runs:
-        desk.store.add_guest(run.id)
+        desk.store.mark_imported(run.id)
     return desk
 
 
@@ -110,7 +110,7 @@ def test_outdated_results_and_failed_cells_are_left_out_and_named(desk):
     ours = Results(desk.store.root)
     ours.add("edited", [record("edited")])
     desk.write("cells/edited.py", "# /// script\n# dependencies = []\n# ///\nprint('new')\n")
-    desk.store.add_guest(ours.add("crashed", [record("crashed")], outcome="failed").id)
+    desk.store.mark_imported(ours.add("crashed", [record("crashed")], outcome="failed").id)
     said = desk.run("export", "--format", "jsonl")
     assert [json.loads(line)["impl"] for line in said.stdout.splitlines()] == ["tiled"]
     assert "Left out edited on Example CPU, 8 cores: it is outdated" in said.stderr

@@ -27,7 +27,7 @@ def theirs(other):
             inputs={"cells/helper.py": HELPER},
             files={"artifacts/plots/a #1 é.svg": b"<svg/>"},
         )
-        other.store.add_guest(run.id)
+        other.store.mark_imported(run.id)
     other.write("pyproject.toml", "[tool.site-builder]\npublished-runs = 1\n")
     return results.runs
 
@@ -47,15 +47,15 @@ def test_a_store_is_copied_with_its_inputs_once(desk, other, theirs):
     assert "a store, 2 new runs" in desk.run("import", other.store.root).stdout
     assert desk.runs() == theirs
     assert desk.store.input_path(digest_bytes(HELPER)).read_bytes() == HELPER
-    assert desk.store.guests() == {run.id for run in theirs}
+    assert desk.store.imported_ids() == {run.id for run in theirs}
     assert "0 new runs, 2 already" in desk.run("import", other.store.root).stdout
     assert "0 new runs, 2 already" in desk.run("import", "results").stdout
 
 
-def test_a_run_whose_page_has_a_source_is_no_guest(desk, other, theirs):
+def test_a_run_whose_page_has_a_source_gets_no_imported_page(desk, other, theirs):
     desk.write("cells/act/fast é.py", "")
     desk.run("import", other.store.root)
-    assert (len(desk.runs()), desk.store.guests()) == (2, set())
+    assert (len(desk.runs()), desk.store.imported_ids()) == (2, set())
 
 
 def test_stores_are_found_in_a_folder_of_downloads(desk, other, theirs):

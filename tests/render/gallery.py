@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import UNDATED, Commit
 from site_builder.model.site import CellState
@@ -215,7 +215,7 @@ def _troubled(studio):
     settings = CellSettings(devices=("cuda",), architectures=("sm_90",), license="MIT")
     studio.unrun("activation/cuda", skipped, settings=settings)
     studio.unrun("notes/after", CellState(absence="blocked", reason="`relu/crash` failed."))
-    problem = Problem(
+    problem = Diagnostic(
         "cells/notes/typo.py", "Unknown setting `timout`.", "Did you mean `timeout`?", 4
     )
     studio.unrun("notes/typo", CellState(), problems=(problem,), cells=())

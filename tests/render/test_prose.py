@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from site_builder.model.machine import Machine
 from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import Run
-from site_builder.model.site import CellState, Site, Standing
+from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.pages.notebook import read_notebook
 from site_builder.render.markdown.links import Linker
 from site_builder.render.markdown.prose import render_prose
@@ -59,7 +59,7 @@ class Folder:
             files[f"artifacts/{name}"] = describe_file(path)
         fixed = {"format": 1, "outcome": "passed", "machine": Machine(), "started": timestamp(now)}
         run = Run(id=run_id, page=slug, cell=cell, files=files, **fixed)
-        self.states[run.key] = CellState((Standing((run,), outdated),))
+        self.states[run.key] = CellState((LatestRuns((run,), outdated),))
         return run_id
 
     def linker(self):

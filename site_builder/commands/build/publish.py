@@ -35,7 +35,7 @@ def _made_from(project: Project, site: Site, store: Store) -> str:
     states = [
         (
             key,
-            [([run.id for run in s.runs], s.outdated) for s in state.standings],
+            [([run.id for run in s.runs], s.outdated) for s in state.latest_runs],
             state.absence,
             state.reason,
             state.sources,
@@ -49,7 +49,7 @@ def _made_from(project: Project, site: Site, store: Store) -> str:
         [
             project.settings,
             site.pages,
-            site.guests,
+            site.imported_pages,
             site.repository,
             states,
             runs,

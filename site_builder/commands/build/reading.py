@@ -1,7 +1,7 @@
 """The pages and the store as a build finds them."""
 
 from site_builder.commands.build.options import BuildOptions
-from site_builder.errors import Problem, UsageError
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.interface import Executor
 from site_builder.model.page import CellKey, Page
 from site_builder.model.site import Site
@@ -9,8 +9,8 @@ from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
 from site_builder.plan.history import History
 from site_builder.plan.jobs import Jobs
+from site_builder.plan.latest_runs import make_site
 from site_builder.plan.repository import find_repository
-from site_builder.plan.standings import make_site
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index
@@ -21,7 +21,7 @@ class Survey:
 
     def __init__(self, project: Project, options: BuildOptions, executor: Executor) -> None:
         self.index, self.store = Index(project), Store(project.results)
-        self.guests = self.store.guests()
+        self.imported_ids = self.store.imported_ids()
         require_site(project)
         jobs = Jobs(project, self.index, options.run)
         runs, self.damage = self.store.load(self.index.verified)
@@ -33,19 +33,19 @@ class Survey:
         self.chosen = {CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells}
         self.wanted = jobs.graph.with_needs(self.chosen)
         slugs = {page.slug for page in self.pages} | {key.page for key in self.wanted}
-        self.problems: list[Problem] = [
+        self.problems: list[Diagnostic] = [
             *(() if options.pages else jobs.problems),
             *(problem for page in jobs.pages if page.slug in slugs for problem in page.problems),
             *self.damage,
         ]
 
     def site(self) -> Site:
-        return make_site(self.plan, self.guests, self.repository)
+        return make_site(self.plan, self.imported_ids, self.repository)
 
 
 def require_site(project: Project) -> None:
     """A site that only shows imported results needs no cells."""
-    if not project.cells.is_dir() and not Store(project.results).guests():
+    if not project.cells.is_dir() and not Store(project.results).imported_ids():
         root = project.root
         above = next((p for p in root.parents if root.is_relative_to(p / "cells")), None)
         remedy = f"Run this from {above}" if above else "Start a site with `site-builder init`"

@@ -5,11 +5,11 @@ from collections import Counter
 import msgspec
 
 from site_builder.commands.build.reading import Survey
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written
 from site_builder.plan.assess import Assessment
-from site_builder.plan.standings import sentence
+from site_builder.plan.latest_runs import sentence
 
 
 class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,7 +20,7 @@ class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
     skipped: dict[CellKey, str]
     not_run: dict[CellKey, str]
     failed: dict[CellKey, str]
-    problems: tuple[Problem, ...]
+    problems: tuple[Diagnostic, ...]
     rewritten: bool
     sources: frozenset[str]
     """The files, besides the pages, that the build read, from the project's root."""
@@ -43,7 +43,7 @@ def sum_up(
     states = {key: site.states[key] for key in plan.jobs.bundles if key in survey.wanted}
     faults = {key: _failure(plan[key], state, no_run) for key, state in states.items()}
     return BuildResult(
-        pages=len(site.pages) + len(site.guests),
+        pages=len(site.pages) + len(site.imported_pages),
         runs=made.total(),
         reused=sum(
             found.state == "current" and not made[key, machine]
@@ -64,7 +64,7 @@ def _failure(assessments: list[Assessment], state: CellState, no_run: bool) -> s
     for found in assessments:
         if found.state in ("failed", "blocked"):
             return sentence(found.reason)
-    for standing in state.standings if no_run else ():
-        if not standing.outdated and standing.runs[0].outcome in ("failed", "wrong"):
-            return sentence(standing.runs[0].reason) or "The cell failed."
+    for latest in state.latest_runs if no_run else ():
+        if not latest.outdated and latest.newest.outcome in ("failed", "wrong"):
+            return sentence(latest.newest.reason) or "The cell failed."
     return ""

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import ray
 
-from site_builder.errors import Problem, UsageError
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.observer import Observer
 from site_builder.execute.ray.link import POLL_SECONDS, Link, new_token
 from site_builder.execute.ray.payload import Payload
@@ -104,9 +104,9 @@ class Node:
         if self.id not in {listing["NodeID"] for listing in _living()}:
             self.gone = "it left the cluster"
 
-    def warning(self) -> Problem:
+    def warning(self) -> Diagnostic:
         message = f"The build went on without it, because {self.gone}."
-        return Problem(f"Ray node {self.name}", message, error=False)
+        return Diagnostic(f"Ray node {self.name}", message, error=False)
 
 
 def _living() -> list[dict[str, Any]]:

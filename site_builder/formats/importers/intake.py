@@ -58,7 +58,7 @@ class Holdings:
         if run.id in self.runs:
             self.store.remove(run.id)
         if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in (".py", ".md")):
-            self.store.add_guest(run.id)
+            self.store.mark_imported(run.id)
         self.store.publish(run, draft)
         self._note(run)
 

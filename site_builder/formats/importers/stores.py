@@ -116,7 +116,7 @@ def _merge_inputs(source: RunSource, run: Run, waiting: Intake, tally: Tally) ->
 
 
 def _check_page(run: Run, shown: str) -> None:
-    """A guest's page is written into the site under the name that the run gives."""
+    """An imported run's page is written into the site under the name that the run gives."""
     parts = run.page.split("/")
     unfit = any(part.startswith(("_", ".")) or len(part.encode()) > 240 for part in parts)
     if unfit or len(parts) > limits.FOLDER_DEPTH + 1:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from urllib.parse import quote, unquote
 
-from site_builder.errors import Problem, suggest
+from site_builder.errors import Diagnostic, suggest
 from site_builder.model.page import Page
 from site_builder.render.markdown.links import Answer, Linker
 from site_builder.render.markdown.raw_html import is_remote, stand_in
@@ -22,7 +22,7 @@ class PageAddresses:
         self._anchors, self._reserved = anchors, reserved
         self.line = page.prose_line
         self.asked: dict[str, Answer] = {}
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         self.embedded: list[str] = []
 
     def link(self, url: str, offset: int = 0) -> str:
@@ -84,5 +84,5 @@ class PageAddresses:
             self._warn(message, answer.fault, offset)
 
     def _warn(self, message: str, remedy: str, offset: int) -> None:
-        problem = Problem(self._page.path, message, remedy, self.line + offset, error=False)
+        problem = Diagnostic(self._page.path, message, remedy, self.line + offset, error=False)
         self.problems.append(problem)

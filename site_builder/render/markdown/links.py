@@ -38,7 +38,7 @@ class Linker:
     ) -> None:
         self._project, self._site, self._store = project, site, store
         self._generated = generated
-        self._pages = {page.slug: page for page in (*site.guests, *site.pages)}
+        self._pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
         self._answers: dict[str, Answer] = {}
 
     def answer(self, question: str) -> Answer:
@@ -143,13 +143,13 @@ class Linker:
     def _made(self, makers: list[tuple[Page, Cell]], name: str) -> dict[CellKey, Answer]:
         answers = {}
         for key in (CellKey(page.slug, cell.id) for page, cell in makers):
-            standings = self._site.states[key].standings
-            for standing in sorted(standings, key=lambda standing: bool(standing.outdated)):
-                run = standing.runs[0]
+            latest_runs = self._site.states[key].latest_runs
+            for latest in sorted(latest_runs, key=lambda latest: bool(latest.outdated)):
+                run = latest.newest
                 file = run.files.get(ARTIFACTS + name)
                 if file and not file.private and key not in answers:
-                    notes = [run.machine.label] if len(standings) > 1 else []
-                    notes += [f"outdated: {standing.outdated}"] if standing.outdated else []
+                    notes = [run.machine.label] if len(latest_runs) > 1 else []
+                    notes += [f"outdated: {latest.outdated}"] if latest.outdated else []
                     notes += [] if run.outcome == "passed" else ["its cell did not pass"]
                     target = f"_runs/{run.id}/{ARTIFACTS}{name}"
                     answers[key] = Answer(name=target, size=file.size, caption="; ".join(notes))
@@ -158,8 +158,8 @@ class Linker:
     def _absent(self, makers: list[tuple[Page, Cell]], name: str) -> Answer:
         made: set[str] = set()
         for page, cell in makers:
-            standings = self._site.states[CellKey(page.slug, cell.id)].standings
-            runs = [standing.runs[0] for standing in standings if not standing.outdated]
+            latest_runs = self._site.states[CellKey(page.slug, cell.id)].latest_runs
+            runs = [latest.newest for latest in latest_runs if not latest.outdated]
             if not any(run.outcome == "passed" for run in runs):
                 return Answer(fault="its cell has no result yet", pending=True)
             made.update(artifact for run in runs for artifact in run.artifacts)

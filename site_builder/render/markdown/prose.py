@@ -6,7 +6,7 @@ from html import escape
 
 import msgspec
 
-from site_builder.errors import Problem
+from site_builder.errors import Diagnostic
 from site_builder.model.page import Page
 from site_builder.render.markdown.links import Answer, Linker
 
@@ -32,7 +32,7 @@ class Prose(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """The project's files to publish, by their names in the site."""
     sources: tuple[str, ...] = ()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Diagnostic, ...] = ()
     embedded: tuple[str, ...] = ()
     """The artifacts that the prose shows."""
     asked: dict[str, Answer] = {}

@@ -40,7 +40,7 @@ class CellInputs(msgspec.Struct, frozen=True):
     cell: Cell
     state: CellState
     measurements: list[Measurement]
-    """One for each standing."""
+    """One for each machine."""
     history: list[tuple[Series, charts.Chart | None]]
     inputs_held: list[bool]
 
@@ -83,7 +83,7 @@ class Card(msgspec.Struct, frozen=True):
         if not self.shown or not self.code or not self.cell.code:
             return ""
         remark = f", on {self.shown.run.machine.label}" if self.several_machines else ""
-        if self.shown.standing.outdated:
+        if self.shown.latest.outdated:
             return f", as it ran{remark}; the source has changed since"
         if self.code.text.strip() != self.cell.code.strip():
             return f", as it ran{remark}; only prose or settings were edited since"
@@ -104,9 +104,9 @@ def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
     return CellInputs(
         cell,
         state,
-        [measurement(contents, standing) for standing in state.standings],
+        [measurement(contents, latest) for latest in state.latest_runs],
         [(series, charts.history_chart(series)) for series in history],
-        [held for standing in state.standings for held in contents.inputs_held(standing.runs[0])],
+        [held for latest in state.latest_runs for held in contents.inputs_held(latest.newest)],
     )
 
 
@@ -220,7 +220,7 @@ def _style(look: Look) -> str:
 
 def _data(contents: Contents, inputs: PageInputs) -> dict[str, Any]:
     page = inputs.page
-    shown = (run for cell in inputs.cells for s in cell.state.standings for run in s.runs)
+    shown = (run for cell in inputs.cells for s in cell.state.latest_runs for run in s.runs)
     newest_first = sorted(shown, key=lambda run: (run.started, run.id), reverse=True)
     return {
         "runs": [run.id for run in newest_first],

@@ -33,7 +33,7 @@ class Contents:
         self._published = published
         self.title = project.settings.title
         self.raw = raw_runs(site, project.settings.published_runs)
-        self.pages = {page.slug: page for page in (*site.guests, *site.pages)}
+        self.pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
         self.runs: dict[str, list[Run]] = collections.defaultdict(list)
         """Of each page, newest first."""
         for run in reversed(site.runs):
@@ -70,8 +70,8 @@ class Contents:
         found: dict[str, list[tuple[str, str, Notice]]] = collections.defaultdict(list)
         for page in self.site.pages:
             states = self.states(page)
-            standings = (standing for state in states.values() for standing in state.standings)
-            if not any(standing.runs[0].results for standing in standings):
+            latest_runs = (latest for state in states.values() for latest in state.latest_runs)
+            if not any(latest.newest.results for latest in latest_runs):
                 for notice in page_notices(page, states)[-1:]:
                     found[posixpath.dirname(page.slug)].append((page.slug, page.title, notice))
         return found

@@ -3,7 +3,7 @@
 import msgspec
 
 from site_builder.analysis.results import Entry, Level, Operation, Table
-from site_builder.model.site import Standing
+from site_builder.model.site import LatestRuns
 from site_builder.render import charts
 from site_builder.render.publisher import Drawn, Sheet
 from site_builder.render.views.contents import Contents
@@ -32,7 +32,7 @@ class OperationInputs(msgspec.Struct, frozen=True):
 
 
 def contender(contents: Contents, entry: Entry) -> Contender:
-    evidence = contents.analysis.evidence_of(Standing(entry.runs))
+    evidence = contents.analysis.evidence_of(LatestRuns(entry.runs))
     title = contents.pages[entry.cell.page].title
     return Contender(entry, title, evidence.level if evidence else None)
 

@@ -5,7 +5,7 @@ import msgspec
 from site_builder.analysis.results import Entry, Evidence, Table
 from site_builder.model.record import Record
 from site_builder.model.run import ARTIFACTS, Run
-from site_builder.model.site import Standing
+from site_builder.model.site import LatestRuns
 from site_builder.render import charts, paths
 from site_builder.render.views.contents import Contents
 from site_builder.report import data, figures
@@ -110,13 +110,13 @@ class Placing(msgspec.Struct, frozen=True):
 class Measurement(msgspec.Struct, frozen=True):
     """A cell's results on one machine."""
 
-    standing: Standing
+    latest: LatestRuns
     evidence: Evidence | None
     placings: tuple[Placing, ...]
 
     @property
     def run(self) -> Run:
-        return self.standing.runs[0]
+        return self.latest.newest
 
     @property
     def traces(self) -> set[str]:
@@ -127,10 +127,10 @@ class Measurement(msgspec.Struct, frozen=True):
     def as_data(self) -> data.Data:
         return {
             "machine": self.run.machine.label,
-            "runs": [run.id for run in self.standing.runs],
+            "runs": [run.id for run in self.latest.runs],
             "outcome": self.run.outcome,
             "reason": self.run.reason or None,
-            "outdated": self.standing.outdated or None,
+            "outdated": self.latest.outdated or None,
             "evidence": self.evidence.level if self.evidence else None,
             "results": [
                 data.setting_data(p.table) | data.entry_data(p.table, p.entry)
@@ -139,7 +139,7 @@ class Measurement(msgspec.Struct, frozen=True):
         }
 
 
-def measurement(contents: Contents, standing: Standing) -> Measurement:
+def measurement(contents: Contents, latest: LatestRuns) -> Measurement:
     analysis = contents.analysis
     placings = tuple(
         Placing(
@@ -148,9 +148,9 @@ def measurement(contents: Contents, standing: Standing) -> Measurement:
             contents.operation_pages[table.setting.op],
             _charts(table, entry),
         )
-        for table, entry in analysis.placings.get(standing.runs[0].id, ())
+        for table, entry in analysis.placings.get(latest.newest.id, ())
     )
-    return Measurement(standing, analysis.evidence_of(standing), placings)
+    return Measurement(latest, analysis.evidence_of(latest), placings)
 
 
 def labels_of(measured: list[Measurement]) -> list[str]:

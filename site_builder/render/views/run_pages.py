@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from site_builder.analysis import run_results
 from site_builder.analysis.results import Entry, Evidence
 from site_builder.model.run import Run
-from site_builder.model.site import Standing
+from site_builder.model.site import LatestRuns
 from site_builder.render import paths
 from site_builder.render.publisher import Drawn, Sheet
 from site_builder.render.raw import published_files
@@ -32,8 +32,8 @@ class RunInputs(msgspec.Struct, frozen=True):
 
 def run_inputs(contents: Contents, run: Run) -> RunInputs:
     page, state = contents.pages.get(run.page), contents.site.states.get(run.key)
-    standings = state.standings if state else ()
-    own = [standing for standing in standings if any(r.id == run.id for r in standing.runs)]
+    latest_runs = state.latest_runs if state else ()
+    own = [latest for latest in latest_runs if any(r.id == run.id for r in latest.runs)]
     return RunInputs(
         run,
         run.id in contents.raw,
@@ -59,7 +59,7 @@ def draw_run(sheet: Sheet, contents: Contents, inputs: RunInputs) -> Drawn:
     placings = tuple(
         Placing(table, _unranked(entry)) for table in tables for entry in table.entries
     )
-    measured = Measurement(Standing((run,), inputs.outdated), inputs.evidence, placings)
+    measured = Measurement(LatestRuns((run,), inputs.outdated), inputs.evidence, placings)
     files = published_files(run, raw=raw)
     context = {
         "run": run,

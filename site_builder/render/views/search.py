@@ -25,7 +25,7 @@ def search_index(contents: Contents) -> bytes:
 
 def _page(contents: Contents, page: Page) -> _Hit:
     states = contents.states(page).values()
-    runs = [standing.runs[0] for state in states for standing in state.standings]
+    runs = [latest.newest for state in states for latest in state.latest_runs]
     records = [record for run in runs for record in contents.records.get(run.id, ())]
     tags = _joined(f"{name}={plain(value)}" for r in records for name, value in r.tags.items())
     words = [

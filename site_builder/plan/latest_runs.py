@@ -7,7 +7,7 @@ import msgspec
 from site_builder.model.job import contents, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.run import Commit, Run
-from site_builder.model.site import CellState, Site, Standing
+from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.plan import changes
 from site_builder.plan.assess import Assessment, Plan, need_of
 from site_builder.plan.history import History, place_of
@@ -21,18 +21,18 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "?")) or not text else f"{text}."
 
 
-def make_site(plan: Plan, guest_ids: set[str], repository: Commit | None) -> Site:
+def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> Site:
     withheld = _withheld(plan)
     states = _States(plan, withheld).of_every_cell()
-    guests, guest_states = _guests(plan, guest_ids)
-    states |= guest_states
+    imported_pages, imported_states = _imported_pages(plan, imported_ids)
+    states |= imported_states
     runs = {run.id: _withhold(run, withheld) for run in plan.history.runs if run.key in states}
     if withheld:
         states = {key: _with_runs(state, runs) for key, state in states.items()}
     return Site(
         pages=tuple(plan.jobs.pages),
         states=states,
-        guests=guests,
+        imported_pages=imported_pages,
         runs=tuple(sorted(runs.values(), key=lambda run: (run.started, run.id))),
         repository=repository,
     )
@@ -51,20 +51,20 @@ class _States:
 
     def _state(self, key: CellKey) -> CellState:
         assessments = self._plan[key]
-        standings = self._standings(key, assessments)
-        sources = {} if standings else self._sources(key)
+        latest_runs = self._latests(key, assessments)
+        sources = {} if latest_runs else self._sources(key)
         if any(found.runs and found.runs[0].outcome != "skipped" for found in assessments):
-            return CellState(standings)
+            return CellState(latest_runs)
         found = min(assessments, key=lambda found: found.state == "skipped")
         if found.runs:
-            return CellState(standings, "skipped", sentence(found.runs[0].reason), sources)
+            return CellState(latest_runs, "skipped", sentence(found.runs[0].reason), sources)
         if found.state == "skipped":
-            return CellState(standings, "skipped", sentence(found.reason), sources)
+            return CellState(latest_runs, "skipped", sentence(found.reason), sources)
         if found.state == "blocked":
-            return CellState(standings, "blocked", sentence(found.reason), sources)
-        return CellState(standings, "not run", sentence(found.reason), sources)
+            return CellState(latest_runs, "blocked", sentence(found.reason), sources)
+        return CellState(latest_runs, "not run", sentence(found.reason), sources)
 
-    def _standings(self, key: CellKey, assessments: list[Assessment]) -> tuple[Standing, ...]:
+    def _latests(self, key: CellKey, assessments: list[Assessment]) -> tuple[LatestRuns, ...]:
         own = [found.runs[0] for found in assessments if found.runs]
         others = [run for run in self._plan.history.of(key) if run.job and run not in own]
         chosen = {place_of(run): (run, self._inherited(key)) for run in reversed(own)}
@@ -79,7 +79,7 @@ class _States:
         here = {machine.hardware for machine in self._plan.machines}
         ordered = sorted(chosen.values(), key=lambda pair: pair[0].started, reverse=True)
         ordered.sort(key=lambda pair: (pair[0] not in own, pair[0].machine.hardware not in here))
-        return tuple(Standing(self._plan.history.rounds(run), why) for run, why in ordered)
+        return tuple(LatestRuns(self._plan.history.rounds(run), why) for run, why in ordered)
 
     def _outdated(self, run: Run) -> str:
         bundle = self._plan.jobs.bundles.get(run.key)
@@ -101,14 +101,14 @@ class _States:
     def _inherited(self, key: CellKey) -> str:
         """A need that ran on another machine may be outdated, with no way to run it here."""
         for need in self._plan.jobs.graph.needs[key]:
-            standings = self._states.get(need, CellState()).standings
-            if any(standing.outdated for standing in standings) and not self._sound(need):
+            latest_runs = self._states.get(need, CellState()).latest_runs
+            if any(latest.outdated for latest in latest_runs) and not self._sound(need):
                 return _OLD_ARTIFACTS.format(need)
         return ""
 
     def _sound(self, key: CellKey) -> list[Run]:
-        standings = self._states.get(key, CellState()).standings
-        return [s.runs[0] for s in standings if not s.outdated and s.runs[0].outcome == "passed"]
+        latest_runs = self._states.get(key, CellState()).latest_runs
+        return [s.runs[0] for s in latest_runs if not s.outdated and s.runs[0].outcome == "passed"]
 
     def _sources(self, key: CellKey) -> dict[str, bytes]:
         bundle, masker = self._plan.jobs.bundles.get(key), self._plan.jobs.masker
@@ -123,7 +123,7 @@ class _States:
         return {name: data for name, data in held.items() if not masker.holds_secret(data)}
 
 
-def _guests(plan: Plan, ids: set[str]) -> tuple[tuple[Page, ...], dict[CellKey, CellState]]:
+def _imported_pages(plan: Plan, ids: set[str]) -> tuple[tuple[Page, ...], dict[CellKey, CellState]]:
     taken = {page.slug.casefold() for page in plan.jobs.pages}
     cells: dict[str, dict[str, Run]] = defaultdict(dict)
     for run in plan.history.runs:
@@ -135,15 +135,15 @@ def _guests(plan: Plan, ids: set[str]) -> tuple[tuple[Page, ...], dict[CellKey, 
         title = next((run.title for run in newest.values() if run.title), slug)
         blank = tuple(Cell(id=cell, code="", script="", base="") for cell in sorted(newest))
         pages.append(Page(slug=slug, path="", kind="script", title=title, cells=blank))
-        states |= {run.key: _guest_state(plan.history, run.key) for run in newest.values()}
+        states |= {run.key: _imported_state(plan.history, run.key) for run in newest.values()}
     return tuple(pages), states
 
 
-def _guest_state(history: History, key: CellKey) -> CellState:
+def _imported_state(history: History, key: CellKey) -> CellState:
     newest: dict[tuple[str, str], Run] = {}
     for run in history.of(key):
         newest.setdefault(place_of(run), run)
-    return CellState(tuple(Standing(history.rounds(run)) for run in newest.values()))
+    return CellState(tuple(LatestRuns(history.rounds(run)) for run in newest.values()))
 
 
 def _withheld(plan: Plan) -> set[str]:
@@ -169,8 +169,8 @@ def _withhold(run: Run, names: set[str]) -> Run:
 
 
 def _with_runs(state: CellState, runs: dict[str, Run]) -> CellState:
-    standings = tuple(
-        Standing(tuple(runs[run.id] for run in standing.runs), standing.outdated)
-        for standing in state.standings
+    latest_runs = tuple(
+        LatestRuns(tuple(runs[run.id] for run in latest.runs), latest.outdated)
+        for latest in state.latest_runs
     )
-    return msgspec.structs.replace(state, standings=standings)
+    return msgspec.structs.replace(state, latest_runs=latest_runs)
