@@ -13,7 +13,7 @@ from typing import Any
 
 from site_builder.analysis import analyse
 from site_builder.analysis.results import Table
-from site_builder.commands.build import survey
+from site_builder.commands.build import current_site
 from site_builder.settings import load_project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
@@ -71,7 +71,7 @@ def build(project: Path, results: str) -> None:
 
 def tables(cells: Path, results: Path, output: Path) -> list[Table]:
     """The rankings that the site shows."""
-    site, store = survey(load_project(cells, results, output)), Store(results)
+    site, store = current_site(load_project(cells, results, output)), Store(results)
     analysis = analyse(site, {run.id: read_run_records(store, run) for run in site.runs})
     return [table for operation in analysis.operations for table in operation.tables]
 

@@ -35,13 +35,13 @@ def command(project: Project, base: str | None, form: str, as_json: bool, strict
     """
     from site_builder.analysis import report
     from site_builder.analysis.gate import gate
-    from site_builder.commands.build import BuildOptions, Survey, open_executor
+    from site_builder.commands.build import BuildOptions, ProjectState, open_executor
     from site_builder.store.records import read_run_records
 
     theirs, base_runs = (Store(project.results), None) if base is None else _open_base(base)
     options = BuildOptions()
     with open_executor(project, options) as executor:
-        survey = Survey(project, options, executor)
+        survey = ProjectState(project, options, executor)
         site = survey.site()
     for problem in survey.problems:
         say_problem(problem)

@@ -29,7 +29,7 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     Outdated results, and those of failed cells, are left out and named. A wrong result leaves
     marked as wrong, without a time.
     """
-    from site_builder.commands.build import survey
+    from site_builder.commands.build import current_site
     from site_builder.formats.exporting import WRITERS
     from site_builder.formats.results import current_results
     from site_builder.store import Store
@@ -38,7 +38,7 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     if target and target.resolve().is_relative_to(project.results):
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")
     store = Store(project.results)
-    results, left_out = current_results(survey(project), store)
+    results, left_out = current_results(current_site(project), store)
     for damage in store.load(Index(project).verified)[1]:
         say_problem(damage)
     for line in left_out:

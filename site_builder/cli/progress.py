@@ -19,7 +19,7 @@ from site_builder.settings import Project
 from site_builder.store import Store
 
 if TYPE_CHECKING:
-    from site_builder.cli.live import LiveView
+    from site_builder.cli.live_view import LiveView
 
 _COLOURS = {"passed": "green", "wrong": "red", "failed": "red", "skipped": "yellow"}
 
@@ -66,7 +66,7 @@ class Progress(Observer):
     def planned(self, count: int) -> None:
         self._total, self._begun = count, 0
         if self._is_live and self._view is None:
-            from site_builder.cli.live import LiveView
+            from site_builder.cli.live_view import LiveView
 
             self._view = LiveView()
 

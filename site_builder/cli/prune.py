@@ -7,8 +7,8 @@ import click
 from site_builder.cli.options import project_options
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_problem
-from site_builder.commands.build.reading import require_site
-from site_builder.commands.prune import find_waste, remove_waste, size_of
+from site_builder.commands.build.project_state import require_site
+from site_builder.commands.prune import find_prunable, remove_prunable, size_of
 from site_builder.limits import megabytes
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -37,18 +37,18 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
     with contextlib.ExitStack() as held:
         for folder in () if dry_run else (project.results, project.cache):
             held.enter_context(locks.hold(folder, Progress(project).waiting))
-        waste = find_waste(project, keep)
-        folders = [Store(project.results).folder(run.id) for run in waste.runs]
-        size = sum(map(size_of, (*folders, *waste.inputs, *waste.environments)))
+        prunable = find_prunable(project, keep)
+        folders = [Store(project.results).folder(run.id) for run in prunable.runs]
+        size = sum(map(size_of, (*folders, *prunable.inputs, *prunable.environments)))
         if not dry_run:
-            remove_waste(project, waste)
-    for problem in waste.problems:
+            remove_prunable(project, prunable)
+    for problem in prunable.problems:
         say_problem(problem)
-    for run in waste.runs:
+    for run in prunable.runs:
         say(f"{verb} run {run.id} of {run.key}")
-    for folder in waste.environments:
+    for folder in prunable.environments:
         say(f"{verb} {folder}")
     say(
-        f"{verb} {count(len(waste.runs), 'run')}, {count(len(waste.inputs), 'input')} and "
-        f"{count(len(waste.environments), 'environment')} ({megabytes(size)})."
+        f"{verb} {count(len(prunable.runs), 'run')}, {count(len(prunable.inputs), 'input')} and "
+        f"{count(len(prunable.environments), 'environment')} ({megabytes(size)})."
     )

@@ -111,7 +111,7 @@ def _repeat(
 ) -> bool:
     from site_builder.analysis import agreement
     from site_builder.analysis.report import agreement_text
-    from site_builder.commands.build.keeper import Keeper
+    from site_builder.commands.build.recorder import RunRecorder
     from site_builder.store import Store
     from site_builder.store.records import read_run_records
     from site_builder.support import locks
@@ -121,8 +121,8 @@ def _repeat(
         for folder in (project.results, project.cache):
             held.enter_context(locks.hold(folder, progress.waiting))
         progress.started(job, machine, "to reproduce it")
-        keeper = Keeper(project, executor, progress, commit=None)
-        repeat = keeper.run(original.bundle, machine, original.run.title, None, original.run.id)
+        recorder = RunRecorder(project, executor, progress, commit=None)
+        repeat = recorder.run(original.bundle, machine, original.run.title, None, original.run.id)
         progress.finished(job, machine, repeat)
     assert repeat is not None
     kept = typed(store.folder(repeat.id))

@@ -14,7 +14,7 @@ from site_builder.model.job import RunOptions
 from site_builder.settings import Project, load_project
 
 if TYPE_CHECKING:
-    from site_builder.commands.serve.state import Notice
+    from site_builder.commands.serve.state import PreviewNotice
 
 
 @click.command("serve")
@@ -33,25 +33,25 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
     Name pages or folders to run only those, with the cells that they need.
     """
     from site_builder.commands.build import BuildOptions
-    from site_builder.commands.build.reading import require_site
+    from site_builder.commands.build.project_state import require_site
     from site_builder.commands.serve.server import listen
-    from site_builder.commands.serve.session import Session
-    from site_builder.commands.serve.state import State
+    from site_builder.commands.serve.session import PreviewSession
+    from site_builder.commands.serve.state import PreviewState
 
     require_site(project)
     given = click.get_current_context().params
     folders = (given[f"{name}_folder"] for name in ("cells", "results", "output"))
     load = functools.partial(load_project, *folders)
-    with listen(port, project.output, State()) as server, contextlib.ExitStack() as ending:
+    with listen(port, project.output, PreviewState()) as server, contextlib.ExitStack() as ending:
         threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
         ending.callback(server.shutdown)
         ending.callback(server.state.close)
         try:
             say(f"Serving {server.url} (Ctrl-C stops it)")
-            Session(load, BuildOptions(pages=pages, run=run), server, Progress, _tell).run()
+            PreviewSession(load, BuildOptions(pages=pages, run=run), server, Progress, _tell).run()
         except KeyboardInterrupt:
             say("Stopped. Finished runs are kept.")
 
 
-def _tell(notice: "Notice") -> None:
+def _tell(notice: "PreviewNotice") -> None:
     {"error": say_error, "warning": say_warning, "news": say}[notice.kind](notice.text)

@@ -15,8 +15,8 @@ from site_builder.cli.options import (
     run_options,
 )
 from site_builder.cli.say import say, say_problem
-from site_builder.commands.build import BuildOptions, Survey, open_executor
-from site_builder.commands.build.schedule import reason_to_run
+from site_builder.commands.build import BuildOptions, ProjectState, open_executor
+from site_builder.commands.build.scheduler import reason_to_run
 from site_builder.model.page import CellKey
 from site_builder.settings import Project
 from site_builder.support.text import count
@@ -24,7 +24,7 @@ from site_builder.support.text import count
 _FORMAT = 1
 
 
-class _Row(msgspec.Struct):
+class PlannedCell(msgspec.Struct):
     page: str
     cell: str
     machine: str
@@ -43,7 +43,7 @@ def command(project: Project, as_json: bool, **choices: Any) -> None:
     """Say what `build` would run, and why."""
     options = BuildOptions(**choices)
     with open_executor(project, options) as executor:
-        survey = Survey(project, options, executor)
+        survey = ProjectState(project, options, executor)
         rows = list(_rows(survey, options))
     if as_json:
         report = {"format": _FORMAT, "cells": rows, "problems": survey.problems}
@@ -59,10 +59,10 @@ def command(project: Project, as_json: bool, **choices: Any) -> None:
     sys.exit(1 if any(problem.error for problem in survey.problems) else 0)
 
 
-def _rows(survey: Survey, options: BuildOptions) -> Iterator[_Row]:
+def _rows(survey: ProjectState, options: BuildOptions) -> Iterator[PlannedCell]:
     plan = survey.plan
     for key in (key for level in plan.jobs.graph.levels for key in level if key in survey.wanted):
         for machine, found in zip(plan.machines, plan[key], strict=True):
             reason = reason_to_run(found, options, key in survey.chosen)
             state = "stale" if reason else found.state
-            yield _Row(key.page, key.cell, machine.label, state, reason or found.reason)
+            yield PlannedCell(key.page, key.cell, machine.label, state, reason or found.reason)

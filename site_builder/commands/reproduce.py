@@ -17,7 +17,7 @@ from site_builder.model.requirements import name_of, pinned
 from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.pages.script import code_alone
-from site_builder.plan.assess import unsuited
+from site_builder.plan.assess import why_unsuited
 from site_builder.store.records import read_records
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.files import below
@@ -78,7 +78,7 @@ def fetch(
         timeout=job.settings.timeout or max(_DEFAULT_TIMEOUT, _SLOWER_MACHINE * run.duration),
         pins={} if replaced or choices.torch_backend else _pins(run),
     )
-    if reason := unsuited(bundle.job, machine, [machine]):
+    if reason := why_unsuited(bundle.job, machine, [machine]):
         raise _cannot(run, f"{reason}.", "Try a machine like the publisher's, or pass --device.")
     stage_project(bundle, folder / "job")
     stage_sources(bundle, folder / "job/.sources")

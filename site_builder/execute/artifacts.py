@@ -24,17 +24,17 @@ WITHHELD = File(digest_bytes(b""), 0, private=True)
 _LOG_ENDINGS = (".jsonl", ".log", ".build.json")
 
 
-class Collected(msgspec.Struct):
+class CollectedArtifacts(msgspec.Struct):
     files: dict[str, File] = {}
     errors: list[str] = []
     warnings: list[str] = []
 
 
-class _Refused(Exception):
+class _ArtifactRefused(Exception):
     pass
 
 
-class Collector:
+class ArtifactCollector:
     """Made before the cell runs, so that it can tell what changed."""
 
     def __init__(self, job: Job, root: Path) -> None:
@@ -44,16 +44,16 @@ class Collector:
         self._private = {f.digest for f in job.files().values() if f.private and f.size}
         self._before = {path: _mark(status) for path, status in self._walk(root, 0)}
 
-    def collect(self, draft: Path, masker: Masker) -> Collected:
-        collected = Collected()
+    def collect(self, draft: Path, masker: Masker) -> CollectedArtifacts:
+        collected = CollectedArtifacts()
         try:
             changed = self._changed()
-        except _Refused as refusal:
-            return Collected(errors=[str(refusal)])
+        except _ArtifactRefused as refusal:
+            return CollectedArtifacts(errors=[str(refusal)])
         for name, path in changed.items():
             try:
                 self._keep(name, path, draft, masker, collected)
-            except _Refused as refusal:
+            except _ArtifactRefused as refusal:
                 collected.errors.append(f"The artifact `{_shown(name)}` was refused: {refusal}")
         for wanted in self._outputs:
             if not any(_is_named(relative, wanted) for relative in map(self._relative, changed)):
@@ -76,7 +76,7 @@ class Collector:
 
     def _walk(self, folder: Path, depth: int) -> Iterator[tuple[Path, os.stat_result]]:
         if depth > 2 * limits.FOLDER_DEPTH:
-            raise _Refused("The cell nested its folders too deeply. Flatten them.")
+            raise _ArtifactRefused("The cell nested its folders too deeply. Flatten them.")
         try:
             with os.scandir(folder) as scan:
                 entries = [(entry, entry.stat(follow_symlinks=False)) for entry in scan]
@@ -99,23 +99,27 @@ class Collector:
             changed[self._name(path)] = path
             size += status.st_size
             if len(changed) > limits.ARTIFACT_FILES or size > limits.ARTIFACT_BYTES:
-                raise _Refused(
+                raise _ArtifactRefused(
                     f"The cell's artifacts are over the limit of {limits.ARTIFACT_FILES:,} files "
                     f"or {limits.megabytes(limits.ARTIFACT_BYTES)}. Put working files in a "
                     "temporary folder, or in one whose name starts with a dot."
                 )
         return changed
 
-    def _keep(self, name: str, path: Path, draft: Path, masker: Masker, into: Collected) -> None:
+    def _keep(
+        self, name: str, path: Path, draft: Path, masker: Masker, into: CollectedArtifacts
+    ) -> None:
         if _shown(name) != name:
-            raise _Refused("its name holds a control character, or is not UTF-8. Rename it.")
+            raise _ArtifactRefused(
+                "its name holds a control character, or is not UTF-8. Rename it."
+            )
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(self._root):
-            raise _Refused("it is a link out of the cell's folder. Copy the file instead.")
+            raise _ArtifactRefused("it is a link out of the cell's folder. Copy the file instead.")
         if not real.is_file():
             return
         if not os.access(real, os.R_OK):
-            raise _Refused("it cannot be read. Change its mode.")
+            raise _ArtifactRefused("it cannot be read. Change its mode.")
         name = masker.mask(name)
         as_text = is_text(real)
         if cause := self._withholding(real, as_text, masker):

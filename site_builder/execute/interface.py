@@ -9,7 +9,7 @@ from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
 
-Report = Callable[[str, str], None]
+ReportProgress = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
 
 
@@ -28,7 +28,12 @@ class Executor(Protocol):
         """Whether the job may start beside those. It always may when none is running."""
 
     def run(
-        self, bundle: Bundle, machine: Machine, draft: Path, report: Report, cancel: threading.Event
+        self,
+        bundle: Bundle,
+        machine: Machine,
+        draft: Path,
+        report: ReportProgress,
+        cancel: threading.Event,
     ) -> Run | None:
         """Run the job and fill `draft` with the run's files. Called from several threads.
 

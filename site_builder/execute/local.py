@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.interface import Report
+from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.host import Host
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
@@ -31,9 +31,14 @@ class LocalExecutor:
         return not running or (sharing and len(running) < self._jobs)
 
     def run(
-        self, bundle: Bundle, machine: Machine, draft: Path, report: Report, cancel: threading.Event
+        self,
+        bundle: Bundle,
+        machine: Machine,
+        draft: Path,
+        report: ReportProgress,
+        cancel: threading.Event,
     ) -> Run | None:
-        from site_builder.execute.runner import JobRunner
+        from site_builder.execute.steps import JobRunner
 
         runner = JobRunner(bundle, self._host, self._conditions, self._cache, report, cancel)
         return runner.run(draft)

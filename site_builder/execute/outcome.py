@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from site_builder import limits
-from site_builder.execute.artifacts import Collected
+from site_builder.execute.artifacts import CollectedArtifacts
 from site_builder.execute.process import Exit
-from site_builder.execute.provision import Environment
+from site_builder.execute.provision import PythonEnvironment
 from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.requirements import name_of
@@ -22,7 +22,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception|Interrupt)\b")
 
 
-class Verdict(NamedTuple):
+class RunOutcome(NamedTuple):
     outcome: Outcome
     reason: str
     results: tuple[str, ...]
@@ -30,7 +30,9 @@ class Verdict(NamedTuple):
     compilers: tuple[str, ...]
 
 
-def judge(ended: Exit, timeout: float, collected: Collected, draft: Path) -> Verdict:
+def decide_outcome(
+    ended: Exit, timeout: float, collected: CollectedArtifacts, draft: Path
+) -> RunOutcome:
     results: list[str] = []
     records: list[Record] = []
     warnings: list[str] = []
@@ -45,7 +47,7 @@ def judge(ended: Exit, timeout: float, collected: Collected, draft: Path) -> Ver
             compilers.update(build.compilers)
     compilers.update(command for record in records for command in record.env.compilers)
     outcome, reason = _outcome(ended, timeout, collected.errors, records, draft)
-    return Verdict(outcome, reason, tuple(results), tuple(warnings), tuple(sorted(compilers)))
+    return RunOutcome(outcome, reason, tuple(results), tuple(warnings), tuple(sorted(compilers)))
 
 
 def _outcome(
@@ -83,7 +85,7 @@ def _last_words(lines: list[str]) -> str:
     return (next(named, "") if start is not None else "") or "".join(lines[-1:]).strip()
 
 
-def unmet_requirements(job: Job, environment: Environment) -> Iterator[str]:
+def unmet_requirements(job: Job, environment: PythonEnvironment) -> Iterator[str]:
     """Under --system-env nothing enforces the header, so the page must not seem to."""
     from packaging.requirements import Requirement
     from packaging.specifiers import SpecifierSet

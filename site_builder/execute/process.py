@@ -16,7 +16,7 @@ from typing import NamedTuple
 import psutil
 
 from site_builder import limits
-from site_builder.execute import tree_kill
+from site_builder.execute import process_tree
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import MaskedStream, Masker
 
@@ -51,7 +51,7 @@ class Watchdog:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", tree_kill.__file__],
+                    [sys.executable, "-P", process_tree.__file__],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -101,7 +101,7 @@ def run_command(
     process = subprocess.Popen(
         command,
         cwd=cwd,
-        env={**env, tree_kill.MARK: mark},
+        env={**env, process_tree.MARK: mark},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -116,7 +116,7 @@ def run_command(
             stopped = _follow(process, pipes, streams, started + timeout, cancel)
             duration = time.monotonic() - started
         finally:
-            tree_kill.end_tree(process.pid, mark, older)
+            process_tree.end_tree(process.pid, mark, older)
             WATCHDOG.tell("done", mark)
         # A process that escaped could hold the pipes and write for ever.
         deadline = time.monotonic() + 1

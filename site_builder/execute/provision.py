@@ -14,7 +14,7 @@ import msgspec
 
 from site_builder.execute import environments
 from site_builder.execute.installed import fingerprint, list_packages
-from site_builder.execute.interface import Report
+from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.programs import ask
 from site_builder.execute.pythons import (
     SystemPython,
@@ -32,7 +32,7 @@ from site_builder.support.masking import Masker
 _HARNESS_PACKAGE = "kernels_benchmark_tools"
 
 
-class Environment(msgspec.Struct, frozen=True, kw_only=True):
+class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
     python: Path
     version: str
     packages: dict[str, str]
@@ -42,7 +42,7 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True):
     layer: Path | None = None
 
 
-class _Ready(msgspec.Struct, frozen=True, kw_only=True):
+class _Generation(msgspec.Struct, frozen=True, kw_only=True):
     generation: str
     version: str
     packages: dict[str, str]
@@ -53,7 +53,12 @@ class _Ready(msgspec.Struct, frozen=True, kw_only=True):
 
 class Provisioner:
     def __init__(
-        self, bundle: Bundle, cache: Path, scratch: Path, report: Report, cancel: threading.Event
+        self,
+        bundle: Bundle,
+        cache: Path,
+        scratch: Path,
+        report: ReportProgress,
+        cancel: threading.Event,
     ) -> None:
         self._bundle, self._job = bundle, bundle.job
         self._scratch, self._report, self._cancel = scratch, report, cancel
@@ -87,7 +92,7 @@ class Provisioner:
             raise
 
     @contextlib.contextmanager
-    def isolated(self) -> Iterator[Environment]:
+    def isolated(self) -> Iterator[PythonEnvironment]:
         request = python_request(self._job.requires_python)
         own = request == sys.executable
         python = [sys.base_prefix, platform.python_version()] if own else request
@@ -100,7 +105,7 @@ class Provisioner:
                 held.enter_context(locks.hold(generation, shared=True))
                 interpreter = generation / "venv/bin/python"
                 layer = self._layer(generation, interpreter, list(ready.local.values()))
-            yield Environment(
+            yield PythonEnvironment(
                 python=interpreter,
                 version=ready.version,
                 packages=ready.packages,
@@ -110,7 +115,7 @@ class Provisioner:
             )
 
     @contextlib.contextmanager
-    def system(self, found: SystemPython | None) -> Iterator[Environment]:
+    def system(self, found: SystemPython | None) -> Iterator[PythonEnvironment]:
         if found is None:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
         # A local package is compiled against the system's packages, so they count too.
@@ -121,7 +126,7 @@ class Provisioner:
             with locks.hold(folder, cancel=self._cancel):
                 layer = self._layer(generation, Path(found.python), paths)
             note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
-            yield Environment(
+            yield PythonEnvironment(
                 python=Path(found.python),
                 version=found.version,
                 packages=found.packages,
@@ -129,7 +134,7 @@ class Provisioner:
                 layer=layer,
             )
 
-    def _ready(self, folder: Path, request: str) -> _Ready:
+    def _ready(self, folder: Path, request: str) -> _Generation:
         ready = _read_ready(folder)
         if ready and self._bundle.upgrade not in ("", ready.upgrade):
             ready = None
@@ -146,7 +151,7 @@ class Provisioner:
                 environments.remove_unless_used(other)
         return ready
 
-    def _create(self, generation: Path, request: str, pins: dict[str, str]) -> _Ready:
+    def _create(self, generation: Path, request: str, pins: dict[str, str]) -> _Generation:
         self._report("stage", "installing")
         venv = generation / "venv"
         python = ["--python", str(venv / "bin/python")]
@@ -163,7 +168,7 @@ class Provisioner:
             if local:
                 uv("pip", "uninstall", "--quiet", *python, *local)
             (generation / "uv.txt").write_bytes(uv.log)
-        return _Ready(
+        return _Generation(
             generation=generation.name,
             version=_version_of(venv),
             packages={name: version for name, version in packages.items() if name not in local},
@@ -220,14 +225,14 @@ def _layer_log(layer: Path | None) -> bytes:
     return (layer / "uv.txt").read_bytes() if layer else b""
 
 
-def _read_ready(folder: Path) -> _Ready | None:
+def _read_ready(folder: Path) -> _Generation | None:
     try:
-        return msgspec.json.decode((folder / "current.json").read_bytes(), type=_Ready)
+        return msgspec.json.decode((folder / "current.json").read_bytes(), type=_Generation)
     except (OSError, msgspec.DecodeError):
         return None
 
 
-def _is_intact(folder: Path, ready: _Ready) -> bool:
+def _is_intact(folder: Path, ready: _Generation) -> bool:
     venv = folder / ready.generation / "venv"
     try:
         whole = (venv / "bin/python").exists() and (venv.parent / "uv.txt").exists()

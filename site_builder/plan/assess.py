@@ -10,16 +10,16 @@ from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.plan import changes
-from site_builder.plan.history import History
-from site_builder.plan.jobs import Jobs
+from site_builder.plan.history import StoredRuns
+from site_builder.plan.jobs import ProjectJobs
 from site_builder.store import Store
 
-State = Literal["current", "stale", "skipped", "blocked", "failed"]
+AssessedState = Literal["current", "stale", "skipped", "blocked", "failed"]
 Observe = Callable[[Machine, Mapping[str, str]], dict[str, str]]
 
 
 class Assessment(msgspec.Struct, frozen=True):
-    state: State
+    state: AssessedState
     reason: str = ""
     bundle: Bundle | None = None
     """Ready to run, with what it needs. A stale cell has none while a cell it needs is stale."""
@@ -36,7 +36,7 @@ def _backend(device: str) -> str:
     return device.partition(":")[0]
 
 
-def unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
+def why_unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
     """Why the job cannot run on this one of the machines, if it cannot."""
     platforms, devices = job.settings.platforms, job.settings.devices
     if platforms and machine.platform not in platforms:
@@ -57,9 +57,9 @@ class Plan:
 
     def __init__(
         self,
-        jobs: Jobs,
+        jobs: ProjectJobs,
         store: Store,
-        history: History,
+        history: StoredRuns,
         machines: Sequence[Machine],
         observe: Observe,
         tolerate: frozenset[str] = frozenset(),
@@ -88,14 +88,14 @@ class Plan:
     def _after(self, bundle: Bundle, run: Run) -> Assessment:
         if run.outcome == "passed":
             return Assessment("current", "", bundle, self.history.rounds(run))
-        state: State = "skipped" if run.outcome == "skipped" else "failed"
+        state: AssessedState = "skipped" if run.outcome == "skipped" else "failed"
         return Assessment(state, run.reason, None, (run,))
 
     def _assess(self, key: CellKey, number: int) -> Assessment:
         bundle, machine = self.jobs.bundles.get(key), self.machines[number]
         if bundle is None:
             return Assessment("blocked", "its page has errors")
-        if reason := unsuited(bundle.job, machine, self.machines):
+        if reason := why_unsuited(bundle.job, machine, self.machines):
             return Assessment("skipped", reason)
         needed = []
         for need in self.jobs.graph.needs[key]:

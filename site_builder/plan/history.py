@@ -10,7 +10,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 
 
-class History:
+class StoredRuns:
     def __init__(self, runs: Iterable[Run]) -> None:
         self.runs: list[Run] = []
         """Oldest first, with reproductions."""
@@ -47,6 +47,6 @@ class History:
         return tuple(run for run in passed if (run.conditions, run.packages) == software)
 
 
-def place_of(run: Run) -> tuple[str, str]:
+def hardware_and_device(run: Run) -> tuple[str, str]:
     """A cell has latest runs for each of these."""
     return run.machine.hardware, run.job.options.device if run.job else ""

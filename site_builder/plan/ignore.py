@@ -10,21 +10,21 @@ from site_builder.plan.repository import global_ignore_file
 Rules = Callable[[str], bool | None]
 
 
-class Ignored:
+class GitIgnore:
     """Judges paths below `root`. Rules above it count, unless they ignore `root` itself."""
 
     def __init__(self, root: Path) -> None:
         self._rules: dict[Path, Rules | None] = {}
         self._folders: dict[Path, bool] = {}
         self._top = next((p for p in (root, *root.parents) if (p / ".git").exists()), root)
-        if self._top != root and self.holds(root, is_folder=True):
+        if self._top != root and self.ignores(root, is_folder=True):
             self._top, self._folders = root, {}
 
-    def holds(self, path: Path, *, is_folder: bool = False) -> bool:
+    def ignores(self, path: Path, *, is_folder: bool = False) -> bool:
         if path == self._top or not path.is_relative_to(self._top):
             return False
         if path.parent not in self._folders:
-            self._folders[path.parent] = self.holds(path.parent, is_folder=True)
+            self._folders[path.parent] = self.ignores(path.parent, is_folder=True)
         if self._folders[path.parent]:
             return True
         for folder in path.parents[: len(path.parts) - len(self._top.parts)]:

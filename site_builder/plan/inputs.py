@@ -11,7 +11,7 @@ from site_builder.errors import SourceError, suggest
 from site_builder.model.job import File
 from site_builder.model.page import Cell
 from site_builder.plan.mentions import Mentions, included_headers, python_mentions
-from site_builder.plan.tree import Tree
+from site_builder.plan.project_files import ProjectFiles
 
 _NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
 
@@ -20,12 +20,12 @@ def joined(folder: Path, name: str) -> Path:
     return Path(os.path.normpath(folder / name))
 
 
-class Inputs:
+class InputFinder:
     """Follows a cell's imports, string literals and C includes, then adds what it declares."""
 
-    def __init__(self, tree: Tree, cell: Cell, mentions: Mentions) -> None:
-        self._tree, self._cell = tree, cell
-        self._root = tree.project.root
+    def __init__(self, project_files: ProjectFiles, cell: Cell, mentions: Mentions) -> None:
+        self._project_files, self._cell = project_files, cell
+        self._root = project_files.project.root
         self._script = self._root / cell.script
         self._folder = self._script.parent
         self._import_roots = [self._folder]
@@ -39,13 +39,13 @@ class Inputs:
             self._scan(self._pending.pop())
 
     def files(self) -> dict[str, File]:
-        relative = self._tree.project.relative
+        relative = self._project_files.project.relative
         return {
             relative(path): self.describe(path) for path in sorted(self._found - {self._script})
         }
 
     def describe(self, path: Path) -> File:
-        file = self._tree.describe(path)
+        file = self._project_files.describe(path)
         hidden = path in self.private or path.name.startswith(".env")
         return msgspec.structs.replace(file, private=True) if hidden else file
 
@@ -56,13 +56,13 @@ class Inputs:
 
     def _scan(self, path: Path) -> None:
         if path.suffix == ".py":
-            question = ["mentions", self._tree.describe(path).digest]
-            mentions = self._tree.index.recall(
-                question, Mentions, lambda: python_mentions(self._tree.text(path))
+            question = ["mentions", self._project_files.describe(path).digest]
+            mentions = self._project_files.index.recall(
+                question, Mentions, lambda: python_mentions(self._project_files.text(path))
             )
             self._follow(path.parent, mentions)
         elif path.suffix in _NATIVE:
-            for name in included_headers(self._tree.text(path)):
+            for name in included_headers(self._project_files.text(path)):
                 for header in {joined(path.parent, name), joined(self._folder, name)}:
                     if os.path.isfile(header) and self._is_publishable(header):  # noqa: PTH113
                         self._add(header)
@@ -74,7 +74,7 @@ class Inputs:
         for module in mentions.modules:
             for path in self._module_files(folder, module):
                 self._add(path)
-                if self._tree.ignored.holds(path):
+                if self._project_files.gitignore.ignores(path):
                     self.private.add(path)
         for literal in mentions.literals:
             for base in {self._folder, folder}:
@@ -86,22 +86,24 @@ class Inputs:
         roots = [joined(importer, "../" * (level - 1))] if level else self._import_roots
         for folder in roots:
             for part in module[level:].split("."):
-                if not folder.is_relative_to(self._root) or self._tree.is_ours(folder):
+                if not folder.is_relative_to(self._root) or self._project_files.belongs_to_builder(
+                    folder
+                ):
                     break
-                names = self._tree.names(folder)
+                names = self._project_files.names(folder)
                 compiled = (n for n in names if n.endswith(".so") and n.split(".")[0] == part)
                 yield from (folder / n for n in (f"{part}.py", *compiled) if n in names)
                 if part not in names:
                     break
                 folder = folder / part
-                if "__init__.py" in self._tree.names(folder):
+                if "__init__.py" in self._project_files.names(folder):
                     yield folder / "__init__.py"
 
     def _named_files(self, base: Path, literal: str) -> Iterator[Path]:
         first = literal.split("/")[0]
         if "*" in literal and "**" not in literal and Path(literal).suffix[1:].isalnum():
             paths = [] if literal.startswith("/") else _matches(base, literal)
-        elif first in (".", "..") or first in self._tree.names(base):
+        elif first in (".", "..") or first in self._project_files.names(base):
             paths = [joined(base, literal)]
         else:
             return
@@ -110,20 +112,24 @@ class Inputs:
             if is_above or not os.path.exists(path) or not self._is_publishable(path):  # noqa: PTH110
                 continue
             if path.is_dir():
-                yield from self._tree.walk(path, self._is_publishable)
+                yield from self._project_files.walk(path, self._is_publishable)
             elif path.is_file():
                 yield path
 
     def _is_publishable(self, path: Path) -> bool:
         """Inputs get published, so a mere mention brings in nothing that looks private."""
-        if path == self._tree.project.cells or any(map(path.is_relative_to, self._outputs)):
+        if path == self._project_files.project.cells or any(
+            map(path.is_relative_to, self._outputs)
+        ):
             return False
         for spelling in {path, Path(os.path.realpath(path))}:
-            if not spelling.is_relative_to(self._root) or self._tree.is_ours(spelling):
+            if not spelling.is_relative_to(self._root) or self._project_files.belongs_to_builder(
+                spelling
+            ):
                 return False
             if any(part.startswith(".") for part in spelling.relative_to(self._root).parts):
                 return False
-            if self._tree.ignored.holds(spelling, is_folder=spelling.is_dir()):
+            if self._project_files.gitignore.ignores(spelling, is_folder=spelling.is_dir()):
                 return False
         return True
 
@@ -134,7 +140,7 @@ class Inputs:
                 raise self._error(f"`{pattern}` in `{key}` is outside the project.", "Move it in.")
             files = set(self._expand(pattern))
             if not files:
-                nearby = suggest(pattern, self._tree.names(self._folder))
+                nearby = suggest(pattern, self._project_files.names(self._folder))
                 remedy = (
                     nearby if nearby.startswith("Did") else "Write it from the script's folder."
                 )
@@ -145,10 +151,10 @@ class Inputs:
     def _expand(self, pattern: str) -> Iterator[Path]:
         exact = joined(self._folder, pattern.removesuffix("/**"))
         for path in [exact] if os.path.exists(exact) else _matches(self._folder, pattern):  # noqa: PTH110
-            if self._tree.is_ours(path) or "__pycache__" in path.parts:
+            if self._project_files.belongs_to_builder(path) or "__pycache__" in path.parts:
                 continue
             if path.is_dir():
-                yield from self._tree.walk(path)
+                yield from self._project_files.walk(path)
             elif path.is_file():
                 yield path
 

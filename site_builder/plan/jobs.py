@@ -10,32 +10,32 @@ from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.requirements import map_strings
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
-from site_builder.plan.inputs import Inputs
+from site_builder.plan.inputs import InputFinder
 from site_builder.plan.mentions import Mentions, python_mentions
-from site_builder.plan.needs import Graph
-from site_builder.plan.sources import Localiser, Sources
-from site_builder.plan.tree import Tree, check_totals
+from site_builder.plan.needs import NeedsGraph
+from site_builder.plan.project_files import ProjectFiles, check_totals
+from site_builder.plan.sources import DependencyLocaliser, SourceReader
 from site_builder.settings import Project
 from site_builder.store.index import Index
 from site_builder.support.digests import digest_bytes
 from site_builder.support.masking import Masker
 
 
-class _Code(msgspec.Struct):
+class _ParsedCode(msgspec.Struct):
     alone: str
     mentions: Mentions
 
 
-class Jobs:
+class ProjectJobs:
     """The project's sources, read once. `pages` and each bundle's `job` hold no secret."""
 
     def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
         self._project, self._options = project, options
-        self._tree = Tree(project, index)
-        self._sources = Sources(self._tree)
+        self._project_files = ProjectFiles(project, index)
+        self._sources = SourceReader(self._project_files)
         self.masker = Masker()
         found = find_pages(project, index)
-        self.graph = Graph(found.pages)
+        self.graph = NeedsGraph(found.pages)
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
         self.sources: set[str] = set()
@@ -78,12 +78,14 @@ class Jobs:
         return page
 
     def _bundle(self, page: Page, cell: Cell) -> Bundle:
-        code = self._tree.index.recall(
-            ["code", cell.code], _Code, lambda: _Code(code_alone(cell), python_mentions(cell.code))
+        code = self._project_files.index.recall(
+            ["code", cell.code],
+            _ParsedCode,
+            lambda: _ParsedCode(code_alone(cell), python_mentions(cell.code)),
         )
-        inputs = Inputs(self._tree, cell, code.mentions)
+        inputs = InputFinder(self._project_files, cell, code.mentions)
         options = self._options_for(cell)
-        declared = Localiser(self._sources, cell, inputs).declared(options.overrides)
+        declared = DependencyLocaliser(self._sources, cell, inputs).declared(options.overrides)
         job = Job(
             page=page.slug,
             cell=cell.id,
@@ -106,7 +108,9 @@ class Jobs:
         return Bundle(
             job=masked,
             code=cell.code,
-            contents={file.digest: self._tree.contents[file.digest] for file in files.values()},
+            contents={
+                file.digest: self._project_files.contents[file.digest] for file in files.values()
+            },
             secrets={} if masked is job else self._secrets(asked),
             timeout=cell.header.settings.timeout or self._project.settings.timeout,
         )

@@ -10,13 +10,13 @@ from site_builder.model.run import Commit, Run
 from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.plan import changes
 from site_builder.plan.assess import Assessment, Plan, need_of
-from site_builder.plan.history import History, place_of
+from site_builder.plan.history import StoredRuns, hardware_and_device
 
 _SHOWN_SOURCE_BYTES = 1 << 18
 _OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."
 
 
-def sentence(text: str) -> str:
+def as_sentence(text: str) -> str:
     text = text[:1].upper() + text[1:] if text.startswith(("it ", "its ", "the ")) else text
     return text if text.endswith((".", "?")) or not text else f"{text}."
 
@@ -57,20 +57,20 @@ class _States:
             return CellState(latest_runs)
         found = min(assessments, key=lambda found: found.state == "skipped")
         if found.runs:
-            return CellState(latest_runs, "skipped", sentence(found.runs[0].reason), sources)
+            return CellState(latest_runs, "skipped", as_sentence(found.runs[0].reason), sources)
         if found.state == "skipped":
-            return CellState(latest_runs, "skipped", sentence(found.reason), sources)
+            return CellState(latest_runs, "skipped", as_sentence(found.reason), sources)
         if found.state == "blocked":
-            return CellState(latest_runs, "blocked", sentence(found.reason), sources)
-        return CellState(latest_runs, "not run", sentence(found.reason), sources)
+            return CellState(latest_runs, "blocked", as_sentence(found.reason), sources)
+        return CellState(latest_runs, "not run", as_sentence(found.reason), sources)
 
     def _latests(self, key: CellKey, assessments: list[Assessment]) -> tuple[LatestRuns, ...]:
         own = [found.runs[0] for found in assessments if found.runs]
         others = [run for run in self._plan.history.of(key) if run.job and run not in own]
-        chosen = {place_of(run): (run, self._inherited(key)) for run in reversed(own)}
+        chosen = {hardware_and_device(run): (run, self._inherited(key)) for run in reversed(own)}
         settled = set(chosen)
         for run in others:
-            place = place_of(run)
+            place = hardware_and_device(run)
             if place not in settled:
                 outdated = self._outdated(run)
                 if place not in chosen or not outdated:
@@ -86,7 +86,7 @@ class _States:
         if bundle is None or run.job is None:
             return "The page has errors."
         if run.job.source_digest != bundle.job.source_digest:
-            return sentence(
+            return as_sentence(
                 "; ".join(changes.source_changes(run.job, bundle.job)) or "the job changed"
             )
         used = {CellKey(need.page, need.cell): need for need in run.job.needs}
@@ -139,10 +139,10 @@ def _imported_pages(plan: Plan, ids: set[str]) -> tuple[tuple[Page, ...], dict[C
     return tuple(pages), states
 
 
-def _imported_state(history: History, key: CellKey) -> CellState:
+def _imported_state(history: StoredRuns, key: CellKey) -> CellState:
     newest: dict[tuple[str, str], Run] = {}
     for run in history.of(key):
-        newest.setdefault(place_of(run), run)
+        newest.setdefault(hardware_and_device(run), run)
     return CellState(tuple(LatestRuns(history.rounds(run)) for run in newest.values()))
 
 

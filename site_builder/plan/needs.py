@@ -9,7 +9,7 @@ from site_builder.errors import Diagnostic, SourceError, suggest
 from site_builder.model.page import Cell, CellKey, Page
 
 
-class Graph:
+class NeedsGraph:
     def __init__(self, pages: list[Page]) -> None:
         self._pages = {unicodedata.normalize("NFC", page.path): page for page in pages}
         self.needs: dict[CellKey, tuple[CellKey, ...]] = {}

@@ -14,9 +14,9 @@ from site_builder.model.job import HARNESS, File, LocalSource
 from site_builder.model.page import Cell
 from site_builder.model.requirements import LOCAL, map_indexes, name_of
 from site_builder.pages.header import check_uv_table
-from site_builder.plan.ignore import Ignored
-from site_builder.plan.inputs import Inputs, joined, line_in
-from site_builder.plan.tree import Tree
+from site_builder.plan.ignore import GitIgnore
+from site_builder.plan.inputs import InputFinder, joined, line_in
+from site_builder.plan.project_files import ProjectFiles
 from site_builder.support.files import bundled
 from site_builder.support.text import parse_toml, read_source
 
@@ -32,24 +32,24 @@ _PROJECT_ONLY = {
 _DIRECT_PATH = re.compile(r"([^@;]+?)\s*@\s*(?:file:(?://)?|(?=[./]))(\S+)(.*)")
 
 
-class Declared(NamedTuple):
+class JobDependencies(NamedTuple):
     dependencies: tuple[str, ...]
     uv: dict[str, Any]
     local_sources: tuple[LocalSource, ...]
 
 
-class Sources:
+class SourceReader:
     """Lives for one build, so that a package which many cells share is read once."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+    def __init__(self, project_files: ProjectFiles) -> None:
+        self.project_files = project_files
         self._files: dict[Path, dict[str, tuple[Path, File]]] = {}
         self._documents: dict[Path, dict[str, Any]] = {}
 
     @cached_property
     def project_settings(self) -> dict[str, Any]:
         """uv's settings for the project, which a job must carry to stand alone."""
-        root = self.tree.project.root
+        root = self.project_files.project.root
         name = "uv.toml" if (root / "uv.toml").is_file() else "pyproject.toml"
         document = self.document(root / name)
         table = document if name == "uv.toml" else document.get("tool", {}).get("uv", {})
@@ -67,41 +67,42 @@ class Sources:
 
     def document(self, path: Path) -> dict[str, Any]:
         if path not in self._documents:
-            shown = self.tree.project.relative(path)
+            shown = self.project_files.project.relative(path)
             text = read_source(path, shown) if path.is_file() else ""
             self._documents[path] = parse_toml(text, shown)
         return self._documents[path]
 
     def files(self, top: Path, *, with_ignored: bool = False) -> dict[str, tuple[Path, File]]:
         if top not in self._files:
-            ignored, cells = Ignored(top), self.tree.project.cells
+            gitignore, cells = GitIgnore(top), self.project_files.project.cells
 
             def keep(path: Path) -> bool:
                 built = path.name.endswith(".egg-info") or path == top / "build"
-                hidden = not with_ignored and ignored.holds(path, is_folder=path.is_dir())
+                hidden = not with_ignored and gitignore.ignores(path, is_folder=path.is_dir())
                 return not (built or hidden or path == cells)
 
-            paths = self.tree.walk(top, keep) if top.is_dir() else [top]
+            paths = self.project_files.walk(top, keep) if top.is_dir() else [top]
             self._files[top] = {
-                path.relative_to(top).as_posix(): (path, self.tree.describe(path)) for path in paths
+                path.relative_to(top).as_posix(): (path, self.project_files.describe(path))
+                for path in paths
             }
         return self._files[top]
 
 
-class Localiser:
+class DependencyLocaliser:
     """Rewrites one cell's header so that it names nothing outside the job."""
 
-    def __init__(self, sources: Sources, cell: Cell, inputs: Inputs) -> None:
+    def __init__(self, sources: SourceReader, cell: Cell, inputs: InputFinder) -> None:
         self._sources, self._cell, self._inputs = sources, cell, inputs
-        self._project = sources.tree.project
+        self._project = sources.project_files.project
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
         self._wants_harness = False
 
-    def declared(self, overrides: tuple[str, ...]) -> Declared:
+    def declared(self, overrides: tuple[str, ...]) -> JobDependencies:
         header = self._cell.header
         if not header.dependencies:
-            return Declared((), {}, ())
+            return JobDependencies((), {}, ())
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
         dependencies = [self._without_path(item, given) for item in header.dependencies]
@@ -120,7 +121,7 @@ class Localiser:
             dependencies += [] if HARNESS in names else [HARNESS]
         uv |= {"sources": sources} if sources else {}
         local = tuple(source for _, source in sorted(self._local.items()))
-        return Declared(tuple(dependencies), uv, local)
+        return JobDependencies(tuple(dependencies), uv, local)
 
     def _needs_our_harness(self, dependencies: list[str], sources: dict[str, Any]) -> bool:
         """Its name must never be looked up in an index, where a stranger could own it."""
@@ -208,18 +209,18 @@ class Localiser:
         return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
 
 
-class _Metadata(msgspec.Struct, frozen=True):
+class _ProjectTable(msgspec.Struct, frozen=True):
     dependencies: tuple[str, ...] = ()
 
 
-class _Uv(msgspec.Struct, frozen=True):
+class _UvTable(msgspec.Struct, frozen=True):
     sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
 
 
-class _Tools(msgspec.Struct, frozen=True):
-    uv: _Uv = _Uv()
+class _ToolTable(msgspec.Struct, frozen=True):
+    uv: _UvTable = _UvTable()
 
 
 class _Pyproject(msgspec.Struct, frozen=True):
-    project: _Metadata = _Metadata()
-    tool: _Tools = _Tools()
+    project: _ProjectTable = _ProjectTable()
+    tool: _ToolTable = _ToolTable()

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import psutil
 from packaging.requirements import Requirement
 
-from site_builder.execute import tree_kill
+from site_builder.execute import process_tree
 from site_builder.execute.process import WATCHDOG
 from tests.support import REPOSITORY, Sandbox, wait_until
 
@@ -75,7 +75,7 @@ class Node:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.suspend()
-        tree_kill.end_tree(self._process.pid, self._mark)
+        process_tree.end_tree(self._process.pid, self._mark)
         self._process.wait()
         WATCHDOG.tell("done", self._mark)
 
@@ -144,7 +144,7 @@ class Cluster:
             "NODE": folder.name,
             "PYTHONUNBUFFERED": "1",
             "RAY_worker_niceness": "0",
-            tree_kill.MARK: mark,
+            process_tree.MARK: mark,
         }
         command = [
             *(*self.enter, "unshare", "--mount", "sh", "-c", _HIDE, "sh"),

@@ -10,7 +10,7 @@ import pytest
 from site_builder import settings
 from site_builder.execute.ray import runtime
 from site_builder.execute.ray.exchange import receive_run
-from site_builder.execute.ray.wire import Done, Lost, Wire
+from site_builder.execute.ray.wire import JobFinished, NodeFailure, Wire
 from site_builder.model.job import Bundle, File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import RUN_FORMAT, Run
@@ -33,7 +33,7 @@ def receive(draft, name, sent=b"data", **changes):
     line = io.BytesIO()
     wire = Wire(line, line)
     files = {name: File(digest_bytes(b"data"), 4)}
-    wire.send(Done(encode_run(msgspec.structs.replace(RUN, files=files, **changes))))
+    wire.send(JobFinished(encode_run(msgspec.structs.replace(RUN, files=files, **changes))))
     wire.send_file(sent)
     line.seek(0)
     return receive_run(wire, Bundle(job=JOB, code="", contents={}, timeout=1), draft, print)
@@ -46,14 +46,14 @@ def test_a_sound_run_fills_the_draft(tmp_path):
 
 @pytest.mark.parametrize("name", ["../out", "artifacts/../../out", "{top}/out", "run.json", ""])
 def test_a_name_cannot_leave_the_draft(tmp_path, name):
-    with pytest.raises(Lost, match="refused"):
+    with pytest.raises(NodeFailure, match="refused"):
         receive(tmp_path / "draft", name.format(top=tmp_path))
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("changes", [{"sent": b"dat"}, {"page": "b"}, {"id": "../x"}])
 def test_a_damaged_file_or_a_stray_run_is_a_loss(tmp_path, changes):
-    with pytest.raises(Lost):
+    with pytest.raises(NodeFailure):
         receive(tmp_path, "stdout.txt", **changes)
 
 
@@ -66,7 +66,7 @@ def test_a_node_locks_the_folder_that_a_local_build_would(tmp_path, monkeypatch,
 
 
 def test_code_that_no_build_has_used_for_a_month_is_removed(tmp_path):
-    node, code = runtime.Runtime(tmp_path, {}), io.BytesIO()
+    node, code = runtime.WorkerRuntime(tmp_path, {}), io.BytesIO()
     with zipfile.ZipFile(code, "w") as archive:
         archive.writestr("a.py", "")
     for name in ("used", "unused"):

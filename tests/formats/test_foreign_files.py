@@ -3,7 +3,7 @@
 import pytest
 
 from site_builder.analysis.overview import analyse
-from site_builder.commands.build import survey
+from site_builder.commands.build import current_site
 from site_builder.settings import load_project
 from site_builder.store.records import read_run_records
 from tests.formats import samples
@@ -11,7 +11,7 @@ from tests.formats.samples import COMPILED, EAGER, kernelbench, legacy, trace
 
 
 def tables(desk, op):
-    site = survey(load_project(desk.root / "cells"))
+    site = current_site(load_project(desk.root / "cells"))
     records = {run.id: read_run_records(desk.store, run) for run in site.runs}
     return next(found.tables for found in analyse(site, records).operations if found.name == op)
 

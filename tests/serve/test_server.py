@@ -6,7 +6,7 @@ import pytest
 
 from site_builder.commands.serve import server as server_module
 from site_builder.commands.serve.server import listen
-from site_builder.commands.serve.state import Notice, State
+from site_builder.commands.serve.state import PreviewNotice, PreviewState
 from site_builder.errors import UsageError
 
 PAGE = b"<html><head></head><body>page</body></html>"
@@ -21,7 +21,7 @@ def server(tmp_path):
         (site / name).write_bytes(PAGE)
     (site / "out.txt").symlink_to("../secret.txt")
     (site / "git").symlink_to(".git")
-    with listen(0, site, State()) as listening:
+    with listen(0, site, PreviewState()) as listening:
         thread = threading.Thread(target=listening.serve_forever, args=(0.01,))
         thread.start()
         yield listening
@@ -115,16 +115,16 @@ def test_events_carry_the_latest_output_as_text(server, ask):
 
 
 def test_no_number_of_warnings_hides_an_error():
-    state = State()
-    state.notify([*(Notice(str(n), "warning") for n in range(60)), Notice("broken")])
-    texts = [notice.text for notice in state.view.notices]
+    state = PreviewState()
+    state.notify([*(PreviewNotice(str(n), "warning") for n in range(60)), PreviewNotice("broken")])
+    texts = [notice.text for notice in state.snapshot.notices]
     assert (texts[0], texts[-1]) == ("broken", "The terminal lists 11 more.")
 
 
 def test_a_port_in_use_is_an_error_only_if_it_was_asked_for(server, monkeypatch):
     taken = server.server_address[1]
     with pytest.raises(UsageError, match=f"port {taken}.*--port"):
-        listen(taken, server.folder, State())
+        listen(taken, server.folder, PreviewState())
     monkeypatch.setattr(server_module, "DEFAULT_PORT", taken)
-    with listen(None, server.folder, State()) as other:
+    with listen(None, server.folder, PreviewState()) as other:
         assert other.server_address[1] != taken

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Iterator
 
 from site_builder.commands.build.options import BuildOptions
+from site_builder.commands.build.project_state import ProjectState, require_site
 from site_builder.commands.build.publish import publish_site
-from site_builder.commands.build.reading import Survey, require_site
-from site_builder.commands.build.result import BuildResult, sum_up
-from site_builder.commands.build.schedule import Schedule
+from site_builder.commands.build.result import BuildResult, summarise
+from site_builder.commands.build.scheduler import Scheduler
 from site_builder.execute import environments
 from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.site import Site
-from site_builder.plan.jobs import Jobs
+from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project
 from site_builder.store.index import Index
 from site_builder.support import locks
@@ -23,11 +23,11 @@ from site_builder.support import locks
 __all__ = [
     "BuildOptions",
     "BuildResult",
-    "Survey",
+    "ProjectState",
     "build",
+    "current_site",
     "is_outdated",
     "open_executor",
-    "survey",
 ]
 
 
@@ -61,31 +61,31 @@ def build(
             held.enter_context(machine)
             environments.sweep_scratch(project.cache)
         with open_executor(project, options, observer) as executor:
-            found = Survey(project, options, executor)
-            held.callback(found.index.save)
-            found.store.sweep()
-            for problem in found.problems:
+            state = ProjectState(project, options, executor)
+            held.callback(state.index.save)
+            state.store.sweep()
+            for problem in state.problems:
                 observer.problem(problem)
-            schedule = Schedule(project, options, found, executor, observer, cancel)
+            scheduler = Scheduler(project, options, state, executor, observer, cancel)
             if not options.no_run:
-                schedule.run()
-            site = found.site()
+                scheduler.run()
+            site = state.site()
         if options.ray:
             held.enter_context(machine)
-        written, rewritten = publish_site(project, site, found.store, found.index)
+        written, rewritten = publish_site(project, site, state.store, state.index)
         for problem in written.problems:
             observer.problem(problem)
-        return sum_up(
-            found, site, schedule.made, written, rewritten=rewritten, no_run=options.no_run
+        return summarise(
+            state, site, scheduler.made, written, rewritten=rewritten, no_run=options.no_run
         )
 
 
-def survey(project: Project) -> Site:
+def current_site(project: Project) -> Site:
     """The site as it stands. Nothing is run or written."""
-    return Survey(project, BuildOptions(), LocalExecutor(project.cache)).site()
+    return ProjectState(project, BuildOptions(), LocalExecutor(project.cache)).site()
 
 
 def is_outdated(project: Project, job: Job, options: BuildOptions | None = None) -> bool:
     """Whether the project's files no longer ask for this job."""
-    now = Jobs(project, Index(project), (options or BuildOptions()).run).bundles.get(job.key)
+    now = ProjectJobs(project, Index(project), (options or BuildOptions()).run).bundles.get(job.key)
     return now is None or now.job.source_digest != job.source_digest

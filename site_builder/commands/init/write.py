@@ -18,16 +18,16 @@ WORKFLOW = ".github/workflows/pages.yml"
 _PACKAGE = "kernels_benchmark_tools"
 
 
-class Started(msgspec.Struct):
+class StarterFiles(msgspec.Struct):
     """Paths from the project's root."""
 
     created: list[str] = []
     kept: list[str] = []
 
 
-def write_starter(project: Project, source: str) -> Started:
+def write_starter(project: Project, source: str) -> StarterFiles:
     """`source` is the URL from which the Makefile and the workflow install the builder."""
-    started, root = Started(), project.root
+    started, root = StarterFiles(), project.root
     harness = _harness_folder(root)
     cells = project.relative(project.cells)
     values = {

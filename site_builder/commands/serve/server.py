@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
-from site_builder.commands.serve.state import State
+from site_builder.commands.serve.state import PreviewState
 from site_builder.errors import UsageError
 from site_builder.render.listings.terminal import text_to_html
 from site_builder.support.files import is_safe_name
@@ -32,11 +32,11 @@ _SECONDS_BETWEEN_EVENTS = 0.2
 _SECONDS_BETWEEN_HEARTBEATS = 15
 
 
-class Server(socketserver.ThreadingTCPServer):
+class PreviewServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, port: int, folder: Path, state: State) -> None:
+    def __init__(self, port: int, folder: Path, state: PreviewState) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.folder, self.state = folder, state
 
@@ -45,10 +45,10 @@ class Server(socketserver.ThreadingTCPServer):
         return f"http://127.0.0.1:{self.server_address[1]}/"
 
 
-def listen(port: int | None, folder: Path, state: State) -> Server:
+def listen(port: int | None, folder: Path, state: PreviewState) -> PreviewServer:
     """With no port chosen, take the usual one or, if that is in use, any that is free."""
     try:
-        return Server(DEFAULT_PORT if port is None else port, folder, state)
+        return PreviewServer(DEFAULT_PORT if port is None else port, folder, state)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return listen(0, folder, state)
@@ -70,7 +70,7 @@ def _content_type(name: str) -> str:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: PreviewServer
     timeout = 60
 
     def handle(self) -> None:
@@ -109,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_site(self, name: str) -> None:
         # Read first: a page that is older than its version would never be reloaded.
-        version = self.server.state.view.version
+        version = self.server.state.snapshot.version
         path = self._find(name)
         try:
             file = path.open("rb") if path and path.is_file() else None
@@ -129,9 +129,11 @@ class _Handler(BaseHTTPRequestHandler):
                     shutil.copyfileobj(file, self.wfile)
 
     def _send_events(self) -> None:
-        view, sending = None, self._begin("", None)
-        while sending and (view := self.server.state.wait(view, _SECONDS_BETWEEN_HEARTBEATS)):
-            shown = msgspec.structs.replace(view, output=text_to_html(view.output))
+        snapshot, sending = None, self._begin("", None)
+        while sending and (
+            snapshot := self.server.state.wait(snapshot, _SECONDS_BETWEEN_HEARTBEATS)
+        ):
+            shown = msgspec.structs.replace(snapshot, output=text_to_html(snapshot.output))
             self.wfile.write(b"retry: 500\ndata: " + msgspec.json.encode(shown) + b"\n\n")
             time.sleep(_SECONDS_BETWEEN_EVENTS)
 

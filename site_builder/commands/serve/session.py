@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from site_builder.commands.build import BuildOptions, BuildResult, build, is_outdated
-from site_builder.commands.serve.relay import Relay
-from site_builder.commands.serve.server import Server
-from site_builder.commands.serve.state import Notice
+from site_builder.commands.serve.observer import PreviewObserver
+from site_builder.commands.serve.server import PreviewServer
+from site_builder.commands.serve.state import PreviewNotice
 from site_builder.commands.serve.watch import Watcher
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
@@ -21,23 +21,23 @@ from site_builder.support.locks import Cancelled
 _FAULTS = (UsageError, SourceError, OSError)
 
 
-class Session:
+class PreviewSession:
     def __init__(
         self,
         load: Callable[[], Project],
         options: BuildOptions,
-        server: Server,
+        server: PreviewServer,
         terminal: Callable[[Project], AbstractContextManager[Observer]],
-        tell: Callable[[Notice], None],
+        tell: Callable[[PreviewNotice], None],
     ) -> None:
         """`load` reads the settings anew, `terminal` shows a build's runs, `tell` prints news."""
         self._load, self._options, self._server = load, options, server
         self._terminal, self._tell = terminal, tell
         self._project = load()
         self._edited, self._cancel = threading.Event(), threading.Event()
-        self._relay = Relay(server.state, self._check_running, self._written)
+        self._observer = PreviewObserver(server.state, self._check_running, self._written)
         self._watcher = Watcher(self._on_edit)
-        self._told: set[Notice] = set()
+        self._told: set[PreviewNotice] = set()
 
     def run(self) -> None:
         """Ends only by an exception: an interrupt, or a command that is unusable from the start."""
@@ -61,19 +61,21 @@ class Session:
                 self._build(no_run=True)
             self._build(no_run=False)
         except Cancelled:
-            if self._relay.job:
-                self._tell(Notice(f"cancelled {self._relay.job.key}: it was edited", "news"))
+            if self._observer.job:
+                self._tell(
+                    PreviewNotice(f"cancelled {self._observer.job.key}: it was edited", "news")
+                )
         except _FAULTS as error:
-            self._show([Notice(str(error))])
+            self._show([PreviewNotice(str(error))])
         finally:
-            self._relay.rest()
+            self._observer.become_idle()
 
     def _build(self, *, no_run: bool) -> None:
         options = replace(
-            self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._relay.made)
+            self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._observer.made)
         )
-        with self._terminal(self._project) as self._relay.terminal:
-            result = build(self._project, options, self._relay, self._cancel)
+        with self._terminal(self._project) as self._observer.terminal:
+            result = build(self._project, options, self._observer, self._cancel)
         if result.rewritten:
             self._server.state.reload()
         if self._watcher.follow(self._project, result.sources):
@@ -81,7 +83,7 @@ class Session:
         # A failure that is only read from the store is about to be tried again.
         self._show(_notices(result), tell_failures=not no_run)
 
-    def _show(self, notices: list[Notice], *, tell_failures: bool = True) -> None:
+    def _show(self, notices: list[PreviewNotice], *, tell_failures: bool = True) -> None:
         """The terminal hears of each problem once, however many builds it outlasts."""
         self._server.state.notify(notices)
         due = [notice for notice in notices if tell_failures or not notice.page]
@@ -93,7 +95,7 @@ class Session:
 
     def _on_edit(self) -> None:
         self._edited.set()
-        if job := self._relay.job:
+        if job := self._observer.job:
             self._check_running(job)
 
     def _check_running(self, job: Job) -> None:
@@ -118,7 +120,7 @@ class Session:
             self._cancel.set()
 
 
-def _notices(result: BuildResult) -> list[Notice]:
-    problems = [Notice(str(p), "error" if p.error else "warning") for p in result.problems]
-    failures = [Notice(f"{key}: {why}", page=key.page) for key, why in result.failed.items()]
+def _notices(result: BuildResult) -> list[PreviewNotice]:
+    problems = [PreviewNotice(str(p), "error" if p.error else "warning") for p in result.problems]
+    failures = [PreviewNotice(f"{key}: {why}", page=key.page) for key, why in result.failed.items()]
     return list(dict.fromkeys(problems + failures))

@@ -10,14 +10,14 @@ _KEPT_CHARACTERS = 20_000
 _SHOWN_PROBLEMS = 50
 
 
-class Notice(msgspec.Struct, frozen=True):
+class PreviewNotice(msgspec.Struct, frozen=True):
     text: str
     kind: Literal["error", "warning", "news"] = "error"
     page: str = ""
     """The slug of the page that it concerns, if it concerns one."""
 
 
-class View(msgspec.Struct, frozen=True, kw_only=True):
+class PreviewSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     version: str
     """Changes with the site's files, and from one server to the next."""
     activity: str = "Reading the pages"
@@ -25,20 +25,20 @@ class View(msgspec.Struct, frozen=True, kw_only=True):
     queued: bool = False
     """An edit is waiting for the running cell to end."""
     output: str = ""
-    notices: tuple[Notice, ...] = ()
+    notices: tuple[PreviewNotice, ...] = ()
 
 
-class State:
+class PreviewState:
     """Written by the build's threads, and awaited by one thread for each browser tab."""
 
     def __init__(self) -> None:
-        self.view = View(version=os.urandom(8).hex())
+        self.snapshot = PreviewSnapshot(version=os.urandom(8).hex())
         self._changed = threading.Condition()
         self._closed = False
 
     def update(self, **changes: Any) -> None:
         with self._changed:
-            self.view = msgspec.structs.replace(self.view, **changes)
+            self.snapshot = msgspec.structs.replace(self.snapshot, **changes)
             self._changed.notify_all()
 
     def reload(self) -> None:
@@ -46,20 +46,22 @@ class State:
 
     def append(self, text: str) -> None:
         with self._changed:
-            self.update(output=(self.view.output + text[-_KEPT_CHARACTERS:])[-_KEPT_CHARACTERS:])
+            self.update(
+                output=(self.snapshot.output + text[-_KEPT_CHARACTERS:])[-_KEPT_CHARACTERS:]
+            )
 
-    def notify(self, notices: list[Notice]) -> None:
+    def notify(self, notices: list[PreviewNotice]) -> None:
         """Errors come first, so that no number of warnings hides one."""
         ordered = sorted(dict.fromkeys(notices), key=lambda notice: notice.kind != "error")
         shown, left = ordered[:_SHOWN_PROBLEMS], len(ordered) - _SHOWN_PROBLEMS
-        more = [Notice(f"The terminal lists {left:,} more.", "warning")] if left > 0 else []
+        more = [PreviewNotice(f"The terminal lists {left:,} more.", "warning")] if left > 0 else []
         self.update(notices=(*shown, *more))
 
-    def wait(self, seen: View | None, timeout: float) -> View | None:
+    def wait(self, seen: PreviewSnapshot | None, timeout: float) -> PreviewSnapshot | None:
         """The view once it differs from `seen`, or at the timeout. None when the preview ends."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self.view != seen, timeout)
-            return None if self._closed else self.view
+            self._changed.wait_for(lambda: self._closed or self.snapshot != seen, timeout)
+            return None if self._closed else self.snapshot
 
     def close(self) -> None:
         with self._changed:

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from site_builder.execute.machine.programs import Answer, ask
+from site_builder.execute.machine.programs import ProgramOutput, ask
 from site_builder.model.machine import Gpu
 
 Identity = tuple[list[Gpu], str]
 
 
-class Cards(NamedTuple):
+class GpuDetection(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     driver: str = ""
     command: tuple[str, ...] = ()
@@ -94,20 +94,20 @@ _VENDORS: dict[tuple[str, ...], Callable[[str], Identity]] = {
 }
 
 
-def take_report(command: tuple[str, ...]) -> Answer:
+def take_report(command: tuple[str, ...]) -> ProgramOutput:
     """Reports are published, so the serial numbers of cards and displays are left out."""
     text, fault = ask(command)
-    return Answer(re.sub(r"(?im)^[ \t]*[\w ]*serial(?: number)?:.*\n?", "", text), fault)
+    return ProgramOutput(re.sub(r"(?im)^[ \t]*[\w ]*serial(?: number)?:.*\n?", "", text), fault)
 
 
-def find_cards() -> Cards:
-    faults, said = [], Cards()
+def detect_gpus() -> GpuDetection:
+    faults, said = [], GpuDetection()
     for command, identify in _VENDORS.items():
         report, fault = take_report(command)
         gpus, driver = identify(report) if report.strip() else ([], "")
         if gpus:
-            return Cards(tuple(gpus), driver, command, report)
+            return GpuDetection(tuple(gpus), driver, command, report)
         if report.strip() and not said.report:
-            said = Cards(command=command, report=report)
+            said = GpuDetection(command=command, report=report)
         faults.append(f"{command[0]} {fault or 'named no card'}")
     return said._replace(faults=tuple(faults))

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from site_builder.execute.machine.gpus import find_cards, take_report
+from site_builder.execute.machine.gpus import detect_gpus, take_report
 from site_builder.execute.machine.programs import ask
 from site_builder.model.machine import Machine
 from site_builder.support.masking import Masker
@@ -28,7 +28,7 @@ _REPORT_SECONDS = 10
 
 class Host:
     def __init__(self) -> None:
-        self._cards = find_cards()
+        self._cards = detect_gpus()
         self._taken = time.monotonic()
         masker = Masker(paths={str(Path.home()): "~"})
         steering = {n: masker.mask(v) for n, v in os.environ.items() if _STEERING.fullmatch(n)}

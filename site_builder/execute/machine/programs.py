@@ -10,7 +10,7 @@ from typing import NamedTuple
 PATIENCE_SECONDS = 10
 
 
-class Answer(NamedTuple):
+class ProgramOutput(NamedTuple):
     text: str
     fault: str = ""
     """Why there is no answer, to follow the program's name."""
@@ -18,7 +18,7 @@ class Answer(NamedTuple):
 
 def ask(
     command: Sequence[str], patience: float = PATIENCE_SECONDS, env: Mapping[str, str] | None = None
-) -> Answer:
+) -> ProgramOutput:
     try:
         process = subprocess.Popen(
             command,
@@ -29,22 +29,24 @@ def ask(
             env=env,
         )
     except FileNotFoundError:
-        return Answer("", "was not found")
+        return ProgramOutput("", "was not found")
     except OSError as error:
-        return Answer("", f"could not start: {error.strerror}")
+        return ProgramOutput("", f"could not start: {error.strerror}")
     except ValueError as error:
-        return Answer("", f"could not start: {error}")
+        return ProgramOutput("", f"could not start: {error}")
     try:
         out, err = (data.decode(errors="replace") for data in process.communicate(None, patience))
     except subprocess.TimeoutExpired:
-        return Answer("", f"gave no answer in {patience:g} s")
+        return ProgramOutput("", f"gave no answer in {patience:g} s")
     finally:
         if process.returncode is None:
             _abandon(process)
     if process.returncode:
         said = " ".join((err or out).split())[:500]
-        return Answer("", f"failed with status {process.returncode}{': ' * bool(said)}{said}")
-    return Answer(out)
+        return ProgramOutput(
+            "", f"failed with status {process.returncode}{': ' * bool(said)}{said}"
+        )
+    return ProgramOutput(out)
 
 
 def _abandon(process: "subprocess.Popen[bytes]") -> None:

@@ -32,5 +32,5 @@ def connect(address: str, project: "Project", jobs: int, observer: Observer) -> 
         yield RayExecutor(nodes, jobs)
         for node in nodes:
             node.check()
-            if node.gone:
+            if node.dropped_because:
                 observer.problem(node.warning())

@@ -8,8 +8,8 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from site_builder.execute.ray.link import POLL_SECONDS, new_token, on_node, result_of
 from site_builder.execute.ray.node import Node
+from site_builder.execute.ray.relay_client import POLL_SECONDS, new_token, on_node, result_of
 
 Share = Literal["node", "gpu", "parallel"]
 """What a job holds. Jobs marked `parallel` hold a node together."""
@@ -30,7 +30,7 @@ class Claim:
     """Ray's resources keep the cluster's other work away, and the node's lock other builds."""
 
     def __init__(self, node: Node, share: Share) -> None:
-        self.node, self.share, self.link = node, share, node.link()
+        self.node, self.share, self.relay = node, share, node.relay()
         self.users = 0
         self.gpu = ""
         self._token, self._lock = new_token(), threading.Lock()
@@ -61,13 +61,13 @@ class Claim:
         return {"CPU": self.node.cpus} | ({"GPU": self.node.gpus} if self.node.gpus else {})
 
     def _has_lock(self) -> bool:
-        held: bool = self.link.call("lock", self._token, self.share == "gpu", cancel=None)
+        held: bool = self.relay.call("lock", self._token, self.share == "gpu", cancel=None)
         if not held:
             time.sleep(POLL_SECONDS)
         return held
 
     def release(self) -> None:
         if self._held:
-            self.link.tidy("unlock", self._token)
+            self.relay.clean_up("unlock", self._token)
         if self._group is not None:
             remove_placement_group(self._group)

@@ -8,8 +8,8 @@ import msgspec
 
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
-from site_builder.execute.interface import Report
-from site_builder.execute.ray.wire import Done, Lost, Order, Wire, WorkerEnded
+from site_builder.execute.interface import ReportProgress
+from site_builder.execute.ray.wire import JobFinished, JobRequest, NodeFailure, Wire, WorkerEnded
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
 from site_builder.model.run import ARTIFACTS, Run
@@ -21,16 +21,16 @@ from site_builder.support.masking import Masker
 def send_job(wire: Wire, bundle: Bundle, machine: Machine) -> None:
     names = {file.digest: name.rpartition("/")[2] for name, file in bundle.job.files().items()}
     with contextlib.suppress(WorkerEnded):
-        wire.send(Order(msgspec.structs.replace(bundle, contents={}), names, machine))
+        wire.send(JobRequest(msgspec.structs.replace(bundle, contents={}), names, machine))
         for digest in names:
             wire.send_file(bundle.contents[digest])
         wire.flush()
 
 
-def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: Report) -> Run | None:
+def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: ReportProgress) -> Run | None:
     """The worker has masked the node's secrets. This machine's may have been in the job's files."""
     masker = Masker()
-    while not isinstance(message := wire.receive(), Done):
+    while not isinstance(message := wire.receive(), JobFinished):
         report(message.channel, masker.mask(message.text))
     if message.run is None:
         return None
@@ -39,7 +39,7 @@ def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: Report) -> Run 
         if not file.private:
             wire.receive_file(below(draft, name))
             if describe_file(draft / name) != file:
-                raise Lost(f"`{name}` was damaged on its way back")
+                raise NodeFailure(f"`{name}` was damaged on its way back")
     return msgspec.structs.replace(_masked(run, draft, masker), job=bundle.job)
 
 
@@ -47,9 +47,9 @@ def _checked(data: bytes, bundle: Bundle) -> Run:
     try:
         run = decode_run(data, "its run")
     except SourceError as error:
-        raise Lost(f"its run was refused: {error.problem.message.rstrip('.')}") from None
+        raise NodeFailure(f"its run was refused: {error.problem.message.rstrip('.')}") from None
     if run.key != bundle.job.key:
-        raise Lost("its run was of another cell")
+        raise NodeFailure("its run was of another cell")
     return run
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.execute.interface import NotRun, Report
+from site_builder.execute.interface import NotRun, ReportProgress
 from site_builder.execute.ray.claim import Claim, Share
 from site_builder.execute.ray.exchange import receive_run, send_job
 from site_builder.execute.ray.node import ONE_GPU, Node
 from site_builder.execute.ray.pool import Pool
-from site_builder.execute.ray.wire import Lost
+from site_builder.execute.ray.wire import NodeFailure
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import MACHINE_REPORT, Run
@@ -44,7 +44,12 @@ class RayExecutor:
         return not others or self._pool.has_room(machine, [*others, _share(job, machine)])
 
     def run(
-        self, bundle: Bundle, machine: Machine, draft: Path, report: Report, cancel: threading.Event
+        self,
+        bundle: Bundle,
+        machine: Machine,
+        draft: Path,
+        report: ReportProgress,
+        cancel: threading.Event,
     ) -> Run | None:
         tried: list[Node] = []
         while True:
@@ -53,8 +58,8 @@ class RayExecutor:
             ) as claim:
                 try:
                     return _attempt(claim, bundle, draft, report, cancel)
-                except Lost as loss:
-                    claim.node.troubled = time.monotonic()
+                except NodeFailure as loss:
+                    claim.node.last_trouble = time.monotonic()
                     tried.append(claim.node)
                     report("stage", f"lost on node {claim.node.name}: {loss}")
                     if len(tried) == _ATTEMPTS:
@@ -74,11 +79,11 @@ def _share(job: Job, kind: Machine) -> Share:
 
 
 def _attempt(
-    claim: Claim, bundle: Bundle, draft: Path, report: Report, cancel: threading.Event
+    claim: Claim, bundle: Bundle, draft: Path, report: ReportProgress, cancel: threading.Event
 ) -> Run | None:
     node = claim.node
-    with node.worker(claim.link, claim.gpu, cancel) as wire:
-        send_job(wire, bundle, node.seeing(claim.gpu))
+    with node.worker(claim.relay, claim.gpu, cancel) as wire:
+        send_job(wire, bundle, node.machine_with_gpu(claim.gpu))
         run = receive_run(wire, bundle, draft, report)
     if run is None or not claim.gpu:
         return run

@@ -12,10 +12,10 @@ import ray
 
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.observer import Observer
-from site_builder.execute.ray.link import POLL_SECONDS, Link, new_token
 from site_builder.execute.ray.payload import Payload
+from site_builder.execute.ray.relay_client import POLL_SECONDS, RelayClient, new_token
 from site_builder.execute.ray.runtime import INSTALL_SECONDS
-from site_builder.execute.ray.wire import Answer, Lost, Question, Wire
+from site_builder.execute.ray.wire import DescribeRequest, NodeDescription, NodeFailure, Wire
 from site_builder.model.machine import Machine
 from site_builder.support.masking import Masker
 
@@ -34,78 +34,78 @@ class Node:
         """`kind` is what runs record. It differs from `machine` where each cell sees one GPU."""
         self.gpu_variable = ""
         """Set where each cell sees one GPU."""
-        self.gone = ""
+        self.dropped_because = ""
         """Why the build no longer uses the node."""
-        self.troubled = 0.0
+        self.last_trouble = 0.0
         """When it last kept a job waiting, or lost one."""
-        self._payload, self._link = payload, Link(self.id)
+        self._payload, self._relay = payload, RelayClient(self.id)
         self._lock, self._conditions = threading.Lock(), dict[str, str]()
 
     def prepare(self, by_gpu: bool, waiting: Callable[[], object], cancel: threading.Event) -> None:
-        payload, link = self._payload, self._link
-        link.call("add_code", payload.code_name, payload.code, cancel=cancel)
-        if platform := link.call("lacks_packages", payload.packages_name, cancel=cancel):
+        payload, relay = self._payload, self._relay
+        relay.call("add_code", payload.code_name, payload.code, cancel=cancel)
+        if platform := relay.call("lacks_packages", payload.packages_name, cancel=cancel):
             token = new_token()
-            while not link.call("lock", token, False, cancel=cancel):
+            while not relay.call("lock", token, False, cancel=cancel):
                 waiting()
                 time.sleep(POLL_SECONDS)
             packages = (payload.packages_name, payload.pins, payload.packages_for(platform))
-            link.call("add_packages", *packages, cancel=cancel, patience=2 * INSTALL_SECONDS)
-            link.tidy("unlock", token)
+            relay.call("add_packages", *packages, cancel=cancel, patience=2 * INSTALL_SECONDS)
+            relay.clean_up("unlock", token)
         self.machine = self.kind = self._ask([], cancel).machine
         cards = set(self.machine.gpus)
         # Among unlike cards, Ray's choice would decide the result.
         if by_gpu and self.gpus > 1 and len(cards) == 1:
             self.gpu_variable = GPU_VARIABLES.get(cards.pop().backend, "")
-            self.kind = self.seeing(ONE_GPU)
+            self.kind = self.machine_with_gpu(ONE_GPU)
 
     def variables_for(self, gpu: str) -> dict[str, str]:
         return {self.gpu_variable: gpu} if self.gpu_variable else {}
 
-    def seeing(self, gpu: str) -> Machine:
+    def machine_with_gpu(self, gpu: str) -> Machine:
         variables = self.machine.variables | self.variables_for(gpu)
         return msgspec.structs.replace(self.machine, variables=dict(sorted(variables.items())))
 
     @property
     def answers(self) -> bool:
-        return not self._link.broken
+        return not self._relay.broken
 
-    def link(self) -> Link:
+    def relay(self) -> RelayClient:
         """Ray may end a relay and spare its node, as it does when memory runs short."""
         with self._lock:
-            if self._link.broken:
-                self._link = Link(self.id)
-            return self._link
+            if self._relay.broken:
+                self._relay = RelayClient(self.id)
+            return self._relay
 
     def worker(
-        self, link: Link, gpu: str, cancel: threading.Event | None
+        self, relay: RelayClient, gpu: str, cancel: threading.Event | None
     ) -> AbstractContextManager[Wire]:
         folders = [self._payload.code_name, self._payload.packages_name]
-        return link.worker(folders, self.variables_for(gpu) if gpu else {}, cancel)
+        return relay.worker(folders, self.variables_for(gpu) if gpu else {}, cancel)
 
     def observe(self, names: list[str]) -> dict[str, str] | None:
         """None when the node cannot say."""
         if unknown := [name for name in names if name not in self._conditions]:
             try:
                 self._conditions |= self._ask(unknown, None).conditions
-            except Lost:
+            except NodeFailure:
                 self.check()
                 return None
         return {name: self._conditions[name] for name in names}
 
-    def _ask(self, conditions: list[str], cancel: threading.Event | None) -> Answer:
-        with self.worker(self.link(), "", cancel) as wire:
-            wire.send(Question(conditions))
+    def _ask(self, conditions: list[str], cancel: threading.Event | None) -> NodeDescription:
+        with self.worker(self.relay(), "", cancel) as wire:
+            wire.send(DescribeRequest(conditions))
             wire.flush()
-            answer: Answer = wire.receive()
+            answer: NodeDescription = wire.receive()
         return answer
 
     def check(self) -> None:
         if self.id not in {listing["NodeID"] for listing in _living()}:
-            self.gone = "it left the cluster"
+            self.dropped_because = "it left the cluster"
 
     def warning(self) -> Diagnostic:
-        message = f"The build went on without it, because {self.gone}."
+        message = f"The build went on without it, because {self.dropped_because}."
         return Diagnostic(f"Ray node {self.name}", message, error=False)
 
 
@@ -121,14 +121,14 @@ def find_nodes(by_gpu: bool, observer: Observer) -> list[Node]:
     def prepare(node: Node) -> None:
         try:
             node.prepare(by_gpu, observer.waiting, cancel)
-        except Lost as loss:
+        except NodeFailure as loss:
             if node.answers:
                 cause = Masker().mask(str(loss)).rstrip(".")
                 raise UsageError(
                     f"Ray node {node.name} cannot run cells: {cause}. "
                     "Mend that on the node, or leave it out by starting it with --num-cpus=0."
                 ) from None
-            node.gone = str(loss)
+            node.dropped_because = str(loss)
 
     with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
         try:
@@ -136,13 +136,14 @@ def find_nodes(by_gpu: bool, observer: Observer) -> list[Node]:
         finally:
             cancel.set()
     for node in nodes:
-        if node.gone:
+        if node.dropped_because:
             observer.problem(node.warning())
-    if all(node.gone for node in nodes):
+    if all(node.dropped_because for node in nodes):
         raise UsageError(
             "--ray: The cluster has no working node with a CPU. "
             "Add one with `ray start --address=HOST:PORT`."
         )
     return sorted(
-        (n for n in nodes if not n.gone), key=lambda n: (n.kind.label, repr(n.kind), n.name)
+        (n for n in nodes if not n.dropped_because),
+        key=lambda n: (n.kind.label, repr(n.kind), n.name),
     )

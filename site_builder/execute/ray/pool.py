@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
-from site_builder.execute.interface import NotRun, Report
+from site_builder.execute.interface import NotRun, ReportProgress
 from site_builder.execute.ray.claim import Claim, Share
-from site_builder.execute.ray.link import POLL_SECONDS
 from site_builder.execute.ray.node import Node
-from site_builder.execute.ray.wire import Lost
+from site_builder.execute.ray.relay_client import POLL_SECONDS
+from site_builder.execute.ray.wire import NodeFailure
 from site_builder.model.machine import Machine
 from site_builder.support.locks import Cancelled
 
@@ -28,7 +28,7 @@ class Pool:
         self._changed = threading.Condition()
 
     def of_kind(self, kind: Machine) -> list[Node]:
-        return [node for node in self._nodes if node.kind == kind and not node.gone]
+        return [node for node in self._nodes if node.kind == kind and not node.dropped_because]
 
     def has_room(self, kind: Machine, shares: Iterable[Share]) -> bool:
         nodes, wanted = self.of_kind(kind), Counter(shares)
@@ -41,7 +41,7 @@ class Pool:
         kind: Machine,
         share: Share,
         avoid: Collection[Node],
-        report: Report,
+        report: ReportProgress,
         cancel: threading.Event,
     ) -> Iterator[Claim]:
         """Wait for a node. One that others keep busy is given up when a second is free."""
@@ -52,7 +52,7 @@ class Pool:
                 if self._wait_for(claim, avoid, say_once, cancel):
                     yield claim
                     return
-                claim.node.troubled = time.monotonic()
+                claim.node.last_trouble = time.monotonic()
             finally:
                 self._leave(claim)
 
@@ -64,7 +64,7 @@ class Pool:
     def _fits(self, node: Node, share: Share) -> bool:
         claims = self._claims[node]
         room = {"node": 1, "gpu": node.gpus, "parallel": self._jobs}[share]
-        usable = all(c.share == share and c.users and not c.link.broken for c in claims)
+        usable = all(c.share == share and c.users and not c.relay.broken for c in claims)
         return usable and sum(claim.users for claim in claims) < room
 
     def _reserve(
@@ -81,7 +81,7 @@ class Pool:
                 self._changed.wait(POLL_SECONDS)
             # Benchmarks spread out; cells that can share gather, and so leave whole nodes free.
             order = -1 if share == "parallel" else 1
-            node = min(free, key=lambda node: (node.troubled, order * len(self._claims[node])))
+            node = min(free, key=lambda node: (node.last_trouble, order * len(self._claims[node])))
             if share != "parallel" or not self._claims[node]:
                 self._claims[node].append(Claim(node, share))
             claim = self._claims[node][-1]
@@ -106,20 +106,20 @@ class Pool:
                 node.check()
                 with self._changed:
                     others = set(self._free(node.kind, claim.share, avoid)) - {node}
-                if not node.gone:
+                if not node.dropped_because:
                     waiting()
-                if node.gone or others:
+                if node.dropped_because or others:
                     return False
-        except Lost as loss:
+        except NodeFailure as loss:
             self._failed(node, loss)
             return False
         self._failures[node] = 0
         return True
 
-    def _failed(self, node: Node, loss: Lost) -> None:
+    def _failed(self, node: Node, loss: NodeFailure) -> None:
         self._failures[node] += 1
         if self._failures[node] >= _MOST_FAILED_CLAIMS * max(node.gpus, self._jobs):
-            node.gone = str(loss)
+            node.dropped_because = str(loss)
         node.check()
 
     def _leave(self, claim: Claim) -> None:

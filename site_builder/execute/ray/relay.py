@@ -15,7 +15,7 @@ import sys
 import tempfile
 from typing import IO, NamedTuple
 
-from site_builder.execute.ray.runtime import Runtime, cache_folder, platform_tag
+from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder, platform_tag
 
 PIECE_BYTES = 4 << 20
 _QUIET_SECONDS = 5
@@ -30,7 +30,7 @@ main()
 
 class _Worker(NamedTuple):
     process: "subprocess.Popen[bytes]"
-    line: socket.socket
+    connection: socket.socket
     errors: IO[bytes]
 
 
@@ -38,7 +38,7 @@ class Relay:
     def __init__(self) -> None:
         self._variables = _undo_ray()
         self._cache = cache_folder(self._variables)
-        self._runtime = Runtime(self._cache / "ray", self._variables)
+        self._runtime = WorkerRuntime(self._cache / "ray", self._variables)
         self._locks: dict[str, int] = {}
         self._workers: dict[str, _Worker] = {}
 
@@ -90,19 +90,19 @@ class Relay:
     def write(self, token: str, data: bytes) -> bool:
         """False once the worker has ended."""
         try:
-            self._workers[token].line.sendall(data)
+            self._workers[token].connection.sendall(data)
         except ConnectionError:
             return False
         return True
 
     def read(self, token: str) -> bytes | None:
         """Empty after a quiet while, and None once the worker has ended."""
-        line, data = self._workers[token].line, bytearray()
+        connection, data = self._workers[token].connection, bytearray()
         while len(data) < PIECE_BYTES:
-            if not select.select([line], [], [], 0.002 if data else _QUIET_SECONDS)[0]:
+            if not select.select([connection], [], [], 0.002 if data else _QUIET_SECONDS)[0]:
                 break
             try:
-                piece = line.recv(PIECE_BYTES)
+                piece = connection.recv(PIECE_BYTES)
             except ConnectionError:
                 piece = b""
             if not piece:
@@ -114,10 +114,10 @@ class Relay:
         """End the worker, and say how it ended."""
         if token not in self._workers:
             return ""
-        process, line, errors = self._workers.pop(token)
-        with line, errors:
+        process, connection, errors = self._workers.pop(token)
+        with connection, errors:
             with contextlib.suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
+                connection.shutdown(socket.SHUT_RDWR)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_STOP_SECONDS)
             process.kill()

@@ -38,7 +38,7 @@ def cache_folder(variables: dict[str, str]) -> Path:
     return Path(chosen).expanduser().resolve()
 
 
-class Runtime:
+class WorkerRuntime:
     """Folders that are named by their content, and appear whole or not at all."""
 
     def __init__(self, top: Path, variables: dict[str, str]) -> None:

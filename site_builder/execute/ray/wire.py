@@ -3,7 +3,7 @@
     Question  ──►                      Order, then each input  ──►
               ◄──  Answer                                      ◄──  Said…, Done, then each file
 
-A file is pieces of bytes and then an empty one. `Fault` may come in place of any reply.
+A file is pieces of bytes and then an empty one. `WorkerFailed` may come in place of any reply.
 """
 
 import pickle
@@ -16,24 +16,24 @@ from site_builder.model.job import Bundle, Content
 from site_builder.model.machine import Machine
 
 
-class Lost(Exception):
+class NodeFailure(Exception):
     """A node, or our worker on it, failed. That is no fault of the cell."""
 
 
-class WorkerEnded(Lost):
+class WorkerEnded(NodeFailure):
     """It stopped reading. What it said before that tells why."""
 
 
-class Question(NamedTuple):
+class DescribeRequest(NamedTuple):
     conditions: list[str]
 
 
-class Answer(NamedTuple):
+class NodeDescription(NamedTuple):
     machine: Machine
     conditions: dict[str, str]
 
 
-class Order(NamedTuple):
+class JobRequest(NamedTuple):
     bundle: Bundle
     """Without its contents."""
     inputs: dict[str, str]
@@ -42,17 +42,17 @@ class Order(NamedTuple):
     """What the worker should find that it runs on."""
 
 
-class Said(NamedTuple):
+class ProgressMessage(NamedTuple):
     channel: str
     text: str
 
 
-class Done(NamedTuple):
+class JobFinished(NamedTuple):
     run: bytes | None
     """A `run.json`. Its files follow in its order, but for the private ones."""
 
 
-class Fault(NamedTuple):
+class WorkerFailed(NamedTuple):
     reason: str
 
 
@@ -68,8 +68,8 @@ class Wire:
 
     def receive(self) -> Any:
         message = pickle.load(self._reader)
-        if isinstance(message, Fault):
-            raise Lost(message.reason)
+        if isinstance(message, WorkerFailed):
+            raise NodeFailure(message.reason)
         return message
 
     def send_file(self, content: Content) -> None:

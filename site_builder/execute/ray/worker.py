@@ -12,19 +12,28 @@ import msgspec
 import uv
 
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.interface import Report
+from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.host import Host
 from site_builder.execute.ray.runtime import cache_folder
-from site_builder.execute.ray.wire import Answer, Done, Fault, Lost, Order, Question, Said, Wire
+from site_builder.execute.ray.wire import (
+    DescribeRequest,
+    JobFinished,
+    JobRequest,
+    NodeDescription,
+    NodeFailure,
+    ProgressMessage,
+    Wire,
+    WorkerFailed,
+)
 from site_builder.model.job import Bundle, Content
 from site_builder.support.digests import hex_of
 from site_builder.support.files import below
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import Masker
 
-_NEWS_SECONDS = 0.5
-_NEWS_CHARACTERS = 4000
-_NEWS_ITEMS = 64
+_PROGRESS_SECONDS = 0.5
+_PROGRESS_CHARACTERS = 4000
+_PROGRESS_MESSAGES = 64
 
 
 def main() -> None:
@@ -34,46 +43,48 @@ def main() -> None:
     with contextlib.suppress(Cancelled, EOFError, ConnectionError):
         try:
             request = wire.receive()
-            if isinstance(request, Question):
-                wire.send(Answer(Host().machine, Conditions().observe(request.conditions)))
+            if isinstance(request, DescribeRequest):
+                wire.send(NodeDescription(Host().machine, Conditions().observe(request.conditions)))
             else:
                 _run(request, wire)
         except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
             masker = Masker(paths={str(Path.home()): "~"})
-            wire.send(Fault(masker.mask(str(error) or type(error).__name__)))
+            wire.send(WorkerFailed(masker.mask(str(error) or type(error).__name__)))
         wire.flush()
 
 
-def _run(order: Order, wire: Wire) -> None:
-    from site_builder.execute.runner import JobRunner
+def _run(request: JobRequest, wire: Wire) -> None:
     from site_builder.execute.stage import scratch_folder
+    from site_builder.execute.steps import JobRunner
     from site_builder.store import encode_run
 
     cache = cache_folder(dict(os.environ))
     with scratch_folder(cache) as scratch:
-        bundle = _receive(order, wire, scratch / "inputs")
+        bundle = _receive(request, wire, scratch / "inputs")
         host, draft = Host(), scratch / "draft"
-        if host.machine != order.machine:
-            raise Lost("its hardware or driver is not what it was when the build began")
+        if host.machine != request.machine:
+            raise NodeFailure("its hardware or driver is not what it was when the build began")
         draft.mkdir()
-        with _news(wire) as report:
-            run = JobRunner(bundle, host, Conditions(), cache, report, _hang_up()).run(draft)
-        wire.send(Done(encode_run(msgspec.structs.replace(run, job=None)) if run else None))
+        with _sending_progress(wire) as report:
+            run = JobRunner(bundle, host, Conditions(), cache, report, _watch_for_hang_up()).run(
+                draft
+            )
+        wire.send(JobFinished(encode_run(msgspec.structs.replace(run, job=None)) if run else None))
         for name, file in run.files.items() if run else ():
             if not file.private:
                 wire.send_file(draft / name)
         wire.flush()
 
 
-def _receive(order: Order, wire: Wire, folder: Path) -> Bundle:
+def _receive(request: JobRequest, wire: Wire, folder: Path) -> Bundle:
     contents: dict[str, Content] = {}
-    for digest, name in order.inputs.items():
+    for digest, name in request.inputs.items():
         contents[digest] = path = below(folder, f"{hex_of(digest)}/{name}")
         wire.receive_file(path)
-    return msgspec.structs.replace(order.bundle, contents=contents)
+    return msgspec.structs.replace(request.bundle, contents=contents)
 
 
-def _hang_up() -> threading.Event:
+def _watch_for_hang_up() -> threading.Event:
     """The driver sends nothing after the inputs, so a read ends only when it has gone."""
     gone = threading.Event()
 
@@ -87,16 +98,18 @@ def _hang_up() -> threading.Event:
 
 
 @contextlib.contextmanager
-def _news(wire: Wire) -> Iterator[Report]:
+def _sending_progress(wire: Wire) -> Iterator[ReportProgress]:
     """Send the latest output now and then, so that a slow network never holds up the cell."""
-    stages: deque[Said] = deque()
-    output: deque[Said] = deque(maxlen=_NEWS_ITEMS)
+    stages: deque[ProgressMessage] = deque()
+    output: deque[ProgressMessage] = deque(maxlen=_PROGRESS_MESSAGES)
     ended = threading.Event()
 
     def report(channel: str, text: str) -> None:
         if channel == "stage":
             output.clear()
-        (stages if channel == "stage" else output).append(Said(channel, text[-_NEWS_CHARACTERS:]))
+        (stages if channel == "stage" else output).append(
+            ProgressMessage(channel, text[-_PROGRESS_CHARACTERS:])
+        )
 
     def send() -> None:
         for queue in (stages, output):
@@ -107,7 +120,7 @@ def _news(wire: Wire) -> Iterator[Report]:
 
     def keep_sending() -> None:
         with contextlib.suppress(ConnectionError):
-            while not ended.wait(_NEWS_SECONDS):
+            while not ended.wait(_PROGRESS_SECONDS):
                 send()
             send()
 

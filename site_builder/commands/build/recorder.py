@@ -15,13 +15,12 @@ from site_builder.execute.outcome import last_lines
 from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import Commit, Run
-from site_builder.plan.latest_runs import sentence
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
 
 
-class Keeper:
+class RunRecorder:
     def __init__(
         self, project: Project, executor: Executor, observer: Observer, commit: Commit | None
     ) -> None:
@@ -72,7 +71,7 @@ class Keeper:
         if run.outcome != "failed" or not run.exit_status or run.job is None:
             return run.reason
         hint = hint_for(self._project, run.job, "\n".join(last_lines(draft)))
-        return f"{sentence(run.reason)} {hint}" if hint else run.reason
+        return f"{as_sentence(run.reason)} {hint}" if hint else run.reason
 
     def _without_secret_inputs(self, bundle: Bundle) -> tuple[Bundle, list[str]]:
         public = {

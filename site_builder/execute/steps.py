@@ -12,13 +12,13 @@ from typing import BinaryIO
 import msgspec
 
 from site_builder.errors import SourceError
-from site_builder.execute.artifacts import Collector
+from site_builder.execute.artifacts import ArtifactCollector
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.interface import Report
+from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.host import Host
-from site_builder.execute.outcome import judge, unmet_requirements
+from site_builder.execute.outcome import decide_outcome, unmet_requirements
 from site_builder.execute.process import Exit, Sink, run_command
-from site_builder.execute.provision import Environment, Provisioner
+from site_builder.execute.provision import Provisioner, PythonEnvironment
 from site_builder.execute.pythons import python_request
 from site_builder.execute.stage import scratch_folder, stage_needs, stage_project
 from site_builder.execute.uv import InstallError
@@ -52,7 +52,7 @@ class JobRunner:
         host: Host,
         conditions: Conditions,
         cache: Path,
-        report: Report,
+        report: ReportProgress,
         cancel: threading.Event,
     ) -> None:
         self._bundle, self._job = bundle, bundle.job
@@ -103,7 +103,7 @@ class JobRunner:
             builder=_VERSION,
         )
 
-    def _execute(self, environment: Environment, scratch: Path, draft: Path) -> Run:
+    def _execute(self, environment: PythonEnvironment, scratch: Path, draft: Path) -> Run:
         root = scratch / "project"
         script = stage_project(self._bundle, root)
         variables = self._variables(environment) | stage_needs(self._bundle, scratch / "needs")
@@ -111,11 +111,11 @@ class JobRunner:
         pins = (pinned(name, version) for name, version in environment.packages.items())
         (draft / names.PACKAGES).write_text(masker.mask("".join(f"{p}\n" for p in pins)), "utf-8")
         (draft / names.UV_LOG).write_bytes(masker.mask_bytes(environment.log))
-        collector = Collector(self._job, root)
+        collector = ArtifactCollector(self._job, root)
         run = self._begin(draft)
         ended = self._launch([environment.python, script], variables, masker, draft)
         collected = collector.collect(draft, masker)
-        verdict = judge(ended, self._bundle.timeout, collected, draft)
+        verdict = decide_outcome(ended, self._bundle.timeout, collected, draft)
         unmet = unmet_requirements(self._job, environment) if self._job.options.system_env else []
         return msgspec.structs.replace(
             run,
@@ -154,7 +154,7 @@ class JobRunner:
 
         return write
 
-    def _variables(self, environment: Environment) -> dict[str, str]:
+    def _variables(self, environment: PythonEnvironment) -> dict[str, str]:
         variables = {n: v for n, v in os.environ.items() if not n.startswith("UVNOTE_")}
         programs = []
         if environment.venv:
@@ -170,7 +170,7 @@ class JobRunner:
             variables[DEVICE_VARIABLE] = device
         return variables | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
-    def _path_names(self, environment: Environment, scratch: Path) -> dict[str, str]:
+    def _path_names(self, environment: PythonEnvironment, scratch: Path) -> dict[str, str]:
         paths = {
             Path.home(): "~",
             Path.home().resolve(): "~",

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
-from site_builder.commands.serve.state import Notice, State
+from site_builder.commands.serve.state import PreviewNotice, PreviewState
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
 
 
-class Relay(Observer):
+class PreviewObserver(Observer):
     """The preview runs one cell at a time."""
 
     def __init__(
-        self, state: State, on_start: Callable[[Job], None], on_written: Callable[[], None]
+        self, state: PreviewState, on_start: Callable[[Job], None], on_written: Callable[[], None]
     ) -> None:
         self._state, self._on_start, self._on_written = state, on_start, on_written
         self.terminal = Observer()
@@ -22,7 +22,7 @@ class Relay(Observer):
         self.made: set[str] = set()
         """The ids of this preview's runs."""
 
-    def rest(self) -> None:
+    def become_idle(self) -> None:
         self.job = None
         self._state.update(activity="", output="", queued=False)
 
@@ -53,8 +53,8 @@ class Relay(Observer):
         if run:
             self.made.add(run.id)
         if run and run.outcome in ("failed", "wrong"):
-            failure = Notice(f"{job.key}: {run.reason}", page=job.page)
-            self._state.notify([*self._state.view.notices, failure])
+            failure = PreviewNotice(f"{job.key}: {run.reason}", page=job.page)
+            self._state.notify([*self._state.snapshot.notices, failure])
 
     def written(self) -> None:
         self._on_written()

@@ -10,16 +10,16 @@ from rich.text import Text
 from site_builder.cli.say import plain
 
 
-class _Row(msgspec.Struct):
+class _RunningCell(msgspec.Struct):
     title: str
     began: float
     stage: str = "starting"
-    said: str = ""
+    last_line: str = ""
 
 
 class LiveView:
     def __init__(self) -> None:
-        self._rows: dict[str, _Row] = {}
+        self._cells: dict[str, _RunningCell] = {}
         # Drawing takes processor time from the benchmark, so it is rare.
         self._live = Live(
             get_renderable=self._draw,
@@ -30,20 +30,20 @@ class LiveView:
         )
 
     def add(self, name: str, title: str) -> None:
-        self._rows[name] = _Row(title, time.monotonic())
+        self._cells[name] = _RunningCell(title, time.monotonic())
 
     def update(self, name: str, channel: str, text: str) -> None:
-        row = self._rows[name]
+        cell = self._cells[name]
         if channel == "stage":
-            row.stage, row.said = text, ""
+            cell.stage, cell.last_line = text, ""
         elif lines := text[-2000:].strip().splitlines():
-            row.said = lines[-1]
+            cell.last_line = lines[-1]
 
     def remove(self, name: str) -> None:
-        del self._rows[name]
+        del self._cells[name]
 
     def show(self) -> None:
-        if self._rows:
+        if self._cells:
             self._live.start(refresh=True)
 
     def hide(self) -> None:
@@ -51,10 +51,10 @@ class LiveView:
 
     def _draw(self) -> Group:
         lines = []
-        for row in list(self._rows.values()):
-            clock = f"  {row.stage}, {time.monotonic() - row.began:.0f} s"
-            lines.append(Text.assemble(row.title, (clock, "cyan")))
-            lines.append(Text(f"  {plain(Text.from_ansi(row.said).plain)}", style="dim"))
+        for cell in list(self._cells.values()):
+            clock = f"  {cell.stage}, {time.monotonic() - cell.began:.0f} s"
+            lines.append(Text.assemble(cell.title, (clock, "cyan")))
+            lines.append(Text(f"  {plain(Text.from_ansi(cell.last_line).plain)}", style="dim"))
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
         return Group(*lines)

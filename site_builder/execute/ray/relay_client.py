@@ -1,4 +1,4 @@
-"""The driver's end of a relay. Each of Ray's failures leaves here as `Lost`."""
+"""The driver's end of a relay. Each of Ray's failures leaves here as `NodeFailure`."""
 
 import contextlib
 import io
@@ -12,7 +12,7 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from site_builder.execute.ray import relay, runtime
-from site_builder.execute.ray.wire import Lost, Wire, WorkerEnded
+from site_builder.execute.ray.wire import NodeFailure, Wire, WorkerEnded
 from site_builder.support.locks import Cancelled
 
 POLL_SECONDS = 0.2
@@ -45,17 +45,19 @@ def result_of(
         except GetTimeoutError:
             continue
         except RayTaskError as error:
-            raise Refused(str(error.cause)) from None
+            raise RequestFailed(str(error.cause)) from None
         except RayError as error:
-            raise Lost(f"the node or Ray's process on it died ({type(error).__name__})") from None
-    raise Lost(f"the node gave no answer in {patience:g} s")
+            raise NodeFailure(
+                f"the node or Ray's process on it died ({type(error).__name__})"
+            ) from None
+    raise NodeFailure(f"the node gave no answer in {patience:g} s")
 
 
-class Refused(Lost):
+class RequestFailed(NodeFailure):
     """The node is there, but could not do as it was asked."""
 
 
-class Link:
+class RelayClient:
     def __init__(self, node_id: str) -> None:
         # A hard affinity fails when the node dies, where a label would wait for another like it.
         place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node_id, soft=False)
@@ -68,17 +70,17 @@ class Link:
     ) -> Any:
         try:
             return result_of(getattr(self._relay, method).remote(*arguments), cancel, **how)
-        except Refused:
+        except RequestFailed:
             raise
-        except Lost:
+        except NodeFailure:
             # A relay that only seemed dead must not go on with a job that runs again elsewhere.
             self.broken = True
             ray.kill(self._relay)
             raise
 
-    def tidy(self, method: str, token: str) -> Any:
+    def clean_up(self, method: str, token: str) -> Any:
         """A call that is made whatever has happened, and that cannot fail."""
-        with contextlib.suppress(Lost):
+        with contextlib.suppress(NodeFailure):
             if not self.broken:
                 return self.call(method, token, cancel=None, patience=_GOODBYE_SECONDS)
         return None
@@ -88,21 +90,21 @@ class Link:
         self, folders: list[str], variables: dict[str, str], cancel: threading.Event | None
     ) -> Iterator[Wire]:
         token = new_token()
-        line = _Line(self, token, cancel)
-        reader, writer = io.BufferedReader(line), io.BufferedWriter(line, relay.PIECE_BYTES)
+        stream = _WorkerSocket(self, token, cancel)
+        reader, writer = io.BufferedReader(stream), io.BufferedWriter(stream, relay.PIECE_BYTES)
         try:
             self.call("start", token, folders, variables, cancel=None)
             yield Wire(reader, writer)
         finally:
-            line.close()  # Or the writer would try to send the rest when it is collected.
-            self.tidy("stop", token)
+            stream.close()  # Or the writer would try to send the rest when it is collected.
+            self.clean_up("stop", token)
 
 
-class _Line(io.RawIOBase):
+class _WorkerSocket(io.RawIOBase):
     """A worker's socket, by way of the relay. One piece is in flight at a time."""
 
-    def __init__(self, link: Link, token: str, cancel: threading.Event | None) -> None:
-        self._link, self._token, self._cancel = link, token, cancel
+    def __init__(self, client: RelayClient, token: str, cancel: threading.Event | None) -> None:
+        self._client, self._token, self._cancel = client, token, cancel
         self._unread = memoryview(b"")
 
     def readable(self) -> bool:
@@ -113,9 +115,11 @@ class _Line(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         while not self._unread:
-            data = self._link.call("read", self._token, cancel=self._cancel)
+            data = self._client.call("read", self._token, cancel=self._cancel)
             if data is None:
-                raise Lost(f"our process on it ended with {self._link.tidy('stop', self._token)}")
+                raise NodeFailure(
+                    f"our process on it ended with {self._client.clean_up('stop', self._token)}"
+                )
             self._unread = memoryview(data)
         count = min(len(buffer), len(self._unread))
         buffer[:count], self._unread = self._unread[:count], self._unread[count:]
@@ -123,6 +127,6 @@ class _Line(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         piece = bytes(data[: relay.PIECE_BYTES])
-        if not self._link.call("write", self._token, piece, cancel=self._cancel):
+        if not self._client.call("write", self._token, piece, cancel=self._cancel):
             raise WorkerEnded
         return len(piece)

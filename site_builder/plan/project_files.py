@@ -10,7 +10,7 @@ from pathlib import Path
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.model.job import Content, File
-from site_builder.plan.ignore import Ignored
+from site_builder.plan.ignore import GitIgnore
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.digests import digest_bytes, digest_file
@@ -22,7 +22,7 @@ _SETTLED_NS = 2_000_000_000
 _TRIM = "Name fewer or smaller files, and have the cell download or generate large data."
 
 
-class Tree:
+class ProjectFiles:
     def __init__(self, project: Project, index: Index) -> None:
         self.project = project
         self.index = index
@@ -31,17 +31,17 @@ class Tree:
         self._files: dict[Path, File] = {}
         self._names: dict[Path, frozenset[str]] = {}
         self._held = 0
-        self._ours = (project.results, project.output, project.cache, project.templates)
+        self._builder_folders = (project.results, project.output, project.cache, project.templates)
 
     @cached_property
-    def ignored(self) -> Ignored:
-        return Ignored(self.project.root)
+    def gitignore(self) -> GitIgnore:
+        return GitIgnore(self.project.root)
 
-    def is_ours(self, path: Path) -> bool:
+    def belongs_to_builder(self, path: Path) -> bool:
         """Whether it is in a folder that the builder writes, or in its templates."""
         return any(
             path.is_relative_to(folder) and not self.project.root.is_relative_to(folder)
-            for folder in self._ours
+            for folder in self._builder_folders
         )
 
     def names(self, folder: Path) -> frozenset[str]:
@@ -79,7 +79,9 @@ class Tree:
             if name.startswith(".") or name == "__pycache__" or not keep(path):
                 continue
             if path.is_dir():
-                yield from () if self.is_ours(path) else self._walk(path, keep, (*above, real))
+                yield from (
+                    () if self.belongs_to_builder(path) else self._walk(path, keep, (*above, real))
+                )
             elif path.is_file():
                 yield path
 

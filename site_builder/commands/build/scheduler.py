@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from site_builder.commands.build.options import BuildOptions
+from site_builder.commands.build.project_state import ProjectState
 from site_builder.commands.build.publish import publish_site
-from site_builder.commands.build.reading import Survey
 from site_builder.execute.interface import Executor, NotRun
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
@@ -25,7 +25,7 @@ from site_builder.support.locks import Cancelled
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from site_builder.commands.build.keeper import Keeper
+    from site_builder.commands.build.recorder import RunRecorder
 
 _MOST_AT_ONCE = 512
 
@@ -50,35 +50,35 @@ def reason_to_run(found: Assessment, options: BuildOptions, chosen: bool, made: 
     return ""
 
 
-class Schedule:
+class Scheduler:
     def __init__(
         self,
         project: Project,
         options: BuildOptions,
-        survey: Survey,
+        state: ProjectState,
         executor: Executor,
         observer: Observer,
         cancel: threading.Event,
     ) -> None:
-        self._project, self._options, self._survey = project, options, survey
+        self._project, self._options, self._state = project, options, state
         self._executor, self._observer, self._cancel = executor, observer, cancel
-        self._plan = survey.plan
-        self._titles = {page.slug: page.title for page in survey.plan.jobs.pages}
+        self._plan = state.plan
+        self._titles = {page.slug: page.title for page in state.plan.jobs.pages}
         self._upgrade = os.urandom(8).hex() if options.upgrade else ""
         self.made: Counter[tuple[CellKey, int]] = Counter()
         """How many runs this build made of each cell on each machine."""
 
     @cached_property
-    def _keeper(self) -> "Keeper":
-        from site_builder.commands.build.keeper import Keeper
+    def _recorder(self) -> "RunRecorder":
+        from site_builder.commands.build.recorder import RunRecorder
 
-        commit = find_commit(self._project, self._survey.repository)
-        return Keeper(self._project, self._executor, self._observer, commit)
+        commit = find_commit(self._project, self._state.repository)
+        return RunRecorder(self._project, self._executor, self._observer, commit)
 
     def run(self) -> None:
         """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""
         for level in self._plan.jobs.graph.levels:
-            keys = [key for key in level if key in self._survey.wanted]
+            keys = [key for key in level if key in self._state.wanted]
             for turn in range(self._options.rounds):
                 tasks = [task for key in keys for task in self._tasks(key, first=turn == 0)]
                 if not tasks:
@@ -92,7 +92,7 @@ class Schedule:
             if found.bundle is None:
                 continue
             made = self.made[key, machine]
-            reason = reason_to_run(found, self._options, key in self._survey.chosen, made)
+            reason = reason_to_run(found, self._options, key in self._state.chosen, made)
             bundle = msgspec.structs.replace(found.bundle, upgrade=self._upgrade)
             if not reason and first and self._upgrade and bundle.job.dependencies:
                 bundle = msgspec.structs.replace(bundle, unless_packages=found.runs[0].packages)
@@ -108,7 +108,7 @@ class Schedule:
             deque(t for t in tasks if t.machine == n) for n in range(len(self._plan.machines))
         ]
         running: dict[Future[Run | None], _Task] = {}
-        keeper = self._keeper
+        recorder = self._recorder
         with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
             try:
                 while running or any(queues):
@@ -117,13 +117,13 @@ class Schedule:
                     for queue in queues:
                         while queue and self._admits(queue[0], list(running.values())):
                             task = queue.popleft()
-                            running[pool.submit(keeper.run, *self._start(task))] = task
+                            running[pool.submit(recorder.run, *self._start(task))] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
                         self._finish(running.pop(done), done)
                         if self._options.redraw and not running:
                             self._redraw()
             except BaseException:
-                keeper.stop.set()
+                recorder.stop.set()
                 raise
 
     def _admits(self, task: _Task, running: list[_Task]) -> bool:
@@ -155,5 +155,5 @@ class Schedule:
         self._observer.finished(job, self._plan.machines[task.machine], run)
 
     def _redraw(self) -> None:
-        publish_site(self._project, self._survey.site(), self._survey.store, self._survey.index)
+        publish_site(self._project, self._state.site(), self._state.store, self._state.index)
         self._observer.written()

@@ -7,8 +7,8 @@ from site_builder.model.page import CellKey, Page
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
-from site_builder.plan.history import History
-from site_builder.plan.jobs import Jobs
+from site_builder.plan.history import StoredRuns
+from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.latest_runs import make_site
 from site_builder.plan.repository import find_repository
 from site_builder.settings import Project
@@ -16,17 +16,22 @@ from site_builder.store import Store
 from site_builder.store.index import Index
 
 
-class Survey:
+class ProjectState:
     """The pages and the store, read once, with the chosen cells and their faults."""
 
     def __init__(self, project: Project, options: BuildOptions, executor: Executor) -> None:
         self.index, self.store = Index(project), Store(project.results)
         self.imported_ids = self.store.imported_ids()
         require_site(project)
-        jobs = Jobs(project, self.index, options.run)
+        jobs = ProjectJobs(project, self.index, options.run)
         runs, self.damage = self.store.load(self.index.verified)
         self.plan = Plan(
-            jobs, self.store, History(runs), executor.machines(), executor.observe, options.tolerate
+            jobs,
+            self.store,
+            StoredRuns(runs),
+            executor.machines(),
+            executor.observe,
+            options.tolerate,
         )
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)
