@@ -51,7 +51,7 @@ def test_it_listens_on_loopback_alone(server):
 
 def test_a_page_gets_the_script_on_its_way_out_and_an_artifact_does_not(server, ask):
     served = ask("/?x=1").read().decode()
-    assert f'data-version="{server.state.view.version}"></script></head>' in served
+    assert f'data-version="{server.state.snapshot.version}"></script></head>' in served
     assert (server.folder / "index.html").read_bytes() == PAGE
     assert ask("/_runs/1/artifacts/report.html").read() == PAGE
     assert ask("/.preview/preview.js").headers["Content-Type"].startswith("text/javascript")

@@ -15,6 +15,7 @@ from site_builder.execute.outcome import last_lines
 from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import Commit, Run
+from site_builder.plan.latest_runs import as_sentence
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
