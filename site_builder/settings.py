@@ -9,7 +9,8 @@ import platformdirs
 
 from site_builder.errors import SourceError, UsageError
 from site_builder.model.page import Seconds
-from site_builder.support.text import line_of, parse_toml, read_source, read_table
+from site_builder.support.text import read_source
+from site_builder.support.toml_tables import line_of, parse_toml, read_table
 
 
 class Settings(msgspec.Struct, frozen=True, rename="kebab"):

@@ -14,7 +14,7 @@ from site_builder.execute.process import WATCHDOG
 from site_builder.model.job import Bundle, File, LocalSource
 from site_builder.store import write_content
 from site_builder.support.files import below
-from site_builder.support.text import CODING_LINE
+from site_builder.support.text import encode_script
 
 
 @contextlib.contextmanager
@@ -44,16 +44,8 @@ def stage_project(bundle: Bundle, root: Path) -> Path:
     script.parent.mkdir(parents=True, exist_ok=True)
     # A notebook's cell keeps its page's name and its own lines, so that tracebacks are true.
     code = "\n" * (job.first_line - 1) + bundle.code
-    script.write_bytes(_encoded(code))
+    script.write_bytes(encode_script(code))
     return script
-
-
-def _encoded(code: str) -> bytes:
-    """Python obeys a `coding:` line, so the bytes must."""
-    if declared := CODING_LINE.match(code):
-        with contextlib.suppress(LookupError, UnicodeError):
-            return code.encode(declared[1])
-    return code.encode()
 
 
 def stage_sources(bundle: Bundle, folder: Path) -> Path:

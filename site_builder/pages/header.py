@@ -8,7 +8,7 @@ import msgspec
 from site_builder.errors import SourceError, suggest
 from site_builder.model.page import DEVICES, PLATFORMS, CellSettings, Header
 from site_builder.settings import tool_table
-from site_builder.support.text import line_of, parse_toml, read_table
+from site_builder.support.toml_tables import line_of, parse_toml, read_table
 
 _OPEN, _CLOSE = "# /// script", "# ///"
 _NEARLY_OPEN = re.compile(r"\s*#+\s*/{2,4}\s*s[cript]{4,6}s?\s*", re.IGNORECASE)

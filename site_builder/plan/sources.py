@@ -18,7 +18,8 @@ from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import InputFinder, joined, line_in
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.support.files import bundled
-from site_builder.support.text import parse_toml, read_source
+from site_builder.support.text import read_source
+from site_builder.support.toml_tables import parse_toml
 
 SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
 

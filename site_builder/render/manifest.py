@@ -4,7 +4,6 @@ An entry is appended before its file is written, so a build that is killed leave
 unlisted. It holds the file's digest, so a damaged entry matches no file and can delete none.
 """
 
-import codecs
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,7 +42,7 @@ def read_entries(path: Path) -> dict[str, list[Entry]]:
     entries: dict[str, list[Entry]] = {}
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         try:
-            entry = _decode(line.removeprefix(codecs.BOM_UTF8))
+            entry = _decode(line.decode("utf-8-sig"))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             continue
         if is_publishable(entry.name):

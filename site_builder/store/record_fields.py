@@ -1,4 +1,4 @@
-"""From a JSON object to a `Record`.
+"""From a JSON object to a `Record`, whether a cell wrote it or an importer made it.
 
 A fault in a required field refuses the record. A fault in any other costs only that field, so
 that a stray type in a hand-written line can never hide a wrong result.
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from site_builder.model.record import (
+    RECORD_SCHEMA,
     Baseline,
     Caution,
     Check,
@@ -22,29 +23,53 @@ from site_builder.model.record import (
     Timing,
     Workload,
 )
+from site_builder.support.nesting import too_deep
 
 T = TypeVar("T", bound=msgspec.Struct)
 Object = dict[str, Any]
+
+TIMED_FIELDS = ("lat_ms", "wall_ms", "baseline", "speedup", "compile_ms")
+"""Only a record that passed has them."""
 
 # From a thousandth of a nanosecond to a century, so that no ratio of two times can overflow.
 _LEAST, _MOST = 1e-9, 3e12
 _STATISTICS: dict[str, Statistic] = {"p50": "p50", "mean": "mean", "min": "min", "value": "time"}
 _TIMES = ("p10", "p50", "p90", "mean", "min", "max")
+_MOST_DEPTH = 32
 _TIMERS = ("lat_ms", "wall_ms")
 _WORKLOAD_KEYS = ("name", "dtype", "device", "seed")
 
 
 class BadRecordError(Exception):
-    """A required field is missing or unusable."""
+    """A record is unusable. Without a `remedy`, the caller gives its usual one."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
 
 
-def parse_record(data: Object, json: bytes, line: int, op: str) -> tuple[Record, list[str]]:
+def is_record(data: object) -> bool:
+    """Whether a value is meant as a record, sound or not."""
+    return isinstance(data, dict) and "impl" in data and ("wl" in data or "lat_ms" in data)
+
+
+def parse_record(data: object, json: bytes, line: int, op: str) -> tuple[Record, list[str]]:
     """The record, and the optional fields that were left out as unusable."""
-    parser = _Parser()
+    if not isinstance(data, dict):
+        raise BadRecordError("it is not an object")
+    schema = data.get("schema")
+    is_ours = isinstance(schema, str) and schema.startswith("kernels-benchmark/")
+    if is_ours and schema != RECORD_SCHEMA:
+        cause = f"its schema is `{schema}`, and this version reads `{RECORD_SCHEMA}`"
+        raise BadRecordError(cause, "Upgrade site-builder.")
+    if too_deep(data, _MOST_DEPTH):
+        raise BadRecordError(f"it is nested more than {_MOST_DEPTH} deep", "Flatten it.")
+    parser = _RecordParser()
     return parser.record(data, json, line, op), parser.unusable
 
 
-class _Parser:
+class _RecordParser:
     def __init__(self) -> None:
         self.unusable: list[str] = []
 
@@ -58,7 +83,7 @@ class _Parser:
         if status == "passed" and not timed["lat_ms"]:
             status, timed = "error", {}
             err = Failure("NoTiming", "`lat_ms.p50` is missing, or is not a time above zero.")
-        fields = dict.fromkeys(("lat_ms", "wall_ms", "baseline", "speedup", "compile_ms"))
+        fields = dict.fromkeys(TIMED_FIELDS)
         fields |= timed | {
             "op": data["op"] if _is_name(data.get("op")) else op,
             "impl": _name(data.get("impl"), "impl"),
@@ -70,7 +95,7 @@ class _Parser:
             "err": err,
             "corr": corr,
             "absmax": corr.absmax if data.get("absmax") is None else data["absmax"],
-            "warnings": _cautions(data.get("warnings")),
+            "warnings": _warnings(data.get("warnings")),
         }
         return self.build(data | fields, Record, "")
 
@@ -93,7 +118,9 @@ class _Parser:
         if isinstance(baseline, dict):
             times = {k: self.timing(baseline.get(k), f"baseline.{k}") for k in _TIMERS}
             baseline = self.build(baseline | times, Baseline, "baseline.")
-        return {key: self.timing(data.get(key), key) for key in _TIMERS} | {
+        return {
+            "lat_ms": self.timing(data.get("lat_ms"), "lat_ms"),
+            "wall_ms": self.timing(data.get("wall_ms"), "wall_ms"),
             "baseline": baseline,
             "speedup": self.speedup(data.get("speedup")),
             "compile_ms": data["compile_ms"] if _is_time(data.get("compile_ms")) else None,
@@ -103,7 +130,8 @@ class _Parser:
         if not isinstance(data, dict):
             return None
         key = next((key for key in _STATISTICS if data.get(key) is not None), "p50")
-        if not _is_time(value := data.get(key)):
+        value = data.get(key)
+        if not _is_time(value):
             return None
         sound = {name: data[name] if _is_time(data.get(name)) else None for name in _TIMES}
         if isinstance(samples := data.get("raw_times"), list):
@@ -179,12 +207,13 @@ def _name(value: object, place: str) -> str:
 def _interval(data: Object, key: str) -> tuple[float, float] | None:
     """`ci95`, if it is an interval around the figure that it is said to cover."""
     ends = data.get("ci95")
-    if isinstance(ends, list) and len(ends) == 2 and all(map(_is_time, ends)):
-        return (ends[0], ends[1]) if ends[0] <= data[key] <= ends[1] else None
-    return None
+    if not isinstance(ends, list) or len(ends) != 2 or not all(map(_is_time, ends)):
+        return None
+    low, high = ends
+    return (low, high) if low <= data[key] <= high else None
 
 
-def _cautions(data: object) -> object:
+def _warnings(data: object) -> object:
     if not isinstance(data, list):
         return data
     return [Caution(message=item) if isinstance(item, str) else item for item in data]

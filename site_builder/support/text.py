@@ -1,26 +1,19 @@
-"""Reading text and TOML as people really save them, and counting things in words."""
+"""Bytes as text, and counting things in words.
+
+Text is UTF-8. The exceptions are all here: PowerShell saves UTF-16, Excel saves Windows-1252, and
+a Python file may declare its encoding.
+"""
 
 import codecs
-import re
-import tomllib
+import io
+import json
+import tokenize
 from pathlib import Path
-from typing import Any, TypeVar
-
-import msgspec
 
 from site_builder import limits
-from site_builder.errors import SourceError, suggest
+from site_builder.errors import SourceError
 
-T = TypeVar("T", bound=msgspec.Struct)
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-CODING_LINE = re.compile(r"\A(?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
+_SAVE_AS_UTF8 = "Save it as UTF-8."
 
 
 def count(amount: int, noun: str) -> str:
@@ -44,73 +37,55 @@ def read_source(path: Path, shown: str) -> str:
 
 def decode(data: bytes, shown: str) -> str:
     """Honour a byte-order mark, or a Python file's `coding:` line; end every line with LF."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "")
-    if not encoding and shown.endswith(".py"):
-        declared = CODING_LINE.match(data[:1000].decode("latin-1").replace("\r\n", "\n"))
-        encoding = declared[1] if declared else ""
+    encoding = _marked_encoding(data)
     try:
-        text = data.decode(encoding or "utf-8")
-    except LookupError:
-        raise SourceError(shown, f"Unknown encoding `{encoding}`.", "Save it as UTF-8.") from None
+        if encoding == "utf-8" and shown.endswith(".py"):
+            encoding = _declared_encoding(data[:1000].decode("ascii", "replace"))
+        text = data.decode(encoding)
+    except (SyntaxError, LookupError) as error:
+        name = error.msg.rpartition(" ")[2] if isinstance(error, SyntaxError) else encoding
+        raise SourceError(shown, f"Unknown encoding `{name}`.", _SAVE_AS_UTF8) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = f"It is not valid {error.encoding.upper()}."
-        raise SourceError(shown, message, "Save it as UTF-8.", line) from None
+        raise SourceError(shown, message, _SAVE_AS_UTF8, line) from None
     if "\0" in text:
-        raise SourceError(shown, "It holds NUL bytes, so it is not text.", "Save it as UTF-8.")
+        raise SourceError(shown, "It holds NUL bytes, so it is not text.", _SAVE_AS_UTF8)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_toml(text: str, shown: str, first_line: int = 1) -> dict[str, Any]:
+def decode_table(data: bytes) -> str:
+    """The start of a spreadsheet's export, which may end in the middle of a character."""
     try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r" \(at (?:line (\d+).*|end of document)\)$", str(error))
-        line = int(place[1]) if place and place[1] else len(text.splitlines())
-        cause = str(error)[: place.start()] if place else str(error)
-        remedy = "Put text in straight quotes, and close every bracket."
-        raise SourceError(shown, f"Bad TOML: {cause}.", remedy, first_line + line - 1) from None
-    except (RecursionError, ValueError):
-        table = None
-    if table is None or _too_deep(table, limits.FOLDER_DEPTH):
-        message = "The TOML is nested too deeply, or holds a huge number."
-        raise SourceError(shown, message, "Simplify it.", first_line)
-    return table
+        return codecs.getincrementaldecoder(_marked_encoding(data))().decode(data)
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
 
 
-def _too_deep(value: object, allowed: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return allowed == 0 or any(_too_deep(child, allowed - 1) for child in children)
+def json_as_utf8(data: bytes) -> bytes:
+    """Bad UTF-8 is left as it is, so that a reader of lines can name the line that holds it."""
+    encoding = json.detect_encoding(data)
+    if encoding.startswith("utf-8"):
+        return data
+    return data.decode(encoding, "replace").encode()
 
 
-def line_of(word: str, text: str, first_line: int = 1) -> int:
-    """The line that sets the key `word`, else the first that mentions it."""
-    key = re.search(rf"(?m)^[ \t]*[\"']?{re.escape(word)}[\"']?[ \t]*=", text)
-    offset = key.start() if key else max(text.find(word), 0)
-    return first_line + text.count("\n", 0, offset)
+def encode_script(code: str) -> bytes:
+    """Python obeys a `coding:` line, so the bytes must."""
+    try:
+        return code.encode(_declared_encoding(code))
+    except (SyntaxError, LookupError, UnicodeError):
+        return code.encode()
 
 
-def read_table(table: object, kind: type[T], text: str, shown: str, first_line: int = 1) -> T:
-    """Check a `[tool.site-builder]` table. One string is taken for a list of one."""
-    start = max(text.find("site-builder]"), 0)
-    text, first_line = text[start:], first_line + text.count("\n", 0, start)
-    if not isinstance(table, dict):
-        message = "`tool.site-builder` is not a table."
-        raise SourceError(shown, message, "Write it as `[tool.site-builder]`.", first_line)
-    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
-    values = {}
-    for key, value in table.items():
-        line = line_of(key, text, first_line)
-        if key not in fields:
-            raise SourceError(shown, f"Unknown setting `{key}`.", suggest(key, fields), line)
-        field = fields[key]
-        listed = [value] if isinstance(value, str) and field.default == () else value
-        try:
-            values[field.name] = msgspec.convert(listed, field.type)
-        except msgspec.ValidationError as error:
-            cause = str(error).replace(" | null", "").replace("`$", f"`{key}")
-            message = f"Bad value for `{key}`: {cause}."
-            raise SourceError(shown, message, "Correct or remove it.", line) from None
-    return kind(**values)
+def _marked_encoding(data: bytes) -> str:
+    """The encoding that a byte-order mark names. `json`'s guesses hold only for JSON."""
+    encoding = json.detect_encoding(data)
+    return encoding if encoding in ("utf-8-sig", "utf-16", "utf-32") else "utf-8"
+
+
+def _declared_encoding(code: str) -> str:
+    """`tokenize` is given ASCII, as it refuses a comment above the line that is not UTF-8."""
+    lines = io.BytesIO(code.encode("ascii", "replace"))
+    encoding, _ = tokenize.detect_encoding(lines.readline)
+    return encoding

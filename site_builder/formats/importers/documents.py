@@ -51,9 +51,9 @@ class Entry:
         except msgspec.ValidationError as error:
             raise self.error(str(error).replace("`$.", "`")) from None
 
-    def error(self, cause: str, remedy: str = _FIX) -> SourceError:
+    def error(self, cause: str, remedy: str = "") -> SourceError:
         record = f"Bad record `{self.place}`" if self.place else "Bad record"
-        return SourceError(self.shown, f"{record}: {cause}.", remedy, self.line)
+        return SourceError(self.shown, f"{record}: {cause}.", remedy or _FIX, self.line)
 
 
 @dataclass(frozen=True, eq=False)

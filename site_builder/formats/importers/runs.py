@@ -11,7 +11,7 @@ from site_builder.formats.importers.documents import Entry, Object
 from site_builder.formats.importers.rows import Row, short_digest, slug
 from site_builder.formats.results import EXPORTED_FROM, MANIFESTS
 from site_builder.model.job import File
-from site_builder.model.record import RECORD_SCHEMA, Record
+from site_builder.model.record import Record
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run
 from site_builder.store import new_run_id, timestamp
 from site_builder.store.record_fields import BadRecordError, parse_record
@@ -30,14 +30,10 @@ class Candidate(msgspec.Struct, frozen=True):
 
 def check_record(data: Object, entry: Entry) -> Record:
     """Refuse what the reader of a cell's records would pass over or mend."""
-    schema = str(data.get("schema", ""))
-    if schema.startswith("kernels-benchmark/") and schema != RECORD_SCHEMA:
-        cause = f"its schema is `{schema}`, and this version reads `{RECORD_SCHEMA}`"
-        raise entry.error(cause, "Upgrade site-builder.")
     try:
         record, _ = parse_record(data, b"", entry.line or 1, "results")
     except BadRecordError as error:
-        raise entry.error(error.args[0]) from None
+        raise entry.error(error.cause, error.remedy) from None
     if data["ok"] and record.err and record.err.type == "NoTiming" and not data.get("err"):
         raise entry.error("it passed, but its latency is missing, or is not a time above zero")
     return record

@@ -1,6 +1,5 @@
 """An artifact shown in place: an image, a table, or else a download."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,6 +7,7 @@ from html import escape
 from pathlib import Path, PurePosixPath
 
 from site_builder.report import numbers
+from site_builder.support.text import decode_table
 
 TABLE_ROWS = 100
 TABLE_COLUMNS = 50
@@ -40,7 +40,7 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     try:
         with path.open("rb") as file:
             data = file.read(_TABLE_BYTES + 1)
-        rows = _rows(_decode(data[:_TABLE_BYTES]), suffix)
+        rows = _rows(decode_table(data[:_TABLE_BYTES]), suffix)
     except (OSError, csv.Error):
         return None
     cut = len(data) > _TABLE_BYTES
@@ -56,15 +56,6 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     if width > TABLE_COLUMNS:
         notes.append(f"first {TABLE_COLUMNS} of {width:,} columns")
     return _table_html(head, body, min(width, TABLE_COLUMNS)), ", ".join(notes)
-
-
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")()
-    try:
-        return decoder.decode(data)
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def _rows(text: str, suffix: str) -> list[list[str]]:

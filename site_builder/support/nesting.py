@@ -1,0 +1,23 @@
+"""How deeply a parsed value is nested."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Container = dict[Any, Any] | list[Any]
+
+
+def containers(value: object) -> Iterator[tuple[int, Container]]:
+    """Each mapping and list in a value, after its depth. The outermost has depth 0.
+
+    It is lazy, so a caller can stop in a value that holds itself.
+    """
+    waiting: list[tuple[int, Container]] = [(0, value)] if isinstance(value, dict | list) else []
+    while waiting:
+        depth, container = waiting.pop()
+        yield depth, container
+        children = container.values() if isinstance(container, dict) else container
+        waiting += [(depth + 1, child) for child in children if isinstance(child, (dict, list))]
+
+
+def too_deep(value: object, levels: int) -> bool:
+    return any(depth >= levels for depth, _ in containers(value))
