@@ -9,7 +9,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
-from site_builder.render.output import Output
+from site_builder.render.output.folder import OutputFolder
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes, digest_file
 
@@ -32,7 +32,7 @@ def published_files(run: Run, *, raw: bool) -> list[str]:
     return [name for name in names if not run.files[name].private]
 
 
-def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> list[Diagnostic]:
+def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) -> list[Diagnostic]:
     inputs: set[str] = set()
     for run in site.runs:
         description = (store.folder(run.id) / RUN_FILE).read_bytes()
@@ -44,7 +44,7 @@ def publish_runs(site: Site, store: Store, output: Output, raw: set[str]) -> lis
     return [p for digest in sorted(inputs) if (p := _publish_input(digest, store, output))]
 
 
-def _publish_input(digest: str, store: Store, output: Output) -> Diagnostic | None:
+def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
     """The store checks a run's files when it is loaded, but not the inputs."""
     name, path = paths.input_file(digest), store.input_path(digest)
     if not path.is_file():
@@ -66,7 +66,7 @@ def read_input(store: Store, digest: str) -> bytes | None:
     return content if digest_bytes(content) == digest else None
 
 
-def publish_artifact_aliases(site: Site, store: Store, output: Output) -> None:
+def publish_artifact_aliases(site: Site, store: Store, output: OutputFolder) -> None:
     """uvnote's `<page folder>/artifacts/<cell id>/<name>`, where only one cell makes it."""
     makers: dict[str, list[tuple[Run, str]]] = collections.defaultdict(list)
     for page in site.pages:

@@ -8,8 +8,14 @@ import msgspec
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
-from site_builder.render.output import Output
-from site_builder.render.publisher import DATA_FORMAT, Drawn, Publisher, Sheet, encode_data
+from site_builder.render.output.folder import OutputFolder
+from site_builder.render.page_writer import (
+    DATA_FORMAT,
+    PageContent,
+    PageDraft,
+    PageWriter,
+    encode_data,
+)
 from site_builder.render.theme import Theme
 from site_builder.render.views.cell_pages import PageInputs, draw_page, page_inputs
 from site_builder.render.views.contents import Contents
@@ -33,51 +39,51 @@ from site_builder.store import Store
 
 def write_site(project: Project, site: Site, store: Store) -> Written:
     """Bring the output folder up to date. What a page links to is written before the page."""
-    output, theme = Output(project.output, project.cache), Theme(project)
+    output, theme = OutputFolder(project.output, project.cache), Theme(project)
     contents = Contents(project, site, store, published=output)
-    publisher = Publisher(project, output, theme, contents.linker)
+    writer = PageWriter(project, output, theme, contents.resolver)
     _write_assets(output, theme)
     problems = raw.publish_runs(site, store, output, contents.raw)
-    _write_pages(contents, publisher)
-    _write_operations(contents, publisher)
-    _write_folders(contents, publisher)
-    publisher.page(paths.METHODOLOGY, None, _draw_methodology)
+    _write_pages(contents, writer)
+    _write_operations(contents, writer)
+    _write_folders(contents, writer)
+    writer.page(paths.METHODOLOGY, None, _draw_methodology)
     output.write(paths.SEARCH_INDEX, search_index(contents))
     output.write(paths.API_INDEX, encode_data(_api_index(contents)))
-    publisher.copy_linked_files()
+    writer.copy_linked_files()
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
-    problems += [*theme.problems, *publisher.problems, *output.problems]
-    return Written(files, tuple(sorted(publisher.sources)), tuple(dict.fromkeys(problems)))
+    problems += [*theme.problems, *writer.problems, *output.problems]
+    return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
 
 
-def _write_assets(output: Output, theme: Theme) -> None:
+def _write_assets(output: OutputFolder, theme: Theme) -> None:
     # Without this file, GitHub Pages leaves out every folder whose name starts with `_`.
     output.write(".nojekyll", b"")
     for name, content in theme.assets().items():
         output.write(f"_assets/{name}", content)
 
 
-def _write_pages(contents: Contents, publisher: Publisher) -> None:
+def _write_pages(contents: Contents, writer: PageWriter) -> None:
     for slug in sorted({*contents.pages, *contents.runs}):
         for run in reversed(contents.runs[slug]):
             inputs = run_inputs(contents, run)
             draw = functools.partial(draw_run, contents=contents, inputs=inputs)
-            publisher.page(paths.run_page(run.id), inputs, draw)
+            writer.page(paths.run_page(run.id), inputs, draw)
         if slug in contents.pages and posixpath.basename(slug) != paths.FRONT:
-            _write_page(contents, publisher, contents.pages[slug])
+            _write_page(contents, writer, contents.pages[slug])
 
 
-def _write_page(contents: Contents, publisher: Publisher, page: Page) -> None:
+def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
     inputs = page_inputs(contents, page)
-    publisher.page(f"{page.slug}.html", inputs, lambda sheet: draw_page(sheet, contents, inputs))
+    writer.page(f"{page.slug}.html", inputs, lambda draft: draw_page(draft, contents, inputs))
 
 
-def _write_operations(contents: Contents, publisher: Publisher) -> None:
+def _write_operations(contents: Contents, writer: PageWriter) -> None:
     for operation in contents.analysis.operations:
         inputs = operation_inputs(contents, operation)
         draw = functools.partial(draw_operation, inputs=inputs)
-        publisher.page(contents.operation_pages[operation.name], inputs, draw)
+        writer.page(contents.operation_pages[operation.name], inputs, draw)
 
 
 class _FolderInputs(msgspec.Struct, frozen=True):
@@ -91,7 +97,7 @@ class _FolderInputs(msgspec.Struct, frozen=True):
     """The author's `index` page, which stands above what is derived."""
 
 
-def _write_folders(contents: Contents, publisher: Publisher) -> None:
+def _write_folders(contents: Contents, writer: PageWriter) -> None:
     operations = operations_by_folder(contents)
     for folder, listing in sorted(listings(contents).items()):
         slug = posixpath.join(folder, paths.FRONT)
@@ -101,24 +107,26 @@ def _write_folders(contents: Contents, publisher: Publisher) -> None:
             folder, contents.trail(slug), listing, summary, operations.get(folder, []), own
         )
         draw = functools.partial(_draw_folder, contents=contents, inputs=inputs)
-        publisher.page(paths.folder_page(folder), inputs, draw)
+        writer.page(paths.folder_page(folder), inputs, draw)
 
 
-def _draw_folder(sheet: Sheet, contents: Contents, inputs: _FolderInputs) -> Drawn:
+def _draw_folder(draft: PageDraft, contents: Contents, inputs: _FolderInputs) -> PageContent:
     context = msgspec.structs.asdict(inputs)
     found = {"pages": listing_data(inputs.listing)}
     if inputs.overview:
         found["operations"] = inputs.overview.operations
     if inputs.own:
-        page = draw_page(sheet, contents, inputs.own)
-        return Drawn("page", page.title, page.context | context, page.data | found)
-    return Drawn("index", inputs.folder or contents.title, context, found)
+        page = draw_page(draft, contents, inputs.own)
+        return PageContent("page", page.title, page.context | context, page.data | found)
+    return PageContent("index", inputs.folder or contents.title, context, found)
 
 
-def _draw_methodology(_: Sheet) -> Drawn:
+def _draw_methodology(_: PageDraft) -> PageContent:
     from site_builder.analysis.estimates import FLOORS, SAME_WITHIN
 
-    return Drawn("methodology", "Methodology", {"floors": FLOORS, "same_within": SAME_WITHIN}, {})
+    return PageContent(
+        "methodology", "Methodology", {"floors": FLOORS, "same_within": SAME_WITHIN}, {}
+    )
 
 
 def _api_index(contents: Contents) -> data.Data:

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from site_builder.render.views.artifacts import artifact_html
+from site_builder.render.listings.artifacts import artifact_html
 
 
 @pytest.fixture

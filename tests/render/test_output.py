@@ -9,14 +9,14 @@ import sys
 
 import pytest
 
-from site_builder.render.manifest import MANIFEST, PARTIAL
-from site_builder.render.output import Output
+from site_builder.render.output.folder import OutputFolder
+from site_builder.render.output.manifest import MANIFEST, PARTIAL
 
 # Builds a site, and kills itself just before its nth change to the file system.
 DYING = """
 import json, os, signal, sys
 from pathlib import Path
-from site_builder.render.output import Output
+from site_builder.render.output.folder import OutputFolder
 
 folder, files, left = Path(sys.argv[1]), json.loads(sys.argv[2]), int(sys.argv[3])
 
@@ -30,7 +30,7 @@ def count(event, arguments):
             os.kill(os.getpid(), signal.SIGKILL)
 
 sys.addaudithook(count)
-output = Output(folder, folder.parent / "cache")
+output = OutputFolder(folder, folder.parent / "cache")
 for name, text in files.items():
     output.write(name, text.encode())
 output.finish()
@@ -38,7 +38,7 @@ output.finish()
 
 
 def build(folder, files):
-    output = Output(folder, folder.parent / "cache")
+    output = OutputFolder(folder, folder.parent / "cache")
     for name, text in files.items():
         output.write(name, text.encode())
     output.finish()
@@ -115,7 +115,7 @@ def test_a_cut_entry_does_not_hide_the_next(folder):
     with (folder / MANIFEST).open("a") as manifest:
         manifest.write('\n["cut", "12')
     (folder / PARTIAL).write_text("half")
-    Output(folder, folder.parent / "cache").write("unfinished", b"x")
+    OutputFolder(folder, folder.parent / "cache").write("unfinished", b"x")
     build(folder, {})
     assert tree(folder) == {}
 

@@ -14,7 +14,7 @@ from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.pages.notebook import read_notebook
-from site_builder.render.markdown.links import Linker
+from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.markdown.prose import render_prose
 from site_builder.render.markdown.raw_html import local_css
 from site_builder.settings import Project
@@ -62,12 +62,14 @@ class Folder:
         self.states[run.key] = CellState((LatestRuns((run,), outdated),))
         return run_id
 
-    def linker(self):
+    def resolver(self):
         site = Site(pages=tuple(self.pages.values()), states=self.states)
-        return Linker(self.project, site, self.store, {"index.html", "b/index.html", "_ops/o.html"})
+        return LinkResolver(
+            self.project, site, self.store, {"index.html", "b/index.html", "_ops/o.html"}
+        )
 
     def render(self, page, reserved=()):
-        return render_prose(page, self.linker(), reserved)
+        return render_prose(page, self.resolver(), reserved)
 
 
 @pytest.fixture
@@ -262,10 +264,10 @@ def test_an_absent_artifact_is_a_fault_only_once_its_cell_has_passed(folder):
     before = folder.render(page)
     assert (before.problems, addresses(before)) == ((), [])
     folder.ran("p", "plot", {"plot.svg": "<svg/>"})
-    assert not folder.linker().agrees(before.asked)
+    assert not folder.resolver().agrees(before.asked)
     after = folder.render(page)
     assert [(p.line, "`plot.svg`" in p.remedy) for p in after.problems] == [(1, True), (2, True)]
-    assert folder.linker().agrees(after.asked)
+    assert folder.resolver().agrees(after.asked)
 
 
 def test_uvnote_s_artifact_links_lead_to_the_page_s_own_run_or_else_the_only_one(folder):
@@ -282,14 +284,14 @@ def test_uvnote_s_artifact_links_lead_to_the_page_s_own_run_or_else_the_only_one
 
 
 def test_plain_sentences_read_the_same_with_or_without_the_parser(folder):
-    page, linker = folder.script("s"), folder.linker()
+    page, resolver = folder.script("s"), folder.resolver()
 
     @settings(derandomize=True, deadline=None, max_examples=300, database=None)
     @given(st.text("aaé1 .-=+:)'\n", max_size=12))
     def check(text):
         expected = MarkdownIt().render(text)
         if not re.search("<h|<pre", expected):
-            assert render_prose(replace(page, prose=text), linker).intro == expected
+            assert render_prose(replace(page, prose=text), resolver).intro == expected
 
     check()
 

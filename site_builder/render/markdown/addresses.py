@@ -7,21 +7,25 @@ from urllib.parse import quote, unquote
 
 from site_builder.errors import Diagnostic, suggest
 from site_builder.model.page import Page
-from site_builder.render.markdown.links import Answer, Linker
+from site_builder.render.listings.artifacts import artifact_html
+from site_builder.render.markdown.links import LinkResolver, LinkTarget
 from site_builder.render.markdown.raw_html import is_remote, stand_in
-from site_builder.render.views.artifacts import artifact_html
 
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
 class PageAddresses:
     def __init__(
-        self, page: Page, linker: Linker, anchors: Collection[str], reserved: Collection[str]
+        self,
+        page: Page,
+        resolver: LinkResolver,
+        anchors: Collection[str],
+        reserved: Collection[str],
     ) -> None:
-        self._page, self._linker = page, linker
+        self._page, self._resolver = page, resolver
         self._anchors, self._reserved = anchors, reserved
         self.line = page.prose_line
-        self.asked: dict[str, Answer] = {}
+        self.asked: dict[str, LinkTarget] = {}
         self.problems: list[Diagnostic] = []
         self.embedded: list[str] = []
 
@@ -56,7 +60,7 @@ class PageAddresses:
             self._report(answer, f"`![artifact:{name}]` shows nothing.", 0)
             return f"<p>{stand_in('', name)}</p>"
         self.embedded.append(name)
-        path = self._linker.stored(answer)
+        path = self._resolver.stored(answer)
         return artifact_html(name, path, self._href(answer), answer.size, answer.caption)
 
     def _check_anchor(self, slug: str, url: str, anchor: str, offset: int) -> None:
@@ -67,19 +71,21 @@ class PageAddresses:
         elif anchor in self._anchors:
             return
         else:
-            answer = Answer(fault=f"The page has no such heading. {suggest(anchor, self._anchors)}")
+            answer = LinkTarget(
+                fault=f"The page has no such heading. {suggest(anchor, self._anchors)}"
+            )
         self._report(answer, f"Broken link `{unquote(url)}`.", offset)
 
-    def _href(self, answer: Answer) -> str:
+    def _href(self, answer: LinkTarget) -> str:
         folder = posixpath.dirname(self._page.slug)
         return quote(posixpath.relpath(f"/{answer.name}", f"/{folder}"))
 
-    def _ask(self, kind: str, slug: str, detail: str) -> Answer:
+    def _ask(self, kind: str, slug: str, detail: str) -> LinkTarget:
         question = f"{kind}:{slug}\n{detail}"
-        self.asked[question] = self._linker.answer(question)
+        self.asked[question] = self._resolver.answer(question)
         return self.asked[question]
 
-    def _report(self, answer: Answer, message: str, offset: int) -> None:
+    def _report(self, answer: LinkTarget, message: str, offset: int) -> None:
         if answer.fault and not answer.pending:
             self._warn(message, answer.fault, offset)
 

@@ -20,7 +20,7 @@ from site_builder.store import Store
 _ELSEWHERE = "_assets/files/"
 
 
-class Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str = ""
     """The file of the site. Empty if there is none, in which case `fault` says why."""
     fault: str = ""
@@ -32,34 +32,34 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     caption: str = ""
 
 
-class Linker:
+class LinkResolver:
     def __init__(
         self, project: Project, site: Site, store: Store, generated: Container[str] = ()
     ) -> None:
         self._project, self._site, self._store = project, site, store
         self._generated = generated
         self._pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
-        self._answers: dict[str, Answer] = {}
+        self._answers: dict[str, LinkTarget] = {}
 
-    def answer(self, question: str) -> Answer:
+    def answer(self, question: str) -> LinkTarget:
         """The question is `kind:slug`, a line end, and a path, an artifact's name or an anchor."""
         if question not in self._answers:
             subject, _, detail = question.partition("\n")
             kind, _, slug = subject.partition(":")
             ask = {"path": self._path, "artifact": self._embed, "anchor": self._anchor}[kind]
             page = self._pages.get(slug)
-            self._answers[question] = ask(page, detail) if page else Answer()
+            self._answers[question] = ask(page, detail) if page else LinkTarget()
         return self._answers[question]
 
-    def agrees(self, asked: Mapping[str, Answer]) -> bool:
+    def agrees(self, asked: Mapping[str, LinkTarget]) -> bool:
         return all(self.answer(question) == answer for question, answer in asked.items())
 
-    def stored(self, answer: Answer) -> Path:
+    def stored(self, answer: LinkTarget) -> Path:
         """The store's copy of an artifact."""
         _, run_id, name = answer.name.split("/", 2)
         return self._store.folder(run_id) / name
 
-    def _path(self, page: Page, written: str) -> Answer:
+    def _path(self, page: Page, written: str) -> LinkTarget:
         """A path is written from the page's folder or, after a slash, from the cells folder."""
         folder = "" if written.startswith("/") else posixpath.dirname(page.slug)
         name = posixpath.normpath(posixpath.join(folder, written.lstrip("/")))
@@ -67,29 +67,29 @@ class Linker:
         source = self._project.relative(path)
         stem, suffix = posixpath.splitext(name)
         if stem in self._pages and (suffix == ".html" or self._pages[stem].path == source):
-            return Answer(name=f"{stem}.html")
+            return LinkTarget(name=f"{stem}.html")
         if os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a name that is too long)
             return self._file(name, path, source)
         for option in (name, posixpath.normpath(f"{name}/index.html"), f"{name}.html"):
             if self._is_built(option):
-                return Answer(name=option)
+                return LinkTarget(name=option)
         if artifact := self._linked_artifact(page, name):
             return artifact
         slugs = [posixpath.relpath(f"/{slug}", f"/{folder}") + suffix for slug in self._pages]
         near = suggest(written, slugs) if suffix in (".md", ".py", ".html") else ""
         remedy = near if near.startswith("Did") else "Correct the path, or add the file."
         watched = source if path.is_relative_to(self._project.root) else ""
-        return Answer(fault=f"No such page or file. {remedy}", source=watched)
+        return LinkTarget(fault=f"No such page or file. {remedy}", source=watched)
 
     def _is_built(self, name: str) -> bool:
         stem, suffix = posixpath.splitext(name)
         return name in self._generated or (suffix in (".html", ".json") and stem in self._pages)
 
-    def _file(self, name: str, path: Path, source: str) -> Answer:
+    def _file(self, name: str, path: Path, source: str) -> LinkTarget:
         if refusal := self._refusal(path):
-            return Answer(fault=f"It was not published, because {refusal}", source=source)
+            return LinkTarget(fault=f"It was not published, because {refusal}", source=source)
         taken = name.startswith(("../", "_")) or self._is_built(name)
-        return Answer(name=_ELSEWHERE + source if taken else name, source=source)
+        return LinkTarget(name=_ELSEWHERE + source if taken else name, source=source)
 
     def _refusal(self, path: Path) -> str:
         project, real = self._project, path.resolve()
@@ -114,7 +114,7 @@ class Linker:
                 found.update(Path(os.path.realpath(folder / name)) for name in (pattern, *names))
         return found
 
-    def _linked_artifact(self, page: Page, name: str) -> Answer | None:
+    def _linked_artifact(self, page: Page, name: str) -> LinkTarget | None:
         """uvnote's `<page folder>/artifacts/<cell id>/<name>`."""
         folder, found, rest = f"/{name}".partition("/artifacts/")
         cell_id, _, artifact = rest.partition("/")
@@ -129,18 +129,18 @@ class Linker:
         answers = self._made(own, artifact) or self._made(makers, artifact)
         if len(answers) > 1:
             pages = " and ".join(self._pages[key.page].path for key in answers)
-            return Answer(fault=f"It is made by {pages}. Give their cells different ids.")
+            return LinkTarget(fault=f"It is made by {pages}. Give their cells different ids.")
         if answers:
             return next(iter(answers.values()))
         return self._absent(makers, artifact) if makers else None
 
-    def _embed(self, page: Page, name: str) -> Answer:
+    def _embed(self, page: Page, name: str) -> LinkTarget:
         """Of several cells that make the name, the last counts, as in uvnote."""
         makers = [(page, cell) for cell in page.cells]
         answers = list(self._made(makers, name).values())
         return answers[-1] if answers else self._absent(makers, name)
 
-    def _made(self, makers: list[tuple[Page, Cell]], name: str) -> dict[CellKey, Answer]:
+    def _made(self, makers: list[tuple[Page, Cell]], name: str) -> dict[CellKey, LinkTarget]:
         answers = {}
         for key in (CellKey(page.slug, cell.id) for page, cell in makers):
             latest_runs = self._site.states[key].latest_runs
@@ -152,25 +152,25 @@ class Linker:
                     notes += [f"outdated: {latest.outdated}"] if latest.outdated else []
                     notes += [] if run.outcome == "passed" else ["its cell did not pass"]
                     target = f"_runs/{run.id}/{ARTIFACTS}{name}"
-                    answers[key] = Answer(name=target, size=file.size, caption="; ".join(notes))
+                    answers[key] = LinkTarget(name=target, size=file.size, caption="; ".join(notes))
         return answers
 
-    def _absent(self, makers: list[tuple[Page, Cell]], name: str) -> Answer:
+    def _absent(self, makers: list[tuple[Page, Cell]], name: str) -> LinkTarget:
         made: set[str] = set()
         for page, cell in makers:
             latest_runs = self._site.states[CellKey(page.slug, cell.id)].latest_runs
             runs = [latest.newest for latest in latest_runs if not latest.outdated]
             if not any(run.outcome == "passed" for run in runs):
-                return Answer(fault="its cell has no result yet", pending=True)
+                return LinkTarget(fault="its cell has no result yet", pending=True)
             made.update(artifact for run in runs for artifact in run.artifacts)
         if name in made:
-            return Answer(fault="It was withheld, because it holds a secret. Keep secrets out.")
-        return Answer(fault=f"No cell makes this artifact. {suggest(name, made)}")
+            return LinkTarget(fault="It was withheld, because it holds a secret. Keep secrets out.")
+        return LinkTarget(fault=f"No cell makes this artifact. {suggest(name, made)}")
 
-    def _anchor(self, page: Page, anchor: str) -> Answer:
+    def _anchor(self, page: Page, anchor: str) -> LinkTarget:
         from site_builder.render.markdown.prose import anchors_of
 
         known = anchors_of(page)
         if anchor in known:
-            return Answer(name=f"{page.slug}.html")
-        return Answer(fault=f"{page.path} has no such heading. {suggest(anchor, known)}")
+            return LinkTarget(name=f"{page.slug}.html")
+        return LinkTarget(fault=f"{page.path} has no such heading. {suggest(anchor, known)}")

@@ -8,7 +8,7 @@ import msgspec
 
 from site_builder.errors import Diagnostic
 from site_builder.model.page import Page
-from site_builder.render.markdown.links import Answer, Linker
+from site_builder.render.markdown.links import LinkResolver, LinkTarget
 
 SLOT = "\0"
 """Stands on each side of a cell's id. Markdown turns an author's NUL into U+FFFD."""
@@ -18,7 +18,7 @@ _PLAIN_LINE = r"[^\W\d_](?:(?:[^\W_]|[ ,.;:'()%/=+?-])*(?:[^\W_]|[,.;:')%?]))?"
 _PLAIN = re.compile(rf"{_PLAIN_LINE}(?:\n+{_PLAIN_LINE})*")
 
 
-class Heading(msgspec.Struct, frozen=True):
+class TocEntry(msgspec.Struct, frozen=True):
     level: int
     id: str
     text: str
@@ -28,14 +28,14 @@ class Prose(msgspec.Struct, frozen=True, kw_only=True):
     intro: str = ""
     """What comes before a notebook's first heading or cell; all of a script's prose."""
     rest: str = ""
-    toc: tuple[Heading, ...] = ()
+    toc: tuple[TocEntry, ...] = ()
     files: dict[str, str] = {}
     """The project's files to publish, by their names in the site."""
     sources: tuple[str, ...] = ()
     problems: tuple[Diagnostic, ...] = ()
     embedded: tuple[str, ...] = ()
     """The artifacts that the prose shows."""
-    asked: dict[str, Answer] = {}
+    asked: dict[str, LinkTarget] = {}
 
     @property
     def placed(self) -> tuple[str, ...]:
@@ -48,7 +48,7 @@ class Prose(msgspec.Struct, frozen=True, kw_only=True):
         return "".join(parts)
 
 
-def render_prose(page: Page, linker: Linker, reserved: Collection[str] = ()) -> Prose:
+def render_prose(page: Page, resolver: LinkResolver, reserved: Collection[str] = ()) -> Prose:
     """`reserved` holds the ids that the page's template uses."""
     text = page.prose.strip("\n")
     if not text or (page.kind == "script" and _PLAIN.fullmatch(text)):
@@ -56,7 +56,7 @@ def render_prose(page: Page, linker: Linker, reserved: Collection[str] = ()) -> 
         return Prose(intro="".join(f"<p>{escape(p, quote=False)}</p>\n" for p in paragraphs))
     from site_builder.render.markdown.tokens import Document
 
-    return Document(page, reserved).render(linker)
+    return Document(page, reserved).render(resolver)
 
 
 def anchors_of(page: Page) -> set[str]:

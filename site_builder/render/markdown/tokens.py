@@ -13,8 +13,8 @@ from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import BLANK, new_parser, plain_text
 from site_builder.render.listings.highlight import highlight
 from site_builder.render.markdown.addresses import PageAddresses
-from site_builder.render.markdown.links import Linker
-from site_builder.render.markdown.prose import SLOT, Heading, Prose
+from site_builder.render.markdown.links import LinkResolver
+from site_builder.render.markdown.prose import SLOT, Prose, TocEntry
 from site_builder.render.markdown.raw_html import ids_in, rewrite_html, stand_in
 
 _ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
@@ -68,11 +68,11 @@ class Document:
         self.anchors.add(anchor)
         return anchor
 
-    def _name_headings(self) -> tuple[Heading, ...]:
+    def _name_headings(self) -> tuple[TocEntry, ...]:
         """The title is the page's only `h1`, so prose that has another moves down a level."""
         marks = [(n, t) for n, t in enumerate(self._tokens) if t.type == "heading_open"]
         shift = any(token.tag == "h1" for _, token in marks)
-        toc: list[Heading] = []
+        toc: list[TocEntry] = []
         for index, opening in marks:
             inline, closing = self._tokens[index + 1 : index + 3]
             level, text = min(int(opening.tag[1]) + shift, 6), plain_text(inline)
@@ -83,12 +83,12 @@ class Document:
             opening.attrSet("id", anchor)
             link = f'<a class="anchor" href="#{anchor}" aria-label="Link to this section">#</a>'
             _become_html(closing, f" {link}</h{level}>\n")
-            toc.append(Heading(level, anchor, text))
+            toc.append(TocEntry(level, anchor, text))
         has_its_own = any(heading.id in ("contents", "table-of-contents") for heading in toc)
         return tuple(heading for heading in toc if heading.level <= 3 and not has_its_own)
 
-    def render(self, linker: Linker) -> Prose:
-        addresses = PageAddresses(self._page, linker, self.anchors, self._reserved)
+    def render(self, resolver: LinkResolver) -> Prose:
+        addresses = PageAddresses(self._page, resolver, self.anchors, self._reserved)
         cells = {cell.fence_line: cell.id for cell in self._page.cells}
         for index, token in enumerate(self._tokens):
             if token.map:

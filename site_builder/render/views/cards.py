@@ -10,9 +10,9 @@ from site_builder.model.job import File
 from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, SCRIPT, STDERR, STDOUT, UV_LOG, Run
 from site_builder.render import paths
 from site_builder.render.listings import terminal
+from site_builder.render.listings.artifacts import artifact_html
 from site_builder.render.listings.highlight import highlight
-from site_builder.render.publisher import Sheet
-from site_builder.render.views.artifacts import artifact_html
+from site_builder.render.page_writer import PageDraft
 from site_builder.render.views.sources import LISTED_FILES, code_text, line_count
 from site_builder.store import Store
 from site_builder.store.native_builds import NativeBuild, read_native_build
@@ -20,23 +20,23 @@ from site_builder.store.native_builds import NativeBuild, read_native_build
 _LOG_CHARACTERS = 100_000
 
 
-class Stream(msgspec.Struct, frozen=True):
+class LogExcerpt(msgspec.Struct, frozen=True):
     excerpt: terminal.Excerpt
     url: str
     size: int
 
 
-class Code(msgspec.Struct, frozen=True):
+class CodeListing(msgspec.Struct, frozen=True):
     text: str
     html: str
     lines: int
     url: str
 
 
-class Outputs(msgspec.Struct, frozen=True):
-    stdout: Stream | None
-    stderr: Stream | None
-    uv: Stream | None
+class RunOutputs(msgspec.Struct, frozen=True):
+    stdout: LogExcerpt | None
+    stderr: LogExcerpt | None
+    uv: LogExcerpt | None
     builds: list[tuple[NativeBuild, str]]
     """Each with its log as HTML."""
     artifacts: list[str]
@@ -44,41 +44,45 @@ class Outputs(msgspec.Struct, frozen=True):
     unlisted: int
 
 
-def source_code(sheet: Sheet, name: str, text: str, *, numbered: bool) -> Code | None:
+def source_code(draft: PageDraft, name: str, text: str, *, numbered: bool) -> CodeListing | None:
     """The code of a cell that has never run."""
     if not text:
         return None
-    url = sheet.attach_source(f"{name}.py", text.encode(errors="replace"))
-    return Code(text, _highlighted(text, numbered), line_count(text), url)
+    url = draft.attach_source(f"{name}.py", text.encode(errors="replace"))
+    return CodeListing(text, _highlighted(text, numbered), line_count(text), url)
 
 
-def run_code(sheet: Sheet, store: Store, run: Run, *, numbered: bool = False) -> Code | None:
+def run_code(
+    draft: PageDraft, store: Store, run: Run, *, numbered: bool = False
+) -> CodeListing | None:
     if not _published(run, SCRIPT):
         return None
     text = code_text(store.path(run, SCRIPT).read_bytes())
-    url = sheet.link(paths.run_file(run.id, SCRIPT))
-    return Code(text, _highlighted(text, numbered), line_count(text), url)
+    url = draft.link(paths.run_file(run.id, SCRIPT))
+    return CodeListing(text, _highlighted(text, numbered), line_count(text), url)
 
 
-def run_outputs(sheet: Sheet, store: Store, run: Run, shown: Collection[str] = ()) -> Outputs:
+def run_outputs(
+    draft: PageDraft, store: Store, run: Run, shown: Collection[str] = ()
+) -> RunOutputs:
     """`shown` holds the artifacts that the page already shows elsewhere."""
     files = run.artifacts
     public = sorted(name for name in files if not files[name].private)
     rest = [name for name in public if name not in shown]
     builds = (read_native_build(store.path(run, ARTIFACTS + name)) for name in public)
-    return Outputs(
-        stdout=_stream(sheet, store, run, STDOUT),
-        stderr=_stream(sheet, store, run, STDERR),
-        uv=_stream(sheet, store, run, UV_LOG),
+    return RunOutputs(
+        stdout=_log_excerpt(draft, store, run, STDOUT),
+        stderr=_log_excerpt(draft, store, run, STDERR),
+        uv=_log_excerpt(draft, store, run, UV_LOG),
         builds=[(build, _log_html(build.log)) for build in builds if build],
-        artifacts=[_artifact(sheet, store, run, name) for name in rest[:LISTED_FILES]],
+        artifacts=[_artifact(draft, store, run, name) for name in rest[:LISTED_FILES]],
         withheld=sorted(name for name in files if files[name].private)[:LISTED_FILES],
         unlisted=len(rest[LISTED_FILES:]),
     )
 
 
-def machine_report(sheet: Sheet, store: Store, run: Run) -> Stream | None:
-    return _stream(sheet, store, run, MACHINE_REPORT)
+def machine_report(draft: PageDraft, store: Store, run: Run) -> LogExcerpt | None:
+    return _log_excerpt(draft, store, run, MACHINE_REPORT)
 
 
 def _published(run: Run, name: str) -> File | None:
@@ -86,17 +90,17 @@ def _published(run: Run, name: str) -> File | None:
     return file if file and not file.private else None
 
 
-def _stream(sheet: Sheet, store: Store, run: Run, name: str) -> Stream | None:
+def _log_excerpt(draft: PageDraft, store: Store, run: Run, name: str) -> LogExcerpt | None:
     file = _published(run, name)
     if not file:
         return None
     excerpt = _terminal(store.path(run, name), file.digest)
-    return Stream(excerpt, sheet.link(paths.run_file(run.id, name)), file.size)
+    return LogExcerpt(excerpt, draft.link(paths.run_file(run.id, name)), file.size)
 
 
-def _artifact(sheet: Sheet, store: Store, run: Run, name: str) -> str:
+def _artifact(draft: PageDraft, store: Store, run: Run, name: str) -> str:
     stored = ARTIFACTS + name
-    url = sheet.link(paths.run_file(run.id, stored))
+    url = draft.link(paths.run_file(run.id, stored))
     return artifact_html(name, store.path(run, stored), url, run.files[stored].size)
 
 

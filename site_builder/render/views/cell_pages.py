@@ -13,7 +13,7 @@ from site_builder.model.site import CellState
 from site_builder.render import charts
 from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown.prose import Prose, render_prose
-from site_builder.render.publisher import Drawn, Sheet
+from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views import cards, sources
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import Measurement, labels_of, measurement
@@ -64,10 +64,10 @@ class Card(msgspec.Struct, frozen=True):
     notices: list[Notice]
     measurements: list[Measurement]
     shown: Measurement | None
-    code: cards.Code | None
-    outputs: cards.Outputs | None
-    source: sources.Link | None
-    files: list[sources.Source]
+    code: cards.CodeListing | None
+    outputs: cards.RunOutputs | None
+    source: sources.ExternalLink | None
+    files: list[sources.SourceFile]
 
     @property
     def run(self) -> Run | None:
@@ -110,12 +110,12 @@ def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
     )
 
 
-def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
+def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageContent:
     page = inputs.page
     anchors = {name: _anchor(name, page) for name in SECTIONS}
-    prose = render_prose(page, contents.linker, ("main", *anchors.values()))
-    sheet.use(prose)
-    shown = [_card(sheet, contents, inputs, cell, prose) for cell in inputs.cells]
+    prose = render_prose(page, contents.resolver, ("main", *anchors.values()))
+    draft.use(prose)
+    shown = [_card(draft, contents, inputs, cell, prose) for cell in inputs.cells]
     measured = [m for cell in inputs.cells for m in cell.measurements if m.placings]
     history = [found for cell in inputs.cells for found in cell.history]
     charted = {point.run.id for series, _ in history for point in series.points}
@@ -131,7 +131,7 @@ def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
         "files": list({f.path: f for card in shown for f in card.files}.values()),
         "measured": measured,
         "measured_labels": labels_of(measured),
-        "reports": _reports(sheet, contents, shown),
+        "reports": _reports(draft, contents, shown),
         "benchmark": bool(measured) or any(map(_is_benchmark, shown)),
         "history": history,
         "other_runs": [run for run in inputs.runs if run.id not in charted],
@@ -140,7 +140,7 @@ def draw_page(sheet: Sheet, contents: Contents, inputs: PageInputs) -> Drawn:
         "overview": None,
         "style": _style(page.look),
     }
-    return Drawn("page", page.title, context, _data(contents, inputs))
+    return PageContent("page", page.title, context, _data(contents, inputs))
 
 
 def _anchor(name: str, page: Page) -> str:
@@ -161,19 +161,19 @@ def _split(intro: str) -> tuple[str, str]:
 
 
 def _card(
-    sheet: Sheet, contents: Contents, page: PageInputs, inputs: CellInputs, prose: Prose
+    draft: PageDraft, contents: Contents, page: PageInputs, inputs: CellInputs, prose: Prose
 ) -> Card:
     cell, state, store = inputs.cell, inputs.state, contents.store
     shown = inputs.shown
     numbered = page.page.look.show_line_numbers
     if shown:
         run, traces = shown.run, shown.traces
-        code = cards.run_code(sheet, store, run, numbered=numbered)
-        outputs = cards.run_outputs(sheet, store, run, {*prose.embedded, *traces})
-        files = sources.run_sources(sheet, store, run)
+        code = cards.run_code(draft, store, run, numbered=numbered)
+        outputs = cards.run_outputs(draft, store, run, {*prose.embedded, *traces})
+        files = sources.run_sources(draft, store, run)
     else:
-        code = cards.source_code(sheet, cell.id, cell.code, numbered=numbered)
-        outputs, files = None, sources.current_sources(sheet, state.sources)
+        code = cards.source_code(draft, cell.id, cell.code, numbered=numbered)
+        outputs, files = None, sources.current_sources(draft, state.sources)
     commit = shown.run.commit if shown else None
     link = sources.source_link(cell.script, cell.first_line, commit, page.repository)
     notices = [] if page.page.broken else status.cell_notices(cell.id, state)
@@ -191,14 +191,14 @@ def _card(
 
 
 def _reports(
-    sheet: Sheet, contents: Contents, shown: list[Card]
-) -> list[tuple[Run, cards.Stream | None]]:
+    draft: PageDraft, contents: Contents, shown: list[Card]
+) -> list[tuple[Run, cards.LogExcerpt | None]]:
     """One report for each hardware, from a run that measured something if there is one."""
     every = [found for card in shown for found in card.measurements]
     runs: dict[str, Run] = {}
     for found in sorted(every, key=lambda found: not found.placings):
         runs.setdefault(found.run.machine.hardware, found.run)
-    reports = ((run, cards.machine_report(sheet, contents.store, run)) for run in runs.values())
+    reports = ((run, cards.machine_report(draft, contents.store, run)) for run in runs.values())
     return [(run, report) for run, report in reports if report or not run.origin]
 
 

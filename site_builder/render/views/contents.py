@@ -11,7 +11,7 @@ from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
 from site_builder.render import paths
-from site_builder.render.markdown.links import Linker
+from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.raw import raw_runs
 from site_builder.report.status import Notice, page_notices
 from site_builder.settings import Project
@@ -44,7 +44,7 @@ class Contents:
         has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
         self.analysis = analyse(site, self.records, has_input=has_input)
         self.operation_pages = paths.operation_pages(op.name for op in self.analysis.operations)
-        self.linker = Linker(project, site, store, self._generated())
+        self.resolver = LinkResolver(project, site, store, self._generated())
 
     def _generated(self) -> set[str]:
         """The files, other than pages and raw files, that prose may link to."""

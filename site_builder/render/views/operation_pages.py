@@ -5,7 +5,7 @@ import msgspec
 from site_builder.analysis.results import Entry, Level, Operation, Table
 from site_builder.model.site import LatestRuns
 from site_builder.render import charts
-from site_builder.render.publisher import Drawn, Sheet
+from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import worth_charting
 from site_builder.report import data, status
@@ -51,7 +51,7 @@ def _charts(table: Table) -> list[charts.Chart]:
     return list(filter(None, (charts.latency_chart(table), charts.speedup_chart(table))))
 
 
-def draw_operation(_: Sheet, inputs: OperationInputs) -> Drawn:
+def draw_operation(_: PageDraft, inputs: OperationInputs) -> PageContent:
     tables = [ranking.table for ranking in inputs.rankings]
     runs = {(run.started, run.id) for t in tables for entry in t.entries for run in entry.runs}
     found = {
@@ -59,4 +59,4 @@ def draw_operation(_: Sheet, inputs: OperationInputs) -> Drawn:
         "operation": inputs.name,
         "tables": [data.table_data(table) for table in tables],
     }
-    return Drawn("operation", inputs.name, {"operation": inputs}, found)
+    return PageContent("operation", inputs.name, {"operation": inputs}, found)

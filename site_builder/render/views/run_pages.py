@@ -8,7 +8,7 @@ from site_builder.analysis.results import Entry, Evidence
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
-from site_builder.render.publisher import Drawn, Sheet
+from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.raw import published_files
 from site_builder.render.views import cards, sources
 from site_builder.render.views.contents import Contents
@@ -53,7 +53,7 @@ def _unranked(entry: Entry) -> Entry:
     return replace(entry, rank=None, results=results)
 
 
-def draw_run(sheet: Sheet, contents: Contents, inputs: RunInputs) -> Drawn:
+def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageContent:
     run, raw, store = inputs.run, inputs.raw, contents.store
     tables = run_results(run, contents.records[run.id]) if run.results else ()
     placings = tuple(
@@ -65,10 +65,10 @@ def draw_run(sheet: Sheet, contents: Contents, inputs: RunInputs) -> Drawn:
         "run": run,
         "inputs": inputs,
         "measured": measured,
-        "code": cards.run_code(sheet, store, run) if raw else None,
-        "outputs": cards.run_outputs(sheet, store, run, measured.traces) if raw else None,
-        "report": cards.machine_report(sheet, store, run) if raw else None,
-        "sources": sources.run_sources(sheet, store, run) if raw else [],
+        "code": cards.run_code(draft, store, run) if raw else None,
+        "outputs": cards.run_outputs(draft, store, run, measured.traces) if raw else None,
+        "report": cards.machine_report(draft, store, run) if raw else None,
+        "sources": sources.run_sources(draft, store, run) if raw else [],
         "source": sources.ran_link(run),
         "files": sorted(files)[: sources.LISTED_FILES],
     }
@@ -78,4 +78,6 @@ def draw_run(sheet: Sheet, contents: Contents, inputs: RunInputs) -> Drawn:
         **data.run_data(run, raw=raw),
         "files": [paths.run_file(run.id, name) for name in files],
     }
-    return Drawn("run", f"Run of {inputs.page_title or run.title or run.page}", context, found)
+    return PageContent(
+        "run", f"Run of {inputs.page_title or run.title or run.page}", context, found
+    )

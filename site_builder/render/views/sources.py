@@ -9,7 +9,7 @@ from site_builder.model.page import Page
 from site_builder.model.run import Commit, Run
 from site_builder.render import paths
 from site_builder.render.listings.highlight import LANGUAGES, highlight
-from site_builder.render.publisher import Sheet
+from site_builder.render.page_writer import PageDraft
 from site_builder.render.raw import read_input
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes
@@ -19,12 +19,12 @@ _SHOWN_FILE_BYTES = 256_000
 _SHOWN_BYTES = 1_000_000
 
 
-class Link(NamedTuple):
+class ExternalLink(NamedTuple):
     label: str
     url: str
 
 
-class Source(msgspec.Struct, frozen=True):
+class SourceFile(msgspec.Struct, frozen=True):
     path: str
     digest: str
     size: int
@@ -35,7 +35,7 @@ class Source(msgspec.Struct, frozen=True):
     lines: int = 0
 
 
-def run_sources(sheet: Sheet, store: Store, run: Run) -> list[Source]:
+def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
     """The inputs of a run whose raw files are published, code first."""
     inputs = run.job.inputs if run.job else {}
     sources, room = [], _SHOWN_BYTES
@@ -44,21 +44,21 @@ def run_sources(sheet: Sheet, store: Store, run: Run) -> list[Source]:
         wanted = not file.private and _is_code(path) and file.size <= min(room, _SHOWN_FILE_BYTES)
         if wanted and (content := read_input(store, file.digest)) is not None:
             room -= file.size
-            sources.append(_shown(sheet, path, content))
+            sources.append(_shown(draft, path, content))
             continue
-        held = not file.private and sheet.has(paths.input_file(file.digest))
-        url = sheet.link(paths.input_file(file.digest)) if held else ""
-        sources.append(Source(path, file.digest, file.size, url, file.private))
+        held = not file.private and draft.has(paths.input_file(file.digest))
+        url = draft.link(paths.input_file(file.digest)) if held else ""
+        sources.append(SourceFile(path, file.digest, file.size, url, file.private))
     return sources
 
 
-def current_sources(sheet: Sheet, contents: dict[str, bytes]) -> list[Source]:
+def current_sources(draft: PageDraft, contents: dict[str, bytes]) -> list[SourceFile]:
     """The code beside a cell that has never run."""
     sources, room = [], _SHOWN_BYTES
     for path in sorted(filter(_is_code, contents))[:LISTED_FILES]:
         room -= len(contents[path])
         if room >= 0:
-            sources.append(_shown(sheet, path, contents[path]))
+            sources.append(_shown(draft, path, contents[path]))
     return sources
 
 
@@ -66,13 +66,13 @@ def _is_code(path: str) -> bool:
     return path.rpartition(".")[2].lower() in LANGUAGES
 
 
-def _shown(sheet: Sheet, path: str, content: bytes) -> Source:
+def _shown(draft: PageDraft, path: str, content: bytes) -> SourceFile:
     text = code_text(content)
-    return Source(
+    return SourceFile(
         path,
         digest_bytes(content),
         len(content),
-        sheet.attach_source(path, content),
+        draft.attach_source(path, content),
         code=highlight(text, path, numbered=True),
         lines=line_count(text),
     )
@@ -88,7 +88,7 @@ def line_count(text: str) -> int:
 
 def source_link(
     path: str, line: int, commit: Commit | None, repository: Commit | None
-) -> Link | None:
+) -> ExternalLink | None:
     """The file at the commit that ran, if that is what ran; else as it is now."""
     exact = commit if commit and commit.sha and not commit.dirty else None
     home = exact if exact and exact.url else repository or commit
@@ -97,10 +97,10 @@ def source_link(
     url = f"{home.url.rstrip('/')}/blob/{quote(exact.sha) if exact else 'HEAD'}"
     place = f"{'?plain=1' if path.endswith('.md') else ''}#L{line}" if line > 1 else ""
     label = "GitHub" if urlsplit(url).hostname == "github.com" else "Repository"
-    return Link(label, f"{url}/{quote(home.prefix + path)}{place}")
+    return ExternalLink(label, f"{url}/{quote(home.prefix + path)}{place}")
 
 
-def ran_link(run: Run) -> Link | None:
+def ran_link(run: Run) -> ExternalLink | None:
     return source_link(run.job.script, run.job.first_line, run.commit, None) if run.job else None
 
 
@@ -112,9 +112,9 @@ def repository_of(page: Page, repository: Commit | None) -> Commit | None:
     return Commit(url=url, prefix=repository.prefix if repository else "")
 
 
-def hub_link(page: Page) -> Link | None:
+def hub_link(page: Page) -> ExternalLink | None:
     name = page.look.on_huggingface
-    return Link("Hugging Face", _hosted("https://huggingface.co", name)) if name else None
+    return ExternalLink("Hugging Face", _hosted("https://huggingface.co", name)) if name else None
 
 
 def _hosted(host: str, name: str) -> str:

@@ -15,7 +15,7 @@ MANIFEST = ".site-builder.jsonl"
 PARTIAL = ".site-builder.partial"
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class ManifestEntry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     name: str
     digest: str
     key: str = ""
@@ -26,7 +26,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     """What its drawer wants back when it is not drawn again."""
 
 
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(ManifestEntry).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -37,9 +37,9 @@ def is_publishable(name: str) -> bool:
     return is_safe_name(name) and not reserved
 
 
-def read_entries(path: Path) -> dict[str, list[Entry]]:
+def read_entries(path: Path) -> dict[str, list[ManifestEntry]]:
     """Every sound entry. After a killed build a file has several, and matches at most one."""
-    entries: dict[str, list[Entry]] = {}
+    entries: dict[str, list[ManifestEntry]] = {}
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         try:
             entry = _decode(line.decode("utf-8-sig"))
@@ -50,6 +50,6 @@ def read_entries(path: Path) -> dict[str, list[Entry]]:
     return entries
 
 
-def encode_entries(entries: Iterable[Entry]) -> bytes:
+def encode_entries(entries: Iterable[ManifestEntry]) -> bytes:
     """Each line starts with its line break, so that it can follow a line that was cut short."""
     return b"".join(b"\n" + _encode(entry) for entry in entries)

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from site_builder.errors import Diagnostic
-from site_builder.render.manifest import (
+from site_builder.render.output.manifest import (
     MANIFEST,
     PARTIAL,
-    Entry,
+    ManifestEntry,
     encode_entries,
     is_publishable,
     read_entries,
@@ -31,7 +31,7 @@ def short(digest: str) -> str:
     return hex_of(digest)[:32]
 
 
-class Output:
+class OutputFolder:
     """One build's writing. What is neither written nor kept leaves the site at `finish`."""
 
     def __init__(self, folder: Path, cache: Path) -> None:
@@ -41,21 +41,21 @@ class Output:
         self._partial = folder / PARTIAL
         self._partial.unlink(missing_ok=True)
         self._old = read_entries(folder / MANIFEST)
-        self._new: dict[str, Entry] = {}
+        self._new: dict[str, ManifestEntry] = {}
         self._seen_path = cache / "render" / f"{short(digest_value(ascii(folder)))}.json"
         self._seen = _read_seen(self._seen_path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._new
 
-    def intact(self, name: str, key: str) -> Entry | None:
+    def intact(self, name: str, key: str) -> ManifestEntry | None:
         """The entry of a file that was drawn from `key` and is, with its parts, as we left it."""
         entry = self._on_disk(name)
         if entry and entry.key == key and all(map(self._on_disk, entry.parts)):
             return entry
         return None
 
-    def keep(self, entry: Entry) -> None:
+    def keep(self, entry: ManifestEntry) -> None:
         """Keep a file that is `intact`, and its parts."""
         self._new[entry.name] = entry
         for name in entry.parts:
@@ -74,12 +74,14 @@ class Output:
     def write(
         self, name: str, data: bytes, key: str = "", parts: tuple[str, ...] = (), note: str = ""
     ) -> None:
-        entry = Entry(name, short(digest_bytes(data)), key, parts, note)
+        entry = ManifestEntry(name, short(digest_bytes(data)), key, parts, note)
         self._put(entry, lambda: self._partial.write_bytes(data))
 
     def copy(self, name: str, source: Path, digest: str) -> None:
         """Publish a file whose digest is known. It is not read if the site already holds it."""
-        self._put(Entry(name, short(digest)), lambda: shutil.copyfile(source, self._partial))
+        self._put(
+            ManifestEntry(name, short(digest)), lambda: shutil.copyfile(source, self._partial)
+        )
 
     def holds(self, name: str, digest: str) -> bool:
         return self._digest(name) == short(digest)
@@ -98,7 +100,7 @@ class Output:
             write_atomically(self._seen_path, msgspec.json.encode(seen))
         return (MANIFEST, *names)
 
-    def _put(self, entry: Entry, fill: Callable[[], object]) -> None:
+    def _put(self, entry: ManifestEntry, fill: Callable[[], object]) -> None:
         name = entry.name
         if name in self._new:
             if self._new[name].digest != entry.digest:
@@ -113,7 +115,7 @@ class Output:
         if self._digest(name) == entry.digest or self._place(entry, fill):
             self._new[name] = entry
 
-    def _place(self, entry: Entry, fill: Callable[[], object]) -> bool:
+    def _place(self, entry: ManifestEntry, fill: Callable[[], object]) -> bool:
         try:
             fill()
             self._rename(entry.name)
@@ -161,7 +163,7 @@ class Output:
                 path.unlink()
             _remove_empty_folders(top, name)
 
-    def _on_disk(self, name: str) -> Entry | None:
+    def _on_disk(self, name: str) -> ManifestEntry | None:
         if name in self._new:
             return self._new[name]
         if name not in self._old:

@@ -8,9 +8,9 @@ import msgspec
 from site_builder.errors import Diagnostic
 from site_builder.render import charts, paths
 from site_builder.render.fingerprint import code_fingerprint
-from site_builder.render.markdown.links import Answer, Linker
+from site_builder.render.markdown.links import LinkResolver, LinkTarget
 from site_builder.render.markdown.prose import Prose
-from site_builder.render.output import Output, short
+from site_builder.render.output.folder import OutputFolder, short
 from site_builder.render.theme import Theme
 from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, digest_file, digest_value
@@ -19,7 +19,7 @@ DATA_FORMAT = 1
 Kind = Literal["index", "page", "operation", "run", "methodology"]
 
 
-class Drawn(msgspec.Struct, frozen=True):
+class PageContent(msgspec.Struct, frozen=True):
     kind: Kind
     title: str
     context: dict[str, Any]
@@ -32,15 +32,15 @@ class _Note(msgspec.Struct, omit_defaults=True):
     """What drawing a page found out, kept for the builds that do not draw it."""
 
     problems: list[Diagnostic] = []
-    asked: dict[str, Answer] = {}
+    asked: dict[str, LinkTarget] = {}
     files: dict[str, str] = {}
     sources: tuple[str, ...] = ()
 
 
-class Sheet:
+class PageDraft:
     """A page that is being drawn: its links, and the files that it brings along."""
 
-    def __init__(self, name: str, output: Output) -> None:
+    def __init__(self, name: str, output: OutputFolder) -> None:
         self.name = name
         self.parts: list[str] = []
         self.note = _Note()
@@ -75,15 +75,17 @@ class Sheet:
         )
 
 
-class Publisher:
-    def __init__(self, project: Project, output: Output, theme: Theme, linker: Linker) -> None:
+class PageWriter:
+    def __init__(
+        self, project: Project, output: OutputFolder, theme: Theme, resolver: LinkResolver
+    ) -> None:
         self.problems: list[Diagnostic] = []
         self.sources: set[str] = set()
-        self._linker = linker
+        self._resolver = resolver
         self._project, self._output, self._theme = project, output, theme
         self._files: dict[str, str] = {}
 
-    def page(self, name: str, inputs: object, draw: Callable[[Sheet], Drawn]) -> None:
+    def page(self, name: str, inputs: object, draw: Callable[[PageDraft], PageContent]) -> None:
         """`inputs` is all that `draw` reads, the store's immutable files aside."""
         key = short(digest_value([self._theme.fingerprint, self._project.settings.title, inputs]))
         note = self._kept(name, key) or self._drawn(name, key, draw)
@@ -111,16 +113,16 @@ class Publisher:
             note = msgspec.json.decode(entry.note or "{}", type=_Note)
         except msgspec.DecodeError:
             return None
-        # The manifest can be edited, so only the linker's word gets a file published.
+        # The manifest can be edited, so only the resolver's word gets a file published.
         linked = {(answer.name, answer.source) for answer in note.asked.values()}
-        if not linked.issuperset(note.files.items()) or not self._linker.agrees(note.asked):
+        if not linked.issuperset(note.files.items()) or not self._resolver.agrees(note.asked):
             return None
         self._output.keep(entry)
         return note
 
-    def _drawn(self, name: str, key: str, draw: Callable[[Sheet], Drawn]) -> _Note:
-        sheet = Sheet(name, self._output)
-        drawn = draw(sheet)
+    def _drawn(self, name: str, key: str, draw: Callable[[PageDraft], PageContent]) -> _Note:
+        draft = PageDraft(name, self._output)
+        drawn = draw(draft)
         root, data_file = paths.root_of(name), paths.data_file(name)
         head = {"format": DATA_FORMAT, "kind": drawn.kind, "root": root, "title": drawn.title}
         data = {**head, "runs": [], **drawn.data}
@@ -129,17 +131,17 @@ class Publisher:
             "title": drawn.title,
             "root": root,
             "data": data,
-            "link": sheet.link,
-            "chart_url": sheet.attach_chart,
+            "link": draft.link,
+            "chart_url": draft.attach_chart,
             "address": name,
         }
         html, problems = self._theme.render(f"{drawn.kind}.html", context)
-        sheet.note.problems += problems
+        draft.note.problems += problems
         self._output.write(data_file, encode_data(data))
-        note = msgspec.json.encode(sheet.note).decode()
-        parts = tuple(sorted({data_file, *sheet.parts}))
+        note = msgspec.json.encode(draft.note).decode()
+        parts = tuple(sorted({data_file, *draft.parts}))
         self._output.write(name, html.encode(errors="replace"), key, parts, note)
-        return sheet.note
+        return draft.note
 
 
 def encode_data(data: object) -> bytes:
