@@ -30,8 +30,8 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     marked as wrong, without a time.
     """
     from site_builder.commands.build import current_site
-    from site_builder.formats.exporting import WRITERS
-    from site_builder.formats.results import current_results
+    from site_builder.formats.exporters.selection import current_results
+    from site_builder.formats.exporters.writers import WRITERS
     from site_builder.store import Store
     from site_builder.store.index import Index
 

@@ -21,7 +21,7 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     folder of files, or a file: kernels-benchmarks records, `kernels benchmark` JSON, KernelBench
     timings, FlashInfer-Bench traces or KernelIndex manifests. Each is taken whole or not at all.
     """
-    from site_builder.formats.importing import Credit, import_all
+    from site_builder.formats.importers.dispatch import Credit, import_all
 
     def waiting() -> None:
         click.echo("Waiting for another command to finish with the results folder.", err=True)

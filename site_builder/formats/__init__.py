@@ -1,1 +1,1 @@
-"""Results in and out: one module for each format, listed in `importing` and `exporting`."""
+"""Results in and out. The modules at this level are those that both directions share."""

@@ -18,7 +18,7 @@ from site_builder.store.index import Index, stamp
 from site_builder.support.text import read_source
 
 
-class Found(msgspec.Struct):
+class DiscoveredPages(msgspec.Struct):
     pages: list[Page] = []
     modules: list[str] = []
     """Scripts with no header."""
@@ -30,8 +30,8 @@ def with_problems(page: Page, *problems: Diagnostic) -> Page:
     return msgspec.structs.replace(page, problems=(*page.problems, *problems))
 
 
-def find_pages(project: Project, index: Index) -> Found:
-    found = Found()
+def find_pages(project: Project, index: Index) -> DiscoveredPages:
+    found = DiscoveredPages()
     if project.cells.is_dir():
         for file in _walk(project, project.cells, (), found.problems):
             if page := _read(project, index, file):
@@ -65,19 +65,21 @@ def _walk(
         return
     for entry in entries:
         is_source = entry.name.endswith((".py", ".md")) and (entry.is_symlink() or entry.is_file())
+        # `entry.is_dir` raises for a link that leads to itself.
         is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
         if entry.name.startswith(("_", ".")) or not (is_source or is_folder):
             continue
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in entry.name):
             message = "The name holds a control character, or is not UTF-8."
-            problems.append(Diagnostic(f"{shown}/{ascii(entry.name)[1:-1]}", message, "Rename it."))
+            escaped = ascii(entry.name)[1:-1]
+            problems.append(Diagnostic(f"{shown}/{escaped}", message, "Rename it."))
         elif is_folder:
             yield from _walk(project, Path(entry.path), (*above, real), problems)
         else:
             yield Path(entry.path)
 
 
-class _Reading(msgspec.Struct):
+class _ParsedPage(msgspec.Struct):
     page: Page | None
     scripts: str = ""
     """A stamp of the other files that a notebook's fences name."""
@@ -85,12 +87,13 @@ class _Reading(msgspec.Struct):
 
 def _read(project: Project, index: Index, file: Path) -> Page | None:
     path = project.relative(file)
+    name = str(file).removeprefix(f"{project.cells}{os.sep}")
     # macOS may spell accents apart from their letters; one page must keep one address.
-    slug = unicodedata.normalize("NFC", str(file)[len(str(project.cells)) + 1 : -3])
+    slug = unicodedata.normalize("NFC", name.removesuffix(file.suffix))
     try:
         text = read_source(file, path)
         key = f"page {project.settings.run_bare_fences} {path}\n{text}"
-        reading = index.recall(key, _Reading, lambda: _parse(project, text, slug, path))
+        reading = index.recall(key, _ParsedPage, lambda: _parse(project, text, slug, path))
         page = reading.page
         if page and (page.broken or reading.scripts != _stamp_scripts(project, page)):
             return _parse(project, text, slug, path).page
@@ -105,13 +108,13 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
     return page
 
 
-def _parse(project: Project, text: str, slug: str, path: str) -> _Reading:
+def _parse(project: Project, text: str, slug: str, path: str) -> _ParsedPage:
     if path.endswith(".py"):
-        return _Reading(read_script(text, slug, path))
+        return _ParsedPage(read_script(text, slug, path))
     from site_builder.pages.notebook import read_notebook
 
     page = read_notebook(text, slug, path, project)
-    return _Reading(page, _stamp_scripts(project, page))
+    return _ParsedPage(page, _stamp_scripts(project, page))
 
 
 def _stamp_scripts(project: Project, page: Page) -> str:
@@ -126,8 +129,11 @@ def _merge_namesakes(pages: list[Page]) -> list[Page]:
         by_address[page.slug.casefold()].append(page)
     merged = []
     for first, *others in by_address.values():
+        if not others:
+            merged.append(first)
+            continue
         names = " and ".join(page.path for page in others)
         message = f"It and {names} would both become {first.slug}.html."
         clash = Diagnostic(first.path, message, "Rename one of them.")
-        merged.append(with_problems(first, clash) if others else first)
+        merged.append(with_problems(first, clash))
     return merged

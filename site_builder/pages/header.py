@@ -16,6 +16,11 @@ _KEYS = ("requires-python", "dependencies", "tool")
 _PLATFORM_NAMES = {"macos": "darwin", "mac": "darwin", "osx": "darwin", "win32": "windows"}
 
 
+def is_code(line: str) -> bool:
+    """Neither blank nor a comment."""
+    return line.lstrip()[:1] not in ("", "#")
+
+
 def find_header(lines: list[str], shown: str, first_line: int = 1) -> range | None:
     """The indexes of the header's lines, markers included."""
     found = None
@@ -31,14 +36,18 @@ def find_header(lines: list[str], shown: str, first_line: int = 1) -> range | No
         elif not found and (in_preamble or line.startswith("#")) and _NEARLY_OPEN.fullmatch(line):
             message = f"`{line.rstrip()}` is nearly a header, and uv would ignore it."
             raise SourceError(shown, message, f"Write `{_OPEN}`.", first_line + number)
-        in_preamble = in_preamble and line.lstrip()[:1] in ("", "#")
+        in_preamble = in_preamble and not is_code(line)
     return found
+
+
+def _fits_header(line: str) -> bool:
+    return line.rstrip() == "#" or line.startswith("# ")
 
 
 def _find_close(lines: list[str], start: int, shown: str, first_line: int) -> int:
     """PEP 723 closes at the last marker of the comment block, since a TOML string may hold one."""
     close, number = None, start + 1
-    while number < len(lines) and (lines[number].rstrip() == "#" or lines[number][:2] == "# "):
+    while number < len(lines) and _fits_header(lines[number]):
         if lines[number].rstrip() == _OPEN and close:
             break
         if lines[number].rstrip() == _CLOSE:
@@ -142,16 +151,21 @@ def _uv_table(document: dict[str, Any], shown: str, line: int) -> dict[str, Any]
     return check_uv_table(document.get("tool", {}).get("uv", {}), shown, line)
 
 
+def _check_names(
+    kind: str, names: tuple[str, ...], known: tuple[str, ...], shown: str, line: int
+) -> None:
+    for name in names:
+        if name not in known:
+            raise SourceError(shown, f"Unknown {kind} `{name}`.", suggest(name, known), line)
+
+
 def check_settings(settings: CellSettings, shown: str, line: int, text: str = "") -> CellSettings:
     """Spell devices and platforms one way. A typo in one would skip the cell for ever."""
     devices = tuple(name.strip().lower() for name in settings.devices)
     lowered = (name.strip().lower() for name in settings.platforms)
     platforms = tuple(_PLATFORM_NAMES.get(name, name) for name in lowered)
-    for key, names, known in (("devices", devices, DEVICES), ("platforms", platforms, PLATFORMS)):
-        for name in names:
-            if name not in known:
-                message = f"Unknown {key[:-1]} `{name}`."
-                raise SourceError(shown, message, suggest(name, known), line_of(key, text, line))
+    _check_names("device", devices, DEVICES, shown, line_of("devices", text, line))
+    _check_names("platform", platforms, PLATFORMS, shown, line_of("platforms", text, line))
     for key in ("inputs", "private", "outputs"):
         for name in getattr(settings, key):
             if not name or name.startswith(("/", "~")) or "\0" in name:

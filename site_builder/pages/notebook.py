@@ -13,6 +13,8 @@ from site_builder.pages.notebook_front_matter import read_front_matter
 from site_builder.pages.notebook_markdown import BLANK, MARKED_FENCE, block_parser, plain_text
 from site_builder.settings import Project
 
+_HTML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
+
 
 def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
     """Every fault is one of the page's problems, so that an author sees them all at once."""
@@ -23,7 +25,9 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
     cells: list[Cell] = []
     for token in tokens:
         if token.type == "fence" and token.map:
-            cells += filter(None, [reader.read(token, prose_line + token.map[0])])
+            cell = reader.read(token, prose_line + token.map[0])
+            if cell:
+                cells.append(cell)
     problems = [*front.problems, *reader.problems, *_hidden_fences(tokens, path, prose_line)]
     title = _take_title(tokens, lines, front.title)
     return Page(
@@ -47,13 +51,20 @@ def _take_title(tokens: list[Token], lines: list[str], stated: str) -> str:
     heading = plain_text(tokens[index + 1])
     if heading and stated in ("", heading):
         start, end = tokens[index].map or (0, 0)
-        lines[start:end] = [BLANK, *[""] * (end - start - 1)]
+        lines[start:end] = [""] * (end - start)
+        lines[start] = BLANK
     return stated or heading
 
 
 def _default_title(slug: str, project: Project) -> str:
     folder, name = posixpath.split(slug)
-    return name if name != "index" else posixpath.basename(folder) or project.settings.title
+    if name != "index":
+        return name
+    return posixpath.basename(folder) or project.settings.title
+
+
+def _line_breaks(match: re.Match[str]) -> str:
+    return "\n" * match[0].count("\n")
 
 
 def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Diagnostic]:
@@ -64,7 +75,7 @@ def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[
             continue
         if re.match(r"\s*<(?:pre|script|style|textarea)\b", token.content):
             continue
-        text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), token.content)
+        text = _HTML_COMMENT.sub(_line_breaks, token.content)
         for number, line in enumerate(text.split("\n"), prose_line + token.map[0]):
             if MARKED_FENCE.match(line.strip()):
                 message = "This fence is part of the text above it, so it cannot run."

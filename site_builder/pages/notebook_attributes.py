@@ -17,7 +17,7 @@ _ID = re.compile(r"\w[\w.+-]{0,59}")
 _BETWEEN_REQUIREMENTS = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 
 
-class Attributes(msgspec.Struct, kw_only=True):
+class FenceAttributes(msgspec.Struct, kw_only=True):
     given: bool = False
     id: str = ""
     script: str = ""
@@ -29,11 +29,12 @@ class Attributes(msgspec.Struct, kw_only=True):
     problems: list[Diagnostic] = []
 
 
-def read_attributes(text: str, shown: str, line: int) -> Attributes:
+def read_attributes(text: str, shown: str, line: int) -> FenceAttributes:
     """`text` is what follows the fence's language."""
     if "=" not in text and not set(text.split()) & set(_SWITCHES):
-        return Attributes()
-    attributes, seen = Attributes(given=True), set()
+        return FenceAttributes()
+    attributes = FenceAttributes(given=True)
+    seen = set()
     try:
         words = _split(text)
     except ValueError:
@@ -56,12 +57,13 @@ def read_attributes(text: str, shown: str, line: int) -> Attributes:
 
 def _split(text: str) -> list[str]:
     lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    lexer.whitespace_split = True
+    lexer.commenters = lexer.escape = ""
     lexer.whitespace += "\N{NO-BREAK SPACE}"
     return list(lexer)
 
 
-def _set(attributes: Attributes, name: str, value: str, shown: str, line: int) -> None:
+def _set(attributes: FenceAttributes, name: str, value: str, shown: str, line: int) -> None:
     if name in _SWITCHES:
         attributes.switches[name] = switch(name, value, shown, line)
     elif name == "id":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.page import Cell, Header
 from site_builder.pages.header import check_settings, read_header
-from site_builder.pages.notebook_attributes import Attributes, is_id, read_attributes
+from site_builder.pages.notebook_attributes import FenceAttributes, is_id, read_attributes
 from site_builder.pages.notebook_front_matter import FrontMatter
 from site_builder.pages.notebook_markdown import PYTHON
 from site_builder.settings import Project
@@ -54,9 +54,10 @@ class CellReader:
             self.problems.append(error.problem)
         return self._identify(self._rebase(cell), line)
 
-    def _bare_cell(self, fence: Token, line: int, attributes: Attributes) -> Cell:
+    def _bare_cell(self, fence: Token, line: int, attributes: FenceAttributes) -> Cell:
         switches = attributes.switches
         collapse_code = switches.get("collapse-code", self._front.collapse_code)
+        collapse_output = switches.get("collapse-output", False)
         return Cell(
             id=attributes.id,
             code=fence.content,
@@ -65,7 +66,7 @@ class CellReader:
             fence_line=line,
             base=posixpath.join(posixpath.dirname(self._path), ".uvnote/cells"),
             collapse_code=switches.get("collapsed", collapse_code),
-            collapse_output=switches.get("collapsed", switches.get("collapse-output", False)),
+            collapse_output=switches.get("collapsed", collapse_output),
         )
 
     def _name_script(self, cell: Cell, written: str) -> Cell:
@@ -94,12 +95,12 @@ class CellReader:
 
     def _check_closed(self, fence: Token, line: int) -> None:
         start, end = fence.map or (0, 0)
-        body = fence.content.removesuffix("\n").count("\n") + bool(fence.content)
-        if end - start < body + 2:
+        body = fence.content.removesuffix("\n").split("\n") if fence.content else []
+        if end - start < len(body) + 2:
             remedy = f"End it with a line of {fence.markup}, indented like the first."
             raise SourceError(self._path, "This fence is never closed.", remedy, line)
 
-    def _merge(self, header: Header, attributes: Attributes, line: int) -> Header:
+    def _merge(self, header: Header, attributes: FenceAttributes, line: int) -> Header:
         own = header.settings
         settings = replace(
             own,
@@ -123,11 +124,14 @@ class CellReader:
         entries = sources.values() if isinstance(sources, dict) else ()
         paths = [str(e["path"]) for e in entries if isinstance(e, dict) and "path" in e]
 
-        def found(base: str) -> int:
+        def sources_found(base: str) -> int:
             places = (os.path.normpath(self._project.root / base / path) for path in paths)
             return sum(map(os.path.exists, places))
 
-        return replace(cell, base=max(posixpath.dirname(cell.script), cell.base, key=found))
+        own_folder = posixpath.dirname(cell.script)
+        if sources_found(cell.base) > sources_found(own_folder):
+            return cell
+        return replace(cell, base=own_folder)
 
     def _identify(self, cell: Cell, line: int) -> Cell | None:
         if cell.id in self._lines:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,7 +12,7 @@ from site_builder.model.page import CellSettings, Look
 from site_builder.pages.header import check_settings
 
 if TYPE_CHECKING:
-    import yaml
+    from ruamel.yaml.nodes import Node
 
 _BLOCK = re.compile(r"\A\s*?^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.M)
 _TEXTS = ("title", "on_github", "on_huggingface", "theme", "syntax_theme", "custom_css")
@@ -20,9 +21,9 @@ _SWITCHES = ("collapse_code", "show_line_numbers")
 _ACCEPTED = ("ui_theme", "widgets", "show_widgets", "code_font_size")
 _KEYS = (*_TEXTS, *_LISTS, *_SWITCHES, *_ACCEPTED)
 _THEMES = ("auto", "light", "dark")
-_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_UNCLOSED = re.compile(rf"\s*^---[ \t]*\n\s*(?:{'|'.join(_KEYS)}):", re.M)
+_STARTS_WITH_KEY = re.compile(r"""(?:\s*#.*\n)*\s*[{"']*[\w-]+["']?\s*[:=]""")
 
 
 class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,9 +38,9 @@ class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def switch(key: str, value: str, shown: str, line: int) -> bool:
-    if value.lower() not in _TRUTH:
+    if value.lower() not in _TRUE + _FALSE:
         raise SourceError(shown, f"`{key}` is `{value}`.", "Write `true` or `false`.", line)
-    return _TRUTH[value.lower()]
+    return value.lower() in _TRUE
 
 
 def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) -> Diagnostic:
@@ -53,15 +54,15 @@ def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) 
 def read_front_matter(text: str, shown: str) -> FrontMatter:
     block = _BLOCK.match(text)
     if not block:
-        if re.match(rf"\s*^---[ \t]*\n\s*(?:{'|'.join(_KEYS)}):", text, re.M):
+        if _UNCLOSED.match(text):
             remedy = "End it with a line of `---`."
             return FrontMatter(
                 problems=(Diagnostic(shown, "The front matter is never closed.", remedy, 1),)
             )
         return FrontMatter()
-    if block[1].strip() and not re.match(r"""(?:\s*#.*\n)*\s*[{"']*[\w-]+["']?\s*[:=]""", block[1]):
+    if block[1].strip() and not _STARTS_WITH_KEY.match(block[1]):
         return FrontMatter()  # Prose between two rules.
-    lines = block[0].count("\n") + (not block[0].endswith("\n"))
+    lines = block[0].removesuffix("\n").count("\n") + 1
     values, problems = _values(block[1], shown, text.count("\n", 0, block.start(1)) + 1)
     look = {key: value for key, value in values.items() if key in Look.__struct_fields__}
     look["author"] = ", ".join(values.get("author", ()))
@@ -89,7 +90,7 @@ def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], l
             problems.append(unknown("front matter key", key, _KEYS, shown, line))
         elif key in values:
             problems.append(Diagnostic(shown, f"`{key}` is set twice.", "Remove one.", line))
-        elif key not in _ACCEPTED and not node.tag.endswith(":null"):
+        elif key not in _ACCEPTED and not str(node.tag).endswith(":null"):
             try:
                 values[key] = _value(key, node, shown, line)
             except SourceError as error:
@@ -97,29 +98,33 @@ def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], l
     return values, problems
 
 
-def _entries(source: str, shown: str, first_line: int) -> "list[tuple[yaml.Node, yaml.Node]]":
+def _entries(source: str, shown: str, first_line: int) -> "list[tuple[Node, Node]]":
     """Nodes keep their lines and their text, so the title `1.10` does not become a number."""
-    import yaml
+    from ruamel.yaml.error import MarkedYAMLError, ReusedAnchorWarning, YAMLError
+    from ruamel.yaml.nodes import MappingNode
+
+    from site_builder.support.yaml_parser import yaml_parser
 
     remedy = "Write `key: value`, indent with spaces, and quote a value that holds a colon."
     try:
-        root = yaml.compose(source, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
+        with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):
+            root = yaml_parser().compose(source)
+    except MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
         line = first_line + (mark.line if mark else 0)
         raise SourceError(shown, f"Bad YAML: {error.problem}.", remedy, line) from None
-    except (yaml.YAMLError, RecursionError):
+    except (YAMLError, RecursionError):
         message = "Bad YAML: it holds a control character, or is nested too deeply."
         raise SourceError(shown, message, remedy, first_line) from None
     if root is None:
         return []
-    if not isinstance(root, yaml.MappingNode) or any(key.id != "scalar" for key, _ in root.value):
+    if not isinstance(root, MappingNode) or any(key.id != "scalar" for key, _ in root.value):
         raise SourceError(shown, "The front matter is not a list of keys.", remedy, first_line)
     return list(root.value)
 
 
-def _value(key: str, node: "yaml.Node", shown: str, line: int) -> object:
-    listed = key in _LISTS and node.tag.endswith(":seq") and isinstance(node.value, list)
+def _value(key: str, node: "Node", shown: str, line: int) -> object:
+    listed = key in _LISTS and str(node.tag).endswith(":seq") and isinstance(node.value, list)
     items = [item.value for item in node.value] if listed else [node.value]
     if not all(isinstance(item, str) for item in items):
         wanted = "a name, or a list of names" if key in _LISTS else "one value, in quotes"

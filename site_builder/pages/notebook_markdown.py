@@ -54,7 +54,8 @@ def _indented_fence(state: StateBlock, start: int, end: int, silent: bool) -> bo
     """CommonMark would take a cell that is indented by four spaces for a block of code."""
     if not state.is_code_block(start) or not MARKED_FENCE.match(_line(state, start)):
         return False
-    outer, state.blkIndent = state.blkIndent, state.sCount[start]
+    outer = state.blkIndent
+    state.blkIndent = state.sCount[start]
     found = fence(state, start, end, silent)
     state.blkIndent = outer
     return found

@@ -10,7 +10,7 @@ import warnings
 from typing import NamedTuple
 
 from site_builder.model.page import Cell, Page
-from site_builder.pages.header import find_header, read_header
+from site_builder.pages.header import find_header, is_code, read_header
 
 _BLANK = {tokenize.COMMENT, tokenize.NL}
 _CODE_SPAN = re.compile(r"`([^`]+)`")
@@ -30,14 +30,14 @@ def read_script(code: str, slug: str, path: str) -> Page | None:
     cell = Cell(id=name, code=code, script=path, base=posixpath.dirname(path), header=header)
     docstring = _find_docstring(code) or _Docstring("", range(0))
     title, _, prose = inspect.cleandoc(docstring.text).partition("\n")
-    blank = docstring.text[: len(docstring.text) - len(docstring.text.lstrip())].count("\n")
+    blank_lines = docstring.text.count("\n") - docstring.text.lstrip().count("\n")
     return Page(
         slug=slug,
         path=path,
         kind="script",
         title=_CODE_SPAN.sub(r"\1", title).strip().removeprefix("# ").strip() or name,
         prose=prose,
-        prose_line=docstring.lines.start + blank + 2,
+        prose_line=docstring.lines.start + blank_lines + 2,
         cells=(cell,),
     )
 
@@ -50,7 +50,7 @@ def code_alone(cell: Cell) -> str:
     if docstring and "__doc__" not in cell.code:
         dropped.update(docstring.lines)
     kept = [line for number, line in enumerate(lines) if number not in dropped]
-    first = next((n for n, line in enumerate(kept) if line.lstrip()[:1] not in ("", "#")), 0)
+    first = next((n for n, line in enumerate(kept) if is_code(line)), 0)
     return "\n".join(kept[first:]).rstrip()
 
 
@@ -68,6 +68,5 @@ def _find_docstring(code: str) -> _Docstring | None:
         return None
     if not isinstance(text, str):
         return None
-    return _Docstring(
-        text.encode(errors="replace").decode(), range(first.start[0] - 1, first.end[0])
-    )
+    without_surrogates = text.encode(errors="replace").decode()
+    return _Docstring(without_surrogates, range(first.start[0] - 1, first.end[0]))

@@ -1,11 +1,21 @@
 """KernelIndex manifests: digests on the way in and on the way out."""
 
+import io
 import json
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
+from site_builder.formats.importers.yaml_documents import yaml_documents
 from tests.formats.samples import bundle, digest, manifests
+
+
+def as_yaml(*documents):
+    """As version 1.1, which quotes `no`, and says its version above each document."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.version, yaml.explicit_end = (1, 1), True
+    yaml.dump_all(documents, text)
+    return text.getvalue()
 
 
 def test_a_bundle_gives_its_names_credit_and_numbers(desk):
@@ -69,7 +79,7 @@ def test_metadata_is_outside_the_digest(desk):
 
 def test_yaml_is_read_by_the_core_schema_and_made_canonical(desk):
     desk.take("bundle.json", bundle())
-    text = yaml.safe_dump_all(manifests().values(), default_flow_style=None)
+    text = as_yaml(*manifests().values())
     for before, after in {
         "'no'": "no",
         "'2026-02-04T10:00:00Z'": "2026-02-04T10:00:00Z",
@@ -83,8 +93,24 @@ def test_yaml_is_read_by_the_core_schema_and_made_canonical(desk):
     assert "0 new runs, 1 already" in desk.take("all.yaml", text)
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *((text, text) for text in ("2024_01", "1_0.5", "0b11", "-0x1", "2026-01-01", "=", "<<")),
+        ("010", 10),
+        ("0o10", 8),
+        ("0x10", 16),
+        (".5e3", 500.0),
+        ("'.5e3'", ".5e3"),
+        ("{<<: {a: 1}, 2: on}", {"<<": {"a": 1}, "2": "on"}),
+    ],
+)
+def test_yaml_has_no_types_beyond_the_core_schema(written, value):
+    assert list(yaml_documents(f"key: {written}", "m.yaml")) == [(1, {"key": value})]
+
+
 def test_manifests_in_separate_files_find_each_other(desk):
-    names = [desk.write(f"m/{key}.yaml", yaml.safe_dump(one)) for key, one in manifests().items()]
+    names = [desk.write(f"m/{key}.yaml", as_yaml(one)) for key, one in manifests().items()]
     assert "in the same command" in desk.refusal("m/run.yaml")
     assert "holds no BenchmarkRun" in desk.refusal("m/protocol.yaml")
     assert "1 new run" in desk.run("import", *reversed(names)).stdout
@@ -102,8 +128,11 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
         ("kind: a\nkind: b\n", "m.yaml:2: Bad YAML: the key 'kind' appears twice"),
         ("kind: !!python/object/apply:os.getcwd []\n", "Bad YAML"),
         ("kind: !!bool perhaps\n", "Bad YAML"),
+        ("kind: !!binary aGk=\n", "Bad YAML"),
+        ("%YAML 1.9\n---\nkind: a\n", "m.yaml"),
         ("kind: [unclosed\n", "Bad YAML"),
         ("&loop [*loop]\n", "nested too deeply"),
+        (ALIASES + "z: {k: *a20, k: *a20}\n", "the key 'k' appears twice"),
         (ALIASES, "aliases expand too far"),
         (json.dumps(bundle()).replace("9000", '"0.5 ns"'), "whole number of nanoseconds"),
         (json.dumps(bundle()).replace("v1alpha1", "v2"), "Upgrade site-builder"),

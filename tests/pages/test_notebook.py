@@ -120,6 +120,11 @@ def test_the_title_leaves_the_prose_and_lines_keep_their_numbers(read, text, slu
     assert page.prose_line + page.prose.split("\n").index("Text") == text.count("\n") + 1
 
 
+def test_a_block_of_front_matter_may_start_with_a_line_of_spaces(read):
+    page = read("---\ncustom_css: |\n \n  p {}\n---\n")
+    assert (page.look.custom_css, page.problems) == ("p {}", ())
+
+
 def test_default_ids_are_uvnote_s_and_survive_edits_to_prose(read):
     digest = hashlib.sha256(b"print(1)").hexdigest()[:8]
     for prose in ("", "# Title\n\nMore words.\n\n"):

@@ -160,7 +160,8 @@ def test_a_build_with_nothing_to_do_loads_no_renderer_but_restores_a_lost_file(s
     done = subprocess.run(command, cwd=site.root, env=site.env, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "site_builder.commands.build" in loaded
-    assert not loaded & {"jinja2", "markdown_it", "pygments", "matplotlib", "rich", "yaml", "torch"}
+    heavy = {"jinja2", "markdown_it", "pygments", "matplotlib", "rich", "ruamel", "torch"}
+    assert not loaded & heavy
     page = site.html("a")
     (site.output / "a.html").write_text("damaged")
     site.build()

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from site_builder.commands.init.write import WORKFLOW
 from tests.support import REPOSITORY, Sandbox
@@ -22,8 +22,8 @@ def workflow(site):
 def with_matrix(workflow):
     """The workflow, changed as the manual says."""
     manual = (REPOSITORY / "docs/publishing.md").read_text()
-    job, merge = map(yaml.safe_load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
-    document = yaml.safe_load(workflow.replace("\non:", "\n'on':"))
+    job, merge = map(YAML(typ="safe").load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
+    document = YAML(typ="safe").load(workflow)
     build = document["jobs"]["build"]
     assert build["steps"][4]["name"] == "Build"
     job["measure"]["steps"][:0] = build["steps"][:4]
@@ -49,7 +49,7 @@ class Runner(Sandbox):
         super().__init__(site.root.parent / name, site.env["SITE_BUILDER_CACHE_DIR"])
         self.git("clone", "--depth=1", (site.root.parent / "origin").as_uri(), ".")
         self.program("site-builder", f'exec "{sys.executable}" -m site_builder "$@"')
-        document = yaml.safe_load(workflow)
+        document = YAML(typ="safe").load(workflow)
         self.env |= document["env"] | {"GITHUB_SHA": "abc"}
         self._steps = {step.get("name"): step for step in document["jobs"]["build"]["steps"]}
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from site_builder.formats.results import Result
+from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.model.run import Origin
 
 _TIMES = ("p10", "p50", "p90", "mean", "std", "min", "max", "iqr")
@@ -20,7 +20,7 @@ _COLUMNS = (
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def write(results: Sequence[Result]) -> bytes:
+def write(results: Sequence[ExportedRecord]) -> bytes:
     table = io.StringIO()
     writer = csv.DictWriter(table, _COLUMNS)
     writer.writeheader()
@@ -32,7 +32,7 @@ def write(results: Sequence[Result]) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def _context(result: Result) -> dict[str, object]:
+def _context(result: ExportedRecord) -> dict[str, object]:
     record, source = result.record, result.source
     origin = result.run.origin or Origin(format="", source="")
     job = result.run.job
@@ -62,18 +62,21 @@ def _context(result: Result) -> dict[str, object]:
     }
 
 
-def _numbers(result: Result) -> dict[str, object]:
+def _numbers(result: ExportedRecord) -> dict[str, object]:
     record = result.record
     row: dict[str, object] = {"absmax": record.absmax}
     if timing := record.lat_ms:
         row |= {f"{name}_ms": getattr(timing, name) for name in _TIMES}
         row |= {"statistic": timing.statistic, "latency_ms": timing.value, "samples": timing.reps}
-        row |= {"timer": record.timer, "wall_ms": record.wall_ms and record.wall_ms.value}
-        row |= zip(("ci95_low_ms", "ci95_high_ms"), timing.ci95 or (), strict=False)
+        row |= {"timer": record.timer, "wall_ms": record.wall_ms.value if record.wall_ms else None}
+        if timing.ci95:
+            row["ci95_low_ms"], row["ci95_high_ms"] = timing.ci95
     if speedup := record.speedup:
         row |= {"speedup": speedup.value, "verdict": speedup.verdict}
-        row |= {"baseline": record.baseline and record.baseline.name}
-        row |= zip(("speedup_low", "speedup_high"), speedup.ci95 or (), strict=False)
+        if record.baseline:
+            row["baseline"] = record.baseline.name
+        if speedup.ci95:
+            row["speedup_low"], row["speedup_high"] = speedup.ci95
     return row
 
 

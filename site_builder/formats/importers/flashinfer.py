@@ -6,19 +6,20 @@ from typing import Any
 
 import msgspec
 
-from site_builder.formats.importers.documents import Document, Entry, Milliseconds, Name, Object
-from site_builder.formats.importers.rows import (
-    Row,
+from site_builder.formats.fields import given, short_digest
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Milliseconds, Name
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
     backend_of,
     cohort,
     failure,
-    given,
     gpus,
     moment,
-    short_digest,
+    to_record,
 )
 from site_builder.model.machine import Machine
 from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object
 
 NAME = "FlashInfer-Bench traces"
 _LOG_CHARACTERS = 2000
@@ -29,67 +30,70 @@ _NOTES = (
 )
 
 
-class _Workload(msgspec.Struct):
+class _FlashInferWorkload(msgspec.Struct):
     axes: dict[str, int]
     uuid: Name
     inputs: dict[str, Any] = {}
 
 
-class _Environment(msgspec.Struct):
+class _FlashInferEnvironment(msgspec.Struct):
     hardware: Name
     libs: dict[str, str] = {}
 
 
-class _Correctness(msgspec.Struct):
+class _FlashInferCorrectness(msgspec.Struct):
     """A wrong result's error may be spelled `NaN` or `Infinity`."""
 
     max_absolute_error: float | str | None = None
     max_relative_error: float | str | None = None
 
 
-class _Performance(msgspec.Struct):
+class _FlashInferPerformance(msgspec.Struct):
     latency_ms: Milliseconds
     reference_latency_ms: Milliseconds | None = None
     speedup_factor: float | None = None
 
 
-class _Evaluation(msgspec.Struct):
+class _FlashInferEvaluation(msgspec.Struct):
     status: Name
-    environment: _Environment
+    environment: _FlashInferEnvironment
     timestamp: str
     log: str | None = None
-    correctness: _Correctness | None = None
-    performance: _Performance | None = None
+    correctness: _FlashInferCorrectness | None = None
+    performance: _FlashInferPerformance | None = None
 
 
-class _Trace(msgspec.Struct):
+class _FlashInferTrace(msgspec.Struct):
     definition: Name
-    workload: _Workload
+    workload: _FlashInferWorkload
     solution: Name | None = None
-    evaluation: _Evaluation | None = None
+    evaluation: _FlashInferEvaluation | None = None
 
 
-def recognises(entry: Entry) -> bool:
+def recognises(entry: FileEntry) -> bool:
     return entry.has("definition", "workload")
 
 
-def read(document: Document) -> Iterator[Row]:
-    for entry in document.entries:
-        trace = entry.parse(_Trace)
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    for entry in file.entries:
+        trace = entry.parse(_FlashInferTrace)
         # A trace with no evaluation only describes a workload.
         if trace.evaluation:
-            yield _row(entry, trace, trace.evaluation, document)
+            yield _imported(entry, trace, trace.evaluation, file)
 
 
-def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Document) -> Row:
+def _imported(
+    entry: FileEntry, trace: _FlashInferTrace, evaluation: _FlashInferEvaluation, file: ForeignFile
+) -> ImportedRecord:
     if not trace.solution:
         raise entry.error("it has an evaluation, but names no `solution`")
     hardware, libs = evaluation.environment.hardware, evaluation.environment.libs
     # One field names the card or the processor, whichever did the work.
-    card, cpu = ("", hardware) if _PROCESSOR.search(hardware) else (hardware, "")
+    cpu = hardware if _PROCESSOR.search(hardware) else ""
+    card = "" if cpu else hardware
     env = given(gpu=card, cpu=cpu, backend="cpu" if cpu else backend_of(card))
     env |= given(torch=libs.get("torch"), cuda=libs.get("cuda"))
-    record = {
+    fields = {
         "run": short_digest(trace, 32),
         "op": trace.definition,
         "impl": trace.solution,
@@ -98,9 +102,9 @@ def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Documen
         **cohort("FlashInfer-Bench", trace.definition),
         **_outcome(evaluation, entry),
     }
-    return Row(
+    return ImportedRecord(
         entry=entry,
-        record=record,
+        record=to_record(fields, entry),
         content=trace,
         page=("flashinfer-bench", trace.definition, trace.solution),
         title=f"{trace.definition}: {trace.solution}",
@@ -108,7 +112,7 @@ def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Documen
         when=moment(evaluation.timestamp, entry),
         origin=Origin(
             format="flashinfer-bench",
-            source=document.path.name,
+            source=file.path.name,
             credit="A trace in the format of FlashInfer-Bench (flashinfer-ai/flashinfer-bench)",
             url="https://github.com/flashinfer-ai/flashinfer-bench",
             notes=_NOTES,
@@ -116,15 +120,15 @@ def _row(entry: Entry, trace: _Trace, evaluation: _Evaluation, document: Documen
     )
 
 
-def _workload(workload: _Workload) -> Object:
+def _workload(workload: _FlashInferWorkload) -> Object:
     """Workloads with the same axes can differ in their data, so the name ends with the id."""
     sizes = [f"{axis}={size}" for axis, size in sorted(workload.axes.items())]
     name = " ".join([*sizes, f"({workload.uuid[:8]})"])
     return workload.axes | {"name": name, "uuid": workload.uuid}
 
 
-def _outcome(evaluation: _Evaluation, entry: Entry) -> Object:
-    errors = evaluation.correctness or _Correctness()
+def _outcome(evaluation: _FlashInferEvaluation, entry: FileEntry) -> Object:
+    errors = evaluation.correctness or _FlashInferCorrectness()
     sizes = {"absmax": errors.max_absolute_error, "relmax": errors.max_relative_error}
     corr = {key: size for key, size in sizes.items() if isinstance(size, float)}
     log = (evaluation.log or "").strip()[-_LOG_CHARACTERS:]
@@ -132,7 +136,8 @@ def _outcome(evaluation: _Evaluation, entry: Entry) -> Object:
         return failure(evaluation.status, log, "wrong") | {"corr": {"ok": False, **corr}}
     if evaluation.status != "PASSED":
         return failure(evaluation.status, log)
-    if not (times := evaluation.performance):
+    times = evaluation.performance
+    if not times:
         raise entry.error("it passed, but has no `performance`")
     # The reference's time can differ twentyfold between traces of one workload, so the ratio to
     # it is kept as the source's own figure, and is not shown as a speedup.

@@ -1,7 +1,6 @@
 """Adding one source's runs to the store: all of them, or none."""
 
 import contextlib
-import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder.errors import SourceError
-from site_builder.formats.importers.runs import Candidate, coverage
+from site_builder.formats.importers.runs import PendingRun, coverage
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.settings import Project
 from site_builder.store import Store, write_content
@@ -18,7 +17,7 @@ from site_builder.store.records import read_run_records
 from site_builder.support.text import count
 
 
-class Tally(msgspec.Struct):
+class ImportTally(msgspec.Struct):
     """What one source brought."""
 
     source: str
@@ -43,7 +42,8 @@ class Holdings:
         self.runs: dict[str, Run] = {}
         self._cells = project.cells
         self._pages: dict[str, list[Run]] = defaultdict(list)
-        for run in self.store.load(Index(project).verified)[0]:
+        runs, _ = self.store.load(Index(project).verified)
+        for run in runs:
             self._note(run)
 
     def _note(self, run: Run) -> None:
@@ -86,31 +86,34 @@ class Intake:
     def wants_input(self, digest: str) -> Path | None:
         """Where to put an input, unless it is here already."""
         path = self._inputs.setdefault(digest, self._draft / f"input-{len(self._inputs)}")
-        return None if path.exists() or self.holdings.store.input_path(digest).exists() else path
+        if path.exists() or self.holdings.store.input_path(digest).exists():
+            return None
+        return path
 
-    def add_candidate(self, candidate: Candidate, tally: Tally) -> None:
-        run, known = candidate.run, self.holdings.runs.keys()
-        tally.results += len(candidate.records)
-        if run.id in known or run.id in self._runs or candidate.exported_from <= known:
+    def add_pending(self, pending: PendingRun, tally: ImportTally) -> None:
+        run, known = pending.run, self.holdings.runs.keys()
+        tally.results += len(pending.records)
+        if run.id in known or run.id in self._runs or pending.exported_from <= known:
             tally.known += 1
             return
-        folder = self.add_run(msgspec.structs.replace(run, cell=self._cell(candidate)))
-        for name, data in candidate.contents.items():
+        folder = self.add_run(msgspec.structs.replace(run, cell=self._cell(pending)))
+        for name, data in pending.contents.items():
             write_content(folder / name, data, run.files[name].digest)
         tally.added += 1
 
-    def _cell(self, candidate: Candidate) -> str:
+    def _cell(self, pending: PendingRun) -> str:
         """A later run that measures all that an earlier one did continues that one's history."""
-        run, measured = candidate.run, coverage(candidate.records)
+        run, measured = pending.run, coverage(pending.records)
+        if not run.dated:
+            return run.cell
         others = [
             other
             for other in self.holdings.on_page(run.page)
-            if run.dated and other.dated and other.machine.hardware == run.machine.hardware
+            if other.dated and other.machine.hardware == run.machine.hardware
         ]
         newest = {other.cell: other for other in sorted(others, key=lambda other: other.started)}
-        read = functools.partial(read_run_records, self.holdings.store)
         for cell, other in newest.items():
-            before = coverage(read(other))
+            before = coverage(read_run_records(self.holdings.store, other))
             if before == measured or (before < measured and other.started < run.started):
                 return cell
         return run.cell

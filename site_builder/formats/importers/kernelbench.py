@@ -7,18 +7,20 @@ from typing import Any
 
 import msgspec
 
-from site_builder.formats.importers.documents import Count, Document, Entry, Milliseconds, Object
-from site_builder.formats.importers.rows import (
-    Row,
+from site_builder.formats.fields import given
+from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Milliseconds
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
     backend_of,
     cohort,
     failure,
-    given,
     gpus,
     mean_timing,
+    to_record,
 )
 from site_builder.model.machine import Machine
 from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object
 
 NAME = "KernelBench timings"
 _LEVEL = re.compile(r"level[0-9_]\w*")
@@ -29,7 +31,7 @@ _NOTES = (
 )
 
 
-class _Timing(msgspec.Struct):
+class _KernelBenchTiming(msgspec.Struct):
     mean: Milliseconds
     std: Milliseconds
     min: Milliseconds
@@ -39,55 +41,66 @@ class _Timing(msgspec.Struct):
     device: str = ""
 
 
-def recognises(entry: Entry) -> bool:
+class _KernelBenchProblem(msgspec.Struct):
+    level: str
+    name: str
+    entry: FileEntry
+    timing: _KernelBenchTiming | None
+
+
+def recognises(entry: FileEntry) -> bool:
     return isinstance(entry.value, dict) and any(map(_LEVEL.fullmatch, entry.value))
 
 
-def read(document: Document) -> Iterator[Row]:
-    problems = [problem for entry in document.entries for problem in _problems(entry)]
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    problems = [problem for entry in file.entries for problem in _problems(entry)]
     # A problem that failed names no card, so it belongs with the file's others.
-    usual = next((timing.hardware for *_, timing in problems if timing), "")
-    mode = _mode(document.path)
-    for level, name, entry, timing in problems:
-        card = timing.hardware if timing else usual
-        folder = _host_folder(document.path, card)
-        host = folder or card or "an unnamed host"
-        record = {
-            "op": f"kernelbench_{level}",
-            "impl": mode,
-            "wl": {"name": name.removesuffix(".py"), **given(device=timing and timing.device)},
-            "env": given(gpu=card, backend=backend_of(card)),
-            **cohort(f"KernelBench on {host}", level, card),
-            **_outcome(timing, entry),
-        }
-        yield Row(
-            entry=entry,
-            record=record,
-            content=[level, name, timing],
-            page=("kernelbench", host, mode),
-            title=f"KernelBench: {mode} on {host}",
-            machine=Machine(gpus=gpus(card)),
-            origin=Origin(
-                format="kernelbench",
-                source=f"{folder}/{document.path.name}".lstrip("/"),
-                credit="KernelBench (ScalingIntelligence/KernelBench)",
-                url="https://github.com/ScalingIntelligence/KernelBench",
-                notes=_NOTES,
-            ),
-        )
+    usual = next((problem.timing.hardware for problem in problems if problem.timing), "")
+    for problem in problems:
+        yield _imported(problem, problem.timing.hardware if problem.timing else usual, file)
 
 
-def _problems(entry: Entry) -> Iterator[tuple[str, str, Entry, _Timing | None]]:
+def _imported(problem: _KernelBenchProblem, card: str, file: ForeignFile) -> ImportedRecord:
+    mode, folder = _mode(file.path), _host_folder(file.path, card)
+    host = folder or card or "an unnamed host"
+    device = problem.timing.device if problem.timing else ""
+    fields = {
+        "op": f"kernelbench_{problem.level}",
+        "impl": mode,
+        "wl": {"name": problem.name.removesuffix(".py"), **given(device=device)},
+        "env": given(gpu=card, backend=backend_of(card)),
+        **cohort(f"KernelBench on {host}", problem.level, card),
+        **_outcome(problem.timing, problem.entry),
+    }
+    return ImportedRecord(
+        entry=problem.entry,
+        record=to_record(fields, problem.entry),
+        content=[problem.level, problem.name, problem.timing],
+        page=("kernelbench", host, mode),
+        title=f"KernelBench: {mode} on {host}",
+        machine=Machine(gpus=gpus(card)),
+        origin=Origin(
+            format="kernelbench",
+            source=f"{folder}/{file.path.name}".lstrip("/"),
+            credit="KernelBench (ScalingIntelligence/KernelBench)",
+            url="https://github.com/ScalingIntelligence/KernelBench",
+            notes=_NOTES,
+        ),
+    )
+
+
+def _problems(entry: FileEntry) -> Iterator[_KernelBenchProblem]:
     for level in entry.parse(dict[str, Any]):
         problems = entry.child(level)
         if not _LEVEL.fullmatch(level):
             raise problems.error("it is not a level, such as `level1`")
         for name in problems.parse(dict[str, Any]):
             problem = problems.child(name)
-            yield level, name, problem, None if problem.value is None else problem.parse(_Timing)
+            timing = None if problem.value is None else problem.parse(_KernelBenchTiming)
+            yield _KernelBenchProblem(level, name, problem, timing)
 
 
-def _outcome(timing: _Timing | None, entry: Entry) -> Object:
+def _outcome(timing: _KernelBenchTiming | None, entry: FileEntry) -> Object:
     if timing is None:
         return failure("NoTiming", "KernelBench could not time this problem.")
     if not timing.min <= timing.mean <= timing.max:

@@ -5,18 +5,25 @@ from typing import Annotated, Any
 
 import msgspec
 
-from site_builder.formats.importers.documents import (
+from site_builder.formats.fields import given
+from site_builder.formats.importers.foreign_file import (
     Count,
-    Document,
-    Entry,
+    FileEntry,
+    ForeignFile,
     Milliseconds,
     Name,
-    Object,
 )
-from site_builder.formats.importers.rows import Row, cohort, given, gpus, mean_timing
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
+    cohort,
+    gpus,
+    mean_timing,
+    to_record,
+)
 from site_builder.model.machine import Machine
 from site_builder.model.page import DEVICES
 from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object
 
 NAME = "kernels benchmark results"
 _NOTES = (
@@ -24,7 +31,7 @@ _NOTES = (
 )
 
 
-class _Timing(msgspec.Struct):
+class _KernelsCliTiming(msgspec.Struct):
     mean_ms: Milliseconds
     std_ms: Milliseconds
     min_ms: Milliseconds
@@ -36,13 +43,13 @@ class _Timing(msgspec.Struct):
     outliers: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
-class _Result(msgspec.Struct, rename="camel"):
+class _KernelsCliResult(msgspec.Struct, rename="camel"):
     workload: Name
-    timing_results: _Timing
+    timing_results: _KernelsCliTiming
     verified: bool | None = None
 
 
-class _Machine(msgspec.Struct, rename="camel"):
+class _KernelsCliMachine(msgspec.Struct, rename="camel"):
     gpu: str = ""
     backend: str = ""
     pytorch_version: str = ""
@@ -51,26 +58,26 @@ class _Machine(msgspec.Struct, rename="camel"):
     gpu_cores: int | None = None
 
 
-class _Report(msgspec.Struct, rename="camel"):
+class _KernelsCliReport(msgspec.Struct, rename="camel"):
     results: list[Any]
-    machine_info: _Machine
+    machine_info: _KernelsCliMachine
     kernel_commit_sha: str = ""
     benchmark_script_sha: str = ""
 
 
-def recognises(entry: Entry) -> bool:
+def recognises(entry: FileEntry) -> bool:
     return entry.has("results", "machineInfo")
 
 
-def read(document: Document) -> Iterator[Row]:
-    for entry in document.entries:
-        report = entry.parse(_Report)
-        for index in range(len(report.results)):
-            yield _row(entry.child("results").child(index), report, document)
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    for entry in file.entries:
+        report = entry.parse(_KernelsCliReport)
+        for result in entry.child("results").items():
+            yield _imported(result, report, file)
 
 
-def _row(entry: Entry, report: _Report, document: Document) -> Row:
-    result, info = entry.parse(_Result), report.machine_info
+def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) -> ImportedRecord:
+    result, info = entry.parse(_KernelsCliResult), report.machine_info
     benchmark, _, workload = result.workload.rpartition(".")
     op = benchmark or "kernels_benchmark"
     impl = f"kernel_{report.kernel_commit_sha[:12]}".rstrip("_")
@@ -79,7 +86,7 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
     label = f"kernels benchmark, script {script[:7]}" if script else "kernels benchmark"
     # On Linux the processor's name is its architecture, so only the system tells two apart.
     hardware = info.gpu_cores if "gpu" in env else info.os
-    record = {
+    fields = {
         "op": op,
         "impl": impl,
         "tags": given(commit=report.kernel_commit_sha),
@@ -89,9 +96,9 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
         **cohort(label, op, script or impl, hardware, timer="wall"),
         **_outcome(result, entry),
     }
-    return Row(
+    return ImportedRecord(
         entry=entry,
-        record=record,
+        record=to_record(fields, entry),
         content=[result, msgspec.structs.replace(report, results=[])],
         page=("kernels", op, impl),
         title=f"{op}: {impl}",
@@ -102,7 +109,7 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
         ),
         origin=Origin(
             format="kernels",
-            source=document.path.name,
+            source=file.path.name,
             credit="Timed with kernels (huggingface/kernels)",
             url="https://github.com/huggingface/kernels",
             notes=_NOTES,
@@ -110,7 +117,7 @@ def _row(entry: Entry, report: _Report, document: Document) -> Row:
     )
 
 
-def _environment(info: _Machine) -> Object:
+def _environment(info: _KernelsCliMachine) -> Object:
     backend, _, version = info.backend.lower().partition(" ")
     fields = given(
         gpu=info.gpu if backend != "cpu" else "",
@@ -123,7 +130,7 @@ def _environment(info: _Machine) -> Object:
     return {key: value for key, value in fields.items() if value not in ("N/A", "Unknown")}
 
 
-def _outcome(result: _Result, entry: Entry) -> Object:
+def _outcome(result: _KernelsCliResult, entry: FileEntry) -> Object:
     if result.verified is False:
         return {"ok": False, "status": "wrong", "corr": {"ok": False}, "lat_ms": None}
     timing = result.timing_results

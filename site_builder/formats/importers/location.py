@@ -127,7 +127,9 @@ def split_address(address: str) -> tuple[Location, str]:
     if address.startswith("file://"):
         address = unquote(urlsplit(address).path)
     path = Path(address)
-    return (Folder(path), "") if path.is_dir() else (Folder(path.parent), path.name)
+    if path.is_dir():
+        return Folder(path), ""
+    return Folder(path.parent), path.name
 
 
 def _split_url(address: str) -> tuple[Location, str]:

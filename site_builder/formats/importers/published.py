@@ -26,25 +26,25 @@ _RUN_PAGE = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}")
 _ASK_AGAIN = "Fetch it again, or ask its publisher to rebuild."
 
 
-class _Data(msgspec.Struct):
+class _PublishedJson(msgspec.Struct):
     format: int
 
 
-class _Listed(msgspec.Struct):
+class _PublishedRun(msgspec.Struct):
     id: RunId
     raw: bool
 
 
-class _Index(_Data):
-    runs: list[_Listed]
+class _PublishedIndex(_PublishedJson):
+    runs: list[_PublishedRun]
 
 
-class _PageData(_Data):
+class _PublishedPage(_PublishedJson):
     root: Annotated[str, msgspec.Meta(pattern=r"\A(\./?|(\.\./){0,64})\Z")]
     runs: list[RunId]
 
 
-_D = TypeVar("_D", bound=_Data)
+_D = TypeVar("_D", bound=_PublishedJson)
 
 
 class RunSource:
@@ -102,7 +102,7 @@ class RunSource:
 class PublishedSite(RunSource):
     def __init__(self, top: Location) -> None:
         super().__init__(top, "_runs/", "_runs/inputs/")
-        self.raw = {run.id: run.raw for run in _read_data(top, SITE_INDEX, _Index).runs}
+        self.raw = {run.id: run.raw for run in _read_data(top, SITE_INDEX, _PublishedIndex).runs}
         """For every run, whether its raw files and inputs are published beside its numbers."""
 
 
@@ -112,7 +112,7 @@ def open_page(address: str) -> tuple[PublishedSite, list[str]]:
     stem = re.sub(r"\.(html|json)\Z", "", name) or "index"
     if _RUN_PAGE.fullmatch(stem):
         return PublishedSite(folder.parent()), [stem]
-    page = _read_data(folder, f"{stem}.json", _PageData)
+    page = _read_data(folder, f"{stem}.json", _PublishedPage)
     for _ in range(page.root.count("..")):
         folder = folder.parent()
     return PublishedSite(folder), page.runs
@@ -125,7 +125,8 @@ def open_site(address: str) -> tuple[PublishedSite, list[str]]:
     if top.endswith((".html", ".json")):
         return open_page(address)
     try:
-        site = PublishedSite(split_address(f"{top.rstrip('/')}/")[0])
+        folder, _ = split_address(f"{top.rstrip('/')}/")
+        site = PublishedSite(folder)
     except Missing as no_site:
         try:
             return open_page(address)
@@ -139,7 +140,7 @@ def _read_data(location: Location, name: str, kind: type[_D]) -> _D:
     remedy = "Give the address of a site that site-builder wrote, or of one of its pages."
     try:
         data = read(location, name, _INDEX_BYTES)
-        version = msgspec.json.decode(data, type=_Data).format
+        version = msgspec.json.decode(data, type=_PublishedJson).format
         if version > _SITE_FORMAT:
             message = f"The site has format {version}; this version reads up to {_SITE_FORMAT}."
             raise SourceError(shown, message, "Upgrade site-builder.")

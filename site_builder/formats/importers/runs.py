@@ -1,5 +1,6 @@
-"""From a foreign file's rows to runs that the store can hold."""
+"""From a foreign file's records to runs that the store can hold."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -7,48 +8,38 @@ from datetime import datetime
 import msgspec
 
 from site_builder import limits
-from site_builder.formats.importers.documents import Entry, Object
-from site_builder.formats.importers.rows import Row, short_digest, slug
-from site_builder.formats.results import EXPORTED_FROM, MANIFESTS
+from site_builder.formats.fields import short_digest
+from site_builder.formats.importers.imported_record import ImportedRecord
+from site_builder.formats.provenance import EXPORTED_FROM, MANIFESTS
 from site_builder.model.job import File
 from site_builder.model.record import Record
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run
 from site_builder.store import new_run_id, timestamp
-from site_builder.store.record_fields import BadRecordError, parse_record
+from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_bytes, digest_value
 from site_builder.support.masking import Masker
 
 IMPORTED = "imported"
 
 
-class Candidate(msgspec.Struct, frozen=True):
+class PendingRun(msgspec.Struct, frozen=True):
+    """A run that is not yet in the store, with the bytes of its files."""
+
     run: Run
     contents: dict[str, bytes]
     records: tuple[Record, ...]
     exported_from: frozenset[str]
 
 
-def check_record(data: Object, entry: Entry) -> Record:
-    """Refuse what the reader of a cell's records would pass over or mend."""
-    try:
-        record, _ = parse_record(data, b"", entry.line or 1, "results")
-    except BadRecordError as error:
-        raise entry.error(error.cause, error.remedy) from None
-    if data["ok"] and record.err and record.err.type == "NoTiming" and not data.get("err"):
-        raise entry.error("it passed, but its latency is missing, or is not a time above zero")
-    return record
-
-
-def make_runs(rows: Iterable[Row]) -> list[Candidate]:
+def make_runs(imported: Iterable[ImportedRecord]) -> list[PendingRun]:
     """One run for each page, machine, operation and cohort, oldest first."""
-    groups: dict[str, list[tuple[Row, Record]]] = defaultdict(list)
-    for row in rows:
-        record = check_record(row.record, row.entry)
-        key = digest_value([row.page, row.machine, row.batch, record.op, record.op_digest])
-        groups[key].append((row, record))
+    groups: dict[str, list[ImportedRecord]] = defaultdict(list)
+    for one in imported:
+        key = digest_value([one.page, one.machine, one.batch, one.record.op, one.record.op_digest])
+        groups[key].append(one)
     masker = Masker()
-    made = [_make_run([r for r, _ in g], [r for _, r in g], masker) for g in groups.values()]
-    return sorted(made, key=lambda candidate: candidate.run.started)
+    made = [_make_run(group, masker) for group in groups.values()]
+    return sorted(made, key=lambda pending: pending.run.started)
 
 
 def coverage(records: Iterable[Record]) -> frozenset[str]:
@@ -58,17 +49,19 @@ def coverage(records: Iterable[Record]) -> frozenset[str]:
     )
 
 
-def _make_run(rows: Sequence[Row], records: Sequence[Record], masker: Masker) -> Candidate:
-    first, op = rows[0], slug(records[0].op)
-    digest = digest_value([first.origin.format, sorted(digest_value(row.content) for row in rows)])
-    when = max((row.when for row in rows if row.when), default=None)
+def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
+    first, records = group[0], [one.record for one in group]
+    op = _slug(first.record.op)
+    digest = digest_value([first.origin.format, sorted(digest_value(one.content) for one in group)])
+    when = max((one.when for one in group if one.when), default=None)
     results = f"{ARTIFACTS}{op}.jsonl"
-    contents = {results: msgspec.json.Encoder().encode_lines([_stored(r, masker) for r in rows])}
+    lines = [_stored(one, masker) for one in group]
+    contents = {results: msgspec.json.Encoder().encode_lines(lines)}
     if len(contents[results]) > limits.RECORD_FILE_BYTES:
         cause = f"its run's records are over {limits.megabytes(limits.RECORD_FILE_BYTES)}"
         raise first.entry.error(cause, "Split the file.")
-    if all(row.manifests for row in rows):
-        contents[MANIFESTS] = msgspec.json.encode([row.manifests for row in rows])
+    if all(one.manifests for one in group):
+        contents[MANIFESTS] = msgspec.json.encode([one.manifests for one in group])
     # Of two results without a date, neither is known to be the later, so each keeps a cell.
     cell = short_digest(sorted(coverage(records)) if when else digest)
     started = when or datetime.fromisoformat(UNDATED)
@@ -76,7 +69,7 @@ def _make_run(rows: Sequence[Row], records: Sequence[Record], masker: Masker) ->
     run = Run(
         format=RUN_FORMAT,
         id=new_run_id(started, digest),
-        page="/".join([IMPORTED, *map(slug, first.page[: limits.FOLDER_DEPTH // 4])]),
+        page="/".join([IMPORTED, *map(_slug, first.page[: limits.FOLDER_DEPTH // 4])]),
         cell=f"{op}-{cell}",
         title=first.title,
         started=timestamp(started),
@@ -88,18 +81,27 @@ def _make_run(rows: Sequence[Row], records: Sequence[Record], masker: Masker) ->
         results=(results,),
         origin=first.origin,
     )
-    exported_from = frozenset(row.exported_from for row in rows)
-    return Candidate(run, contents, tuple(records), exported_from)
+    exported_from = frozenset(one.exported_from for one in group)
+    return PendingRun(run, contents, tuple(records), exported_from)
 
 
-def _stored(row: Row, masker: Masker) -> Object:
+def _stored(imported: ImportedRecord, masker: Masker) -> Object:
     """An error's text comes from a log, which is where a token may have been printed."""
-    record, error = row.record, row.record.get("err")
+    fields = imported.record.original()
+    error = fields.get("err")
     if isinstance(error, dict) and isinstance(error.get("msg"), str):
-        record = record | {"err": error | {"msg": masker.mask(error["msg"])}}
-    if row.when and not record.keys() & {"ts", EXPORTED_FROM}:
-        record = {"ts": timestamp(row.when)} | record
-    return record
+        error["msg"] = masker.mask(error["msg"])
+    if imported.when and "ts" not in fields and EXPORTED_FROM not in fields:
+        return {"ts": timestamp(imported.when)} | fields
+    return fields
+
+
+def _slug(name: str) -> str:
+    """A part of a path. Different names keep different slugs, also where case is ignored."""
+    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:80].strip("-_")
+    if plain == name and plain != "index":
+        return plain
+    return f"{plain}-{short_digest(name)}".lstrip("-")
 
 
 def _outcome(records: Sequence[Record]) -> tuple[Outcome, str]:

@@ -8,7 +8,7 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import SourceError
-from site_builder.formats.importers.intake import Intake, Tally
+from site_builder.formats.importers.intake import ImportTally, Intake
 from site_builder.formats.importers.location import Folder, Missing, read
 from site_builder.formats.importers.published import (
     RUN_FILE_BYTES,
@@ -48,9 +48,9 @@ def _ids(store: Path) -> list[str]:
     return sorted(path.name for path in folders if not path.name.startswith("."))
 
 
-def merge(address: str, waiting: Intake) -> Tally:
+def merge(address: str, waiting: Intake) -> ImportTally:
     source, ids, kind = _open(address)
-    tally = Tally(address, kind)
+    tally = ImportTally(address, kind)
     for run_id in ids:
         raw = source.raw.get(run_id, True) if isinstance(source, PublishedSite) else True
         _merge_run(source, run_id, raw, waiting, tally)
@@ -62,7 +62,8 @@ def _open(address: str) -> tuple[RunSource, Iterable[str], str]:
     if "://" not in address:
         path = path.parent if path.name == RUN_FILE else path
         if (path / RUN_FILE).is_file():
-            return *_open_run(path.resolve()), "a run"
+            source, ids = _open_run(path.resolve())
+            return source, ids, "a run"
         if ids := _ids(path):
             return RunSource(Folder(path), "runs/", "inputs/"), ids, "a store"
     site, shown = open_site(address)
@@ -81,15 +82,19 @@ def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
     return alone, [decode_run(data, alone.location.shown(RUN_FILE)).id]
 
 
-def _merge_run(source: RunSource, run_id: str, raw: bool, waiting: Intake, tally: Tally) -> None:
+def _merge_run(
+    source: RunSource, run_id: str, raw: bool, waiting: Intake, tally: ImportTally
+) -> None:
     run, shown = source.run(run_id), source.shown(run_id)
     _check_page(run, shown)
-    run = run if raw else _numbers_only(run, source.location.name)
+    if not raw:
+        run = _numbers_only(run, source.location.name)
     held = waiting.holdings.runs.get(run_id)
     if held and not _same(held, run):
         message = f"Run {run_id} is in the store already, with other content."
         raise SourceError(shown, message, "Runs never change: delete the copy that was edited.")
-    if held and not (_is_numbers_only(held) and not _is_numbers_only(run)):
+    completes_held = held is not None and _is_numbers_only(held) and not _is_numbers_only(run)
+    if held and not completes_held:
         tally.known += 1
     else:
         folder = waiting.add_run(run)
@@ -100,10 +105,13 @@ def _merge_run(source: RunSource, run_id: str, raw: bool, waiting: Intake, tally
     _merge_inputs(source, run, waiting, tally)
 
 
-def _merge_inputs(source: RunSource, run: Run, waiting: Intake, tally: Tally) -> None:
+def _merge_inputs(source: RunSource, run: Run, waiting: Intake, tally: ImportTally) -> None:
     absent = []
-    for name, file in (run.job.files() if run.job else {}).items():
-        if not file.private and (target := waiting.wants_input(file.digest)):
+    inputs = run.job.files() if run.job else {}
+    for name, file in inputs.items():
+        if file.private:
+            continue
+        if target := waiting.wants_input(file.digest):
             try:
                 source.fetch_input(file, target)
             except Missing:

@@ -7,7 +7,7 @@ from typing import Any
 
 import rfc8785
 
-from site_builder.formats.importers.documents import Object
+from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_bytes
 
 API_VERSION = "kernelindex.dev/v1alpha1"

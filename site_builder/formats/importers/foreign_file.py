@@ -1,7 +1,6 @@
 """A foreign file as a list of values, whether it is JSON, JSON Lines or YAML."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,10 +12,11 @@ import msgspec
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.formats.importers.location import Folder, read
+from site_builder.store.record_fields import Object
+from site_builder.support.nesting import containers
 from site_builder.support.text import decode
 
 T = TypeVar("T")
-Object = dict[str, Any]
 Name = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=1000)]
 Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**53 - 1)]
@@ -29,7 +29,7 @@ _FIX = "Correct it, and import the file again."
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     """A value, and where it stands in its file."""
 
     value: Any
@@ -37,10 +37,14 @@ class Entry:
     line: int | None = None
     place: str = ""
 
-    def child(self, key: str | int) -> "Entry":
+    def child(self, key: str | int) -> "FileEntry":
         step = f"[{key}]" if isinstance(key, int) else f".{key}"
         place = (self.place + step).removeprefix(".")
-        return Entry(self.value[key], self.shown, self.line, place)
+        return FileEntry(self.value[key], self.shown, self.line, place)
+
+    def items(self) -> list["FileEntry"]:
+        """The entries of a list."""
+        return [self.child(index) for index in range(len(self.parse(list[Any])))]
 
     def has(self, *keys: str) -> bool:
         return isinstance(self.value, dict) and all(key in self.value for key in keys)
@@ -57,35 +61,37 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Document:
+class ForeignFile:
     path: Path
-    entries: tuple[Entry, ...]
+    entries: tuple[FileEntry, ...]
 
 
-def read_document(path: Path) -> Document:
+def read_foreign_file(path: Path) -> ForeignFile:
     shown, real = str(path), path.resolve()
     text = decode(read(Folder(real.parent), real.name, limits.RECORD_FILE_BYTES), shown)
     try:
         values = list(_values(text, path))
     except RecursionError:
         raise SourceError(shown, "It is nested too deeply.", _FIX) from None
-    entries: list[Entry] = []
+    entries: list[FileEntry] = []
     for line, value in values:
-        entry = Entry(value, shown, line if len(values) > 1 else None)
-        entry = Entry(_Cleaner(entry, len(text)).clean(value), shown, entry.line)
-        listed = isinstance(value, list)
-        entries += map(entry.child, range(len(value))) if listed else [entry]
-    return Document(path, tuple(entries))
+        entry = FileEntry(value, shown, line if len(values) > 1 else None)
+        _check_size(entry, len(text))
+        entry = _as_strict_json(entry)
+        entries += entry.items() if isinstance(value, list) else [entry]
+    return ForeignFile(path, tuple(entries))
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     suffix = path.suffix.lower()
     bracketed = text.startswith(("{", "["), _skip_blank(text, 0))
     if suffix in (".yaml", ".yml") or (not bracketed and "apiVersion:" in text):
-        from site_builder.formats.importers.yaml_core import yaml_values
+        from site_builder.formats.importers.yaml_documents import yaml_documents
 
-        return yaml_values(text, str(path))
-    return _json_values(text, str(path)) if bracketed or "json" in suffix else iter(())
+        return yaml_documents(text, str(path))
+    if bracketed or "json" in suffix:
+        return _json_values(text, str(path))
+    return iter(())
 
 
 def _skip_blank(text: str, start: int) -> int:
@@ -95,14 +101,16 @@ def _skip_blank(text: str, start: int) -> int:
 
 def _json_values(text: str, shown: str) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(object_pairs_hook=_unique)
-    line, counted, start = 1, 0, _skip_blank(text, 0)
+    line, counted = 1, 0
+    start = _skip_blank(text, 0)
     while start < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+        line += text.count("\n", counted, start)
+        counted = start
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # In JSON Lines, a line that was cut is noticed only on the next.
-            one_line = counted > 0 and text[start : start + 2] != "{\n"
+            one_line = start > 0 and not text.startswith("{\n", start)
             message = f"It is cut short, or is not JSON ({error.msg.removesuffix(' at')})."
             raise SourceError(shown, message, _FIX, line if one_line else error.lineno) from None
         except ValueError as error:
@@ -120,26 +128,28 @@ def _unique(pairs: list[tuple[str, Any]]) -> Object:
     return found
 
 
-class _Cleaner:
-    """Copies a value into one that has a strict JSON form, in which NaN and infinity are null."""
+def _check_size(entry: FileEntry, text_length: int) -> None:
+    """A few YAML aliases can stand for billions of values."""
+    allowed = min(10_000 + 10 * text_length, _MOST_VALUES)
+    for depth, container in containers(entry.value):
+        parts = [*container, *container.values()] if isinstance(container, dict) else container
+        allowed -= len(parts) + sum(len(part) // 100 for part in parts if isinstance(part, str))
+        if allowed < 0 or (parts and depth >= _MOST_DEPTH):
+            raise entry.error("it is nested too deeply, or its aliases expand too far")
 
-    def __init__(self, entry: Entry, text_length: int) -> None:
-        self._entry = entry
-        # A few YAML aliases can stand for billions of values.
-        self._left = min(10_000 + 10 * text_length, _MOST_VALUES)
 
-    def clean(self, value: Any, depth: int = 0) -> Any:
-        self._left -= 1 + (len(value) // 100 if isinstance(value, str) else 0)
-        if depth > _MOST_DEPTH or self._left < 0:
-            raise self._entry.error("it is nested too deeply, or its aliases expand too far")
-        if isinstance(value, dict):
-            return {self.clean(str(k), depth): self.clean(v, depth + 1) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self.clean(item, depth + 1) for item in value]
-        if isinstance(value, str):
-            return value.encode(errors="replace").decode()
-        if isinstance(value, float):
-            return value if math.isfinite(value) else None
-        if isinstance(value, int) and abs(value) >= 2**63:
-            return float(value) if value.bit_length() < 1000 else None
-        return value
+def _as_strict_json(entry: FileEntry) -> FileEntry:
+    """NaN and infinity become null, and half of a surrogate pair becomes `?`."""
+    try:
+        text = json.dumps(entry.value, ensure_ascii=False).encode(errors="replace").decode()
+    except ValueError:
+        raise entry.error("it holds a number of thousands of digits") from None
+    value = json.loads(text, parse_constant=lambda _: None, parse_int=_storable_integer)
+    return FileEntry(value, entry.shown, entry.line)
+
+
+def _storable_integer(digits: str) -> int | float | None:
+    number = int(digits)
+    if abs(number) < 2**63:
+        return number
+    return float(number) if number.bit_length() < 1000 else None

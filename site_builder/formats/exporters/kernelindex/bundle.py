@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import msgspec
 
-from site_builder.formats.importers.documents import Object
-from site_builder.formats.importers.rows import given
-from site_builder.formats.kernelindex import describe
-from site_builder.formats.kernelindex.identity import NO_DATE, RUN_LABEL, digest
-from site_builder.formats.results import Result
+from site_builder.formats.exporters.kernelindex import describe
+from site_builder.formats.exporters.selection import ExportedRecord
+from site_builder.formats.fields import given
+from site_builder.formats.kernelindex_identity import NO_DATE, RUN_LABEL, digest
 from site_builder.model.record import Record, Timing
+from site_builder.store.record_fields import Object
 
+_STATUSES = {"passed": "passed", "wrong": "incorrect_numerical"}
 _RECORD = ("run", "protocol", "environment")
 
 
-def write(results: Sequence[Result]) -> bytes:
+def write(results: Sequence[ExportedRecord]) -> bytes:
     """A skipped workload has no status there, so it is left out."""
     linked = [
         result.manifests or _manifests(result)
@@ -22,19 +23,11 @@ def write(results: Sequence[Result]) -> bytes:
         if result.manifests or result.record.status != "skipped"
     ]
     linked.sort(key=lambda one: (one["run"]["metadata"]["name"], digest(one["run"])))
-    implementations = {
-        digest(one["implementation"]): given(
-            projectSlug=one["project"]["metadata"]["name"] if "project" in one else None,
-            manifest=one["implementation"],
-        )
-        for one in linked
-        if "implementation" in one
-    }
     bundle = {
         "projects": _distinct(linked, "project"),
         "operations": _distinct(linked, "operation"),
         "workloads": _distinct(linked, "workload"),
-        "implementations": list(implementations.values()),
+        "implementations": _implementations(linked),
         "runs": [{key: one[key] for key in _RECORD} for one in linked],
     }
     return msgspec.json.format(msgspec.json.encode(bundle), indent=2) + b"\n"
@@ -44,7 +37,17 @@ def _distinct(linked: Sequence[Object], key: str) -> list[Object]:
     return list({digest(one[key]): one[key] for one in linked if key in one}.values())
 
 
-def _manifests(result: Result) -> Object:
+def _implementations(linked: Sequence[Object]) -> list[Object]:
+    by_digest = {}
+    for one in linked:
+        if "implementation" in one:
+            slug = one["project"]["metadata"]["name"] if "project" in one else None
+            manifest = one["implementation"]
+            by_digest[digest(manifest)] = given(projectSlug=slug, manifest=manifest)
+    return list(by_digest.values())
+
+
+def _manifests(result: ExportedRecord) -> Object:
     operation = describe.operation(result.like)
     parts = {
         "project": describe.project(result),
@@ -57,13 +60,11 @@ def _manifests(result: Result) -> Object:
     return parts | {"run": _run(result, parts)}
 
 
-def _run(result: Result, parts: Object) -> Object:
+def _run(result: ExportedRecord, parts: Object) -> Object:
     record, source = result.record, result.source
     links = ("implementation", "workload", "protocol", "environment")
     spec = {f"{key}Digest": digest(parts[key]) for key in links} | given(
-        status={"passed": "passed", "wrong": "incorrect_numerical"}.get(
-            record.status, "runtime_error"
-        ),
+        status=_STATUSES.get(record.status, "runtime_error"),
         correctness=_correctness(result),
         timing=_timing(record.lat_ms) if record.lat_ms else None,
         measurements=_measurements(record),
@@ -74,7 +75,9 @@ def _run(result: Result, parts: Object) -> Object:
         },
         observedAt=f"{source.started[:23]}Z" if source.started else NO_DATE,
     )
-    labels = {RUN_LABEL: source.run} | ({} if source.started else {"observed_at": "unknown"})
+    labels = {RUN_LABEL: source.run}
+    if not source.started:
+        labels["observed_at"] = "unknown"
     title = f"{record.op} · {record.wl.name} · {record.impl}"
     return describe.manifest(
         "BenchmarkRun", title, spec, description=_caveats(record), labels=labels
@@ -88,7 +91,7 @@ def _caveats(record: Record) -> str:
     return " ".join(notes + [warning.message for warning in record.warnings])[:2000]
 
 
-def _correctness(result: Result) -> Object | None:
+def _correctness(result: ExportedRecord) -> Object | None:
     if not result.checked:
         return None
     absmax = result.record.absmax
@@ -115,22 +118,25 @@ def _timing(timing: Timing) -> Object:
 
 
 def _measurements(record: Record) -> list[Object]:
-    found: list[tuple[str, str, str, float | None]] = []
+    found = []
     if timing := record.lat_ms:
-        names = ("std", "iqr", "p10", "p90")
-        found += [("latency", "ns", name, _ns(getattr(timing, name))) for name in names]
+        for name in ("std", "iqr", "p10", "p90"):
+            found.append(_measure("latency", "ns", name, _ns(getattr(timing, name))))
     if wall := record.wall_ms:
-        found.append(("wall_latency", "ns", describe.statistic(wall), _ns(wall.value)))
+        found.append(_measure("wall_latency", "ns", describe.statistic(wall), _ns(wall.value)))
     if record.speedup:
-        found.append(("speedup", "ratio", "estimate", record.speedup.value))
-    found.append(("first_call", "ns", "single", _ns(record.compile_ms)))
-    found.append(("peak_memory", "bytes", "maximum", record.peak_bytes))
-    keys = ("metric", "unit", "statistic", "value")
-    return [dict(zip(keys, one, strict=True)) for one in found if one[-1] is not None]
+        found.append(_measure("speedup", "ratio", "estimate", record.speedup.value))
+    found.append(_measure("first_call", "ns", "single", _ns(record.compile_ms)))
+    found.append(_measure("peak_memory", "bytes", "maximum", record.peak_bytes))
+    return [one for one in found if one["value"] is not None]
+
+
+def _measure(metric: str, unit: str, statistic: str, value: float | None) -> Object:
+    return {"metric": metric, "unit": unit, "statistic": statistic, "value": value}
 
 
 def _ns(milliseconds: float | None) -> int | None:
     """Never 0 for a time above it, which would read as no time at all."""
     if milliseconds is None or not 0 <= milliseconds < 9e9:
         return None
-    return max(round(milliseconds * 1e6), 1 if milliseconds else 0)
+    return max(round(milliseconds * 1e6), 1) if milliseconds else 0

@@ -5,29 +5,30 @@ from typing import Any
 
 import msgspec
 
-from site_builder.formats.importers.documents import Object
-from site_builder.formats.importers.rows import given, short_digest
-from site_builder.formats.kernelindex.identity import API_VERSION, digest
-from site_builder.formats.results import Result
+from site_builder.formats.exporters.selection import ExportedRecord
+from site_builder.formats.fields import given, short_digest
+from site_builder.formats.kernelindex_identity import API_VERSION, digest
 from site_builder.model.page import CellSettings
 from site_builder.model.record import Record, Timing
 from site_builder.model.run import SCRIPT, Commit
+from site_builder.store.record_fields import Object
 from site_builder.support.digests import hex_of
 
 _UNSPECIFIED = "unspecified"
 _DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_TIMERS = {"wall": "wall_clock", "events": "device_events"}
 _VENDORS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mps": "apple"}
 
 
-class _Argument(msgspec.Struct):
+class _SignatureArgument(msgspec.Struct):
     name: str
     dtype: str = ""
     shape: list[int] | None = None
 
 
-class _Signature(msgspec.Struct):
-    inputs: list[_Argument] = []
-    outputs: list[_Argument] = []
+class _RecordSignature(msgspec.Struct):
+    inputs: list[_SignatureArgument] = []
+    outputs: list[_SignatureArgument] = []
 
 
 def manifest(kind: str, title: str, spec: Object, **metadata: object) -> Object:
@@ -62,23 +63,24 @@ def statistic(timing: Timing) -> str:
     return {"p50": "median", "mean": "mean", "min": "minimum"}.get(timing.statistic, _UNSPECIFIED)
 
 
-def comparator(result: Result) -> str:
+def comparator(result: ExportedRecord) -> str:
     origin = result.source.origin
     return _token(f"{origin.format if origin else 'site-builder'} check")
 
 
-def project(result: Result) -> Object:
+def project(result: ExportedRecord) -> Object:
     origin, commit = result.source.origin, result.run.commit or Commit()
     url = _https(origin.url if origin else commit.url)
-    name = url.removeprefix("https://") or (origin.format if origin else "site-builder site")
+    unlinked_name = origin.format if origin else "site-builder site"
+    name = url.removeprefix("https://") or unlinked_name
     return manifest("SoftwareProject", name, given(name=name[:200], repository=url))
 
 
-def _signature(record: Record) -> _Signature:
+def _signature(record: Record) -> _RecordSignature:
     try:
-        return msgspec.convert(record.original().get("signature", {}), _Signature)
+        return msgspec.convert(record.original().get("signature", {}), _RecordSignature)
     except msgspec.ValidationError:
-        return _Signature()
+        return _RecordSignature()
 
 
 def _axes(record: Record) -> dict[str, int]:
@@ -88,23 +90,24 @@ def _axes(record: Record) -> dict[str, int]:
     for argument in (*signature.inputs, *signature.outputs):
         sizes |= zip(_dimensions(argument), argument.shape or (), strict=True)
     case = short_digest([record.wl.name, record.wl.dtype, record.wl.axes], 12)
-    return {axis: size for axis, size in sizes.items() if is_integer(size)} | {
-        "case_id": int(case, 16)
-    }
+    sizes["case_id"] = int(case, 16)
+    return {axis: size for axis, size in sizes.items() if is_integer(size)}
 
 
-def _dimensions(argument: _Argument) -> list[str]:
+def _dimensions(argument: _SignatureArgument) -> list[str]:
     return [f"{_token(argument.name)}_dim{index}" for index in range(len(argument.shape or ()))]
 
 
-def _arguments(arguments: list[_Argument]) -> list[Object]:
+def _arguments(arguments: list[_SignatureArgument]) -> list[Object]:
     """There must be one at least, so a record that names none gets one that says so."""
-    return [
-        {"name": _token(one.name), "tensor": {"shape": shape, "dtype": _dtype(one.dtype)}}
-        if (shape := _dimensions(one))
-        else {"name": _token(one.name), "scalar": {"dtype": _dtype(one.dtype)}}
-        for one in arguments or [_Argument(_UNSPECIFIED)]
-    ]
+    return [_argument(one) for one in arguments or [_SignatureArgument(_UNSPECIFIED)]]
+
+
+def _argument(argument: _SignatureArgument) -> Object:
+    name, dtype = _token(argument.name), _dtype(argument.dtype)
+    if argument.shape:
+        return {"name": name, "tensor": {"shape": _dimensions(argument), "dtype": dtype}}
+    return {"name": name, "scalar": {"dtype": dtype}}
 
 
 def operation(record: Record) -> Object:
@@ -124,7 +127,7 @@ def operation(record: Record) -> Object:
     return manifest("OperationSpec", record.op, spec, labels={"operation": record.op[:200]})
 
 
-def workload(result: Result, operation_digest: str) -> Object:
+def workload(result: ExportedRecord, operation_digest: str) -> Object:
     record = result.record
     spec = {
         "operationSpecDigest": operation_digest,
@@ -139,12 +142,13 @@ def workload(result: Result, operation_digest: str) -> Object:
     return manifest("WorkloadCase", record.wl.name, spec, labels=given(dtype=record.wl.dtype[:200]))
 
 
-def implementation(result: Result, operation_digest: str) -> Object:
+def implementation(result: ExportedRecord, operation_digest: str) -> Object:
     run, record, source = result.run, result.record, result.source
     job, commit, script = run.job, run.commit or Commit(), run.files.get(SCRIPT)
     settings = job.settings if job else CellSettings()
     is_exact = not commit.dirty and re.fullmatch(r"[0-9a-f]{40}", commit.sha)
     credited = [run.origin.credit] if run.origin and run.origin.credit else settings.authors
+    licence = run.origin.license if run.origin else settings.license
     link = _https(run.origin.url if run.origin else settings.source)
     spec = {
         "projectRevision": given(
@@ -162,17 +166,16 @@ def implementation(result: Result, operation_digest: str) -> Object:
             "hardwareArchitectures": sorted({_token(name) for name in settings.architectures}),
             "dtypes": [_dtype(record.wl.dtype)] if record.wl.dtype else [],
         },
-        "licensing": given(declared=(run.origin.license if run.origin else settings.license)[:200]),
-        **given(
-            source=script and given(contentDigest=script.digest, sizeBytes=script.size or None)
-        ),
+        "licensing": given(declared=licence[:200]),
     }
+    if script:
+        spec["source"] = given(contentDigest=script.digest, sizeBytes=script.size or None)
     authors = [{"name": name[:200]} for name in credited]
     links = [{"url": link}] if link else []
     return manifest("ImplementationRevision", record.impl, spec, authors=authors, sourceRefs=links)
 
 
-def protocol(result: Result) -> Object:
+def protocol(result: ExportedRecord) -> Object:
     record, origin = result.like, result.source.origin
     harness = origin.format if origin else "site-builder"
     label = str(record.protocol.get("cohort", ""))
@@ -189,8 +192,7 @@ def protocol(result: Result) -> Object:
             repository=_https(origin.url) if origin else "",
         ),
         "measurement": {
-            "timer": {"wall": "wall_clock", "events": "device_events"}.get(record.timer)
-            or _token(record.timer),
+            "timer": _TIMERS.get(record.timer, _token(record.timer)),
             "primaryStatistic": statistic(record.lat_ms) if record.lat_ms else _UNSPECIFIED,
         },
         "comparability": given(family=_token(harness), notes=" ".join(filter(None, notes))[:1000]),
@@ -198,14 +200,21 @@ def protocol(result: Result) -> Object:
     return manifest("BenchmarkProtocol", label or harness, spec)
 
 
-def environment(result: Result) -> Object:
+def _card_architecture(sm: str) -> str:
+    """`9.0` is `sm_90`; `gfx942` stays as it is."""
+    name = sm.removeprefix("sm_").replace(".", "")
+    return f"sm_{name}" if name.isdigit() else name
+
+
+def environment(result: ExportedRecord) -> Object:
     env, machine = result.record.env, result.source.machine
-    backend = env.backend or ("" if env.gpu else result.record.wl.device.partition(":")[0])
+    backend = env.backend
+    if not backend and not env.gpu:
+        backend = result.record.wl.device.partition(":")[0]
     card = env.gpu or next((gpu.name for gpu in machine.gpus if gpu.backend == backend), "")
     product = card or env.cpu or machine.cpu or "Unknown"
     maker = re.search(r"nvidia|amd|intel|apple", product.lower())
-    sm = env.sm.removeprefix("sm_").replace(".", "")
-    architecture = (f"sm_{sm}" if sm.isdigit() else sm) if card else machine.arch
+    architecture = _card_architecture(env.sm) if card else machine.arch
     spec = {
         "hardware": {
             "vendor": maker[0] if maker else _VENDORS.get(backend, _UNSPECIFIED),

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
 from site_builder.errors import SourceError
-from site_builder.formats.importers.documents import Document, Entry, Name, Object
-from site_builder.formats.kernelindex.identity import API_VERSION, digest
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
+from site_builder.formats.kernelindex_identity import API_VERSION, digest
+from site_builder.store.record_fields import Object
 
 RUN, PROJECT, OPERATION = "BenchmarkRun", "SoftwareProject", "OperationSpec"
 PROTOCOL, ENVIRONMENT = "BenchmarkProtocol", "ExecutionEnvironment"
@@ -22,103 +22,111 @@ _HOLDERS = (
 _CHANGED = "One of the two was changed. Fetch the file again."
 
 
-class Author(msgspec.Struct):
+class KernelIndexAuthor(msgspec.Struct):
     name: str = ""
     github: str = ""
 
 
-class Metadata(msgspec.Struct, rename="camel"):
+class KernelIndexMetadata(msgspec.Struct, rename="camel"):
     name: Name
     title: str = ""
     labels: dict[str, str] = {}
-    authors: list[Author] = []
+    authors: list[KernelIndexAuthor] = []
     source_refs: list[dict[str, str]] = []
 
 
-class _Envelope(msgspec.Struct, rename="camel"):
+class _KernelIndexEnvelope(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
-    metadata: Metadata
+    metadata: KernelIndexMetadata
     spec: Object
 
 
-class Manifest(msgspec.Struct, frozen=True):
-    entry: Entry
-    holder: Entry | None
+class KernelIndexManifest(msgspec.Struct, frozen=True):
+    entry: FileEntry
+    holder: FileEntry | None
     """The object that holds it, such as a run's record."""
     kind: str
-    metadata: Metadata
+    metadata: KernelIndexMetadata
     digest: str
 
     @property
-    def spec(self) -> Entry:
+    def spec(self) -> FileEntry:
         return self.entry.child("spec")
 
 
-def recognises(entry: Entry) -> bool:
+def recognises(entry: FileEntry) -> bool:
     return any(
         str(found.value["apiVersion"]).startswith("kernelindex.") for found, _ in _find(entry)
     )
 
 
-def _find(entry: Entry, holder: Entry | None = None) -> Iterator[tuple[Entry, Entry | None]]:
+def _find(
+    entry: FileEntry, holder: FileEntry | None = None
+) -> Iterator[tuple[FileEntry, FileEntry | None]]:
     if entry.has("apiVersion"):
         yield entry, holder
     elif isinstance(entry.value, list):
-        for index in range(len(entry.value)):
-            yield from _find(entry.child(index))
+        for item in entry.items():
+            yield from _find(item)
     elif isinstance(entry.value, dict):
         for key in _HOLDERS:
             if key in entry.value:
                 yield from _find(entry.child(key), entry)
 
 
-def read_manifest(entry: Entry, holder: Entry | None = None) -> Manifest:
-    envelope = entry.parse(_Envelope)
+def read_manifest(entry: FileEntry, holder: FileEntry | None = None) -> KernelIndexManifest:
+    envelope = entry.parse(_KernelIndexEnvelope)
     if envelope.api_version != API_VERSION:
         cause = f"its apiVersion is `{envelope.api_version}`; this version reads `{API_VERSION}`"
         raise entry.error(cause, "Upgrade site-builder.")
     try:
-        return Manifest(entry, holder, envelope.kind, envelope.metadata, digest(entry.value))
+        return KernelIndexManifest(
+            entry, holder, envelope.kind, envelope.metadata, digest(entry.value)
+        )
     except ValueError as error:
         raise entry.error(str(error)) from None
 
 
-def _read_all(document: Document) -> list[Manifest]:
-    for entry in document.entries:
+def _read_all(file: ForeignFile) -> list[KernelIndexManifest]:
+    for entry in file.entries:
         if not recognises(entry):
             raise entry.error("it holds no KernelIndex manifest")
-        for index in range(len(entry.child("runs").parse(list[Any])) if entry.has("runs") else 0):
-            item = entry.child("runs").child(index)
-            read_manifest(item.child("run") if item.has("run") else item)
-    return [read_manifest(*found) for entry in document.entries for found in _find(entry)]
+        if entry.has("runs"):
+            # A run with a mistyped key would otherwise be passed over in silence.
+            for item in entry.child("runs").items():
+                read_manifest(item.child("run") if item.has("run") else item)
+    return [read_manifest(*found) for entry in file.entries for found in _find(entry)]
 
 
-class Catalogue:
+class ManifestCatalogue:
     """The manifests of the files that are imported together."""
 
-    def __init__(self, documents: Iterable[Document]) -> None:
-        self._files: dict[Document, list[Manifest] | SourceError] = {}
-        self._by_digest: dict[str, dict[str, Manifest]] = defaultdict(dict)
-        for document in documents:
+    def __init__(self, files: Iterable[ForeignFile]) -> None:
+        self._files: dict[ForeignFile, list[KernelIndexManifest] | SourceError] = {}
+        self._by_digest: dict[str, dict[str, KernelIndexManifest]] = defaultdict(dict)
+        manifests: list[KernelIndexManifest] = []
+        for file in files:
             try:
-                self._files[document] = _read_all(document)
+                found = _read_all(file)
             except SourceError as error:
-                self._files[document] = error
-        manifests = [m for found in self._files.values() if isinstance(found, list) for m in found]
+                self._files[file] = error
+            else:
+                self._files[file] = found
+                manifests += found
         for manifest in manifests:
             self._by_digest[manifest.digest].setdefault(manifest.entry.shown, manifest)
-        used = {found for manifest in manifests for found in _digests(manifest.spec.value)}
+        used = {target for manifest in manifests for target in _digests(manifest.spec.value)}
         self._unused = [manifest for manifest in manifests if manifest.digest not in used]
         self.projects = {m.metadata.name: m for m in manifests if m.kind == PROJECT}
 
-    def runs(self, document: Document) -> list[Manifest]:
-        found = self._files[document]
+    def runs(self, file: ForeignFile) -> list[KernelIndexManifest]:
+        found = self._files[file]
         if isinstance(found, SourceError):
             raise found
         return [manifest for manifest in found if manifest.kind == RUN]
 
-    def require(self, run: Manifest, key: str, kind: str) -> Manifest:
+    def require(self, run: KernelIndexManifest, key: str, kind: str) -> KernelIndexManifest:
         """A run's protocol or environment: the one beside it, or else any with that digest."""
         wanted = run.spec.value[f"{key}Digest"]
         if run.holder and run.holder.has(key):
@@ -132,7 +140,9 @@ class Catalogue:
         remedy = f"Give the file that holds the {key} in the same command."
         raise run.entry.error(f"no {kind} has its {key}Digest, {wanted}", remedy)
 
-    def follow(self, user: Manifest, wanted: str, *kinds: str) -> Manifest | None:
+    def follow(
+        self, user: KernelIndexManifest, wanted: str, *kinds: str
+    ) -> KernelIndexManifest | None:
         """None if it was not given. One that nothing refers to is taken for a changed copy."""
         copies = self._by_digest.get(wanted, {})
         found = copies.get(user.entry.shown) or next(iter(copies.values()), None)

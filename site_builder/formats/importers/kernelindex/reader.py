@@ -1,26 +1,31 @@
-"""From a BenchmarkRun, and the manifests that it refers to, to a row."""
+"""From a BenchmarkRun, and the manifests that it refers to, to a record."""
 
 from collections.abc import Iterator
 
 import msgspec
 
-from site_builder.formats.importers.documents import Document, Entry, Object
-from site_builder.formats.importers.rows import (
-    Row,
+from site_builder.formats.fields import given
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
     backend_of,
     cohort,
     failure,
-    given,
     gpus,
     moment,
+    to_record,
 )
-from site_builder.formats.kernelindex import catalogue as kinds
-from site_builder.formats.kernelindex import specs
-from site_builder.formats.kernelindex.catalogue import Catalogue, Manifest
-from site_builder.formats.kernelindex.identity import RUN_LABEL, nanoseconds
+from site_builder.formats.importers.kernelindex import catalogue as kinds
+from site_builder.formats.importers.kernelindex import specs
+from site_builder.formats.importers.kernelindex.catalogue import (
+    KernelIndexManifest,
+    ManifestCatalogue,
+)
+from site_builder.formats.kernelindex_identity import RUN_LABEL, nanoseconds
 from site_builder.model.machine import Machine
 from site_builder.model.page import DEVICES
 from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object
 from site_builder.support.digests import hex_of
 
 _STATISTICS = {"median": "p50", "p50": "p50", "mean": "mean", "minimum": "min", "min": "min"}
@@ -28,55 +33,61 @@ _KEYS = {"median": "p50", "minimum": "min", "maximum": "max"}
 _MEASURED = ("std", "iqr", "p10", "p90")
 
 
-class _Linked(msgspec.Struct, frozen=True):
+class _LinkedManifests(msgspec.Struct, frozen=True):
     """A run with all that it refers to. A published record may lack the last three."""
 
-    run: Manifest
-    protocol: Manifest
-    environment: Manifest
-    workload: Manifest | None
-    implementation: Manifest | None
-    operation: Manifest | None
+    run: KernelIndexManifest
+    protocol: KernelIndexManifest
+    environment: KernelIndexManifest
+    workload: KernelIndexManifest | None
+    implementation: KernelIndexManifest | None
+    operation: KernelIndexManifest | None
 
 
-def read(document: Document, catalogue: Catalogue | None = None) -> Iterator[Row]:
-    catalogue = catalogue or Catalogue([document])
-    for run in catalogue.runs(document):
-        spec = run.spec.parse(specs.Run)
+def read(file: ForeignFile, catalogue: ManifestCatalogue | None = None) -> Iterator[ImportedRecord]:
+    catalogue = catalogue or ManifestCatalogue([file])
+    for run in catalogue.runs(file):
+        spec = run.spec.parse(specs.KernelIndexRun)
         linked = _link(run, spec, catalogue)
-        yield _row(linked, spec, document, _kept(linked, catalogue))
+        yield _imported(linked, spec, file, _kept(linked, catalogue))
 
 
-def _link(run: Manifest, spec: specs.Run, catalogue: Catalogue) -> _Linked:
+def _link(
+    run: KernelIndexManifest, spec: specs.KernelIndexRun, catalogue: ManifestCatalogue
+) -> _LinkedManifests:
     protocol = catalogue.require(run, "protocol", kinds.PROTOCOL)
     environment = catalogue.require(run, "environment", kinds.ENVIRONMENT)
     workload = catalogue.follow(run, spec.workload_digest, kinds.WORKLOAD, "WorkloadSuite")
     implementation = catalogue.follow(run, spec.implementation_digest, kinds.IMPLEMENTATION)
     operation = None
     if workload:
-        wanted = workload.spec.parse(specs.Workload).operation_spec_digest
+        wanted = workload.spec.parse(specs.KernelIndexWorkload).operation_spec_digest
         operation = catalogue.follow(workload, wanted, kinds.OPERATION)
     elif implementation:
-        wanted = implementation.spec.parse(specs.Implementation).operation.spec_digest
+        wanted = implementation.spec.parse(specs.KernelIndexImplementation).operation.spec_digest
         operation = catalogue.follow(implementation, wanted, kinds.OPERATION)
-    return _Linked(run, protocol, environment, workload, implementation, operation)
+    return _LinkedManifests(run, protocol, environment, workload, implementation, operation)
 
 
-def _kept(linked: _Linked, catalogue: Catalogue) -> Object:
+def _kept(linked: _LinkedManifests, catalogue: ManifestCatalogue) -> Object:
     parts = msgspec.structs.asdict(linked).items()
     kept = {key: manifest.entry.value for key, manifest in parts if manifest}
-    holder = linked.implementation.holder if linked.implementation else None
-    project = catalogue.projects.get(str(holder.value.get("projectSlug"))) if holder else None
-    return kept | ({"project": project.entry.value} if project else {})
+    if linked.implementation and linked.implementation.holder:
+        slug = str(linked.implementation.holder.value.get("projectSlug"))
+        if slug in catalogue.projects:
+            kept["project"] = catalogue.projects[slug].entry.value
+    return kept
 
 
-def _row(linked: _Linked, spec: specs.Run, document: Document, kept: Object) -> Row:
-    protocol = linked.protocol.spec.parse(specs.Protocol)
+def _imported(
+    linked: _LinkedManifests, spec: specs.KernelIndexRun, file: ForeignFile, kept: Object
+) -> ImportedRecord:
+    protocol = linked.protocol.spec.parse(specs.KernelIndexProtocol)
     machine, env = _machine(linked.environment)
     op, impl = _operation(linked, spec), _title(linked.implementation or linked.run)
     label = f"{_title(linked.protocol)}, {_title(linked.environment)}"
     facts = (spec.protocol_digest, spec.environment_digest, op)
-    record = {
+    fields = {
         "run": hex_of(linked.run.digest)[:32],
         "op": op,
         "impl": impl,
@@ -87,52 +98,54 @@ def _row(linked: _Linked, spec: specs.Run, document: Document, kept: Object) -> 
         **_outcome(spec, linked.run.spec),
     }
     when = moment(spec.observed_at, linked.run.entry)
-    return Row(
+    return ImportedRecord(
         entry=linked.run.entry,
-        record=record,
+        record=to_record(fields, linked.run.entry),
         content=linked.run.digest,
         page=("kernelindex", op, f"{impl} {hex_of(spec.implementation_digest)[:8]}"),
         title=f"{op}: {impl}" if linked.implementation else impl,
         machine=machine,
-        origin=_origin(linked, spec, protocol, document),
+        origin=_origin(linked, spec, protocol, file),
         when=when if when.timestamp() else None,
         exported_from=linked.run.metadata.labels.get(RUN_LABEL, ""),
         manifests=kept,
     )
 
 
-def _title(manifest: Manifest) -> str:
+def _title(manifest: KernelIndexManifest) -> str:
     return manifest.metadata.title.strip() or manifest.metadata.name
 
 
-def _operation(linked: _Linked, spec: specs.Run) -> str:
+def _operation(linked: _LinkedManifests, spec: specs.KernelIndexRun) -> str:
     if not linked.operation:
         return spec.source_native.source or "kernelindex"
     return linked.operation.metadata.labels.get("operation") or linked.operation.metadata.name
 
 
-def _workload(manifest: Manifest | None, spec: specs.Run) -> Object:
+def _workload(manifest: KernelIndexManifest | None, spec: specs.KernelIndexRun) -> Object:
     """The digest is among the axes, so that two workloads that share a name stay apart."""
     short = hex_of(spec.workload_digest)[:12]
     if not manifest:
         name = spec.source_native.external_id.rpartition("/")[2].removesuffix(".py")
         return {"name": name.strip() or f"workload {short}", "digest": short}
-    workload = manifest.spec.parse(specs.Workload)
+    workload = manifest.spec.parse(specs.KernelIndexWorkload)
     dtype = next((tensor.dtype for tensor in workload.tensors.values()), "")
     dtype = manifest.metadata.labels.get("dtype", dtype)
     axes = {axis: size for axis, size in workload.axes.items() if axis != "case_id"}
     return axes | {"name": _title(manifest), "digest": short} | given(dtype=dtype)
 
 
-def _machine(manifest: Manifest) -> tuple[Machine, Object]:
-    environment = manifest.spec.parse(specs.Environment)
+def _machine(manifest: KernelIndexManifest) -> tuple[Machine, Object]:
+    environment = manifest.spec.parse(specs.KernelIndexEnvironment)
     hardware, software = environment.hardware, environment.software
     name = hardware.product
     if hardware.form_factor.lower() not in name.lower():
         name = f"{name} {hardware.form_factor}"
     backend = manifest.metadata.labels.get("backend", "")
-    backend = backend if backend in DEVICES else backend_of(f"{hardware.vendor} {name}")
-    cpu, card = (name, "") if backend == "cpu" else ("", name)
+    if backend not in DEVICES:
+        backend = backend_of(f"{hardware.vendor} {name}")
+    cpu = name if backend == "cpu" else ""
+    card = "" if cpu else name
     is_torch = software.framework.name in ("pytorch", "torch")
     env = given(
         gpu=card,
@@ -147,30 +160,33 @@ def _machine(manifest: Manifest) -> tuple[Machine, Object]:
 
 
 def _origin(
-    linked: _Linked, spec: specs.Run, protocol: specs.Protocol, document: Document
+    linked: _LinkedManifests,
+    spec: specs.KernelIndexRun,
+    protocol: specs.KernelIndexProtocol,
+    file: ForeignFile,
 ) -> Origin:
     described = [m.metadata for m in (linked.run, linked.implementation) if m]
     names = [author.name or author.github for one in described for author in one.authors]
-    names = [*filter(None, names)] or [spec.source_native.source or protocol.harness.name]
+    credit = ", ".join(name for name in dict.fromkeys(names) if name)
     urls = [ref.get("url", "") for one in described for ref in one.source_refs]
     licence = ""
     if linked.implementation:
-        implementation = linked.implementation.spec.parse(specs.Implementation)
+        implementation = linked.implementation.spec.parse(specs.KernelIndexImplementation)
         licence = implementation.licensing.concluded or implementation.licensing.declared
         urls.append(implementation.project_revision.repository)
     urls.append(protocol.harness.repository)
     return Origin(
         format="kernelindex",
-        source=document.path.name,
-        credit=", ".join(dict.fromkeys(names)),
+        source=file.path.name,
+        credit=credit or spec.source_native.source or protocol.harness.name,
         license=licence,
         url=next((url for url in urls if url.startswith("https://")), ""),
         notes=protocol.comparability.notes,
     )
 
 
-def _outcome(spec: specs.Run, entry: Entry) -> Object:
-    errors = spec.correctness or specs.Correctness()
+def _outcome(spec: specs.KernelIndexRun, entry: FileEntry) -> Object:
+    errors = spec.correctness or specs.KernelIndexCorrectness()
     corr = given(absmax=errors.maximum_absolute_error, relmax=errors.maximum_relative_error)
     if spec.status.startswith("incorrect"):
         return failure(spec.status, "", "wrong") | {"corr": corr | {"ok": False}}
@@ -182,10 +198,14 @@ def _outcome(spec: specs.Run, entry: Entry) -> Object:
         times = _timing(spec.timing, spec.measurements)
     except ValueError as error:
         raise entry.error(str(error)) from None
-    return {"ok": True, "corr": corr | {"ok": True} if spec.correctness else {}, "lat_ms": times}
+    if spec.correctness:
+        corr["ok"] = True
+    return {"ok": True, "corr": corr, "lat_ms": times}
 
 
-def _timing(timing: specs.Timing, measurements: list[specs.Measurement]) -> Object:
+def _timing(
+    timing: specs.KernelIndexTiming, measurements: list[specs.KernelIndexMeasurement]
+) -> Object:
     latency = msgspec.structs.asdict(timing.latency_ns)
     interval = latency.pop("confidence95")
     times: Object = {
@@ -193,7 +213,9 @@ def _timing(timing: specs.Timing, measurements: list[specs.Measurement]) -> Obje
         for m in measurements
         if (m.metric, m.unit) == ("latency", "ns") and m.statistic in _MEASURED
     }
-    times |= {_KEYS.get(k, k): nanoseconds(v) / 1e6 for k, v in latency.items() if v is not None}
+    for name, duration in latency.items():
+        if duration is not None:
+            times[_KEYS.get(name, name)] = nanoseconds(duration) / 1e6
     ends = [nanoseconds(end) / 1e6 for end in interval or ()]
     return _leading(times, timing.primary_statistic) | given(ci95=ends, reps=timing.samples)
 
@@ -202,7 +224,9 @@ def _leading(times: Object, statistic: str) -> Object:
     """A record leads with the first of p50, mean and min that it has, so others are renamed."""
     key = _STATISTICS.get(statistic, "value")
     if key == "value":
-        times = times | given(value=times.get(statistic, times.get("mean", times.get("p50"))))
+        known = [times[name] for name in (statistic, "mean", "p50") if name in times]
+        if known:
+            times = times | {"value": known[0]}
     if key not in times:
         raise ValueError(f"`latencyNs` lacks its primary statistic, `{statistic}`")
     order = ["p50", "mean", "min", "value"]

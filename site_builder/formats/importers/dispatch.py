@@ -9,28 +9,34 @@ from typing import Protocol
 import msgspec
 
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.formats import jsonl, kernelindex
-from site_builder.formats.importers import flashinfer, kernelbench, kernels_cli, stores
-from site_builder.formats.importers.documents import Document, Entry, read_document
-from site_builder.formats.importers.intake import Holdings, Tally, intake
-from site_builder.formats.importers.rows import Row
+from site_builder.formats.importers import (
+    flashinfer,
+    jsonl,
+    kernelbench,
+    kernelindex,
+    kernels_cli,
+    stores,
+)
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, read_foreign_file
+from site_builder.formats.importers.imported_record import ImportedRecord
+from site_builder.formats.importers.intake import Holdings, ImportTally, intake
 from site_builder.formats.importers.runs import make_runs
 from site_builder.settings import Project
 from site_builder.support import locks
 from site_builder.support.text import count
 
 
-class Reader(Protocol):
+class FormatReader(Protocol):
     """What a format's module provides."""
 
     NAME: str
 
-    def recognises(self, entry: Entry, /) -> bool: ...
+    def recognises(self, entry: FileEntry, /) -> bool: ...
 
-    def read(self, document: Document, /) -> Iterable[Row]: ...
+    def read(self, file: ForeignFile, /) -> Iterable[ImportedRecord]: ...
 
 
-READERS: tuple[Reader, ...] = (jsonl, kernelbench, kernels_cli, flashinfer, kernelindex)
+READERS: tuple[FormatReader, ...] = (jsonl, kernelbench, kernels_cli, flashinfer, kernelindex)
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _KNOWN = (
@@ -51,7 +57,7 @@ def import_all(
     addresses: Sequence[str],
     credit: Credit,
     waiting: Callable[[], object] = lambda: None,
-) -> Iterator[Tally | Diagnostic]:
+) -> Iterator[ImportTally | Diagnostic]:
     """What each source brought, or why it was refused. One refusal does not stop the others."""
     with locks.hold(project.results, waiting):
         importer = _Importer(project, credit)
@@ -60,20 +66,30 @@ def import_all(
         yield from importer.take_manifests()
 
 
+def _reader_of(file: ForeignFile) -> FormatReader | None:
+    """The first entry that any reader recognises decides."""
+    for entry in file.entries:
+        for reader in READERS:
+            if reader.recognises(entry):
+                return reader
+    return None
+
+
 class _Importer:
     def __init__(self, project: Project, credit: Credit) -> None:
-        self._ours = (project.results, project.output)
+        self._own_folders = (project.results, project.output)
         self._holdings = Holdings(project)
         self._credit = {key: text for key, text in msgspec.structs.asdict(credit).items() if text}
         # A manifest may refer to one in another file, so they wait until all have been seen.
-        self._manifests: list[Document] = []
+        self._manifests: list[ForeignFile] = []
 
-    def take_address(self, address: str) -> Iterator[Tally | Diagnostic]:
+    def take_address(self, address: str) -> Iterator[ImportTally | Diagnostic]:
         path = Path(address)
         if "://" in address or not path.is_dir() or stores.holds_runs(path):
             yield from self._attempt(address, lambda: self._take(address, named=True))
             return
-        sources, passed_over = list(self._sources(path)), []
+        sources = list(self._sources(path))
+        passed_over = []
         for source in sources:
             before = len(self._manifests)
             outcomes = list(self._attempt(source, functools.partial(self._take, source)))
@@ -86,13 +102,13 @@ class _Importer:
             message = f"Passed over {count(len(passed_over), 'file')} without results,"
             yield Diagnostic(address, message, f"such as {passed_over[0]}.", error=False)
 
-    def take_manifests(self) -> Iterator[Tally | Diagnostic]:
-        catalogue = kernelindex.Catalogue(self._manifests)
+    def take_manifests(self) -> Iterator[ImportTally | Diagnostic]:
+        catalogue = kernelindex.ManifestCatalogue(self._manifests)
         found = False
-        for document in self._manifests:
-            rows = kernelindex.read(document, catalogue)
-            work = functools.partial(self._add, document, kernelindex, rows)
-            for outcome in self._attempt(str(document.path), work):
+        for file in self._manifests:
+            imported = kernelindex.read(file, catalogue)
+            work = functools.partial(self._add, file, kernelindex, imported)
+            for outcome in self._attempt(str(file.path), work):
                 found = True
                 yield outcome
         if self._manifests and not found:
@@ -100,8 +116,8 @@ class _Importer:
             yield Diagnostic(str(self._manifests[0].path), "It holds no BenchmarkRun.", remedy)
 
     def _attempt(
-        self, shown: str, work: Callable[[], Tally | None]
-    ) -> Iterator[Tally | Diagnostic]:
+        self, shown: str, work: Callable[[], ImportTally | None]
+    ) -> Iterator[ImportTally | Diagnostic]:
         try:
             tally = work()
         except SourceError as error:
@@ -110,49 +126,49 @@ class _Importer:
             remedy = "Check the path, and that the results folder has room and may be written."
             yield Diagnostic(shown, f"It cannot be imported: {error.strerror}.", remedy)
         else:
-            yield from [tally] if tally else []
+            if tally:
+                yield tally
 
     def _sources(self, top: Path) -> Iterator[str]:
         for folder, folders, files in os.walk(top):
-            yield from (
-                str(Path(folder, name))
-                for name in sorted(files)
-                if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
-            )
+            for name in sorted(files):
+                if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
+                    yield str(Path(folder, name))
             below = [Path(folder, name) for name in sorted(folders) if not name.startswith(".")]
-            below = [path for path in below if path.resolve() not in self._ours]
+            below = [path for path in below if path.resolve() not in self._own_folders]
             whole = [path for path in below if stores.holds_runs(path)]
             folders[:] = [path.name for path in below if path not in whole]
             yield from map(str, whole)
 
-    def _take(self, address: str, named: bool = False) -> Tally | None:
+    def _take(self, address: str, named: bool = False) -> ImportTally | None:
         """In a folder, a file of another kind is passed over; one that is named is refused."""
         if "://" in address or stores.holds_runs(Path(address)):
             return self._merge(address)
-        document = read_document(Path(address))
-        readers = (r for entry in document.entries for r in READERS if r.recognises(entry))
-        reader = next(readers, None)
+        file = read_foreign_file(Path(address))
+        reader = _reader_of(file)
         if reader is kernelindex:
-            self._manifests.append(document)
+            self._manifests.append(file)
             return None
-        if named and len(document.entries) == 1 and document.entries[0].has("root", "runs"):
+        if named and len(file.entries) == 1 and file.entries[0].has("root", "runs"):
             return self._merge(address)
-        tally = self._add(document, reader, reader.read(document)) if reader else None
+        tally = self._add(file, reader, reader.read(file)) if reader else None
         if named and not tally:
-            message = "It holds no results" + (" in a known format." if not reader else ".")
+            message = "It holds no results." if reader else "It holds no results in a known format."
             raise SourceError(address, message, _KNOWN)
         return tally
 
-    def _merge(self, address: str) -> Tally:
+    def _merge(self, address: str) -> ImportTally:
         with intake(self._holdings) as waiting:
             return stores.merge(address, waiting)
 
-    def _add(self, document: Document, reader: Reader, rows: Iterable[Row]) -> Tally | None:
+    def _add(
+        self, file: ForeignFile, reader: FormatReader, imported: Iterable[ImportedRecord]
+    ) -> ImportTally | None:
         replace = msgspec.structs.replace
-        credited = (replace(row, origin=replace(row.origin, **self._credit)) for row in rows)
-        tally = Tally(str(document.path), reader.NAME)
-        candidates = make_runs(credited)
+        credited = (replace(one, origin=replace(one.origin, **self._credit)) for one in imported)
+        tally = ImportTally(str(file.path), reader.NAME)
+        pending_runs = make_runs(credited)
         with intake(self._holdings) as waiting:
-            for candidate in candidates:
-                waiting.add_candidate(candidate, tally)
-        return tally if candidates else None
+            for pending in pending_runs:
+                waiting.add_pending(pending, tally)
+        return tally if pending_runs else None

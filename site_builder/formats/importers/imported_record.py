@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from site_builder.formats.importers.documents import Entry, Object
+from site_builder.formats.fields import given
+from site_builder.formats.importers.foreign_file import FileEntry
 from site_builder.model.machine import Gpu, Machine
+from site_builder.model.record import Record
 from site_builder.model.run import Origin
-from site_builder.support.digests import digest_value, hex_of
+from site_builder.store.record_fields import BadRecordError, Object, parse_record
+from site_builder.support.digests import digest_value
 
 _BACKENDS = {
     "cuda": r"nvidia|tesla|geforce|quadro|\brtx|\b(g?[abh][1-8]00|l40s?|a10g?|[lt]4|v100)\b",
@@ -19,12 +22,15 @@ _BACKENDS = {
 }
 
 
-class Row(msgspec.Struct, frozen=True, kw_only=True):
-    """One result. Rows alike in page, machine, `batch`, operation and cohort become one run."""
+class ImportedRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A record, and what the run that will hold it must say.
 
-    entry: Entry
-    record: Object
-    """In the harness's format. A mean has no `p50`; `corr.ok` is absent if nothing was checked."""
+    Those alike in page, machine, `batch`, operation and cohort become one run.
+    """
+
+    entry: FileEntry
+    record: Record
+    """A mean has no `p50`; `corr.ok` is absent if nothing was checked."""
     content: object
     """All that the file says of the result, and nothing taken from its name: it decides the id."""
     page: tuple[str, ...]
@@ -38,6 +44,17 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     """The id of the run, if site-builder exported the result."""
     manifests: Object | None = None
     """KernelIndex's own manifests, kept so that they leave with the digests that they came with."""
+
+
+def to_record(fields: Object, entry: FileEntry) -> Record:
+    """`fields` are in the harness's format. A pass without a time is refused."""
+    try:
+        record, _ = parse_record(fields, msgspec.json.encode(fields), entry.line or 1, "results")
+    except BadRecordError as error:
+        raise entry.error(error.cause, error.remedy) from None
+    if record.err and record.err.type == "NoTiming" and fields["ok"] and not fields.get("err"):
+        raise entry.error("it passed, but its latency is missing, or is not a time above zero")
+    return record
 
 
 def cohort(label: str, *facts: object, timer: str = "unspecified") -> Object:
@@ -59,22 +76,20 @@ def failure(kind: str, message: str, status: str = "error") -> Object:
     return {"ok": False, "status": status, "lat_ms": None, "err": {"type": kind, "msg": message}}
 
 
-def given(**fields: object) -> Object:
-    """Only the fields that have a value."""
-    return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-
-
 def backend_of(card: str) -> str:
     """Empty if the name does not tell."""
     name = card.lower().replace("_", " ")
-    return next((backend for backend, form in _BACKENDS.items() if re.search(form, name)), "")
+    for backend, pattern in _BACKENDS.items():
+        if re.search(pattern, name):
+            return backend
+    return ""
 
 
 def gpus(card: str, backend: str = "") -> tuple[Gpu, ...]:
     return (Gpu(backend or backend_of(card), card),) if card else ()
 
 
-def moment(text: str, entry: Entry) -> datetime:
+def moment(text: str, entry: FileEntry) -> datetime:
     """A time without a zone is read as UTC."""
     try:
         found = datetime.fromisoformat(text.strip())
@@ -84,15 +99,3 @@ def moment(text: str, entry: Entry) -> datetime:
     if found is None or found.year < 1970:
         raise entry.error(f"{text!r} is not a time such as 2026-01-31T12:00:00Z")
     return found
-
-
-def short_digest(value: object, length: int = 6) -> str:
-    return hex_of(digest_value(value))[:length]
-
-
-def slug(name: str) -> str:
-    """A part of a path. Different names keep different slugs, also where case is ignored."""
-    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:80].strip("-_")
-    if plain == name and plain != "index":
-        return plain
-    return f"{plain}-{short_digest(name)}".lstrip("-")

@@ -1,0 +1,108 @@
+"""Records, one a line: kernels-benchmarks', our harness's, and those that we export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
+    cohort,
+    gpus,
+    moment,
+    to_record,
+)
+from site_builder.formats.importers.runs import IMPORTED
+from site_builder.formats.provenance import EXPORTED_FROM, ExportSource
+from site_builder.model.machine import Machine
+from site_builder.model.record import RECORD_SCHEMA, Record
+from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object, is_record
+
+NAME = "benchmark records"
+# kernels-benchmarks names an operation only in the name of its file.
+_OPERATIONS = (
+    "activation",
+    "attention",
+    "causal_conv1d",
+    "deformable_detr",
+    "layer_norm",
+    "openai_moe",
+    "relu",
+    "rms_norm",
+    "rotary",
+)
+
+
+def recognises(entry: FileEntry) -> bool:
+    return is_record(entry.value)
+
+
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    for entry in file.entries:
+        data = entry.parse(Object)
+        data["op"] = data.get("op") or _operation(file.path)
+        record = to_record(data, entry)
+        if EXPORTED_FROM in data:
+            yield _from_export(entry, record, file)
+        else:
+            yield _from_harness(entry, record, file)
+
+
+def _operation(path: Path) -> str:
+    named = [op for op in _OPERATIONS if op in path.stem.lower()]
+    return named[0] if len(named) == 1 else path.stem
+
+
+def _from_harness(entry: FileEntry, record: Record, file: ForeignFile) -> ImportedRecord:
+    env, ours = record.env, entry.value.get("schema") == RECORD_SCHEMA
+    origin = Origin(format="jsonl", source=file.path.name)
+    if not ours:
+        record = _in_cohort(record, entry)
+        origin = Origin(
+            format="kernels-benchmarks",
+            source=file.path.name,
+            credit="Records in the format of kernels-benchmarks (huggingface/kernels-benchmarks)",
+            url="https://github.com/huggingface/kernels-benchmarks",
+        )
+    platform = env.plat.partition("-")[0].lower()
+    return ImportedRecord(
+        entry=entry,
+        record=record,
+        content=entry.value,
+        page=("records" if ours else "kernels-benchmarks", record.op, record.impl),
+        title=f"{record.op}: {record.impl}",
+        machine=Machine(
+            platform="darwin" if platform == "macos" else platform,
+            cpu=env.cpu,
+            gpus=gpus(env.gpu, env.backend),
+            python=env.py,
+        ),
+        origin=origin,
+        when=moment(record.ts, entry) if record.ts else None,
+        batch=record.run,
+    )
+
+
+def _in_cohort(record: Record, entry: FileEntry) -> Record:
+    """kernels-benchmarks names no processor, so the platform is all that tells two CPUs apart."""
+    platform = "" if record.env.gpu else record.env.plat
+    fields = cohort("kernels-benchmarks", record.op, platform, timer="wall")
+    fields["protocol"] |= record.protocol
+    return to_record(record.original() | fields, entry)
+
+
+def _from_export(entry: FileEntry, record: Record, file: ForeignFile) -> ImportedRecord:
+    source = entry.child(EXPORTED_FROM).parse(ExportSource)
+    folder, *rest = source.page.split("/")
+    return ImportedRecord(
+        entry=entry,
+        record=record,
+        content=entry.value,
+        page=tuple(rest) if folder == IMPORTED and rest else ("records", folder, *rest),
+        title=source.title or source.page,
+        machine=source.machine,
+        origin=source.origin or Origin(format="jsonl", source=file.path.name),
+        when=moment(source.started, entry) if source.started else None,
+        batch=source.cell,
+        exported_from=source.run,
+    )
