@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from site_builder.cli.say import typed
-from site_builder.execute.outcome import last_lines
+from site_builder.execute.logs import last_lines
 from site_builder.model.record import Record
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
 from site_builder.report import numbers

@@ -42,7 +42,7 @@ class ArtifactCollector:
         self._folder = posixpath.dirname(job.script)
         self._outputs = [posixpath.normpath(name) for name in job.settings.outputs]
         self._private = {f.digest for f in job.files().values() if f.private and f.size}
-        self._before = {path: _mark(status) for path, status in self._walk(root, 0)}
+        self._before = {path: _version_of(status) for path, status in self._walk(root, 0)}
 
     def collect(self, draft: Path, masker: Masker) -> CollectedArtifacts:
         collected = CollectedArtifacts()
@@ -54,9 +54,10 @@ class ArtifactCollector:
             try:
                 self._keep(name, path, draft, masker, collected)
             except _ArtifactRefused as refusal:
-                collected.errors.append(f"The artifact `{_shown(name)}` was refused: {refusal}")
+                collected.errors.append(f"The artifact `{_printable(name)}` was refused: {refusal}")
+        written = [self._relative(name) for name in changed]
         for wanted in self._outputs:
-            if not any(_is_named(relative, wanted) for relative in map(self._relative, changed)):
+            if not any(_is_named(name, wanted) for name in written):
                 collected.errors.append(
                     f"The cell did not write `{wanted}`, which its `outputs` lists. "
                     "Write it in the working directory, or take it off the list."
@@ -72,7 +73,9 @@ class ArtifactCollector:
     def _name(self, path: Path) -> str:
         relative = path.relative_to(self._root).as_posix()
         inside = f"{self._folder}/" if self._folder else ""
-        return relative[len(inside) :] if relative.startswith(inside) else _ELSEWHERE + relative
+        return (
+            relative.removeprefix(inside) if relative.startswith(inside) else _ELSEWHERE + relative
+        )
 
     def _walk(self, folder: Path, depth: int) -> Iterator[tuple[Path, os.stat_result]]:
         if depth > 2 * limits.FOLDER_DEPTH:
@@ -92,9 +95,10 @@ class ArtifactCollector:
                 yield Path(entry.path), status
 
     def _changed(self) -> dict[str, Path]:
-        changed, size = {}, 0
+        changed = {}
+        size = 0
         for path, status in self._walk(self._root, 0):
-            if self._before.get(path) == _mark(status):
+            if self._before.get(path) == _version_of(status):
                 continue
             changed[self._name(path)] = path
             size += status.st_size
@@ -109,7 +113,7 @@ class ArtifactCollector:
     def _keep(
         self, name: str, path: Path, draft: Path, masker: Masker, into: CollectedArtifacts
     ) -> None:
-        if _shown(name) != name:
+        if _printable(name) != name:
             raise _ArtifactRefused(
                 "its name holds a control character, or is not UTF-8. Rename it."
             )
@@ -122,7 +126,7 @@ class ArtifactCollector:
             raise _ArtifactRefused("it cannot be read. Change its mode.")
         name = masker.mask(name)
         as_text = is_text(real)
-        if cause := self._withholding(real, as_text, masker):
+        if cause := self._why_withheld(real, as_text, masker):
             into.files[ARTIFACTS + name] = WITHHELD
             into.warnings.append(f"The artifact `{name}` was withheld, because it {cause}.")
             return
@@ -131,34 +135,38 @@ class ArtifactCollector:
         if as_text:
             # Another cell may need the paths in a data file, so only logs and records lose theirs.
             is_log = name.endswith(_LOG_ENDINGS) or name.startswith("traces/")
-            start = self._old_records(real)
+            start = self._old_records_size(real)
             copy_masked(real, target, masker if is_log else masker.renaming({}), start)
         else:
             shutil.copyfile(real, target)
         into.files[ARTIFACTS + name] = describe_file(target)
 
-    def _old_records(self, path: Path) -> int:
+    def _old_records_size(self, path: Path) -> int:
         """The size of the records that an input held before the cell appended its own."""
         given = self._job.inputs.get(path.relative_to(self._root).as_posix())
         if not given or path.suffix != ".jsonl" or path.stat().st_size <= given.size:
             return 0
-        if not read_records(path, path.name)[0]:
+        records, _ = read_records(path, path.name)
+        if not records:
             return 0
         with path.open("rb") as file:
             return given.size if digest_bytes(file.read(given.size)) == given.digest else 0
 
-    def _withholding(self, path: Path, as_text: bool, masker: Masker) -> str:
+    def _why_withheld(self, path: Path, as_text: bool, masker: Masker) -> str:
         given = self._job.inputs.get(path.relative_to(self._root).as_posix())
-        if (given and given.private) or (self._private and digest_file(path) in self._private):
+        is_copy_of_private = bool(self._private) and digest_file(path) in self._private
+        if is_copy_of_private or (given and given.private):
             return "is a private input"
-        return "holds a secret" if not as_text and masker.file_holds_secret(path) else ""
+        if not as_text and masker.file_holds_secret(path):
+            return "holds a secret"
+        return ""
 
 
-def _mark(status: os.stat_result) -> tuple[int, ...]:
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ino, stat.S_IFMT(status.st_mode)
 
 
-def _shown(name: str) -> str:
+def _printable(name: str) -> str:
     """The name without control characters, or the surrogates that stand for bad bytes."""
     return "".join("?" if c < " " or "\ud800" <= c <= "\udfff" else c for c in name)
 

@@ -2,12 +2,30 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
 from site_builder.execute.machine.compilers import compiler_version
-from site_builder.execute.pythons import SystemPython, other_python_version, system_python
+from site_builder.execute.pythons import (
+    SystemPython,
+    other_python_version,
+    python_request,
+    system_python,
+)
+from site_builder.model.job import Job
 from site_builder.support.digests import digest_value
+
+
+def condition_names(job: Job, compilers: Sequence[str]) -> list[str]:
+    """The conditions of a run of this job, in which those compilers were used."""
+    names = [f"env:{name}" for name in job.settings.env]
+    names += [f"compiler:{command}" for command in compilers]
+    if job.options.system_env:
+        names.append("system")
+    elif python_request(job.requires_python) != sys.executable:
+        names.append(f"python:{job.requires_python}")
+    return names
 
 
 class Conditions:
@@ -23,7 +41,8 @@ class Conditions:
     def observe(self, names: Sequence[str]) -> dict[str, str]:
         for name in names:
             if name not in self._known:
-                self._known[name] = self._look_up(*name.partition(":")[::2])
+                kind, _, subject = name.partition(":")
+                self._known[name] = self._look_up(kind, subject)
         return {name: self._known[name] for name in names}
 
     def _look_up(self, kind: str, subject: str) -> str:

@@ -80,6 +80,9 @@ def remove_unless_used(folder: Path) -> None:
 
 def names_in_use(site: Site) -> set[str]:
     """The environments and layers with which the site's results were made."""
-    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
-    jobs = [job for latest in latest_runs if (job := latest.newest.job)]
-    return {name(job) for job in jobs for name in (dependencies_name, layer_name)}
+    names = set()
+    for state in site.states.values():
+        for latest in state.latest_runs:
+            if job := latest.newest.job:
+                names.update([dependencies_name(job), layer_name(job)])
+    return names

@@ -35,13 +35,12 @@ def _pinned(origin: dict[str, object]) -> str:
 def fingerprint(folder: Path) -> str:
     """Changes when a package is added, removed or replaced, but not when bytecode is written."""
     with os.scandir(folder) as entries:
-        marks = [
-            (entry.name, entry.stat(follow_symlinks=False).st_mtime_ns if _is_fixed(entry) else 0)
-            for entry in entries
-            if entry.name != "__pycache__"
-        ]
+        marks = [(entry.name, _modified(entry)) for entry in entries if entry.name != "__pycache__"]
     return digest_value(ascii(sorted(marks)))
 
 
-def _is_fixed(entry: os.DirEntry[str]) -> bool:
-    return entry.name.endswith(".dist-info") or not entry.is_dir()
+def _modified(entry: os.DirEntry[str]) -> int:
+    """A package's folder has no time that counts, since writing bytecode changes it."""
+    if entry.is_dir() and not entry.name.endswith(".dist-info"):
+        return 0
+    return entry.stat(follow_symlinks=False).st_mtime_ns

@@ -2,14 +2,21 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from site_builder.errors import SourceError
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.host import Host
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
+
+# A build with nothing to do runs no job, so it does not wait for these modules to load.
+if TYPE_CHECKING:
+    from site_builder.execute.steps import PreparedJob
 
 
 class LocalExecutor:
@@ -27,8 +34,20 @@ class LocalExecutor:
         return self._conditions.observe(list(recorded))
 
     def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
-        sharing = job.settings.parallel and all(other.settings.parallel for other, _ in running)
-        return not running or (sharing and len(running) < self._jobs)
+        if not running:
+            return True
+        all_parallel = job.settings.parallel and all(
+            other.settings.parallel for other, _ in running
+        )
+        return all_parallel and len(running) < self._jobs
+
+    def prepare(
+        self, bundle: Bundle, report: ReportProgress, cancel: threading.Event
+    ) -> AbstractContextManager["PreparedJob"]:
+        """The first of the `steps`, for a caller that drives the others itself."""
+        from site_builder.execute.steps import prepare
+
+        return prepare(bundle, self._host, self._conditions, self._cache, report, cancel)
 
     def run(
         self,
@@ -38,7 +57,16 @@ class LocalExecutor:
         report: ReportProgress,
         cancel: threading.Event,
     ) -> Run | None:
-        from site_builder.execute.steps import JobRunner
+        from site_builder.execute.draft import RunDraft
+        from site_builder.execute.uv import InstallError
 
-        runner = JobRunner(bundle, self._host, self._conditions, self._cache, report, cancel)
-        return runner.run(draft)
+        try:
+            with self.prepare(bundle, report, cancel) as prepared:
+                if prepared.environment.packages == bundle.unless_packages:
+                    return None
+                with prepared.start(folder=draft) as started:
+                    return started.collect()
+        except InstallError as error:
+            return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
+        except SourceError as error:
+            return RunDraft(draft, bundle, self._host).fail(str(error))

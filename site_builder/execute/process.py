@@ -1,35 +1,38 @@
 """Running one command: its output as it comes, a timeout, and nothing left behind."""
 
 import contextlib
-import json
 import os
 import selectors
 import signal
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import psutil
 
 from site_builder import limits
-from site_builder.execute import process_tree
+from site_builder.execute.process_tree import MARK, end_tree
+from site_builder.execute.watchdog import WATCHDOG
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import MaskedStream, Masker
 
 Sink = Callable[[bytes], object]
+EndCause = Literal["timeout", "output", "request"]
 _POLL_SECONDS = 0.1
+_DRAIN_SECONDS = 1
 
 
 class Exit(NamedTuple):
     status: int | None
     """Negative for a signal, and None when we ended it."""
     duration: float
-    stopped: str = ""
-    """`timeout` or `output`, when we ended it."""
+    """In seconds, without the time for which it was paused."""
+    ended_by: EndCause | None = None
+    """Why we ended it, if we did."""
 
     def describe(self) -> str:
         if self.status is None or self.status >= 0:
@@ -40,38 +43,14 @@ class Exit(NamedTuple):
         return f"was ended by {name}{hint}"
 
 
-class Watchdog:
-    """A process that outlives us just long enough to clean up, however we end."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def tell(self, action: str, name: str, leader: int | None = None) -> None:
-        with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", process_tree.__file__],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    start_new_session=True,
-                    env={**os.environ, "PYTHONPATH": str(Path(psutil.__file__).parents[1])},
-                )
-            if self._process.stdin:
-                self._process.stdin.write(json.dumps([action, name, leader]).encode() + b"\n")
-
-
-WATCHDOG = Watchdog()
-
-
-class _Stream:
+class _OutputPipe:
     def __init__(self, masker: Masker, sink: Sink) -> None:
-        self._masked, self._sink = MaskedStream(masker), sink
+        self._masked = MaskedStream(masker)
+        self._sink = sink
         self.size = 0
 
-    def pump(self, descriptor: int) -> bool:
+    def read_from(self, descriptor: int) -> bool:
+        """Whether the pipe is still open."""
         chunk = os.read(descriptor, 1 << 16)
         self.size += len(chunk)
         if text := self._masked.feed(chunk):
@@ -83,7 +62,129 @@ class _Stream:
             self._sink(text)
 
 
-def run_command(
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._started = time.monotonic()
+        self._paused_at: float | None = None
+
+    @property
+    def is_paused(self) -> bool:
+        return self._paused_at is not None
+
+    def pause(self) -> None:
+        with self._lock:
+            if self._paused_at is None:
+                self._paused_at = time.monotonic()
+
+    def resume(self) -> None:
+        with self._lock:
+            if self._paused_at is not None:
+                self._started += time.monotonic() - self._paused_at
+                self._paused_at = None
+
+    def seconds(self) -> float:
+        with self._lock:
+            until = time.monotonic() if self._paused_at is None else self._paused_at
+            return until - self._started
+
+
+class Process:
+    """A command that `start_process` started.
+
+    A thread passes on its output and holds it to its limits, so it needs no attention from its
+    caller. When it ends, so does every process that it started.
+    """
+
+    def __init__(
+        self,
+        popen: "subprocess.Popen[bytes]",
+        outputs: Sequence[_OutputPipe],
+        end_all: Callable[[], None],
+        timeout: float,
+        cancel: threading.Event,
+    ) -> None:
+        self._popen = popen
+        self._outputs = outputs
+        self._end_all = end_all
+        self._timeout = timeout
+        self._cancel = cancel
+        self._stopwatch = _Stopwatch()
+        self._end_requested = False
+        thread = futures.ThreadPoolExecutor(1)
+        self._exit = thread.submit(self._follow)
+        thread.shutdown(wait=False)
+
+    @property
+    def has_ended(self) -> bool:
+        """Once this holds, all of its output has been passed on."""
+        return self._exit.done()
+
+    def pause(self) -> None:
+        """Stop its whole process group. The time until `resume` does not count to its timeout."""
+        self._signal_group(signal.SIGSTOP)
+        self._stopwatch.pause()
+
+    def resume(self) -> None:
+        self._stopwatch.resume()
+        self._signal_group(signal.SIGCONT)
+
+    def wait(self) -> Exit:
+        """Resume it if it is paused, and let it finish. Raises `Cancelled` if `cancel` is set."""
+        if self._stopwatch.is_paused:
+            self.resume()
+        return self._exit.result()
+
+    def end(self) -> None:
+        """End it now, paused or not, unless it has ended. `wait` then tells how it went."""
+        self._end_requested = True
+        futures.wait([self._exit])
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        # Once it has been reaped, its id may be another's. macOS refuses a group of zombies.
+        if self._popen.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._popen.pid, number)
+
+    def _follow(self) -> Exit:
+        popen = self._popen
+        with popen, selectors.DefaultSelector() as pipes:
+            try:
+                for pipe, output in zip((popen.stdout, popen.stderr), self._outputs, strict=True):
+                    if pipe:
+                        pipes.register(pipe, selectors.EVENT_READ, output)
+                ended_by = self._read_until_end(pipes)
+                duration = self._stopwatch.seconds()
+            finally:
+                self._end_all()
+            # A process that escaped could hold the pipes and write for ever.
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            while time.monotonic() < deadline and _read_ready(pipes, 0):
+                pass
+        for output in self._outputs:
+            output.close()
+        return Exit(None if ended_by else popen.returncode, duration, ended_by)
+
+    def _read_until_end(self, pipes: selectors.BaseSelector) -> EndCause | None:
+        while self._popen.poll() is None:
+            if self._cancel.is_set():
+                raise Cancelled
+            if self._end_requested:
+                return "request"
+            if self._stopwatch.seconds() > self._timeout:
+                return "timeout"
+            if any(output.size > limits.STREAM_BYTES for output in self._outputs):
+                return "output"
+            if pipes.get_map():
+                _read_ready(pipes, _POLL_SECONDS)
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._popen.wait(_POLL_SECONDS)
+        return None
+
+
+@contextlib.contextmanager
+def start_process(
     command: Sequence[str | Path],
     *,
     cwd: Path,
@@ -93,65 +194,43 @@ def run_command(
     stderr: Sink,
     timeout: float,
     cancel: threading.Event,
-) -> Exit:
-    mark, older = os.urandom(12).hex(), set(psutil.pids())
-    streams = (_Stream(masker, stdout), _Stream(masker, stderr))
-    WATCHDOG.tell("run", mark)
-    started = time.monotonic()
-    process = subprocess.Popen(
+) -> Iterator[Process]:
+    """Start a command in a session of its own. Leaving the block ends it."""
+    mark = os.urandom(12).hex()
+    older = set(psutil.pids())
+    outputs = (_OutputPipe(masker, stdout), _OutputPipe(masker, stderr))
+    # Before it exists, so that there is no moment at which a kill would leave it behind.
+    WATCHDOG.guard_processes(mark)
+    popen = subprocess.Popen(
         command,
         cwd=cwd,
-        env={**env, process_tree.MARK: mark},
+        env={**env, MARK: mark},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-    with process, selectors.DefaultSelector() as pipes:
-        try:
-            WATCHDOG.tell("run", mark, process.pid)
-            for pipe, stream in zip((process.stdout, process.stderr), streams, strict=True):
-                if pipe:
-                    pipes.register(pipe, selectors.EVENT_READ, stream)
-            stopped = _follow(process, pipes, streams, started + timeout, cancel)
-            duration = time.monotonic() - started
-        finally:
-            process_tree.end_tree(process.pid, mark, older)
-            WATCHDOG.tell("done", mark)
-        # A process that escaped could hold the pipes and write for ever.
-        deadline = time.monotonic() + 1
-        while time.monotonic() < deadline and _pump(pipes, 0):
-            pass
-    for stream in streams:
-        stream.close()
-    return Exit(None if stopped else process.returncode, duration, stopped)
+
+    def end_all() -> None:
+        end_tree(popen.pid, mark, older)
+        WATCHDOG.forget(mark)
+
+    try:
+        WATCHDOG.guard_processes(mark, popen.pid)
+        process = Process(popen, outputs, end_all, timeout, cancel)
+    except BaseException:
+        end_all()
+        raise
+    try:
+        yield process
+    finally:
+        process.end()
 
 
-def _follow(
-    process: "subprocess.Popen[bytes]",
-    pipes: selectors.BaseSelector,
-    streams: Sequence[_Stream],
-    deadline: float,
-    cancel: threading.Event,
-) -> str:
-    while process.poll() is None:
-        if cancel.is_set():
-            raise Cancelled
-        if time.monotonic() > deadline:
-            return "timeout"
-        if any(stream.size > limits.STREAM_BYTES for stream in streams):
-            return "output"
-        if pipes.get_map():
-            _pump(pipes, _POLL_SECONDS)
-        else:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_SECONDS)
-    return ""
-
-
-def _pump(pipes: selectors.BaseSelector, patience: float) -> bool:
+def _read_ready(pipes: selectors.BaseSelector, patience: float) -> bool:
+    """Whether any pipe had something to read."""
     ready = pipes.select(patience) if pipes.get_map() else []
     for key, _ in ready:
-        if not key.data.pump(key.fd):
+        if not key.data.read_from(key.fd):
             pipes.unregister(key.fileobj)
     return bool(ready)

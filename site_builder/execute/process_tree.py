@@ -1,23 +1,20 @@
-"""Ending every process that a job started, including those that left its session.
-
-Run as a script, this is the watchdog: it reads what is running from its standard input, and ends
-all of it when that closes, as it does even when the builder is killed outright.
-"""
+"""Ending every process that a job started, including those that left its session."""
 
 import contextlib
-import json
 import os
-import shutil
 import signal
-import sys
 from collections.abc import Collection
 
 MARK = "SITE_BUILDER_JOB"
+"""A variable that every process of one command inherits, with a value of that command's own."""
 _PASSES = 50
 
 
 def end_tree(leader: int | None, mark: str, older: Collection[int] = ()) -> None:
-    """End the leader's session, what carries the mark, and their descendants."""
+    """End the leader's session, what carries the mark, and their descendants.
+
+    SIGKILL is the one signal that also ends a process which has been stopped.
+    """
     ended: set[int] = set()
     for _ in range(_PASSES):
         members = _members(leader, mark, older) - ended
@@ -33,9 +30,11 @@ def end_tree(leader: int | None, mark: str, older: Collection[int] = ()) -> None
 
 
 def _members(leader: int | None, mark: str, older: Collection[int]) -> set[int]:
+    # The watchdog starts beside a benchmark, and seldom gets this far.
     import psutil
 
-    members, parents = set(), {}
+    members = set()
+    parents = {}
     for pid in psutil.pids():
         if pid in older:
             continue
@@ -44,30 +43,8 @@ def _members(leader: int | None, mark: str, older: Collection[int]) -> set[int]:
             parents[pid] = process.ppid()
             if os.getsid(pid) == leader or process.environ().get(MARK) == mark:
                 members.add(pid)
-    while children := {pid for pid, parent in parents.items() if parent in members} - members:
+    while True:
+        children = {pid for pid, parent in parents.items() if parent in members}
+        if children <= members:
+            return members
         members |= children
-    return members
-
-
-def _watch() -> None:
-    running: dict[str, int | None] = {}
-    folders: set[str] = set()
-    for line in sys.stdin:
-        if not line.endswith("\n"):
-            break
-        action, name, leader = json.loads(line)
-        if action == "run":
-            running[name] = leader
-        elif action == "folder":
-            folders.add(name)
-        else:
-            running.pop(name, None)
-            folders.discard(name)
-    for mark, leader in running.items():
-        end_tree(leader, mark)
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    _watch()

@@ -43,6 +43,8 @@ class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Generation(msgspec.Struct, frozen=True, kw_only=True):
+    """An environment's `current.json`: which of its generations is ready, and what that holds."""
+
     generation: str
     version: str
     packages: dict[str, str]
@@ -62,10 +64,8 @@ class Provisioner:
     ) -> None:
         self._bundle, self._job = bundle, bundle.job
         self._scratch, self._report, self._cancel = scratch, report, cancel
-        self._top = environments.environments_folder(cache)
+        self._environments = environments.environments_folder(cache)
         self._cache = cache
-        self.log = b""
-        """What uv said, when it failed."""
 
     @cached_property
     def _local_root(self) -> Path:
@@ -78,29 +78,19 @@ class Provisioner:
         names = {str(path): name for path, name in paths.items()}
         masker = Masker(paths=names | {f"file://{self._local_root}": ""})
         uv = Uv(self._scratch / "uv", masker, lambda text: self._report("uv", text), self._cancel)
-        uv.describe(self._bundle, self._local_root, pins)
+        uv.write_project(self._bundle, self._local_root, pins)
         return uv
-
-    @contextlib.contextmanager
-    def _failing(self, uv: Uv, folder: Path) -> Iterator[None]:
-        """Leave no half-made folder, and keep the log for the page."""
-        try:
-            yield
-        except BaseException:
-            self.log = bytes(uv.log)
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
 
     @contextlib.contextmanager
     def isolated(self) -> Iterator[PythonEnvironment]:
         request = python_request(self._job.requires_python)
-        own = request == sys.executable
-        python = [sys.base_prefix, platform.python_version()] if own else request
-        setting = environments.short_name([python, resolution_variables(), self._bundle.pins])
-        folder = self._top / f"{environments.dependencies_name(self._job)}-{setting}"
+        is_ours = request == sys.executable
+        python = [sys.base_prefix, platform.python_version()] if is_ours else request
+        resolution = environments.short_name([python, resolution_variables(), self._bundle.pins])
+        folder = self._environments / f"{environments.dependencies_name(self._job)}-{resolution}"
         with contextlib.ExitStack() as held:
             with locks.hold(folder, cancel=self._cancel):
-                ready = self._ready(folder, request)
+                ready = self._generation(folder, request)
                 generation = folder / ready.generation
                 held.enter_context(locks.hold(generation, shared=True))
                 interpreter = generation / "venv/bin/python"
@@ -119,7 +109,7 @@ class Provisioner:
         if found is None:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
         # A local package is compiled against the system's packages, so they count too.
-        folder = self._top / f"system-{environments.short_name(found)}"
+        folder = self._environments / f"system-{environments.short_name(found)}"
         generation = folder / "0"
         paths = [source.path for source in self._job.local_sources if source.name]
         with locks.hold(generation, shared=True):
@@ -134,8 +124,8 @@ class Provisioner:
                 layer=layer,
             )
 
-    def _ready(self, folder: Path, request: str) -> _Generation:
-        ready = _read_ready(folder)
+    def _generation(self, folder: Path, request: str) -> _Generation:
+        ready = _read_current(folder)
         if ready and self._bundle.upgrade not in ("", ready.upgrade):
             ready = None
         if ready and request != sys.executable and ready.version != other_python_version(request):
@@ -156,17 +146,18 @@ class Provisioner:
         venv = generation / "venv"
         python = ["--python", str(venv / "bin/python")]
         uv = self._uv({venv: "<env>"}, pins)
-        with self._failing(uv, generation):
-            uv("venv", "--no-project", f"--python={request}", venv)
+        with _removed_on_failure(generation):
+            uv.run("venv", "--no-project", f"--python={request}", venv)
             if self._job.dependencies:
                 backend = self._job.options.torch_backend
                 choices = [f"--torch-backend={backend}"] if backend else []
-                choices += ["--refresh"] if self._bundle.upgrade else []
-                uv("pip", "install", *python, *choices, "-r", "pyproject.toml")
+                if self._bundle.upgrade:
+                    choices.append("--refresh")
+                uv.run("pip", "install", *python, *choices, "-r", "pyproject.toml")
             packages, local = list_packages(_site_packages(venv), self._local_root)
             local = {name: path for name, path in local.items() if self._is_local(path)}
             if local:
-                uv("pip", "uninstall", "--quiet", *python, *local)
+                uv.run("pip", "uninstall", "--quiet", *python, *local)
             (generation / "uv.txt").write_bytes(uv.log)
         return _Generation(
             generation=generation.name,
@@ -189,12 +180,12 @@ class Provisioner:
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
-            with self._failing(uv, layer):
-                self._fill(layer, uv, python, paths)
+            with _removed_on_failure(layer):
+                self._install_local(layer, uv, python, paths)
                 write_atomically(layer / "uv.txt", bytes(uv.log))
         return layer
 
-    def _fill(self, layer: Path, uv: Uv, python: Path, paths: list[str]) -> None:
+    def _install_local(self, layer: Path, uv: Uv, python: Path, paths: list[str]) -> None:
         offline = self._job.options.system_env
         built = []
         for source in self._job.local_sources:
@@ -207,25 +198,26 @@ class Provisioner:
             else:
                 built.append(folder)
         if built:
-            choices = ["--no-build-isolation"] if offline else []
-            uv(
-                "pip",
-                "install",
-                "--python",
-                python,
-                "--no-deps",
-                "--target",
-                layer,
-                *choices,
-                *built,
-            )
+            choices: list[str | Path] = ["--python", python, "--no-deps", "--target", layer]
+            if offline:
+                choices.append("--no-build-isolation")
+            uv.run("pip", "install", *choices, *built)
+
+
+@contextlib.contextmanager
+def _removed_on_failure(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def _layer_log(layer: Path | None) -> bytes:
     return (layer / "uv.txt").read_bytes() if layer else b""
 
 
-def _read_ready(folder: Path) -> _Generation | None:
+def _read_current(folder: Path) -> _Generation | None:
     try:
         return msgspec.json.decode((folder / "current.json").read_bytes(), type=_Generation)
     except (OSError, msgspec.DecodeError):

@@ -81,9 +81,12 @@ def other_python_version(requires_python: str) -> str:
 
 def system_python() -> SystemPython | None:
     program = shutil.which("python") or shutil.which("python3")
-    answer = ask([program, "-c", _DESCRIBE], patience=120).text.strip() if program else ""
+    if program is None:
+        return None
+    answer = ask([program, "-c", _DESCRIBE], patience=120).text.strip()
+    last_line = answer.rpartition("\n")[2]
     try:
-        found = msgspec.json.decode(answer.rpartition("\n")[2], type=SystemPython)
+        found = msgspec.json.decode(last_line, type=SystemPython)
     except msgspec.DecodeError:
         return None
     packages = sorted((name_of(name), version) for name, version in found.packages.items())

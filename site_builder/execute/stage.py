@@ -10,7 +10,7 @@ from pathlib import Path
 
 from site_builder.errors import SourceError
 from site_builder.execute.environments import remove_scratch
-from site_builder.execute.process import WATCHDOG
+from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle, File, LocalSource
 from site_builder.store import write_content
 from site_builder.support.files import below
@@ -20,13 +20,13 @@ from site_builder.support.text import encode_script
 @contextlib.contextmanager
 def scratch_folder(cache: Path) -> Iterator[Path]:
     folder = cache / "scratch" / os.urandom(6).hex()
-    WATCHDOG.tell("folder", str(folder))
+    WATCHDOG.guard_folder(folder)
     folder.mkdir(parents=True, mode=0o700)
     try:
         yield folder
     finally:
         remove_scratch(folder)
-        WATCHDOG.tell("done", str(folder))
+        WATCHDOG.forget(folder)
 
 
 def _place(bundle: Bundle, target: Path, file: File) -> None:
@@ -52,7 +52,8 @@ def stage_sources(bundle: Bundle, folder: Path) -> Path:
     """Copy the local sources, and return the folder that stands for the project's root."""
     sources = bundle.job.local_sources
     depth = max((source.path.split("/").count("..") for source in sources), default=0)
-    root = folder.joinpath("project", *["_"] * depth)
+    # Deep enough that a source above the project still lands inside `folder`.
+    root = folder / "project" / ("_/" * depth)
     root.mkdir(parents=True, exist_ok=True)
     for source in sources:
         top = source_folder(root, source)
@@ -81,7 +82,8 @@ def stage_needs(bundle: Bundle, folder: Path) -> dict[str, str]:
         for name, file in need.artifacts.items():
             _place(bundle, below(top, name), file)
         stem, cell = _variable(posixpath.basename(need.page)), _variable(need.cell)
-        by_page.setdefault(stem, {})[need.cell] = variables[f"UVNOTE_FILE_{stem}_{cell}"] = str(top)
+        by_page.setdefault(stem, {})[need.cell] = str(top)
+        variables[f"UVNOTE_FILE_{stem}_{cell}"] = str(top)
         if need.page == bundle.job.page or f"UVNOTE_INPUT_{cell}" not in variables:
             variables[f"UVNOTE_INPUT_{cell}"] = str(top)
     for stem, cells in by_page.items():

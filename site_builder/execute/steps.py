@@ -1,192 +1,197 @@
-"""Running one job on this machine, from its bundle to the files of its run."""
+"""Running a job on this machine, in three steps that a caller can drive.
+
+    with prepare(bundle, ...) as prepared:    # its environment
+        with prepared.start() as started:     # a fresh scratch copy, and a process
+            run = started.collect()           # waits for it
+
+Several jobs may be prepared and started at once, and a prepared job may be started many times.
+"""
 
 import contextlib
 import os
-import sys
 import threading
-from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
-from site_builder.errors import SourceError
 from site_builder.execute.artifacts import ArtifactCollector
-from site_builder.execute.conditions import Conditions
+from site_builder.execute.conditions import Conditions, condition_names
+from site_builder.execute.draft import RunDraft
 from site_builder.execute.interface import ReportProgress
+from site_builder.execute.logs import read_tail
 from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import decide_outcome, unmet_requirements
-from site_builder.execute.process import Exit, Sink, run_command
+from site_builder.execute.process import Process, Sink, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
-from site_builder.execute.pythons import python_request
 from site_builder.execute.stage import scratch_folder, stage_needs, stage_project
-from site_builder.execute.uv import InstallError
-from site_builder.model import run as names
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.requirements import pinned
-from site_builder.model.run import RUN_FORMAT, Run
-from site_builder.store import describe_file, new_run_id, timestamp
+from site_builder.model.run import PACKAGES, STDERR, STDOUT, UV_LOG, Run
 from site_builder.support.masking import Masker
 
-_TEXT_FILES = (names.STDOUT, names.STDERR, names.UV_LOG, names.PACKAGES, names.MACHINE_REPORT)
 # Without bytecode torch takes twice as long to import; the others would let outside code in.
 _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH")
 
 
-def _builder_version() -> str:
-    try:
-        return version("site-builder")
-    except PackageNotFoundError:
-        return ""
+@contextlib.contextmanager
+def prepare(
+    bundle: Bundle,
+    host: Host,
+    conditions: Conditions,
+    cache: Path,
+    report: ReportProgress,
+    cancel: threading.Event,
+) -> Iterator["PreparedJob"]:
+    """Give a job its environment, which nothing removes while the block lasts.
+
+    Raises `InstallError` if it cannot be made, and `SourceError` if a file of the job is unusable.
+    """
+    with scratch_folder(cache) as scratch:
+        provisioner = Provisioner(bundle, cache, scratch, report, cancel)
+        if bundle.job.options.system_env:
+            provision = provisioner.system(conditions.system)
+        else:
+            provision = provisioner.isolated()
+        with provision as environment:
+            yield PreparedJob(bundle, environment, host, conditions, cache, scratch, report, cancel)
 
 
-_VERSION = _builder_version()
+@dataclass(frozen=True)
+class PreparedJob:
+    bundle: Bundle
+    environment: PythonEnvironment
+    host: Host
+    conditions: Conditions
+    cache: Path
+    install_scratch: Path
+    """Where its local packages were built."""
+    report: ReportProgress
+    cancel: threading.Event
 
+    @contextlib.contextmanager
+    def start(
+        self, variables: Mapping[str, str] = {}, folder: Path | None = None
+    ) -> Iterator["StartedJob"]:
+        """Start the job in a fresh scratch copy, with `variables` added to its own.
 
-class JobRunner:
-    def __init__(
-        self,
-        bundle: Bundle,
-        host: Host,
-        conditions: Conditions,
-        cache: Path,
-        report: ReportProgress,
-        cancel: threading.Event,
-    ) -> None:
-        self._bundle, self._job = bundle, bundle.job
-        self._host, self._conditions, self._cache = host, conditions, cache
-        self._report, self._cancel = report, cancel
-        self._masker = Masker(paths={str(Path.home()): "~"})
-
-    def run(self, draft: Path) -> Run | None:
-        """Fill `draft` and describe it. None means that `unless_packages` held."""
-        for name in _TEXT_FILES:
-            (draft / name).touch()
-        (draft / names.SCRIPT).write_text(
-            self._masker.renaming({}).mask(self._bundle.code), "utf-8"
-        )
-        with scratch_folder(self._cache) as scratch, contextlib.ExitStack() as held:
-            provisioner = Provisioner(
-                self._bundle, self._cache, scratch, self._report, self._cancel
-            )
-            try:
-                environment = held.enter_context(
-                    provisioner.system(self._conditions.system)
-                    if self._job.options.system_env
-                    else provisioner.isolated()
-                )
-                if environment.packages == self._bundle.unless_packages:
-                    return None
-                run = self._execute(environment, scratch, draft)
-            except (InstallError, SourceError) as error:
-                (draft / names.UV_LOG).write_bytes(provisioner.log)
-                run = msgspec.structs.replace(self._begin(draft), reason=str(error))
-        files = {name: describe_file(draft / name) for name in (names.SCRIPT, *_TEXT_FILES)}
-        run = msgspec.structs.replace(run, files=files | run.files)
-        masked = self._masker.mask_value(msgspec.structs.replace(run, job=None), Run)
-        return msgspec.structs.replace(masked, job=self._job, files=run.files)
-
-    def _begin(self, draft: Path) -> Run:
-        report = self._masker.mask(self._host.report())
-        (draft / names.MACHINE_REPORT).write_text(report, "utf-8")
-        now = datetime.now(UTC)
-        return Run(
-            format=RUN_FORMAT,
-            id=new_run_id(now),
-            page=self._job.page,
-            cell=self._job.cell,
-            started=timestamp(now),
-            outcome="failed",
-            machine=self._host.machine,
-            builder=_VERSION,
-        )
-
-    def _execute(self, environment: PythonEnvironment, scratch: Path, draft: Path) -> Run:
-        root = scratch / "project"
-        script = stage_project(self._bundle, root)
-        variables = self._variables(environment) | stage_needs(self._bundle, scratch / "needs")
-        masker = self._masker.renaming(self._path_names(environment, scratch))
-        pins = (pinned(name, version) for name, version in environment.packages.items())
-        (draft / names.PACKAGES).write_text(masker.mask("".join(f"{p}\n" for p in pins)), "utf-8")
-        (draft / names.UV_LOG).write_bytes(masker.mask_bytes(environment.log))
-        collector = ArtifactCollector(self._job, root)
-        run = self._begin(draft)
-        ended = self._launch([environment.python, script], variables, masker, draft)
-        collected = collector.collect(draft, masker)
-        verdict = decide_outcome(ended, self._bundle.timeout, collected, draft)
-        unmet = unmet_requirements(self._job, environment) if self._job.options.system_env else []
-        return msgspec.structs.replace(
-            run,
-            duration=round(ended.duration, 6),
-            outcome=verdict.outcome,
-            reason=verdict.reason,
-            exit_status=ended.status,
-            warnings=(*unmet, *collected.warnings, *verdict.warnings),
-            conditions=self._conditions.observe(self._condition_names(verdict.compilers)),
-            python=environment.version,
-            packages=environment.packages,
-            files=collected.files,
-            results=verdict.results,
-        )
-
-    def _launch(
-        self, command: list[Path], variables: dict[str, str], masker: Masker, draft: Path
-    ) -> Exit:
-        self._report("stage", "running")
-        with (draft / names.STDOUT).open("wb") as out, (draft / names.STDERR).open("wb") as err:
-            return run_command(
-                command,
-                cwd=command[-1].parent,
-                env=variables,
+        The run's files go in `folder`, or else in one that lasts as long as the block. Leaving the
+        block ends the process. Raises `SourceError` if a file of the job is unusable.
+        """
+        with scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
+            script = stage_project(self.bundle, scratch / "project")
+            need_variables = stage_needs(self.bundle, scratch / "needs")
+            collector = ArtifactCollector(self.bundle.job, scratch / "project")
+            masker = Masker(paths=self._path_names(scratch))
+            draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
+            self._describe_environment(draft.folder, masker)
+            stdout = held.enter_context(self._output_to(draft.folder / STDOUT, "stdout"))
+            stderr = held.enter_context(self._output_to(draft.folder / STDERR, "stderr"))
+            self.report("stage", "running")
+            with start_process(
+                [self.environment.python, script],
+                cwd=script.parent,
+                env={**self._variables(), **need_variables, **variables},
                 masker=masker,
-                stdout=self._sink("stdout", out),
-                stderr=self._sink("stderr", err),
-                timeout=self._bundle.timeout,
-                cancel=self._cancel,
-            )
+                stdout=stdout,
+                stderr=stderr,
+                timeout=self.bundle.timeout,
+                cancel=self.cancel,
+            ) as process:
+                yield StartedJob(self, process, draft, collector, masker)
 
-    def _sink(self, channel: str, file: BinaryIO) -> Sink:
-        def write(data: bytes) -> None:
-            file.write(data)
-            self._report(channel, data.decode(errors="replace"))
+    def _describe_environment(self, folder: Path, masker: Masker) -> None:
+        packages = self.environment.packages
+        listing = "".join(f"{pinned(name, version)}\n" for name, version in packages.items())
+        (folder / PACKAGES).write_text(masker.mask(listing), "utf-8")
+        (folder / UV_LOG).write_bytes(masker.mask_bytes(self.environment.log))
 
-        return write
+    @contextlib.contextmanager
+    def _output_to(self, path: Path, channel: str) -> Iterator[Sink]:
+        with path.open("wb") as file:
 
-    def _variables(self, environment: PythonEnvironment) -> dict[str, str]:
+            def write(data: bytes) -> None:
+                file.write(data)
+                file.flush()
+                self.report(channel, data.decode(errors="replace"))
+
+            yield write
+
+    def _variables(self) -> dict[str, str]:
+        venv, layer = self.environment.venv, self.environment.layer
         variables = {n: v for n, v in os.environ.items() if not n.startswith("UVNOTE_")}
-        programs = []
-        if environment.venv:
-            variables = {n: v for n, v in variables.items() if n not in _NOT_INHERITED}
-            variables["VIRTUAL_ENV"] = str(environment.venv)
-            programs.append(str(environment.venv / "bin"))
-        if environment.layer:
-            modules = (str(environment.layer), variables.get("PYTHONPATH"))
+        programs = [variables.get("PATH", os.defpath)]
+        if venv:
+            for name in _NOT_INHERITED:
+                variables.pop(name, None)
+            variables["VIRTUAL_ENV"] = str(venv)
+            programs.insert(0, str(venv / "bin"))
+        if layer:
+            modules = (str(layer), variables.get("PYTHONPATH"))
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, modules))
-            programs.insert(0, str(environment.layer / "bin"))
-        variables["PATH"] = os.pathsep.join([*programs, variables.get("PATH", os.defpath)])
-        if device := self._job.device_on(self._host.machine):
+            programs.insert(0, str(layer / "bin"))
+        variables["PATH"] = os.pathsep.join(programs)
+        if device := self.bundle.job.device_on(self.host.machine):
             variables[DEVICE_VARIABLE] = device
         return variables | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
-    def _path_names(self, environment: PythonEnvironment, scratch: Path) -> dict[str, str]:
+    def _path_names(self, scratch: Path) -> dict[str, str]:
+        """What stands for each of this machine's folders in what is stored."""
         paths = {
             Path.home(): "~",
             Path.home().resolve(): "~",
-            self._cache: "<cache>",
+            self.cache: "<cache>",
+            self.install_scratch: "<scratch>",
             scratch: "<scratch>",
             scratch / "project": "",
             scratch / "needs": "<needs>",
-            environment.venv: "<env>",
-            environment.layer: "<env>",
+            self.environment.venv: "<env>",
+            self.environment.layer: "<env>",
         }
         return {str(path): name for path, name in paths.items() if path}
 
-    def _condition_names(self, compilers: tuple[str, ...]) -> list[str]:
-        wanted = self._job.requires_python
-        names = [f"env:{name}" for name in self._job.settings.env]
-        names += [f"compiler:{command}" for command in compilers]
-        if self._job.options.system_env:
-            return [*names, "system"]
-        return names if python_request(wanted) == sys.executable else [*names, f"python:{wanted}"]
+
+class StartedJob:
+    def __init__(
+        self,
+        prepared: PreparedJob,
+        process: Process,
+        draft: RunDraft,
+        collector: ArtifactCollector,
+        masker: Masker,
+    ) -> None:
+        self.process = process
+        """To pause, resume or end it, or to ask whether it has ended."""
+        self._prepared = prepared
+        self._draft = draft
+        self._collector = collector
+        self._masker = masker
+
+    def log(self) -> str:
+        """The end of its stdout so far, then that of its stderr, with secrets and paths masked."""
+        return read_tail(self._draft.folder / STDOUT) + read_tail(self._draft.folder / STDERR)
+
+    def collect(self) -> Run:
+        """Wait for the process, put its artifacts with the run's files, and describe the run."""
+        bundle, environment = self._prepared.bundle, self._prepared.environment
+        job, folder = bundle.job, self._draft.folder
+        ended = self.process.wait()
+        artifacts = self._collector.collect(folder, self._masker)
+        result = decide_outcome(ended, bundle.timeout, artifacts, folder)
+        unmet = unmet_requirements(job, environment) if job.options.system_env else []
+        run = msgspec.structs.replace(
+            self._draft.run,
+            duration=round(ended.duration, 6),
+            outcome=result.outcome,
+            reason=result.reason,
+            exit_status=ended.status,
+            warnings=(*unmet, *artifacts.warnings, *result.warnings),
+            conditions=self._prepared.conditions.observe(condition_names(job, result.compilers)),
+            python=environment.version,
+            packages=environment.packages,
+            files=artifacts.files,
+            results=result.results,
+        )
+        return self._draft.finish(run)

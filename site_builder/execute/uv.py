@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from site_builder.execute.process import run_command
+from site_builder.execute.process import start_process
 from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.model.job import HARNESS, Bundle
 from site_builder.model.requirements import LOCAL, map_strings, name_of, pinned
@@ -24,12 +24,17 @@ _IGNORED_SETTING = re.compile(
 _REMEDIES = (
     ("No space left|quota exceeded", "Free some space (`site-builder prune` helps)."),
     ("error sending request", "Check the network, or pass --system-env."),
-    ("", "Correct the header's dependencies, or pass --override."),
 )
+_USUAL_REMEDY = "Correct the header's dependencies, or pass --override."
 
 
 class InstallError(Exception):
     """The job's environment could not be made. The message is for the page."""
+
+    def __init__(self, message: str, log: bytes = b"") -> None:
+        super().__init__(message)
+        self.log = log
+        """What uv said."""
 
 
 class Uv:
@@ -40,18 +45,19 @@ class Uv:
     """
 
     def __init__(
-        self, folder: Path, masker: Masker, heard: Callable[[str], None], cancel: threading.Event
+        self, folder: Path, masker: Masker, report: Callable[[str], None], cancel: threading.Event
     ) -> None:
-        self._folder, self._masker, self._heard, self._cancel = folder, masker, heard, cancel
+        self._folder, self._masker, self._report, self._cancel = folder, masker, report, cancel
         self.log = bytearray()
 
-    def describe(self, bundle: Bundle, local_root: Path, pins: dict[str, str]) -> None:
+    def write_project(self, bundle: Bundle, local_root: Path, pins: dict[str, str]) -> None:
         job = bundle.job
 
         def resolve(text: str) -> str:
             text = bundle.secrets.get(text, text)
-            local = os.path.normpath(local_root / text.removeprefix(LOCAL))
-            return local if text.startswith(LOCAL) else text
+            if text.startswith(LOCAL):
+                return os.path.normpath(local_root / text.removeprefix(LOCAL))
+            return text
 
         settings: dict[str, Any] = map_strings(job.uv, resolve)
         settings |= _versions(settings, map_strings(job.options.overrides, resolve), pins)
@@ -67,31 +73,32 @@ class Uv:
         self._folder.mkdir(exist_ok=True)
         (self._folder / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
 
-    def __call__(self, *arguments: str | Path) -> None:
+    def run(self, *arguments: str | Path) -> None:
         self._folder.mkdir(exist_ok=True)
         start = len(self.log)
-        ended = run_command(
+        with start_process(
             [uv_program(), "--color=never", "--no-progress", *arguments],
             cwd=self._folder,
             env=uv_variables(),
             masker=self._masker,
-            stdout=self._hear,
-            stderr=self._hear,
+            stdout=self._keep_output,
+            stderr=self._keep_output,
             timeout=_TIMEOUT_SECONDS,
             cancel=self._cancel,
-        )
+        ) as process:
+            ended = process.wait()
         said = self.log[start:].decode(errors="replace")
         if ended.status != 0:
-            raise InstallError(_explain(said) or f"uv {ended.stopped or ended.describe()}.")
+            message = _explain(said) or f"uv {ended.ended_by or ended.describe()}."
+            raise InstallError(message, bytes(self.log))
         if ignored := _IGNORED_SETTING.search(said):
-            raise InstallError(
-                f"uv cannot use the cell's settings: {(ignored[1] or ignored[2])[:200]}. "
-                "Correct `[tool.uv]`."
-            )
+            setting = ignored[1] or ignored[2]
+            message = f"uv cannot use the cell's settings: {setting[:200]}. Correct `[tool.uv]`."
+            raise InstallError(message, bytes(self.log))
 
-    def _hear(self, data: bytes) -> None:
+    def _keep_output(self, data: bytes) -> None:
         self.log += data
-        self._heard(data.decode(errors="replace"))
+        self._report(data.decode(errors="replace"))
 
 
 def _versions(
@@ -125,9 +132,10 @@ def _keeping_sources(
         choices = [] if "@" in wanted else sources.get(name_of(override), [])
         if not choices:
             kept.append(override)
-        elif [choice.keys() for choice in choices] == [{"path"}]:
+        elif len(choices) == 1 and choices[0].keys() == {"path"}:
             name = re.split(r"[<>=!~(]", wanted)[0].strip()
-            kept.append(f"{name} @ {Path(choices[0]['path']).as_uri()} {semicolon}{marker}".strip())
+            address = Path(choices[0]["path"]).as_uri()
+            kept.append(f"{name} @ {address} {semicolon}{marker}".strip())
         else:
             moved.append(override)
     names = set(map(name_of, moved))
@@ -135,11 +143,13 @@ def _keeping_sources(
 
 
 def _explain(said: str) -> str:
-    lines = [line.strip(" ×├╰─▶│") for line in said.splitlines()]
-    starts = [n for n, line in enumerate(said.splitlines()) if re.match(r" *×|error:", line)]
-    cause = " ".join(" ".join(lines[starts[0] if starts else 0 :]).split()).replace(" cause:", ":")
+    """uv's error as one sentence, without the progress before it or the tree that it draws."""
+    lines = said.splitlines()
+    start = next((n for n, line in enumerate(lines) if re.match(r" *×|error:", line)), 0)
+    text = " ".join(line.strip(" ×├╰─▶│") for line in lines[start:])
+    cause = " ".join(text.split()).replace(" cause:", ":")
     if not cause:
         return ""
-    remedy = next(remedy for sign, remedy in _REMEDIES if re.search(sign, cause))
+    remedy = next((remedy for sign, remedy in _REMEDIES if re.search(sign, cause)), _USUAL_REMEDY)
     cause = cause.removeprefix("error: ")[:600].rstrip(".")
     return f"uv could not make the environment: {cause}. {remedy}"

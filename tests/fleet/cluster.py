@@ -19,7 +19,7 @@ import psutil
 from packaging.requirements import Requirement
 
 from site_builder.execute import process_tree
-from site_builder.execute.process import WATCHDOG
+from site_builder.execute.watchdog import WATCHDOG
 from tests.support import REPOSITORY, Sandbox, wait_until
 
 # With any other address, even 127.0.0.2, Ray listens on every interface.
@@ -77,7 +77,7 @@ class Node:
                 process.suspend()
         process_tree.end_tree(self._process.pid, self._mark)
         self._process.wait()
-        WATCHDOG.tell("done", self._mark)
+        WATCHDOG.forget(self._mark)
 
 
 class Cluster:
@@ -168,7 +168,7 @@ class Cluster:
                 stderr=log,
                 start_new_session=True,
             )
-        WATCHDOG.tell("run", mark, process.pid)
+        WATCHDOG.guard_processes(mark, process.pid)
         self._nodes.append(Node(folder, process, mark))
         self._nodes[-1].wait()
         return self._nodes[-1]

@@ -36,7 +36,7 @@ def open_executor(
     project: Project, options: BuildOptions, observer: Observer | None = None
 ) -> Iterator[Executor]:
     if options.ray:
-        from site_builder.execute.ray import connect
+        from site_builder.execute.ray.connection import connect
 
         with connect(options.ray, project, options.jobs, observer or Observer()) as executor:
             yield executor

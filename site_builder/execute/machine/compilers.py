@@ -21,17 +21,23 @@ def compiler_version(command: str) -> str:
     """
     words = _words(command)
     if not any(words == _words(os.environ.get(name, "")) for name in _VARIABLES):
-        words = [word for word in words if _NAME.fullmatch(word.rpartition("/")[2])][:1]
-    lines = ask([*words, "--version"]).text.strip().splitlines() if words else []
-    return next(
-        (line for line in lines if re.search(r"\d+\.\d+", line)), "".join(lines[:1])
-    ).strip()
+        compilers = [word for word in words if _NAME.fullmatch(word.rpartition("/")[2])]
+        words = compilers[:1]
+    if not words:
+        return ""
+    lines = ask([*words, "--version"]).text.strip().splitlines()
+    for line in lines:
+        if re.search(r"\d+\.\d+", line):
+            return line.strip()
+    return lines[0].strip() if lines else ""
 
 
 def _words(command: str) -> list[str]:
     try:
         whole = os.path.expanduser(command)  # noqa: PTH111
         # A compiler's own path may hold a space.
-        return [whole] if shutil.which(whole) else [*map(os.path.expanduser, shlex.split(command))]
+        if shutil.which(whole):
+            return [whole]
+        return list(map(os.path.expanduser, shlex.split(command)))
     except ValueError:
         return []

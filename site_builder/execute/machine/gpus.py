@@ -9,7 +9,7 @@ from typing import NamedTuple
 from site_builder.execute.machine.programs import ProgramOutput, ask
 from site_builder.model.machine import Gpu
 
-Identity = tuple[list[Gpu], str]
+_GpusAndDriver = tuple[list[Gpu], str]
 
 
 class GpuDetection(NamedTuple):
@@ -32,7 +32,7 @@ def _first(text: str, *names: str) -> str:
     return next((value for name in names for value in _field(name, text)), "")
 
 
-def _nvidia(report: str) -> Identity:
+def _nvidia(report: str) -> _GpusAndDriver:
     query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
     rows = re.findall(r"(?m)^([^|\n]+), ([^,\n]+), ([^,\n]+)$", ask(query).text)
     # A value that cannot be read is a note in brackets: `[N/A]`, `[Insufficient Permissions]`.
@@ -42,14 +42,17 @@ def _nvidia(report: str) -> Identity:
     drivers = [driver.strip() for *_, driver in rows if driver[0].isdigit()]
     # From driver 610, the table calls it the KMD.
     drivers += re.findall(r"(?:Driver|KMD) Version:\s*([\d.]+)", report)
-    return gpus or [Gpu("cuda", name) for name in names or ["NVIDIA GPU"]], "".join(drivers[:1])
+    if not gpus:
+        gpus = [Gpu("cuda", name) for name in names or ["NVIDIA GPU"]]
+    return gpus, drivers[0] if drivers else ""
 
 
 def _amd_cards(sections: list[str], name: str, chip: str, device_id: str) -> list[Gpu]:
     """Many unlike cards have no name, or a generic one. Their chips tell them apart."""
     gpus = []
     for section in sections:
-        called, detail = _first(section, name), _first(section, chip, device_id)
+        called = _first(section, name)
+        detail = _first(section, chip, device_id)
         if detail and called in ("", "AMD Radeon Graphics"):
             called = f"{called or 'AMD GPU'} ({detail})"
         if called:
@@ -57,13 +60,13 @@ def _amd_cards(sections: list[str], name: str, chip: str, device_id: str) -> lis
     return gpus
 
 
-def _amd(report: str) -> Identity:
+def _amd(report: str) -> _GpusAndDriver:
     sections = re.split(r"(?m)^GPU: \d+", report)
     gpus = _amd_cards(sections, "MARKET_NAME", "TARGET_GRAPHICS_VERSION", "DEVICE_ID")
     return gpus, _first(report.partition("DRIVER:")[2], "(?:DRIVER_)?VERSION")
 
 
-def _rocm(_: str) -> Identity:
+def _rocm(_: str) -> _GpusAndDriver:
     text = ask(["rocm-smi", "--showproductname", "--showdriverversion"]).text
     sections: dict[str, str] = defaultdict(str)
     for index, line in re.findall(r"(?m)^GPU\[(\d+)\](.*\n?)", text):
@@ -72,20 +75,21 @@ def _rocm(_: str) -> Identity:
     return gpus, _first(text, "Driver version")
 
 
-def _intel(report: str) -> Identity:
+def _intel(report: str) -> _GpusAndDriver:
     names = _field("Device Name", report)
     detail = ask(["xpu-smi", "discovery", "-d", "0"]).text if names else ""
     return [Gpu("xpu", name) for name in names], _first(detail, "Driver Version")
 
 
-def _apple(report: str) -> Identity:
+def _apple(report: str) -> _GpusAndDriver:
     # Torch has no builds for the Macs that have other makers' cards.
     names = [name for name in _field("Chipset Model", report) if name.startswith("Apple")]
-    size = f" ({cores} GPU cores)" if (cores := _first(report, "Total Number of Cores")) else ""
+    cores = _first(report, "Total Number of Cores")
+    size = f" ({cores} GPU cores)" if cores else ""
     return [Gpu("mps", name + size) for name in names], platform.mac_ver()[0]
 
 
-_VENDORS: dict[tuple[str, ...], Callable[[str], Identity]] = {
+_VENDORS: dict[tuple[str, ...], Callable[[str], _GpusAndDriver]] = {
     ("nvidia-smi",): _nvidia,
     ("amd-smi", "static", "--asic", "--driver", "--vram"): _amd,
     ("rocm-smi",): _rocm,
@@ -101,13 +105,15 @@ def take_report(command: tuple[str, ...]) -> ProgramOutput:
 
 
 def detect_gpus() -> GpuDetection:
-    faults, said = [], GpuDetection()
+    faults = []
+    without_card = GpuDetection()
     for command, identify in _VENDORS.items():
         report, fault = take_report(command)
-        gpus, driver = identify(report) if report.strip() else ([], "")
-        if gpus:
-            return GpuDetection(tuple(gpus), driver, command, report)
-        if report.strip() and not said.report:
-            said = GpuDetection(command=command, report=report)
+        if report.strip():
+            gpus, driver = identify(report)
+            if gpus:
+                return GpuDetection(tuple(gpus), driver, command, report)
+            if not without_card.report:
+                without_card = GpuDetection(command=command, report=report)
         faults.append(f"{command[0]} {fault or 'named no card'}")
-    return said._replace(faults=tuple(faults))
+    return without_card._replace(faults=tuple(faults))

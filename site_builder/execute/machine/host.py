@@ -66,17 +66,24 @@ class Host:
 def _cpu_name() -> str:
     if sys.platform == "darwin":
         return ask(["sysctl", "-n", "machdep.cpu.brand_string"]).text.strip() or platform.machine()
+    fields = _first_processor()
+    name = " ".join(fields.get("model name", "").split())
+    if not name:
+        listed = re.search(r"(?m)^Model name:\s*(.+)", ask(["lscpu"]).text)
+        return listed[1] if listed else platform.machine()
+    # A hypervisor may give one name, such as "AMD EPYC", to several generations.
+    if not re.search(r"\d", name) and {"cpu family", "model"} <= fields.keys():
+        return f"{name} (family {fields['cpu family']}, model {fields['model']})"
+    return name
+
+
+def _first_processor() -> dict[str, str]:
     try:
         with Path("/proc/cpuinfo").open(errors="replace") as file:
-            fields = dict(re.findall(r"(?m)^(.+?)\s*: (.+)$", file.read(8192).split("\n\n")[0]))
+            section = file.read(8192).split("\n\n")[0]
     except OSError:
-        fields = {}
-    name = " ".join(fields.get("model name", "").split())
-    # A hypervisor may give one name, such as "AMD EPYC", to several generations.
-    if name and not re.search(r"\d", name) and {"cpu family", "model"} <= fields.keys():
-        return f"{name} (family {fields['cpu family']}, model {fields['model']})"
-    listed = [] if name else re.findall(r"(?m)^Model name:\s*(.+)", ask(["lscpu"]).text)
-    return name or "".join(listed[:1]) or platform.machine()
+        return {}
+    return dict(re.findall(r"(?m)^(.+?)\s*: (.+)$", section))
 
 
 def _usable_cores() -> int:

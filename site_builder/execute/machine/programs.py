@@ -43,9 +43,8 @@ def ask(
             _abandon(process)
     if process.returncode:
         said = " ".join((err or out).split())[:500]
-        return ProgramOutput(
-            "", f"failed with status {process.returncode}{': ' * bool(said)}{said}"
-        )
+        detail = f": {said}" if said else ""
+        return ProgramOutput("", f"failed with status {process.returncode}{detail}")
     return ProgramOutput(out)
 
 

@@ -15,7 +15,7 @@ Share = Literal["node", "gpu", "parallel"]
 """What a job holds. Jobs marked `parallel` hold a node together."""
 
 
-def _sender() -> Any:
+def _gpu_task() -> Any:
     # A nested function travels by value.
     def given_gpu() -> str:
         return str(ray.get_gpu_ids()[0])
@@ -23,24 +23,27 @@ def _sender() -> Any:
     return ray.remote(num_cpus=0, num_gpus=1, max_calls=0, max_retries=0)(given_gpu)
 
 
-_GIVEN_GPU = _sender()
+_GIVEN_GPU = _gpu_task()
 
 
 class Claim:
     """Ray's resources keep the cluster's other work away, and the node's lock other builds."""
 
     def __init__(self, node: Node, share: Share) -> None:
-        self.node, self.share, self.relay = node, share, node.relay()
+        self.node, self.share = node, share
+        self.relay = node.relay()
         self.users = 0
         self.gpu = ""
-        self._token, self._lock = new_token(), threading.Lock()
+        self._token = new_token()
+        self._lock = threading.Lock()
         self._group: Any = None
         self._held = False
 
     def try_to_hold(self, cancel: threading.Event) -> bool:
         """It waits a moment at most."""
         with self._lock:
-            self._held = self._held or (self._has_resources(cancel) and self._has_lock())
+            if not self._held:
+                self._held = self._has_resources(cancel) and self._has_lock()
             return self._held
 
     def _has_resources(self, cancel: threading.Event) -> bool:
@@ -58,7 +61,9 @@ class Claim:
     def _resources(self) -> dict[str, float]:
         if self.share == "gpu":
             return {"GPU": 1}
-        return {"CPU": self.node.cpus} | ({"GPU": self.node.gpus} if self.node.gpus else {})
+        if self.node.gpus:
+            return {"CPU": self.node.cpus, "GPU": self.node.gpus}
+        return {"CPU": self.node.cpus}
 
     def _has_lock(self) -> bool:
         held: bool = self.relay.call("lock", self._token, self.share == "gpu", cancel=None)

@@ -30,8 +30,10 @@ def send_job(wire: Wire, bundle: Bundle, machine: Machine) -> None:
 def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: ReportProgress) -> Run | None:
     """The worker has masked the node's secrets. This machine's may have been in the job's files."""
     masker = Masker()
-    while not isinstance(message := wire.receive(), JobFinished):
+    message = wire.receive()
+    while not isinstance(message, JobFinished):
         report(message.channel, masker.mask(message.text))
+        message = wire.receive()
     if message.run is None:
         return None
     run = _checked(message.run, bundle)
@@ -68,5 +70,5 @@ def _masked(run: Run, draft: Path, masker: Masker) -> Run:
             files[name] = describe_file(draft / name)
         source.unlink()
     results = tuple(name for name in run.results if not files[name].private)
-    words = masker.mask_value(msgspec.structs.replace(run, warnings=tuple(warnings)), Run)
-    return msgspec.structs.replace(words, files=files, results=results)
+    masked = masker.mask_value(msgspec.structs.replace(run, warnings=tuple(warnings)), Run)
+    return msgspec.structs.replace(masked, files=files, results=results)

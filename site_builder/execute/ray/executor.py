@@ -58,13 +58,13 @@ class RayExecutor:
             ) as claim:
                 try:
                     return _attempt(claim, bundle, draft, report, cancel)
-                except NodeFailure as loss:
+                except NodeFailure as failure:
                     claim.node.last_trouble = time.monotonic()
                     tried.append(claim.node)
-                    report("stage", f"lost on node {claim.node.name}: {loss}")
+                    report("stage", f"lost on node {claim.node.name}: {failure}")
                     if len(tried) == _ATTEMPTS:
                         raise NotRun(
-                            f"it was lost {_ATTEMPTS} times, last because {loss}. "
+                            f"it was lost {_ATTEMPTS} times, last because {failure}. "
                             "Check the nodes' memory and disk space, and Ray's logs"
                         ) from None
             shutil.rmtree(draft)
@@ -74,8 +74,11 @@ class RayExecutor:
 def _share(job: Job, kind: Machine) -> Share:
     if job.settings.parallel:
         return "parallel"
+    is_shared_by_gpu = ONE_GPU in kind.variables.values()
     # A benchmark of the CPU would be timed beside its neighbours' host code.
-    return "gpu" if ONE_GPU in kind.variables.values() and job.device_on(kind) != "cpu" else "node"
+    if is_shared_by_gpu and job.device_on(kind) != "cpu":
+        return "gpu"
+    return "node"
 
 
 def _attempt(

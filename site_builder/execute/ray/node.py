@@ -38,8 +38,10 @@ class Node:
         """Why the build no longer uses the node."""
         self.last_trouble = 0.0
         """When it last kept a job waiting, or lost one."""
-        self._payload, self._relay = payload, RelayClient(self.id)
-        self._lock, self._conditions = threading.Lock(), dict[str, str]()
+        self._payload = payload
+        self._relay = RelayClient(self.id)
+        self._lock = threading.Lock()
+        self._conditions: dict[str, str] = {}
 
     def prepare(self, by_gpu: bool, waiting: Callable[[], object], cancel: threading.Event) -> None:
         payload, relay = self._payload, self._relay
@@ -67,7 +69,7 @@ class Node:
         return msgspec.structs.replace(self.machine, variables=dict(sorted(variables.items())))
 
     @property
-    def answers(self) -> bool:
+    def is_reachable(self) -> bool:
         return not self._relay.broken
 
     def relay(self) -> RelayClient:
@@ -89,7 +91,7 @@ class Node:
             try:
                 self._conditions |= self._ask(unknown, None).conditions
             except NodeFailure:
-                self.check()
+                self.drop_if_dead()
                 return None
         return {name: self._conditions[name] for name in names}
 
@@ -100,7 +102,7 @@ class Node:
             answer: NodeDescription = wire.receive()
         return answer
 
-    def check(self) -> None:
+    def drop_if_dead(self) -> None:
         if self.id not in {listing["NodeID"] for listing in _living()}:
             self.dropped_because = "it left the cluster"
 
@@ -122,7 +124,7 @@ def find_nodes(by_gpu: bool, observer: Observer) -> list[Node]:
         try:
             node.prepare(by_gpu, observer.waiting, cancel)
         except NodeFailure as loss:
-            if node.answers:
+            if node.is_reachable:
                 cause = Masker().mask(str(loss)).rstrip(".")
                 raise UsageError(
                     f"Ray node {node.name} cannot run cells: {cause}. "
@@ -143,7 +145,5 @@ def find_nodes(by_gpu: bool, observer: Observer) -> list[Node]:
             "--ray: The cluster has no working node with a CPU. "
             "Add one with `ray start --address=HOST:PORT`."
         )
-    return sorted(
-        (n for n in nodes if not n.dropped_because),
-        key=lambda n: (n.kind.label, repr(n.kind), n.name),
-    )
+    working = [node for node in nodes if not node.dropped_because]
+    return sorted(working, key=lambda node: (node.kind.label, repr(node.kind), node.name))

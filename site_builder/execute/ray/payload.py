@@ -47,8 +47,11 @@ def _code() -> dict[str, bytes]:
 
 
 def _packages() -> dict[str, bytes]:
-    listed = (file for name in PACKAGES for file in distribution(name).files or ())
-    paths = {str(f): Path(f.locate()) for f in listed if ".." not in f.parts and f.suffix != ".pyc"}
+    paths = {}
+    for name in PACKAGES:
+        for file in distribution(name).files or ():
+            if ".." not in file.parts and file.suffix != ".pyc":
+                paths[str(file)] = Path(file.locate())
     paths["bin/uv"] = Path(uv_program())
     return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
 

@@ -31,9 +31,14 @@ class Pool:
         return [node for node in self._nodes if node.kind == kind and not node.dropped_because]
 
     def has_room(self, kind: Machine, shares: Iterable[Share]) -> bool:
-        nodes, wanted = self.of_kind(kind), Counter(shares)
+        nodes = self.of_kind(kind)
+        wanted = Counter(shares)
         spare = len(nodes) - wanted["node"] - math.ceil(wanted["parallel"] / self._jobs)
-        return spare >= 0 and wanted["gpu"] <= sum(sorted(node.gpus for node in nodes)[:spare])
+        if spare < 0:
+            return False
+        # The other jobs may take the nodes that have the most GPUs.
+        gpus_by_node = sorted(node.gpus for node in nodes)
+        return wanted["gpu"] <= sum(gpus_by_node[:spare])
 
     @contextlib.contextmanager
     def hold(
@@ -58,8 +63,8 @@ class Pool:
 
     def _free(self, kind: Machine, share: Share, avoid: Collection[Node]) -> list[Node]:
         nodes = self.of_kind(kind)
-        allowed = [node for node in nodes if node not in avoid] or nodes
-        return [node for node in allowed if self._fits(node, share)]
+        preferred = [node for node in nodes if node not in avoid]
+        return [node for node in preferred or nodes if self._fits(node, share)]
 
     def _fits(self, node: Node, share: Share) -> bool:
         claims = self._claims[node]
@@ -103,7 +108,7 @@ class Pool:
                 if time.monotonic() - since < _BUSY_SECONDS:
                     continue
                 since = time.monotonic()
-                node.check()
+                node.drop_if_dead()
                 with self._changed:
                     others = set(self._free(node.kind, claim.share, avoid)) - {node}
                 if not node.dropped_because:
@@ -120,7 +125,7 @@ class Pool:
         self._failures[node] += 1
         if self._failures[node] >= _MOST_FAILED_CLAIMS * max(node.gpus, self._jobs):
             node.dropped_because = str(loss)
-        node.check()
+        node.drop_if_dead()
 
     def _leave(self, claim: Claim) -> None:
         with self._changed:

@@ -19,6 +19,7 @@ from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder, platfo
 
 PIECE_BYTES = 4 << 20
 _QUIET_SECONDS = 5
+_GAP_SECONDS = 0.002
 _STOP_SECONDS = 10
 _START = """
 import sys
@@ -57,8 +58,9 @@ class Relay:
         """Try for the lock that a local build holds: see `locks.hold`."""
         self._cache.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._cache, os.O_RDONLY)
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
             return False
@@ -97,9 +99,12 @@ class Relay:
 
     def read(self, token: str) -> bytes | None:
         """Empty after a quiet while, and None once the worker has ended."""
-        connection, data = self._workers[token].connection, bytearray()
+        connection = self._workers[token].connection
+        data = bytearray()
         while len(data) < PIECE_BYTES:
-            if not select.select([connection], [], [], 0.002 if data else _QUIET_SECONDS)[0]:
+            patience = _GAP_SECONDS if data else _QUIET_SECONDS
+            readable, _, _ = select.select([connection], [], [], patience)
+            if not readable:
                 break
             try:
                 piece = connection.recv(PIECE_BYTES)
@@ -122,8 +127,10 @@ class Relay:
                 process.wait(_STOP_SECONDS)
             process.kill()
             errors.seek(0)
-            said = b"".join(errors.read().splitlines()[-1:]).decode(errors="replace")
-        return f"status {process.wait()}{': ' * bool(said)}{said}"
+            lines = errors.read().splitlines()
+        said = lines[-1].decode(errors="replace") if lines else ""
+        status = process.wait()
+        return f"status {status}: {said}" if said else f"status {status}"
 
 
 def _undo_ray() -> dict[str, str]:

@@ -122,7 +122,8 @@ class _WorkerSocket(io.RawIOBase):
                 )
             self._unread = memoryview(data)
         count = min(len(buffer), len(self._unread))
-        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        buffer[:count] = self._unread[:count]
+        self._unread = self._unread[count:]
         return count
 
     def write(self, data: Any) -> int:

@@ -67,7 +67,8 @@ class WorkerRuntime:
                     return
                 shutil.rmtree(folder)
             command = [*self._installer(), "--no-deps", "--target", str(folder), *pins]
-            if fault := self._fault_of(command) or self._fault_in(folder):
+            fault = self._fault_of(command) or self._fault_in(folder)
+            if fault:
                 raise RuntimeError(
                     f"it cannot use this machine's copies of {', '.join(pins)}, and could not "
                     f"install them from a package index. The installer said: {fault}"
@@ -110,8 +111,10 @@ class WorkerRuntime:
             errors="replace",
             timeout=INSTALL_SECONDS,
         )
+        if done.returncode == 0:
+            return ""
         said = " ".join(done.stderr.strip().splitlines()[-2:])
-        return (said or f"status {done.returncode}") if done.returncode else ""
+        return said or f"status {done.returncode}"
 
 
 def _unpack(archive: bytes, folder: Path) -> None:

@@ -1,13 +1,16 @@
 """What the driver and a worker say to each other. Both run this very code, so pickles serve.
 
-    Question  ──►                      Order, then each input  ──►
-              ◄──  Answer                                      ◄──  Said…, Done, then each file
+    driver                            worker
+    DescribeRequest              ──►
+                                 ◄──  NodeDescription
+    JobRequest, then each input  ──►
+                                 ◄──  ProgressMessage…, JobFinished, then each file
 
 A file is pieces of bytes and then an empty one. `WorkerFailed` may come in place of any reply.
 """
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -80,15 +83,16 @@ class Wire:
     def receive_file(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
-            file.writelines(iter(self.receive, b""))
+            while piece := self.receive():
+                file.write(piece)
 
 
-def _pieces(content: Content) -> Iterable[bytes]:
-    return filter(None, [content]) if isinstance(content, bytes) else _read(content)
-
-
-def _read(path: Path) -> Iterator[bytes]:
+def _pieces(content: Content) -> Iterator[bytes]:
     """A file that has gone is sent empty: its digest then tells the receiver."""
-    if path.is_file():
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(limits.MB), b"")
+    if isinstance(content, bytes):
+        if content:
+            yield content
+    elif content.is_file():
+        with content.open("rb") as file:
+            while piece := file.read(limits.MB):
+                yield piece

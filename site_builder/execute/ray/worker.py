@@ -13,6 +13,7 @@ import uv
 
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress
+from site_builder.execute.local import LocalExecutor
 from site_builder.execute.machine.host import Host
 from site_builder.execute.ray.runtime import cache_folder
 from site_builder.execute.ray.wire import (
@@ -55,32 +56,34 @@ def main() -> None:
 
 def _run(request: JobRequest, wire: Wire) -> None:
     from site_builder.execute.stage import scratch_folder
-    from site_builder.execute.steps import JobRunner
     from site_builder.store import encode_run
 
     cache = cache_folder(dict(os.environ))
     with scratch_folder(cache) as scratch:
         bundle = _receive(request, wire, scratch / "inputs")
-        host, draft = Host(), scratch / "draft"
-        if host.machine != request.machine:
+        executor = LocalExecutor(cache)
+        if request.machine not in executor.machines():
             raise NodeFailure("its hardware or driver is not what it was when the build began")
+        draft = scratch / "draft"
         draft.mkdir()
         with _sending_progress(wire) as report:
-            run = JobRunner(bundle, host, Conditions(), cache, report, _watch_for_hang_up()).run(
-                draft
-            )
-        wire.send(JobFinished(encode_run(msgspec.structs.replace(run, job=None)) if run else None))
-        for name, file in run.files.items() if run else ():
-            if not file.private:
-                wire.send_file(draft / name)
+            run = executor.run(bundle, request.machine, draft, report, _watch_for_hang_up())
+        if run is None:
+            wire.send(JobFinished(None))
+        else:
+            wire.send(JobFinished(encode_run(msgspec.structs.replace(run, job=None))))
+            for name, file in run.files.items():
+                if not file.private:
+                    wire.send_file(draft / name)
         wire.flush()
 
 
 def _receive(request: JobRequest, wire: Wire, folder: Path) -> Bundle:
     contents: dict[str, Content] = {}
     for digest, name in request.inputs.items():
-        contents[digest] = path = below(folder, f"{hex_of(digest)}/{name}")
+        path = below(folder, f"{hex_of(digest)}/{name}")
         wire.receive_file(path)
+        contents[digest] = path
     return msgspec.structs.replace(request.bundle, contents=contents)
 
 
@@ -105,11 +108,12 @@ def _sending_progress(wire: Wire) -> Iterator[ReportProgress]:
     ended = threading.Event()
 
     def report(channel: str, text: str) -> None:
+        message = ProgressMessage(channel, text[-_PROGRESS_CHARACTERS:])
         if channel == "stage":
             output.clear()
-        (stages if channel == "stage" else output).append(
-            ProgressMessage(channel, text[-_PROGRESS_CHARACTERS:])
-        )
+            stages.append(message)
+        else:
+            output.append(message)
 
     def send() -> None:
         for queue in (stages, output):
