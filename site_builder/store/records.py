@@ -1,6 +1,5 @@
 """A file of records, one a line. A bad line costs only itself."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -91,8 +90,7 @@ def _read_lines(
 
 def _numbered(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(lines, 1):
-        # Files that were joined keep a byte-order mark at the start of each.
-        if bare := line.removeprefix(codecs.BOM_UTF8).strip(b" \t\f\v\x1a"):
+        if bare := line.strip(b" \t\f\v\x1a"):
             yield number, bare
 
 

@@ -63,11 +63,16 @@ def decode_table(data: bytes) -> str:
 
 
 def json_as_utf8(data: bytes) -> bytes:
-    """Bad UTF-8 is left as it is, so that a reader of lines can name the line that holds it."""
+    """JSON Lines without byte-order marks, of which files that were joined have several.
+
+    Bad UTF-8 is left as it is, so that the reader can name the line that holds it.
+    """
     encoding = json.detect_encoding(data)
-    if encoding.startswith("utf-8"):
-        return data
-    return data.decode(encoding, "replace").encode()
+    if not encoding.startswith("utf-8"):
+        data = data.decode(encoding, "replace").encode()
+    for line_end in (b"\n", b"\r"):
+        data = data.replace(line_end + codecs.BOM_UTF8, line_end)
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def encode_script(code: str) -> bytes:
