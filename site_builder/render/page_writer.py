@@ -1,4 +1,4 @@
-"""Draws an HTML page with the JSON beside it, unless both were drawn from the same inputs."""
+"""Writes an HTML page, the JSON beside it, and the files that it brings along."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -8,12 +8,13 @@ import msgspec
 from site_builder.errors import Diagnostic
 from site_builder.render import charts, paths
 from site_builder.render.fingerprint import code_fingerprint
-from site_builder.render.markdown.links import LinkResolver, LinkTarget
-from site_builder.render.markdown.prose import Prose
-from site_builder.render.output.folder import OutputFolder, short
+from site_builder.render.markdown import Prose
+from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget, files_to_publish
+from site_builder.render.output.cache import Rendered
+from site_builder.render.output.folder import OutputFolder
 from site_builder.render.theme import Theme
 from site_builder.settings import Project
-from site_builder.support.digests import digest_bytes, digest_file, digest_value
+from site_builder.support.digests import digest_bytes, digest_file
 
 DATA_FORMAT = 1
 Kind = Literal["index", "page", "operation", "run", "methodology"]
@@ -28,13 +29,9 @@ class PageContent(msgspec.Struct, frozen=True):
     """For the JSON beside the page."""
 
 
-class _Note(msgspec.Struct, omit_defaults=True):
-    """What drawing a page found out, kept for the builds that do not draw it."""
-
-    problems: list[Diagnostic] = []
-    asked: dict[str, LinkTarget] = {}
-    files: dict[str, str] = {}
-    sources: tuple[str, ...] = ()
+class _RenderedPage(Rendered, frozen=True):
+    links: list[LinkQuery]
+    problems: list[Diagnostic]
 
 
 class PageDraft:
@@ -42,8 +39,9 @@ class PageDraft:
 
     def __init__(self, name: str, output: OutputFolder) -> None:
         self.name = name
-        self.parts: list[str] = []
-        self.note = _Note()
+        self.files: dict[str, str] = {}
+        self.prose_links: list[LinkQuery] = []
+        self.problems: list[Diagnostic] = []
         self._output = output
 
     def link(self, target: str) -> str:
@@ -52,27 +50,30 @@ class PageDraft:
     def has(self, name: str) -> bool:
         return name in self._output
 
-    def attach(self, name: str, key: str, draw: Callable[[], bytes]) -> str:
-        """Publish a file for as long as this page needs it, and give its URL."""
-        self._output.make(name, short(key), draw)
-        self.parts.append(name)
-        return self.link(name)
+    def write(self, name: str, content: bytes) -> None:
+        """Publish a file for as long as this page needs it."""
+        self.files[name] = self._output.write(name, content)
 
     def attach_source(self, name: str, content: bytes) -> str:
-        digest = digest_bytes(content)
-        return self.attach(paths.source_file(digest, name), digest, lambda: content)
+        """Publish a source file, and give its URL."""
+        target = paths.source_file(digest_bytes(content), name)
+        self.write(target, content)
+        return self.link(target)
 
     def attach_chart(self, chart: charts.Chart) -> str:
-        key = digest_value([code_fingerprint(), chart.digest])
-        return self.attach(paths.chart_file(chart.digest), key, lambda: charts.draw(chart))
+        """Publish a chart, and give its URL."""
+        name = paths.chart_file(chart.digest)
+
+        def draw() -> Rendered:
+            return Rendered({name: self._output.write(name, charts.draw(chart))})
+
+        inputs = [code_fingerprint(), chart.digest]
+        self.files |= self._output.cache.reuse_or_draw(name, Rendered, draw, inputs).files
+        return self.link(name)
 
     def use(self, prose: Prose) -> None:
-        self.note.problems += prose.problems
-        self.note.asked, self.note.files, self.note.sources = (
-            prose.asked,
-            prose.files,
-            prose.sources,
-        )
+        self.prose_links += prose.links
+        self.problems += prose.problems
 
 
 class PageWriter:
@@ -80,22 +81,33 @@ class PageWriter:
         self, project: Project, output: OutputFolder, theme: Theme, resolver: LinkResolver
     ) -> None:
         self.problems: list[Diagnostic] = []
-        self.sources: set[str] = set()
+        self._project = project
+        self._output = output
+        self._theme = theme
         self._resolver = resolver
-        self._project, self._output, self._theme = project, output, theme
-        self._files: dict[str, str] = {}
+        self._link_targets: list[LinkTarget] = []
+
+    @property
+    def sources(self) -> set[str]:
+        """The project's files that prose shows, links to, or looked for in vain."""
+        return {target.source for target in self._link_targets if target.source}
 
     def page(self, name: str, inputs: object, draw: Callable[[PageDraft], PageContent]) -> None:
-        """`inputs` is all that `draw` reads, the store's immutable files aside."""
-        key = short(digest_value([self._theme.fingerprint, self._project.settings.title, inputs]))
-        note = self._kept(name, key) or self._drawn(name, key, draw)
-        self.problems += note.problems
-        self.sources.update(note.sources)
-        self._files.update(note.files)
+        """`inputs` is all that `draw` reads, the store's immutable files and links aside."""
+        page = self._output.cache.reuse_or_draw(
+            name,
+            _RenderedPage,
+            draw=lambda: self._write(name, draw),
+            inputs=[self._theme.fingerprint, self._project.settings.title, inputs],
+            discovered_inputs=self._resolve_links,
+        )
+        self._output.keep(page.files)
+        self._link_targets += self._resolve_links(page)
+        self.problems += page.problems
 
     def copy_linked_files(self) -> None:
         """Publish the project's files that prose shows or links to."""
-        for name, source in sorted(self._files.items()):
+        for name, source in sorted(files_to_publish(self._link_targets).items()):
             path = self._project.root / source
             try:
                 digest = digest_file(path)
@@ -105,43 +117,34 @@ class PageWriter:
             else:
                 self._output.copy(name, path, digest)
 
-    def _kept(self, name: str, key: str) -> _Note | None:
-        entry = self._output.intact(name, key)
-        if entry is None:
-            return None
-        try:
-            note = msgspec.json.decode(entry.note or "{}", type=_Note)
-        except msgspec.DecodeError:
-            return None
-        # The manifest can be edited, so only the resolver's word gets a file published.
-        linked = {(answer.name, answer.source) for answer in note.asked.values()}
-        if not linked.issuperset(note.files.items()) or not self._resolver.agrees(note.asked):
-            return None
-        self._output.keep(entry)
-        return note
+    def _resolve_links(self, page: _RenderedPage) -> list[LinkTarget]:
+        return [self._resolver.resolve(query) for query in page.links]
 
-    def _drawn(self, name: str, key: str, draw: Callable[[PageDraft], PageContent]) -> _Note:
+    def _write(self, name: str, draw: Callable[[PageDraft], PageContent]) -> _RenderedPage:
         draft = PageDraft(name, self._output)
-        drawn = draw(draft)
-        root, data_file = paths.root_of(name), paths.data_file(name)
-        head = {"format": DATA_FORMAT, "kind": drawn.kind, "root": root, "title": drawn.title}
-        data = {**head, "runs": [], **drawn.data}
-        context = drawn.context | {
+        content = draw(draft)
+        root = paths.root_of(name)
+        data = {
+            "format": DATA_FORMAT,
+            "kind": content.kind,
+            "root": root,
+            "title": content.title,
+            "runs": [],
+            **content.data,
+        }
+        context = content.context | {
             "site_title": self._project.settings.title,
-            "title": drawn.title,
+            "title": content.title,
             "root": root,
             "data": data,
             "link": draft.link,
             "chart_url": draft.attach_chart,
             "address": name,
         }
-        html, problems = self._theme.render(f"{drawn.kind}.html", context)
-        draft.note.problems += problems
-        self._output.write(data_file, encode_data(data))
-        note = msgspec.json.encode(draft.note).decode()
-        parts = tuple(sorted({data_file, *draft.parts}))
-        self._output.write(name, html.encode(errors="replace"), key, parts, note)
-        return draft.note
+        html, template_problems = self._theme.render(f"{content.kind}.html", context)
+        draft.write(paths.data_file(name), encode_data(data))
+        draft.write(name, html.encode(errors="replace"))
+        return _RenderedPage(draft.files, draft.prose_links, draft.problems + template_problems)
 
 
 def encode_data(data: object) -> bytes:

@@ -8,6 +8,7 @@ import msgspec
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
+from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.page_writer import (
     DATA_FORMAT,
@@ -37,9 +38,10 @@ from site_builder.settings import Project
 from site_builder.store import Store
 
 
-def write_site(project: Project, site: Site, store: Store) -> Written:
+def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
     """Bring the output folder up to date. What a page links to is written before the page."""
-    output, theme = OutputFolder(project.output, project.cache), Theme(project)
+    output = OutputFolder(project.output, cache)
+    theme = Theme(project, cache)
     contents = Contents(project, site, store, published=output)
     writer = PageWriter(project, output, theme, contents.resolver)
     _write_assets(output, theme)

@@ -1,18 +1,17 @@
 """Jinja, set up for our pages. Import this only to draw one."""
 
-import contextlib
-import pickle
+import marshal
+import sys
 import traceback
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
 
 from site_builder.errors import SourceError
 from site_builder.render import filters
-from site_builder.support.digests import digest_file, hex_of
+from site_builder.render.fingerprint import code_fingerprint
+from site_builder.render.output.cache import RenderCache, Rendered
 from site_builder.support.files import bundled
 
 _BUILTIN = "builtin"
@@ -23,19 +22,17 @@ _REMEDY = "Correct it, or delete it to use the built-in template, which was used
 class Templates:
     """`replacements` holds the text of the user's templates, by name."""
 
-    def __init__(self, replacements: dict[str, str], cache: Path) -> None:
+    def __init__(self, replacements: dict[str, str], cache: RenderCache) -> None:
         ours = jinja2.FileSystemLoader(bundled("templates"))
         self._replacements = replacements
+        loaders = [jinja2.FunctionLoader(self._load), ours, jinja2.PrefixLoader({_BUILTIN: ours})]
         self._environment = jinja2.Environment(
-            loader=jinja2.ChoiceLoader(
-                [jinja2.FunctionLoader(self._load), ours, jinja2.PrefixLoader({_BUILTIN: ours})]
-            ),
+            loader=_CachingLoader(loaders, cache),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
-            bytecode_cache=_Compiled(cache),
         )
         self._environment.filters.update(filters.FILTERS)
 
@@ -49,14 +46,17 @@ class Templates:
 
     def _load(self, name: str) -> tuple[str, str, Callable[[], bool]] | None:
         text = self._replacements.get(name)
-        return None if text is None else (text, _THEIRS + name, lambda: True)
+        if text is None:
+            return None
+        return text, _THEIRS + name, lambda: True
 
     def _blame(self, error: Exception) -> SourceError:
         """Name the innermost line of the user's that led to the error."""
-        frames = traceback.extract_tb(error.__traceback__)
-        places = [(f.filename, f.lineno) for f in frames if f.filename.startswith(_THEIRS)]
-        everything = ", ".join(_THEIRS + name for name in self._replacements)
-        path, line = places[-1] if places else (everything, None)
+        path = ", ".join(_THEIRS + name for name in self._replacements)
+        line = None
+        for frame in traceback.extract_tb(error.__traceback__):
+            if frame.filename.startswith(_THEIRS):
+                path, line = frame.filename, frame.lineno
         if isinstance(error, RecursionError):
             cause = f"it includes or extends itself; ours is named `{_BUILTIN}/<name>`"
         elif isinstance(error, jinja2.TemplateNotFound):
@@ -68,19 +68,33 @@ class Templates:
         return SourceError(path, f"The template failed: {cause.rstrip('.')}.", _REMEDY, line)
 
 
-class _Compiled(jinja2.FileSystemBytecodeCache):
-    """Compiling our templates takes longer than drawing a page. A failing cache is done without."""
+class _CompiledTemplate(Rendered, frozen=True):
+    code: bytes
 
-    def __init__(self, folder: Path) -> None:
-        # Compiled code depends on the options above and on how each filter is called.
-        version = "".join(hex_of(digest_file(Path(f)))[:8] for f in (__file__, filters.__file__))
-        super().__init__(str(folder), f"{version}-{jinja2.__version__}-%s")
 
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
-            super().load_bytecode(bucket)
+class _CachingLoader(jinja2.ChoiceLoader):
+    """Compiling the templates takes longer than drawing a page, so each is a cached output."""
 
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError):
-            Path(self.directory).mkdir(parents=True, exist_ok=True)
-            super().dump_bytecode(bucket)
+    def __init__(self, loaders: list[jinja2.BaseLoader], cache: RenderCache) -> None:
+        super().__init__(loaders)
+        self._cache = cache
+
+    def load(
+        self,
+        environment: jinja2.Environment,
+        name: str,
+        globals: MutableMapping[str, Any] | None = None,
+    ) -> jinja2.Template:
+        source, filename, _ = self.get_source(environment, name)
+
+        def compile_source() -> _CompiledTemplate:
+            code = environment.compile(source, name, filename)
+            return _CompiledTemplate(files={}, code=marshal.dumps(code))
+
+        compiled = self._cache.reuse_or_draw(
+            f"template {name} from {filename!a}",
+            _CompiledTemplate,
+            draw=compile_source,
+            inputs=[code_fingerprint(), sys.version, source],
+        )
+        return jinja2.Template.from_code(environment, marshal.loads(compiled.code), globals or {})

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.render.fingerprint import code_fingerprint
+from site_builder.render.output.cache import RenderCache
 from site_builder.settings import Project
 from site_builder.support.digests import digest_file, digest_value
 from site_builder.support.files import bundled
@@ -15,27 +16,44 @@ if TYPE_CHECKING:
     from site_builder.render.templating import Templates
 
 # A project may keep other templates in the same folder, so only these kinds are published.
-_ASSETS = frozenset(".css .js .svg .png .jpg .jpeg .webp .gif .ico .woff .woff2".split())  # noqa: SIM905
+_ASSETS = (
+    ".css",
+    ".js",
+    ".svg",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".webp",
+    ".gif",
+    ".ico",
+    ".woff",
+    ".woff2",
+)
 _TEXT_ASSETS = (".css", ".js")
 
 
 class Theme:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, cache: RenderCache) -> None:
         self.problems: list[Diagnostic] = []
         self._project = project
-        self._ours = _files(bundled("templates"))
-        same = project.templates.resolve() == bundled("templates").resolve()
-        self._theirs = {} if same else _files(project.templates)
-        self._texts = {
-            name: text
-            for name, path in self._theirs.items()
-            if path.suffix == ".html" and (text := self._read(path)) is not None
+        self._cache = cache
+        self._ours = _visible_files(bundled("templates"))
+        self._theirs: dict[str, Path] = {}
+        if project.templates.resolve() != bundled("templates").resolve():
+            self._theirs = _visible_files(project.templates)
+        self._replacements: dict[str, str] = {}
+        for name, path in self._theirs.items():
+            if path.suffix == ".html" and (text := self._read(path)) is not None:
+                self._replacements[name] = text
+        ours = {
+            name: digest_file(path) for name, path in self._ours.items() if path.suffix == ".html"
         }
-        ours = {name: digest_file(p) for name, p in self._ours.items() if p.suffix == ".html"}
-        self.fingerprint = digest_value([code_fingerprint(), ours, self._texts])
+        self.fingerprint = digest_value([code_fingerprint(), ours, self._replacements])
 
     def assets(self) -> dict[str, bytes]:
-        found = {n: p.read_bytes() for n, p in self._ours.items() if p.suffix in _ASSETS}
+        found = {
+            name: path.read_bytes() for name, path in self._ours.items() if path.suffix in _ASSETS
+        }
         for name, path in self._theirs.items():
             if path.suffix.lower() in _ASSETS and (content := self._read_asset(path)) is not None:
                 found[name] = content
@@ -43,7 +61,7 @@ class Theme:
 
     def render(self, template: str, context: dict[str, Any]) -> tuple[str, list[Diagnostic]]:
         """A page. Where a template of the user's fails, ours draw it and the fault is given."""
-        if not self._texts:
+        if not self._replacements:
             return self._builtin.render(template, context), []
         try:
             return self._custom.render(template, context), []
@@ -56,12 +74,12 @@ class Theme:
 
     @functools.cached_property
     def _custom(self) -> "Templates":
-        return self._templates(self._texts)
+        return self._templates(self._replacements)
 
     def _templates(self, replacements: dict[str, str]) -> "Templates":
         from site_builder.render.templating import Templates
 
-        return Templates(replacements, self._project.cache / "render" / "templates")
+        return Templates(replacements, self._cache)
 
     def _read(self, path: Path) -> str | None:
         try:
@@ -83,10 +101,11 @@ class Theme:
             return None
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    found = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*"))}
-    return {
-        name: path
-        for name, path in found.items()
-        if "/." not in f"/{name}" and name.isprintable() and path.is_file()
-    }
+def _visible_files(folder: Path) -> dict[str, Path]:
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        hidden = any(part.startswith(".") for part in name.split("/"))
+        if not hidden and name.isprintable() and path.is_file():
+            files[name] = path
+    return files

@@ -10,6 +10,7 @@ from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import UNDATED, Commit
 from site_builder.model.site import CellState
 from site_builder.pages.notebook import read_notebook
+from site_builder.render.output.cache import RenderCache
 from site_builder.render.site import write_site
 from site_builder.settings import Project, Settings
 from tests.factories import GPU, IMPORTED, Results, minimal, record
@@ -111,7 +112,8 @@ class Studio:
         )
 
     def write(self):
-        return write_site(self.project, self.site(), self.results.store)
+        with RenderCache(self.output, self.project.cache) as cache:
+            return write_site(self.project, self.site(), self.results.store, cache)
 
     def html(self, slug):
         return (self.output / f"{slug}.html").read_text()

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.output.manifest import MANIFEST, PARTIAL
 
@@ -16,6 +17,7 @@ from site_builder.render.output.manifest import MANIFEST, PARTIAL
 DYING = """
 import json, os, signal, sys
 from pathlib import Path
+from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder
 
 folder, files, left = Path(sys.argv[1]), json.loads(sys.argv[2]), int(sys.argv[3])
@@ -30,18 +32,20 @@ def count(event, arguments):
             os.kill(os.getpid(), signal.SIGKILL)
 
 sys.addaudithook(count)
-output = OutputFolder(folder, folder.parent / "cache")
-for name, text in files.items():
-    output.write(name, text.encode())
-output.finish()
+with RenderCache(folder, folder.parent / "cache") as cache:
+    output = OutputFolder(folder, cache)
+    for name, text in files.items():
+        output.write(name, text.encode())
+    output.finish()
 """
 
 
 def build(folder, files):
-    output = OutputFolder(folder, folder.parent / "cache")
-    for name, text in files.items():
-        output.write(name, text.encode())
-    output.finish()
+    with RenderCache(folder, folder.parent / "cache") as cache:
+        output = OutputFolder(folder, cache)
+        for name, text in files.items():
+            output.write(name, text.encode())
+        output.finish()
     return output.problems
 
 
@@ -115,7 +119,7 @@ def test_a_cut_entry_does_not_hide_the_next(folder):
     with (folder / MANIFEST).open("a") as manifest:
         manifest.write('\n["cut", "12')
     (folder / PARTIAL).write_text("half")
-    OutputFolder(folder, folder.parent / "cache").write("unfinished", b"x")
+    OutputFolder(folder, RenderCache(folder, folder.parent / "cache")).write("unfinished", b"x")
     build(folder, {})
     assert tree(folder) == {}
 
@@ -158,6 +162,14 @@ def test_a_manifest_saved_with_a_mark_and_crlf_still_counts(folder):
     (folder / MANIFEST).write_bytes(saved)
     build(folder, {})
     assert tree(folder) == {}
+
+
+def test_entries_with_further_items_still_count(folder):
+    build(folder, {"a": "one", "b": "two"})
+    longer = (folder / MANIFEST).read_text().replace('"]', '","key",["a.json"],"{}"]')
+    (folder / MANIFEST).write_text(longer)
+    build(folder, {"b": "two"})
+    assert tree(folder) == {"b": "two"}
 
 
 def test_a_name_may_turn_from_file_to_folder_and_back(folder):

@@ -14,9 +14,10 @@ from site_builder.model.page import Cell, CellKey, CellSettings, Header, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.pages.notebook import read_notebook
-from site_builder.render.markdown.links import LinkResolver
-from site_builder.render.markdown.prose import render_prose
-from site_builder.render.markdown.raw_html import local_css
+from site_builder.render.markdown import render_prose
+from site_builder.render.markdown.css import local_css
+from site_builder.render.markdown.lead import split_lead
+from site_builder.render.markdown.links import LinkResolver, files_to_publish
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 
@@ -67,6 +68,9 @@ class Folder:
         return LinkResolver(
             self.project, site, self.store, {"index.html", "b/index.html", "_ops/o.html"}
         )
+
+    def still_resolves(self, prose):
+        return {query: self.resolver().resolve(query) for query in prose.links} == prose.links
 
     def render(self, page, reserved=()):
         return render_prose(page, self.resolver(), reserved)
@@ -162,7 +166,7 @@ def test_a_broken_link_is_a_warning_with_file_and_line(folder):
     ]
     assert "`other.md`" in prose.problems[0].remedy
     assert "`part`" in prose.problems[1].remedy
-    assert "cells/gone.png" in prose.sources
+    assert "cells/gone.png" in [target.source for target in prose.links.values()]
     assert "<img" not in whole(prose)
 
 
@@ -171,7 +175,7 @@ def test_files_in_the_project_are_published_without_taking_a_page_s_name(folder)
         folder.file(name)
     text = "![x](pic%20%231.png) ![y](../../docs/d.svg) [z](p.json)"
     prose = folder.render(folder.notebook("a/p", text))
-    assert prose.files == {
+    assert files_to_publish(prose.links.values()) == {
         "a/pic #1.png": "cells/a/pic #1.png",
         "_assets/files/docs/d.svg": "docs/d.svg",
         "_assets/files/cells/a/p.json": "cells/a/p.json",
@@ -190,7 +194,7 @@ def test_what_is_hidden_outside_or_private_is_never_published(folder, name):
     header = Header(settings=CellSettings(private=("w/**",)))
     folder.script("s", cells=(Cell(id="s", code="", script="cells/s.py", base="", header=header),))
     prose = folder.render(folder.notebook("p", f"[a]({name})\n![b]({name})"))
-    assert (prose.files, addresses(prose)) == ({}, [])
+    assert (files_to_publish(prose.links.values()), addresses(prose)) == ({}, [])
     assert ["not published" in problem.remedy for problem in prose.problems] == [True, True]
 
 
@@ -218,6 +222,7 @@ def test_something_remote_becomes_a_link(folder, text):
         '<img srcset="https://example.org/a.png 2x">',
         "<style>\n@import 'https://example.org/a.css';\np{background:url(//example.org/a)}</style>",
         '<p style="background:url(https://example.org/a)">x</p>',
+        "<style>p{background:image-set('https://example.org/a' 2x)}</style>",
     ],
 )
 def test_scripts_and_styles_are_not_loaded_from_other_hosts(folder, text):
@@ -244,6 +249,44 @@ def test_other_raw_html_is_kept_as_written(folder):
     assert prose.problems == ()
 
 
+@pytest.mark.parametrize(
+    ("written", "built"),
+    [
+        (
+            "<div>\n<a href=s.py>\n\nx\n\n</a>\n</div>",
+            '<div>\n<a href="s.html">\n<p>x</p>\n</a>\n</div>',
+        ),
+        ("<td background=/i.png nowrap>", '<td background="i.png" nowrap>'),
+        ("<div><![if x]><![odd><img src=/i.png /></div>", '<![odd><img src="i.png"/></div>'),
+        ('<a href="s.py?a=1&copy=2">x</a>', '<a href="s.html?a=1&amp;copy=2">x</a>'),
+        ("<textarea><img src=gone></textarea>", "<textarea><img src=gone></textarea>"),
+        ("<style>a{b:url( '/i.png' )}", "<style>a{b:url(i.png)}"),
+        ("<style>a{content:'url(x)'}/* url(y) */</style>", "a{content:'url(x)'}/* url(y) */<"),
+    ],
+)
+def test_fragments_of_raw_html_change_only_in_their_addresses(folder, written, built):
+    folder.script("s")
+    folder.file("cells/i.png")
+    prose = folder.render(folder.notebook("p", written))
+    assert built in whole(prose)
+    assert prose.problems == ()
+
+
+def test_a_warning_about_css_names_the_line_of_the_address(folder):
+    text = "<style>\n@import url(gone.css) print;\n\n@media print{a{b:url(gone.png)}}</style>"
+    prose = folder.render(folder.notebook("p", text))
+    assert [problem.line for problem in prose.problems] == [2, 4]
+    assert "<style>\n\n\n@media print{a{b:none}}</style>" in whole(prose)
+
+
+@pytest.mark.parametrize(
+    "more", ["<ul><li><p>x</p></li></ul>", '<p><img src="a"></p>', f"<p>{'x' * 800}</p>"]
+)
+def test_the_lead_ends_before_what_takes_much_room(more):
+    lead = f'<p>A <a href="{"x" * 900}">link</a>.</p>'
+    assert split_lead(f"{lead}\n{more}\n") == (lead, more)
+
+
 def test_angle_brackets_in_a_docstring_stay_text(folder):
     prose = folder.render(folder.script("s", "A *fast* Tensor<float> <script>x</script>"))
     assert "<em>fast</em> Tensor&lt;float&gt; &lt;script&gt;" in prose.intro
@@ -264,10 +307,10 @@ def test_an_absent_artifact_is_a_fault_only_once_its_cell_has_passed(folder):
     before = folder.render(page)
     assert (before.problems, addresses(before)) == ((), [])
     folder.ran("p", "plot", {"plot.svg": "<svg/>"})
-    assert not folder.resolver().agrees(before.asked)
+    assert not folder.still_resolves(before)
     after = folder.render(page)
     assert [(p.line, "`plot.svg`" in p.remedy) for p in after.problems] == [(1, True), (2, True)]
-    assert folder.resolver().agrees(after.asked)
+    assert folder.still_resolves(after)
 
 
 def test_uvnote_s_artifact_links_lead_to_the_page_s_own_run_or_else_the_only_one(folder):
@@ -300,7 +343,7 @@ def test_plain_sentences_import_no_parser():
     code = """
 import sys
 from site_builder.model.page import Page
-from site_builder.render.markdown.prose import render_prose
+from site_builder.render.markdown import render_prose
 page = Page(slug="a", path="a.py", kind="script", title="T", prose="One pass (fused), 2 reads.")
 print(render_prose(page, None).intro.strip(), "markdown_it" in sys.modules)
 """

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from site_builder.render import charts, theme
+from site_builder.render.output.manifest import MANIFEST
 from site_builder.render.theme import Theme
 from tests.factories import record
 from tests.render.gallery import CPP, Studio
@@ -131,6 +132,28 @@ def test_a_damaged_cache_is_done_without(studio):
     shutil.rmtree(studio.output)
     studio.write()
     assert studio.contents() == whole
+
+
+def test_deleting_the_cache_or_the_manifest_changes_no_byte(studio):
+    studio.add("a", [record()])
+    studio.write()
+    whole = studio.contents()
+    (studio.output / MANIFEST).unlink()
+    studio.write()
+    assert studio.contents() == whole
+    shutil.rmtree(studio.project.cache)
+    studio.write()
+    assert studio.contents() == whole
+
+
+def test_a_page_that_could_not_be_written_is_tried_again(studio):
+    studio.add("a")
+    obstacle = studio.file("output/a.json/mine", "mine")
+    for _ in range(2):
+        assert [problem.path for problem in studio.write().problems] == ["output/a.json"]
+    shutil.rmtree(obstacle.parent)
+    assert studio.write().problems == ()
+    assert studio.data("a")["page"] == "a"
 
 
 def test_libraries_load_only_when_something_needs_them(tmp_path):

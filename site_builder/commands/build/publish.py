@@ -1,69 +1,72 @@
 """Writing the site, unless it is already as it should be."""
 
-import msgspec
-
+from site_builder.errors import Diagnostic
 from site_builder.execute.environments import names_in_use
-from site_builder.model.site import Site, Written
+from site_builder.model.site import CellState, Site, Written
+from site_builder.render.output.cache import RenderCache, Rendered
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index, files_in, stamp
-from site_builder.support.digests import digest_value
 from site_builder.support.files import bundled
 
 
-class _Published(msgspec.Struct):
-    made_from: str
-    written: Written
-    files: str
+class _RenderedSite(Rendered, frozen=True):
+    sources: tuple[str, ...]
+    problems: tuple[Diagnostic, ...]
+    environments: list[str]
 
 
 def publish_site(project: Project, site: Site, store: Store, index: Index) -> tuple[Written, bool]:
     """What the site holds, and whether any of it had to be written."""
-    key, made_from = f"site {project.output!a}", _made_from(project, site, store)
-    last = index.get(key, _Published)
-    if last and last.made_from == made_from and last.files == _stamp_files(project, last.written):
-        return last.written, False
+
+    def stamp_linked_files(rendered: _RenderedSite) -> str:
+        return stamp(f"{project.root}/{name}" for name in rendered.sources)
+
+    with RenderCache(project.output, project.cache) as cache:
+        rendered = cache.reuse_or_draw(
+            "site",
+            _RenderedSite,
+            draw=lambda: _write(project, site, store, cache),
+            inputs=_inputs(project, site, store, index),
+            discovered_inputs=stamp_linked_files,
+        )
+    index.environments = rendered.environments
+    written = Written(tuple(rendered.files), rendered.sources, rendered.problems)
+    return written, bool(cache.redrawn)
+
+
+def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> _RenderedSite:
     from site_builder.render.site import write_site
 
-    index.environments = sorted(names_in_use(site))
-    written = write_site(project, site, store)
-    index.put(key, _Published(made_from, written, _stamp_files(project, written)))
-    return written, True
+    written = write_site(project, site, store, cache)
+    files = {name: cache.file_digest(name) or "" for name in written.files}
+    return _RenderedSite(files, written.sources, written.problems, sorted(names_in_use(site)))
 
 
-def _made_from(project: Project, site: Site, store: Store) -> str:
-    states = [
-        (
-            key,
-            [([run.id for run in s.runs], s.outdated) for s in state.latest_runs],
-            state.absence,
-            state.reason,
-            state.sources,
-        )
-        for key, state in site.states.items()
-    ]
-    templates = [*files_in(bundled("templates")), *files_in(project.templates)]
-    others = stamp([*templates, store.root / "inputs"])
-    runs = [run.id for run in site.runs]
-    return digest_value(
-        [
-            project.settings,
-            site.pages,
-            site.imported_pages,
-            site.repository,
-            states,
-            runs,
-            others,
-            _private(site),
-        ]
-    )
+def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[str, object]:
+    """All that the site is drawn from. A run never changes, so its id stands for it."""
+    return {
+        "builder": index.builder,
+        "templates": stamp([*files_in(bundled("templates")), *files_in(project.templates)]),
+        "settings": project.settings,
+        "pages": site.pages,
+        "imported pages": site.imported_pages,
+        "repository": site.repository,
+        "cells": [(key, _cell_inputs(state)) for key, state in site.states.items()],
+        "runs": [run.id for run in site.runs],
+        "stored inputs": stamp([store.root / "inputs"]),
+        "private files": _private_digests(site),
+    }
 
 
-def _private(site: Site) -> list[str]:
-    jobs = (run.job for run in site.runs if run.job)
-    return sorted({f.digest for job in jobs for f in job.private_files().values()})
+def _cell_inputs(state: CellState) -> list[object]:
+    shown = [([run.id for run in latest.runs], latest.outdated) for latest in state.latest_runs]
+    return [shown, state.absence, state.reason, state.sources]
 
 
-def _stamp_files(project: Project, written: Written) -> str:
-    outputs = (f"{project.output}/{name}" for name in written.files)
-    return stamp([*outputs, *(f"{project.root}/{name}" for name in written.sources)])
+def _private_digests(site: Site) -> list[str]:
+    digests: set[str] = set()
+    for run in site.runs:
+        if run.job:
+            digests.update(file.digest for file in run.job.private_files().values())
+    return sorted(digests)

@@ -1,1 +1,28 @@
-"""A page's prose as HTML."""
+"""A page's prose as HTML. Only prose that needs them loads the Markdown and HTML parsers."""
+
+import re
+from collections.abc import Collection
+from html import escape
+
+from site_builder.model.page import Page
+from site_builder.render.markdown.links import LinkResolver
+from site_builder.render.markdown.prose import Prose
+
+__all__ = ["Prose", "render_prose"]
+
+# A line that starts with a letter, and holds nothing to which Markdown gives a meaning.
+_PLAIN_LINE = r"[^\W\d_](?:(?:[^\W_]|[ ,.;:'()%/=+?-])*(?:[^\W_]|[,.;:')%?]))?"
+_PLAIN_TEXT = re.compile(rf"{_PLAIN_LINE}(?:\n+{_PLAIN_LINE})*")
+
+
+def render_prose(page: Page, resolver: LinkResolver, reserved: Collection[str] = ()) -> Prose:
+    """`reserved` holds the ids that the page's template uses."""
+    text = page.prose.strip("\n")
+    if not text:
+        return Prose()
+    if page.kind == "script" and _PLAIN_TEXT.fullmatch(text):
+        paragraphs = re.split(r"\n\n+", escape(text, quote=False))
+        return Prose(intro="".join(f"<p>{paragraph}</p>\n" for paragraph in paragraphs))
+    from site_builder.render.markdown.to_html import render_markdown
+
+    return render_markdown(page, resolver, reserved)

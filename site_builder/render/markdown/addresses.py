@@ -8,13 +8,15 @@ from urllib.parse import quote, unquote
 from site_builder.errors import Diagnostic, suggest
 from site_builder.model.page import Page
 from site_builder.render.listings.artifacts import artifact_html
-from site_builder.render.markdown.links import LinkResolver, LinkTarget
-from site_builder.render.markdown.raw_html import is_remote, stand_in
+from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget
+from site_builder.render.markdown.remote import is_remote, stand_in
 
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
 class PageAddresses:
+    """A warning names the source's `line`, plus the `offset` of the address from there."""
+
     def __init__(
         self,
         page: Page,
@@ -22,14 +24,17 @@ class PageAddresses:
         anchors: Collection[str],
         reserved: Collection[str],
     ) -> None:
-        self._page, self._resolver = page, resolver
-        self._anchors, self._reserved = anchors, reserved
+        self._page = page
+        self._resolver = resolver
+        self._anchors = anchors
+        self._reserved = reserved
         self.line = page.prose_line
-        self.asked: dict[str, LinkTarget] = {}
+        self.links: dict[LinkQuery, LinkTarget] = {}
         self.problems: list[Diagnostic] = []
         self.embedded: list[str] = []
 
     def link(self, url: str, offset: int = 0) -> str:
+        """The address to write in place of `url`, or "" if it leads nowhere."""
         if is_remote(url) or _SCHEME.match(url):
             return url
         address, _, anchor = url.strip().partition("#")
@@ -37,57 +42,60 @@ class PageAddresses:
         if not path:
             self._check_anchor(self._page.slug, url, unquote(anchor), offset)
             return url
-        answer = self._ask("path", self._page.slug, unquote(path))
-        if not answer.name:
-            self._report(answer, f"Broken link `{unquote(url)}`.", offset)
+        target = self._resolve(LinkQuery("path", self._page.slug, unquote(path)))
+        if not target.name:
+            self._report(target, f"Broken link `{unquote(url)}`.", offset)
             return ""
-        if answer.name.endswith(".html") and not answer.source:
-            self._check_anchor(answer.name.removesuffix(".html"), url, unquote(anchor), offset)
-        return (
-            self._href(answer) + (f"?{query}" if query else "") + (f"#{anchor}" if anchor else "")
-        )
+        if target.name.endswith(".html") and not target.source:
+            self._check_anchor(target.name.removesuffix(".html"), url, unquote(anchor), offset)
+        href = self._href(target)
+        if query:
+            href += f"?{query}"
+        if anchor:
+            href += f"#{anchor}"
+        return href
 
     def load(self, url: str, offset: int = 0) -> str:
-        if not is_remote(url):
-            return url if url.startswith("#") else self.link(url, offset)
-        message = f"`{url}` is not loaded, because pages load nothing from other hosts."
-        self._warn(message, "Save the file beside the page.", offset)
-        return ""
+        """As `link`, for what the browser would fetch unasked; "" also if it is remote."""
+        if is_remote(url):
+            message = f"`{url}` is not loaded, because pages load nothing from other hosts."
+            self._warn(message, "Save the file beside the page.", offset)
+            return ""
+        if url.startswith("#"):
+            return url
+        return self.link(url, offset)
 
     def artifact(self, name: str) -> str:
-        answer = self._ask("artifact", self._page.slug, name)
-        if not answer.name:
-            self._report(answer, f"`![artifact:{name}]` shows nothing.", 0)
+        """The HTML for `![artifact:name]`."""
+        target = self._resolve(LinkQuery("artifact", self._page.slug, name))
+        if not target.name:
+            self._report(target, f"`![artifact:{name}]` shows nothing.", 0)
             return f"<p>{stand_in('', name)}</p>"
         self.embedded.append(name)
-        path = self._resolver.stored(answer)
-        return artifact_html(name, path, self._href(answer), answer.size, answer.caption)
+        path = self._resolver.stored(target)
+        return artifact_html(name, path, self._href(target), target.size, target.caption)
 
     def _check_anchor(self, slug: str, url: str, anchor: str, offset: int) -> None:
         if anchor in ("", "top") or anchor in self._reserved or anchor.startswith("cell-"):
             return
+        message = f"Broken link `{unquote(url)}`."
         if slug != self._page.slug:
-            answer = self._ask("anchor", slug, anchor)
-        elif anchor in self._anchors:
-            return
-        else:
-            answer = LinkTarget(
-                fault=f"The page has no such heading. {suggest(anchor, self._anchors)}"
-            )
-        self._report(answer, f"Broken link `{unquote(url)}`.", offset)
+            self._report(self._resolve(LinkQuery("anchor", slug, anchor)), message, offset)
+        elif anchor not in self._anchors:
+            remedy = f"The page has no such heading. {suggest(anchor, self._anchors)}"
+            self._warn(message, remedy, offset)
 
-    def _href(self, answer: LinkTarget) -> str:
+    def _href(self, target: LinkTarget) -> str:
         folder = posixpath.dirname(self._page.slug)
-        return quote(posixpath.relpath(f"/{answer.name}", f"/{folder}"))
+        return quote(posixpath.relpath(f"/{target.name}", f"/{folder}"))
 
-    def _ask(self, kind: str, slug: str, detail: str) -> LinkTarget:
-        question = f"{kind}:{slug}\n{detail}"
-        self.asked[question] = self._resolver.answer(question)
-        return self.asked[question]
+    def _resolve(self, query: LinkQuery) -> LinkTarget:
+        self.links[query] = self._resolver.resolve(query)
+        return self.links[query]
 
-    def _report(self, answer: LinkTarget, message: str, offset: int) -> None:
-        if answer.fault and not answer.pending:
-            self._warn(message, answer.fault, offset)
+    def _report(self, target: LinkTarget, message: str, offset: int) -> None:
+        if target.fault and not target.pending:
+            self._warn(message, target.fault, offset)
 
     def _warn(self, message: str, remedy: str, offset: int) -> None:
         problem = Diagnostic(self._page.path, message, remedy, self.line + offset, error=False)

@@ -1,23 +1,31 @@
-"""Where the paths and artifact names in prose lead. Every look-up is a question with an answer
-that can be kept, so a page is redrawn only when one of its answers changes."""
+"""Where the paths, anchors and artifact names in prose lead."""
 
 import functools
 import glob
 import os
 import posixpath
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from site_builder.errors import suggest
-from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.page import CellKey, Page
 from site_builder.model.run import ARTIFACTS
-from site_builder.model.site import Site
+from site_builder.model.site import LatestRuns, Site
+from site_builder.render import paths
 from site_builder.settings import Project
 from site_builder.store import Store
 
 _ELSEWHERE = "_assets/files/"
+
+
+class LinkQuery(NamedTuple):
+    kind: Literal["path", "artifact", "anchor"]
+    slug: str
+    """The page that holds the path or the artifact's name, or should hold the anchor."""
+    text: str
 
 
 class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,32 +40,43 @@ class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     caption: str = ""
 
 
+def files_to_publish(targets: Iterable[LinkTarget]) -> dict[str, str]:
+    """The project's files among the targets, by their names in the site."""
+    return {target.name: target.source for target in targets if target.name and target.source}
+
+
 class LinkResolver:
+    """`generated` holds the files of the site that belong to no page of the author's."""
+
     def __init__(
         self, project: Project, site: Site, store: Store, generated: Container[str] = ()
     ) -> None:
-        self._project, self._site, self._store = project, site, store
+        self._project = project
+        self._site = site
+        self._store = store
         self._generated = generated
         self._pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
-        self._answers: dict[str, LinkTarget] = {}
+        self._resolved: dict[LinkQuery, LinkTarget] = {}
 
-    def answer(self, question: str) -> LinkTarget:
-        """The question is `kind:slug`, a line end, and a path, an artifact's name or an anchor."""
-        if question not in self._answers:
-            subject, _, detail = question.partition("\n")
-            kind, _, slug = subject.partition(":")
-            ask = {"path": self._path, "artifact": self._embed, "anchor": self._anchor}[kind]
-            page = self._pages.get(slug)
-            self._answers[question] = ask(page, detail) if page else LinkTarget()
-        return self._answers[question]
+    def resolve(self, query: LinkQuery) -> LinkTarget:
+        if query not in self._resolved:
+            self._resolved[query] = self._look_up(query)
+        return self._resolved[query]
 
-    def agrees(self, asked: Mapping[str, LinkTarget]) -> bool:
-        return all(self.answer(question) == answer for question, answer in asked.items())
-
-    def stored(self, answer: LinkTarget) -> Path:
+    def stored(self, target: LinkTarget) -> Path:
         """The store's copy of an artifact."""
-        _, run_id, name = answer.name.split("/", 2)
+        _, run_id, name = target.name.split("/", 2)
         return self._store.folder(run_id) / name
+
+    def _look_up(self, query: LinkQuery) -> LinkTarget:
+        page = self._pages.get(query.slug)
+        if page is None:
+            return LinkTarget()
+        if query.kind == "path":
+            return self._path(page, query.text)
+        if query.kind == "artifact":
+            return self._embedded_artifact(page, query.text)
+        return self._anchor(page, query.text)
 
     def _path(self, page: Page, written: str) -> LinkTarget:
         """A path is written from the page's folder or, after a slash, from the cells folder."""
@@ -76,8 +95,9 @@ class LinkResolver:
         if artifact := self._linked_artifact(page, name):
             return artifact
         slugs = [posixpath.relpath(f"/{slug}", f"/{folder}") + suffix for slug in self._pages]
-        near = suggest(written, slugs) if suffix in (".md", ".py", ".html") else ""
-        remedy = near if near.startswith("Did") else "Correct the path, or add the file."
+        remedy = suggest(written, slugs) if suffix in (".md", ".py", ".html") else ""
+        if not remedy.startswith("Did you mean"):
+            remedy = "Correct the path, or add the file."
         watched = source if path.is_relative_to(self._project.root) else ""
         return LinkTarget(fault=f"No such page or file. {remedy}", source=watched)
 
@@ -88,11 +108,14 @@ class LinkResolver:
     def _file(self, name: str, path: Path, source: str) -> LinkTarget:
         if refusal := self._refusal(path):
             return LinkTarget(fault=f"It was not published, because {refusal}", source=source)
-        taken = name.startswith(("../", "_")) or self._is_built(name)
-        return LinkTarget(name=_ELSEWHERE + source if taken else name, source=source)
+        if name.startswith(("../", "_")) or self._is_built(name):
+            return LinkTarget(name=_ELSEWHERE + source, source=source)
+        return LinkTarget(name=name, source=source)
 
     def _refusal(self, path: Path) -> str:
-        project, real = self._project, path.resolve()
+        """Why the file may not be published, or "" if it may."""
+        project = self._project
+        real = path.resolve()
         for root, file in ((project.root, path), (project.root.resolve(), real)):
             if not file.is_relative_to(root):
                 return "it is outside the project. Copy it beside the page."
@@ -102,7 +125,9 @@ class LinkResolver:
                 return "a cell lists it as `private`. Remove the link."
         if any(map(real.is_relative_to, (project.results, project.output, project.cache))):
             return "it is in a folder of the builder's. Copy it beside the page."
-        return "" if os.access(real, os.R_OK) else "it cannot be read. Check its permissions."
+        if not os.access(real, os.R_OK):
+            return "it cannot be read. Check its permissions."
+        return ""
 
     @functools.cached_property
     def _private(self) -> set[Path]:
@@ -115,50 +140,54 @@ class LinkResolver:
         return found
 
     def _linked_artifact(self, page: Page, name: str) -> LinkTarget | None:
-        """uvnote's `<page folder>/artifacts/<cell id>/<name>`."""
-        folder, found, rest = f"/{name}".partition("/artifacts/")
+        """uvnote's `<page folder>/artifacts/<cell id>/<name>`. The page's own cell comes first."""
+        folder, separator, rest = f"/{name}".partition("/artifacts/")
+        if not separator:
+            return None
         cell_id, _, artifact = rest.partition("/")
-        makers = [
-            (other, cell)
-            for other in (self._site.pages if found else ())
-            if posixpath.dirname(other.slug) == folder[1:]
-            for cell in other.cells
-            if cell.id == cell_id
-        ]
-        own = [(other, cell) for other, cell in makers if other is page]
-        answers = self._made(own, artifact) or self._made(makers, artifact)
-        if len(answers) > 1:
-            pages = " and ".join(self._pages[key.page].path for key in answers)
+        cells = []
+        for other in self._site.pages:
+            if posixpath.dirname(other.slug) == folder.removeprefix("/"):
+                cells += [
+                    CellKey(other.slug, cell.id) for cell in other.cells if cell.id == cell_id
+                ]
+        if not cells:
+            return None
+        own = [key for key in cells if key.page == page.slug]
+        targets = self._made_by(own, artifact) or self._made_by(cells, artifact)
+        if not targets:
+            return self._absent(cells, artifact)
+        if len(targets) > 1:
+            pages = " and ".join(self._pages[key.page].path for key in targets)
             return LinkTarget(fault=f"It is made by {pages}. Give their cells different ids.")
-        if answers:
-            return next(iter(answers.values()))
-        return self._absent(makers, artifact) if makers else None
+        return next(iter(targets.values()))
 
-    def _embed(self, page: Page, name: str) -> LinkTarget:
+    def _embedded_artifact(self, page: Page, name: str) -> LinkTarget:
         """Of several cells that make the name, the last counts, as in uvnote."""
-        makers = [(page, cell) for cell in page.cells]
-        answers = list(self._made(makers, name).values())
-        return answers[-1] if answers else self._absent(makers, name)
+        cells = [CellKey(page.slug, cell.id) for cell in page.cells]
+        targets = list(self._made_by(cells, name).values())
+        return targets[-1] if targets else self._absent(cells, name)
 
-    def _made(self, makers: list[tuple[Page, Cell]], name: str) -> dict[CellKey, LinkTarget]:
-        answers = {}
-        for key in (CellKey(page.slug, cell.id) for page, cell in makers):
+    def _made_by(self, cells: list[CellKey], name: str) -> dict[CellKey, LinkTarget]:
+        """Each cell's artifact of this name, from a current run if one has it."""
+        targets = {}
+        for key in cells:
             latest_runs = self._site.states[key].latest_runs
             for latest in sorted(latest_runs, key=lambda latest: bool(latest.outdated)):
-                run = latest.newest
-                file = run.files.get(ARTIFACTS + name)
-                if file and not file.private and key not in answers:
-                    notes = [run.machine.label] if len(latest_runs) > 1 else []
-                    notes += [f"outdated: {latest.outdated}"] if latest.outdated else []
-                    notes += [] if run.outcome == "passed" else ["its cell did not pass"]
-                    target = f"_runs/{run.id}/{ARTIFACTS}{name}"
-                    answers[key] = LinkTarget(name=target, size=file.size, caption="; ".join(notes))
-        return answers
+                file = latest.newest.files.get(ARTIFACTS + name)
+                if file and not file.private:
+                    targets[key] = LinkTarget(
+                        name=paths.run_file(latest.newest.id, ARTIFACTS + name),
+                        size=file.size,
+                        caption=_caption(latest, name_machine=len(latest_runs) > 1),
+                    )
+                    break
+        return targets
 
-    def _absent(self, makers: list[tuple[Page, Cell]], name: str) -> LinkTarget:
+    def _absent(self, cells: list[CellKey], name: str) -> LinkTarget:
         made: set[str] = set()
-        for page, cell in makers:
-            latest_runs = self._site.states[CellKey(page.slug, cell.id)].latest_runs
+        for key in cells:
+            latest_runs = self._site.states[key].latest_runs
             runs = [latest.newest for latest in latest_runs if not latest.outdated]
             if not any(run.outcome == "passed" for run in runs):
                 return LinkTarget(fault="its cell has no result yet", pending=True)
@@ -168,9 +197,20 @@ class LinkResolver:
         return LinkTarget(fault=f"No cell makes this artifact. {suggest(name, made)}")
 
     def _anchor(self, page: Page, anchor: str) -> LinkTarget:
-        from site_builder.render.markdown.prose import anchors_of
+        from site_builder.render.markdown.parsing import ParsedProse
 
-        known = anchors_of(page)
+        known = ParsedProse(page).anchors
         if anchor in known:
             return LinkTarget(name=f"{page.slug}.html")
         return LinkTarget(fault=f"{page.path} has no such heading. {suggest(anchor, known)}")
+
+
+def _caption(latest: LatestRuns, *, name_machine: bool) -> str:
+    notes = []
+    if name_machine:
+        notes.append(latest.newest.machine.label)
+    if latest.outdated:
+        notes.append(f"outdated: {latest.outdated}")
+    if latest.newest.outcome != "passed":
+        notes.append("its cell did not pass")
+    return "; ".join(notes)

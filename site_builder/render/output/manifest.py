@@ -1,10 +1,11 @@
 """The list of files that the builder wrote, kept in the output folder with one entry a line.
 
-An entry is appended before its file is written, so a build that is killed leaves no file
-unlisted. It holds the file's digest, so a damaged entry matches no file and can delete none.
+It says which files are ours to delete, and has no part in deciding what to draw. An entry is
+appended before its file is written, so a build that is killed leaves no file unlisted. It holds
+the file's digest, so a damaged entry matches no file and can delete none.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -15,19 +16,14 @@ MANIFEST = ".site-builder.jsonl"
 PARTIAL = ".site-builder.partial"
 
 
-class ManifestEntry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
+    """Further items on a line are ignored."""
+
     name: str
     digest: str
-    key: str = ""
-    """A digest of what the file was drawn from."""
-    parts: tuple[str, ...] = ()
-    """Other files that were written while it was drawn, such as its charts."""
-    note: str = ""
-    """What its drawer wants back when it is not drawn again."""
 
 
-_decode = msgspec.json.Decoder(ManifestEntry).decode
-_encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder(_ManifestEntry)
 
 
 def is_publishable(name: str) -> bool:
@@ -37,19 +33,28 @@ def is_publishable(name: str) -> bool:
     return is_safe_name(name) and not reserved
 
 
-def read_entries(path: Path) -> dict[str, list[ManifestEntry]]:
-    """Every sound entry. After a killed build a file has several, and matches at most one."""
-    entries: dict[str, list[ManifestEntry]] = {}
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
+def read_manifest(folder: Path) -> dict[str, set[str]]:
+    """The digests listed for each name. A killed build leaves a name with several."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return {}
+    listed: dict[str, set[str]] = {}
+    for line in path.read_text("utf-8-sig", "replace").split("\n"):
         try:
-            entry = _decode(line.decode("utf-8-sig"))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            entry = _decoder.decode(line)
+        except (msgspec.DecodeError, RecursionError):
             continue
         if is_publishable(entry.name):
-            entries.setdefault(entry.name, []).append(entry)
-    return entries
+            listed.setdefault(entry.name, set()).add(entry.digest)
+    return listed
 
 
-def encode_entries(entries: Iterable[ManifestEntry]) -> bytes:
-    """Each line starts with its line break, so that it can follow a line that was cut short."""
-    return b"".join(b"\n" + _encode(entry) for entry in entries)
+def append_to_manifest(folder: Path, name: str, digest: str) -> None:
+    # The line break comes first, because the line before may have been cut short.
+    with (folder / MANIFEST).open("ab") as manifest:
+        manifest.write(b"\n" + msgspec.json.encode(_ManifestEntry(name, digest)))
+
+
+def encode_manifest(digests: Mapping[str, str]) -> bytes:
+    entries = [_ManifestEntry(name, digests[name]) for name in sorted(digests)]
+    return msgspec.json.Encoder().encode_lines(entries)

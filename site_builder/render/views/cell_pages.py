@@ -12,7 +12,8 @@ from site_builder.model.run import Commit, Run
 from site_builder.model.site import CellState
 from site_builder.render import charts
 from site_builder.render.listings.highlight import style_rules
-from site_builder.render.markdown.prose import Prose, render_prose
+from site_builder.render.markdown import Prose, render_prose
+from site_builder.render.markdown.lead import split_lead
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views import cards, sources
 from site_builder.render.views.contents import Contents
@@ -31,9 +32,6 @@ SECTIONS = (
     "reproduce",
     "pages",
 )
-# So much prose leaves room for the p50 table on a laptop's first screen.
-_LEAD_CHARACTERS = 900
-_LEAD_PARAGRAPH = re.compile(r"\s*<p>((?:(?!</p>|<img|<br).)*)</p>", re.DOTALL)
 
 
 class CellInputs(msgspec.Struct, frozen=True):
@@ -119,7 +117,7 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
     measured = [m for cell in inputs.cells for m in cell.measurements if m.placings]
     history = [found for cell in inputs.cells for found in cell.history]
     charted = {point.run.id for series, _ in history for point in series.points}
-    lead, more = _split(prose.intro) if measured else (prose.intro, "")
+    lead, more = split_lead(prose.intro) if measured else (prose.intro, "")
     context = {
         "page": page,
         "anchors": anchors,
@@ -147,17 +145,6 @@ def _anchor(name: str, page: Page) -> str:
     """An author's heading keeps its anchor, and our section of the same name takes another."""
     taken = re.search(rf"(?im)^#+[ \t]*{name}[ \t#]*$", page.prose)
     return f"{name}-section" if taken else name
-
-
-def _split(intro: str) -> tuple[str, str]:
-    """The opening paragraphs, and what would push the results off the first screen."""
-    end = length = 0
-    while found := _LEAD_PARAGRAPH.match(intro, end):
-        length += max(len(re.sub(r"<[^>]*>", "", found[1])), 150)
-        if length > _LEAD_CHARACTERS:
-            break
-        end = found.end()
-    return intro[:end], intro[end:].strip()
 
 
 def _card(
@@ -212,7 +199,7 @@ def _is_benchmark(card: Card) -> bool:
 def _style(look: Look) -> str:
     rules = style_rules(look.syntax_theme) if look.syntax_theme else ""
     if look.custom_css:
-        from site_builder.render.markdown.raw_html import local_css
+        from site_builder.render.markdown.css import local_css
 
         rules += local_css(look.custom_css)
     return rules

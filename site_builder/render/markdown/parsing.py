@@ -1,0 +1,91 @@
+"""A page's prose as Markdown tokens, with an anchor on each heading."""
+
+import functools
+import re
+from collections.abc import Collection
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from site_builder.model.page import Page
+from site_builder.pages.notebook_markdown import new_parser, plain_text
+from site_builder.render.markdown.headings import TocEntry, slugify, unused_anchor
+from site_builder.render.markdown.html_tags import ids_in
+
+_ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
+
+
+class ParsedProse:
+    """`reserved` holds the ids that no heading may take."""
+
+    def __init__(self, page: Page, reserved: Collection[str] = ()) -> None:
+        self._reserved = reserved
+        # A docstring is full of `Tensor<float>` and `<<<grid>>>`, which must stay text.
+        self.parser = _parser(html=page.kind == "notebook")
+        self.tokens = self.parser.parse(page.prose)
+        self.anchors = _ids_in_raw_html(self.tokens)
+        self.title_anchor = self._new_anchor(page.title) if page.kind == "notebook" else ""
+        """The anchor of a notebook's title. It is empty if a heading has taken it over."""
+        self.headings: list[TocEntry] = []
+        self._anchor_headings()
+
+    def _new_anchor(self, text: str) -> str:
+        anchor = unused_anchor(text, self.anchors, self._reserved)
+        self.anchors.add(anchor)
+        return anchor
+
+    def _anchor_headings(self) -> None:
+        # The title is the page's only `h1`, so prose that has another moves down a level.
+        has_h1 = any(token.tag == "h1" for token in self.tokens)
+        for index, opening in enumerate(self.tokens):
+            if opening.type != "heading_open":
+                continue
+            inline, closing = self.tokens[index + 1 : index + 3]
+            text = plain_text(inline)
+            level = int(opening.tag.removeprefix("h"))
+            if has_h1:
+                level = min(level + 1, 6)
+            if not self.headings and slugify(text) == self.title_anchor:
+                anchor = self.title_anchor
+                self.title_anchor = ""
+            else:
+                anchor = self._new_anchor(text)
+            opening.tag = f"h{level}"
+            opening.attrSet("id", anchor)
+            link = f'<a class="anchor" href="#{anchor}" aria-label="Link to this section">#</a>'
+            replace_with_html(closing, f" {link}</h{level}>\n")
+            self.headings.append(TocEntry(level, anchor, text))
+
+
+def replace_with_html(token: Token, html: str) -> None:
+    token.type = "html_inline"
+    token.content = html
+    token.children = None
+
+
+@functools.cache
+def _parser(*, html: bool) -> MarkdownIt:
+    parser = new_parser(html=html)
+    parser.inline.ruler.before("image", "artifact", _artifact_rule)
+    return parser
+
+
+def _artifact_rule(state: StateInline, silent: bool) -> bool:
+    match = _ARTIFACT.match(state.src, state.pos, state.posMax)
+    if match is None:
+        return False
+    if not silent:
+        token = state.push("artifact", "", 0)
+        token.content = match[1].strip()
+    state.pos = match.end()
+    return True
+
+
+def _ids_in_raw_html(tokens: list[Token]) -> set[str]:
+    ids: set[str] = set()
+    for token in tokens:
+        for part in (token, *(token.children or ())):
+            if part.type in ("html_block", "html_inline"):
+                ids |= ids_in(part.content)
+    return ids

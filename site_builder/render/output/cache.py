@@ -1,0 +1,152 @@
+"""The render cache. An output is drawn again when the digest of its inputs changes, or when one
+of its files is no longer as it was written.
+
+That one rule serves at every size, and outputs nest: the site is an output, and drawing it asks
+for each page, which asks for its charts and its compiled templates. So an idle build stops at the
+site, before any drawing library is imported, and an edit redraws only the outputs that it reaches.
+
+The cache is one file in the user's cache folder. Deleting it costs only time.
+"""
+
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from site_builder.support.digests import digest_file, digest_value, hex_of
+from site_builder.support.files import write_atomically
+
+
+class Rendered(msgspec.Struct, frozen=True):
+    """What drawing an output left behind. A subclass adds what else its caller needs back."""
+
+    files: dict[str, str]
+    """The `short` digest of each file, by its name in the site."""
+
+
+R = TypeVar("R", bound=Rendered)
+
+
+class _CachedOutput(msgspec.Struct, array_like=True, gc=False):
+    inputs_digest: str
+    rendered: msgspec.Raw
+
+
+class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
+    signature: int
+    """A hash of the file's status, which changes whenever its content does."""
+    digest: str
+
+
+class _CacheFile(msgspec.Struct):
+    outputs: dict[str, _CachedOutput] = {}
+    digests: dict[str, _CachedDigest] = {}
+
+
+def short(digest: str) -> str:
+    return hex_of(digest)[:32]
+
+
+class RenderCache:
+    """The cache of one output folder. It is saved when its `with` block ends."""
+
+    def __init__(self, folder: Path, cache_folder: Path) -> None:
+        self.redrawn: set[str] = set()
+        self._folder = str(folder)
+        self._path = cache_folder / "render" / f"{short(digest_value(ascii(folder)))}.msgpack"
+        self._changed = False
+        try:
+            self._saved = msgspec.msgpack.decode(self._path.read_bytes(), type=_CacheFile)
+        except (OSError, ValueError, msgspec.DecodeError):
+            self._saved = _CacheFile()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._changed:
+            with contextlib.suppress(OSError):
+                write_atomically(self._path, msgspec.msgpack.encode(self._saved))
+
+    def reuse_or_draw(
+        self,
+        name: str,
+        kind: type[R],
+        draw: Callable[[], R],
+        inputs: object,
+        discovered_inputs: Callable[[R], object] = lambda _: None,
+    ) -> R:
+        """What `draw` gave last time, if that still holds; else what it gives now.
+
+        `inputs` is all that `draw` is known to read. Some inputs show only while it draws, such
+        as the links in a page's prose. It lists those in its result, as a compiler lists the
+        headers that it read, and `discovered_inputs` gives their present state.
+        """
+        known_inputs = digest_value(inputs)
+
+        def inputs_digest(rendered: R) -> str:
+            return short(digest_value([known_inputs, discovered_inputs(rendered)]))
+
+        cached = self._saved.outputs.get(name)
+        if cached:
+            last = _decode(cached.rendered, kind)
+            if last and inputs_digest(last) == cached.inputs_digest and self._is_intact(last):
+                return last
+        rendered = draw()
+        encoded = msgspec.Raw(msgspec.msgpack.encode(rendered))
+        self._saved.outputs[name] = _CachedOutput(inputs_digest(rendered), encoded)
+        self.redrawn.add(name)
+        self._changed = True
+        return rendered
+
+    def file_digest(self, name: str) -> str | None:
+        """Of a plain file in the output folder. It is read only if its status has changed."""
+        signature = self._signature(name)
+        if signature is None:
+            return None
+        cached = self._saved.digests.get(name)
+        if cached and cached.signature == signature:
+            return cached.digest
+        try:
+            digest = short(digest_file(Path(self._folder, name)))
+        except PermissionError:
+            return None
+        self._saved.digests[name] = _CachedDigest(signature, digest)
+        self._changed = True
+        return digest
+
+    def note_written(self, name: str, digest: str) -> None:
+        """Spare `file_digest` the reading of a file that was just written."""
+        self._saved.digests[name] = _CachedDigest(self._signature(name) or 0, digest)
+        self._changed = True
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Drop files that have left the site, and the outputs that are named after them."""
+        for name in names:
+            self._saved.outputs.pop(name, None)
+            self._saved.digests.pop(name, None)
+            self._changed = True
+
+    def _is_intact(self, rendered: Rendered) -> bool:
+        return all(self.file_digest(name) == digest for name, digest in rendered.files.items())
+
+    def _signature(self, name: str) -> int | None:
+        try:
+            status = os.lstat(f"{self._folder}/{name}")
+        except OSError:
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
+def _decode(encoded: msgspec.Raw, kind: type[R]) -> R | None:
+    """None if another version of the builder gave it another shape."""
+    try:
+        return msgspec.msgpack.decode(encoded, type=kind)
+    except (ValueError, msgspec.DecodeError):
+        return None
