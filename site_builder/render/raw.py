@@ -16,8 +16,10 @@ from site_builder.support.digests import digest_bytes, digest_file
 
 def raw_runs(site: Site, recent: int) -> set[str]:
     """Ids of the runs that pages show, and of each cell's most recent on each hardware."""
-    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
-    chosen = {run.id for latest in latest_runs for run in latest.runs}
+    chosen: set[str] = set()
+    for state in site.states.values():
+        for latest in state.latest_runs:
+            chosen.update(run.id for run in latest.runs)
     counts: collections.Counter[tuple[CellKey, str]] = collections.Counter()
     for run in reversed(site.runs):
         place = (run.key, run.machine.hardware)
@@ -41,7 +43,11 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
             output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
         if run.job and run.id in raw:
             inputs.update(file.digest for file in run.job.files().values() if not file.private)
-    return [p for digest in sorted(inputs) if (p := _publish_input(digest, store, output))]
+    problems = []
+    for digest in sorted(inputs):
+        if problem := _publish_input(digest, store, output):
+            problems.append(problem)
+    return problems
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
@@ -69,14 +75,22 @@ def read_input(store: Store, digest: str) -> bytes | None:
 def publish_artifact_aliases(site: Site, store: Store, output: OutputFolder) -> None:
     """uvnote's `<page folder>/artifacts/<cell id>/<name>`, where only one cell makes it."""
     makers: dict[str, list[tuple[Run, str]]] = collections.defaultdict(list)
-    for page in site.pages:
-        for cell in page.cells if page.kind == "notebook" else ():
-            latest_runs = site.states[CellKey(page.slug, cell.id)].latest_runs
-            # A bare file cannot say that it is outdated.
-            for run in [latest.newest for latest in latest_runs if not latest.outdated][:1]:
-                folder = posixpath.join(posixpath.dirname(page.slug), "artifacts", cell.id)
-                for name in run.artifacts:
-                    makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
-    for alias, [(run, name), *others] in makers.items():
-        if not others and not run.files[name].private and alias not in output:
+    for key, run in _current_notebook_runs(site).items():
+        folder = posixpath.join(posixpath.dirname(key.page), "artifacts", key.cell)
+        for name in run.artifacts:
+            makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
+    for alias, candidates in makers.items():
+        run, name = candidates[0]
+        if len(candidates) == 1 and not run.files[name].private and alias not in output:
             output.copy(alias, store.path(run, name), run.files[name].digest)
+
+
+def _current_notebook_runs(site: Site) -> dict[CellKey, Run]:
+    """One for each cell, and none that is outdated: a bare file could not say so."""
+    notebooks = {page.slug for page in site.pages if page.kind == "notebook"}
+    runs = {}
+    for key, state in site.states.items():
+        current = [latest.newest for latest in state.latest_runs if not latest.outdated]
+        if current and key.page in notebooks:
+            runs[key] = current[0]
+    return runs

@@ -15,11 +15,14 @@ from site_builder.support.files import write_atomically
 T = TypeVar("T")
 
 
-class Saved(msgspec.Struct):
+class IndexFile(msgspec.Struct):
     builder: str = ""
+    """A stamp of the builder's own files."""
     root: str = ""
     memo: dict[str, msgspec.Raw] = {}
+    """The answers for `Index.recall`, by the digest of the question."""
     verified: dict[str, int] = {}
+    """Marks of the runs whose files `Store.load` has checked."""
     environments: list[str] = []
     """Those that the project uses, which `prune` keeps."""
 
@@ -37,27 +40,28 @@ def stamp(paths: Iterable[str | Path]) -> str:
 
 
 def files_in(folder: Path) -> list[str]:
-    return sorted(
-        f"{parent}/{name}"
-        for parent, _, names in os.walk(folder, followlinks=True)
-        if not parent.endswith("__pycache__")
-        for name in names
-    )
+    files: list[str] = []
+    for parent, _, names in os.walk(folder, followlinks=True):
+        if not parent.endswith("__pycache__"):
+            files += [f"{parent}/{name}" for name in names]
+    return sorted(files)
 
 
-def _read(path: Path) -> Saved:
+def _read(path: Path) -> IndexFile:
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=Saved)
+        return msgspec.msgpack.decode(path.read_bytes(), type=IndexFile)
     except (OSError, msgspec.DecodeError):
-        return Saved()
+        return IndexFile()
 
 
-def every_index(cache: Path) -> Iterator[tuple[Path, Saved]]:
+def every_index(cache: Path) -> Iterator[tuple[Path, IndexFile]]:
     for path in sorted(cache.glob("projects/*.msgpack")):
         yield path, _read(path)
 
 
 class Index:
+    """One project's index. What it remembers holds only for the builder that wrote it."""
+
     def __init__(self, project: Project) -> None:
         folders = ascii([str(project.root), str(project.cells), str(project.results)])
         self.path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
@@ -69,28 +73,20 @@ class Index:
         self.verified = dict(self._before.verified)
         self.environments = self._before.environments
 
-    def get(self, key: str, kind: type[T]) -> T | None:
-        raw = self._new.get(key) or self._old.get(key)
-        if raw is None:
-            return None
-        self._new[key] = raw
-        return msgspec.msgpack.decode(raw, type=kind)
-
-    def put(self, key: str, value: object) -> None:
-        self._new[key] = msgspec.Raw(msgspec.msgpack.encode(value))
-
     def recall(self, question: object, kind: type[T], compute: Callable[[], T]) -> T:
         """The answer that `compute` gave to the same question before, else a new one."""
         key = digest_value(question)
-        answer = self.get(key, kind)
-        if answer is None:
-            answer = compute()
-            self.put(key, answer)
+        encoded = self._new.get(key) or self._old.get(key)
+        if encoded is not None:
+            self._new[key] = encoded
+            return msgspec.msgpack.decode(encoded, type=kind)
+        answer = compute()
+        self._new[key] = msgspec.Raw(msgspec.msgpack.encode(answer))
         return answer
 
     def save(self) -> None:
         """Keep what this build asked for, and forget the rest."""
-        saved = Saved(self.builder, self._root, self._new, self.verified, self.environments)
+        saved = IndexFile(self.builder, self._root, self._new, self.verified, self.environments)
         if saved != self._before:
             with contextlib.suppress(OSError):
                 # It holds sources as they were written, so nobody else may read it.

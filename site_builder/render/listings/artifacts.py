@@ -29,7 +29,8 @@ def artifact_html(name: str, path: Path, href: str, size: int, caption: str = ""
         content = f'<img src="{escape(href)}" alt="{escape(name)}">'
     elif suffix in (".csv", ".tsv") and (table := _table(path, suffix)):
         content, left_out = table
-        note += f" · {left_out}" if left_out else ""
+        if left_out:
+            note += f" · {left_out}"
     else:
         return f'<p class="artifact download">{label}{note}</p>'
     return f'<figure class="artifact">{content}<figcaption>{label}{note}</figcaption></figure>'
@@ -51,8 +52,10 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     head, body = rows[0], rows[1 : TABLE_ROWS + 1]
     width = max(map(len, (head, *body)))
     notes = []
-    if cut or len(rows) - 1 > TABLE_ROWS:
-        notes.append(f"first {len(body)}{'' if cut else f' of {len(rows) - 1:,}'} rows")
+    if cut:
+        notes.append(f"first {len(body)} rows")
+    elif len(rows) - 1 > TABLE_ROWS:
+        notes.append(f"first {len(body)} of {len(rows) - 1:,} rows")
     if width > TABLE_COLUMNS:
         notes.append(f"first {TABLE_COLUMNS} of {width:,} columns")
     return _table_html(head, body, min(width, TABLE_COLUMNS)), ", ".join(notes)
@@ -76,24 +79,35 @@ def _delimiter(text: str) -> str:
 
 
 def _table_html(head: list[str], body: list[list[str]], width: int) -> str:
-    numeric = [
-        any(values := [row[n].strip() for row in body if n < len(row)])
-        and all(_NUMBER.fullmatch(value) for value in values if value)
-        for n in range(width)
-    ]
-
-    def line(row: list[str], tag: str) -> str:
-        cells = []
-        for text, number in zip([*row, *[""] * width], numeric, strict=False):
-            shown = text.strip()
-            shown = shown if len(shown) <= _CELL_CHARACTERS else f"{shown[:_CELL_CHARACTERS]}…"
-            name = tag if shown else "td"
-            opening = f'{name} class="number"' if number else name
-            cells.append(f"<{opening}>{escape(shown)}</{name}>")
-        return f"<tr>{''.join(cells)}</tr>"
-
-    rows = "".join(line(row, "td") for row in body)
+    head = _fit(head, width)
+    body = [_fit(row, width) for row in body]
+    numeric = [_is_numeric([row[column] for row in body]) for column in range(width)]
+    head_html = _row_html(head, "th", numeric)
+    body_html = "".join(_row_html(row, "td", numeric) for row in body)
     return (
         '<div class="table-scroll" tabindex="0">'
-        f"<table><thead>{line(head, 'th')}</thead><tbody>{rows}</tbody></table></div>"
+        f"<table><thead>{head_html}</thead><tbody>{body_html}</tbody></table></div>"
     )
+
+
+def _fit(row: list[str], width: int) -> list[str]:
+    """Exactly `width` cells, without the space around them."""
+    cells = [cell.strip() for cell in row[:width]]
+    return cells + [""] * (width - len(cells))
+
+
+def _is_numeric(column: list[str]) -> bool:
+    values = [value for value in column if value]
+    return bool(values) and all(_NUMBER.fullmatch(value) for value in values)
+
+
+def _row_html(row: list[str], tag: str, numeric: list[bool]) -> str:
+    cells = []
+    for text, is_number in zip(row, numeric, strict=True):
+        if len(text) > _CELL_CHARACTERS:
+            text = f"{text[:_CELL_CHARACTERS]}…"
+        # A screen reader stumbles on an empty heading.
+        name = tag if text else "td"
+        attributes = ' class="number"' if is_number else ""
+        cells.append(f"<{name}{attributes}>{escape(text)}</{name}>")
+    return f"<tr>{''.join(cells)}</tr>"

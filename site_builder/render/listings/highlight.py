@@ -28,7 +28,9 @@ def highlight(code: str, language_or_filename: str, *, numbered: bool = False) -
     lexer = _lexer(language_or_filename) if len(code) <= _HIGHLIGHTED_CHARACTERS else None
     text = _marked(code, lexer) if lexer else html.escape(code, quote=False)
     # CSS numbers the empty elements, so that the numbers are never copied with the code.
-    return "<i></i>" + text.replace("\n", "\n<i></i>") if numbered else text
+    if numbered:
+        return "<i></i>" + text.replace("\n", "\n<i></i>")
+    return text
 
 
 @functools.cache
@@ -48,7 +50,8 @@ def _lexer(name: str) -> "Lexer | None":
 def _marked(code: str, lexer: "Lexer") -> str:
     from pygments.token import STANDARD_TYPES
 
-    pieces, left = [], len(code)
+    pieces = []
+    left = len(code)
     for kind, token in lexer.get_tokens(code):
         # Some lexers need the final line break, which is not shown.
         text = html.escape(token[: max(left, 0)], quote=False)
@@ -71,12 +74,13 @@ def style_rules(name: str) -> str:
         formatter = HtmlFormatter(style=name)
     except ClassNotFound:
         return ""
-    ground = formatter.style.background_color or "#ffffff"
-    light = ground[1:2].lower() in "89abcdef"
-    ink = formatter.style.style_for_token(Token.Text)["color"] or ("000" if light else "fff")
+    background = formatter.style.background_color or "#ffffff"
+    is_light = background[1:2].lower() in "89abcdef"
+    scheme, default_colour = ("light", "000") if is_light else ("dark", "fff")
+    colour = formatter.style.style_for_token(Token.Text)["color"] or default_colour
     styles = formatter.get_token_style_defs("pre.code")  # type: ignore[no-untyped-call]
     rules = [
-        f"pre.code{{background:{ground};color:#{ink};color-scheme:{'light' if light else 'dark'}}}",
+        f"pre.code{{background:{background};color:#{colour};color-scheme:{scheme}}}",
         "pre.code span{color:inherit;font-style:normal}",
         *(rule.partition(" /*")[0] for rule in styles),
     ]

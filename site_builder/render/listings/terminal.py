@@ -4,7 +4,10 @@ import html
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from rich.style import Style
 
 WHOLE_BYTES = 256 * 1024
 """A larger file is shown as its first and last `END_BYTES`."""
@@ -20,6 +23,13 @@ _CONTROL = re.compile(
     """,
     re.VERBOSE,
 )
+# The last letters of the control sequences that are obeyed.
+_SET_STYLE = "m"
+_MOVE_UP = ("A", "F")
+_MOVE_DOWN = ("B", "E")
+_MOVE_TO_COLUMN = "G"
+_ERASE_LINE = "K"
+_ERASE_SCREEN = "J"
 
 
 class Excerpt(NamedTuple):
@@ -50,11 +60,13 @@ def _trim_head(data: bytes) -> bytes:
 
 
 def _trim_tail(data: bytes) -> bytes:
-    if 0 <= (newline := data.find(b"\n")) < END_BYTES // 2:
-        return data[newline + 1 :]
+    """Start at a line, or within a huge one at an escape sequence or a character."""
+    first_half = data[: END_BYTES // 2]
+    if b"\n" in first_half:
+        return data[first_half.index(b"\n") + 1 :]
     # The cut may have fallen inside an escape sequence, whose end would show as text.
-    if 0 <= (escape := data.find(b"\x1b")) < END_BYTES // 2:
-        return data[escape:]
+    if b"\x1b" in first_half:
+        return data[first_half.index(b"\x1b") :]
     return re.sub(rb"\A[\x80-\xbf]{1,3}", b"", data)
 
 
@@ -63,10 +75,14 @@ def text_to_html(written: bytes | str) -> str:
     text = data.decode(errors="replace").replace("\r\n", "\n")
     if "\x1b" not in text and "\r" not in text and "\b" not in text:
         return _escape(text)
-    screen, done = _Screen(), 0
+    screen = _Screen()
+    done = 0
     for control in _CONTROL.finditer(text):
         screen.write(text[done : control.start()])
-        screen.obey(control["key"] or control["command"] or "", control["arguments"] or "")
+        if control["key"]:
+            screen.press(control["key"])
+        elif control["command"]:
+            screen.obey(control["command"], control["arguments"])
         done = control.end()
     screen.write(text[done:])
     return screen.html()
@@ -76,63 +92,78 @@ def _escape(text: str) -> str:
     return html.escape(_UNPRINTABLE.sub("", text), quote=False)
 
 
+class _Span(NamedTuple):
+    """Characters in one style."""
+
+    attributes: str
+    characters: list[str]
+
+    def html(self) -> str:
+        text = html.escape("".join(self.characters), quote=False)
+        return f"<span {self.attributes}>{text}</span>" if self.attributes else text
+
+
 class _Screen:
     """Enough of a terminal for progress bars. Text after a carriage return replaces the line."""
 
     def __init__(self) -> None:
-        self._lines: list[list[tuple[str, list[str]]]] = [[]]
+        self._lines: list[list[_Span]] = [[]]
         self._row = 0
         self._at_start = True
-        self._style: object = None
+        self._style: Style | None = None
         self._attributes = ""
 
     def write(self, text: str) -> None:
-        if not (text := _UNPRINTABLE.sub("", text)):
+        text = _UNPRINTABLE.sub("", text)
+        if not text:
             return
         line = self._lines[self._row]
         if self._at_start:
             line.clear()
-        if not line or line[-1][0] != self._attributes:
-            line.append((self._attributes, []))
-        line[-1][1].extend(text)
+        if not line or line[-1].attributes != self._attributes:
+            line.append(_Span(self._attributes, []))
+        line[-1].characters.extend(text)
         self._at_start = False
 
+    def press(self, key: str) -> None:
+        """A line feed, a carriage return or a backspace."""
+        line = self._lines[self._row]
+        if key == "\n":
+            if self._row == len(self._lines) - 1:
+                self._lines.append([])
+            self._move(1)
+        elif key == "\r":
+            self._at_start = True
+        elif line and not self._at_start:
+            line[-1].characters.pop()
+            if not line[-1].characters:
+                line.pop()
+
     def obey(self, command: str, arguments: str) -> None:
+        """A control sequence. Clearing the screen is ignored, so a log keeps its past."""
         amount = int(arguments) if arguments.isdigit() else 0
-        if command == "m":
+        if command == _SET_STYLE:
             # Imported here, as most output has no colour and rich takes a while to load.
             from site_builder.render.listings.terminal_styles import restyle
 
             self._style, self._attributes = restyle(self._style, arguments)
-        elif command == "\n":
-            self._row += 1
-            self._lines += [[]] * (self._row == len(self._lines))
+        elif command in _MOVE_UP:
+            self._move(-max(amount, 1))
+        elif command in _MOVE_DOWN:
+            self._move(max(amount, 1))
+        elif command == _MOVE_TO_COLUMN and amount <= 1:
             self._at_start = True
-        elif command in ("A", "F", "B", "E"):
-            row = self._row + max(amount, 1) * (-1 if command in "AF" else 1)
-            self._row, self._at_start = min(max(row, 0), len(self._lines) - 1), True
-        elif command == "\r" or (command == "G" and amount <= 1):
-            self._at_start = True
-        else:
-            self._erase(command, amount)
-
-    def _erase(self, command: str, amount: int) -> None:
-        """Clearing the whole screen is ignored: a log should keep what came before."""
-        line = self._lines[self._row]
-        if command == "\b" and line and not self._at_start:
-            line[-1][1].pop()
-            if not line[-1][1]:
-                line.pop()
-        elif command == "K" and (amount or self._at_start):
-            line.clear()
-        elif command == "J" and not amount:
+        elif command == _ERASE_LINE and (amount or self._at_start):
+            self._lines[self._row].clear()
+        elif command == _ERASE_SCREEN and amount == 0:
             del self._lines[self._row + 1 :]
-            self._erase("K", 0)
+            if self._at_start:
+                self._lines[self._row].clear()
+
+    def _move(self, rows: int) -> None:
+        last_row = len(self._lines) - 1
+        self._row = min(max(self._row + rows, 0), last_row)
+        self._at_start = True
 
     def html(self) -> str:
-        return "\n".join("".join(_span(*part) for part in line) for line in self._lines)
-
-
-def _span(attributes: str, characters: list[str]) -> str:
-    text = html.escape("".join(characters), quote=False)
-    return f"<span {attributes}>{text}</span>" if attributes else text
+        return "\n".join("".join(span.html() for span in line) for line in self._lines)

@@ -40,8 +40,10 @@ class RunOutputs(msgspec.Struct, frozen=True):
     builds: list[tuple[NativeBuild, str]]
     """Each with its log as HTML."""
     artifacts: list[str]
+    """Each as HTML."""
     withheld: list[str]
     unlisted: int
+    """How many more artifacts there are than are shown."""
 
 
 def source_code(draft: PageDraft, name: str, text: str, *, numbered: bool) -> CodeListing | None:
@@ -55,7 +57,7 @@ def source_code(draft: PageDraft, name: str, text: str, *, numbered: bool) -> Co
 def run_code(
     draft: PageDraft, store: Store, run: Run, *, numbered: bool = False
 ) -> CodeListing | None:
-    if not _published(run, SCRIPT):
+    if not _public_file(run, SCRIPT):
         return None
     text = code_text(store.path(run, SCRIPT).read_bytes())
     url = draft.link(paths.run_file(run.id, SCRIPT))
@@ -85,13 +87,13 @@ def machine_report(draft: PageDraft, store: Store, run: Run) -> LogExcerpt | Non
     return _log_excerpt(draft, store, run, MACHINE_REPORT)
 
 
-def _published(run: Run, name: str) -> File | None:
+def _public_file(run: Run, name: str) -> File | None:
     file = run.files.get(name)
     return file if file and not file.private else None
 
 
 def _log_excerpt(draft: PageDraft, store: Store, run: Run, name: str) -> LogExcerpt | None:
-    file = _published(run, name)
+    file = _public_file(run, name)
     if not file:
         return None
     excerpt = _terminal(store.path(run, name), file.digest)

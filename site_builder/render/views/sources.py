@@ -38,13 +38,15 @@ class SourceFile(msgspec.Struct, frozen=True):
 def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
     """The inputs of a run whose raw files are published, code first."""
     inputs = run.job.inputs if run.job else {}
-    sources, room = [], _SHOWN_BYTES
+    sources = []
+    room = _SHOWN_BYTES
     for path in sorted(inputs, key=lambda path: (not _is_code(path), path))[:LISTED_FILES]:
         file = inputs[path]
         wanted = not file.private and _is_code(path) and file.size <= min(room, _SHOWN_FILE_BYTES)
-        if wanted and (content := read_input(store, file.digest)) is not None:
+        content = read_input(store, file.digest) if wanted else None
+        if content is not None:
             room -= file.size
-            sources.append(_shown(draft, path, content))
+            sources.append(_highlighted_file(draft, path, content))
             continue
         held = not file.private and draft.has(paths.input_file(file.digest))
         url = draft.link(paths.input_file(file.digest)) if held else ""
@@ -54,11 +56,12 @@ def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
 
 def current_sources(draft: PageDraft, contents: dict[str, bytes]) -> list[SourceFile]:
     """The code beside a cell that has never run."""
-    sources, room = [], _SHOWN_BYTES
+    sources = []
+    room = _SHOWN_BYTES
     for path in sorted(filter(_is_code, contents))[:LISTED_FILES]:
         room -= len(contents[path])
         if room >= 0:
-            sources.append(_shown(draft, path, contents[path]))
+            sources.append(_highlighted_file(draft, path, contents[path]))
     return sources
 
 
@@ -66,7 +69,7 @@ def _is_code(path: str) -> bool:
     return path.rpartition(".")[2].lower() in LANGUAGES
 
 
-def _shown(draft: PageDraft, path: str, content: bytes) -> SourceFile:
+def _highlighted_file(draft: PageDraft, path: str, content: bytes) -> SourceFile:
     text = code_text(content)
     return SourceFile(
         path,
@@ -83,21 +86,30 @@ def code_text(content: bytes) -> str:
 
 
 def line_count(text: str) -> int:
-    return text.removesuffix("\n").count("\n") + 1 if text else 0
+    if not text:
+        return 0
+    return text.removesuffix("\n").count("\n") + 1
 
 
 def source_link(
     path: str, line: int, commit: Commit | None, repository: Commit | None
 ) -> ExternalLink | None:
     """The file at the commit that ran, if that is what ran; else as it is now."""
-    exact = commit if commit and commit.sha and not commit.dirty else None
-    home = exact if exact and exact.url else repository or commit
+    revision = "HEAD"
+    home = repository or commit
+    if commit and commit.sha and not commit.dirty:
+        revision = quote(commit.sha)
+        if commit.url:
+            home = commit
     if not home or not paths.web_url(home.url):
         return None
-    url = f"{home.url.rstrip('/')}/blob/{quote(exact.sha) if exact else 'HEAD'}"
-    place = f"{'?plain=1' if path.endswith('.md') else ''}#L{line}" if line > 1 else ""
+    url = f"{home.url.rstrip('/')}/blob/{revision}/{quote(home.prefix + path)}"
+    if line > 1:
+        # Rendered Markdown has no line numbers.
+        query = "?plain=1" if path.endswith(".md") else ""
+        url += f"{query}#L{line}"
     label = "GitHub" if urlsplit(url).hostname == "github.com" else "Repository"
-    return ExternalLink(label, f"{url}/{quote(home.prefix + path)}{place}")
+    return ExternalLink(label, url)
 
 
 def ran_link(run: Run) -> ExternalLink | None:
