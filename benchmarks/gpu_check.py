@@ -24,7 +24,7 @@ import torch
 
 from kernels_benchmark_tools import Operation, run_benchmark
 from kernels_benchmark_tools.devices import Device, resolve
-from kernels_benchmark_tools.kineto import profiler
+from kernels_benchmark_tools.devices.kineto import profiler
 from kernels_benchmark_tools.operations.activation import OPERATION as SWIGLU
 from kernels_benchmark_tools.operations.activation import baseline as swiglu
 
@@ -93,21 +93,26 @@ def do_bench_us(device: Device, call: Callable[[], object]) -> float | None:
 
 
 def within_aim(ours_us: float, kernels_us: float | None) -> bool:
-    return bool(kernels_us) and abs(ours_us - kernels_us) <= max(AIM_US, AIM_SHARE * kernels_us)
+    if not kernels_us:
+        return False
+    return abs(ours_us - kernels_us) <= max(AIM_US, AIM_SHARE * kernels_us)
 
 
 def check(operation: Operation, function: Any, wl: Any, device: Device) -> bool:
-    name, record = f"{operation.name} {wl['name']}", our_record(operation, function, wl, device)
+    name = f"{operation.name} {wl['name']}"
+    record = our_record(operation, function, wl, device)
     if not record["ok"]:
         print(f"{name:24}{record['err']['msg']}")
         return False
     call = partial(function, *operation.make_inputs(wl, device.default_dtype, device.torch_device))
-    ours, kernels = 1e3 * record["lat_ms"]["p50"], profiler_us(device, call)
+    ours = 1e3 * record["lat_ms"]["p50"]
+    kernels = profiler_us(device, call)
     times = (ours, kernels, do_bench_us(device, call), 1e3 * record["wall_ms"]["p50"])
-    met, protocol = within_aim(ours, kernels), record["protocol"]
+    met = within_aim(ours, kernels)
+    protocol = record["protocol"]
+    columns = "".join(f"{us:12.2f}" if us else "-".rjust(12) for us in times)
     print(
-        f"{name:24}{''.join(f'{us:12.2f}' if us else '-'.rjust(12) for us in times)}"
-        f"{protocol['timer']:>8}{protocol['batch']:7}{'yes' if met else 'NO':>12}"
+        f"{name:24}{columns}{protocol['timer']:>8}{protocol['batch']:7}{'yes' if met else 'NO':>12}"
     )
     for warning in record["warnings"]:
         print(f"  {warning['message']}")

@@ -28,7 +28,7 @@ WAIT_MS = 0.2
 SLOWDOWN = 0.05
 
 Trials = list[dict[str, Any]]
-"""One for each process: its `seconds`, and its `rows` of workload, p50, speedup and verdict."""
+"""One for each process: its `seconds`, and its `rows` of workload, p50, speedup and own verdict."""
 
 
 def spin_until(deadline_ns: float) -> None:
@@ -75,7 +75,8 @@ def rows_of(trials: Trials) -> list[dict[str, Any]]:
 
 def false_verdicts(trials: Trials) -> tuple[str, bool]:
     verdicts = [row["verdict"] for row in rows_of(trials)]
-    false, count = verdicts.count("faster") + verdicts.count("slower"), len(verdicts)
+    false = verdicts.count("faster") + verdicts.count("slower")
+    count = len(verdicts)
     text = f"{false} of {count} ({false / count:.1%}); {verdicts.count('same')} called the same"
     return text, count >= 200 and false <= 0.01 * count
 
@@ -115,9 +116,8 @@ def bias(trials: Trials) -> tuple[str, bool]:
 
 def cost(trials: Trials) -> tuple[str, bool]:
     seconds = [trial["seconds"] for trial in trials]
-    return f"median {statistics.median(seconds):.1f} s, worst {max(seconds):.1f} s", max(
-        seconds
-    ) <= 12
+    worst = max(seconds)
+    return f"median {statistics.median(seconds):.1f} s, worst {worst:.1f} s", worst <= 12
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ ROWS = {
 
 def in_fresh_process(name: str, env: dict[str, str]) -> dict[str, Any]:
     cell = ROWS[name].cell
-    command = [sys.executable, *([CELLS / cell] if cell else [ROOT / __file__, "--trial", name])]
+    arguments = [CELLS / cell] if cell else [ROOT / __file__, "--trial", name]
+    command = [sys.executable, *arguments]
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
@@ -187,7 +188,8 @@ def main() -> int:
         return 0
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row is named {unknown.pop()!r}; choose from {', '.join(ROWS)}")
-    env, all_met = warm_environment(), True
+    env = warm_environment()
+    all_met = True
     trials = read_lines(options.log) if options.log else []
     for name in options.rows or ROWS:
         row = ROWS[name]

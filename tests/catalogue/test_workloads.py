@@ -5,8 +5,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from kernels_benchmark_tools import KernelTypeEnum
+from kernels_benchmark_tools.frameworks.trees import leaves
 from kernels_benchmark_tools.operation import call_with_dtype_if_wanted
-from kernels_benchmark_tools.trees import leaves
 from tests.catalogue.support import TINY, inputs, operation
 
 pytestmark = pytest.mark.torch

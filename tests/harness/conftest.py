@@ -17,7 +17,8 @@ def bench(tmp_path, monkeypatch):
     """Runs benchmarks in a scratch folder, on one thread: two crawl on a loaded machine."""
     import torch
 
-    from kernels_benchmark_tools.devices import VARIABLE, flags
+    from kernels_benchmark_tools.devices import VARIABLE
+    from kernels_benchmark_tools.frameworks import torch_flags as flags
     from tests.harness.support import run
 
     monkeypatch.chdir(tmp_path)

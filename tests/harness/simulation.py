@@ -10,8 +10,9 @@ from types import SimpleNamespace
 
 import torch
 
-from kernels_benchmark_tools import check, timing
-from kernels_benchmark_tools.devices import VARIABLE, base, card, cuda, timers
+from kernels_benchmark_tools.check import checker
+from kernels_benchmark_tools.devices import VARIABLE, base, card, cuda
+from kernels_benchmark_tools.timing import sampling, timers
 from tests.harness.support import softmax
 
 L2_BYTES = 4096
@@ -23,7 +24,7 @@ class Clock:
 
     def install(self, monkeypatch):
         monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
-        for module in (timing, check):
+        for module in (sampling, checker):
             monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
         return self
 

@@ -16,7 +16,7 @@ from torch.autograd.profiler_util import FunctionEvent
 import kernels_benchmark_tools
 from kernels_benchmark_tools.devices import VARIABLE, cuda, resolve
 from kernels_benchmark_tools.devices.host import Load
-from kernels_benchmark_tools.devices.timers import MAX_DELAY_MS
+from kernels_benchmark_tools.timing.timers import MAX_DELAY_MS
 from tests.harness.simulation import L2_BYTES, SimulatedCard
 from tests.harness.support import codes, message, operation, softmax
 
@@ -174,7 +174,7 @@ def test_throttling_is_read_before_the_card_has_had_time_to_recover(simulate, mo
     simulate()
     reasons = iter(["0x0000000000000004"])
     monkeypatch.setattr(cuda.Cuda, "_ask", lambda *_: next(reasons, "0x0000000000000001"))
-    assert [caution.code for caution in resolve().watch()()] == ["throttled"]
+    assert [warning.code for warning in resolve().watch()()] == ["throttled"]
 
 
 def test_an_idle_cool_card_gives_no_warning(simulate, nvidia_smi):
@@ -201,11 +201,12 @@ def test_an_absent_device_is_a_skip(simulate, capsys, asked):
     assert f"asks for {asked}" in capsys.readouterr().err.splitlines()[-1]
 
 
-def test_only_the_device_modules_name_cuda():
+def test_only_the_device_modules_and_the_flags_name_cuda():
     package = Path(kernels_benchmark_tools.__file__).parent
     naming = {
         path.relative_to(package).parts[0]
         for path in package.rglob("*.py")
+        if path.name != "torch_flags.py"
         for node in ast.walk(ast.parse(path.read_text()))
         if "cuda" in (getattr(node, "value", None), getattr(node, "attr", None))
     }
@@ -215,9 +216,9 @@ def test_only_the_device_modules_name_cuda():
 
 def test_other_work_and_quotas_on_the_cpu_are_warnings():
     start = Load(at=0, cores=2, busy_seconds=0, own_seconds=0, throttled_periods=4)
-    assert Load(1, 2, 2.0, 1.9, 4).cautions_since(start) == []
-    found = Load(1, 2, 2.0, 1.0, 5).cautions_since(start)
-    assert [caution.code for caution in found] == ["busy_device", "throttled"]
+    assert Load(1, 2, 2.0, 1.9, 4).warnings_since(start) == []
+    found = Load(1, 2, 2.0, 1.0, 5).warnings_since(start)
+    assert [warning.code for warning in found] == ["busy_device", "throttled"]
 
 
 def test_cpu_peak_memory_counts_temporaries(bench):

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 import torch
 
-from kernels_benchmark_tools.digest import digest
+from kernels_benchmark_tools.results.digest import digest
 
 SOURCE = """
 import torch

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from kernels_benchmark_tools.devices import flags
+from kernels_benchmark_tools.frameworks import torch_flags as flags
 from tests.harness.support import codes, message, operation, softmax
 
 CHANGES = {

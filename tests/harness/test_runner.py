@@ -13,8 +13,9 @@ import jsonschema
 import pytest
 import torch
 
-from kernels_benchmark_tools import KernelTypeEnum, Operation, compilers, run_benchmark
+from kernels_benchmark_tools import KernelTypeEnum, Operation, run_benchmark
 from kernels_benchmark_tools.errors import Unsupported
+from kernels_benchmark_tools.native import compilers
 from kernels_benchmark_tools.operation import PerWorkload
 from tests.harness.support import SCHEMA, assert_wrong, codes, operation, read, softmax, uniform
 
@@ -75,7 +76,7 @@ def test_the_statistics_are_printed(bench, clock, capsys):
     row = dict(zip(lines[at].split(), lines[at + 1].split(), strict=True))
     expected = {"N": "6", "Speedup": "1.50x", "p50(ms)": "2.00", "Ref(ms)": "3.00", "Match": "yes"}
     assert row.items() >= (expected | {"GB/s": "2.00", "TFLOP/s": "2.00"}).items()
-    assert "  only: faster than the baseline (speedup 1.500x, 95% CI 1.500-1.500)" in lines
+    assert "  only: speedup 1.500x, 95% CI 1.500-1.500 within this process" in lines
     digests = record["impl_digest"][7:14], record["op_digest"][7:14]
     assert "Implementation: {}  Benchmark: {}".format(*digests) in lines
     assert f"  PyTorch  {torch.__version__}" in lines

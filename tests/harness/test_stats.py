@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
-from kernels_benchmark_tools import stats
-from kernels_benchmark_tools.report import number
+from kernels_benchmark_tools.results.report import number
+from kernels_benchmark_tools.timing import stats
 
 
 def test_a_summary_agrees_with_the_standard_library():
@@ -49,7 +49,7 @@ def test_equal_sides_are_rarely_called_different_under_heavy_noise():
     def side():
         return [chance.paretovariate(3) for _ in range(60)]
 
-    verdicts = [stats.speedup(side(), side())["verdict"] for _ in range(500)]
+    verdicts = [stats.speedup(side(), side()).verdict for _ in range(500)]
     assert verdicts.count("faster") + verdicts.count("slower") <= 25
 
 

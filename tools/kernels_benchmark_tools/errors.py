@@ -14,6 +14,25 @@ class Unsupported(Exception):
     """Raised by an implementation or an operation to have one workload's row skipped."""
 
 
+class WrongResult(Exception):
+    """The implementation does not compute the operation."""
+
+
+class OperationFailed(Exception):
+    """The fault lies in the operation's definition, not in the implementation."""
+
+
+class BaselineFailed(Exception):
+    """The baseline raised or is wrong, which is no fault of the implementation's."""
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line."""
+    name = type(error).__name__
+    lines = str(error).strip().splitlines()
+    return f"{name}: {lines[0]}" if lines else name
+
+
 def skip(reason: str) -> NoReturn:
     """End a cell that cannot run on this machine. The builder shows the reason on its page."""
     sys.stdout.flush()

@@ -24,7 +24,7 @@ class PerWorkload:
     """A reference, baseline or implementation that has state, and is built for each workload.
 
     `build(wl, dtype, device)` returns the callable. It runs outside the timing, with the workload's
-    dtype, and torch is seeded alike before each side's build, so that all draw the same weights.
+    dtype, and torch is seeded alike before each build, so that all draw the same weights.
     A `torch.nn.Module` built as the reference is then raised to the higher precision.
     """
 
@@ -77,6 +77,10 @@ class Operation:
         for field in ("workloads", "optional_workloads"):
             object.__setattr__(self, field, _reusable(field, getattr(self, field)))
 
+    @property
+    def effective_baseline(self) -> Kernel | PerWorkload:
+        return self.reference if self.baseline is None else self.baseline
+
     def _adopt(self, impl_func: Any) -> Any:
         """Lets a kind of operation take its implementations in a form of its own."""
         return impl_func
@@ -95,8 +99,11 @@ def call_with_dtype_if_wanted(function: Callable[..., Any], first: Any, dtype: t
     parameters = list(inspect.signature(function).parameters.values())
     if not parameters:
         return function()
-    wanted = any(p.default is p.empty or p.name == "dtype" for p in parameters[1:2])
-    return function(first, dtype) if wanted else function(first)
+    if len(parameters) > 1:
+        second = parameters[1]
+        if second.default is second.empty or second.name == "dtype":
+            return function(first, dtype)
+    return function(first)
 
 
 def _reusable(field: str, workloads: Any) -> Workloads:

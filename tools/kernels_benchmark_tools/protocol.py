@@ -1,46 +1,61 @@
-"""The steps for one workload: check, time, check again, profile."""
+"""One implementation on one workload, as steps that a caller drives."""
 
 import statistics
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from .cautions import Caution, describe
-from .check import Checker, WrongResult
-from .errors import Unsupported
-from .feeds import NewValues, SameValues
-from .inputs import Inputs
-from .novelty import false_alarm, remembers_inputs
-from .operation import Count, Workload, call_with_dtype_if_wanted
-from .problem import OperationFailed, Problem
-from .profiling import Profile, profile
+from .check.answer_cache import false_alarm, remembers_inputs
+from .check.case import WorkloadCase
+from .check.checker import Checker
+from .check.signature import signature
+from .devices.profiling import Profile, profile
+from .errors import BaselineFailed, Unsupported, WrongResult, describe
+from .frameworks.base import Inputs
+from .operation import Workload
 from .request import Request
-from .sides import BaselineFailed, Settings, Side
-from .signature import signature
-from .timing import Timing
-from .trees import leaves
+from .timing.contender import Contender, OwnFlags, Role
+from .timing.input_buffers import InputBuffers, NewValues, SameValues
+from .timing.sampling import Timing
+from .timing.timers import Sample
+from .warnings import BenchmarkWarning
 
 PROFILED_CALLS = 3
 SLOW_CALL_MS = 50
+_NO_BASELINE = "the baseline has failed on this workload"
 
 
-@dataclass
-class Outcome:
-    """All that is known of a workload, however far it got."""
+class Benchmark:
+    """Call `set_up`, `check` and `warm_up` in that order, then `sample` or `take_turn`.
 
-    wl: Workload
-    error: Exception | None = None
-    corr: dict[str, Any] = field(default_factory=dict)
-    signature: dict[str, Any] | None = None
-    cautions: list[Caution] = field(default_factory=list)
-    compile_ms: float | None = None
-    timing: Timing | None = None
-    peak_bytes: int | None = None
-    flops: float | None = None
-    bytes: float | None = None
-    profile: Profile = field(default_factory=Profile)
+    Each step leaves the global flags, the gradient mode and the garbage collector as it found them,
+    so the steps of several benchmarks may alternate. A step raises what goes wrong; hand that to
+    `fail` for a record to show it. The attributes hold all that is known so far.
+
+    `flags` are the implementation's. Give the same object to each workload of a request.
+    """
+
+    _impl: Contender
+    _inputs: Inputs
+    _checker: Checker
+
+    def __init__(self, request: Request, wl: Workload, flags: OwnFlags) -> None:
+        self.wl = wl
+        self.flags = flags
+        self.error: Exception | None = None
+        self.flops: float | None = None
+        self.bytes: float | None = None
+        self.corr: dict[str, Any] = {}
+        self.signature: dict[str, Any] | None = None
+        self.compile_ms: float | None = None
+        self.timing: Timing | None = None
+        self.peak_bytes: int | None = None
+        self.profiled = Profile()
+        self._request = request
+        self._case = WorkloadCase(request, wl)
+        self._wall_time = False
+        self._profile_warnings: list[BenchmarkWarning] = []
 
     @property
     def status(self) -> str:
@@ -50,96 +65,170 @@ class Outcome:
             return "wrong"
         return "skipped" if isinstance(self.error, Unsupported) else "error"
 
+    @property
+    def warnings(self) -> list[BenchmarkWarning]:
+        of_timing = self.timing.warnings if self.timing else []
+        return [*self._case.warnings, *of_timing, *self._profile_warnings]
 
-def measure(
-    request: Request, wl: Workload, settings: Settings, trace: Path, folder: Path
-) -> Outcome:
-    problem = Problem(request, wl)
-    outcome = Outcome(wl, cautions=problem.cautions)
-    try:
-        outcome.flops = _count("flops", request.operation.flops, problem)
-        outcome.bytes = _count("bytes", request.operation.bytes, problem)
-        impl = Side(problem.build(request.impl, settings), settings)
-        problem.build_baseline()
-        inputs = Inputs(problem.draw())
-        with torch.set_grad_enabled(_needs_gradients(inputs)):
-            outcome.timing = _check_and_time(problem, impl, inputs, outcome)
-            _observe(problem, impl, inputs, outcome, trace, folder)
-    except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
-        cause = error.__cause__
-        outcome.error, outcome.timing = cause if isinstance(cause, Unsupported) else error, None
-    return outcome
+    def set_up(self) -> None:
+        """Build the implementation and the baseline, and draw the inputs."""
+        request, case = self._request, self._case
+        with self._keeping_flags():
+            self.flops = case.count("flops", request.operation.flops)
+            self.bytes = case.count("bytes", request.operation.bytes)
+            kernel = case.build(request.impl, self.flags)
+            self._impl = Contender(Role.IMPLEMENTATION, kernel, self.flags)
+            case.build_baseline()
+            self._inputs = request.framework.copy(case.draw())
+        self._checker = Checker(case, self._impl)
+        self.corr = self._checker.corr
 
+    def check(self) -> None:
+        """Raises `WrongResult` unless the implementation is right on three seeds."""
+        with self._step():
+            self._checker.before_timing(self._inputs)
+        self.compile_ms = self._checker.first_call_ms
+        baseline = self._request.operation.effective_baseline
+        self.signature = signature(baseline, self._inputs.values, self._checker.expected)
 
-def _check_and_time(problem: Problem, impl: Side, inputs: Inputs, outcome: Outcome) -> Timing:
-    checker = Checker(problem, impl)
-    outcome.corr = checker.corr
-    try:
-        checker.before_timing(inputs)
-    finally:
-        outcome.compile_ms = checker.first_call_ms
-    outcome.signature = signature(problem.request.baseline, inputs.values, checker.expected)
-    timing = _time(problem, impl, inputs)
-    if isinstance(timing.feed, SameValues) and not problem.baseline_mutates:
-        for copy in timing.feed.copies:
-            checker.require_unchanged(copy, "during timing, ")
-    checker.after_timing(inputs)
-    if remembers_inputs(problem, impl, inputs):
-        on_new_values = _time(problem, impl, None)
-        if not false_alarm(timing, on_new_values):
-            message = "It is quicker on inputs that it has seen, so each timed call got new values."
-            problem.warn("remembers_inputs", message)
-            timing = on_new_values
-    problem.cautions.extend(timing.cautions)
-    return timing
+    def warm_up(
+        self,
+        roles: Collection[Role] = tuple(Role),
+        *,
+        new_values: bool = False,
+        wall_time: bool = False,
+    ) -> None:
+        """Start a new `timing`, whose contenders are warm and have their timer and batches.
 
+        Args:
+            roles: Who will be timed. A baseline that fails is left out with a warning, or raises
+                `BaselineFailed` if it was to be timed alone.
+            new_values: Give every call values that no call has had.
+            wall_time: Use the wall clock, even on a device that has a better timer.
+        """
+        device = self._case.device
+        contenders = self._contenders(roles)
+        self._wall_time = wall_time
+        with self._step():
+            timer = device.wall_timer() if wall_time else device.timer()
+            buffers = self._buffers(new_values=new_values, cold=timer.cold_cache)
+            self.timing = Timing(timer, contenders, buffers)
+            try:
+                self.timing.warm_up(device.wall_timer(), self._request.warmup)
+                return
+            except BaselineFailed as failure:
+                self._case.drop_baseline(str(failure))
+        self.warm_up(roles, new_values=new_values, wall_time=wall_time)
 
-def _time(problem: Problem, impl: Side, inputs: Inputs | None) -> Timing:
-    """On `inputs`, or else on new values for every call."""
-    request, timer = problem.request, problem.device.timer()
-    restore = request.mutates_inputs or problem.baseline_mutates
-    feed = (
-        SameValues(inputs, restore=restore, cold=timer.cold_cache)
-        if inputs
-        else NewValues(problem.draw)
-    )
-    sides = [impl, problem.baseline] if problem.baseline else [impl]
-    timing = Timing(problem.device, timer, sides, feed)
-    try:
-        timing.run(request.reps, request.warmup)
-    except BaselineFailed as failure:
-        problem.drop_baseline(describe(failure.__cause__ or failure))
-    else:
-        return timing
-    return _time(problem, impl, inputs)
+    def sample(self, reps: int | None = None) -> None:
+        """Sample in pairs until `timing` has `reps` of them, or else until it has enough."""
+        timing = self._warm_timing()
+        with self._step():
+            findings = self._case.device.watch()
+            try:
+                timing.sample(reps)
+                timing.warnings += findings()
+                return
+            except BaselineFailed as failure:
+                self._case.drop_baseline(str(failure))
+        new_values = isinstance(timing.buffers, NewValues)
+        self.warm_up(list(timing.series), new_values=new_values, wall_time=self._wall_time)
+        self.sample(reps)
 
+    def take_turn(self, role: Role, *, untimed: int, timed: int) -> list[Sample]:
+        """Make some untimed calls of one contender, then take some samples, and end idle.
 
-def _observe(
-    problem: Problem, impl: Side, inputs: Inputs, outcome: Outcome, trace: Path, folder: Path
-) -> None:
-    """Peak memory and the profile. A measurement stands without them."""
-    assert outcome.timing is not None
-    request, device = problem.request, problem.device
-    slow = statistics.median(outcome.timing.series[0].wall) > SLOW_CALL_MS
-    feed = SameValues(inputs, restore=request.mutates_inputs, cold=False)
-    try:
-        with impl.turn() as call:
-            (args,) = feed(1)
-            outcome.peak_bytes = device.peak_bytes(lambda: call(*args))
-            calls = feed(1 if slow else min(PROFILED_CALLS, feed.max_batch))
-            outcome.profile = profile(device, request.impl_name, call, calls, trace, folder)
-    except Exception as error:  # noqa: BLE001 - profilers fail in many ways, by driver and permission
-        problem.warn("no_profile", f"The profile is unavailable: {describe(error)}")
+        Raises `BaselineFailed` if the baseline raises, or has failed before.
+        """
+        timing = self._warm_timing()
+        if role is Role.BASELINE and self._case.baseline is None:
+            raise BaselineFailed(_NO_BASELINE)
+        with self._step():
+            try:
+                samples = timing.take_turn(role, untimed, timed)
+            except BaselineFailed as failure:
+                self._case.drop_baseline(str(failure))
+                raise
+            self._case.device.synchronize()
+        return samples
 
+    def check_after_timing(self) -> None:
+        """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
+        buffers = self._warm_timing().buffers
+        with self._step():
+            if isinstance(buffers, SameValues) and not self._case.baseline_mutates:
+                for inputs in buffers.copies:
+                    self._checker.require_unchanged(inputs, "during timing, ")
+            self._checker.after_timing(self._inputs)
 
-def _needs_gradients(inputs: Inputs) -> bool:
-    return any(getattr(leaf, "requires_grad", False) for _, leaf in leaves(inputs.values))
+    def remembers_inputs(self) -> bool:
+        """Whether the implementation seems quicker on values that it has seen."""
+        with self._step():
+            return remembers_inputs(self._case, self._impl, self._inputs)
 
+    def resample_on_new_values(self, reps: int | None = None) -> None:
+        """The new times replace the first, with a warning, unless they give the same speedup."""
+        first = self._warm_timing()
+        self.warm_up(new_values=True, wall_time=self._wall_time)
+        self.sample(reps)
+        if false_alarm(first, self._warm_timing()):
+            self.timing = first
+            return
+        message = "It is quicker on inputs that it has seen, so each timed call got new values."
+        self._case.warn("remembers_inputs", message)
 
-def _count(name: str, count: Count | None, problem: Problem) -> float | None:
-    try:
-        if callable(count):
-            count = call_with_dtype_if_wanted(count, problem.wl, problem.dtype)
-        return count if count is None or isinstance(count, int) else float(count)
-    except Exception as error:
-        raise OperationFailed(f"{name} raised {describe(error)}") from error
+    def profile(self, trace: Path, folder: Path) -> None:
+        """Peak memory and the profile, whose `trace` goes in `folder`. A failure is a warning."""
+        request, device, framework = self._request, self._case.device, self._request.framework
+        series = self._warm_timing().series[Role.IMPLEMENTATION]
+        usual_ms = statistics.median(series.wall) if series.wall else series.latest_ms
+        buffers = SameValues(framework, self._inputs, restore=request.mutates_inputs, cold=False)
+        count = 1 if usual_ms > SLOW_CALL_MS else min(PROFILED_CALLS, buffers.max_batch)
+        try:
+            with self._step(), self._impl.turn() as call:
+                args = framework.convert(buffers.take(1)[0])
+                self.peak_bytes = device.peak_bytes(lambda: call(*args))
+                calls = [framework.convert(each) for each in buffers.take(count)]
+                self.profiled = profile(device, request.impl_name, call, calls, trace, folder)
+        except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
+            message = f"The profile is unavailable: {describe(error)}"
+            self._profile_warnings = [BenchmarkWarning("no_profile", message)]
+
+    def fail(self, error: Exception) -> None:
+        """End with what a step raised. A failed benchmark has no times."""
+        self.error = error.__cause__ if isinstance(error.__cause__, Unsupported) else error
+        self.timing = None
+        self.compile_ms = None
+
+    def _contenders(self, roles: Collection[Role]) -> list[Contender]:
+        contenders = [self._impl] if Role.IMPLEMENTATION in roles else []
+        if Role.BASELINE in roles and self._case.baseline:
+            contenders.append(self._case.baseline)
+        if not contenders:
+            raise BaselineFailed(_NO_BASELINE)
+        return contenders
+
+    def _buffers(self, *, new_values: bool, cold: bool) -> InputBuffers:
+        framework = self._request.framework
+        if new_values:
+            return NewValues(framework, self._case.draw)
+        restore = self._case.must_restore_inputs
+        return SameValues(framework, self._inputs, restore=restore, cold=cold)
+
+    def _warm_timing(self) -> Timing:
+        assert self.timing is not None, "warm_up comes first"
+        return self.timing
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        with self._keeping_flags(), self._request.framework.gradients(self._inputs.values):
+            yield
+
+    @contextmanager
+    def _keeping_flags(self) -> Iterator[None]:
+        framework = self._request.framework
+        in_force = framework.read_flags()
+        try:
+            yield
+        finally:
+            framework.apply_flags(in_force)

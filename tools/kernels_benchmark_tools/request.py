@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from .devices import Device
-from .devices.flags import Flags
 from .errors import UsageError
+from .frameworks.base import Flags, Framework
 from .operation import (
     Kernel,
     Operation,
@@ -20,6 +20,9 @@ from .operation import (
     call_with_dtype_if_wanted,
 )
 from .operations import KernelTypeEnum, built_in
+
+DTypeName = str | torch.dtype
+DeviceName = str | torch.device
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,11 @@ class Request:
     reps: int | None
     warmup: int | None
     device: Device
+    framework: Framework
     mutates_inputs: bool
     tolerance: float | None
     flags: Flags
     """As the cell had them when it called."""
-
-    @property
-    def baseline(self) -> Kernel | PerWorkload:
-        given = self.operation.baseline
-        return self.operation.reference if given is None else given
 
 
 def parse_operation(kernel_type: Any) -> Operation:
@@ -55,7 +54,9 @@ def parse_operation(kernel_type: Any) -> Operation:
 
 
 def parse_dtype(dtype: Any) -> torch.dtype:
-    found = vars(torch).get(dtype.removeprefix("torch.")) if isinstance(dtype, str) else dtype
+    found = dtype
+    if isinstance(dtype, str):
+        found = vars(torch).get(dtype.removeprefix("torch."))
     if not isinstance(found, torch.dtype):
         raise UsageError(
             f"dtype={dtype!r} is not a torch dtype. Use a name such as 'float32' or 'bfloat16'."
@@ -73,11 +74,8 @@ def parse_tolerance(*values: Any) -> float | None:
     """The loosest of those given."""
     given = [value for value in values if value is not None]
     for value in given:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, (int, float))
-            or not 0 <= value < math.inf
-        ):
+        is_number = isinstance(value, (int, float)) and not isinstance(value, bool)
+        if not is_number or not 0 <= value < math.inf:
             raise UsageError(
                 f"tolerance={value!r} must be a number, 0 or more: the error allowed, "
                 "as a share of the reference's largest value, such as 0.02."
@@ -104,20 +102,23 @@ def select_workloads(
     operation: Operation, chosen: Any, dtype: Any, device: Device
 ) -> list[Workload]:
     """The workloads to run, each with its dtype, device and seed."""
-    kind, usual = device.torch_type, parse_dtype(dtype or device.default_dtype)
+    kind = device.torch_type
+    usual = parse_dtype(dtype or device.default_dtype)
     selected = _listed(operation.workloads, kind, usual)
     if chosen is not None:
         offered = selected + _listed(operation.optional_workloads, kind, usual)
-        single = isinstance(chosen, (str, Mapping)) or not isinstance(chosen, Iterable)
+        if isinstance(chosen, (str, Mapping)) or not isinstance(chosen, Iterable):
+            chosen = [chosen]
         selected = [
             _named(item, offered, kind) if isinstance(item, str) else _checked(item)
-            for item in ([chosen] if single else chosen)
+            for item in chosen
         ]
     if not selected:
         raise UsageError(f"{operation.name} has no workloads to run on {kind}. Give at least one.")
     names = [wl["name"] for wl in selected]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise UsageError(f"Two workloads are named {repeated!r}. Give each its own name.")
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"Two workloads are named {name!r}. Give each its own name.")
     return [_completed(wl, dtype, device) for wl in selected]
 
 

@@ -2,29 +2,23 @@
 
 import gc
 import json
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from . import devices, report
+from . import devices
 from . import request as arguments
-from .devices import flags
 from .errors import UsageError
+from .frameworks.pytorch import TORCH
 from .operation import Kernel, Operation, PerWorkload, Workload, require_callable
 from .operations import KernelTypeEnum
-from .profiling import trace_path
-from .protocol import measure
-from .record import Record, Recorder
-from .request import Request
-from .sides import Settings
-
-# The files that this process has written: a second benchmark adds to them, a new run replaces them.
-_written: set[Path] = set()
+from .protocol import Benchmark
+from .request import DeviceName, DTypeName, Request
+from .results import files, report
+from .results.record import Recorder
+from .timing.contender import OwnFlags
 
 
 def run_benchmark(
@@ -34,8 +28,8 @@ def run_benchmark(
     impl_func: Kernel | PerWorkload | str | PathLike[str] | None = None,
     reps: int | None = None,
     warmup: int | None = None,
-    dtype: str | torch.dtype | None = None,
-    device: str | torch.device | None = None,
+    dtype: DTypeName | None = None,
+    device: DeviceName | None = None,
     *,
     workloads: Iterable[str | Workload] | None = None,
     mutates_inputs: bool = False,
@@ -79,7 +73,8 @@ def run_benchmark(
             mutates_inputs=bool(mutates_inputs),
             tolerance=arguments.parse_tolerance(tolerance, operation.tolerance),
             device=devices.resolve(device),
-            flags=flags.read(),
+            framework=TORCH,
+            flags=TORCH.read_flags(),
         )
         _run(request, arguments.select_workloads(operation, workloads, dtype, request.device))
     except UsageError as error:
@@ -87,45 +82,43 @@ def run_benchmark(
         raise error.with_traceback(None) from None
 
 
+def _measure(benchmark: Benchmark, reps: int | None, trace: Path, folder: Path) -> None:
+    try:
+        benchmark.set_up()
+        benchmark.check()
+        benchmark.warm_up()
+        benchmark.sample(reps)
+        benchmark.check_after_timing()
+        if benchmark.remembers_inputs():
+            benchmark.resample_on_new_values(reps)
+        benchmark.profile(trace, folder)
+    except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
+        benchmark.fail(error)
+
+
 def _run(request: Request, workloads: Sequence[Workload]) -> None:
-    folder, name = Path.cwd(), request.operation.name
-    results = folder / f"{name}.jsonl"
-    _append(results, "")
+    folder = Path.cwd()
+    name = request.operation.name
+    records_file = folder / f"{name}.jsonl"
+    files.append(records_file, "")
     request.device.activate()
-    recorder, settings, records = Recorder(request), Settings(request.flags), []
-    _show(report.header(name, len(workloads), recorder.machine))
+    recorder = Recorder(request)
+    flags = OwnFlags(request.framework, request.flags)
+    records = []
+    report.show(report.header(name, len(workloads), recorder.machine))
     for wl in workloads:
-        trace = trace_path((name, request.impl_name, wl["name"]), _written, folder)
-        try:
-            outcome = measure(request, wl, settings, trace, folder)
-        finally:
-            flags.apply(request.flags)
-        record: Record = recorder.record(outcome, settings.flags)
-        _append(results, json.dumps(record, allow_nan=False) + "\n")
-        _show(report.workload(record, outcome))
+        trace = files.new_trace_path((name, request.impl_name, wl["name"]), folder)
+        benchmark = Benchmark(request, wl, flags)
+        _measure(benchmark, request.reps, trace, folder)
+        record = recorder.record(benchmark)
+        files.append(records_file, json.dumps(record, allow_nan=False) + "\n")
+        report.show(report.workload(record, benchmark))
         records.append(record)
-        del outcome
+        del benchmark
         if not record["ok"]:
             # The error's traceback holds the workload's tensors, in a cycle.
             gc.collect()
         # After a fault on a card every call raises, and the remaining rows will say so.
         with suppress(RuntimeError):
             request.device.release()
-    _show(report.summary(records))
-
-
-def _append(path: Path, text: str) -> None:
-    try:
-        with path.open("a" if path in _written else "w", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {path.name}: {error.strerror}. Run in a writable folder with free space."
-        ) from error
-    _written.add(path)
-
-
-def _show(text: str) -> None:
-    """A name that the terminal cannot encode must not cost the measurements still to come."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    report.show(report.summary(records))

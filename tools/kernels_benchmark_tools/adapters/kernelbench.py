@@ -14,8 +14,8 @@ from torch.nn import Module
 
 from ..caller import PathName, callers_folder, locate
 from ..errors import UsageError
+from ..frameworks.trees import map_leaves
 from ..operation import Operation, PerWorkload, Workload
-from ..trees import map_leaves
 from .problem_file import RESERVED, ProblemFile
 from .weights import with_same_weights
 
@@ -38,7 +38,7 @@ def kernelbench_operation(
     """
     root = callers_folder()
     file = ProblemFile(locate(root, path), leaving_out="ModelNew")
-    problem = _Problem(file)
+    problem = _KernelBenchProblem(file)
     return _KernelBenchOperation(
         name=name or re.sub(r"[^\w.+-]+", "_", Path(path).stem).strip("_"),
         workloads=[problem.workload(one) for one in _listed(sizes)],
@@ -50,8 +50,10 @@ def kernelbench_operation(
 
 
 def _listed(sizes: Any) -> list[Sizes]:
+    if sizes is None:
+        return [{}]
     several = isinstance(sizes, Iterable) and not isinstance(sizes, (Mapping, str))
-    listed = list(sizes) if several else [{} if sizes is None else sizes]
+    listed = list(sizes) if several else [sizes]
     if not all(isinstance(one, Mapping) for one in listed):
         raise UsageError(
             f"sizes={sizes!r} must be a dict, such as {{'N': 64}}, or a list of dicts."
@@ -63,7 +65,7 @@ def _sizes(wl: Workload) -> dict[str, Any]:
     return {key: value for key, value in wl.items() if key not in RESERVED}
 
 
-class _Problem:
+class _KernelBenchProblem:
     def __init__(self, file: ProblemFile) -> None:
         self.file = file
 
@@ -99,7 +101,7 @@ class _Problem:
 
 
 class _Solution:
-    def __init__(self, problem: _Problem, source: type[Module] | ProblemFile) -> None:
+    def __init__(self, problem: _KernelBenchProblem, source: type[Module] | ProblemFile) -> None:
         self._problem, self.source = problem, source
 
     def model(self, wl: Workload, dtype: torch.dtype, device: torch.device) -> Module:
@@ -135,7 +137,7 @@ def _for_inference(model: Module, dtype: torch.dtype, device: torch.device) -> M
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _KernelBenchOperation(Operation):
-    _problem: _Problem
+    _problem: _KernelBenchProblem
     _root: Path
 
     def _adopt(self, impl_func: Any) -> Any:

@@ -8,9 +8,9 @@ import torch
 
 from .. import devices
 from ..errors import Unsupported, UsageError
+from ..frameworks.trees import leaves
 from ..operation import Operation, PerWorkload, Workload
 from ..runner import run_benchmark
-from ..trees import leaves
 
 _TIMED = "benchmark_"
 State = dict[str, Any]

@@ -1,6 +1,7 @@
 """Runs a KernelBench file with some of its module-level sizes replaced."""
 
 import ast
+import copy
 import difflib
 import itertools
 import sys
@@ -10,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import UsageError
-from ..syntax import canonical
+from ..results.syntax import canonical
 
 # A workload's own keys, which are never sizes.
 RESERVED = frozenset({"name", "dtype", "device", "seed"})
@@ -24,6 +25,13 @@ class ProblemFile:
     def __init__(self, path: Path, *, leaving_out: str = "") -> None:
         self._path, self._tree = path, _parse(path)
         self.definition = repr(canonical(_without_prose(_parse(path), leaving_out)))
+
+    def __syntax_tree__(self) -> ast.Module:
+        """What a fingerprint reads in place of `definition`. Digests pass over special methods."""
+        tree = _without_prose(copy.deepcopy(self._tree), "ModelNew")
+        # The entry points are found by name, so the fingerprint must see which is which.
+        tree.body += ast.parse("Model, get_inputs, get_init_inputs").body
+        return tree
 
     def load(self, sizes: Mapping[str, Any]) -> ModuleType:
         """Each size is replaced as soon as it is assigned, so that those made from it follow."""

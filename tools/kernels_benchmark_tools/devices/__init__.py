@@ -27,12 +27,14 @@ def resolve(requested: str | torch.device | None = None) -> Device:
     chosen = os.environ.get(VARIABLE, "").strip()
     text = str(requested or chosen).strip().lower()
     if not text:
-        return next(kind for kind in _BY_PREFERENCE if kind.count())(None)
+        best = next(kind for kind in _BY_PREFERENCE if kind.count())
+        return best(None)
     name, index = _parse(text, "device" if requested else VARIABLE)
     if requested and chosen and index is None:
         # A cell that names only the kind of device still runs on the card that the build chose.
         chosen_name, chosen_index = _parse(chosen.lower(), VARIABLE)
-        index = chosen_index if set(_kinds(name)) & set(_kinds(chosen_name)) else None
+        if set(_kinds(name)) & set(_kinds(chosen_name)):
+            index = chosen_index
     kind = next((kind for kind in _kinds(name) if kind.count()), None)
     if kind is None:
         skip(f"This cell asks for {text}, and torch {torch.__version__} finds no such device here.")

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import torch
 
-from ..cautions import Caution
-from .timers import Timer, WallTimer
+from ..timing.timers import Timer, WallTimer
+from ..warnings import BenchmarkWarning
 
-Watch = Callable[[], list[Caution]]
+Watch = Callable[[], list[BenchmarkWarning]]
 
 
 class Device(ABC):
@@ -58,4 +58,4 @@ class Device(ABC):
 
     def watch(self) -> Watch:
         """Start watching for other work and for throttling. Call the result to get the findings."""
-        return list
+        return lambda: []

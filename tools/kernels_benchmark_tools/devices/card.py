@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from ..timing.timers import Event, WallTimer
 from .base import Device
-from .timers import Event, WallTimer
 
 UNKNOWN_CACHE_BYTES = 128 * 2**20
 

@@ -8,10 +8,10 @@ from itertools import accumulate
 
 import torch
 
-from ..kineto import profiler
+from ..timing.timers import Timer, WallTimer
 from .base import Device, Watch
 from .host import Load
-from .timers import Timer, WallTimer
+from .kineto import profiler
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _MIN_SAMPLE_MS = 0.05
@@ -47,7 +47,7 @@ class Cpu(Device):
 
     def watch(self) -> Watch:
         start = Load.now()
-        return lambda: Load.now().cautions_since(start)
+        return lambda: Load.now().warnings_since(start)
 
     def peak_bytes(self, call: Callable[[], object]) -> int | None:
         """Of tensors only, and None if the profiler saw none being allocated."""
@@ -55,7 +55,10 @@ class Cpu(Device):
             call()
         events = [event for event in session.kineto_results.events() if event.name() == "[memory]"]
         events.sort(key=lambda event: event.start_ns())
-        return max(accumulate((e.nbytes() for e in events), initial=0)) if events else None
+        if not events:
+            return None
+        changes = [event.nbytes() for event in events]
+        return int(max(accumulate(changes, initial=0)))
 
 
 @cache

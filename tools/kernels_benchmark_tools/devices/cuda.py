@@ -1,17 +1,15 @@
 """NVIDIA cards."""
 
-import math
 import re
-import statistics
 import subprocess
 from functools import cached_property
 
 import torch
 
-from ..cautions import Caution
+from ..timing.timers import EventTimer, Timer, median_reading
+from ..warnings import BenchmarkWarning
 from .base import Watch
 from .card import Card
-from .timers import EventTimer, Timer
 
 PROGRAM = "nvidia-smi"
 _PROBE_CYCLES = 2_000_000
@@ -54,27 +52,29 @@ class Cuda(Card):
 
     @cached_property
     def _cycles_per_ms(self) -> float:
-        start, end, times = self.new_event(), self.new_event(), []
+        start, end = self.new_event(), self.new_event()
+        times = []
         for _ in range(7):
             start.record()
             self.api._sleep(_PROBE_CYCLES)
             end.record()
             self.synchronize()
             times.append(start.elapsed_time(end))
-        return _PROBE_CYCLES / statistics.median([t for t in times if 0 < t < math.inf] or [1.0])
+        return _PROBE_CYCLES / median_reading(times, default=1.0)
 
-    def _sharing(self) -> list[Caution]:
+    def _sharing(self) -> list[BenchmarkWarning]:
         processes = re.findall(r"(?m)^\s*\d+\s*$", self._ask("--query-compute-apps=pid"))
         if len(processes) < 2:
             return []
-        return [Caution("busy_device", f"{len(processes)} processes were using the card.")]
+        return [BenchmarkWarning("busy_device", f"{len(processes)} processes were using the card.")]
 
-    def _throttling(self) -> list[Caution]:
+    def _throttling(self) -> list[BenchmarkWarning]:
         mask = re.match(r"0x[0-9a-fA-F]+", self._ask("--query-gpu=clocks_throttle_reasons.active"))
-        causes = [why for bits, why in _THROTTLE_BITS.items() if mask and int(mask[0], 16) & bits]
+        active = int(mask[0], 16) if mask else 0
+        causes = [why for bits, why in _THROTTLE_BITS.items() if active & bits]
         if not causes:
             return []
-        return [Caution("throttled", f"The card was slowed by {' and '.join(causes)}.")]
+        return [BenchmarkWarning("throttled", f"The card was slowed by {' and '.join(causes)}.")]
 
     def _ask(self, query: str) -> str:
         """By UUID, because nvidia-smi's indices ignore CUDA_VISIBLE_DEVICES."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..cautions import Caution
+from ..warnings import BenchmarkWarning
 
 _BUSY_CORES = 0.3
 _BUSY_SHARE = 0.15
@@ -56,17 +56,17 @@ class Load:
             throttled_periods=int(throttled[1]) if throttled else 0,
         )
 
-    def cautions_since(self, start: "Load") -> list[Caution]:
-        cautions, seconds = [], self.at - start.at
+    def warnings_since(self, start: "Load") -> list[BenchmarkWarning]:
+        warnings = []
+        seconds = self.at - start.at
         others = (self.busy_seconds - start.busy_seconds) - (self.own_seconds - start.own_seconds)
-        if seconds >= _MIN_SECONDS and others / seconds > max(
-            _BUSY_CORES, _BUSY_SHARE * self.cores
-        ):
+        tolerated_cores = max(_BUSY_CORES, _BUSY_SHARE * self.cores)
+        if seconds >= _MIN_SECONDS and others / seconds > tolerated_cores:
             message = f"Other work used {others / seconds:.1f} of {self.cores} cores."
-            cautions.append(Caution("busy_device", message))
+            warnings.append(BenchmarkWarning("busy_device", message))
         if self.throttled_periods > start.throttled_periods:
-            cautions.append(Caution("throttled", "The container ran into its CPU quota."))
-        return cautions
+            warnings.append(BenchmarkWarning("throttled", "The container ran into its CPU quota."))
+        return warnings
 
 
 def _read(path: str) -> str:

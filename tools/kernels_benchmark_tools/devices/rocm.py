@@ -28,4 +28,4 @@ class Rocm(Cuda):
         }
 
     def watch(self) -> Watch:
-        return list
+        return lambda: []

@@ -2,8 +2,8 @@
 
 import torch
 
+from ..timing.timers import EventTimer, Timer
 from .card import Card
-from .timers import EventTimer, Timer
 
 
 class Xpu(Card):

@@ -29,14 +29,14 @@ except (OSError, RuntimeError) as error:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Compilation:
     ok: bool
     log: str
     headers: list[Path]
     """The files that the compiler says it read, the toolchain's aside."""
 
 
-def compile_in(folder: Path, recipe: Recipe) -> Outcome:
+def compile_in(folder: Path, recipe: Recipe) -> Compilation:
     """Leaves `<name>.so` in the folder when it succeeds."""
     arguments = {
         "name": recipe.name,
@@ -50,7 +50,7 @@ def compile_in(folder: Path, recipe: Recipe) -> Outcome:
     environment = toolchain.build_environment()
     done = _run([sys.executable, "-c", _WORKER, json.dumps(arguments)], folder, environment)
     headers = _headers_read(folder, environment) if done.returncode == 0 else []
-    return Outcome(done.returncode == 0, _portable(done.stdout, folder, recipe), headers)
+    return Compilation(done.returncode == 0, _portable(done.stdout, folder, recipe), headers)
 
 
 def _run(command: list[str], folder: Path, env: dict[str, str]) -> subprocess.CompletedProcess[str]:

@@ -58,6 +58,7 @@ def load_native(
     device_code = any(path.suffix == DEVICE_SUFFIX for path in files)
     compilers = toolchain.find_compilers(device_code=device_code)
     host_flags = (*toolchain.default_flags(), *_several(cflags))
+    openmp = ["-fopenmp"] if "-fopenmp" in host_flags else []
     recipe = Recipe(
         name=name,
         root=root,
@@ -66,7 +67,7 @@ def load_native(
         compilers=compilers,
         cflags=host_flags,
         cuda_cflags=("-O3", *_several(cuda_cflags)) if device_code else (),
-        ldflags=(*(["-fopenmp"] if "-fopenmp" in host_flags else []), *_several(ldflags)),
+        ldflags=(*openmp, *_several(ldflags)),
     )
     build = obtain(recipe)
     _write_artifact(recipe, build)
@@ -76,9 +77,9 @@ def load_native(
 
 
 def _several(value: PathName | Iterable[PathName]) -> list[str]:
-    return [
-        os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)
-    ]
+    if isinstance(value, str | os.PathLike):
+        return [os.fspath(value)]
+    return [os.fspath(item) for item in value]
 
 
 def _write_artifact(recipe: Recipe, build: Build) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch
 
-from ..compilers import use_compiler
 from ..errors import skip
+from .compilers import use_compiler
 
 # Variables that change what the compilers, or torch's rules for calling them, produce.
 _STEERING = (
@@ -43,7 +43,10 @@ def find_compilers(*, device_code: bool) -> dict[str, str]:
         remedies[_device_compiler()] = "Install the GPU's toolkit, or set CUDA_HOME or ROCM_HOME."
     versions = {}
     for command, remedy in remedies.items():
-        versions[command] = use_compiler(command) or skip(f"Cannot run `{command}`. {remedy}")
+        version = use_compiler(command)
+        if not version:
+            skip(f"Cannot run `{command}`. {remedy}")
+        versions[command] = version
     return versions
 
 
@@ -57,7 +60,8 @@ def _device_compiler() -> str:
         home, name = cpp_extension.ROCM_HOME, "hipcc"
     else:
         home, name = cpp_extension.CUDA_HOME, "nvcc"
-    return os.environ.get("PYTORCH_NVCC") or (str(Path(home, "bin", name)) if home else name)
+    usual = str(Path(home, "bin", name)) if home else name
+    return os.environ.get("PYTORCH_NVCC") or usual
 
 
 def default_flags() -> list[str]:
@@ -110,10 +114,12 @@ def _native_target(flags: Sequence[str]) -> list[str]:
 
 def _architectures() -> list[str]:
     """Torch builds device code for the visible cards."""
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-    return sorted(
-        {f"{c.major}.{c.minor} {c.gcnArchName if torch.version.hip else ''}" for c in cards}
-    )
+    found = set()
+    for index in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(index)
+        amd_name = card.gcnArchName if torch.version.hip else ""
+        found.add(f"{card.major}.{card.minor} {amd_name}")
+    return sorted(found)
 
 
 def _ask(command: str, *arguments: str) -> str:

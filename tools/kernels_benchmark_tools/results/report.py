@@ -1,26 +1,39 @@
 """What a benchmark prints."""
 
 import math
+import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .protocol import Outcome
+from ..protocol import Benchmark
 from .record import Record
 
 _RULE = "=" * 70
+_TEXT_COLUMNS = 2
 _COLUMNS = (
     *("Benchmark", "Workload", "N", "Speedup", "p10(ms)", "p50(ms)", "p90(ms)", "Mean(ms)"),
     *("Std(ms)", "Min(ms)", "Max(ms)", "IQR(ms)", "Outliers", "Ref(ms)", "Wall(ms)", "First(ms)"),
     *("GB/s", "TFLOP/s", "Match"),
 )
+_ONE_PROCESS = (
+    "These figures are of this one process, and another may give different ones.\n"
+    "The site's pages allow for that, and give the verdict."
+)
+
+
+def show(text: str) -> None:
+    """A name that the terminal cannot encode must not cost the measurements still to come."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def header(operation: str, workloads: int, machine: Mapping[str, Any]) -> str:
+    noun = "workload" if workloads == 1 else "workloads"
     return (
         f"Running {operation} benchmark on {machine['backend']} "
-        f"with {workloads} workload{'s' * (workloads != 1)}.\n\n"
+        f"with {workloads} {noun}.\n\n"
         f"  GPU      {machine['gpu'] or 'N/A'}\n"
         f"  CPU      {machine['cpu']} (threads: {machine['threads']})\n"
         f"  OS       {machine['plat']}\n"
@@ -28,27 +41,28 @@ def header(operation: str, workloads: int, machine: Mapping[str, Any]) -> str:
     )
 
 
-def workload(record: Record, outcome: Outcome) -> str:
+def workload(record: Record, benchmark: Benchmark) -> str:
     """The profile of a workload, or why it has none."""
     if record["status"] == "wrong":
         title, body = "CORRECTNESS FAILURE", _mismatch(record)
     elif record["status"] == "skipped":
         title, body = "SKIPPED", record["err"]["msg"]
-    elif outcome.error is not None:
-        title, body = "ERROR", _users_traceback(outcome.error)
+    elif benchmark.error is not None:
+        title, body = "ERROR", _users_traceback(benchmark.error)
     else:
-        title, body = "PROFILE TRACE", outcome.profile.table or "The profile is unavailable."
+        title, body = "PROFILE TRACE", benchmark.profiled.table or "The profile is unavailable."
     return f"\n{_RULE}\n{title}: {record['impl']} | {record['wl']['name']}\n{_RULE}\n{body}"
 
 
 def summary(records: Sequence[Record]) -> str:
     first = records[0]
     parts = [
-        _table(_COLUMNS, [_statistics(record) for record in records], text_columns=2),
-        "\n".join(f"  {record['wl']['name']}: {_verdict(record)}" for record in records),
+        _table(_COLUMNS, [_statistics(record) for record in records]),
+        "\n".join(f"  {record['wl']['name']}: {_result(record)}" for record in records),
+        _ONE_PROCESS if any(record["ok"] for record in records) else "",
         _warnings(records),
         f"Implementation: {first['impl_digest'][7:14]}  Benchmark: {first['op_digest'][7:14]}",
-        _table(("impl", "wl", "p50(ms)", "ok"), [_p50(record) for record in records], 2),
+        _table(("impl", "wl", "p50(ms)", "ok"), [_p50(record) for record in records]),
     ]
     return "\n" + "\n\n".join(filter(None, parts))
 
@@ -58,18 +72,21 @@ def number(value: float | None) -> str:
     if not value:
         return "-" if value is None else "0"
     rounded = float(f"{value:.3g}")
-    return f"{rounded:.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+    exponent = math.floor(math.log10(abs(rounded)))
+    decimals = max(0, 2 - exponent)
+    return f"{rounded:.{decimals}f}"
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
+    lines = []
+    for row in (columns, *rows):
+        cells = [
+            cell.ljust(width) if index < _TEXT_COLUMNS else cell.rjust(width)
             for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in (columns, *rows)
-    )
+        ]
+        lines.append("  ".join(cells))
+    return "\n".join(lines)
 
 
 def _p50(record: Record) -> list[str]:
@@ -79,40 +96,44 @@ def _p50(record: Record) -> list[str]:
 
 
 def _statistics(record: Record) -> list[str]:
-    names, lat = [record["impl"], record["wl"]["name"]], record["lat_ms"]
+    names = [record["impl"], record["wl"]["name"]]
+    lat = record["lat_ms"]
     if lat is None:
-        return [*names, *["-"] * (len(_COLUMNS) - 3), record["status"]]
+        blanks = ["-"] * (len(_COLUMNS) - len(names) - 1)
+        return [*names, *blanks, record["status"]]
     speedup, baseline = record["speedup"], record["baseline"]
+    tolerance = record["corr"]["tolerance"]
     return [
         *names,
         str(lat["reps"]),
         f"{number(speedup['value'])}x" if speedup else "-",
         *(number(lat[key]) for key in ("p10", "p50", "p90", "mean", "std", "min", "max", "iqr")),
         str(lat["outliers"]),
-        number(baseline and baseline["lat_ms"]["p50"]),
+        number(baseline["lat_ms"]["p50"]) if baseline else "-",
         number(record["wall_ms"]["p50"]),
         number(record["compile_ms"]),
-        number(record["bytes"] and record["bytes"] / lat["p50"] / 1e6),
-        number(record["flops"] and record["flops"] / lat["p50"] / 1e9),
-        "yes" if record["corr"]["tolerance"] is None else f"within {record['corr']['tolerance']:g}",
+        _rate(record["bytes"], lat["p50"], unit=1e6),
+        _rate(record["flops"], lat["p50"], unit=1e9),
+        "yes" if tolerance is None else f"within {tolerance:g}",
     ]
 
 
-def _verdict(record: Record) -> str:
+def _rate(amount: float | None, ms: float, unit: float) -> str:
+    return "-" if amount is None else number(amount / ms / unit)
+
+
+def _result(record: Record) -> str:
+    """Figures and no verdict: one from a single process could contradict the page's."""
     if not record["ok"]:
-        return f"{record['status']}: {record['err']['msg'].strip().partition(chr(10))[0]}"
-    if (speedup := record["speedup"]) is None:
+        first_line = record["err"]["msg"].strip().partition("\n")[0]
+        return f"{record['status']}: {first_line}"
+    speedup = record["speedup"]
+    if speedup is None:
         return "no baseline to compare with"
-    (low, high), floor = speedup["ci95"], record["protocol"]["floor"]
-    words = {
-        "faster": "faster than the baseline",
-        "slower": "slower than the baseline",
-        "same": f"the same as the baseline, within {floor:.0%}",
-        "inconclusive": "inconclusive",
-    }[speedup["verdict"]]
     if any(warning["code"] == "few_samples" for warning in record["warnings"]):
-        return f"{words} (speedup {speedup['value']:.3f}x, too few samples for an interval)"
-    return f"{words} (speedup {speedup['value']:.3f}x, 95% CI {low:.3f}-{high:.3f})"
+        return f"speedup {speedup['value']:.3f}x, too few samples for an interval"
+    low, high = speedup["ci95"]
+    return f"speedup {speedup['value']:.3f}x, 95% CI {low:.3f}-{high:.3f} within this process"
 
 
 def _warnings(records: Sequence[Record]) -> str:
@@ -121,7 +142,10 @@ def _warnings(records: Sequence[Record]) -> str:
         for warning in record["warnings"]:
             line = f"Warning, {record['wl']['name']}: {warning['message']}"
             by_remedy.setdefault(warning["remedy"], []).append(line)
-    return "\n".join("\n".join([*lines, f"  {remedy}"]) for remedy, lines in by_remedy.items())
+    lines = []
+    for remedy, warnings in by_remedy.items():
+        lines += [*warnings, f"  {remedy}"]
+    return "\n".join(lines)
 
 
 def _mismatch(record: Record) -> str:
@@ -141,7 +165,7 @@ def _element(value: object) -> str:
 
 def _users_traceback(error: BaseException) -> str:
     """Without the harness's own frames, which say nothing about the fault."""
-    ours = str(Path(__file__).parent)
+    ours = str(Path(__file__).parents[1])
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     lines = traceback.format_list([f for f in frames if not f.filename.startswith(ours)])
     return f"{''.join(lines)}{type(error).__name__}: {error}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import Any, Protocol
 
-Feed = Callable[[int], Sequence[tuple[Any, ...]]]
+ArgumentSource = Callable[[int], Sequence[tuple[Any, ...]]]
 """Gives the arguments for so many calls. It runs outside the timed region."""
 
 MAX_DELAY_MS = 50.0
@@ -43,13 +43,21 @@ class Timer(Protocol):
     min_sample_ms: float
     """Shorter calls are batched up to this."""
 
-    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample: ...
+    def sample(
+        self, call: Callable[..., object], arguments: ArgumentSource, batch: int
+    ) -> Sample: ...
 
 
 class Event(Protocol):
     def record(self) -> None: ...
     def query(self) -> bool: ...
     def elapsed_time(self, end_event: Any) -> float: ...
+
+
+def median_reading(readings: Sequence[float], default: float) -> float:
+    """Events sometimes read zero, a negative time or NaN, and those readings are left out."""
+    usable = [ms for ms in readings if 0 < ms < math.inf]
+    return statistics.median(usable) if usable else default
 
 
 def _nothing() -> None:
@@ -68,12 +76,14 @@ class WallTimer:
         flush: Callable[[], object] | None = None,
         min_sample_ms: float = 0.0,
     ) -> None:
-        self.synchronize, self.flush = synchronize, flush or _nothing
-        self.cold_cache, self.min_sample_ms = flush is not None, min_sample_ms
+        self.synchronize = synchronize
+        self.flush = flush or _nothing
+        self.cold_cache = flush is not None
+        self.min_sample_ms = min_sample_ms
         self.empty_ms = statistics.median(self.time(_nothing, [])[1] for _ in range(15))
 
-    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample:
-        each = self.time(call, feed(batch))[1] / batch
+    def sample(self, call: Callable[..., object], arguments: ArgumentSource, batch: int) -> Sample:
+        each = self.time(call, arguments(batch))[1] / batch
         return Sample(each, each)
 
     def time(
@@ -106,14 +116,15 @@ class EventTimer:
     ) -> None:
         self._wall, self._delay = wall, delay
         self._start, self._end = new_event(), new_event()
-        self.cold_cache, self.launch_hidden = wall.cold_cache, delay is not None
+        self.cold_cache = wall.cold_cache
+        self.launch_hidden = delay is not None
         empty = [self._between_events(_nothing, [], 0.0)[0] for _ in range(15)]
-        self.empty_ms = statistics.median([ms for ms in empty if 0 < ms < math.inf] or [0.0])
+        self.empty_ms = median_reading(empty, default=0.0)
         self.min_sample_ms = 10 * self.empty_ms
 
-    def sample(self, call: Callable[..., object], feed: Feed, batch: int) -> Sample:
-        launch, wall = self._wall.time(call, feed(1))
-        elapsed, exposed = self._between_events(call, feed(batch), launch * batch)
+    def sample(self, call: Callable[..., object], arguments: ArgumentSource, batch: int) -> Sample:
+        launch, wall = self._wall.time(call, arguments(1))
+        elapsed, exposed = self._between_events(call, arguments(batch), launch * batch)
         lat = (elapsed - self.empty_ms) / batch
         if exposed:
             return Sample(lat, wall, SYNCHRONISES)

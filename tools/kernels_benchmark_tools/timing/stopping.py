@@ -29,14 +29,18 @@ def reason_to_stop(
     if count >= MAX_SAMPLES:
         return "samples"
     enough = MIN_SAMPLES if seconds < SLOW_SECONDS else stats.MIN_FOR_INTERVAL
-    # Sorting after every pair would evict the kernel's data and use up the budget.
-    if count < enough or seconds < MIN_SECONDS or (count > 50 and count % 20):
+    if count < enough or seconds < MIN_SECONDS:
+        return None
+    if count > 50 and count % 20 != 0:
+        # Sorting after every pair would evict the kernel's data and use up the budget.
         return None
     if baseline is None:
-        (low, high), undecided = stats.median_interval(times), False
+        low, high = stats.median_interval(times)
+        undecided = False
     else:
-        result = stats.speedup(times, baseline)
-        (low, high), undecided = result["ci95"], result["verdict"] == "inconclusive"
+        speedup = stats.speedup(times, baseline)
+        low, high = speedup.ci95
+        undecided = speedup.verdict == "inconclusive"
     half_width = math.log(high / low) / 2
     if half_width <= PRECISION:
         return "precision"

@@ -1,12 +1,12 @@
 """Torch's global settings that change speed or precision."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import Any
 
 import torch
 
-Flags = Mapping[str, Any]
+from .base import Flags
 
 # A setting comes before those that it overwrites. Not every torch has all of them.
 _BACKEND_SETTINGS = (

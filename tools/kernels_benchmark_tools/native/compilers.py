@@ -34,7 +34,10 @@ def _version_line(command: str) -> str | None:
         return None
     lines = (done.stdout or done.stderr).strip().splitlines()
     # The first line of nvcc's holds no version.
-    return next(iter([line for line in lines if re.search(r"\d+\.\d+", line)] or lines), None)
+    for line in lines:
+        if re.search(r"\d+\.\d+", line):
+            return line
+    return lines[0] if lines else None
 
 
 def _inductor_compiler() -> str | None:

@@ -21,14 +21,9 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Caution:
+class BenchmarkWarning:
     code: str
     message: str
 
     def as_json(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message, "remedy": _REMEDIES[self.code]}
-
-
-def describe(error: BaseException) -> str:
-    """An exception in one line."""
-    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])

@@ -6,19 +6,19 @@ from typing import Any
 
 import torch
 
-from .compare import Expected
-from .inputs import Arguments
-from .trees import leaves
+from ..frameworks.base import Arguments
+from ..frameworks.trees import leaves
+from .expected import Expected
 
 
 def signature(function: Any, values: Arguments, expected: Mapping[str, Any]) -> dict[str, Any]:
     names = _parameter_names(function)
     names += [f"arg{index}" for index in range(len(names), len(values))]
-    arguments = zip(names, values, strict=False)
-    return {
-        "inputs": [_part(*leaf) for name, value in arguments for leaf in leaves(value, name)],
-        "outputs": [_part(name, value) for name, value in expected.items()],
-    }
+    inputs = []
+    for name, value in zip(names, values, strict=False):
+        inputs += [_part(path, leaf) for path, leaf in leaves(value, name)]
+    outputs = [_part(name, value) for name, value in expected.items()]
+    return {"inputs": inputs, "outputs": outputs}
 
 
 def _parameter_names(function: Any) -> list[str]:

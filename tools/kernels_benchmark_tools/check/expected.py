@@ -13,13 +13,13 @@ WORST_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Error:
+class ErrorSize:
     """The largest error catches a few bad elements; the RMS catches many that are a little off."""
 
     absmax: float
     rms: float
 
-    def within(self, limit: "Error") -> bool:
+    def within(self, limit: "ErrorSize") -> bool:
         return self.absmax <= limit.absmax and self.rms <= limit.rms
 
 
@@ -31,34 +31,35 @@ class Expected:
     value: torch.Tensor
     dtypes: tuple[torch.dtype, ...]
     device: torch.device
-    allowed: Error = Error(0.0, 0.0)
-    baseline: Error | None = None
-    scale: Error = Error(0.0, 0.0)
+    allowed: ErrorSize = ErrorSize(0.0, 0.0)
+    baseline: ErrorSize | None = None
+    scale: ErrorSize = ErrorSize(0.0, 0.0)
 
     def with_limits(
-        self, baseline: Error | None, workload_dtype: torch.dtype, tolerance: float | None
+        self, baseline: ErrorSize | None, workload_dtype: torch.dtype, tolerance: float | None
     ) -> "Expected":
         scale = _size(_comparable(self.value).abs().nan_to_num_(0.0, posinf=0.0))
         floor = _floor(self.dtypes[0], workload_dtype, scale)
-        theirs = baseline or Error(0.0, 0.0)
+        theirs = baseline or ErrorSize(0.0, 0.0)
         absmax = max(floor.absmax, BASELINE_MULTIPLE * theirs.absmax)
         rms = max(floor.rms, min(BASELINE_MULTIPLE * theirs.rms, ZEROS_MARGIN * scale.rms))
         if tolerance is not None:
-            absmax, rms = (max(usual, tolerance * scale.absmax) for usual in (absmax, rms))
-        return replace(self, allowed=Error(absmax, rms), baseline=baseline, scale=scale)
+            absmax = max(absmax, tolerance * scale.absmax)
+            rms = max(rms, tolerance * scale.absmax)
+        return replace(self, allowed=ErrorSize(absmax, rms), baseline=baseline, scale=scale)
 
-    def admitting(self, error: Error) -> "Expected":
+    def admitting(self, error: ErrorSize) -> "Expected":
         if error.rms <= self.allowed.rms:
             return self
-        return replace(self, allowed=Error(self.allowed.absmax, BASELINE_MULTIPLE * error.rms))
+        return replace(self, allowed=ErrorSize(self.allowed.absmax, BASELINE_MULTIPLE * error.rms))
 
-    def error_of(self, got: torch.Tensor) -> Error:
+    def error_of(self, got: torch.Tensor) -> ErrorSize:
         return _size(_differences(got, self.value))
 
     def accepts(self, got: torch.Tensor) -> bool:
         return self.error_of(got).within(self.allowed)
 
-    def form_problem(self, got: torch.Tensor) -> str | None:
+    def form_mismatch(self, got: torch.Tensor) -> str | None:
         if got.shape != self.value.shape:
             return f"{self.name} has shape {list(got.shape)}, not {list(self.value.shape)}"
         if got.dtype not in self.dtypes:
@@ -67,7 +68,7 @@ class Expected:
             return f"{self.name} is on {got.device}, not {self.device}"
         return None
 
-    def value_problem(self, got: torch.Tensor, error: Error) -> str | None:
+    def value_mismatch(self, got: torch.Tensor, error: ErrorSize) -> str | None:
         if math.isinf(error.absmax):
             count = int(_differences(got, self.value).isinf().sum())
             return (
@@ -75,11 +76,12 @@ class Expected:
                 f"in {count} of {got.numel()} elements"
             )
         if error.absmax > self.allowed.absmax:
-            found, allowed, measure = error.absmax, self.allowed.absmax, "by up to"
-        elif error.rms > self.allowed.rms:
-            found, allowed, measure = error.rms, self.allowed.rms, "by a root mean square of"
-        else:
-            return None
+            return self._off("by up to", error.absmax, self.allowed.absmax)
+        if error.rms > self.allowed.rms:
+            return self._off("by a root mean square of", error.rms, self.allowed.rms)
+        return None
+
+    def _off(self, measure: str, found: float, allowed: float) -> str:
         return f"{self.name} is off {measure} {found:.3g}, where {allowed:.3g} is allowed"
 
     def worst(self, got: torch.Tensor) -> list[dict[str, Any]]:
@@ -108,17 +110,17 @@ class Expected:
         return None
 
 
-def _floor(output: torch.dtype, workload: torch.dtype, scale: Error) -> Error:
+def _floor(output: torch.dtype, workload: torch.dtype, scale: ErrorSize) -> ErrorSize:
     """What honest rounding can add, even where the baseline happens to be exact."""
     if not (output.is_floating_point or output.is_complex):
-        return Error(0.0, 0.0)
+        return ErrorSize(0.0, 0.0)
     info = torch.finfo(output)
     # A float32 output of 16-bit inputs, such as a log-sum-exp, may pass through 16 bits.
     eps = max(info.eps, torch.finfo(workload).eps if workload.is_floating_point else 0.0)
     # Wide types are also summed in their own precision, where the order of a long sum shows.
     absmax, rms = (3 * eps, 1.5 * eps) if eps > 1e-4 else (256 * eps, 256 * eps)
     subnormal_step = info.tiny * info.eps
-    return Error(
+    return ErrorSize(
         max(absmax * scale.absmax, subnormal_step), max(rms * scale.rms, subnormal_step / 2)
     )
 
@@ -131,7 +133,7 @@ def _comparable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _differences(got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
-    """Infinite where only one side has a NaN or an infinity, and 0 where both have the same."""
+    """Infinite where only one tensor has a NaN or an infinity, and 0 where both have the same."""
     theirs = _comparable(expected)
     ours = got.to(theirs.device).to(theirs.dtype)
     differences = (ours - theirs).abs()
@@ -144,12 +146,12 @@ def _differences(got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
     return differences.nan_to_num_(math.inf, posinf=math.inf).masked_fill_(alike, 0.0)
 
 
-def _size(magnitudes: torch.Tensor) -> Error:
+def _size(magnitudes: torch.Tensor) -> ErrorSize:
     """Overwrites its argument."""
     largest = float(magnitudes.max()) if magnitudes.numel() else 0.0
     if largest == 0 or math.isinf(largest):
-        return Error(largest, largest)
-    return Error(largest, largest * math.sqrt(magnitudes.div_(largest).square_().mean()))
+        return ErrorSize(largest, largest)
+    return ErrorSize(largest, largest * math.sqrt(magnitudes.div_(largest).square_().mean()))
 
 
 def _unravel(place: int, shape: torch.Size) -> tuple[int, ...]:
@@ -159,4 +161,7 @@ def _unravel(place: int, shape: torch.Size) -> tuple[int, ...]:
 def _element(tensor: torch.Tensor, index: tuple[int, ...]) -> float | str:
     """Strict JSON has no NaN, infinity or complex numbers, so these become text."""
     value = tensor[index].item()
-    return str(value) if isinstance(value, complex) or not math.isfinite(value) else value + 0
+    if isinstance(value, complex) or not math.isfinite(value):
+        return str(value)
+    # Adding zero turns a bool into a number.
+    return value + 0

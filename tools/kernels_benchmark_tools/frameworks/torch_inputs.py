@@ -1,30 +1,19 @@
-"""A side's own copy of the arguments, which can be refilled in place and checked for changes."""
+"""`Inputs` for torch's tensors."""
 
 import copy
-import random
-import sys
 from collections.abc import Hashable
 from typing import Any
 
 import torch
 
+from .base import Arguments
 from .trees import leaves, map_leaves
 
-Arguments = tuple[Any, ...]
 
-
-def seed_generators(seed: int) -> None:
-    torch.manual_seed(seed)
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed % 2**32)
-
-
-class Inputs:
+class TorchInputs:
     """Copies whole storages, so that strides, offsets and overlaps between arguments survive."""
 
     values: Arguments
-    """The originals, which no side is given."""
     args: Arguments
     _layout: list[Hashable]
 
@@ -36,15 +25,15 @@ class Inputs:
         return sum(source.numel() for source in self._sources)
 
     def load(self, values: Arguments, *, unnoticed: bool = False) -> None:
-        """Take values, in the same buffers if they fit. `unnoticed` is as for `restore`."""
         if _layout(values) != self._layout:
             self._allocate(values)
             return
-        self.values, self._sources = values, list(_storages(values).values())
+        self.values = values
+        self._sources = list(_storages(values).values())
         self.restore(unnoticed=unnoticed)
 
     def restore(self, *, unnoticed: bool = False) -> None:
-        """Undo any change. With `unnoticed`, torch's version counters do not move."""
+        """With `unnoticed`, torch's version counters do not move."""
         if _layout(self.args) != self._layout:
             self._allocate(self.values)
             return
@@ -58,13 +47,11 @@ class Inputs:
         )
 
     def touch(self) -> None:
-        """Mark the tensors as written to."""
         for tensor in _tensors(self.args):
             torch.autograd.graph.increment_version(tensor)
             tensor.grad = None
 
     def changed(self) -> str | None:
-        """The name of an argument that no longer holds its values."""
         if _layout(self.args) != self._layout:
             return "the shape or storage of an input"
         return first_difference(self.args, self.values)
@@ -81,8 +68,11 @@ class Inputs:
             tensor.set_(storage, leaf.storage_offset(), leaf.shape, leaf.stride())
             return tensor.requires_grad_(leaf.requires_grad)
 
-        self.values, self.args, self._layout = values, map_leaves(view, values), _layout(values)
-        self._sources, self._buffers = list(sources.values()), list(buffers.values())
+        self.values = values
+        self.args = map_leaves(view, values)
+        self._layout = _layout(values)
+        self._sources = list(sources.values())
+        self._buffers = list(buffers.values())
 
 
 def first_difference(ours: Arguments, theirs: Arguments) -> str | None:
@@ -133,12 +123,11 @@ def _storages(values: Arguments) -> dict[Hashable, torch.Tensor]:
 
 def _layout(values: Arguments) -> list[Hashable]:
     """Everything about the tensors but their values and addresses."""
-    numbers: dict[Hashable, int] = {}
-    return [
-        (
-            numbers.setdefault(_storage_key(tensor), len(numbers)),
-            tensor.untyped_storage().nbytes(),
-            (tensor.device, tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()),
-        )
-        for tensor in _tensors(values)
-    ]
+    storage_numbers: dict[Hashable, int] = {}
+    layout: list[Hashable] = []
+    for tensor in _tensors(values):
+        number = storage_numbers.setdefault(_storage_key(tensor), len(storage_numbers))
+        storage = (number, tensor.untyped_storage().nbytes(), tensor.device)
+        view = (tensor.storage_offset(), tensor.shape, tensor.stride())
+        layout.append((storage, tensor.dtype, view))
+    return layout

@@ -6,20 +6,36 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _IGNORED_FIELDS = {"ctx", "kind", "type_comment"}
 
 
-def definition_of(function: FunctionType) -> ast.AST | None:
+def definition_of(function: FunctionType) -> Definition | None:
     """Without annotations or docstrings. None if the source is not to be had."""
     code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    found = [node for node in _definitions(source) if _start(node) == code.co_firstlineno]
+    definitions = [node for node in _nodes_around(function) if isinstance(node, Definition)]
+    found = [node for node in definitions if _start(node) == code.co_firstlineno]
     found = [node for node in found if getattr(node, "name", "<lambda>") == code.co_name]
     if len(found) > 1:
         matches = _spans if hasattr(code, "co_positions") else _compiles_to
         found = sorted((n for n in found if matches(n, code)), key=lambda n: -n.col_offset)
     return found[0] if found else None
+
+
+def class_of(function: FunctionType) -> ast.ClassDef | None:
+    """The class in whose body the function is written."""
+    definition = definition_of(function)
+    classes = (node for node in _nodes_around(function) if isinstance(node, ast.ClassDef))
+    return next((node for node in classes if definition in node.body), None)
+
+
+def mentions(node: ast.AST) -> set[str]:
+    """Every variable and attribute that the code names."""
+    return {
+        part.id if isinstance(part, ast.Name) else part.attr
+        for part in ast.walk(node)
+        if isinstance(part, (ast.Name, ast.Attribute))
+    }
 
 
 def canonical(node: Any) -> Any:
@@ -38,18 +54,25 @@ def canonical(node: Any) -> Any:
     return [type(node).__name__, fields]
 
 
+def _nodes_around(function: FunctionType) -> list[ast.AST]:
+    """The functions and classes of the function's file."""
+    lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    return _definitions("".join(lines))
+
+
 @lru_cache(maxsize=32)
-def _definitions(source: str) -> list[_Definition]:
+def _definitions(source: str) -> list[ast.AST]:
     try:
         nodes = list(ast.walk(ast.parse(source.removeprefix("\ufeff"))))
     except (SyntaxError, ValueError):
         return []
     for node in nodes:
-        _strip(node)
-    return [node for node in nodes if isinstance(node, _Definition)]
+        strip(node)
+    return [node for node in nodes if isinstance(node, Definition | ast.ClassDef)]
 
 
-def _strip(node: ast.AST) -> None:
+def strip(node: ast.AST) -> None:
+    """Removes the node's annotations and docstring."""
     if isinstance(node, ast.arg):
         node.annotation = None
     elif isinstance(node, ast.AnnAssign):
@@ -64,11 +87,11 @@ def _strip(node: ast.AST) -> None:
             node.returns = None
 
 
-def _start(node: _Definition) -> int:
+def _start(node: Definition) -> int:
     return min([node.lineno, *(item.lineno for item in getattr(node, "decorator_list", []))])
 
 
-def _spans(node: _Definition, code: Any) -> bool:
+def _spans(node: Definition, code: Any) -> bool:
     """Tells apart lambdas that start on one line."""
     start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
     return all(
@@ -78,17 +101,17 @@ def _spans(node: _Definition, code: Any) -> bool:
     )
 
 
-def _compiles_to(node: _Definition, code: CodeType) -> bool:
+def _compiles_to(node: Definition, code: CodeType) -> bool:
     """The same for Python 3.10, whose code knows no columns."""
     source = f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}"
     ours = compile(source, "<lambda>", "eval")
     for _ in range(2):
         ours = [const for const in ours.co_consts if isinstance(const, CodeType)][-1]
-    return _fingerprint(ours) == _fingerprint(code)
+    return _essence(ours) == _essence(code)
 
 
-def _fingerprint(code: CodeType) -> tuple[Any, ...]:
-    constants = [_fingerprint(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+def _essence(code: CodeType) -> tuple[Any, ...]:
+    constants = [_essence(c) if isinstance(c, CodeType) else c for c in code.co_consts]
     # The qualified names of inner functions are among the constants.
     constants = [c for c in constants if not (isinstance(c, str) and ".<" in c)]
     return code.co_code, code.co_names, code.co_varnames, constants

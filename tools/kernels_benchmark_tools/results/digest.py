@@ -2,22 +2,24 @@
 
 A function counts by its syntax tree, and by whatever it names in its module or closure. Libraries
 count by name only, since a record gives their versions.
+
+Stored records hold these digests, so what `Walk` gives for a value must never change. Even the
+order in which it meets lists counts, since it numbers them.
 """
 
-import ast
 import enum
 import functools
 import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .operation import PerWorkload
-from .syntax import canonical, definition_of
+from ..operation import PerWorkload
+from .syntax import canonical, definition_of, mentions
 
 _PACKAGE = __name__.partition(".")[0]
 _DEFINITIONS = (f"{_PACKAGE}.operations", f"{_PACKAGE}.adapters")
@@ -27,29 +29,30 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
 
 
 def digest(*values: object) -> str:
-    walk = _Walk({_module_name(_unwrapped(value)).partition(".")[0] for value in values})
-    text = repr([walk.describe(value) for value in values])
-    return "sha256:" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+    return Walk.hash_of(values)
 
 
-def name_of(baseline: object) -> str:
-    name = getattr(baseline, "__name__", "")
-    return name if name.isidentifier() else "baseline"
+class Walk:
+    """Describes a value, and all that it uses, as nested lists of text."""
 
-
-class _Walk:
     def __init__(self, packages: set[str]) -> None:
         self._own_packages = packages - {"torch", _PACKAGE, *sys.stdlib_module_names}
         self._folders = tuple(str(p) for p in (Path.cwd(), Path.cwd().parent) if p.name)
         self._seen: dict[int, tuple[int, object]] = {}
 
+    @classmethod
+    def hash_of(cls, values: Sequence[object]) -> str:
+        walk = cls({package_of(unwrapped(value)) for value in values})
+        text = repr([walk.describe(value) for value in values])
+        return "sha256:" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
     def describe(self, value: Any) -> Any:
-        value = _unwrapped(value)
+        value = unwrapped(value)
         if isinstance(value, enum.Enum):
             return value.name
         if isinstance(value, str) and value.startswith(self._folders):
             # A cell's folder differs from run to run.
-            return repr(PurePath(value).name if value not in self._folders else ".")
+            return repr("." if value in self._folders else PurePath(value).name)
         if isinstance(value, _PLAIN):
             return repr(value)
         if isinstance(value, (tuple, frozenset)):
@@ -61,14 +64,17 @@ class _Walk:
         if isinstance(value, (list, set, Mapping)):
             return self._contents(value)
         if isinstance(value, functools.partial):
-            return self.describe((value.func, value.args, value.keywords))
+            return self.describe((value.func, value.args, self._keywords(value)))
         if inspect.ismethod(value):
             return self.describe((value.__func__, value.__self__))
         return self._code_or_object(value)
 
+    def _keywords(self, call: "functools.partial[Any]") -> Mapping[str, Any]:
+        return call.keywords
+
     def _contents(self, value: Any) -> Any:
         if isinstance(value, (set, frozenset)):
-            return sorted(repr(_Walk(self._own_packages).describe(item)) for item in value)
+            return sorted(repr(type(self)(self._own_packages).describe(item)) for item in value)
         items = list(value.items() if isinstance(value, Mapping) else value)
         return [self.describe(item) for item in items]
 
@@ -82,7 +88,7 @@ class _Walk:
             return "module"
         if isinstance(value, (type, ModuleType)) or inspect.isroutine(value):
             return value.__name__
-        if _module_name(value).partition(".")[0] == "torch":
+        if package_of(value) == "torch":
             return self._torch_object(value)
         state = getattr(value, "__dict__", {}) if self._is_own(value) else {}
         if hasattr(type(value), "named_children") or _module_name(value).startswith(_PACKAGE):
@@ -102,20 +108,25 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> Any:
         node = definition_of(function)
-        scope = function.__globals__ | _closure(function)
-        names = sorted(_names(function.__code__) if node is None else _mentions(node))
-        used = [(name, scope[name]) for name in names if name in scope and name[:2] != "__"]
-        local = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
-        used = [(name, value) for name, value in used if name not in local]
-        for _, module in list(used):
-            if isinstance(module, ModuleType) and self._is_own(module):
-                used += [(n, vars(module)[n]) for n in names if n in vars(module) and n[:2] != "__"]
-        body = _bytecode(function.__code__) if node is None else canonical(node)
+        code = function.__code__
+        names = sorted(_names(code) if node is None else mentions(node))
+        local = {*code.co_varnames, *code.co_cellvars}
+        used = _look_up([name for name in names if name not in local], scope_of(function))
+        used += self._module_members([value for _, value in used], names)
+        body = _bytecode(code) if node is None else canonical(node)
         return [body, self.describe((function.__defaults__, function.__kwdefaults__, used))]
+
+    def _module_members(self, values: list[Any], names: list[str]) -> list[tuple[str, Any]]:
+        """What the names might mean as attributes of the user's own modules among `values`."""
+        members = []
+        for value in values:
+            if isinstance(value, ModuleType) and self._is_own(value):
+                members += _look_up(names, vars(value))
+        return members
 
     def _is_own(self, value: Any) -> bool:
         name = _module_name(value)
-        package = name.partition(".")[0]
+        package = package_of(value)
         if package == _PACKAGE:
             return name.startswith(_DEFINITIONS)
         if package in self._own_packages:
@@ -124,14 +135,14 @@ class _Walk:
         return not (installed or package == "torch" or package in sys.builtin_module_names)
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
     """Through the wrappers of torch.compile, Triton and other libraries, to the user's function."""
     if isinstance(value, PerWorkload):
-        return _unwrapped(value.build)
+        return unwrapped(value.build)
     if isinstance(value, property):
         return value.fget
     if isinstance(value, (staticmethod, classmethod)):
-        return _unwrapped(value.__func__)
+        return unwrapped(value.__func__)
     if isinstance(value, (type, ModuleType)) or not callable(value):
         return value
     if isinstance(value, FunctionType) and not _is_installed(value.__code__.co_filename):
@@ -140,12 +151,16 @@ def _unwrapped(value: Any) -> Any:
     inner = state.get("__wrapped__") or state.get("_modules", {}).get("_orig_mod")
     if inner is None and _module_name(value).startswith("triton."):
         inner = state.get("fn")
-    return value if inner is None else _unwrapped(inner)
+    return value if inner is None else unwrapped(inner)
 
 
 def _is_installed(file: str) -> bool:
     in_environment = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
     return in_environment or file.startswith(sysconfig.get_path("stdlib"))
+
+
+def package_of(value: Any) -> str:
+    return _module_name(value).partition(".")[0]
 
 
 def _module_name(value: Any) -> str:
@@ -162,22 +177,19 @@ def _is_definition(name: str, member: Any) -> bool:
     return not name.startswith(("__", "_abc_"))
 
 
-def _closure(function: FunctionType) -> dict[str, Any]:
-    values = {}
+def _look_up(names: Iterable[str], scope: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, scope[name]) for name in names if name in scope and not name.startswith("__")]
+
+
+def scope_of(function: FunctionType) -> dict[str, Any]:
+    """The function's globals, and over them its closure."""
+    values = dict(function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             values[name] = cell.cell_contents
         except ValueError:
             continue
     return values
-
-
-def _mentions(node: ast.AST) -> set[str]:
-    return {
-        part.id if isinstance(part, ast.Name) else part.attr
-        for part in ast.walk(node)
-        if isinstance(part, (ast.Name, ast.Attribute))
-    }
 
 
 def _names(code: CodeType) -> set[str]:
@@ -188,7 +200,7 @@ def _names(code: CodeType) -> set[str]:
 def _bytecode(code: CodeType) -> Any:
     """For code without a source file. This alone depends on the version of Python."""
     constants = [
-        _bytecode(const) if isinstance(const, CodeType) else _Walk(set()).describe(const)
+        _bytecode(const) if isinstance(const, CodeType) else Walk(set()).describe(const)
         for const in code.co_consts
     ]
     return [code.co_code.hex(), code.co_names, constants]

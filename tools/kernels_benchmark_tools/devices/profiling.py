@@ -1,18 +1,16 @@
 """Profiles a few calls, apart from the timing."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .devices import Device
-from .inputs import Arguments
+from ..frameworks.base import Arguments
+from ..operation import Kernel
+from .base import Device
 from .kineto import profiler
-from .operation import Kernel
 
 TABLE_ROWS = 20
 
@@ -37,11 +35,13 @@ def profile(
         for args in calls:
             call(*args)
         device.synchronize()
-    averages, on_device = session.key_averages(), device.profiler_device is not None
+    averages = session.key_averages()
+    on_device = device.profiler_device is not None
     # A label gets a second row that spans its kernels, and would count their time again.
     events = [e for e in averages if not (e.is_user_annotation and _is_kernel(e))]
     # Without a tracing library, torch gives operators the time between two events, idle or not.
-    if not events or (on_device and not any(e.device_time_total for e in events if _is_kernel(e))):
+    saw_kernels = any(event.device_time_total for event in events if _is_kernel(event))
+    if not events or (on_device and not saw_kernels):
         raise NoProfile("it recorded no work on the device")
     order = "self_device_time_total" if on_device else "cpu_time_total"
     events.sort(key=lambda event: -getattr(event, order))
@@ -52,15 +52,6 @@ def profile(
         events=[_event(event, on_device) for event in events],
         trace=trace.as_posix() if (folder / trace).exists() else None,
     )
-
-
-def trace_path(names: Sequence[str], taken: set[Path], folder: Path) -> Path:
-    """A file name that is safe anywhere, and that this process has not used."""
-    stem = "-".join(re.sub(r"[^A-Za-z0-9_.]+", "_", name)[:60] for name in names).lower()
-    paths = (Path("traces", f"{stem}{f'-{n}' if n > 1 else ''}.json") for n in count(1))
-    path = next(path for path in paths if folder / path not in taken)
-    taken.add(folder / path)
-    return path
 
 
 def _is_kernel(event: Any) -> bool:

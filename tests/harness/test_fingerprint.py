@@ -1,0 +1,230 @@
+import re
+import runpy
+from itertools import count
+
+import pytest
+import torch
+
+from kernels_benchmark_tools import kernelbench_operation
+from kernels_benchmark_tools.results.digest import digest
+from kernels_benchmark_tools.results.fingerprint import fingerprint
+from tests.harness.support import operation, softmax
+
+SOURCE = """
+import torch.nn.functional as F
+import torch
+from functools import partial
+EPS, GAIN = 1e-6, 2.0
+
+def helper(value, other, *, causal=False):
+    return value - other if causal else value
+
+class Model(torch.nn.Module):
+    def __init__(self, width):
+        super(Model, self).__init__()
+        self.linear = torch.nn.Linear(width, width)
+
+    def shifted(self, rows, amount):
+        return rows + amount
+
+    def forward(this, batch):
+        return this.shifted(batch, amount=1)
+
+bound = partial(helper, causal=True)
+
+def make(scale, start):
+    def kernel(x, bias=start):
+        import math as maths
+        total = helper(x, other=EPS) * GAIN
+        def inner(term):
+            nonlocal total
+            total += term
+        try:
+            inner(term=sum(item * maths.pi for item in x))
+        except ValueError as error:
+            print(error)
+        return F.relu(Model(width=4)(bound(total, x))) * scale + bias
+    return kernel
+
+target = make(3, 5)
+"""
+NAMES = "F EPS GAIN helper value other causal Model width rows amount this batch bound scale start"
+NAMES += " kernel x bias maths total inner term item error"
+PROBLEM = """
+import torch
+size = 4
+
+def squash(values):
+    return values.tanh()
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        hidden = squash(values=x)
+        return hidden + 1
+
+def get_inputs():
+    return [torch.randn(size)]
+
+def get_init_inputs():
+    return []
+"""
+
+
+def renamed(source, name):
+    assert re.search(rf"\b{name}\b", source)
+    return re.sub(rf"\b{name}\b", "zz", source)
+
+
+@pytest.fixture
+def write(tmp_path):
+    numbers = count()
+
+    def file_with(source):
+        path = tmp_path / f"cell{next(numbers)}.py"
+        path.write_text(source)
+        return path
+
+    return file_with
+
+
+@pytest.fixture
+def of(write):
+    return lambda source, take=fingerprint: take(runpy.run_path(str(write(source)))["target"])
+
+
+@pytest.mark.parametrize("name", NAMES.split())
+def test_names_do_not_count(of, name):
+    assert of(renamed(SOURCE, name)) == of(SOURCE)
+    assert of(renamed(SOURCE, name), digest) != of(SOURCE, digest)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("1e-6", "1e-5"),
+        ("EPS, GAIN =", "GAIN, EPS ="),
+        ("value - other", "other - value"),
+        ("(value, other,", "(other, value,"),
+        ("causal=False", "causal=True"),
+        ("causal=True", "causal=False"),
+        ("make(3, 5)", "make(3, 6)"),
+        ("make(3, 5)", "make(4, 5)"),
+        ("sum(", "max("),
+        ("F.relu", "F.gelu"),
+        ("import math", "import cmath"),
+        ("rows + amount", "rows + rows"),
+        ("item * maths", "x * maths"),
+    ],
+)
+def test_what_is_computed_counts(of, old, new):
+    assert old in SOURCE
+    assert of(SOURCE.replace(old, new)) != of(SOURCE)
+
+
+def test_a_fingerprint_is_the_same_on_every_machine_and_python(of):
+    assert of(SOURCE) == "sha256:4f8c90cc1e6a90cd8143dda6b5483bede1b72e812006fcfc0b42f218db4f60ba"
+
+
+def test_a_name_that_hides_another_is_a_variable_of_its_own(of):
+    assert of("target = lambda x: [x for x in x]") == of("target = lambda x: [y for y in x]")
+    assert of("y = 1\ntarget = lambda x: [y for y in x] + [y]") == of(
+        "z = 1\ntarget = lambda x: [y for y in x] + [z]"
+    )
+
+
+def test_a_librarys_keyword_is_no_parameter_of_the_users(of):
+    source = "import torch\ntarget = lambda x, {0}: torch.sum(x, {1}={0})"
+    assert of(source.format("dim", "dim")) == of(source.format("axis", "dim"))
+    assert of(source.format("dim", "dim")) != of(source.format("dim", "dtype"))
+
+
+def test_parameters_that_change_places_under_their_keywords_count(of):
+    source = "def f({0}, {1}): return {0} - {1}\ntarget = lambda x: f(a=x, b=1)"
+    assert of(source.format("a", "b")) != of(source.format("b", "a"))
+
+
+def test_a_helper_in_a_support_module_counts_by_its_code(of, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def using(module, name, parameter, sign):
+        helper = f"def {name}({parameter}): return {sign}{parameter}"
+        (tmp_path / f"{module}.py").write_text(helper)
+        return of(f"import {module}\ntarget = lambda x: {module}.{name}({parameter}=x)")
+
+    first = using("fingerprint_a", "f", "a", "-")
+    assert first == using("fingerprint_b", "g", "b", "-") != using("fingerprint_c", "f", "a", "+")
+
+
+@pytest.mark.parametrize(
+    ("template", "one", "other"),
+    [
+        ("numpy.array([1, {}])", 2, 3),
+        ("numpy.arange(5000)[::2] == {}", 2500, 2502),
+        ("numpy.zeros(4, '{}')", "int32", "float32"),
+        ("numpy.array([None, {}])", 2, 3),
+        ("numpy.float32({})", 2, 3),
+        ("numpy.dtype('{}')", "int32", "float32"),
+        ("numpy.{}", "exp", "log"),
+        ("torch.tensor([1.0, {}])", 2, 3),
+        ("torch.tensor({}, dtype=torch.bfloat16)", 2, 3),
+        ("dict(mask=[torch.ones(3, 3).triu({}).bool().t()])", 0, 1),
+        ("torch.tensor([0, {}]).to_sparse()", 2, 3),
+        ("torch.tensor([{}j]).conj()", 2, 3),
+        ("torch.tensor([{}]).matmul", 2, 3),
+        ("torch.empty(0, {})", 2, 3),
+        ("torch.empty({}, device='meta')", 2, 3),
+        ("types.SimpleNamespace(eps={})", 2, 3),
+        ("fractions.Fraction(1, {})", 2, 3),
+        ("{}.exp", "math", "torch"),
+    ],
+)
+def test_captured_values_count(of, template, one, other):
+    pytest.importorskip("numpy")
+    source = (
+        f"import fractions, math, numpy, torch, types\nC = {template}\ntarget = lambda x: (x, C)"
+    )
+    assert of(source.format(one)) == of(source.format(one)) != of(source.format(other))
+
+
+@pytest.mark.parametrize("captured", ["torch.nn.Linear({}, 2)", "Own({})", "Own({}).linear.weight"])
+def test_random_weights_count_by_shape_alone(of, captured):
+    source = f"""
+import torch
+class Own(torch.nn.Module):
+    def __init__(self, n):
+        super().__init__()
+        self.linear = torch.nn.Linear(n, 2).requires_grad_(False)
+        self.scale = torch.nn.Parameter(torch.randn(n))
+        self.register_buffer("projection", torch.randn(n))
+        self.shift = torch.randn(n)
+C = {captured}
+target = lambda x: (x, C)
+"""
+    assert of(source.format(3)) == of(source.format(3)) != of(source.format(4))
+
+
+def test_functions_without_source_differ_by_their_code_and_values():
+    functions = [eval("lambda x: x + 1"), eval("lambda x: x + 2")]
+    functions += [eval("lambda x: x + C", {"C": torch.tensor(value)}) for value in (1, 2)]
+    assert len({fingerprint(function) for function in functions}) == 4
+
+
+def test_names_in_a_kernelbench_file_do_not_count(write):
+    def of_problem(source):
+        op = kernelbench_operation(write(source))
+        return fingerprint(op.make_inputs, op.reference)
+
+    others = [renamed(PROBLEM, name) for name in ("size", "squash", "values", "x", "hidden")]
+    others.append(PROBLEM + "class ModelNew(Model):\n    pass\n")
+    assert {of_problem(source) for source in others} == {of_problem(PROBLEM)}
+    assert of_problem(PROBLEM.replace("+ 1", "+ 2")) != of_problem(PROBLEM)
+
+
+def test_a_record_has_the_fingerprints_of_its_operation_and_its_baseline(bench):
+    first = bench(operation(lambda x: x.softmax(-1)), softmax)
+    second = bench(operation(lambda y: y.softmax(-1)), softmax)
+    third = bench(operation(softmax, baseline=lambda x: x.softmax(1)), softmax)
+    assert first["op_digest"] != second["op_digest"]
+    assert first["op_fingerprint"] == second["op_fingerprint"]
+    assert first["baseline"]["fingerprint"] == second["baseline"]["fingerprint"]
+    assert first["baseline"]["fingerprint"] != third["baseline"]["fingerprint"]

@@ -1,0 +1,1 @@
+"""Decides whether an implementation computes its operation."""

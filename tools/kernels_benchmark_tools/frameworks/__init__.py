@@ -1,0 +1,1 @@
+"""The array libraries in which an implementation can be written, each behind `Framework`."""

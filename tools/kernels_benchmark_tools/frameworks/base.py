@@ -1,0 +1,60 @@
+"""What the protocol needs from the library in which an implementation is written.
+
+Operations are defined in torch, and outputs are compared in torch. A framework carries values
+between those tensors and its own arrays.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from ..operation import Kernel
+
+Arguments = tuple[Any, ...]
+Flags = Mapping[str, Any]
+"""Global settings that change speed or precision, by name."""
+
+
+class Inputs(Protocol):
+    """A copy of a call's arguments, which can be refilled in place and checked for changes."""
+
+    values: Arguments
+    """The originals, which no contender is given."""
+    args: Arguments
+    """The copies."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def load(self, values: Arguments, *, unnoticed: bool = False) -> None:
+        """Take values, in the same buffers if they fit. `unnoticed` is as for `restore`."""
+
+    def restore(self, *, unnoticed: bool = False) -> None:
+        """Undo any change. With `unnoticed`, the buffers are not marked as written to."""
+
+    def touch(self) -> None:
+        """Mark the buffers as written to."""
+
+    def changed(self) -> str | None:
+        """The name of an argument that no longer holds its values."""
+
+
+class Framework(Protocol):
+    def copy(self, values: Arguments) -> Inputs:
+        """New buffers that hold these values."""
+
+    def convert(self, args: Arguments) -> Arguments:
+        """The framework's own arrays over the same memory. This is never timed."""
+
+    def wait(self, kernel: Kernel) -> Kernel:
+        """The kernel, made so that its work is done once the device has synchronised."""
+
+    def to_host(self, output: Any) -> Any:
+        """One part of a result as the check reads it: an array becomes a tensor of its own."""
+
+    def gradients(self, values: Arguments) -> AbstractContextManager[Any]:
+        """A context in which gradients are on only if one of the values asks for them."""
+
+    def read_flags(self) -> Flags: ...
+
+    def apply_flags(self, flags: Flags) -> None: ...

@@ -1,0 +1,1 @@
+"""What a benchmark leaves behind: its records, the digests in them, and its log."""

@@ -1,0 +1,206 @@
+"""Turns a benchmark into a record, as described by `record.schema.json`."""
+
+import math
+import platform
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from ..devices.host import cpu_name
+from ..frameworks.base import Flags
+from ..frameworks.torch_flags import for_baseline
+from ..native.compilers import used_compilers
+from ..operation import Operation
+from ..protocol import Benchmark
+from ..request import Request
+from ..timing import stats
+from ..timing.contender import Role
+from ..timing.input_buffers import NewValues
+from ..timing.sampling import Series, Timing
+from ..version import PROTOCOL_VERSION
+from ..warnings import BenchmarkWarning
+from .digest import digest
+from .fingerprint import fingerprint
+
+SCHEMA = "kernels-benchmark/1"
+HIGH_SPREAD = 0.2
+"""Of the IQR, relative to the p50."""
+HIGH_DRIFT = 0.1
+
+Record = dict[str, Any]
+
+
+class Recorder:
+    """Made before anything runs, so that no digest sees state that a call leaves behind."""
+
+    def __init__(self, request: Request) -> None:
+        operation = request.operation
+        self._request = request
+        self._identity = {
+            "run": uuid.uuid4().hex,
+            **_operation_identity(operation),
+            "impl": request.impl_name,
+            "impl_digest": digest(request.impl),
+            "tags": request.tags,
+        }
+        self._baseline = _baseline_identity(operation)
+        self.machine = {
+            "torch": str(torch.__version__),
+            **request.device.describe(),
+            "py": platform.python_version(),
+            "plat": platform.platform(),
+            "cpu": cpu_name(),
+            "threads": request.flags["threads"],
+        }
+
+    def record(self, benchmark: Benchmark) -> Record:
+        error, timing = benchmark.error, benchmark.timing
+        flags = benchmark.flags.values
+        theirs = for_baseline(self._request.flags)
+        changed = {name: value for name, value in flags.items() if value != theirs[name]}
+        warnings = benchmark.warnings + _flag_warnings(changed)
+        if timing:
+            warnings += _timing_warnings(timing)
+        record: Record = strict(
+            {
+                "schema": SCHEMA,
+                "ts": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+                **self._identity,
+                "wl": benchmark.wl,
+                "signature": benchmark.signature,
+                "env": self.machine | {"flags": flags, "compilers": used_compilers()},
+                "protocol": self._protocol(timing) | {"changed_flags": changed},
+                "status": benchmark.status,
+                "ok": error is None,
+                "err": {"type": type(error).__name__, "msg": str(error)} if error else None,
+                "absmax": benchmark.corr.get("absmax"),
+                "corr": benchmark.corr | {"ok": error is None},
+                "warnings": [warning.as_json() for warning in warnings],
+                **self._times(timing),
+                "compile_ms": benchmark.compile_ms,
+                "peak_bytes": benchmark.peak_bytes,
+                "flops": benchmark.flops,
+                "bytes": benchmark.bytes,
+                "profile": benchmark.profiled.events,
+                "trace": benchmark.profiled.trace,
+            }
+        )
+        return record
+
+    def _protocol(self, timing: Timing | None) -> Record:
+        always = {
+            "version": PROTOCOL_VERSION,
+            "floor": stats.FLOOR,
+            "mutates_inputs": self._request.mutates_inputs,
+        }
+        if timing is None:
+            return always
+        return always | {
+            "timer": timing.timer.name,
+            "empty_timer_ms": timing.timer.empty_ms,
+            "cold_cache": timing.timer.cold_cache,
+            "launch_hidden": timing.timer.launch_hidden,
+            "batch": timing.series[Role.IMPLEMENTATION].batch,
+            "new_values": isinstance(timing.buffers, NewValues),
+            "stopped": timing.stopped,
+        }
+
+    def _times(self, timing: Timing | None) -> Record:
+        times: Record = dict.fromkeys(("lat_ms", "wall_ms", "baseline", "speedup"))
+        if timing is None:
+            return times
+        times |= _both_clocks(timing.series[Role.IMPLEMENTATION])
+        if Role.BASELINE in timing.series:
+            times["baseline"] = self._baseline | _both_clocks(timing.series[Role.BASELINE])
+            # From the rounded times, so that a reader of the record can work it out again.
+            ours = times["lat_ms"]["raw_times"]
+            theirs = times["baseline"]["lat_ms"]["raw_times"]
+            times["speedup"] = asdict(stats.speedup(ours, theirs))
+        return times
+
+
+# Each is taken once, since caches that the operation fills would change it for a second benchmark.
+@lru_cache
+def _operation_identity(operation: Operation) -> Record:
+    definition = (operation.make_inputs, operation.reference, operation.tolerance)
+    return {
+        "op": operation.name,
+        "op_digest": digest(*definition),
+        "op_fingerprint": fingerprint(*definition),
+    }
+
+
+@lru_cache
+def _baseline_identity(operation: Operation) -> Record:
+    baseline = operation.effective_baseline
+    name = getattr(baseline, "__name__", "")
+    return {
+        "name": name if name.isidentifier() else "baseline",
+        "digest": digest(baseline),
+        "fingerprint": fingerprint(baseline),
+    }
+
+
+def strict(value: Any) -> Any:
+    """What strict JSON can hold: no NaN or infinity, and text for other kinds of object."""
+    if isinstance(value, Mapping):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, (str, int)):
+        return value
+    return strict(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def _both_clocks(series: Series) -> Record:
+    return {"lat_ms": _summary(series.lat, series), "wall_ms": _summary(series.wall, series)}
+
+
+def _summary(times: list[float], series: Series) -> Record:
+    raw = [float(f"{time:.7g}") for time in times]
+    return stats.summarize(raw) | {
+        "warmup": series.warmup,
+        "dropped": series.dropped,
+        "has_warnings": bool(_sample_warnings(raw)),
+        "raw_times": raw,
+    }
+
+
+def _sample_warnings(times: list[float]) -> list[BenchmarkWarning]:
+    if len(times) < stats.MIN_FOR_INTERVAL:
+        message = (
+            f"A 95% interval needs {stats.MIN_FOR_INTERVAL} samples, and this has {len(times)}."
+        )
+        return [BenchmarkWarning("few_samples", message)]
+    warnings = []
+    summary = stats.summarize(times)
+    spread = summary["iqr"] / summary["p50"]
+    if spread > HIGH_SPREAD:
+        warnings.append(BenchmarkWarning("high_spread", f"The IQR is {spread:.0%} of the p50."))
+    drift = stats.drift(times)
+    if abs(drift) > HIGH_DRIFT:
+        warnings.append(
+            BenchmarkWarning("drift", f"The time moved by {drift:+.0%} during sampling.")
+        )
+    return warnings
+
+
+def _timing_warnings(timing: Timing) -> list[BenchmarkWarning]:
+    warnings = _sample_warnings(timing.series[Role.IMPLEMENTATION].lat)
+    if dropped := sum(series.dropped for series in timing.series.values()):
+        message = f"Samples that the timer got wrong were dropped with their pairs: {dropped}."
+        warnings.append(BenchmarkWarning("dropped_samples", message))
+    return warnings
+
+
+def _flag_warnings(changed: Flags) -> list[BenchmarkWarning]:
+    listed = ", ".join(f"{name}={value}" for name, value in changed.items() if value is not None)
+    message = f"The implementation ran with {listed}; the baseline did not."
+    return [BenchmarkWarning("flags_changed", message)] if listed else []

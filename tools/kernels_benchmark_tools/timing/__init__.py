@@ -1,0 +1,1 @@
+"""Times contenders on a device, whatever their framework."""
