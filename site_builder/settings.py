@@ -113,25 +113,35 @@ def _check_folders(project: Project) -> None:
             f"pyproject.toml: `cells` points outside the project, at {project.cells}. "
             "Name a folder inside it, or pass --cells."
         )
-    kept = {"the cells folder": project.cells.resolve(), "the templates folder": project.templates}
-    written = {"--results": project.results, "--output": project.output}
-    for option, folder in written.items():
-        others = kept | {f"the {o[2:]} folder": f for o, f in written.items() if o != option}
-        clashes = ["the project"] if project.root.is_relative_to(folder) else []
-        clashes += [
-            name
-            for name, other in others.items()
-            if folder.is_relative_to(other) or other.is_relative_to(folder)
-        ]
-        if clashes:
+    folders = {
+        "cells": project.cells.resolve(),
+        "templates": project.templates,
+        "results": project.results,
+        "output": project.output,
+    }
+    for name in ("results", "output"):
+        folder = folders[name]
+        shown = os.path.relpath(folder)
+        if overlapped := _overlapped(name, folders, project.root):
             raise UsageError(
-                f"{os.path.relpath(folder)}: The {option[2:]} folder overlaps {clashes[0]}. "
-                f"Give {option} a folder of its own."
+                f"{shown}: The {name} folder overlaps {overlapped}. "
+                f"Give --{name} a folder of its own."
             )
         if project.cache.is_relative_to(folder):
             raise UsageError(
-                f"{os.path.relpath(folder)}: The {option[2:]} folder holds the cache. Give "
-                f"{option} a folder of its own, or point SITE_BUILDER_CACHE_DIR elsewhere."
+                f"{shown}: The {name} folder holds the cache. Give "
+                f"--{name} a folder of its own, or point SITE_BUILDER_CACHE_DIR elsewhere."
             )
         if folder.exists() and not folder.is_dir():
-            raise UsageError(f"{os.path.relpath(folder)}: It is a file. Give {option} a folder.")
+            raise UsageError(f"{shown}: It is a file. Give --{name} a folder.")
+
+
+def _overlapped(name: str, folders: dict[str, Path], root: Path) -> str:
+    """What the folder of this name holds or lies in, and must not."""
+    folder = folders[name]
+    if root.is_relative_to(folder):
+        return "the project"
+    for other_name, other in folders.items():
+        if other_name != name and (folder.is_relative_to(other) or other.is_relative_to(folder)):
+            return f"the {other_name} folder"
+    return ""

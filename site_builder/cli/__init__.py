@@ -38,9 +38,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(
-            f"{__name__}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}"
-        )
+        name = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        module = importlib.import_module(f"{__name__}.{name}")
         command: click.Command = module.command
         return command
 
@@ -65,16 +64,16 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            _fail(_describe(error), 1 if error.errno in _FULL else 2)
+            _fail(_describe(error), 1 if error.errno in _DISK_FULL else 2)
 
 
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _describe(error: OSError) -> str:
     name = error.filename2 or error.filename
     place = f"{name}: " if name else ""
-    if error.errno in _FULL:
+    if error.errno in _DISK_FULL:
         remedy = (
             "Free some space (`site-builder prune` helps) and try again. Finished runs are kept."
         )

@@ -21,7 +21,8 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     folder of files, or a file: kernels-benchmarks records, `kernels benchmark` JSON, KernelBench
     timings, FlashInfer-Bench traces or KernelIndex manifests. Each is taken whole or not at all.
     """
-    from site_builder.formats.importers.dispatch import Credit, import_all
+    from site_builder.commands.import_ import import_all
+    from site_builder.formats.importers.dispatch import Credit
 
     def waiting() -> None:
         click.echo("Waiting for another command to finish with the results folder.", err=True)
@@ -29,7 +30,8 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     added, refused = 0, 0
     for outcome in import_all(project, paths, Credit(credit, licence), waiting):
         if isinstance(outcome, Diagnostic):
-            refused += outcome.error
+            if outcome.error:
+                refused += 1
             say_problem(outcome)
             continue
         added += outcome.added

@@ -19,10 +19,9 @@ _FOLDER = click.Path(path_type=Path, file_okay=False)
 
 
 def _folder_option(*names: str, purpose: str) -> Callable[[Command], Command]:
-    help_text = f"{purpose}  [default: {names[-1][2:]}]"
-    return click.option(
-        *names, f"{names[-1][2:]}_folder", type=_FOLDER, metavar="DIR", help=help_text
-    )
+    folder = names[-1].removeprefix("--")
+    help_text = f"{purpose}  [default: {folder}]"
+    return click.option(*names, f"{folder}_folder", type=_FOLDER, metavar="DIR", help=help_text)
 
 
 def project_options_without_output(command: Command) -> Command:

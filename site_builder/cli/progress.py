@@ -32,9 +32,10 @@ class Progress(Observer):
             sys.stdout.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
         )
         self._view: LiveView | None = None
-        self._total = self._begun = 0
+        self._total = 0
+        self._started_count = 0
         self._has_waited = False
-        self._began: dict[str, float] = {}
+        self._start_times: dict[str, float] = {}
 
     def __enter__(self) -> "Progress":
         return self
@@ -64,16 +65,17 @@ class Progress(Observer):
             say_problem(problem)
 
     def planned(self, count: int) -> None:
-        self._total, self._begun = count, 0
+        self._total = count
+        self._started_count = 0
         if self._is_live and self._view is None:
             from site_builder.cli.live_view import LiveView
 
             self._view = LiveView()
 
     def started(self, job: Job, machine: Machine, reason: str) -> None:
-        self._begun += 1
-        title = f"[{self._begun}/{self._total}] {self._name(job, machine)}"
-        self._began[_identity(job, machine)] = time.monotonic()
+        self._started_count += 1
+        title = f"[{self._started_count}/{self._total}] {self._name(job, machine)}"
+        self._start_times[_identity(job, machine)] = time.monotonic()
         if self._view:
             self._view.add(_identity(job, machine), plain(f"{title} ({reason})"))
             self._view.show()
@@ -87,7 +89,7 @@ class Progress(Observer):
             say(f"        {self._name(job, machine)}: {text}")
 
     def abandoned(self, job: Job, machine: Machine, reason: str) -> None:
-        del self._began[_identity(job, machine)]
+        del self._start_times[_identity(job, machine)]
         if self._view:
             self._view.remove(_identity(job, machine))
         with self._above_view():
@@ -97,7 +99,7 @@ class Progress(Observer):
         from site_builder.cli.recap import recap
 
         name = plain(self._name(job, machine))
-        seconds = time.monotonic() - self._began.pop(_identity(job, machine))
+        seconds = time.monotonic() - self._start_times.pop(_identity(job, machine))
         if self._view:
             self._view.remove(_identity(job, machine))
         with self._above_view():

@@ -1,18 +1,13 @@
 """`site-builder prune`."""
 
-import contextlib
-
 import click
 
 from site_builder.cli.options import project_options
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_problem
-from site_builder.commands.build.project_state import require_site
-from site_builder.commands.prune import find_prunable, remove_prunable, size_of
+from site_builder.commands.prune import prune
 from site_builder.limits import megabytes
 from site_builder.settings import Project
-from site_builder.store import Store
-from site_builder.support import locks
 from site_builder.support.text import count
 
 
@@ -32,16 +27,8 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
 
     A run that a page shows is never removed.
     """
-    require_site(project)
+    prunable = prune(project, keep, dry_run=dry_run, waiting=Progress(project).waiting)
     verb = "Would remove" if dry_run else "Removed"
-    with contextlib.ExitStack() as held:
-        for folder in () if dry_run else (project.results, project.cache):
-            held.enter_context(locks.hold(folder, Progress(project).waiting))
-        prunable = find_prunable(project, keep)
-        folders = [Store(project.results).folder(run.id) for run in prunable.runs]
-        size = sum(map(size_of, (*folders, *prunable.inputs, *prunable.environments)))
-        if not dry_run:
-            remove_prunable(project, prunable)
     for problem in prunable.problems:
         say_problem(problem)
     for run in prunable.runs:
@@ -50,5 +37,5 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
         say(f"{verb} {folder}")
     say(
         f"{verb} {count(len(prunable.runs), 'run')}, {count(len(prunable.inputs), 'input')} and "
-        f"{count(len(prunable.environments), 'environment')} ({megabytes(size)})."
+        f"{count(len(prunable.environments), 'environment')} ({megabytes(prunable.size)})."
     )

@@ -35,4 +35,7 @@ def say_warning(text: str) -> None:
 
 
 def say_problem(problem: Diagnostic) -> None:
-    (say_error if problem.error else say_warning)(str(problem))
+    if problem.error:
+        say_error(str(problem))
+    else:
+        say_warning(str(problem))

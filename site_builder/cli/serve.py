@@ -1,8 +1,6 @@
 """`site-builder serve`."""
 
-import contextlib
 import functools
-import threading
 from typing import TYPE_CHECKING
 
 import click
@@ -33,19 +31,13 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
     Name pages or folders to run only those, with the cells that they need.
     """
     from site_builder.commands.build import BuildOptions
-    from site_builder.commands.build.project_state import require_site
-    from site_builder.commands.serve.server import listen
+    from site_builder.commands.serve import serving
     from site_builder.commands.serve.session import PreviewSession
-    from site_builder.commands.serve.state import PreviewState
 
-    require_site(project)
     given = click.get_current_context().params
     folders = (given[f"{name}_folder"] for name in ("cells", "results", "output"))
     load = functools.partial(load_project, *folders)
-    with listen(port, project.output, PreviewState()) as server, contextlib.ExitStack() as ending:
-        threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
-        ending.callback(server.shutdown)
-        ending.callback(server.state.close)
+    with serving(project, port) as server:
         try:
             say(f"Serving {server.url} (Ctrl-C stops it)")
             PreviewSession(load, BuildOptions(pages=pages, run=run), server, Progress, _tell).run()
@@ -54,4 +46,9 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
 
 
 def _tell(notice: "PreviewNotice") -> None:
-    {"error": say_error, "warning": say_warning, "news": say}[notice.kind](notice.text)
+    if notice.kind == "error":
+        say_error(notice.text)
+    elif notice.kind == "warning":
+        say_warning(notice.text)
+    else:
+        say(notice.text)

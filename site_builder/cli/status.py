@@ -1,7 +1,6 @@
 """`site-builder status`."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -15,21 +14,11 @@ from site_builder.cli.options import (
     run_options,
 )
 from site_builder.cli.say import say, say_problem
-from site_builder.commands.build import BuildOptions, ProjectState, open_executor
-from site_builder.commands.build.scheduler import reason_to_run
+from site_builder.commands.build import BuildOptions
+from site_builder.commands.status import ProjectStatus, find_status
 from site_builder.model.page import CellKey
 from site_builder.settings import Project
 from site_builder.support.text import count
-
-_FORMAT = 1
-
-
-class PlannedCell(msgspec.Struct):
-    page: str
-    cell: str
-    machine: str
-    state: str
-    reason: str
 
 
 @click.command("status")
@@ -42,27 +31,20 @@ class PlannedCell(msgspec.Struct):
 def command(project: Project, as_json: bool, **choices: Any) -> None:
     """Say what `build` would run, and why."""
     options = BuildOptions(**choices)
-    with open_executor(project, options) as executor:
-        survey = ProjectState(project, options, executor)
-        rows = list(_rows(survey, options))
+    status = find_status(project, options)
     if as_json:
-        report = {"format": _FORMAT, "cells": rows, "problems": survey.problems}
-        click.echo(msgspec.json.format(msgspec.json.encode(report)).decode())
+        click.echo(msgspec.json.format(msgspec.json.encode(status)).decode())
     else:
-        for problem in survey.problems:
-            say_problem(problem)
-        for row in rows:
-            place = f" on {row.machine}" if options.ray else ""
-            why = f": {row.reason}" if row.reason else ""
-            say(f"{row.state:8}{CellKey(row.page, row.cell)}{place}{why}")
-        say(f"{count(sum(row.state == 'stale' for row in rows), 'cell')} would run.")
-    sys.exit(1 if any(problem.error for problem in survey.problems) else 0)
+        _show(status, name_machines=bool(options.ray))
+    sys.exit(1 if any(problem.error for problem in status.problems) else 0)
 
 
-def _rows(survey: ProjectState, options: BuildOptions) -> Iterator[PlannedCell]:
-    plan = survey.plan
-    for key in (key for level in plan.jobs.graph.levels for key in level if key in survey.wanted):
-        for machine, found in zip(plan.machines, plan[key], strict=True):
-            reason = reason_to_run(found, options, key in survey.chosen)
-            state = "stale" if reason else found.state
-            yield PlannedCell(key.page, key.cell, machine.label, state, reason or found.reason)
+def _show(status: ProjectStatus, *, name_machines: bool) -> None:
+    for problem in status.problems:
+        say_problem(problem)
+    for cell in status.cells:
+        place = f" on {cell.machine}" if name_machines else ""
+        why = f": {cell.reason}" if cell.reason else ""
+        say(f"{cell.state:8}{CellKey(cell.page, cell.cell)}{place}{why}")
+    stale = [cell for cell in status.cells if cell.state == "stale"]
+    say(f"{count(len(stale), 'cell')} would run.")

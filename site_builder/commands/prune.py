@@ -1,21 +1,23 @@
 """Finding and removing old runs, and the inputs and environments that nothing uses."""
 
-import os
 import shutil
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build.project_state import require_site
 from site_builder.errors import Diagnostic
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
 from site_builder.model.run import Run
 from site_builder.model.site import Site
-from site_builder.plan.history import hardware_and_device
+from site_builder.plan.stored_runs import hardware_and_device
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import every_index
+from site_builder.support import locks
 from site_builder.support.digests import hex_of
 
 
@@ -23,47 +25,71 @@ class Prunable(NamedTuple):
     runs: list[Run]
     inputs: list[Path]
     environments: list[Path]
+    size: int
+    """Of all three, in bytes."""
     problems: list[Diagnostic]
 
 
-def find_prunable(project: Project, keep: int) -> Prunable:
+def prune(project: Project, keep: int, *, dry_run: bool, waiting: Callable[[], object]) -> Prunable:
+    """What was removed, or in a dry run what would be."""
+    require_site(project)
+    if dry_run:
+        return _find_prunable(project, keep)
+    with locks.hold(project.results, waiting), locks.hold(project.cache, waiting):
+        prunable = _find_prunable(project, keep)
+        _remove(project, prunable)
+    return prunable
+
+
+def _find_prunable(project: Project, keep: int) -> Prunable:
     state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
-    site, runs = state.site(), state.plan.history.runs
-    kept = _kept(site, runs, keep)
-    jobs = [run.job for run in runs if run.id in kept and run.job]
-    read = {
-        hex_of(file.digest) for job in jobs for file in job.files().values() if not file.private
-    }
+    site = state.site()
+    stored = state.plan.history.runs
+    kept = _kept_ids(site, stored, keep)
+    runs = [run for run in stored if run.id not in kept]
     # A run that cannot be read may use any input.
-    inputs = [] if state.damage else sorted((project.results / "inputs").glob("[0-9a-f]" * 64))
+    inputs = [] if state.damage else _unused_inputs(project, [r for r in stored if r.id in kept])
     used = environments.names_in_use(site) | _used_elsewhere(project, state.index.path)
     for bundle in state.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
-    return Prunable(
-        runs=[run for run in runs if run.id not in kept],
-        inputs=[path for path in inputs if path.name not in read and path.is_file()],
-        environments=_unused_environments(project, used),
-        problems=state.damage,
-    )
+    unused = _unused_environments(project, used)
+    paths = [*(state.store.folder(run.id) for run in runs), *inputs, *unused]
+    return Prunable(runs, inputs, unused, sum(map(_size_of, paths)), state.damage)
 
 
-def _kept(site: Site, runs: list[Run], keep: int) -> set[str]:
+def _kept_ids(site: Site, runs: list[Run], keep: int) -> set[str]:
     """On each machine: the latest runs, the latest that passed, and whatever a page shows."""
+    kept: set[str] = set()
+    for state in site.states.values():
+        for latest in state.latest_runs:
+            kept.update(run.id for run in latest.runs)
     series = defaultdict(list)
     for run in runs:
         series[run.key, hardware_and_device(run), bool(run.reproduces)].append(run)
-    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
-    kept = {run.id for latest in latest_runs for run in latest.runs}
     for members in series.values():
         passed = [run for run in members if run.outcome == "passed"]
         kept.update(run.id for run in members[-keep:] + passed[-1:])
     return kept | {run.id for run in runs if run.reproduces in kept}
 
 
+def _unused_inputs(project: Project, kept: list[Run]) -> list[Path]:
+    used: set[str] = set()
+    for run in kept:
+        if run.job:
+            used.update(
+                hex_of(file.digest) for file in run.job.files().values() if not file.private
+            )
+    stored = sorted((project.results / "inputs").glob("[0-9a-f]" * 64))
+    return [path for path in stored if path.name not in used and path.is_file()]
+
+
 def _used_elsewhere(project: Project, own: Path) -> set[str]:
     """The cache is shared by all of a user's projects."""
-    others = (saved for path, saved in every_index(project.cache) if path != own)
-    return {name for saved in others if Path(saved.root).is_dir() for name in saved.environments}
+    used: set[str] = set()
+    for path, saved in every_index(project.cache):
+        if path != own and Path(saved.root).is_dir():
+            used.update(saved.environments)
+    return used
 
 
 def _unused_environments(project: Project, used: set[str]) -> list[Path]:
@@ -78,12 +104,12 @@ def _unused_environments(project: Project, used: set[str]) -> list[Path]:
     return unused
 
 
-def size_of(path: Path) -> int:
-    files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
-    return sum(file.lstat().st_size for file in (files if path.is_dir() else [path]))
+def _size_of(path: Path) -> int:
+    paths = path.rglob("*") if path.is_dir() else [path]
+    return sum(file.lstat().st_size for file in paths if not file.is_dir())
 
 
-def remove_prunable(project: Project, prunable: Prunable) -> None:
+def _remove(project: Project, prunable: Prunable) -> None:
     store = Store(project.results)
     for run in prunable.runs:
         store.remove(run.id)

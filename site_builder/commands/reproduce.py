@@ -42,8 +42,10 @@ def choose_runs(address: str, machine: Machine) -> tuple[PublishedSite, list[Run
         remedy = "Name its built page, which ends in .html. To measure it again, `build --rerun`."
         raise SourceError(address, "It is a page's source.", remedy)
     site, ids = open_page(address)
-    runs = [site.run(run_id) for run_id in ids]
-    runs = [run for run in runs if run.results] or [r for r in runs if r.outcome != "skipped"]
+    shown = [site.run(run_id) for run_id in ids]
+    runs = [run for run in shown if run.results]
+    if not runs:
+        runs = [run for run in shown if run.outcome != "skipped"]
     if not runs:
         raise SourceError(address, "The page shows no run.", _another_page(site))
     chosen: dict[CellKey, Run] = {}
@@ -98,13 +100,16 @@ def _job_of(site: PublishedSite, run: Run) -> Job:
     if run.job.key != run.key or not all(map(is_requirement, run.job.dependencies)):
         raise _cannot(run, "its run.json is damaged.", "Ask the publisher to rebuild.")
     if withheld := [name for name, file in run.job.files().items() if file.private]:
-        raise _cannot(run, f"{_some(withheld)} withheld.", "Ask the publisher for a checkout.")
+        raise _cannot(
+            run, f"{_names_were(withheld)} withheld.", "Ask the publisher for a checkout."
+        )
     return run.job
 
 
-def _some(names: list[str]) -> str:
+def _names_were(names: list[str]) -> str:
     more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return f"{', '.join(names[:10])}{more} {'was' if len(names) == 1 else 'were'}"
+    verb = "was" if len(names) == 1 else "were"
+    return f"{', '.join(names[:10])}{more} {verb}"
 
 
 def _fetch_script(site: PublishedSite, run: Run, job: Job, folder: Path) -> str:
@@ -124,7 +129,8 @@ def _fetch_records(site: PublishedSite, run: Run, folder: Path) -> list[Record]:
     records: list[Record] = []
     for name in run.results:
         site.fetch_file(run, name, below(folder, name))
-        records += read_records(folder / name, name)[0]
+        found, _ = read_records(folder / name, name)
+        records += found
     return records
 
 
@@ -140,7 +146,9 @@ def _fetch_inputs(site: PublishedSite, run: Run, job: Job, folder: Path) -> dict
         except Missing:
             missing.append(name)
     if missing:
-        raise _cannot(run, f"{_some(missing)} not published.", "Ask the publisher for a checkout.")
+        raise _cannot(
+            run, f"{_names_were(missing)} not published.", "Ask the publisher for a checkout."
+        )
     return contents
 
 
@@ -151,7 +159,7 @@ def _pins(run: Run) -> dict[str, str]:
 def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> RunOptions:
     """The publisher's choices, but for those that the reader makes."""
     measured = {record.env.backend for record in records} & set(DEVICES)
-    device = measured.pop() if measured == {"cpu"} else job.options.device.partition(":")[0]
+    device = "cpu" if measured == {"cpu"} else job.options.device.partition(":")[0]
     if choices.system_env:
         return RunOptions(device=choices.device or device, system_env=True)
     overrides = job.options.overrides
@@ -160,11 +168,9 @@ def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> 
         declared = set(map(name_of, job.dependencies)) - {s.name for s in job.local_sources}
         overrides = tuple(pinned(name, pin) for name, pin in _pins(run).items() if name in declared)
     replaced = set(map(name_of, choices.overrides))
+    kept = [item for item in overrides if name_of(item) not in replaced]
     return RunOptions(
-        overrides=(
-            *(item for item in overrides if name_of(item) not in replaced),
-            *choices.overrides,
-        ),
+        overrides=(*kept, *choices.overrides),
         device=choices.device or device,
         torch_backend=choices.torch_backend or job.options.torch_backend,
     )

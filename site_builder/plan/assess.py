@@ -10,12 +10,17 @@ from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.plan import changes
-from site_builder.plan.history import StoredRuns
 from site_builder.plan.jobs import ProjectJobs
+from site_builder.plan.stored_runs import StoredRuns
 from site_builder.store import Store
 
 AssessedState = Literal["current", "stale", "skipped", "blocked", "failed"]
 Observe = Callable[[Machine, Mapping[str, str]], dict[str, str]]
+_LAST_TIME = {
+    "wrong": "it gave a wrong result last time",
+    "skipped": "it skipped itself last time",
+    "failed": "it failed last time",
+}
 
 
 class Assessment(msgspec.Struct, frozen=True):
@@ -44,9 +49,12 @@ def why_unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
     chosen = _backend(job.options.device or machine.variables.get(DEVICE_VARIABLE, ""))
     if chosen and devices and chosen not in devices:
         return f"it needs {' or '.join(devices)}, and the chosen device is {chosen}"
-    # Where no vendor's program reports the chosen device, the user is taken to know better.
-    known = any(chosen in other.devices for other in fleet)
-    wanted = [chosen] if known else () if chosen else devices
+    if not chosen:
+        wanted = devices
+    elif any(chosen in other.devices for other in fleet):
+        wanted = (chosen,)
+    else:
+        return ""  # No vendor's program reports the chosen device: the user may know better.
     if wanted and machine.devices.isdisjoint(wanted):
         return f"it needs a {' or '.join(wanted)} device, and the machine has none"
     return ""
@@ -76,49 +84,51 @@ class Plan:
 
     def record(self, bundle: Bundle, machine: int, run: Run) -> None:
         """Take in a run that this build made."""
-        self.settle(run.key, machine, self._after(bundle, run))
+        self.settle(run.key, machine, self._assess_run(bundle, run))
 
-    def settle(self, cell: CellKey, machine: int, found: Assessment) -> None:
-        self[cell][machine] = found
+    def settle(self, cell: CellKey, machine: int, assessment: Assessment) -> None:
+        """Replace a cell's assessment, and forget those of the cells that need it."""
+        self[cell][machine] = assessment
         outdated = list(self.jobs.graph.dependants[cell])
         while outdated:
             key = outdated.pop()
-            outdated += self.jobs.graph.dependants[key] if self._assessed.pop(key, None) else []
+            if self._assessed.pop(key, None):
+                outdated += self.jobs.graph.dependants[key]
 
-    def _after(self, bundle: Bundle, run: Run) -> Assessment:
+    def _assess_run(self, bundle: Bundle, run: Run) -> Assessment:
         if run.outcome == "passed":
             return Assessment("current", "", bundle, self.history.rounds(run))
         state: AssessedState = "skipped" if run.outcome == "skipped" else "failed"
         return Assessment(state, run.reason, None, (run,))
 
     def _assess(self, key: CellKey, number: int) -> Assessment:
-        bundle, machine = self.jobs.bundles.get(key), self.machines[number]
+        bundle = self.jobs.bundles.get(key)
+        machine = self.machines[number]
         if bundle is None:
             return Assessment("blocked", "its page has errors")
         if reason := why_unsuited(bundle.job, machine, self.machines):
             return Assessment("skipped", reason)
         needed = []
         for need in self.jobs.graph.needs[key]:
-            found = self._needed(need, number)
-            if found.state != "current":
-                return _waiting_for(need, found)
-            needed.append(found.runs[0])
-        return self._compare(self._with_needs(bundle, needed), machine)
+            assessment = self._needed(need, number)
+            if assessment.state != "current":
+                return _waiting_for(need, assessment)
+            needed.append(assessment.runs[0])
+        return self._assess_job(self._with_needs(bundle, needed), machine)
 
     def _needed(self, need: CellKey, number: int) -> Assessment:
         """A cell that does not suit this machine may have run on another."""
         here = self[need][number]
         if here.state != "skipped":
             return here
-        others = [found for found in self[need] if found.state != "skipped"]
-        if others:
-            return min(others, key=lambda found: found.state != "current")
+        suited = [other for other in self[need] if other.state != "skipped"]
+        if suited:
+            return next((other for other in suited if other.state == "current"), suited[0])
         source = self.jobs.bundles[need].job.source_digest
-        stored = (r for r in self.history.of(need) if r.job and r.job.source_digest == source)
-        newest = next((run for run in stored if run.outcome != "skipped"), None)
-        return (
-            Assessment("current", runs=(newest,)) if newest and newest.outcome == "passed" else here
-        )
+        for run in self.history.of(need):
+            if run.job and run.job.source_digest == source and run.outcome != "skipped":
+                return Assessment("current", runs=(run,)) if run.outcome == "passed" else here
+        return here
 
     def _with_needs(self, bundle: Bundle, needed: list[Run]) -> Bundle:
         if not needed:
@@ -131,44 +141,43 @@ class Plan:
         job = msgspec.structs.replace(bundle.job, needs=needs)
         return msgspec.structs.replace(bundle, job=job, contents=contents)
 
-    def _compare(self, bundle: Bundle, machine: Machine) -> Assessment:
+    def _assess_job(self, bundle: Bundle, machine: Machine) -> Assessment:
         alike = [
             run
             for run in self.history.of_job(bundle.job, machine)
-            if run.outcome != "passed" or self._holds(run)
+            if run.outcome != "passed" or self._conditions_hold(run)
         ]
-        if alike and (alike[0].outcome == "passed" or alike[0].id in self._tolerate):
-            return self._after(bundle, alike[0])
-        if alike:
-            words = {"wrong": "gave a wrong result", "skipped": "skipped itself"}
-            reason = f"it {words.get(alike[0].outcome, 'failed')} last time"
-            return Assessment("stale", reason, bundle, (alike[0],))
-        return Assessment("stale", self._why(bundle.job, machine), bundle)
+        if not alike:
+            return Assessment("stale", self._why_stale(bundle.job, machine), bundle)
+        newest = alike[0]
+        if newest.outcome == "passed" or newest.id in self._tolerate:
+            return self._assess_run(bundle, newest)
+        return Assessment("stale", _LAST_TIME[newest.outcome], bundle, (newest,))
 
-    def _holds(self, run: Run) -> bool:
+    def _conditions_hold(self, run: Run) -> bool:
         now = self._observe(run.machine, run.conditions) if run.conditions else {}
         return now == run.conditions
 
-    def _why(self, job: Job, machine: Machine) -> str:
+    def _why_stale(self, job: Job, machine: Machine) -> str:
         runs = [run for run in self.history.of(job.key) if run.job]
-        here = (run for run in runs if run.machine.hardware == machine.hardware)
-        last = next(here, runs[0] if runs else None)
+        on_this_hardware = [run for run in runs if run.machine.hardware == machine.hardware]
+        last = next(iter(on_this_hardware or runs), None)
         if last is None or last.job is None:
             return "it has never run"
-        found = [
+        reasons = [
             *changes.job_changes(last.job, job),
             *changes.machine_changes(last.machine, machine),
         ]
-        if not found:
+        if not reasons:
             now = self._observe(machine, last.conditions)
-            found += changes.condition_changes(last.conditions, now)
-        return "; ".join(found) or "its job changed"
+            reasons += changes.condition_changes(last.conditions, now)
+        return "; ".join(reasons) or "its job changed"
 
 
-def _waiting_for(need: CellKey, found: Assessment) -> Assessment:
-    if found.state == "stale":
+def _waiting_for(need: CellKey, assessment: Assessment) -> Assessment:
+    if assessment.state == "stale":
         return Assessment("stale", f"it needs {need}, which is out of date")
-    if found.state == "skipped":
+    if assessment.state == "skipped":
         return Assessment("skipped", f"it needs {need}, which was skipped")
-    fate = "failed" if found.state == "failed" else "could not run"
+    fate = "failed" if assessment.state == "failed" else "could not run"
     return Assessment("blocked", f"it needs {need}, which {fate}")

@@ -20,32 +20,42 @@ _CONDITIONS = {
 }
 
 
+def as_sentence(reason: str) -> str:
+    """Only our own first words get a capital: any other may be a path or a name."""
+    if reason.startswith(("it ", "its ", "the ")):
+        reason = reason[0].upper() + reason[1:]
+    if reason and not reason.endswith((".", "?")):
+        reason += "."
+    return reason
+
+
 def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
 
 
-def _changed(names: list[str]) -> Iterator[str]:
-    if names:
-        more = len(names) - _MOST_NAMED
-        yield (
-            ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "") + " changed"
-        )
+def _say_changed(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        return f"{listed} and {len(names) - _MOST_NAMED} more changed"
+    return f"{listed} changed"
 
 
 def _own_files(job: Job) -> dict[str, str]:
-    found = contents(job.inputs)
+    """Digests by path, without the harness that the builder supplied."""
+    digests = contents(job.inputs)
     for source in job.local_sources:
-        if not source.protocol:
-            found |= {
-                f"{source.path}/{n}".removesuffix("/."): f.digest for n, f in source.files.items()
-            }
-    return found
+        if source.protocol:
+            continue
+        for name, file in source.files.items():
+            digests[f"{source.path}/{name}".removesuffix("/.")] = file.digest
+    return digests
 
 
 def source_changes(old: Job, new: Job) -> Iterator[str]:
     if old.code_digest != new.code_digest:
         yield "the code changed"
-    yield from _changed(_differing(_own_files(old), _own_files(new)))
+    if paths := _differing(_own_files(old), _own_files(new)):
+        yield _say_changed(paths)
     if _declared(old) != _declared(new):
         yield "the dependencies changed"
     elif [s.protocol for s in old.local_sources] != [s.protocol for s in new.local_sources]:
@@ -63,14 +73,19 @@ def _declared(job: Job) -> object:
 
 def job_changes(old: Job, new: Job) -> Iterator[str]:
     yield from source_changes(old, new)
-    before, after = (
-        {f"{n.page}:{n.cell}": contents(n.artifacts) for n in j.needs} for j in (old, new)
-    )
-    yield from (f"the artifacts of {text}" for text in _changed(_differing(before, after)))
-    options = _OPTIONS.items()
-    yield from _changed(
-        [f for n, f in options if getattr(old.options, n) != getattr(new.options, n)]
-    )
+    if needs := _differing(_needed_artifacts(old), _needed_artifacts(new)):
+        yield f"the artifacts of {_say_changed(needs)}"
+    flags = [
+        flag
+        for field, flag in _OPTIONS.items()
+        if getattr(old.options, field) != getattr(new.options, field)
+    ]
+    if flags:
+        yield _say_changed(flags)
+
+
+def _needed_artifacts(job: Job) -> dict[str, dict[str, str]]:
+    return {f"{need.page}:{need.cell}": contents(need.artifacts) for need in job.needs}
 
 
 def machine_changes(old: Machine, new: Machine) -> Iterator[str]:
@@ -80,7 +95,8 @@ def machine_changes(old: Machine, new: Machine) -> Iterator[str]:
         yield f"the driver changed from {old.driver or 'none'} to {new.driver or 'none'}"
     if old.python != new.python:
         yield f"Python changed from {old.python} to {new.python}"
-    yield from _changed(_differing(old.variables, new.variables))
+    if variables := _differing(old.variables, new.variables):
+        yield _say_changed(variables)
 
 
 def condition_changes(old: dict[str, str], new: dict[str, str]) -> Iterator[str]:

@@ -17,17 +17,17 @@ def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) 
     chosen: set[str] = set()
     for name in names:
         slugs = _spellings(project, name)
-        found = {
-            page.slug
-            for page in pages
-            if any(slug in (".", page.slug) or page.slug.startswith(f"{slug}/") for slug in slugs)
-        }
+        found = {page.slug for page in pages if any(_covers(slug, page) for slug in slugs)}
         if not found:
             _refuse_module(project, name, slugs)
             remedy = suggest(slugs[-1], [page.slug for page in pages]) if pages else "Add a page."
             raise UsageError(f"{name}: No page has this name. {remedy}")
         chosen |= found
     return [page for page in pages if page.slug in chosen]
+
+
+def _covers(slug: str, page: Page) -> bool:
+    return slug in (".", page.slug) or page.slug.startswith(f"{slug}/")
 
 
 def _refuse_module(project: Project, name: str, slugs: list[str]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from site_builder.plan.repository import global_ignore_file
 
 Rules = Callable[[str], bool | None]
+"""Whether one folder's rules ignore a name, or None if none of them matches it."""
 
 
 class GitIgnore:
@@ -18,7 +19,8 @@ class GitIgnore:
         self._folders: dict[Path, bool] = {}
         self._top = next((p for p in (root, *root.parents) if (p / ".git").exists()), root)
         if self._top != root and self.ignores(root, is_folder=True):
-            self._top, self._folders = root, {}
+            self._top = root
+            self._folders = {}
 
     def ignores(self, path: Path, *, is_folder: bool = False) -> bool:
         if path == self._top or not path.is_relative_to(self._top):
@@ -27,11 +29,15 @@ class GitIgnore:
             self._folders[path.parent] = self.ignores(path.parent, is_folder=True)
         if self._folders[path.parent]:
             return True
-        for folder in path.parents[: len(path.parts) - len(self._top.parts)]:
+        depth = len(path.parts) - len(self._top.parts)
+        for folder in path.parents[:depth]:
             rules = self._rules_of(folder)
-            name = path.relative_to(folder).as_posix() + "/" * is_folder
-            if rules and (verdict := rules(name)) is not None:
-                return verdict
+            if rules is None:
+                continue
+            name = path.relative_to(folder).as_posix()
+            is_ignored = rules(f"{name}/" if is_folder else name)
+            if is_ignored is not None:
+                return is_ignored
         return False
 
     def _rules_of(self, folder: Path) -> Rules | None:

@@ -91,8 +91,7 @@ class InputFinder:
                 ):
                     break
                 names = self._project_files.names(folder)
-                compiled = (n for n in names if n.endswith(".so") and n.split(".")[0] == part)
-                yield from (folder / n for n in (f"{part}.py", *compiled) if n in names)
+                yield from (folder / name for name in names if _is_module_file(name, part))
                 if part not in names:
                     break
                 folder = folder / part
@@ -101,7 +100,7 @@ class InputFinder:
 
     def _named_files(self, base: Path, literal: str) -> Iterator[Path]:
         first = literal.split("/")[0]
-        if "*" in literal and "**" not in literal and Path(literal).suffix[1:].isalnum():
+        if _is_file_pattern(literal):
             paths = [] if literal.startswith("/") else _matches(base, literal)
         elif first in (".", "..") or first in self._project_files.names(base):
             paths = [joined(base, literal)]
@@ -150,7 +149,8 @@ class InputFinder:
 
     def _expand(self, pattern: str) -> Iterator[Path]:
         exact = joined(self._folder, pattern.removesuffix("/**"))
-        for path in [exact] if os.path.exists(exact) else _matches(self._folder, pattern):  # noqa: PTH110
+        paths = [exact] if os.path.exists(exact) else _matches(self._folder, pattern)  # noqa: PTH110
+        for path in paths:
             if self._project_files.belongs_to_builder(path) or "__pycache__" in path.parts:
                 continue
             if path.is_dir():
@@ -160,6 +160,16 @@ class InputFinder:
 
     def _error(self, message: str, remedy: str) -> SourceError:
         return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+def _is_module_file(name: str, module: str) -> bool:
+    """Its source, or an extension such as `module.cpython-312-x86_64-linux-gnu.so`."""
+    return name == f"{module}.py" or (name.endswith(".so") and name.split(".")[0] == module)
+
+
+def _is_file_pattern(literal: str) -> bool:
+    """Such as `kernels/*.cu`: a star alone is too common in strings to mean files."""
+    return "*" in literal and "**" not in literal and Path(literal).suffix[1:].isalnum()
 
 
 def line_in(cell: Cell, message: str) -> int:

@@ -56,12 +56,16 @@ class ProjectJobs:
 
     def _share_privacy(self) -> None:
         """A file that is private to one cell is private to all that read it."""
-        inputs = [item for bundle in self.bundles.values() for item in bundle.job.inputs.items()]
-        private = {name for name, file in inputs if file.private}
-        for key, bundle in self.bundles.items() if private else ():
-            files = bundle.job.files().items()
-            if digests := {f.digest for name, f in files if name in private and not f.private}:
-                job = withhold_files(bundle.job, digests)
+        private: set[str] = set()
+        for bundle in self.bundles.values():
+            private.update(name for name, file in bundle.job.inputs.items() if file.private)
+        if not private:
+            return
+        for key, bundle in self.bundles.items():
+            files = bundle.job.files()
+            exposed = [files[name] for name in files.keys() & private if not files[name].private]
+            if exposed:
+                job = withhold_files(bundle.job, {file.digest for file in exposed})
                 self.bundles[key] = msgspec.structs.replace(bundle, job=job)
 
     def _add_page(self, page: Page) -> Page:
@@ -72,7 +76,8 @@ class ProjectJobs:
                 bundles[CellKey(page.slug, cell.id)] = self._bundle(page, cell)
             except SourceError as error:
                 problems.append(error.problem)
-        page = with_problems(page, *dict.fromkeys(problems)) if problems else page
+        if problems:
+            page = with_problems(page, *dict.fromkeys(problems))
         if not page.broken:
             self.bundles |= bundles
         return page
@@ -122,6 +127,7 @@ class ProjectJobs:
         return msgspec.structs.replace(self._options, overrides=(), torch_backend="")
 
     def _secrets(self, values: list[Any]) -> dict[str, str]:
+        """Each string in the values, by its masked form."""
         secrets: dict[str, str] = {}
         map_strings(values, lambda text: secrets.setdefault(self.masker.mask(text), text))
         return secrets

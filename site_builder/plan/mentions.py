@@ -27,21 +27,27 @@ def python_mentions(code: str) -> Mentions:
             nodes = list(ast.walk(ast.parse(code)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         # It may be written for a newer Python than ours. If it is broken, running it will say so.
-        modules = [
-            module
-            for origin, names in _IMPORT.findall(code)
-            for module in _imported(origin, [n.split()[0] for n in names.split(",") if n.strip()])
-        ]
+        modules = list(_modules_by_pattern(code))
         literals = _QUOTED.findall(code)
     else:
         modules = [module for node in nodes for module in _modules(node)]
-        literals = [text for node in nodes if (text := _text(node))]
-    paths = {t for t in literals if len(t) <= _LONGEST_PATH and t.isprintable() and t.strip()}
+        literals = [_text(node) for node in nodes]
+    paths = set(filter(_may_be_path, literals))
     return Mentions(tuple(sorted(set(modules))), tuple(sorted(paths)), "sys.path" in code)
 
 
 def included_headers(code: str) -> list[str]:
     return _INCLUDE.findall(code)
+
+
+def _may_be_path(text: str) -> bool:
+    return len(text) <= _LONGEST_PATH and text.isprintable() and bool(text.strip())
+
+
+def _modules_by_pattern(code: str) -> Iterator[str]:
+    for origin, listed in _IMPORT.findall(code):
+        names = [item.split()[0] for item in listed.split(",") if item.strip()]
+        yield from _imported(origin, names)
 
 
 def _text(node: ast.AST) -> str:
@@ -55,8 +61,10 @@ def _imported(origin: str, names: list[str]) -> list[str]:
 
 
 def _modules(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        origin = "" if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        origin = "." * node.level + (node.module or "")
         yield from _imported(origin, [alias.name for alias in node.names])
     elif isinstance(node, ast.Call) and node.args:
         called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)

@@ -32,7 +32,8 @@ class NeedsGraph:
         wanted = set(keys)
         for level in reversed(self.levels):
             for key in level:
-                wanted.update(self.needs[key] if key in wanted else ())
+                if key in wanted:
+                    wanted.update(self.needs[key])
         return wanted
 
     def _resolve_all(self, page: Page, cell: Cell) -> tuple[CellKey, ...]:
@@ -62,10 +63,11 @@ class NeedsGraph:
         if cell and cell not in ids:
             beside = [posixpath.basename(p) for p in self._pages if posixpath.dirname(p) == folder]
             message = f"`needs` names `{cell}`, which is not a cell of {target.path}."
-            raise SourceError(
-                page.path, message, suggest(cell, ids if file else ids + beside), line
-            )
-        return [CellKey(target.slug, chosen) for chosen in ([cell] if cell else ids)]
+            choices = ids if file else ids + beside
+            raise SourceError(page.path, message, suggest(cell, choices), line)
+        if cell:
+            return [CellKey(target.slug, cell)]
+        return [CellKey(target.slug, other) for other in ids]
 
     def _sort(self) -> list[list[CellKey]]:
         while True:
@@ -78,7 +80,9 @@ class NeedsGraph:
         position = {key: number for number, key in enumerate(self.needs)}
         levels = []
         while ready := sorter.get_ready():
-            levels.append(sorted(filter(position.__contains__, ready), key=position.__getitem__))
+            # A need on a broken page may name a cell that is not there.
+            known = [key for key in ready if key in position]
+            levels.append(sorted(known, key=lambda key: position[key]))
             sorter.done(*ready)
         return levels
 

@@ -79,9 +79,8 @@ class ProjectFiles:
             if name.startswith(".") or name == "__pycache__" or not keep(path):
                 continue
             if path.is_dir():
-                yield from (
-                    () if self.belongs_to_builder(path) else self._walk(path, keep, (*above, real))
-                )
+                if not self.belongs_to_builder(path):
+                    yield from self._walk(path, keep, (*above, real))
             elif path.is_file():
                 yield path
 

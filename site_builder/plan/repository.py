@@ -25,10 +25,11 @@ def web_address(remote: str) -> str:
 
 
 def find_repository(project: Project) -> Commit | None:
-    url = web_address(
-        project.settings.repository or _git(project.root, "remote", "get-url", "origin")
-    )
-    return Commit(url=url, prefix=_git(project.root, "rev-parse", "--show-prefix")) if url else None
+    remote = project.settings.repository or _git(project.root, "remote", "get-url", "origin")
+    url = web_address(remote)
+    if not url:
+        return None
+    return Commit(url=url, prefix=_git(project.root, "rev-parse", "--show-prefix"))
 
 
 def find_commit(project: Project, repository: Commit | None) -> Commit | None:

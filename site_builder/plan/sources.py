@@ -107,7 +107,8 @@ class DependencyLocaliser:
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
         dependencies = [self._without_path(item, given) for item in header.dependencies]
-        if replaced := [self._without_path(i, given) for i in uv.get("override-dependencies", ())]:
+        replaced = [self._without_path(item, given) for item in uv.get("override-dependencies", ())]
+        if replaced:
             uv["override-dependencies"] = replaced
         names = {name_of(item) for item in (*dependencies, *replaced)}
         sources = {}
@@ -119,8 +120,10 @@ class DependencyLocaliser:
             harness = self._sources.supplied_harness
             self._local[harness.path] = harness
             sources[HARNESS] = [{"path": LOCAL + harness.path}]
-            dependencies += [] if HARNESS in names else [HARNESS]
-        uv |= {"sources": sources} if sources else {}
+            if HARNESS not in names:
+                dependencies.append(HARNESS)
+        if sources:
+            uv["sources"] = sources
         local = tuple(source for _, source in sorted(self._local.items()))
         return JobDependencies(tuple(dependencies), uv, local)
 
@@ -137,8 +140,10 @@ class DependencyLocaliser:
         merged = map_indexes(self._sources.project_settings, lambda url: self._index(root, url))
         own = map_indexes(self._cell.header.uv, lambda url: self._index(self._base, url))
         for key, value in own.items():
-            both_lists = isinstance(value, list) and isinstance(merged.get(key), list)
-            merged[key] = value + merged[key] if both_lists else value
+            if isinstance(value, list) and isinstance(merged.get(key), list):
+                merged[key] = value + merged[key]
+            else:
+                merged[key] = value
         return merged
 
     def _without_path(self, requirement: str, given: dict[str, Any]) -> str:
@@ -151,13 +156,15 @@ class DependencyLocaliser:
 
     def _choices(self, name: str, given: Any, overridden: bool) -> list[dict[str, Any]]:
         choices = []
-        for source in given if isinstance(given, list) else [given]:
+        for source in _as_list(given):
             fixed = source.keys() & {"path", "git", "url"}
             if (overridden and fixed) or (name == HARNESS and not fixed):
                 continue
             if "path" not in source:
                 choices.append(source)
-            elif (path := joined(self._base, str(source["path"]))).exists():
+                continue
+            path = joined(self._base, str(source["path"]))
+            if path.exists():
                 kept = {key: value for key, value in source.items() if key != "editable"}
                 choices.append(kept | {"path": self._package(name, path)})
             elif name != HARNESS:
@@ -181,10 +188,14 @@ class DependencyLocaliser:
         except msgspec.ValidationError as error:
             shown = self._project.relative(file)
             raise SourceError(shown, f"Bad value: {error}.", "Correct it.") from None
-        self._wants_harness |= HARNESS in map(name_of, document.project.dependencies)
+        if HARNESS in map(name_of, document.project.dependencies):
+            self._wants_harness = True
         for name, given in document.tool.uv.sources.items():
-            for source in given if isinstance(given, list) else [given]:
-                if "path" in source and (path := joined(package, str(source["path"]))).exists():
+            for source in _as_list(given):
+                if "path" not in source:
+                    continue
+                path = joined(package, str(source["path"]))
+                if path.exists():
                     yield name_of(name), path
 
     def _index(self, base: Path, url: str) -> str:
@@ -208,6 +219,11 @@ class DependencyLocaliser:
 
     def _error(self, message: str, remedy: str) -> SourceError:
         return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+def _as_list(sources: dict[str, Any] | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """uv takes one source for a package, or several with markers."""
+    return sources if isinstance(sources, list) else [sources]
 
 
 class _ProjectTable(msgspec.Struct, frozen=True):

@@ -36,4 +36,4 @@ def bundled(name: str) -> Path:
     installed = package / f"_{name}"
     if installed.is_dir():
         return installed
-    return package.parent / {"harness": "tools"}.get(name, name)
+    return package.parent / ("tools" if name == "harness" else name)

@@ -25,17 +25,18 @@ def hold(
     descriptor = os.open(folder, os.O_RDONLY)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
     try:
-        if not _try(descriptor, mode):
+        if not _try_lock(descriptor, mode):
             waiting()
-            while not _try(descriptor, mode):
-                if (cancel or threading.Event()).wait(0.05):
+            cancel = cancel or threading.Event()
+            while not _try_lock(descriptor, mode):
+                if cancel.wait(0.05):
                     raise Cancelled
         yield
     finally:
         os.close(descriptor)
 
 
-def _try(descriptor: int, mode: int) -> bool:
+def _try_lock(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode)
     except BlockingIOError:
@@ -46,6 +47,6 @@ def _try(descriptor: int, mode: int) -> bool:
 def is_free(folder: Path) -> bool:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        return _try(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return _try_lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     finally:
         os.close(descriptor)

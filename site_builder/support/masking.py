@@ -55,25 +55,26 @@ class Masker:
         self._found = find_secrets(os.environ) if secrets is None else secrets
         spellings = {form for secret in self._found for form in _spellings(secret)}
         self._secrets = sorted(spellings, key=len, reverse=True)
-        self._wide = [secret.encode("utf-16-le", "replace") for secret in self._found]
+        self._utf16 = [secret.encode("utf-16-le", "replace") for secret in self._found]
         self._paths = [
             (os.fsencode(path), os.fsencode(paths[path]))
             for path in sorted(paths, key=len, reverse=True)
             if path.strip("/")
         ]
-        self.reach = max([_LONGEST_URL, *map(len, self._secrets + self._wide)])
+        self.longest_secret = max([_LONGEST_URL, *map(len, self._secrets + self._utf16)])
+        """In bytes: how far apart the two ends of something to mask can lie."""
 
     def renaming(self, paths: Mapping[str, str]) -> "Masker":
         return Masker(self._found, paths)
 
     def holds_secret(self, data: bytes) -> bool:
-        return any(wide in data for wide in self._wide) or self._without_secrets(data) != data
+        return any(secret in data for secret in self._utf16) or self._without_secrets(data) != data
 
     def file_holds_secret(self, path: Path) -> bool:
         with path.open("rb") as file:
             window = b""
             while chunk := file.read(1 << 20):
-                window = window[-self.reach :] + chunk
+                window = window[-self.longest_secret :] + chunk
                 if self.holds_secret(window):
                     return True
         return False
@@ -107,8 +108,9 @@ def _rename(data: bytes, path: bytes, name: bytes) -> bytes:
     """Replace whole folder names only: with home at `/root`, `/rootfs` and `a/root` stay."""
     # A path may also follow a compiler's `-I` or `-L`, or the end of a colour code.
     start = rb"(?:(?<![\w.>~-])|(?<=-[IL])|(?<=[0-9]m))" + re.escape(path)
-    inside = name + b"/" if name else b""
-    return re.sub(start + rb"(/|(?![\w.-]))", lambda m: inside if m[1] else name or b".", data)
+    with_slash = name + b"/" if name else b""
+    alone = name or b"."
+    return re.sub(start + rb"(/|(?![\w.-]))", lambda m: with_slash if m[1] else alone, data)
 
 
 class MaskedStream:
@@ -121,9 +123,9 @@ class MaskedStream:
     def feed(self, chunk: bytes) -> bytes:
         data = self._held + chunk
         cut = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-        if len(data) - cut > 16 * self._masker.reach:
+        if len(data) - cut > 16 * self._masker.longest_secret:
             data = self._masker.mask_bytes(data)
-            cut = len(data) - self._masker.reach
+            cut = len(data) - self._masker.longest_secret
         self._held = data[cut:]
         return self._masker.mask_bytes(data[:cut])
 

@@ -7,7 +7,7 @@ import pytest
 import uv
 
 from site_builder.commands.init.source import is_public, source_of
-from site_builder.commands.init.write import write_starter
+from site_builder.commands.init.starter import write_starter
 from site_builder.settings import Project
 
 

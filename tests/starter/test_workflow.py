@@ -9,7 +9,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from site_builder.commands.init.write import WORKFLOW
+from site_builder.commands.init.starter import WORKFLOW
 from tests.support import REPOSITORY, Sandbox
 
 

@@ -51,14 +51,16 @@ def build(
     cancel: threading.Event | None = None,
 ) -> BuildResult:
     """Run what is out of date, then write the site. Raises `Cancelled` if `cancel` is set."""
-    observer, cancel = observer or Observer(), cancel or threading.Event()
+    observer = observer or Observer()
+    cancel = cancel or threading.Event()
     require_site(project)
     with contextlib.ExitStack() as held:
         for folder in (project.results, project.output):
             held.enter_context(locks.hold(folder, observer.waiting, cancel))
-        machine = locks.hold(project.cache, observer.waiting, cancel)
+        # The cache's lock stands for this machine. With Ray, only drawing the site needs that.
+        machine_lock = locks.hold(project.cache, observer.waiting, cancel)
         if not options.ray:
-            held.enter_context(machine)
+            held.enter_context(machine_lock)
             environments.sweep_scratch(project.cache)
         with open_executor(project, options, observer) as executor:
             state = ProjectState(project, options, executor)
@@ -71,7 +73,7 @@ def build(
                 scheduler.run()
             site = state.site()
         if options.ray:
-            held.enter_context(machine)
+            held.enter_context(machine_lock)
         written, rewritten = publish_site(project, site, state.store, state.index)
         for problem in written.problems:
             observer.problem(problem)
@@ -85,7 +87,7 @@ def current_site(project: Project) -> Site:
     return ProjectState(project, BuildOptions(), LocalExecutor(project.cache)).site()
 
 
-def is_outdated(project: Project, job: Job, options: BuildOptions | None = None) -> bool:
+def is_outdated(project: Project, job: Job, options: BuildOptions) -> bool:
     """Whether the project's files no longer ask for this job."""
-    now = ProjectJobs(project, Index(project), (options or BuildOptions()).run).bundles.get(job.key)
+    now = ProjectJobs(project, Index(project), options.run).bundles.get(job.key)
     return now is None or now.job.source_digest != job.source_digest

@@ -40,7 +40,8 @@ def _declare(project: Project, path: Path, folder: Path) -> str:
 def _module_hint(project: Project, job: Job, module: str) -> str:
     if module.startswith("kernels_benchmark_tools."):
         return ""
-    folder, name = (project.root / job.script).parent, module.replace(".", "/")
+    folder = (project.root / job.script).parent
+    name = module.replace(".", "/")
     for base in (folder, *folder.parents):
         for path in (base / f"{name}.py", base / name / "__init__.py"):
             if base.is_relative_to(project.root) and path.is_file():

@@ -7,10 +7,10 @@ from site_builder.model.page import CellKey, Page
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
-from site_builder.plan.history import StoredRuns
 from site_builder.plan.jobs import ProjectJobs
-from site_builder.plan.latest_runs import make_site
 from site_builder.plan.repository import find_repository
+from site_builder.plan.site import make_site
+from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index
@@ -20,7 +20,8 @@ class ProjectState:
     """The pages and the store, read once, with the chosen cells and their faults."""
 
     def __init__(self, project: Project, options: BuildOptions, executor: Executor) -> None:
-        self.index, self.store = Index(project), Store(project.results)
+        self.index = Index(project)
+        self.store = Store(project.results)
         self.imported_ids = self.store.imported_ids()
         require_site(project)
         jobs = ProjectJobs(project, self.index, options.run)
@@ -37,12 +38,13 @@ class ProjectState:
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)
         self.chosen = {CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells}
         self.wanted = jobs.graph.with_needs(self.chosen)
+        """The chosen cells, and those that they need."""
         slugs = {page.slug for page in self.pages} | {key.page for key in self.wanted}
-        self.problems: list[Diagnostic] = [
-            *(() if options.pages else jobs.problems),
-            *(problem for page in jobs.pages if page.slug in slugs for problem in page.problems),
-            *self.damage,
-        ]
+        self.problems: list[Diagnostic] = [] if options.pages else list(jobs.problems)
+        for page in jobs.pages:
+            if page.slug in slugs:
+                self.problems += page.problems
+        self.problems += self.damage
 
     def site(self) -> Site:
         return make_site(self.plan, self.imported_ids, self.repository)

@@ -15,7 +15,7 @@ from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import Commit, Run
-from site_builder.plan.latest_runs import as_sentence
+from site_builder.plan.changes import as_sentence
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
@@ -26,11 +26,13 @@ class RunRecorder:
         self, project: Project, executor: Executor, observer: Observer, commit: Commit | None
     ) -> None:
         self._project, self._executor, self._observer = project, executor, observer
-        self._store, self._commit = Store(project.results), commit
+        self._store = Store(project.results)
+        self._commit = commit
         self._masker = Masker()
-        self._secret: dict[str, bool] = {}
+        self._is_secret: dict[str, bool] = {}
         self._stored: set[str] = set()
         self.stop = threading.Event()
+        """Set it to cancel the jobs that are running."""
 
     def run(
         self,
@@ -51,24 +53,20 @@ class RunRecorder:
             if last and last.outcome == "passed" and not run.python:
                 # The cell never started, so this casts no doubt on the result that it has.
                 raise NotRun(run.reason)
-            if (
-                last
-                and run.outcome == "skipped"
-                and (last.outcome, last.reason) == (run.outcome, run.reason)
-            ):
+            if last and last.outcome == run.outcome == "skipped" and last.reason == run.reason:
                 return last
             run = msgspec.structs.replace(
                 run,
                 title=title,
                 commit=self._commit,
                 reproduces=reproduces,
-                reason=self._explained(run, draft),
+                reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),
             )
             self._store.publish(run, draft)
         return run
 
-    def _explained(self, run: Run, draft: Path) -> str:
+    def _reason_with_hint(self, run: Run, draft: Path) -> str:
         if run.outcome != "failed" or not run.exit_status or run.job is None:
             return run.reason
         hint = hint_for(self._project, run.job, "\n".join(last_lines(draft)))
@@ -78,9 +76,9 @@ class RunRecorder:
         public = {
             name: file.digest for name, file in bundle.job.files().items() if not file.private
         }
-        for digest in set(public.values()) - self._secret.keys():
-            self._secret[digest] = self._holds_secret(bundle.contents[digest])
-        secret = {name: digest for name, digest in public.items() if self._secret[digest]}
+        for digest in set(public.values()) - self._is_secret.keys():
+            self._is_secret[digest] = self._holds_secret(bundle.contents[digest])
+        secret = {name: digest for name, digest in public.items() if self._is_secret[digest]}
         if not secret:
             return bundle, []
         job = withhold_files(bundle.job, set(secret.values()))

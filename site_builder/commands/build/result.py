@@ -9,7 +9,7 @@ from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written
 from site_builder.plan.assess import Assessment
-from site_builder.plan.latest_runs import as_sentence
+from site_builder.plan.changes import as_sentence
 
 
 class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,41 +40,42 @@ def summarise(
     no_run: bool,
 ) -> BuildResult:
     plan = state.plan
-    cell_states = {key: site.states[key] for key in plan.jobs.bundles if key in state.wanted}
-    faults = {
-        key: _failure(plan[key], cell_state, no_run) for key, cell_state in cell_states.items()
-    }
+    reused = 0
+    skipped, not_run, failed = {}, {}, {}
+    for key in plan.jobs.bundles:
+        if key not in state.wanted:
+            continue
+        cell = site.states[key]
+        for machine, assessment in enumerate(plan[key]):
+            if assessment.state == "current" and not made[key, machine]:
+                reused += 1
+        if cell.absence == "skipped":
+            skipped[key] = cell.reason
+        elif cell.absence == "not run":
+            not_run[key] = cell.reason
+        if failure := _failure(plan[key], cell, no_run):
+            failed[key] = failure
     return BuildResult(
         pages=len(site.pages) + len(site.imported_pages),
         runs=made.total(),
-        reused=sum(
-            found.state == "current" and not made[key, machine]
-            for key in cell_states
-            for machine, found in enumerate(plan[key])
-        ),
-        skipped={
-            key: cell_state.reason
-            for key, cell_state in cell_states.items()
-            if cell_state.absence == "skipped"
-        },
-        not_run={
-            key: cell_state.reason
-            for key, cell_state in cell_states.items()
-            if cell_state.absence == "not run"
-        },
-        failed={key: fault for key, fault in faults.items() if fault},
+        reused=reused,
+        skipped=skipped,
+        not_run=not_run,
+        failed=failed,
         problems=(*state.problems, *written.problems),
         rewritten=rewritten,
         sources=frozenset({*plan.jobs.sources, *written.sources}),
     )
 
 
-def _failure(assessments: list[Assessment], cell_state: CellState, no_run: bool) -> str:
+def _failure(assessments: list[Assessment], cell: CellState, no_run: bool) -> str:
     """A build answers for its own machines; one that runs nothing, for all that it shows."""
-    for found in assessments:
-        if found.state in ("failed", "blocked"):
-            return as_sentence(found.reason)
-    for latest in cell_state.latest_runs if no_run else ():
+    for assessment in assessments:
+        if assessment.state in ("failed", "blocked"):
+            return as_sentence(assessment.reason)
+    if not no_run:
+        return ""
+    for latest in cell.latest_runs:
         if not latest.outdated and latest.newest.outcome in ("failed", "wrong"):
             return as_sentence(latest.newest.reason) or "The cell failed."
     return ""

@@ -14,7 +14,6 @@ from site_builder.commands.build.publish import publish_site
 from site_builder.execute.interface import Executor, NotRun
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
-from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.plan.assess import Assessment
@@ -23,7 +22,7 @@ from site_builder.settings import Project
 from site_builder.support.locks import Cancelled
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     from site_builder.commands.build.recorder import RunRecorder
 
@@ -33,19 +32,22 @@ _MOST_AT_ONCE = 512
 class _Task(NamedTuple):
     bundle: Bundle
     machine: int
+    """Its position in the plan's `machines`."""
     reason: str
 
 
-def reason_to_run(found: Assessment, options: BuildOptions, chosen: bool, made: int = 0) -> str:
+def reason_to_run(
+    assessment: Assessment, options: BuildOptions, chosen: bool, made: int = 0
+) -> str:
     """Why a cell should run (again), given that this build has made `made` runs of it."""
-    if found.state != "current":
-        return found.reason if found.state == "stale" else ""
-    if not chosen:
+    if assessment.state == "stale":
+        return assessment.reason
+    if assessment.state != "current" or not chosen:
         return ""
     if options.rerun and not made:
         return "--rerun"
-    have = made if options.rerun else len(found.runs)
-    if found.runs[0].results and have < options.rounds:
+    have = made if options.rerun else len(assessment.runs)
+    if assessment.runs[0].results and have < options.rounds:
         return f"round {have + 1} of {options.rounds}"
     return ""
 
@@ -88,14 +90,16 @@ class Scheduler:
 
     def _tasks(self, key: CellKey, *, first: bool) -> list[_Task]:
         tasks = []
-        for machine, found in enumerate(self._plan[key]):
-            if found.bundle is None:
+        for machine, assessment in enumerate(self._plan[key]):
+            if assessment.bundle is None:
                 continue
             made = self.made[key, machine]
-            reason = reason_to_run(found, self._options, key in self._state.chosen, made)
-            bundle = msgspec.structs.replace(found.bundle, upgrade=self._upgrade)
+            reason = reason_to_run(assessment, self._options, key in self._state.chosen, made)
+            bundle = msgspec.structs.replace(assessment.bundle, upgrade=self._upgrade)
             if not reason and first and self._upgrade and bundle.job.dependencies:
-                bundle = msgspec.structs.replace(bundle, unless_packages=found.runs[0].packages)
+                bundle = msgspec.structs.replace(
+                    bundle, unless_packages=assessment.runs[0].packages
+                )
                 reason = "--upgrade"
             if reason:
                 tasks.append(_Task(bundle, machine, reason))
@@ -104,9 +108,9 @@ class Scheduler:
     def _run_all(self, tasks: list[_Task]) -> None:
         from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
-        queues = [
-            deque(t for t in tasks if t.machine == n) for n in range(len(self._plan.machines))
-        ]
+        queues: list[deque[_Task]] = [deque() for _ in self._plan.machines]
+        for task in tasks:
+            queues[task.machine].append(task)
         running: dict[Future[Run | None], _Task] = {}
         recorder = self._recorder
         with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
@@ -117,7 +121,7 @@ class Scheduler:
                     for queue in queues:
                         while queue and self._admits(queue[0], list(running.values())):
                             task = queue.popleft()
-                            running[pool.submit(recorder.run, *self._start(task))] = task
+                            running[self._start(task, pool)] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
                         self._finish(running.pop(done), done)
                         if self._options.redraw and not running:
@@ -131,11 +135,13 @@ class Scheduler:
         others = [(other.bundle.job, machines[other.machine]) for other in running]
         return self._executor.admits(task.bundle.job, machines[task.machine], others)
 
-    def _start(self, task: _Task) -> tuple[Bundle, Machine, str, Run | None]:
-        job, machine = task.bundle.job, self._plan.machines[task.machine]
+    def _start(self, task: _Task, pool: "ThreadPoolExecutor") -> "Future[Run | None]":
+        job = task.bundle.job
+        machine = self._plan.machines[task.machine]
         self._observer.started(job, machine, task.reason)
-        last = next(iter(self._plan.history.of_job(job, machine)), None)
-        return task.bundle, machine, self._titles[job.page], last
+        earlier = self._plan.history.of_job(job, machine)
+        last = earlier[0] if earlier else None
+        return pool.submit(self._recorder.run, task.bundle, machine, self._titles[job.page], last)
 
     def _finish(self, task: _Task, done: "Future[Run | None]") -> None:
         job = task.bundle.job

@@ -25,7 +25,7 @@ DEFAULT_PORT = 8000
 # Another name means that a stranger's page has pointed its own name at this machine. Any port
 # will do, as a tunnel may change it.
 _OUR_HOST = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGNORECASE)
-_OURS = ".preview/"
+_PREVIEW_FOLDER = ".preview/"
 _ARTIFACT = re.compile(r"_runs/[^/]+/|(?:.*/)?artifacts/[^/]+/")
 _TEXT = {".py", ".jsonl", ".log", ".txt", ".md", ".toml", ".cpp", ".h", ".cu", ".cuh"}
 _SECONDS_BETWEEN_EVENTS = 0.2
@@ -47,13 +47,14 @@ class PreviewServer(socketserver.ThreadingTCPServer):
 
 def listen(port: int | None, folder: Path, state: PreviewState) -> PreviewServer:
     """With no port chosen, take the usual one or, if that is in use, any that is free."""
+    wanted = DEFAULT_PORT if port is None else port
     try:
-        return PreviewServer(DEFAULT_PORT if port is None else port, folder, state)
+        return PreviewServer(wanted, folder, state)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return listen(0, folder, state)
         raise UsageError(
-            f"Cannot listen on port {DEFAULT_PORT if port is None else port}: {error.strerror}. "
+            f"Cannot listen on port {wanted}: {error.strerror}. "
             "Give --port another number, or 0 for any that is free."
         ) from None
 
@@ -64,8 +65,10 @@ def _asset(name: str) -> bytes:
 
 def _content_type(name: str) -> str:
     suffix = f".{name.rpartition('.')[2].lower()}"
-    kind = "text/plain" if suffix in _TEXT else mimetypes.guess_type(f"file{suffix}")[0]
-    kind = kind or "application/octet-stream"
+    if suffix in _TEXT:
+        kind = "text/plain"
+    else:
+        kind = mimetypes.guess_type(f"file{suffix}")[0] or "application/octet-stream"
     return f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
 
 
@@ -84,13 +87,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = unquote(self.path.partition("?")[0])
-        name = path[1:] + ("index.html" if path.endswith("/") else "")
+        name = path[1:]
+        if path.endswith("/"):
+            name += "index.html"
         if not _OUR_HOST.fullmatch(self.headers.get("Host", "")):
             self._send(b"Open the preview at localhost.\n", ".txt", HTTPStatus.FORBIDDEN)
-        elif name == f"{_OURS}events":
+        elif name == f"{_PREVIEW_FOLDER}events":
             self._send_events()
-        elif name in (f"{_OURS}preview.js", f"{_OURS}preview.css"):
-            self._send(_asset(name.removeprefix(_OURS)), name)
+        elif name in (f"{_PREVIEW_FOLDER}preview.js", f"{_PREVIEW_FOLDER}preview.css"):
+            self._send(_asset(name.removeprefix(_PREVIEW_FOLDER)), name)
         else:
             self._send_site(name)
 
@@ -100,8 +105,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _find(self, name: str) -> Path | None:
         """Nothing outside the site, and no dotfile that is only kept there, such as `.git`."""
         folder = self.server.folder
-        real = Path(os.path.realpath(folder / name)) if is_safe_name(name) else None
-        if real is None or not real.is_relative_to(folder):
+        if not is_safe_name(name):
+            return None
+        real = Path(os.path.realpath(folder / name))
+        if not real.is_relative_to(folder):
             return None
         spellings = (name, real.relative_to(folder).as_posix())
         hidden = any("/." in f"/{text}" and not text.startswith("_runs/") for text in spellings)
@@ -117,7 +124,7 @@ class _Handler(BaseHTTPRequestHandler):
         except OSError:
             file, is_folder = None, False
         if is_folder:
-            self._begin(".txt", 0, HTTPStatus.FOUND, location=quote(f"/{name}/"))
+            self._send_headers(".txt", 0, HTTPStatus.FOUND, location=quote(f"/{name}/"))
         elif file is None:
             page = _with_preview(_asset("missing.html"), version)
             self._send(page, ".html", HTTPStatus.NOT_FOUND)
@@ -125,23 +132,23 @@ class _Handler(BaseHTTPRequestHandler):
             with file:
                 if name.endswith(".html") and not _ARTIFACT.match(name):
                     self._send(_with_preview(file.read(), version), name)
-                elif self._begin(name, os.fstat(file.fileno()).st_size):
+                elif self._send_headers(name, os.fstat(file.fileno()).st_size):
                     shutil.copyfileobj(file, self.wfile)
 
     def _send_events(self) -> None:
-        snapshot, sending = None, self._begin("", None)
-        while sending and (
-            snapshot := self.server.state.wait(snapshot, _SECONDS_BETWEEN_HEARTBEATS)
-        ):
+        if not self._send_headers("", None):
+            return
+        snapshot = None
+        while snapshot := self.server.state.wait(snapshot, _SECONDS_BETWEEN_HEARTBEATS):
             shown = msgspec.structs.replace(snapshot, output=text_to_html(snapshot.output))
             self.wfile.write(b"retry: 500\ndata: " + msgspec.json.encode(shown) + b"\n\n")
             time.sleep(_SECONDS_BETWEEN_EVENTS)
 
     def _send(self, data: bytes, name: str, status: HTTPStatus = HTTPStatus.OK) -> None:
-        if self._begin(name, len(data), status):
+        if self._send_headers(name, len(data), status):
             self.wfile.write(data)
 
-    def _begin(
+    def _send_headers(
         self, name: str, size: int | None, status: HTTPStatus = HTTPStatus.OK, location: str = ""
     ) -> bool:
         """Send the headers, of an event stream if there is no size. Whether a body is wanted."""
@@ -163,6 +170,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _with_preview(page: bytes, version: str) -> bytes:
     """In the head, where no element that an author has left open can swallow it."""
-    tag = f'<script defer src="/{_OURS}preview.js" data-version="{version}"></script>'.encode()
+    tag = f'<script defer src="/{_PREVIEW_FOLDER}preview.js" data-version="{version}"></script>'
     before, end, after = page.partition(b"</head>")
-    return before + tag + end + after
+    return before + tag.encode() + end + after

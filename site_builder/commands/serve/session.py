@@ -34,7 +34,8 @@ class PreviewSession:
         self._load, self._options, self._server = load, options, server
         self._terminal, self._tell = terminal, tell
         self._project = load()
-        self._edited, self._cancel = threading.Event(), threading.Event()
+        self._edited = threading.Event()
+        self._cancel = threading.Event()
         self._observer = PreviewObserver(server.state, self._check_running, self._written)
         self._watcher = Watcher(self._on_edit)
         self._told: set[PreviewNotice] = set()
@@ -74,7 +75,8 @@ class PreviewSession:
         options = replace(
             self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._observer.made)
         )
-        with self._terminal(self._project) as self._observer.terminal:
+        with self._terminal(self._project) as terminal:
+            self._observer.terminal = terminal
             result = build(self._project, options, self._observer, self._cancel)
         if result.rewritten:
             self._server.state.reload()

@@ -46,19 +46,19 @@ class PreviewState:
 
     def append(self, text: str) -> None:
         with self._changed:
-            self.update(
-                output=(self.snapshot.output + text[-_KEPT_CHARACTERS:])[-_KEPT_CHARACTERS:]
-            )
+            output = self.snapshot.output + text[-_KEPT_CHARACTERS:]
+            self.update(output=output[-_KEPT_CHARACTERS:])
 
     def notify(self, notices: list[PreviewNotice]) -> None:
         """Errors come first, so that no number of warnings hides one."""
         ordered = sorted(dict.fromkeys(notices), key=lambda notice: notice.kind != "error")
-        shown, left = ordered[:_SHOWN_PROBLEMS], len(ordered) - _SHOWN_PROBLEMS
-        more = [PreviewNotice(f"The terminal lists {left:,} more.", "warning")] if left > 0 else []
-        self.update(notices=(*shown, *more))
+        shown = ordered[:_SHOWN_PROBLEMS]
+        if left := len(ordered) - len(shown):
+            shown.append(PreviewNotice(f"The terminal lists {left:,} more.", "warning"))
+        self.update(notices=tuple(shown))
 
     def wait(self, seen: PreviewSnapshot | None, timeout: float) -> PreviewSnapshot | None:
-        """The view once it differs from `seen`, or at the timeout. None when the preview ends."""
+        """The snapshot once it differs from `seen`, or at the timeout. None once it is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self.snapshot != seen, timeout)
             return None if self._closed else self.snapshot

@@ -10,7 +10,7 @@ import watchfiles
 from site_builder.settings import Project
 
 _SETTINGS = ("pyproject.toml", "uv.toml", ".gitignore")
-_NOT_SCRAP = watchfiles.DefaultFilter(ignore_dirs=())
+_is_not_scrap = watchfiles.DefaultFilter(ignore_dirs=())
 
 
 class Watcher:
@@ -20,24 +20,28 @@ class Watcher:
         self._changed = changed
         self._sources: set[Path] = set()
         self._folders: set[Path] = set()
-        self._whole: tuple[Path, ...] = ()
+        self._watched_whole: tuple[Path, ...] = ()
         self._written: tuple[Path, ...] = ()
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
     def follow(self, project: Project, sources: Iterable[str]) -> bool:
         """Add files to watch. True if watching began anew, so that an edit may have been missed."""
-        self._whole = (project.cells.resolve(), project.templates.resolve())
+        self._watched_whole = (project.cells.resolve(), project.templates.resolve())
         self._written = (project.results, project.output, project.cache)
         # Never forgotten: a page with a fault names no inputs, and its fix may be in one of them.
         paths = [Path(os.path.normpath(project.root / name)) for name in (*_SETTINGS, *sources)]
-        self._sources = self._sources.union(paths, (Path(os.path.realpath(p)) for p in paths))
-        folders = {_nearest_folder(path) for path in {path.parent for path in self._sources}}
-        folders.update(folder for top in self._whole for folder in _folders_in(top))
+        targets = [Path(os.path.realpath(path)) for path in paths]
+        self._sources = {*self._sources, *paths, *targets}
+        parents = {path.parent for path in self._sources}
+        folders = set(map(_nearest_folder, parents))
+        folders.update(folder for top in self._watched_whole for folder in _folders_in(top))
         if folders == self._folders and self._thread and self._thread.is_alive():
             return False
         self.close()
-        self._folders, self._stop, ready = folders, threading.Event(), threading.Event()
+        self._folders = folders
+        self._stop = threading.Event()
+        ready = threading.Event()
         self._thread = threading.Thread(target=self._watch, args=(ready,), daemon=True)
         self._thread.start()
         ready.wait()
@@ -86,8 +90,8 @@ class Watcher:
             return True
         if path in self._written or path.name.startswith(".") or path.name == "__pycache__":
             return False
-        is_ours = any(map(path.is_relative_to, self._whole))
-        return (is_ours or change != watchfiles.Change.modified) and _NOT_SCRAP(change, name)
+        is_ours = any(map(path.is_relative_to, self._watched_whole))
+        return (is_ours or change != watchfiles.Change.modified) and _is_not_scrap(change, name)
 
 
 def _nearest_folder(path: Path) -> Path:
@@ -97,5 +101,5 @@ def _nearest_folder(path: Path) -> Path:
 def _folders_in(top: Path) -> Iterable[Path]:
     for folder, below, files in os.walk(top):
         wanted = [] if "pyvenv.cfg" in files else below
-        below[:] = [name for name in wanted if name[0] != "." and name != "__pycache__"]
+        below[:] = [name for name in wanted if not name.startswith(".") and name != "__pycache__"]
         yield Path(folder)

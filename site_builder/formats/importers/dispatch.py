@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -22,7 +22,6 @@ from site_builder.formats.importers.imported_record import ImportedRecord
 from site_builder.formats.importers.intake import Holdings, ImportTally, intake
 from site_builder.formats.importers.runs import make_runs
 from site_builder.settings import Project
-from site_builder.support import locks
 from site_builder.support.text import count
 
 
@@ -52,20 +51,6 @@ class Credit(msgspec.Struct, frozen=True):
     license: str = ""
 
 
-def import_all(
-    project: Project,
-    addresses: Sequence[str],
-    credit: Credit,
-    waiting: Callable[[], object] = lambda: None,
-) -> Iterator[ImportTally | Diagnostic]:
-    """What each source brought, or why it was refused. One refusal does not stop the others."""
-    with locks.hold(project.results, waiting):
-        importer = _Importer(project, credit)
-        for address in addresses:
-            yield from importer.take_address(address)
-        yield from importer.take_manifests()
-
-
 def _reader_of(file: ForeignFile) -> FormatReader | None:
     """The first entry that any reader recognises decides."""
     for entry in file.entries:
@@ -75,7 +60,7 @@ def _reader_of(file: ForeignFile) -> FormatReader | None:
     return None
 
 
-class _Importer:
+class Importer:
     def __init__(self, project: Project, credit: Credit) -> None:
         self._own_folders = (project.results, project.output)
         self._holdings = Holdings(project)

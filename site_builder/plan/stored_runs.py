@@ -40,13 +40,13 @@ class StoredRuns:
             return (newest,)
         alike = self.of_job(newest.job, newest.machine)
         # A failure casts doubt on the rounds before it.
-        passed = itertools.takewhile(
-            lambda run: run.outcome == "passed", alike[alike.index(newest) :]
-        )
+        older = alike[alike.index(newest) :]
+        passed = itertools.takewhile(lambda run: run.outcome == "passed", older)
         software = (newest.conditions, newest.packages)
         return tuple(run for run in passed if (run.conditions, run.packages) == software)
 
 
 def hardware_and_device(run: Run) -> tuple[str, str]:
     """A cell has latest runs for each of these."""
-    return run.machine.hardware, run.job.options.device if run.job else ""
+    device = run.job.options.device if run.job else ""
+    return run.machine.hardware, device

@@ -27,7 +27,7 @@ class StarterFiles(msgspec.Struct):
 
 def write_starter(project: Project, source: str) -> StarterFiles:
     """`source` is the URL from which the Makefile and the workflow install the builder."""
-    started, root = StarterFiles(), project.root
+    root = project.root
     harness = _harness_folder(root)
     cells = project.relative(project.cells)
     values = {
@@ -38,7 +38,7 @@ def write_starter(project: Project, source: str) -> StarterFiles:
         "SOURCE": source.replace("#", r"\#"),
         "PUBLIC_SOURCE": source if is_public(source) else "",
     }
-    files = {
+    templates = {
         "pyproject.toml": "pyproject.toml",
         f"{cells}/activation/swiglu.py": "swiglu.py",
         f"{cells}/softmax/by_hand.py": "softmax.py",
@@ -46,16 +46,20 @@ def write_starter(project: Project, source: str) -> StarterFiles:
         ".gitignore": "gitignore",
         WORKFLOW: "pages.yml",
     }
-    for name, template in files.items():
-        exists = os.path.lexists(root / name)
-        if not exists:
+    files = StarterFiles()
+    for name, template in templates.items():
+        if os.path.lexists(root / name):
+            files.kept.append(name)
+        else:
             write_atomically(root / name, _fill(template, values).encode())
-        (started.kept if exists else started.created).append(name)
-    exists = _is_harness(harness)
-    if not exists:
+            files.created.append(name)
+    harness_name = f"{project.relative(harness)}/"
+    if _is_harness(harness):
+        files.kept.append(harness_name)
+    else:
         _copy_harness(harness)
-    (started.kept if exists else started.created).append(f"{project.relative(harness)}/")
-    return started
+        files.created.append(harness_name)
+    return files
 
 
 def _fill(template: str, values: dict[str, str]) -> str:
@@ -69,7 +73,8 @@ def _is_harness(folder: Path) -> bool:
 
 def _harness_folder(root: Path) -> Path:
     """`tools/`, unless the project already uses that name for something else."""
-    folder, count = root / "tools", 1
+    folder = root / "tools"
+    count = 1
     while os.path.lexists(folder) and not _is_harness(folder):
         folder = root / (HARNESS if count == 1 else f"{HARNESS}-{count}")
         count += 1

@@ -1,0 +1,41 @@
+"""Writing the results that stand on the site in another tool's format."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.errors import Diagnostic, UsageError
+from site_builder.execute.local import LocalExecutor
+from site_builder.formats.exporters.selection import ExportedRecord, current_results
+from site_builder.formats.exporters.writers import WRITERS
+from site_builder.settings import Project
+from site_builder.support.files import write_atomically
+
+
+class Export(NamedTuple):
+    results: list[ExportedRecord]
+    left_out: list[str]
+    """A line for each cell whose results are outdated or failed."""
+    damage: list[Diagnostic]
+    """The runs that could not be read."""
+
+    def encode(self, format_name: str) -> bytes:
+        return WRITERS[format_name](self.results)
+
+
+def gather_export(project: Project) -> Export:
+    state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
+    results, left_out = current_results(state.site(), state.store)
+    return Export(results, left_out, state.damage)
+
+
+def save_export(target: Path, data: bytes) -> None:
+    try:
+        # A rename would replace a pipe or a device, such as /dev/stdout, with a file.
+        if target.exists() and not target.is_file():
+            target.write_bytes(data)
+        else:
+            write_atomically(target.resolve(), data)
+    except OSError as error:
+        message = f"{target}: It cannot be written: {error.strerror}. Give -o another file."
+        raise UsageError(message) from None

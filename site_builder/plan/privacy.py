@@ -1,0 +1,51 @@
+"""Keeping a file out of the site once it is private, although an older run stored it."""
+
+import msgspec
+
+from site_builder.model.job import withhold_files
+from site_builder.model.page import CellKey
+from site_builder.model.run import Run
+from site_builder.model.site import CellState, LatestRuns
+from site_builder.plan.assess import Plan
+
+
+def withheld_paths(plan: Plan) -> set[str]:
+    """Paths that are private now, or were and are no longer read."""
+    jobs = [bundle.job for bundle in plan.jobs.bundles.values()]
+    paths: set[str] = set()
+    for run in plan.history.runs:
+        if run.job and not run.reproduces:
+            paths.update(run.job.private_files())
+    if paths:
+        for job in jobs:
+            paths.difference_update(job.files())
+    for job in jobs:
+        paths.update(job.private_files())
+    # Which files a broken page's `private` means is unknown, so all of them wait for its repair.
+    for page in plan.jobs.pages:
+        for cell in page.cells:
+            if page.broken and cell.header.settings.private:
+                paths |= _paths_ever_read(plan, CellKey(page.slug, cell.id))
+    return paths
+
+
+def _paths_ever_read(plan: Plan, key: CellKey) -> set[str]:
+    jobs = [run.job for run in plan.history.of(key) if run.job]
+    return {path for job in jobs for path in job.files()}
+
+
+def withhold_from_run(run: Run, paths: set[str]) -> Run:
+    if run.job is None:
+        return run
+    digests = {file.digest for path, file in run.job.files().items() if path in paths}
+    if not digests:
+        return run
+    return msgspec.structs.replace(run, job=withhold_files(run.job, digests))
+
+
+def withhold_from_state(state: CellState, paths: set[str]) -> CellState:
+    latest_runs = []
+    for latest in state.latest_runs:
+        runs = tuple(withhold_from_run(run, paths) for run in latest.runs)
+        latest_runs.append(LatestRuns(runs, latest.outdated))
+    return msgspec.structs.replace(state, latest_runs=tuple(latest_runs))

@@ -1,0 +1,26 @@
+"""Putting together all that a site is made from."""
+
+from site_builder.model.run import Commit
+from site_builder.model.site import Site
+from site_builder.plan.assess import Plan
+from site_builder.plan.imported_pages import make_imported_pages
+from site_builder.plan.latest_runs import cell_states
+from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhold_from_state
+
+
+def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> Site:
+    withheld = withheld_paths(plan)
+    states = cell_states(plan, withheld)
+    imported_pages, imported_states = make_imported_pages(plan, imported_ids)
+    states |= imported_states
+    runs = [run for run in plan.history.runs if run.key in states]
+    if withheld:
+        runs = [withhold_from_run(run, withheld) for run in runs]
+        states = {key: withhold_from_state(state, withheld) for key, state in states.items()}
+    return Site(
+        pages=tuple(plan.jobs.pages),
+        states=states,
+        imported_pages=imported_pages,
+        runs=tuple(sorted(runs, key=lambda run: (run.started, run.id))),
+        repository=repository,
+    )
