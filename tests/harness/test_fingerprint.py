@@ -169,6 +169,8 @@ def test_a_helper_in_a_support_module_counts_by_its_code(of, tmp_path, monkeypat
         ("torch.tensor({}, dtype=torch.bfloat16)", 2, 3),
         ("dict(mask=[torch.ones(3, 3).triu({}).bool().t()])", 0, 1),
         ("torch.tensor([0, {}]).to_sparse()", 2, 3),
+        ("torch.sparse_coo_tensor([[0], [{}]], [1.0], (10**8, 10**8))", 2, 3),
+        ("torch.tensor([[0.0, {}]]).to_sparse_csr()", 2, 3),
         ("torch.tensor([{}j]).conj()", 2, 3),
         ("torch.tensor([{}]).matmul", 2, 3),
         ("torch.empty(0, {})", 2, 3),
@@ -178,6 +180,7 @@ def test_a_helper_in_a_support_module_counts_by_its_code(of, tmp_path, monkeypat
         ("{}.exp", "math", "torch"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Sparse")
 def test_captured_values_count(of, template, one, other):
     pytest.importorskip("numpy")
     source = (

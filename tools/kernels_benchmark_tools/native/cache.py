@@ -108,7 +108,8 @@ def _publish(work: Path, recipe: Recipe, compilation: Compilation) -> Path:
 
 def _header_name(path: Path, recipe: Recipe) -> str:
     """A header moves with the sources, unless it is the system's or a flag gives its place."""
-    fixed = not path.is_relative_to(recipe.root) and any(
-        path.is_relative_to(folder) for folder in fixed_folders(recipe.compilers, recipe.flags)
-    )
-    return str(path) if fixed else relative(path, recipe.root)
+    folders = fixed_folders(recipe.compilers, recipe.flags)
+    in_fixed_folder = any(path.is_relative_to(folder) for folder in folders)
+    if in_fixed_folder and not path.is_relative_to(recipe.root):
+        return str(path)
+    return relative(path, recipe.root)

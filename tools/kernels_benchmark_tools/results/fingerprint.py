@@ -112,12 +112,16 @@ class _FingerprintWalk(Walk):
             return self.describe(values.tolist())
         return [list(values.shape), str(values.dtype), hashlib.sha256(values.tobytes()).hexdigest()]
 
-    def _tensor_values(self, tensor: torch.Tensor) -> str | None:
+    def _tensor_values(self, tensor: torch.Tensor) -> Any:
         """None for weights, which are drawn at random, and differ by run and by processor."""
         is_weight = tensor.requires_grad or id(tensor) in self._weights
         # Parameters are a subclass, and other subclasses need not have memory of their own.
         if is_weight or type(tensor) is not torch.Tensor or tensor.is_meta:
             return None
+        if "sparse" in str(tensor.layout):
+            # Its dense form may not fit in memory.
+            sparse = tensor.to_sparse().coalesce()
+            return self.describe((sparse.indices(), sparse.values()))
         dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
         dense = dense.cpu().resolve_conj().resolve_neg().contiguous()
         # Torch offers no buffer without NumPy, which a cell need not have.
