@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from site_builder.analysis import analyse
-from site_builder.analysis.results import Table
+from site_builder.analysis.rankings import Ranking
+from site_builder.analysis.site import analyse
 from site_builder.commands.build import current_site
 from site_builder.settings import load_project
 from site_builder.store import Store
@@ -69,11 +69,11 @@ def build(project: Path, results: str) -> None:
         sys.exit(f"The build failed.\n{done.stdout}{done.stderr}")
 
 
-def tables(cells: Path, results: Path, output: Path) -> list[Table]:
+def tables(cells: Path, results: Path, output: Path) -> list[Ranking]:
     """The rankings that the site shows."""
     site, store = current_site(load_project(cells, results, output)), Store(results)
     analysis = analyse(site, {run.id: read_run_records(store, run) for run in site.runs})
-    return [table for operation in analysis.operations for table in operation.tables]
+    return analysis.rankings
 
 
 def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> list[Trial]:

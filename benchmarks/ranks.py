@@ -24,7 +24,7 @@ def trial(folder: Path, number: int) -> Trial:
     return {
         entry.impl: [
             {"rank": result.rank.place, "time": result.time.value, "speedup": result.speedup.value}
-            for result in entry.results
+            for result in entry.measurements.values()
         ]
         for entry in table.entries
     }

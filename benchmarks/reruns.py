@@ -14,8 +14,6 @@ from pathlib import Path
 
 from _trials import Trial, report, run_trials, site_builder, tables
 
-from site_builder.analysis.estimates import reach
-
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -24,11 +22,11 @@ def trial(folder: Path, number: int) -> Trial:
     done = site_builder(ROOT, "build", "--results", str(results), "--output", str(output))
     done.check_returncode()
     speedups = {
-        f"{entry.cell} {entry.impl} {column.label}": [math.log(s.value), reach(s.low, s.high)]
+        f"{entry.cell} {entry.impl} {result.workload}": [math.log(s.value), s.half_width]
         for table in tables(ROOT / "cells", results, output)
         for entry in table.entries
-        for column, result in zip(table.columns, entry.results, strict=True)
-        if result and (s := result.speedup)
+        for result in entry.measurements.values()
+        if (s := result.speedup)
     }
     if number == 1:
         return {"speedups": speedups}

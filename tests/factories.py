@@ -7,12 +7,16 @@ import statistics
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from site_builder.analysis.entries import Entries
+from site_builder.analysis.site import analyse, rank_alone
 from site_builder.model.job import File, Job, RunOptions
 from site_builder.model.machine import Gpu, Machine
 from site_builder.model.page import Cell, Page
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import ARTIFACTS, PACKAGES, RUN_FORMAT, SCRIPT, STDOUT, Origin, Run
 from site_builder.model.site import CellState, LatestRuns, Site
+from site_builder.report.colours import Colours
+from site_builder.report.tables import tables_by_operation
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 from site_builder.store.records import read_run_records
 from site_builder.support.digests import digest_bytes
@@ -248,6 +252,18 @@ class Results:
         return Page(
             slug=runs[0].page, path=path, kind="script", title=runs[0].title, cells=tuple(cells)
         )
+
+
+def tables_of(site: Site, records: dict) -> dict:
+    """Each operation's tables, as the site shows them."""
+    found = analyse(site, records)
+    colours = Colours(entry for entries in found.entries.values() for entry in entries)
+    return tables_by_operation(found.rankings, colours)
+
+
+def tables_of_run(run: Run, records) -> list:
+    rankings = rank_alone(Entries(lambda _: records).of([run]))
+    return [t for tables in tables_by_operation(rankings, Colours()).values() for t in tables]
 
 
 def _failed(data: dict) -> bool:

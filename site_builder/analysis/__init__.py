@@ -1,6 +1,5 @@
-"""Pure functions from runs and their records to ranks, histories and verdicts."""
+"""Pure functions from runs and their records to numbers. `report/` puts them into words.
 
-from site_builder.analysis.overview import analyse, run_results
-from site_builder.analysis.reproduction import agreement
-
-__all__ = ["agreement", "analyse", "run_results"]
+Records are pooled into a `Measurement`, and two measurements make a `Comparison`. Rankings,
+histories, the gate and reproductions hold those. Times are in milliseconds.
+"""

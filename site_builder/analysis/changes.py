@@ -1,10 +1,24 @@
 """What differs between two runs, besides their results."""
 
 from collections.abc import Iterator, Mapping
+from typing import Literal
 
-from site_builder.analysis.results import Change, ChangeKind
+import msgspec
+
 from site_builder.model.job import Job, contents
 from site_builder.model.run import Run
+
+ChangeKind = Literal[
+    "code", "packages", "driver", "hardware", "python", "compiler", "variables", "options", "cohort"
+]
+
+
+class Change(msgspec.Struct, frozen=True):
+    kind: ChangeKind
+    name: str
+    before: str = ""
+    after: str = ""
+    """Both are empty where only a digest tells the two apart."""
 
 
 def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
@@ -59,10 +73,14 @@ def _hardware(run: Run) -> dict[str, str]:
 
 
 def _software(before: Run, after: Run) -> Iterator[Change]:
-    pair = (before, after)
-    yield from _differing("python", *({"Python": r.python or r.machine.python} for r in pair))
-    yield from _differing("compiler", *(_conditions(run, "compiler:") for run in pair))
+    yield from _differing("python", _python(before), _python(after))
+    old, new = _conditions(before, "compiler:"), _conditions(after, "compiler:")
+    yield from _differing("compiler", old, new)
     yield from _differing("packages", before.packages, after.packages)
+
+
+def _python(run: Run) -> dict[str, str]:
+    return {"Python": run.python or run.machine.python}
 
 
 def _conditions(run: Run, prefix: str) -> dict[str, str]:

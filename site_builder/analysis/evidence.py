@@ -1,39 +1,66 @@
 """How far a run can be believed. The level is derived from what is there, never declared."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
-from site_builder.analysis.reproduction import agreement
-from site_builder.analysis.results import Evidence, Records
+import msgspec
+
+from site_builder.analysis.reproduction import Agreement, agreement
 from site_builder.model.record import Record
 from site_builder.model.run import SCRIPT, Run
-from site_builder.report.wording import listed
+
+Level = Literal["reported", "reproducible", "replicated"]
+LEVELS: tuple[Level, ...] = ("reported", "reproducible", "replicated")
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """Something that keeps a run from the next level."""
+
+    kind: Literal[
+        "source", "packages", "withheld", "not stored", "samples", "no repeat", "no agreement"
+    ]
+    files: tuple[str, ...] = ()
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    level: Level
+    gaps: tuple[Gap, ...] = ()
+    repeats: tuple[Agreement, ...] = ()
+    """Every reproduction, whether or not it agreed."""
 
 
 def evidence_of(
-    run: Run, repeats: Sequence[Run], records: Records, has_input: Callable[[str], bool]
+    run: Run,
+    repeats: Sequence[Run],
+    read: Callable[[Run], Sequence[Record]],
+    has_input: Callable[[str], bool],
 ) -> Evidence:
-    own = records.get(run.id, ())
-    found = tuple(agreement(run, own, repeat, records.get(repeat.id, ())) for repeat in repeats)
+    found = tuple(agreement(run, read(run), repeat, read(repeat)) for repeat in repeats)
     if any(each.agrees for each in found):
         return Evidence("replicated", (), found)
-    if missing := tuple(_missing(run, own, has_input)):
-        return Evidence("reported", missing, found)
-    wanted = "No reproduction has agreed." if found else "Nobody has reproduced it yet."
-    return Evidence("reproducible", (wanted,), found)
+    if gaps := tuple(_gaps(run, read(run), has_input)):
+        return Evidence("reported", gaps, found)
+    return Evidence("reproducible", (Gap("no agreement" if found else "no repeat"),), found)
 
 
-def _missing(
-    run: Run, records: Sequence[Record], has_input: Callable[[str], bool]
-) -> Iterator[str]:
+def best_of(rounds: Sequence[Evidence]) -> Evidence:
+    """The best level among rounds, with the reproductions of all of them."""
+    best = max(rounds, key=lambda evidence: LEVELS.index(evidence.level))
+    repeats = tuple(repeat for evidence in rounds for repeat in evidence.repeats)
+    return Evidence(best.level, best.gaps, repeats)
+
+
+def _gaps(run: Run, records: Sequence[Record], has_input: Callable[[str], bool]) -> Iterator[Gap]:
     script = run.files.get(SCRIPT)
     if not run.job or not script or script.private:
-        yield "The source is not here."
+        yield Gap("source")
     if not run.packages and (not run.job or run.job.dependencies):
-        yield "The package versions are not recorded."
+        yield Gap("packages")
     files = run.job.files() if run.job else {}
-    if private := [name for name, file in files.items() if file.private]:
-        yield f"Inputs are withheld: {listed(private)}."
-    if gone := [n for n, file in files.items() if not file.private and not has_input(file.digest)]:
-        yield f"Inputs are not in the store: {listed(gone)}."
+    if private := tuple(name for name, file in files.items() if file.private):
+        yield Gap("withheld", private)
+    public = {name: file for name, file in files.items() if not file.private}
+    if lost := tuple(name for name, file in public.items() if not has_input(file.digest)):
+        yield Gap("not stored", lost)
     if any(record.lat_ms and not record.lat_ms.raw_times for record in records):
-        yield "The raw samples are not recorded."
+        yield Gap("samples")

@@ -1,150 +1,183 @@
 """Each implementation's runs on one machine, as a series that breaks when the cohort changes."""
 
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
-from site_builder.analysis import cohorts, estimates
-from site_builder.analysis.changes import changes_between
-from site_builder.analysis.cohorts import Rows, Sheet, WorkloadKey
-from site_builder.analysis.results import Point, Series, Setting
-from site_builder.analysis.rows import baseline_of, cost, shift_between
+import msgspec
+
+from site_builder.analysis.changes import Change, changes_between
+from site_builder.analysis.cohorts import CohortKey, short_id
+from site_builder.analysis.comparison import compare, over_all
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.estimates import Estimate, mean_of_all
+from site_builder.analysis.verdicts import Verdict
+from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
 from site_builder.model.run import Run
-from site_builder.report.colours import Colours
 
 
-class _Visit(NamedTuple):
-    run: Run
-    setting: Setting
-    rows: Rows
+class Break(msgspec.Struct, frozen=True):
+    """Why a point cannot be compared with an earlier one. No line joins the two."""
+
+    cause: Literal["cohort", "statistic", "timer", "workloads"]
+    before: Entry
+
+
+class Point(msgspec.Struct, frozen=True, kw_only=True):
+    """One run in a history. Its means cover the workloads shared since the last break."""
+
+    entry: Entry
+    status: Status
+    time: Estimate | None
+    """None unless it passed."""
+    speedup: Estimate | None
+    changes: tuple[Change, ...]
+    """Since the point before."""
+    broken: Break | None
+    rebased: bool
+    """Its baseline is another than before, so only the speedup's line breaks."""
+    verdict: Verdict | None
+    """Against the last point that passed."""
 
     @property
-    def passed(self) -> set[WorkloadKey]:
-        return {key for key, row in self.rows.items() if row.ok}
-
-    @property
-    def status(self) -> Status:
-        """An error on one workload leaves the others their point; a wrong result does not."""
-        statuses = {row.record.status for row in self.rows.values()}
-        if "wrong" in statuses:
-            return "wrong"
-        if self.run.outcome == "failed":
-            return "error"
-        return "passed" if "passed" in statuses else "error" if "error" in statuses else "skipped"
-
-    @property
-    def timers(self) -> dict[WorkloadKey, str]:
-        return {key: row.record.timer for key, row in self.rows.items() if row.ok}
+    def run(self) -> Run:
+        return self.entry.run
 
 
-class _Stretch(NamedTuple):
-    """Visits that can be compared with each other, on the workloads that all of them passed."""
+class Series(msgspec.Struct, frozen=True, kw_only=True):
+    """One implementation on one machine, oldest first."""
 
-    breaks: tuple[str, ...]
-    visits: list[_Visit]
-    shared: dict[WorkloadKey, str]
+    id: str
+    impl: str
+    cohort: CohortKey
+    """That of the newest point with a time."""
+    points: tuple[Point, ...]
 
 
-def series_of(sheets: Iterable[tuple[Run, Sheet]], colours: Colours) -> tuple[Series, ...]:
-    """From one cell's runs, oldest first. The series that ran last comes first."""
-    lanes: dict[tuple[str, ...], list[list[_Visit]]] = {}
-    for run, sheet in sheets:
-        present = {(cohorts.untimed(setting), impl) for setting, impl in sheet}
-        for (setting, impl), rows in sheet.items():
-            place = (impl, setting.op, setting.source, setting.hardware, setting.backend)
-            found = lanes.setdefault((*place, setting.gpu), [])
-            going = [(cohorts.untimed(lane[-1].setting), lane) for lane in found]
-            going = [(last, lane) for last, lane in going if lane[-1].run is not run]
-            same = [lane for last, lane in going if last == cohorts.untimed(setting)]
-            ended = [lane for last, lane in going if (last, impl) not in present]
-            if not same and not ended:
-                found.append([])
-            (same or ended or found[-1:])[0].append(_Visit(run, setting, rows))
-    series = [_series(place[0], lane, colours) for place, of in lanes.items() for lane in of]
+@dataclasses.dataclass
+class _Segment:
+    """The entries between two breaks."""
+
+    broken: Break | None = None
+    entries: list[Entry] = dataclasses.field(default_factory=list)
+    shared: dict[WorkloadKey, str] = dataclasses.field(default_factory=dict)
+    """The timer of each workload that all of them passed."""
+
+
+def series_of(runs: Iterable[Sequence[Entry]]) -> tuple[Series, ...]:
+    """From the entries of one cell's runs, oldest first. The series that ran last comes first."""
+    by_place: dict[tuple[str, ...], list[list[Entry]]] = {}
+    for entries in runs:
+        for entry in entries:
+            key = entry.cohort
+            place = (entry.impl, key.op, key.source, key.hardware, key.backend, key.gpu)
+            _continued_by(entry, by_place.setdefault(place, []), entries).append(entry)
+    series = [_series(entries) for of_place in by_place.values() for entries in of_place]
     return tuple(sorted(series, key=lambda each: each.points[-1].run.started, reverse=True))
 
 
-def _series(impl: str, visits: list[_Visit], colours: Colours) -> Series:
-    first, last = visits[0], visits[-1]
+def timers_of(entry: Entry) -> dict[WorkloadKey, str]:
+    return {key: each.record.timer for key, each in entry.measurements.items() if each.ok}
+
+
+def _continued_by(entry: Entry, series: list[list[Entry]], beside: Sequence[Entry]) -> list[Entry]:
+    """The series of the same cohort, else one whose cohort this run has left, else a new one."""
+    waiting = [entries for entries in series if entries[-1].run is not entry.run]
+    for entries in waiting:
+        if entries[-1].cohort.untimed == entry.cohort.untimed:
+            return entries
+    if waiting:
+        present = {other.cohort.untimed for other in beside if other.impl == entry.impl}
+        for entries in waiting:
+            if entries[-1].cohort.untimed not in present:
+                return entries
+    series.append([])
+    return series[-1]
+
+
+def _series(entries: list[Entry]) -> Series:
     points: list[Point] = []
-    for stretch in _stretches(visits):
-        points += _points(stretch, points[-1].run if points else None)
-    setting = next((v.setting for v in reversed(visits) if v.passed), last.setting)
+    for segment in _segments(entries):
+        points += _points(segment, points[-1].run if points else None)
+    first = entries[0]
+    timed = [entry for entry in entries if "passed" in entry.statuses]
     return Series(
-        id=cohorts.short_id([first.run.key, impl, first.setting]),
-        impl=impl,
-        setting=setting,
-        label=cohorts.label_of(last.setting, last.run.machine),
-        colour=colours.of(setting.op, last.run.key, impl),
+        id=short_id([first.cell, first.impl, first.cohort]),
+        impl=first.impl,
+        cohort=(timed or entries)[-1].cohort,
         points=tuple(points),
     )
 
 
-def _stretches(visits: list[_Visit]) -> list[_Stretch]:
-    stretches = [_Stretch((), [], {})]
-    timed: _Visit | None = None
-    for visit in visits:
-        now = stretches[-1]
-        timers = visit.timers if visit.status == "passed" else {}
-        kept = {key: timer for key, timer in now.shared.items() if timers.get(key) == timer}
-        breaks = _breaks(now.visits[-1], visit) if now.visits else []
-        if not breaks and timed and timers and now.shared:
-            breaks = _timing_breaks(timed, visit, bool(kept))
-        if breaks:
-            now = _Stretch(tuple(breaks), [], {})
-            stretches.append(now)
-        now.visits.append(visit)
-        if timers:
-            timed, shared = visit, kept if now.shared else timers
-            now.shared.clear()
-            now.shared.update(shared)
-    return stretches
+def _status(entry: Entry) -> Status:
+    """An error on one workload leaves the others their point; a wrong result does not."""
+    if "wrong" in entry.statuses:
+        return "wrong"
+    if entry.run.outcome == "failed":
+        return "error"
+    if "passed" in entry.statuses:
+        return "passed"
+    return "error" if "error" in entry.statuses else "skipped"
 
 
-def _breaks(before: _Visit, after: _Visit) -> list[str]:
-    old, new = ((cohorts.untimed(visit.setting), visit.run.machine) for visit in (before, after))
-    return cohorts.differences(old, new) if old[0] != new[0] else []
+def _segments(entries: list[Entry]) -> list[_Segment]:
+    segments = [_Segment()]
+    for entry in entries:
+        if broken := _break(segments[-1], entry):
+            segments.append(_Segment(broken))
+        segment = segments[-1]
+        segment.entries.append(entry)
+        if _status(entry) == "passed":
+            segment.shared = _still_shared(segment, entry) or timers_of(entry)
+    return segments
 
 
-def _timing_breaks(before: _Visit, after: _Visit, any_shared: bool) -> list[str]:
-    if before.setting.statistic != after.setting.statistic:
-        return [f"statistic: {before.setting.statistic} → {after.setting.statistic}"]
-    if any_shared:
-        return []
-    old, new = (", ".join(sorted(set(visit.timers.values()))) for visit in (before, after))
-    return [f"timer: {old} → {new}" if old != new else "the workloads changed"]
+def _still_shared(segment: _Segment, entry: Entry) -> dict[WorkloadKey, str]:
+    timers = timers_of(entry)
+    return {key: timer for key, timer in segment.shared.items() if timers.get(key) == timer}
 
 
-def _points(stretch: _Stretch, previous: Run | None) -> Iterator[Point]:
-    last: _Visit | None = None
-    for visit in stretch.visits:
-        results = {key: visit.rows[key].result() for key in cohorts.natural_order([visit.rows])}
-        labels = cohorts.workload_labels({key: r.record.wl for key, r in results.items()})
-        passed = visit.status == "passed"
-        shared = [results[key] for key in stretch.shared] if passed else []
-        speedups = [result.speedup for result in shared if result.speedup]
-        paired = shared and len(speedups) == len(shared)
+def _break(segment: _Segment, entry: Entry) -> Break | None:
+    if segment.entries and segment.entries[-1].cohort.untimed != entry.cohort.untimed:
+        return Break("cohort", segment.entries[-1])
+    if not segment.shared or _status(entry) != "passed":
+        return None
+    timed = next(each for each in reversed(segment.entries) if _status(each) == "passed")
+    if timed.cohort.statistic != entry.cohort.statistic:
+        return Break("statistic", timed)
+    if _still_shared(segment, entry):
+        return None
+    same_timers = set(timers_of(timed).values()) == set(timers_of(entry).values())
+    return Break("workloads" if same_timers else "timer", timed)
+
+
+def _points(segment: _Segment, previous: Run | None) -> Iterator[Point]:
+    last_passed: Entry | None = None
+    for entry in segment.entries:
+        status = _status(entry)
+        passed = status == "passed"
+        shared = [entry.measurements[key] for key in segment.shared] if passed else []
+        before = last_passed if passed else None
         yield Point(
-            run=visit.run,
-            status=visit.status,
-            time=estimates.geometric_mean([cost(r, "time") for r in shared]) if shared else None,
-            speedup=estimates.geometric_mean(speedups) if paired else None,
-            workloads={labels[key]: result for key, result in results.items()},
-            changes=changes_between(previous, visit.run) if previous else (),
-            breaks=stretch.breaks if visit is stretch.visits[0] else (),
-            rebased=bool(passed and last and _baselines(last) != _baselines(visit)),
-            shift=_shift(last, visit, stretch) if passed and last else "",
+            entry=entry,
+            status=status,
+            time=mean_of_all([each.time for each in shared]),
+            speedup=mean_of_all([each.speedup for each in shared]),
+            changes=changes_between(previous, entry.run) if previous else (),
+            broken=segment.broken if entry is segment.entries[0] else None,
+            rebased=before is not None and _baselines(before) != _baselines(entry),
+            verdict=_verdict(before, entry, segment) if before else None,
         )
-        previous, last = visit.run, visit if passed else last
+        previous = entry.run
+        if passed:
+            last_passed = entry
 
 
-def _baselines(visit: _Visit) -> set[tuple[str, str] | None]:
-    return {baseline_of(row.record) for row in visit.rows.values() if row.ok}
+def _baselines(entry: Entry) -> set[str]:
+    return {each.baseline for each in entry.measurements.values() if each.ok}
 
 
-def _shift(before: _Visit, after: _Visit, stretch: _Stretch) -> Literal["", "faster", "slower"]:
-    pairs = [shift_between(before.rows[key], after.rows[key], 1) for key in stretch.shared]
-    old = estimates.geometric_mean([cost(result, by.basis) for result, _, by in pairs])
-    new = estimates.geometric_mean([cost(result, by.basis) for _, result, by in pairs])
-    shift = estimates.shift(old, new, "time", 1)
-    return "slower" if shift.slower else "faster" if shift.faster else ""
+def _verdict(before: Entry, after: Entry, segment: _Segment) -> Verdict:
+    pairs = ((before.measurements[key], after.measurements[key]) for key in segment.shared)
+    return over_all([compare(old, new) for old, new in pairs]).verdict

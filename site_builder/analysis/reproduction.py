@@ -3,26 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal
 
-from site_builder.analysis import cohorts, estimates
-from site_builder.analysis.changes import changes_between
-from site_builder.analysis.cohorts import WorkloadKey
-from site_builder.analysis.results import (
-    Agreement,
-    AgreementRow,
-    Change,
-    Finding,
-    Result,
-    Setting,
-    Shift,
-)
-from site_builder.analysis.rows import Row, cost, disturbance, shift_between
+import msgspec
+from msgspec.structs import replace
+
+from site_builder.analysis.changes import Change, changes_between
+from site_builder.analysis.comparison import Comparison, compare
+from site_builder.analysis.entries import Entries
+from site_builder.analysis.measurements import Measurement, busy_warning
+from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.job import contents
 from site_builder.model.record import Record
 from site_builder.model.run import Run
-from site_builder.report.numbers import percent_change
-from site_builder.support.text import count
+from site_builder.support.digests import hex_of
+
+RepeatVerdict = Literal["agrees", "disagrees", "inconclusive", "not comparable"]
+Refusal = Literal["", "itself", "other job", "skipped", "failed", "no records"]
 
 # A test that would accept more than this has shown nothing.
 _WIDEST = {"speedup": 1.5, "time": 2.5}
@@ -31,10 +28,32 @@ _SHARED_HOST = 2.0
 _Key = tuple[str, str, WorkloadKey, str, int]
 
 
-class _Side(NamedTuple):
-    run: Run
-    setting: Setting
-    row: Row
+class Repeated(msgspec.Struct, frozen=True, kw_only=True):
+    """One measurement of the original, beside the repeat's."""
+
+    original: Measurement
+    repeat: Measurement | None
+    verdict: RepeatVerdict
+    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted"] = ""
+    comparison: Comparison | None = None
+    obstacle: Change | None = None
+    """The difference that keeps the two from being compared."""
+    moved: Comparison | None = None
+    """The test, of the speedup or of the time, that the repeat failed."""
+
+
+class Agreement(msgspec.Struct, frozen=True, kw_only=True):
+    repeat: Run
+    verdict: RepeatVerdict
+    refusal: Refusal
+    """Why the measurements did not decide the verdict."""
+    rows: tuple[Repeated, ...]
+    differences: tuple[Change, ...]
+    """From the original's machine and packages to the repeat's."""
+
+    @property
+    def agrees(self) -> bool:
+        return self.verdict == "agrees"
 
 
 def agreement(
@@ -44,125 +63,116 @@ def agreement(
     repeat_records: Sequence[Record],
 ) -> Agreement:
     """It agrees when the same job, on the same kind of device, gave the same figures."""
-    theirs, ours = _sides(original, original_records), _sides(repeat, repeat_records)
+    entries = Entries(lambda run: original_records if run is original else repeat_records)
+    theirs, ours = _measurements(original, entries), _measurements(repeat, entries)
     tests = max(2 * len(theirs), 1)
-    rows = [_row(key, side, ours.get(key), ours, tests) for key, side in theirs.items()]
-    verdict, summary = _refusal(original, repeat, rows) or _verdict(rows)
+    any_repeated = next(iter(ours.values()), None)
+    rows = [
+        _beside(old, ours[key], tests) if key in ours else _missing(old, any_repeated)
+        for key, old in theirs.items()
+    ]
+    refusal = _refusal(original, repeat, rows)
     # Asking by name for the device that the original found by itself is no difference.
     implied = {Change("options", "--device", "", r.env.backend) for r in original_records}
     return Agreement(
         repeat=repeat,
-        verdict=verdict,
-        summary=summary,
+        verdict=_refused_verdict(refusal, original) if refusal else _verdict(rows),
+        refusal=refusal,
         rows=tuple(rows),
         differences=tuple(c for c in changes_between(original, repeat) if {c} != implied),
     )
 
 
-def _sides(run: Run, records: Sequence[Record]) -> dict[_Key, _Side]:
+def _measurements(run: Run, entries: Entries) -> dict[_Key, Measurement]:
     """The device is no part of the key, so that rows still stand side by side on another."""
-    sides = {}
+    found = {}
     seen: Counter[object] = Counter()
-    for (setting, impl), rows in cohorts.sheet_of([run], {run.id: records}).items():
-        for workload, row in rows.items():
-            key = (setting.op, impl, workload, setting.dtype)
-            sides[*key, seen[key]] = _Side(run, setting, row)
+    for entry in entries.of([run]):
+        for workload, measurement in entry.measurements.items():
+            key = (entry.cohort.op, entry.impl, workload, entry.cohort.dtype)
+            found[*key, seen[key]] = measurement
             seen[key] += 1
-    return sides
+    return found
 
 
-def _row(
-    key: _Key, old: _Side, new: _Side | None, repeated: dict[_Key, _Side], tests: int
-) -> AgreementRow:
-    before, after, shift = old.row.result(), new.row.result() if new else None, None
-    if not new:
-        elsewhere = repeated and _obstacle(old, next(iter(repeated.values())))
-        verdict: Finding = "not comparable" if elsewhere else "disagrees"
-        note = elsewhere or "The repeat has no such row."
-    elif not (old.row.ok and new.row.ok):
-        verdict, note = _statuses(old, new)
-    elif note := _obstacle(old, new):
-        verdict = "not comparable"
-    else:
-        before, after, shift = shift_between(old.row, new.row, tests)
-        verdict, note = _figures(before, after, shift, tests, disturbance(new.row, old.row))
-    return AgreementRow(
-        op=key[0],
-        impl=key[1],
-        workload=key[2].name,
-        original=before,
-        repeat=after,
-        shift=shift,
-        verdict=verdict,
-        note=note,
-    )
+def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
+    row = Repeated(original=old, repeat=None, verdict="disagrees", cause="missing")
+    obstacle = _obstacle(old, any_repeated) if any_repeated else None
+    if obstacle:
+        return replace(row, verdict="not comparable", cause="obstacle", obstacle=obstacle)
+    return row
 
 
-def _obstacle(old: _Side, new: _Side) -> str:
+def _beside(old: Measurement, new: Measurement, tests: int) -> Repeated:
+    row = Repeated(original=old, repeat=new, verdict="not comparable")
+    obstacle = _obstacle(old, new)
+    if not (old.ok and new.ok):
+        return replace(row, verdict=_by_status(old, new, obstacle), cause="status")
+    if obstacle:
+        return replace(row, cause="obstacle", obstacle=obstacle)
+    return _by_figures(compare(old, new, tests), tests)
+
+
+def _obstacle(old: Measurement, new: Measurement) -> Change | None:
     """Why times cannot be compared. The host of a card may differ; the card may not."""
-    for name, read in _MUST_MATCH.items():
-        if read(old) != read(new):
-            return f"{name}: {read(old) or 'unknown'} → {read(new) or 'unknown'}"
-    both_timed = old.row.ok and new.row.ok
-    if both_timed and old.setting.statistic != new.setting.statistic:
-        return f"statistic: {old.setting.statistic} → {new.setting.statistic}"
-    return ""
+    before, after = _must_match(old), _must_match(new)
+    if old.ok and new.ok:
+        before["statistic"], after["statistic"] = old.cohort.statistic, new.cohort.statistic
+    for name in before:
+        if before[name] != after[name]:
+            return Change("cohort", name, before[name], after[name])
+    return None
 
 
-def _device(side: _Side) -> str:
-    machine = side.run.machine
-    cards = "" if side.setting.backend == "cpu" else ", ".join(gpu.name for gpu in machine.gpus)
-    return side.setting.gpu or cards or machine.cpu
+def _must_match(measurement: Measurement) -> dict[str, str]:
+    cohort, machine = measurement.cohort, measurement.run.machine
+    cards = "" if cohort.backend == "cpu" else ", ".join(gpu.name for gpu in machine.gpus)
+    return {
+        "device": cohort.gpu or cards or machine.cpu,
+        "threads": "" if cohort.gpu else str(cohort.threads or machine.cores),
+        "definition": hex_of(cohort.definition)[:8],
+    }
 
 
-def _threads(side: _Side) -> str:
-    return "" if side.setting.gpu else str(side.setting.threads or side.run.machine.cores)
-
-
-def _definition(side: _Side) -> str:
-    return cohorts.traits(side.setting, side.run.machine)["definition"]
-
-
-_MUST_MATCH = {"device": _device, "threads": _threads, "definition": _definition}
-
-
-def _statuses(old: _Side, new: _Side) -> tuple[Finding, str]:
-    was, now = old.row.record, new.row.record
-    if was.status == now.status:
-        return "agrees", f"Both are {'errors' if now.status == 'error' else now.status}."
-    note = f"{was.status} → {now.status}. {now.reason}".strip()
+def _by_status(old: Measurement, new: Measurement, obstacle: Change | None) -> RepeatVerdict:
+    if old.status == new.status:
+        return "agrees"
     # A smaller card runs out of memory, but no card excuses a wrong answer.
-    excused = "skipped" in (was.status, now.status) or _obstacle(old, new)
-    return "not comparable" if excused and now.status != "wrong" else "disagrees", note
+    excused = "skipped" in (old.status, new.status) or obstacle
+    return "not comparable" if excused and new.status != "wrong" else "disagrees"
 
 
-def _figures(
-    before: Result, after: Result, shift: Shift, tests: int, busy: str
-) -> tuple[Finding, str]:
+def _by_figures(found: Comparison, tests: int) -> Repeated:
+    row = Repeated(original=found.before, repeat=found.after, comparison=found, verdict="agrees")
     # A speedup can hold while both of its times are far off, so the time is tested as well.
-    by_time = estimates.shift(cost(before, "time"), cost(after, "time"), "time", tests)
-    if before.record.timer == "wall" and shift.basis == "speedup":
-        by_time = Shift(by_time.ratio, max(by_time.noise, _SHARED_HOST), "time")
-    if moved := [test for test in (shift, by_time) if test.slower or test.faster]:
-        # Other work widens the noise by an unknown amount, but it does not excuse everything.
-        beyond = [test for test in moved if _distance(test.ratio) > _WIDEST[test.basis]]
-        test = (beyond or moved)[0]
-        factor = test.ratio if test.basis == "time" else 1 / test.ratio
-        note = f"The {test.basis} moved by {percent_change(factor)}. {busy}".strip()
-        return "inconclusive" if busy and not beyond else "disagrees", note
-    if shift.noise > _noise_limit(before, shift):
-        return "inconclusive", "The samples are too noisy to tell."
-    if _distance(shift.ratio) > _WIDEST[shift.basis]:
-        moved_by = percent_change(1 / shift.ratio)
-        return "inconclusive", f"The speedup moved by {moved_by}, which may be noise."
-    return "agrees", ""
+    by_time = compare(found.before, found.after, tests, basis="time")
+    if found.before.record.timer == "wall" and found.basis == "speedup":
+        by_time = replace(by_time, noise=max(by_time.noise, _SHARED_HOST))
+    moved = [test for test in (found, by_time) if test.changed]
+    # Other work widens the noise by an unknown amount, but it does not excuse everything.
+    far = [test for test in moved if _is_far(test)]
+    if far:
+        return replace(row, verdict="disagrees", cause="moved", moved=far[0])
+    if moved:
+        verdict = "inconclusive" if busy_warning(found.before, found.after) else "disagrees"
+        return replace(row, verdict=verdict, cause="moved", moved=moved[0])
+    if found.noise > _noise_limit(found):
+        return replace(row, verdict="inconclusive", cause="noisy")
+    if _is_far(found):
+        return replace(row, verdict="inconclusive", cause="drifted")
+    return row
 
 
-def _noise_limit(before: Result, shift: Shift) -> float:
-    """A speedup far from 1 has a wide interval however good its samples: see `speedup_floor`."""
-    if shift.basis == "time" or not before.speedup:
+def _is_far(comparison: Comparison) -> bool:
+    return _distance(comparison.ratio) > _WIDEST[comparison.basis]
+
+
+def _noise_limit(comparison: Comparison) -> float:
+    """A speedup far from 1 has a wide interval however good its samples: see `pooling`."""
+    speedup = comparison.before.speedup
+    if comparison.basis == "time" or not speedup:
         return _WIDEST["time"]
-    return min(_WIDEST["speedup"] * math.sqrt(_distance(before.speedup.value)), _WIDEST["time"])
+    return min(_WIDEST["speedup"] * math.sqrt(_distance(speedup.value)), _WIDEST["time"])
 
 
 def _distance(ratio: float) -> float:
@@ -170,19 +180,16 @@ def _distance(ratio: float) -> float:
     return max(ratio, 1 / ratio)
 
 
-def _refusal(original: Run, repeat: Run, rows: list[AgreementRow]) -> tuple[Finding, str] | None:
+def _refusal(original: Run, repeat: Run, rows: list[Repeated]) -> Refusal:
     if repeat.id == original.id:
-        return "not comparable", "A run cannot bear itself out."
+        return "itself"
     if _work(original) is None or _work(original) != _work(repeat):
-        return "not comparable", "The repeat did not run the same code and inputs."
+        return "other job"
     if repeat.outcome == "skipped":
-        return "not comparable", f"The repeat was skipped. {repeat.reason}".strip()
+        return "skipped"
     if repeat.outcome == "failed":
-        verdict: Finding = "inconclusive" if original.outcome == "failed" else "disagrees"
-        return verdict, f"The repeat failed. {repeat.reason}".strip()
-    if not rows:
-        return "not comparable", "The cell ran again, but the original has no records to compare."
-    return None
+        return "failed"
+    return "" if rows else "no records"
 
 
 def _work(run: Run) -> object:
@@ -191,20 +198,16 @@ def _work(run: Run) -> object:
     return run.job.source_digest, [contents(need.artifacts) for need in run.job.needs]
 
 
-def _verdict(rows: list[AgreementRow]) -> tuple[Finding, str]:
-    tally = Counter(row.verdict for row in rows)
-    notes = {row.verdict: row.note for row in reversed(rows)}
-    total = count(len(rows), "row")
-    if tally["disagrees"]:
-        return "disagrees", f"The repeat disagrees on {tally['disagrees']} of {total}."
-    if tally["not comparable"]:
-        why = notes["not comparable"].rstrip(".")
-        return "not comparable", f"{tally['not comparable']} of {total} cannot be compared ({why})."
-    if tally["inconclusive"]:
-        message = (
-            f"{tally['inconclusive']} of {total} had too much noise. Repeat on an idle machine."
-        )
-        return "inconclusive", message
-    if not any(row.shift for row in rows):
-        return "inconclusive", "The repeat fails as the original did, so no time was confirmed."
-    return "agrees", f"The repeat agrees within noise on {'all ' * (len(rows) > 1)}{total}."
+def _refused_verdict(refusal: Refusal, original: Run) -> RepeatVerdict:
+    if refusal != "failed":
+        return "not comparable"
+    return "inconclusive" if original.outcome == "failed" else "disagrees"
+
+
+def _verdict(rows: list[Repeated]) -> RepeatVerdict:
+    found = {row.verdict for row in rows}
+    worst_first: tuple[RepeatVerdict, ...] = ("disagrees", "not comparable", "inconclusive")
+    for verdict in worst_first:
+        if verdict in found:
+            return verdict
+    return "agrees" if any(row.comparison for row in rows) else "inconclusive"

@@ -33,9 +33,9 @@ def command(project: Project, base: str | None, form: str, as_json: bool, strict
 
     Exits with 1 on a regression or a newly wrong result, and with 2 if the results are out of date.
     """
-    from site_builder.analysis import report
     from site_builder.analysis.gate import gate
     from site_builder.commands.build import BuildOptions, ProjectState, open_executor
+    from site_builder.report import gate as report
     from site_builder.store.records import read_run_records
 
     theirs, base_runs = (Store(project.results), None) if base is None else _open_base(base)

@@ -109,9 +109,9 @@ def _ask() -> None:
 def _repeat(
     project: Project, executor: "LocalExecutor", progress: Progress, original: "Original"
 ) -> bool:
-    from site_builder.analysis import agreement
-    from site_builder.analysis.report import agreement_text
+    from site_builder.analysis.reproduction import agreement
     from site_builder.commands.build.recorder import RunRecorder
+    from site_builder.report.reproduction import agreement_text
     from site_builder.store import Store
     from site_builder.store.records import read_run_records
     from site_builder.support import locks
@@ -142,6 +142,6 @@ def _repeat(
 
 def _show_warnings(side: str, records: "list[Record]") -> None:
     """A disturbed measurement is the usual cause of a difference. One of each kind will do."""
-    kinds = {caution.code: (r.wl.name, caution) for r in records for caution in r.warnings}
-    for workload, caution in kinds.values():
-        say_warning(f"{side}, on {workload}: {caution.message} {caution.remedy}")
+    kinds = {warning.code: (r.wl.name, warning) for r in records for warning in r.warnings}
+    for workload, warning in kinds.values():
+        say_warning(f"{side}, on {workload}: {warning.message} {warning.remedy}")

@@ -78,7 +78,7 @@ class Check(msgspec.Struct, frozen=True):
     ref: str = ""
 
 
-class Caution(msgspec.Struct, frozen=True):
+class BenchmarkWarning(msgspec.Struct, frozen=True):
     code: str = ""
     message: str = ""
     remedy: str = ""
@@ -87,6 +87,7 @@ class Caution(msgspec.Struct, frozen=True):
 class Baseline(msgspec.Struct, frozen=True):
     name: str = ""
     digest: str = ""
+    fingerprint: str = ""
     lat_ms: Timing | None = None
     wall_ms: Timing | None = None
 
@@ -122,6 +123,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     ts: str = ""
     run: str = ""
     op_digest: str = ""
+    op_fingerprint: str = ""
     impl_digest: str = ""
     tags: dict[str, Any] = {}
     env: Environment = Environment()
@@ -129,7 +131,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     err: Failure | None = None
     absmax: float | None = None
     corr: Check = Check()
-    warnings: tuple[Caution, ...] = ()
+    warnings: tuple[BenchmarkWarning, ...] = ()
     lat_ms: Timing | None = None
     wall_ms: Timing | None = None
     baseline: Baseline | None = None

@@ -7,14 +7,15 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
 from markupsafe import Markup, escape
 
-from site_builder.analysis.results import Entry, Estimate, Result
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
 from site_builder.render.paths import run_file, run_page, web_url
-from site_builder.report import numbers
+from site_builder.report import evidence, history, numbers, reproduction, wording
 from site_builder.support.digests import hex_of
 from site_builder.support.text import count
 
@@ -39,11 +40,6 @@ def elapsed(seconds: float) -> str:
         return f"{seconds:.{2 if seconds < 10 else 1}f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def plain(value: object) -> str:
-    """A value of any type from a record."""
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def ticks(text: str) -> Markup:
@@ -76,7 +72,7 @@ def positions(ratios: list[float], scale: tuple[float, float]) -> list[float]:
     return [round(100 * (math.log(ratio) - low) / (high - low), 1) for ratio in ratios]
 
 
-def fastest(found: Iterable[Entry | Result | None]) -> float | None:
+def fastest(found: Iterable[Entry | Measurement | None]) -> float | None:
     """The best time among those that are ranked, if there are two or more."""
     times = [each.time.value for each in found if each and each.rank and each.time]
     return min(times) if len(times) > 1 else None
@@ -104,7 +100,14 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "fragment": lambda text: quote(text, safe=""),
     "linked": linked,
     "minute": minute,
-    "plain": plain,
+    "plain": wording.plain,
+    "rank_text": wording.rank_text,
+    "change_text": wording.change_text,
+    "why_unranked": wording.why_unranked,
+    "gap_text": evidence.gap_text,
+    "series_label": history.series_label,
+    "break_reasons": history.break_reasons,
+    "agreement_summary": reproduction.agreement_summary,
     "run_file": run_file,
     "run_page": run_page,
     "shell_path": shell_path,

@@ -5,6 +5,8 @@ import posixpath
 
 import msgspec
 
+from site_builder.analysis.pooling import FLOORS
+from site_builder.analysis.verdicts import SAME_WITHIN
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
@@ -31,7 +33,7 @@ from site_builder.render.views.overview import (
     operations_data,
     overview,
 )
-from site_builder.render.views.run_pages import draw_run, run_inputs
+from site_builder.render.views.run_pages import draw_run, run_data, run_inputs
 from site_builder.render.views.search import search_index
 from site_builder.report import data
 from site_builder.settings import Project
@@ -82,10 +84,10 @@ def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
 
 
 def _write_operations(contents: Contents, writer: PageWriter) -> None:
-    for operation in contents.analysis.operations:
+    for operation in contents.operations:
         inputs = operation_inputs(contents, operation)
         draw = functools.partial(draw_operation, inputs=inputs)
-        writer.page(contents.operation_pages[operation.name], inputs, draw)
+        writer.page(contents.operation_pages[operation], inputs, draw)
 
 
 class _FolderInputs(msgspec.Struct, frozen=True):
@@ -124,8 +126,6 @@ def _draw_folder(draft: PageDraft, contents: Contents, inputs: _FolderInputs) ->
 
 
 def _draw_methodology(_: PageDraft) -> PageContent:
-    from site_builder.analysis.estimates import FLOORS, SAME_WITHIN
-
     return PageContent(
         "methodology", "Methodology", {"floors": FLOORS, "same_within": SAME_WITHIN}, {}
     )
@@ -140,5 +140,5 @@ def _api_index(contents: Contents) -> data.Data:
         "title": contents.title,
         "pages": listing_data([("", pages)]),
         "operations": operations_data(contents),
-        "runs": [data.run_data(run, raw=run.id in contents.raw) for run in contents.site.runs],
+        "runs": [run_data(run, raw=run.id in contents.raw) for run in contents.site.runs],
     }

@@ -1,7 +1,9 @@
 """A colour for each implementation, which stays with it as others come and go."""
 
 import zlib
+from collections.abc import Iterable
 
+from site_builder.analysis.entries import Entry
 from site_builder.model.page import CellKey
 
 HUES = 7
@@ -15,19 +17,27 @@ class Colours:
     Past `HUES` implementations the numbers go on, and charts tell them apart by their markers.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, oldest_first: Iterable[Entry] = ()) -> None:
         self._given: dict[str, dict[tuple[CellKey, str], int]] = {}
         self._taken: dict[str, set[int]] = {}
         self._usual: dict[str, int] = {}
+        for entry in oldest_first:
+            if not entry.run.reproduces:
+                self.of(entry)
 
-    def of(self, op: str, cell: CellKey, impl: str) -> int:
-        """Ask in the order in which implementations first ran."""
+    def of(self, entry: Entry) -> int:
+        op, key = entry.cohort.op, (entry.cell, entry.impl)
         given, taken = self._given.setdefault(op, {}), self._taken.setdefault(op, set())
-        if (cell, impl) not in given:
-            start, wish = len(given) // HUES * HUES, zlib.crc32(impl.encode())
-            hues = [*((wish + step) % _CLEAREST for step in range(_CLEAREST)), *range(HUES)]
-            hues.insert(0, self._usual.get(impl, hues[0]))
-            given[cell, impl] = next(start + hue for hue in hues if start + hue not in taken)
-            taken.add(given[cell, impl])
-            self._usual.setdefault(impl, given[cell, impl] % HUES)
-        return given[cell, impl]
+        if key not in given:
+            first = len(given) // HUES * HUES
+            wanted = (first + hue for hue in self._preferences(entry.impl))
+            given[key] = next(colour for colour in wanted if colour not in taken)
+            taken.add(given[key])
+            self._usual.setdefault(entry.impl, given[key] % HUES)
+        return given[key]
+
+    def _preferences(self, impl: str) -> list[int]:
+        usual = [self._usual[impl]] if impl in self._usual else []
+        start = zlib.crc32(impl.encode())
+        clearest = [(start + step) % _CLEAREST for step in range(_CLEAREST)]
+        return [*usual, *clearest, *range(HUES)]

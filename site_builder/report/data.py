@@ -1,94 +1,89 @@
-"""The JSON beside pages and under `_api/`. Its shape is a promise: add keys, never change one."""
+"""Results as the site's JSON. Its shape is a promise: add keys, never change one."""
 
 from typing import Any
 
-from site_builder.analysis.results import Column, Entry, Estimate, Rank, Result, Series, Table
-from site_builder.model.run import Run
-from site_builder.render import paths
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.history import Point, Series
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.ranks import Rank
+from site_builder.report.history import break_reasons, series_label
+from site_builder.report.tables import Table
+from site_builder.report.wording import change_text, why_unranked
 
 Data = dict[str, Any]
 
 
-def run_data(run: Run, *, raw: bool) -> Data:
-    return {
-        "id": run.id,
-        "raw": raw,
-        "page": run.page,
-        "cell": run.cell,
-        "started": run.started,
-        "outcome": run.outcome,
-        "machine": run.machine.label,
-        "reproduces": run.reproduces,
-        "records": [paths.run_file(run.id, name) for name in run.results],
-    }
-
-
-def setting_data(table: Table) -> Data:
-    setting = table.setting
+def cohort_data(table: Table) -> Data:
+    cohort = table.ranking.cohort
     return {
         "table": table.id,
-        "operation": setting.op,
+        "operation": cohort.op,
         "machine": table.machine,
-        "dtype": setting.dtype,
-        "threads": setting.threads or None,
-        "statistic": setting.statistic,
-        "imported_from": setting.source or None,
+        "dtype": cohort.dtype,
+        "threads": cohort.threads or None,
+        "statistic": cohort.statistic,
+        "imported_from": cohort.source or None,
     }
 
 
-def entry_data(table: Table, entry: Entry) -> Data:
-    pairs = zip(table.columns, entry.results, strict=True)
+def entry_data(entry: Entry) -> Data:
     return {
         "impl": entry.impl,
         "page": entry.cell.page,
         "cell": entry.cell.cell,
         "runs": [run.id for run in entry.runs],
-        "unranked": entry.unranked or None,
-        **_figures(entry.time, entry.speedup),
+        "unranked": why_unranked(entry) or None,
+        **_figures(entry),
         "rank": _rank(entry.rank),
-        "workloads": [_result(column, result) for column, result in pairs if result],
+        "workloads": [_measurement(each) for each in entry.measurements.values()],
     }
 
 
 def table_summary_data(table: Table) -> Data:
-    leaders = [{"impl": entry.impl, "page": entry.cell.page} for entry in table.leaders]
-    return setting_data(table) | {"summary": table.summary, "leaders": leaders}
+    leaders = [{"impl": entry.impl, "page": entry.cell.page} for entry in table.ranking.leaders]
+    return cohort_data(table) | {"summary": table.summary, "leaders": leaders}
 
 
 def table_data(table: Table) -> Data:
-    entries = [entry_data(table, entry) for entry in table.entries]
+    entries = [entry_data(entry) for entry in table.ranking.entries]
     return table_summary_data(table) | {"differs": table.differs, "entries": entries}
 
 
 def series_data(series: Series) -> Data:
-    points = [
-        {
-            "run": point.run.id,
-            "status": point.status,
-            **_figures(point.time, point.speedup),
-            "changes": [str(change) for change in point.changes],
-            "breaks": point.breaks,
-        }
-        for point in series.points
-    ]
-    setting = series.setting
-    return {"operation": setting.op, "impl": series.impl, "label": series.label, "points": points}
-
-
-def _result(column: Column, result: Result) -> Data:
     return {
-        "name": column.workload.name,
-        "axes": column.workload.axes,
-        "status": result.status,
-        "timer": "wall" if column.wall else result.record.timer,
-        **_figures(result.time, result.speedup),
-        "verdict": result.verdict,
-        "rank": _rank(result.rank),
+        "operation": series.cohort.op,
+        "impl": series.impl,
+        "label": series_label(series),
+        "points": [_point(point) for point in series.points],
     }
 
 
-def _figures(time: Estimate | None, speedup: Estimate | None) -> Data:
-    return {"time_ms": _estimate(time), "speedup": _estimate(speedup)}
+def _point(point: Point) -> Data:
+    return {
+        "run": point.run.id,
+        "status": point.status,
+        **_figures(point),
+        "changes": [change_text(change) for change in point.changes],
+        "breaks": break_reasons(point),
+    }
+
+
+def _measurement(measurement: Measurement) -> Data:
+    record = measurement.record
+    return {
+        "name": record.wl.name,
+        "axes": record.wl.axes,
+        "status": record.status,
+        "timer": "wall" if measurement.wall else record.timer,
+        **_figures(measurement),
+        "verdict": measurement.verdict,
+        "rank": _rank(measurement.rank),
+    }
+
+
+def _figures(of: Entry | Measurement | Point) -> Data:
+    return {"time_ms": _estimate(of.time), "speedup": _estimate(of.speedup)}
 
 
 def _estimate(estimate: Estimate | None) -> Data | None:

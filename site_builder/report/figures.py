@@ -1,57 +1,45 @@
 """The tables of one implementation's results: what each column holds."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-from site_builder.analysis.results import Column, Entry, Estimate, Rank, Result, Table
-from site_builder.model.record import Caution, Record
-from site_builder.render.filters import plain
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.ranks import Rank
+from site_builder.model.record import BenchmarkWarning, Record
 from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, grid, words
+from site_builder.report.wording import joined, pairs, plain, rank_text
 
 _TONES = {"faster": "good", "slower": "bad"}
 _WORST_ELEMENTS = 10
 
 
-class Row(NamedTuple):
-    column: Column
-    result: Result
-
-    @property
-    def record(self) -> Record:
-        return self.result.record
-
-
-def rows_of(table: Table, entry: Entry) -> list[Row]:
-    both = zip(table.columns, entry.results, strict=True)
-    return [Row(column, result) for column, result in both if result]
-
-
-def summary_grid(table: Table, rows: list[Row]) -> Grid:
-    statistic = table.setting.statistic
+def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
+    statistic = cohort.statistic
     between = "Allows for the spread between runs"
     return grid(
         rows,
         [
             _WORKLOAD,
             (Heading(statistic), _time),
-            (Heading("95% interval", hint=between), lambda r: time_range(r.result.time)),
-            (Heading("Speedup"), lambda r: speedup(r.result.speedup)),
-            (Heading("95% interval", hint=between), lambda r: speedup_range(r.result.speedup)),
+            (Heading("95% interval", hint=between), lambda m: time_range(m.time)),
+            (Heading("Speedup"), lambda m: speedup(m.speedup)),
+            (Heading("95% interval", hint=between), lambda m: speedup_range(m.speedup)),
             (Heading("Baseline", hint=f"The baseline's {statistic} in the latest run"), _baseline),
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
-            (words("Verdict", "Against the baseline"), lambda r: _verdict(r.result.verdict)),
-            (words("Rank"), lambda r: rank(r.result.rank)),
-            (words("Check", "Against the reference"), lambda r: _check(r, table.setting.source)),
+            (words("Verdict", "Against the baseline"), lambda m: _verdict(m.verdict)),
+            (words("Rank"), lambda m: rank(m.rank)),
+            (words("Check", "Against the reference"), lambda m: _check(m, cohort.source)),
         ],
     )
 
 
-def statistics_grid(rows: list[Row]) -> Grid:
-    def timed(name: str) -> Callable[[Row], Value]:
+def statistics_grid(rows: list[Measurement]) -> Grid:
+    def timed(name: str) -> Callable[[Measurement], Value]:
         return lambda row: grids.time(getattr(row.record.lat_ms, name, None))
 
-    def counted(name: str) -> Callable[[Row], Value]:
+    def counted(name: str) -> Callable[[Measurement], Value]:
         return lambda row: grids.whole(getattr(row.record.lat_ms, name, None))
 
     spread = ("Mean", "Std", "Min", "p10", "p50", "p90", "Max", "IQR")
@@ -60,7 +48,7 @@ def statistics_grid(rows: list[Row]) -> Grid:
         [
             _WORKLOAD,
             (Heading("N", hint="Samples"), counted("reps")),
-            (Heading("Speedup"), lambda r: grids.ratio(getattr(r.record.speedup, "value", None))),
+            (Heading("Speedup"), lambda m: grids.ratio(getattr(m.record.speedup, "value", None))),
             *((Heading(name), timed(name.lower())) for name in spread),
             (Heading("95% CI", hint="Within this run alone"), _own_interval),
             (Heading("Outliers"), counted("outliers")),
@@ -71,51 +59,51 @@ def statistics_grid(rows: list[Row]) -> Grid:
     )
 
 
-def cost_grid(rows: list[Row]) -> Grid:
+def cost_grid(rows: list[Measurement]) -> Grid:
     return grid(
         rows,
         [
             _WORKLOAD,
-            (words("Axes"), lambda r: grids.text(pairs(r.column.workload.axes), "muted")),
-            (Heading("First call"), lambda r: grids.time(r.record.compile_ms)),
-            (Heading("Bandwidth"), lambda r: _rate(r.record.bytes, r.record, "B")),
-            (Heading("Compute"), lambda r: _rate(r.record.flops, r.record, "FLOP")),
-            (Heading("Peak memory"), lambda r: _size(r.record.peak_bytes)),
+            (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
+            (Heading("First call"), lambda m: grids.time(m.record.compile_ms)),
+            (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m.record, "B")),
+            (Heading("Compute"), lambda m: _rate(m.record.flops, m.record, "FLOP")),
+            (Heading("Peak memory"), lambda m: _size(m.record.peak_bytes)),
         ],
     )
 
 
-def error_grid(rows: list[Row]) -> Grid:
-    def checked(name: str) -> Callable[[Row], Value]:
+def error_grid(rows: list[Measurement]) -> Grid:
+    def checked(name: str) -> Callable[[Measurement], Value]:
         return lambda row: grids.number(getattr(row.record.corr, name))
 
     return grid(
         rows,
         [
             _WORKLOAD,
-            (Heading("Largest error"), lambda r: grids.number(_largest_error(r.record))),
+            (Heading("Largest error"), lambda m: grids.number(_largest_error(m.record))),
             (Heading("Allowed"), checked("allowed")),
             (Heading("Baseline's error"), checked("baseline_absmax")),
             (Heading("Mean error"), checked("mae")),
             (Heading("rtol"), checked("rtol")),
             (Heading("atol"), checked("atol")),
-            (words("Author's tolerance"), lambda r: grids.text(_tolerance(r.record), "warn")),
-            (words("Reference"), lambda r: grids.text(r.record.corr.ref)),
+            (words("Author's tolerance"), lambda m: grids.text(_tolerance(m.record), "warn")),
+            (words("Reference"), lambda m: grids.text(m.record.corr.ref)),
         ],
     )
 
 
-def worst_grid(rows: list[Row]) -> Grid:
+def worst_grid(rows: list[Measurement]) -> Grid:
     def field(name: str) -> Callable[[dict[str, object]], Value]:
         return lambda element: Value(_element(element[name])) if name in element else Value()
 
-    def about(column: Column) -> dict[str, object]:
+    def about(row: Measurement) -> dict[str, object]:
         """An index means little without the workload's sizes."""
-        axes = pairs(column.workload.axes)
-        return {"workload": column.label} | ({"axes": axes} if axes else {})
+        axes = pairs(row.record.wl.axes)
+        return {"workload": row.workload} | ({"axes": axes} if axes else {})
 
     elements = [
-        element | about(row.column)
+        element | about(row)
         for row in rows
         if row.record.failed
         for element in row.record.corr.worst[:_WORST_ELEMENTS]
@@ -129,13 +117,13 @@ def _element(value: object) -> str:
     return f"{value:.9g}" if isinstance(value, float) else plain(value)
 
 
-def cautions(rows: list[Row]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
+def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
     """Each remedy once, with its messages, and the workloads that each message is about."""
     found: dict[str, dict[str, list[str]]] = {}
     for row in rows:
-        for caution in row.record.warnings or _unexplained(row.record):
-            message = caution.message or caution.code
-            found.setdefault(caution.remedy, {}).setdefault(message, []).append(row.column.label)
+        for warning in row.record.warnings or _unexplained(row.record):
+            message = warning.message or warning.code
+            found.setdefault(warning.remedy, {}).setdefault(message, []).append(row.workload)
     return [(remedy, list(messages.items())) for remedy, messages in found.items()]
 
 
@@ -156,36 +144,38 @@ def speedup_range(estimate: Estimate | None) -> Value:
 
 
 def rank(found: Rank | None) -> Value:
-    return Value(str(found), found.place, "muted" if found.of == 1 else "") if found else Value()
+    if not found:
+        return Value()
+    return Value(rank_text(found), found.place, "muted" if found.of == 1 else "")
 
 
-def _unexplained(record: Record) -> tuple[Caution, ...]:
+def _unexplained(record: Record) -> tuple[BenchmarkWarning, ...]:
     if not (record.lat_ms and record.lat_ms.has_warnings):
         return ()
     message = "Its harness marked the timing as unsteady."
-    return (Caution("unsteady", message, "Run it again on an idle machine."),)
+    return (BenchmarkWarning("unsteady", message, "Run it again on an idle machine."),)
 
 
-def _time(row: Row) -> Value:
-    time = row.result.time
+def _time(row: Measurement) -> Value:
+    time = row.time
     if not time:
         return _check(row, "")
-    return grids.time(time.value, "strong", "wall" if row.column.wall else "")
+    return grids.time(time.value, "strong", "wall" if row.wall else "")
 
 
-def _wall_time(row: Row) -> Value:
-    wall = row.record.wall_ms if row.record.timer != "wall" and not row.column.wall else None
+def _wall_time(row: Measurement) -> Value:
+    wall = row.record.wall_ms if row.record.timer != "wall" and not row.wall else None
     return grids.time(wall.value if wall else None)
 
 
-def _baseline(row: Row) -> Value:
+def _baseline(row: Measurement) -> Value:
     baseline = row.record.baseline
-    if baseline and baseline.wall_ms and row.column.wall:
+    if baseline and baseline.wall_ms and row.wall:
         return grids.time(baseline.wall_ms.value)
     return _reference_time(row)
 
 
-def _reference_time(row: Row) -> Value:
+def _reference_time(row: Measurement) -> Value:
     timing = row.record.baseline.lat_ms if row.record.baseline else None
     return grids.time(timing.value if timing else None)
 
@@ -194,32 +184,32 @@ def _verdict(verdict: str | None) -> Value:
     return Value(verdict, tone=_TONES.get(verdict, "muted")) if verdict else Value()
 
 
-def _check(row: Row, imported_from: str) -> Value:
-    status, record = row.result.status, row.record
+def _check(row: Measurement, imported_from: str) -> Value:
+    status, record = row.status, row.record
     if status != "passed":
         return Value(status, tone="muted" if status == "skipped" else "bad strong")
     tolerance = _tolerance(record)
     warned = record.warnings or _unexplained(record)
-    notes = [f"tolerance {tolerance}" if tolerance else "", "warning" if warned else ""]
-    note = ", ".join(filter(None, notes))
+    note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
     if record.corr.ok is None:
         return Value("not checked" if imported_from else "ok", tone="muted", note=note)
     return Value("passed", tone="good", note=note)
 
 
-def _match(row: Row) -> Value:
+def _match(row: Measurement) -> Value:
     if row.record.ok and row.record.corr.ok:
         return Value("✓", tone="good")
     return Value("✗", tone="bad") if row.record.status == "wrong" else Value()
 
 
-def _own_interval(row: Row) -> Value:
+def _own_interval(row: Measurement) -> Value:
     interval = row.record.lat_ms.ci95 if row.record.lat_ms else None
     return Value(numbers.duration_range(*interval), interval[0], "muted") if interval else Value()
 
 
-def _dropped(row: Row) -> Value:
-    return grids.whole(row.record.lat_ms.dropped or None if row.record.lat_ms else None)
+def _dropped(row: Measurement) -> Value:
+    timing = row.record.lat_ms
+    return grids.whole(timing.dropped) if timing and timing.dropped else Value()
 
 
 def _rate(amount: float | None, record: Record, unit: str) -> Value:
@@ -242,8 +232,4 @@ def _tolerance(record: Record) -> str:
     return "" if tolerance is None else plain(tolerance)
 
 
-def pairs(values: dict[str, object]) -> str:
-    return ", ".join(f"{name}={plain(value)}" for name, value in values.items())
-
-
-_WORKLOAD = (words("Workload"), lambda row: Value(row.column.label, tone="name"))
+_WORKLOAD = (words("Workload"), lambda row: Value(row.workload, tone="name"))

@@ -1,4 +1,4 @@
-"""Tables of figures, ready for one template macro to draw and for the page's script to sort."""
+"""Tables of figures, ready to be drawn as HTML, Markdown or text."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -15,7 +15,6 @@ class Value(NamedTuple):
     tone: str = ""
     """A CSS class."""
     note: str = ""
-    url: str = ""
 
 
 class Heading(NamedTuple):

@@ -1,34 +1,27 @@
 """What stands between a page and a current, correct result, in a reader's words."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from site_builder.model.page import Page
 from site_builder.model.site import CellState, LatestRuns
 
-Status = Literal["broken", "failed", "wrong", "blocked", "outdated", "not run", "skipped", "passed"]
-WORST_FIRST: tuple[Status, ...] = (
-    "broken",
-    "failed",
-    "wrong",
-    "blocked",
-    "outdated",
-    "not run",
-    "skipped",
-    "passed",
-)
+PageStatus = Literal[
+    "broken", "failed", "wrong", "blocked", "outdated", "not run", "skipped", "passed"
+]
+WORST_FIRST: tuple[PageStatus, ...] = get_args(PageStatus)
 
 
 class Notice(msgspec.Struct, frozen=True):
-    status: Status
+    status: PageStatus
     reason: str
     cell: str = ""
     machine: str = ""
     """Empty for the machine that built the site."""
 
 
-def latest_status(latest: LatestRuns) -> Status:
+def latest_status(latest: LatestRuns) -> PageStatus:
     return "outdated" if latest.outdated else latest.newest.outcome
 
 
@@ -45,7 +38,7 @@ def cell_notices(cell: str, state: CellState) -> list[Notice]:
     return notices
 
 
-def cell_status(state: CellState) -> Status:
+def cell_status(state: CellState) -> PageStatus:
     """A result from another machine outweighs the absence of one from this machine."""
     found = {latest_status(latest) for latest in state.latest_runs}
     if "passed" in found:
@@ -61,7 +54,7 @@ def page_notices(page: Page, states: dict[str, CellState]) -> list[Notice]:
     return [notice for cell, state in states.items() for notice in cell_notices(cell, state)]
 
 
-def page_status(page: Page, states: dict[str, CellState]) -> Status:
+def page_status(page: Page, states: dict[str, CellState]) -> PageStatus:
     if page.broken:
         return "broken"
     return min(map(cell_status, states.values()), key=WORST_FIRST.index, default="passed")

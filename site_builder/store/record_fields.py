@@ -12,7 +12,7 @@ import msgspec
 from site_builder.model.record import (
     RECORD_SCHEMA,
     Baseline,
-    Caution,
+    BenchmarkWarning,
     Check,
     Environment,
     Failure,
@@ -216,4 +216,4 @@ def _interval(data: Object, key: str) -> tuple[float, float] | None:
 def _warnings(data: object) -> object:
     if not isinstance(data, list):
         return data
-    return [Caution(message=item) if isinstance(item, str) else item for item in data]
+    return [BenchmarkWarning(message=item) if isinstance(item, str) else item for item in data]

@@ -6,12 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from site_builder.analysis.estimates import FLOORS, Figure, pool, ranks, shift, verdict_of
-from site_builder.analysis.results import Estimate
+from site_builder.analysis.comparison import noise_between
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.pooling import FLOORS, Reading, pool
+from site_builder.analysis.ranks import ranks
+from site_builder.analysis.verdicts import verdict_of
+from site_builder.report.wording import rank_text
 
 
 def pooled(*values, within=0.0, floor=0.04):
-    return pool([Figure(value, within) for value in values], len(values), floor)
+    return pool([Reading(value, within) for value in values], len(values), floor)
 
 
 def test_one_run_gets_the_floor_and_more_if_its_samples_are_noisy():
@@ -42,8 +46,10 @@ def test_noise_moves_a_comparison_one_time_in_twenty_however_many_rows_it_has(ro
     dice, spread = random.Random(0), math.log(1.04) / 1.96
 
     def moved():
-        found = shift(*(pooled(dice.lognormvariate(0, spread)) for _ in "ab"), "speedup", rows)
-        return found.slower or found.faster
+        before, after = (pooled(dice.lognormvariate(0, spread)) for _ in "ab")
+        return abs(math.log(after.value / before.value)) > math.log(
+            noise_between(before, after, rows)
+        )
 
     assert 0.02 < sum(any(moved() for _ in range(rows)) for _ in range(600)) / 600 < 0.08
 
@@ -59,11 +65,11 @@ def test_noise_moves_a_comparison_one_time_in_twenty_however_many_rows_it_has(ro
     ],
 )
 def test_a_verdict_needs_the_whole_interval(speedup, within, verdict):
-    assert verdict_of(pooled(speedup, within=within)) == verdict
+    assert verdict_of(pooled(speedup, within=within), FLOORS.least) == verdict
 
 
 def test_a_tie_takes_up_places():
-    found = [str(rank) for rank in ranks([pooled(2.0), pooled(1.0), pooled(1.02)])]
+    found = [rank_text(rank) for rank in ranks([pooled(2.0), pooled(1.0), pooled(1.02)])]
     assert found == ["#3 of 3", "#1 of 3, tied", "#1 of 3, tied"]
 
 

@@ -4,9 +4,9 @@ import msgspec
 import pytest
 from markdown_it import MarkdownIt
 
-from site_builder.analysis import report
 from site_builder.analysis.gate import gate
 from site_builder.model.site import CellState, LatestRuns
+from site_builder.report import gate as report
 from site_builder.store.records import read_run_records
 from tests.factories import CPU, GPU, IMPORTED, record
 
@@ -27,8 +27,12 @@ def edits(results, *versions):
         results.add("op/a", rows, code=f"x = {len(results.runs)}", **outcome)
 
 
+def workload(finding):
+    return finding.subject.workload if finding.scope == "workload" else ""
+
+
 def verdicts(found):
-    return [row.verdict for row in found.rows]
+    return [row.verdict for row in found.findings]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,14 @@ def verdicts(found):
         ([{}, {"status": "skipped"}], "gone", "nothing compared"),
         ([{}, {"p50": 9.0, "env": {"threads": 1}}], "not comparable", "nothing compared"),
         ([{}, {"p50": 9.0, "op_digest": "sha256:ab"}], "not comparable", "nothing compared"),
+        (
+            [
+                {"op_fingerprint": "f"},
+                {"p50": 9.0, "op_digest": "sha256:ab", "op_fingerprint": "f"},
+            ],
+            "regression",
+            "failed",
+        ),
         ([{}, {"p50": 9.0, "wl": {"rows": 2}}], "not comparable", "nothing compared"),
     ],
 )
@@ -75,7 +87,7 @@ def test_running_again_does_not_hide_an_alarm(results, changes):
 def test_a_cell_that_never_changed_is_compared_with_its_own_earlier_runs(results):
     for p50 in (1.0, 1.0, 1.3):
         results.add("op/a", [record(p50=p50)])
-    (row,) = judged(results).rows
+    (row,) = judged(results).findings
     assert (row.verdict, row.before.time.runs) == ("regression", 2)
 
 
@@ -93,25 +105,29 @@ def test_other_hardware_is_never_a_regression(results):
     base = [results.add("op/a", [record()])]
     results.runs.clear()
     results.add("op/a", [record(p50=9.0)], machine=OTHER_CPU)
-    (row,) = judged(results, base).rows
+    (row,) = judged(results, base).findings
     assert row.verdict == "not comparable"
-    assert "Other CPU" in row.note
+    assert "Other CPU" in report.note_of(row)
 
 
 def test_each_machine_is_compared_with_itself(results):
     for code, p50 in (("old", 1.0), ("new", 1.3)):
         results.add("op/a", [record()], code=code)
         results.add("op/a", [record(p50=p50, gpu="G")], code=code, machine=GPU)
-    found = {row.machine.split(" · ")[0]: row.verdict for row in judged(results).rows}
+    found = {
+        report.machine_of(row).split(" · ")[0]: row.verdict for row in judged(results).findings
+    }
     assert found == {"G": "regression", "Example CPU, 8 cores": "same"}
 
 
 @pytest.mark.parametrize(("baseline", "verdict"), [(1.0, "regression"), (4.0, "same")])
 def test_a_change_is_judged_by_the_noise_of_the_earlier_speedup(results, baseline, verdict):
     edits(results, {"baseline": baseline}, {"baseline": baseline, "p50": 1.3})
-    (row,) = judged(results).rows
+    (row,) = judged(results).findings
     assert row.verdict == verdict
-    assert row.shift.noise == pytest.approx((1.06 if baseline == 1 else 1.3) ** 2**0.5, abs=0.002)
+    assert row.comparison.noise == pytest.approx(
+        (1.06 if baseline == 1 else 1.3) ** 2**0.5, abs=0.002
+    )
 
 
 def test_more_rows_need_a_larger_change(results):
@@ -133,7 +149,9 @@ def test_a_slowdown_of_most_workloads_is_caught_below_the_noise_of_one(results):
         for code, p50s in (("old", [1.0] * len(times)), ("new", times)):
             rows = [record(workload=f"w{i}", p50=p50) for i, p50 in enumerate(p50s)]
             results.add("op/a", rows, code=f"{code} {times}")
-        return [(row.scope, row.verdict) for row in judged(results).rows if row.verdict != "same"]
+        return [
+            (row.scope, row.verdict) for row in judged(results).findings if row.verdict != "same"
+        ]
 
     assert found(1.0, 1.08, 1.08, 1.08) == [("most workloads", "regression")]
     assert found(1.0, 0.92, 0.92, 0.92) == [("most workloads", "faster")]
@@ -146,7 +164,7 @@ def test_rows_and_cells_that_left_are_listed(results):
     results.add("op/b", [record()])
     base, results.runs = results.runs, []
     results.add("op/a", [record()], code="new")
-    found = [(row.cell, row.workload, row.verdict) for row in judged(results, base).rows]
+    found = [(row.cell, workload(row), row.verdict) for row in judged(results, base).findings]
     assert found == [("op/a", "small", "same"), ("op/a", "large", "gone"), ("op/b", "", "gone")]
 
 
@@ -161,7 +179,7 @@ def test_outdated_results_never_pass(results):
     results.add("op/b", [record()])
     found = judged(results, outdated={"op/b": "The code changed."})
     assert (verdicts(found), found.outcome) == (["same", "outdated"], "outdated")
-    assert "op/b are out of date" in found.summary
+    assert "op/b are out of date" in report.gate_summary(found)
 
 
 def test_reproductions_and_imported_failures_raise_no_alarm(results):
@@ -208,7 +226,11 @@ def test_a_change_on_a_busy_machine_still_counts_and_says_so(results, p50, outco
     results.add("op/a", later, code="x = 2")
     found = judged(results)
     assert found.outcome == outcome
-    noted = [row.workload or row.scope for row in found.rows if "1.6 of 2 cores" in row.note]
+    noted = [
+        workload(row) or row.scope
+        for row in found.findings
+        if "1.6 of 2 cores" in report.note_of(row)
+    ]
     assert noted == (["b", "most workloads"] if outcome == "failed" else [])
 
 

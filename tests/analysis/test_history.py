@@ -1,14 +1,20 @@
 import msgspec
 import pytest
 
-from site_builder.analysis import analyse
+from site_builder.analysis.site import analyse
 from site_builder.model.run import Origin
+from site_builder.report.history import break_reasons, series_label
+from site_builder.report.wording import change_text
 from tests.factories import CPU, GPU, record
 
 
 def history(results):
     (series,) = analyse(results.site(), results.records()).history.values()
     return series
+
+
+def shift(point):
+    return point.verdict if point.verdict in ("faster", "slower") else ""
 
 
 def test_changes_to_code_packages_and_driver_are_marked(results):
@@ -21,20 +27,24 @@ def test_changes_to_code_packages_and_driver_are_marked(results):
     }
     results.add("op/a", [record(p50=0.7)], inputs={"k.h": b"2"}, **upgraded)
     (series,) = history(results)
-    assert [[(change.kind, str(change)) for change in p.changes] for p in series.points] == [
+    assert [
+        [(change.kind, change_text(change)) for change in p.changes] for p in series.points
+    ] == [
         [],
         [],
         [("code", "k.h changed")],
         [("driver", "driver: none → 9"), ("packages", "torch: 2.13.0 → 2.14.0")],
     ]
-    assert [point.shift for point in series.points] == ["", "", "faster", "slower"]
-    assert not any(point.breaks for point in series.points)
+    assert [shift(point) for point in series.points] == ["", "", "faster", "slower"]
+    assert not any(point.broken for point in series.points)
 
 
 def test_the_value_of_a_hashed_variable_is_not_shown(results):
     for digest in ("sha256:a", "sha256:b"):
         results.add("op/a", [record()], conditions={"env:MODE": digest})
-    assert [str(change) for change in history(results)[0].points[1].changes] == ["MODE changed"]
+    assert [change_text(change) for change in history(results)[0].points[1].changes] == [
+        "MODE changed"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -50,22 +60,30 @@ def test_a_change_of_cohort_breaks_the_series_and_is_no_shift(results, changes, 
     results.add("op/a", [record()])
     results.add("op/a", [record(p50=5.0, **changes)])
     (series,) = history(results)
-    assert [(point.breaks, point.shift) for point in series.points] == [((), ""), ((why,), "")]
+    assert [(tuple(break_reasons(point)), shift(point)) for point in series.points] == [
+        ((), ""),
+        ((why,), ""),
+    ]
 
 
 def test_adding_a_workload_neither_breaks_nor_moves_the_series(results):
     results.add("op/a", [record()])
     results.add("op/a", [record(), record(workload="huge", p50=100.0)])
     (series,) = history(results)
-    assert [(point.time.value, point.breaks) for point in series.points] == [(1.0, ())] * 2
-    assert list(series.points[1].workloads) == ["small", "huge"]
+    assert [(point.time.value, tuple(break_reasons(point))) for point in series.points] == [
+        (1.0, ())
+    ] * 2
+    assert [each.workload for each in series.points[1].entry.measurements.values()] == [
+        "small",
+        "huge",
+    ]
 
 
 def test_a_wrong_run_has_a_place_but_no_figure(results):
     for changes in ({}, {"status": "wrong"}, {"p50": 2.0}):
         results.add("op/a", [record(**changes)])
     (series,) = history(results)
-    found = [(point.status, bool(point.time), point.shift) for point in series.points]
+    found = [(point.status, bool(point.time), shift(point)) for point in series.points]
     assert found == [("passed", True, ""), ("wrong", False, ""), ("passed", True, "slower")]
 
 
@@ -73,14 +91,14 @@ def test_an_old_run_that_came_with_its_numbers_alone_stays_in_the_series(results
     results.add("op/a", [record()], origin=Origin(format="site-builder", source="a site"))
     results.add("op/a", [record()])
     (series,) = history(results)
-    assert [point.breaks for point in series.points] == [(), ()]
+    assert [tuple(break_reasons(point)) for point in series.points] == [(), ()]
 
 
 def test_another_torch_build_is_another_baseline(results):
     results.add("op/a", [record()])
     results.add("op/a", [record(baseline=0.5, env={"torch": "2.14.0"})])
     last = history(results)[0].points[1]
-    assert (last.rebased, last.shift, last.breaks) == (True, "", ())
+    assert (last.rebased, shift(last), tuple(break_reasons(last))) == (True, "", ())
 
 
 def test_machines_and_dtypes_that_take_turns_keep_their_own_series(results):
@@ -88,5 +106,35 @@ def test_machines_and_dtypes_that_take_turns_keep_their_own_series(results):
         results.add("op/a", [record(), record(wl={"dtype": "float16"})])
         results.add("op/a", [record(gpu="Example GPU")], machine=GPU)
     found = history(results)
-    assert [[point.breaks for point in series.points] for series in found] == [[(), ()]] * 3
-    assert len({series.id for series in found}) == len({series.label for series in found}) == 3
+    assert [[tuple(break_reasons(point)) for point in series.points] for series in found] == [
+        [(), ()]
+    ] * 3
+    assert (
+        len({series.id for series in found}) == len({series_label(series) for series in found}) == 3
+    )
+
+
+def defined(digest, fingerprint=""):
+    names = {"op_digest": f"sha256:{digest}", "op_fingerprint": fingerprint}
+    row = record(**names)
+    row["baseline"] |= {"digest": f"sha256:{digest}", "fingerprint": fingerprint}
+    return [row]
+
+
+def test_renaming_a_parameter_continues_a_series_that_began_without_fingerprints(results):
+    results.add("op/a", defined("aa"))
+    (first,) = analyse(results.site(), results.records()).rankings
+    results.add("op/a", defined("aa", "same values"), code="upgraded")
+    results.add("op/a", defined("bb", "same values"), code="renamed")
+    (series,) = history(results)
+    assert [(point.broken, point.rebased) for point in series.points] == [(None, False)] * 3
+    (last,) = analyse(results.site(), results.records()).rankings
+    assert last.cohort.id == first.cohort.id
+
+
+def test_another_captured_array_breaks_the_series_though_the_digest_stays(results):
+    for number, values in enumerate(["sha256:01", "sha256:02", "sha256:01"]):
+        results.add("op/a", defined("aa", values), code=f"x = {number}")
+    (series,) = history(results)
+    reasons = [break_reasons(point) for point in series.points]
+    assert reasons == [[], ["definition: aa → 02"], ["definition: 02 → aa"]]

@@ -1,9 +1,12 @@
 import msgspec
 import pytest
 
-from site_builder.analysis import agreement, analyse
-from site_builder.analysis.report import agreement_text
+from site_builder.analysis.reproduction import agreement
+from site_builder.analysis.site import analyse
 from site_builder.model.job import File
+from site_builder.report.evidence import gap_text
+from site_builder.report.reproduction import agreement_text
+from site_builder.report.wording import change_text
 from tests.factories import CPU, GPU, IMPORTED, minimal, record
 
 OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
@@ -22,6 +25,10 @@ def both(**changes):
 
 def evidence(results, **options):
     return analyse(results.site(), results.records(), **options).evidence[results.runs[0].id]
+
+
+def gaps(found):
+    return tuple(map(gap_text, found.gaps))
 
 
 def test_a_repeat_within_noise_agrees_and_makes_the_run_replicated(results):
@@ -66,7 +73,7 @@ def test_the_card_must_match_but_its_host_need_not(results, card, verdict):
     rows = [record(gpu=card, env={"threads": 64})]
     found = repeated(results, rows, [record(gpu="A")], at=GPU, machine=host)
     assert found.verdict == verdict
-    assert [str(change) for change in found.differences] == ["CPU: Example CPU → Other CPU"]
+    assert [change_text(change) for change in found.differences] == ["CPU: Example CPU → Other CPU"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +106,7 @@ def test_source_versions_and_samples_make_a_run_reproducible(results):
     results.add("op/a", [record()], inputs={"k.h": b"1"})
     assert evidence(results).level == "reproducible"
     lacking = evidence(results, has_input=lambda digest: False)
-    assert (lacking.level, lacking.missing) == ("reported", ("Inputs are not in the store: k.h.",))
+    assert (lacking.level, gaps(lacking)) == ("reported", ("Inputs are not in the store: k.h.",))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +120,7 @@ def test_source_versions_and_samples_make_a_run_reproducible(results):
 def test_a_run_that_lacks_one_is_only_reported(results, row, options, missing):
     results.add("op/a", [row], **options)
     assert evidence(results).level == "reported"
-    assert missing in evidence(results).missing[0]
+    assert missing in gaps(evidence(results))[0]
 
 
 def test_a_withheld_input_is_named(results):
@@ -121,15 +128,18 @@ def test_a_withheld_input_is_named(results):
     secret = msgspec.structs.replace(job, inputs={"w.pt": File(job.code_digest, 1, private=True)})
     results.runs.clear()
     results.add("op/a", [record()], job=secret)
-    assert evidence(results).missing == ("Inputs are withheld: w.pt.",)
+    assert gaps(evidence(results)) == ("Inputs are withheld: w.pt.",)
 
 
-def test_a_standing_is_replicated_when_any_of_its_rounds_is(results):
+def test_a_result_is_replicated_when_any_of_its_rounds_is(results):
     repeated(results, both())
     results.add("op/a", both())
     site = results.site()
     (state,) = site.states.values()
-    assert analyse(site, results.records()).evidence_of(state.latest_runs[0]).level == "replicated"
+    assert (
+        analyse(site, results.records()).evidence_of(state.latest_runs[0].runs).level
+        == "replicated"
+    )
 
 
 BUSY = [{"code": "busy_device", "message": "Other work used 1.6 of 2 cores."}]
@@ -152,4 +162,6 @@ def test_a_busy_machine_excuses_only_a_moderate_difference(results, changes, ver
 
 @pytest.mark.parametrize(("device", "listed"), [("cpu", []), ("cuda", ["--device: none → cuda"])])
 def test_naming_the_device_that_the_original_ran_on_is_no_difference(results, device, listed):
-    assert [str(each) for each in repeated(results, both(), device=device).differences] == listed
+    assert [
+        change_text(each) for each in repeated(results, both(), device=device).differences
+    ] == listed

@@ -1,22 +1,29 @@
 import msgspec
 import pytest
 
-from site_builder.analysis import analyse, cohorts, run_results
-from tests.factories import CPU, GPU, IMPORTED, minimal, record
+from site_builder.analysis import entries
+from site_builder.analysis.site import analyse
+from site_builder.report.wording import why_unranked
+from tests.factories import CPU, GPU, IMPORTED, minimal, record, tables_of, tables_of_run
 
 
 def tables(results, **options):
-    (operation,) = analyse(results.site(**options), results.records()).operations
-    return operation.tables
+    (found,) = tables_of(results.site(**options), results.records()).values()
+    return found
+
+
+def first(entry):
+    return next(iter(entry.measurements.values()))
 
 
 def winner(table):
-    return table.leaders[0] if len(table.leaders) == 1 else None
+    return table.ranking.leaders[0] if len(table.ranking.leaders) == 1 else None
 
 
 def places(table, column=None):
     """Each implementation's place, overall or on one workload."""
-    found = {e.label: e if column is None else e.results[column] for e in table.entries}
+    key = column is not None and table.ranking.columns[column].key
+    found = {e.label: e.measurements.get(key) if key else e for e in table.ranking.entries}
     return {label: each and each.rank and each.rank.place for label, each in found.items()}
 
 
@@ -33,8 +40,8 @@ def test_the_leader_is_found_by_the_geometric_mean_of_the_shared_workloads(resul
     add(results, "a", 1.0, 4.0, 0.001)
     add(results, "b", 2.0, 0.5, None)
     (table,) = tables(results)
-    assert [column.shared for column in table.columns] == [True, True, False]
-    assert [entry.time.value for entry in table.entries] == pytest.approx([1.0, 2.0])
+    assert [column.shared for column in table.ranking.columns] == [True, True, False]
+    assert [entry.time.value for entry in table.ranking.entries] == pytest.approx([1.0, 2.0])
     assert (places(table, 0), places(table, 2)) == ({"a": 1, "b": 2}, {"a": 1, "b": None})
     assert winner(table).impl == "b"
     assert table.summary == "b is the fastest of 2, over 2 shared workloads."
@@ -53,7 +60,7 @@ def test_without_a_shared_workload_there_is_no_winner(results):
     add(results, "a", 1.0, None)
     add(results, "b", None, 9.0)
     (table,) = tables(results)
-    assert table.leaders == ()
+    assert table.ranking.leaders == ()
     assert "no workload on which every implementation ran" in table.summary
 
 
@@ -64,7 +71,7 @@ def test_a_leader_that_is_clearly_slower_than_the_baseline_is_called_so(results,
     add(results, "a", 1.0, baseline=baseline)
     add(results, "b", 3.0, baseline=baseline)
     (table,) = tables(results)
-    assert (winner(table).impl, table.baseline_wins) == ("a", wins)
+    assert (winner(table).impl, table.ranking.baseline_wins) == ("a", wins)
     assert table.summary.endswith("The baseline is faster.") == wins
 
 
@@ -74,7 +81,7 @@ def test_a_leader_that_is_clearly_slower_than_the_baseline_is_called_so(results,
 )
 def test_a_speedup_far_from_one_is_no_surer_than_a_time(results, speedup, gpu, floor):
     add(results, "a", 1.0, baseline=speedup, gpu=gpu)
-    found = tables(results)[0].entries[0].speedup
+    found = tables(results)[0].ranking.entries[0].speedup
     assert found.high / found.value == pytest.approx(1 + floor, abs=0.002)
 
 
@@ -82,7 +89,7 @@ def test_a_shared_baseline_cancels_a_slow_process(results):
     add(results, "lucky", 1.0, baseline=1.0)
     add(results, "unlucky", 1.2, baseline=2.0)
     (table,) = tables(results)
-    assert (table.columns[0].basis, winner(table).impl) == ("speedup", "unlucky")
+    assert (table.ranking.columns[0].basis, winner(table).impl) == ("speedup", "unlucky")
 
 
 @pytest.mark.parametrize("other", [{"env": {"torch": "2.8.0"}}, {"baseline": None}])
@@ -90,7 +97,7 @@ def test_without_a_shared_baseline_times_are_compared(results, other):
     add(results, "a", 1.0, baseline=1.0)
     add(results, "b", 3.0, **{"baseline": 9.0} | other)
     (table,) = tables(results)
-    assert (table.columns[0].basis, winner(table).impl) == ("time", "a")
+    assert (table.ranking.columns[0].basis, winner(table).impl) == ("time", "a")
 
 
 def test_where_timers_differ_wall_times_are_compared(results):
@@ -99,8 +106,8 @@ def test_where_timers_differ_wall_times_are_compared(results):
     results.add("op/events", [device], machine=GPU)
     results.add("op/wall", [host], machine=GPU)
     (table,) = tables(results)
-    assert (table.columns[0].wall, winner(table).impl) == (True, "wall")
-    assert table.entries[1].results[0].time.value == 5.0
+    assert (table.ranking.columns[0].wall, winner(table).impl) == (True, "wall")
+    assert first(table.ranking.entries[1]).time.value == 5.0
 
 
 def test_a_wrong_row_has_no_rank_and_its_implementation_cannot_lead(results):
@@ -108,8 +115,8 @@ def test_a_wrong_row_has_no_rank_and_its_implementation_cannot_lead(results):
     results.add("op/cheat", [record("cheat", "w0", 0.1), record("cheat", "w1", status="wrong")])
     (table,) = tables(results)
     assert places(table) == places(table, 1) == {"honest": 1, "cheat": None}
-    assert all(column.shared for column in table.columns)
-    assert table.entries[1].results[1].time is None
+    assert all(column.shared for column in table.ranking.columns)
+    assert [*table.ranking.entries[1].measurements.values()][1].time is None
 
 
 def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
@@ -118,7 +125,11 @@ def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
     results.add("op/crashed", [record("crashed", "w0", 0.1)], outcome="failed")
     (table,) = tables(results, outdated={"op/old": "The code changed."})
     assert places(table) == places(table, 0) == {"current": 1, "crashed": None, "old": None}
-    assert [e.unranked for e in table.entries] == ["", "The cell failed.", "The code changed."]
+    assert [why_unranked(e) for e in table.ranking.entries] == [
+        "",
+        "The cell failed.",
+        "The code changed.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -135,8 +146,8 @@ def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
 def test_other_cohorts_get_their_own_table_which_says_what_differs(results, changes, options, said):
     add(results, "a", 1.0)
     results.add("op/b", [record("b", "w0", **changes)], **options)
-    found = {table.entries[0].impl: table for table in tables(results)}
-    assert [entry.rank.of for table in found.values() for entry in table.entries] == [1, 1]
+    found = {table.ranking.entries[0].impl: table for table in tables(results)}
+    assert [entry.rank.of for table in found.values() for entry in table.ranking.entries] == [1, 1]
     assert [text[: len(said)] for text in found["b"].differs] == [said]
     assert found["a"].label != found["b"].label
     assert found["a"].id != found["b"].id
@@ -146,7 +157,7 @@ def test_workloads_of_one_name_and_other_axes_are_not_compared(results):
     add(results, "a", 1.0, wl={"rows": 1, "cols": 8})
     add(results, "b", 1.0, wl={"rows": 2, "cols": 8})
     (table,) = tables(results)
-    assert [column.label for column in table.columns] == ["w0 (rows=1)", "w0 (rows=2)"]
+    assert [column.label for column in table.ranking.columns] == ["w0 (rows=1)", "w0 (rows=2)"]
 
 
 def test_imported_means_rank_with_each_other_and_stay_means(results):
@@ -154,7 +165,7 @@ def test_imported_means_rank_with_each_other_and_stay_means(results):
     results.add("in/compiled", [mean("compiled", 2.0)], origin=IMPORTED)
     results.add("in/bad", [mean("bad", 0.1) | {"ok": False}], origin=IMPORTED)
     (table,) = tables(results)
-    assert (table.setting.statistic, places(table)) == (
+    assert (table.ranking.cohort.statistic, places(table)) == (
         "mean",
         {"compiled": 1, "eager": 2, "bad": None},
     )
@@ -169,14 +180,14 @@ def test_rounds_are_pooled_and_can_separate_what_one_run_cannot(results):
         add(results, "a", 1.0)
         add(results, "b", 1.06)
     best = winner(tables(results)[0])
-    assert (best.impl, best.results[0].speedup.runs) == ("a", 4)
+    assert (best.impl, first(best).speedup.runs) == ("a", 4)
 
 
 def test_a_reproduction_is_no_round(results):
     run = add(results, "a", 1.0)
     results.add("op/a", [record("a", "w0", 9.0)], reproduces=run.id)
     found = analyse(results.site(), results.records())
-    assert found.operations[0].tables[0].entries[0].time.value == 1.0
+    assert found.rankings[0].entries[0].time.value == 1.0
     assert len(found.history[run.key][0].points) == 1
 
 
@@ -186,11 +197,11 @@ def test_namesakes_are_told_apart(results):
     assert list(places(tables(results)[0])) == ["x (op/one)", "x (op/two)", "x #2"]
 
 
-def test_a_cell_is_ranked_once_though_it_has_a_standing_for_each_device_option(results):
+def test_a_cell_is_ranked_once_though_it_has_runs_for_each_device_option(results):
     results.add("op/a", [record("a")])
     newer = results.add("op/a", [record("a")], device="cpu")
     (table,) = tables(results)
-    assert [(e.runs[0] == newer, bool(e.rank)) for e in table.entries] == [
+    assert [(e.runs[0] == newer, bool(e.rank)) for e in table.ranking.entries] == [
         (True, True),
         (False, False),
     ]
@@ -208,14 +219,14 @@ def test_workloads_keep_their_natural_order(results, names):
     given = names if names[0] == "small" else sorted(names)
     results.add("op/a", [record("a", name) for name in given[1:]])
     results.add("op/b", [record("b", name) for name in given])
-    assert [column.label for column in tables(results)[0].columns] == names
+    assert [column.label for column in tables(results)[0].ranking.columns] == names
 
 
 def test_a_colour_stays_with_its_implementation_as_others_arrive_and_overtake(results):
     seen = {}
     for index in range(10):
         add(results, f"impl{index}", 1 / (index + 1))
-        colours = {entry.impl: entry.colour for entry in tables(results)[0].entries}
+        colours = tables(results)[0].colours
         assert colours.items() >= seen.items()
         assert len(set(colours.values())) == index + 1
         seen = colours
@@ -225,22 +236,21 @@ def test_a_name_has_one_colour_in_every_operation_whichever_ran_first(results):
     names = [f"impl{index}" for index in range(5)]
     for op, order in (("one", names), ("two", names[::-1])):
         results.add(f"{op}/all", [record(name, op=op) for name in order])
-    found = analyse(results.site(), results.records()).operations
-    one, two = ({e.impl: e.colour for e in operation.tables[0].entries} for operation in found)
+    one, two = (found[0].colours for found in tables_of(results.site(), results.records()).values())
     assert one == two
 
 
 def test_any_one_run_has_tables_of_its_own(results):
     old = add(results, "a", 2.0)
-    (table,) = run_results(old, results.records()[old.id])
-    assert table.entries[0].results[0].verdict == "slower"
-    assert run_results(old, []) == ()
+    (table,) = tables_of_run(old, results.records()[old.id])
+    assert first(table.ranking.entries[0]).verdict == "slower"
+    assert tables_of_run(old, []) == []
 
 
 def test_the_work_grows_in_step_with_the_runs(results, monkeypatch):
     calls = []
-    real = cohorts._setting
-    monkeypatch.setattr(cohorts, "_setting", lambda *given: calls.append(1) or real(*given))
+    real = entries.cohort_of
+    monkeypatch.setattr(entries, "cohort_of", lambda *given: calls.append(1) or real(*given))
     for _ in range(40):
         add(results, "a", 1.0)
     tables(results)

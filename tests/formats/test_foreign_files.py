@@ -2,10 +2,10 @@
 
 import pytest
 
-from site_builder.analysis.overview import analyse
 from site_builder.commands.build import current_site
 from site_builder.settings import load_project
 from site_builder.store.records import read_run_records
+from tests.factories import tables_of
 from tests.formats import samples
 from tests.formats.samples import COMPILED, EAGER, kernelbench, legacy, trace
 
@@ -13,7 +13,7 @@ from tests.formats.samples import COMPILED, EAGER, kernelbench, legacy, trace
 def tables(desk, op):
     site = current_site(load_project(desk.root / "cells"))
     records = {run.id: read_run_records(desk.store, run) for run in site.runs}
-    return next(found.tables for found in analyse(site, records).operations if found.name == op)
+    return [table.ranking for table in tables_of(site, records)[op]]
 
 
 def test_kernelbench_keeps_its_mean_and_invents_no_median_date_or_check(desk):
@@ -31,7 +31,7 @@ def test_kernelbench_ranks_eager_against_compiled_on_one_host_only(desk):
     desk.take(COMPILED, kernelbench(0.5))
     desk.take("X200_Cloud/baseline_time_torch.json", kernelbench(0.25))
     found = {
-        t.setting.cohort: [e.impl for e in t.entries] for t in tables(desk, "kernelbench_level1")
+        t.cohort.group: [e.impl for e in t.entries] for t in tables(desk, "kernelbench_level1")
     }
     assert found == {
         "KernelBench on X200_Lab": ["torch_compile_inductor_default", "torch_eager"],
@@ -148,7 +148,7 @@ def test_kernels_benchmarks_records_take_their_operation_from_the_file(desk):
     desk.take("old-rms_norm (2).jsonl", [legacy(), legacy(impl="fused", p50=0.1, run="b2")])
     (table,) = tables(desk, "rms_norm")
     assert [entry.impl for entry in table.entries] == ["fused", "eager"]
-    assert table.setting.cohort == "kernels-benchmarks"
+    assert table.cohort.group == "kernels-benchmarks"
 
 
 def test_credit_and_licence_can_be_given(desk):

@@ -11,7 +11,6 @@ import jsonschema
 import msgspec
 import pytest
 
-from site_builder.analysis import run_results
 from site_builder.model.record import Record
 from site_builder.store.native_builds import NativeBuild, read_native_build
 from site_builder.store.records import read_records
@@ -125,10 +124,12 @@ def test_failures_arrive_with_their_reasons(records):
 
 @pytest.mark.torch
 def test_all_rows_fall_in_one_cohort_that_is_ranked_on_speedups(records, tmp_path):
-    (table,) = run_results(factories.Results(tmp_path).add("a/b"), list(records.values()))
-    assert [column.basis for column in table.columns] == ["speedup"]
-    assert {entry.impl for entry in table.entries if entry.rank} == {"honest", "loose"}
-    assert len(table.entries) == 4
+    (table,) = factories.tables_of_run(
+        factories.Results(tmp_path).add("a/b"), list(records.values())
+    )
+    assert [column.basis for column in table.ranking.columns] == ["speedup"]
+    assert {entry.impl for entry in table.ranking.entries if entry.rank} == {"honest", "loose"}
+    assert len(table.ranking.entries) == 4
 
 
 @pytest.mark.torch

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from site_builder import limits
-from site_builder.analysis import report, run_results
 from site_builder.analysis.reproduction import agreement
 from site_builder.render import charts
+from site_builder.report.reproduction import agreement_text
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.record_fields import parse_record
 from site_builder.store.records import read_records
-from tests.factories import Results, jsonl, minimal, record
+from tests.factories import Results, jsonl, minimal, record, tables_of_run
 
 # The form that kernels-benchmarks writes: no schema, operation or status, and a timing even for
 # a wrong result.
@@ -227,13 +227,15 @@ def test_no_value_in_any_field_breaks_reading_or_what_follows(read, run, edits):
     for each in found:
         assert (each.lat_ms is not None) == (each.status == "passed")
         json.dumps(each.original(), allow_nan=False)
-    for table in run_results(run, found):
-        for result in (r for entry in table.entries for r in entry.results if r and r.time):
+    for table in tables_of_run(run, found):
+        for result in (
+            r for entry in table.ranking.entries for r in entry.measurements.values() if r.time
+        ):
             assert 0 < result.time.low < result.time.value < result.time.high < math.inf
-        specs = (charts.speedup_chart(table), charts.samples_chart(table, table.entries[0]))
+        specs = (charts.speedup_chart(table), charts.samples_chart(table, table.ranking.entries[0]))
         assert all(spec.height > 0 for spec in specs if spec)
     repeat = msgspec.structs.replace(run, id="other")
-    assert "Verdict" in report.agreement_text(agreement(run, found, repeat, found))
+    assert "Verdict" in agreement_text(agreement(run, found, repeat, found))
 
 
 @settings(max_examples=300)

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from site_builder.analysis import analyse
+from site_builder.analysis.site import analyse
 from site_builder.render import charts
 from site_builder.render.charts.content import MOST_ROWS
 from site_builder.render.listings.terminal_styles import contrast
 from site_builder.report.colours import HUES
-from tests.factories import Results, minimal, record
+from tests.factories import Results, minimal, record, tables_of
 
 ODD = r"$\frac{$ <script>&amp; fill: #1c2128 1.2345"
 
@@ -24,7 +24,7 @@ def results(tmp_path):
 
 
 def table_of(results, **options):
-    return analyse(results.site(**options), results.records()).operations[0].tables[0]
+    return next(iter(tables_of(results.site(**options), results.records()).values()))[0]
 
 
 def every_kind(results, impl="eager", workload="w", step=1.5):
@@ -32,12 +32,12 @@ def every_kind(results, impl="eager", workload="w", step=1.5):
         rows = [record(impl, f"{workload}{n}", 0.004 * step**n, baseline=step**n) for n in range(3)]
         run = results.add("op/a", rows, code=code)
     found = analyse(results.site(), results.records())
-    table = found.operations[0].tables[0]
+    table = table_of(results)
     return [
         charts.latency_chart(table),
         charts.speedup_chart(table),
-        charts.samples_chart(table, table.entries[0]),
-        charts.history_chart(found.history[run.key][0]),
+        charts.samples_chart(table, table.ranking.entries[0]),
+        charts.history_chart(found.history[run.key][0], 0),
     ]
 
 
@@ -51,16 +51,16 @@ def test_wrong_rows_and_outdated_runs_are_in_no_chart(results):
     table = table_of(results, outdated={"op/old": "The code changed."})
     for chart in (charts.latency_chart(table), charts.speedup_chart(table)):
         assert {"a", "small", "large", "old", "bad"} & set(texts(chart)) == {"a", "small", "large"}
-    assert charts.samples_chart(table, table.entries[1]) is None
+    assert charts.samples_chart(table, table.ranking.entries[1]) is None
 
 
 def test_nothing_is_drawn_where_there_is_nothing_to_compare(results):
     run = results.add("op/a", [minimal()])
     found = analyse(results.site(), results.records())
-    table = found.operations[0].tables[0]
+    table = table_of(results)
     assert charts.latency_chart(table) is charts.speedup_chart(table) is None
-    assert charts.samples_chart(table, table.entries[0]) is None
-    assert charts.history_chart(found.history[run.key][0]) is None
+    assert charts.samples_chart(table, table.ranking.entries[0]) is None
+    assert charts.history_chart(found.history[run.key][0], 0) is None
 
 
 @pytest.mark.parametrize(("step", "log"), [(1.2, False), (30, True)])
@@ -97,7 +97,7 @@ def test_a_chart_that_leaves_rows_out_says_so(results):
 def test_the_history_marks_changes_and_breaks(results):
     for options in ({}, {"code": "new"}, {"code": "new", "packages": {"torch": "3"}}):
         run = results.add("op/a", [record(env={"threads": 1 + len(options) // 2})], **options)
-    chart = charts.history_chart(analyse(results.site(), results.records()).history[run.key][0])
+    chart = charts.history_chart(analyse(results.site(), results.records()).history[run.key][0], 0)
     assert [(s.marks, s.breaks) for s in chart.steps] == [("", False), ("C", False), ("P", True)]
     assert {"C", "P"} <= set(texts(chart))
     assert b"stroke-dasharray" in charts.draw(chart)

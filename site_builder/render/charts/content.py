@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from site_builder.analysis.results import Entry, Estimate, Point, Result, Series, Table
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.history import Point, Series
+from site_builder.analysis.measurements import Measurement
 from site_builder.render.charts import layout
 from site_builder.render.charts.specs import (
     AXIS,
@@ -24,6 +27,7 @@ from site_builder.render.charts.specs import (
     Unit,
 )
 from site_builder.report import numbers
+from site_builder.report.tables import Table
 from site_builder.support.text import count
 
 MOST_ROWS = 24
@@ -35,8 +39,8 @@ _MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other ch
 
 
 def latency_chart(table: Table, only: Entry | None = None) -> Chart | None:
-    wall = any(column.wall for column in table.columns)
-    name = f"{table.setting.statistic}{' on the wall clock' * wall}"
+    wall = any(column.wall for column in table.ranking.columns)
+    name = f"{table.ranking.cohort.statistic}{' on the wall clock' * wall}"
     return _dot_chart(table, only, "time", "Latency", f"{name}, lower is better")
 
 
@@ -44,25 +48,31 @@ def speedup_chart(table: Table, only: Entry | None = None) -> Chart | None:
     return _dot_chart(table, only, "ratio", "Speedup over the baseline", "higher is better")
 
 
-def _estimate(result: Result | None, unit: Unit) -> Estimate | None:
+def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:
     if not result or not result.rank:
         return None
     return result.time if unit == "time" else result.speedup
 
 
 def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: str) -> Chart | None:
-    asked = [only] if only else table.entries
-    drawable = [e for e in asked if any(_estimate(result, unit) for result in e.results)]
+    asked = [only] if only else table.ranking.entries
+    drawable = [
+        e for e in asked if any(_estimate(result, unit) for result in e.measurements.values())
+    ]
     entries = drawable[:MOST_ENTRIES]
     found = [
         (column.label, dots)
-        for index, column in enumerate(table.columns)
-        if (dots := tuple(_dots(entries, index, unit)))
+        for column in table.ranking.columns
+        if (dots := tuple(_dots(table, entries, column.key, unit)))
     ]
     if sum(len(dots) for _, dots in found) < 2:
         return None
     rows = tuple(DotRow(layout.fitted(label, WIDTH), dots) for label, dots in found[:MOST_ROWS])
-    keys = () if only else layout.legend((entry.label, entry.colour) for entry in entries)
+    keys = (
+        ()
+        if only
+        else layout.legend((entry.label, table.colours[entry.label]) for entry in entries)
+    )
     fewer = _part(len(rows), len(found), "first", "workloads")
     fewer += _part(len(entries), len(drawable), "first", "implementations")
     ends = [dot.estimate.value for row in rows for dot in row.dots]
@@ -83,10 +93,10 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
     )
 
 
-def _dots(entries: Sequence[Entry], column: int, unit: Unit) -> Iterable[Dot]:
+def _dots(table: Table, entries: Sequence[Entry], key: str, unit: Unit) -> Iterable[Dot]:
     for lane, entry in enumerate(entries):
-        if estimate := _estimate(entry.results[column], unit):
-            yield Dot(lane, entry.colour, estimate)
+        if estimate := _estimate(entry.measurements.get(key), unit):
+            yield Dot(lane, table.colours[entry.label], estimate)
 
 
 def _part(shown: int, total: int, which: str, noun: str) -> str:
@@ -111,9 +121,9 @@ def _frame(labels: Sequence[str], marks_height: int, legend_lines: int) -> _Fram
 def samples_chart(table: Table, entry: Entry) -> Chart | None:
     """The newest round's samples, each as a multiple of its workload's own figure."""
     found = [
-        (column.label, [math.log(sample / timing.value) for sample in timing.raw_times])
-        for column, result in zip(table.columns, entry.results, strict=True)
-        if result and result.rank and (timing := result.record.lat_ms) and timing.raw_times[1:]
+        (result.workload, [math.log(sample / timing.value) for sample in timing.raw_times])
+        for result in entry.measurements.values()
+        if result.rank and (timing := result.record.lat_ms) and timing.raw_times[1:]
     ]
     if not found:
         return None
@@ -122,12 +132,12 @@ def samples_chart(table: Table, entry: Entry) -> Chart | None:
     wanted = math.exp(distances[len(distances) * 95 // 100])
     reach = next((r for r in (1.02, 1.05, 1.1, 1.25, 1.5, 2.0) if r >= wanted), 4.0)
     rows = tuple(Histogram(layout.fitted(name, WIDTH), _bins(logs, reach)) for name, logs in shown)
-    statistic = table.setting.statistic
+    statistic = table.ranking.cohort.statistic
     return SamplesChart(
         title=f"Distribution of samples{_part(len(rows), len(found), 'first', 'workloads')}",
         alt=f"Histograms of the {len(distances):,} samples of {entry.label}. Of these, 95% lie "
         f"within a factor of {numbers.number(wanted)} of their workload's {statistic}.",
-        colour=entry.colour,
+        colour=table.colours[entry.label],
         reach=reach,
         rows=rows,
         axis_label=f"sample ÷ {statistic}; end bins hold all beyond",
@@ -142,15 +152,15 @@ def _bins(logs: Iterable[float], reach: float) -> tuple[int, ...]:
     return tuple(counts)
 
 
-def history_chart(series: Series) -> Chart | None:
+def history_chart(series: Series, colour: int) -> Chart | None:
     """Runs stand at equal distances, so that rounds a minute apart do not hide each other."""
     points = series.points[-MOST_STEPS:]
     times = [point.time.value for point in points if point.time]
     if len(times) < 2:
         return None
     steps = tuple(_step(point) for point in points)
-    mean = ", geometric mean" * any(len(point.workloads) > 1 for point in points)
-    panels: list[tuple[Unit, str]] = [("time", f"{series.setting.statistic}{mean}")]
+    mean = ", geometric mean" * any(len(point.entry.measurements) > 1 for point in points)
+    panels: list[tuple[Unit, str]] = [("time", f"{series.cohort.statistic}{mean}")]
     if any(step.speedup for step in steps):
         panels.append(("ratio", f"speedup{mean}"))
     phrases = [text for mark, text in _MEANINGS.items() if any(mark in s.marks for s in steps)]
@@ -161,10 +171,10 @@ def history_chart(series: Series) -> Chart | None:
     fewer = _part(len(points), len(series.points), "last", "runs")
     return HistoryChart(
         title=f"History, with 95% intervals{fewer}",
-        alt=f"The {series.setting.statistic} of {series.impl} over {len(points)} runs, between "
+        alt=f"The {series.cohort.statistic} of {series.impl} over {len(points)} runs, between "
         f"{numbers.duration(min(times))} and {numbers.duration(max(times))}. "
         "The table has each run and what changed.",
-        colour=series.colour,
+        colour=colour,
         panels=tuple(panels),
         steps=steps,
         legend=legend,
@@ -179,6 +189,6 @@ def _step(point: Point) -> Step:
         time=point.time,
         speedup=point.speedup,
         marks="".join(mark for mark in _MEANINGS if mark in marks),
-        breaks=bool(point.breaks),
+        breaks=bool(point.broken),
         rebased=point.rebased,
     )

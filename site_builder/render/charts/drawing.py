@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
-from site_builder.analysis.results import Estimate
+from site_builder.analysis.estimates import Estimate
 from site_builder.render.charts.canvas import MUTED, RULE, TEXT, Canvas, own_settings
 from site_builder.render.charts.layout import Scale, scale_for, text_width
 from site_builder.render.charts.specs import (

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from site_builder.analysis.results import Estimate
+from site_builder.analysis.estimates import Estimate
 from site_builder.report.colours import HUES
 from site_builder.support.digests import digest_file, digest_value, hex_of
 

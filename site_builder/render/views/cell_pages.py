@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from site_builder.analysis.results import Series
+from site_builder.analysis.history import Series
 from site_builder.model.job import HARNESS
 from site_builder.model.page import Cell, CellKey, Look, Page
 from site_builder.model.run import Commit, Run
@@ -17,9 +17,9 @@ from site_builder.render.markdown.lead import split_lead
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views import cards, sources
 from site_builder.render.views.contents import Contents
-from site_builder.render.views.results import Measurement, labels_of, measurement
+from site_builder.render.views.results import MachineResults, labels_of, machine_results
 from site_builder.report import data, status
-from site_builder.report.status import Notice, Status
+from site_builder.report.status import Notice, PageStatus
 
 SECTIONS = (
     "results",
@@ -37,15 +37,15 @@ SECTIONS = (
 class CellInputs(msgspec.Struct, frozen=True):
     cell: Cell
     state: CellState
-    measurements: list[Measurement]
+    machines: list[MachineResults]
     """One for each machine."""
     history: list[tuple[Series, charts.Chart | None]]
     inputs_held: list[bool]
 
     @property
-    def shown(self) -> Measurement | None:
+    def shown(self) -> MachineResults | None:
         """The one whose code and output the page shows. A skip has little of either."""
-        return min(self.measurements, key=lambda m: m.run.outcome == "skipped", default=None)
+        return min(self.machines, key=lambda m: m.run.outcome == "skipped", default=None)
 
 
 class PageInputs(msgspec.Struct, frozen=True):
@@ -58,10 +58,10 @@ class PageInputs(msgspec.Struct, frozen=True):
 
 class Card(msgspec.Struct, frozen=True):
     cell: Cell
-    status: Status
+    status: PageStatus
     notices: list[Notice]
-    measurements: list[Measurement]
-    shown: Measurement | None
+    machines: list[MachineResults]
+    shown: MachineResults | None
     code: cards.CodeListing | None
     outputs: cards.RunOutputs | None
     source: sources.ExternalLink | None
@@ -73,7 +73,7 @@ class Card(msgspec.Struct, frozen=True):
 
     @property
     def several_machines(self) -> bool:
-        return len({found.run.machine.hardware for found in self.measurements}) > 1
+        return len({found.run.machine.hardware for found in self.machines}) > 1
 
     @property
     def remark(self) -> str:
@@ -98,14 +98,18 @@ def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
     key = CellKey(page.slug, cell.id)
     state = contents.site.states[key]
     every = contents.analysis.history.get(key, ())
-    history = [series for series in every if len(series.points) > 1 or not series.setting.source]
+    history = [series for series in every if len(series.points) > 1 or not series.cohort.source]
     return CellInputs(
         cell,
         state,
-        [measurement(contents, latest) for latest in state.latest_runs],
-        [(series, charts.history_chart(series)) for series in history],
+        [machine_results(contents, latest) for latest in state.latest_runs],
+        [(series, _history_chart(contents, series)) for series in history],
         [held for latest in state.latest_runs for held in contents.inputs_held(latest.newest)],
     )
+
+
+def _history_chart(contents: Contents, series: Series) -> charts.Chart | None:
+    return charts.history_chart(series, contents.colours.of(series.points[-1].entry))
 
 
 def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageContent:
@@ -114,7 +118,7 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
     prose = render_prose(page, contents.resolver, ("main", *anchors.values()))
     draft.use(prose)
     shown = [_card(draft, contents, inputs, cell, prose) for cell in inputs.cells]
-    measured = [m for cell in inputs.cells for m in cell.measurements if m.placings]
+    measured = [m for cell in inputs.cells for m in cell.machines if m.entries]
     history = [found for cell in inputs.cells for found in cell.history]
     charted = {point.run.id for series, _ in history for point in series.points}
     lead, more = split_lead(prose.intro) if measured else (prose.intro, "")
@@ -168,7 +172,7 @@ def _card(
         cell,
         status.cell_status(state),
         notices,
-        inputs.measurements,
+        inputs.machines,
         shown,
         code,
         outputs,
@@ -181,9 +185,9 @@ def _reports(
     draft: PageDraft, contents: Contents, shown: list[Card]
 ) -> list[tuple[Run, cards.LogExcerpt | None]]:
     """One report for each hardware, from a run that measured something if there is one."""
-    every = [found for card in shown for found in card.measurements]
+    every = [found for card in shown for found in card.machines]
     runs: dict[str, Run] = {}
-    for found in sorted(every, key=lambda found: not found.placings):
+    for found in sorted(every, key=lambda found: not found.entries):
         runs.setdefault(found.run.machine.hardware, found.run)
     reports = ((run, cards.machine_report(draft, contents.store, run)) for run in runs.values())
     return [(run, report) for run, report in reports if report or not run.origin]
@@ -223,6 +227,6 @@ def _cell_data(inputs: CellInputs) -> dict[str, Any]:
         "id": inputs.cell.id,
         "status": status.cell_status(inputs.state),
         "reason": inputs.state.reason or None,
-        "machines": [found.as_data() for found in inputs.measurements],
+        "machines": [found.as_data() for found in inputs.machines],
         "history": [data.series_data(series) for series, _ in inputs.history],
     }

@@ -3,26 +3,33 @@
 import collections
 import functools
 import posixpath
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
-from site_builder.analysis import analyse
-from site_builder.analysis.results import Operation
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.site import analyse
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
 from site_builder.render import paths
 from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.raw import raw_runs
+from site_builder.report.colours import Colours
 from site_builder.report.status import Notice, page_notices
+from site_builder.report.tables import Table, tables_by_operation
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
 
 
-def folders_of(operation: Operation) -> list[str]:
-    """Those that hold its implementations, the top aside."""
-    entries = (entry for table in operation.tables for entry in table.entries)
+def folders_of(tables: Iterable[Table]) -> list[str]:
+    """Those that hold an operation's implementations, the top aside."""
+    entries = (entry for table in tables for entry in table.ranking.entries)
     return sorted({posixpath.dirname(entry.cell.page) for entry in entries} - {""})
+
+
+def _first_line(placed: tuple[Table, Entry]) -> tuple[str, int]:
+    _, entry = placed
+    return entry.cohort.op, min(each.record.line for each in entry.measurements.values())
 
 
 class Contents:
@@ -43,7 +50,10 @@ class Contents:
         self.records = {run.id: read_run_records(store, run) for run in site.runs if run.results}
         has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
         self.analysis = analyse(site, self.records, has_input=has_input)
-        self.operation_pages = paths.operation_pages(op.name for op in self.analysis.operations)
+        self.colours = Colours(e for found in self.analysis.entries.values() for e in found)
+        self.operations = tables_by_operation(self.analysis.rankings, self.colours)
+        self.tables = [table for tables in self.operations.values() for table in tables]
+        self.operation_pages = paths.operation_pages(self.operations)
         self.resolver = LinkResolver(project, site, store, self._generated())
 
     def _generated(self) -> set[str]:
@@ -61,9 +71,22 @@ class Contents:
         files = run.job.inputs.values() if run.job else ()
         return [paths.input_file(file.digest) in self._published for file in files]
 
-    def unmeasured(self, operation: Operation) -> list[tuple[str, str, Notice]]:
+    def entries_of(self, newest: Run) -> list[tuple[Table, Entry]]:
+        """Where a cell's latest runs stand, in the order in which it measured them."""
+        return sorted(self._entries.get(newest.id, ()), key=_first_line)
+
+    @functools.cached_property
+    def _entries(self) -> dict[str, list[tuple[Table, Entry]]]:
+        found = collections.defaultdict(list)
+        for table in self.tables:
+            for entry in table.ranking.entries:
+                found[entry.run.id].append((table, entry))
+        return found
+
+    def unmeasured(self, operation: str) -> list[tuple[str, str, Notice]]:
         """The slug and title of each page without results that shares a folder with its pages."""
-        return [found for f in folders_of(operation) for found in self._unmeasured.get(f, ())]
+        folders = folders_of(self.operations[operation])
+        return [found for folder in folders for found in self._unmeasured.get(folder, ())]
 
     @functools.cached_property
     def _unmeasured(self) -> dict[str, list[tuple[str, str, Notice]]]:

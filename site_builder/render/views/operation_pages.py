@@ -2,47 +2,48 @@
 
 import msgspec
 
-from site_builder.analysis.results import Entry, Level, Operation, Table
-from site_builder.model.site import LatestRuns
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.evidence import Level
 from site_builder.render import charts
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import worth_charting
 from site_builder.report import data, status
+from site_builder.report.tables import Table
 
 
-class Contender(msgspec.Struct, frozen=True):
+class EntryLine(msgspec.Struct, frozen=True):
     entry: Entry
     title: str
     """Its page's."""
     level: Level | None
 
 
-class Ranking(msgspec.Struct, frozen=True):
+class TableView(msgspec.Struct, frozen=True):
     table: Table
-    contenders: list[Contender]
+    lines: list[EntryLine]
     pictures: list[charts.Chart]
 
 
 class OperationInputs(msgspec.Struct, frozen=True):
     name: str
-    rankings: list[Ranking]
+    tables: list[TableView]
     absent: list[tuple[str, str, status.Notice]]
     """The slug and title of each page beside the contenders' that gave no result."""
 
 
-def contender(contents: Contents, entry: Entry) -> Contender:
-    evidence = contents.analysis.evidence_of(LatestRuns(entry.runs))
+def entry_line(contents: Contents, entry: Entry) -> EntryLine:
+    evidence = contents.analysis.evidence_of(entry.runs)
     title = contents.pages[entry.cell.page].title
-    return Contender(entry, title, evidence.level if evidence else None)
+    return EntryLine(entry, title, evidence.level if evidence else None)
 
 
-def operation_inputs(contents: Contents, operation: Operation) -> OperationInputs:
-    rankings = [
-        Ranking(table, [contender(contents, entry) for entry in table.entries], _charts(table))
-        for table in operation.tables
-    ]
-    return OperationInputs(operation.name, rankings, contents.unmeasured(operation))
+def operation_inputs(contents: Contents, operation: str) -> OperationInputs:
+    views = []
+    for table in contents.operations[operation]:
+        lines = [entry_line(contents, entry) for entry in table.ranking.entries]
+        views.append(TableView(table, lines, _charts(table)))
+    return OperationInputs(operation, views, contents.unmeasured(operation))
 
 
 def _charts(table: Table) -> list[charts.Chart]:
@@ -52,8 +53,9 @@ def _charts(table: Table) -> list[charts.Chart]:
 
 
 def draw_operation(_: PageDraft, inputs: OperationInputs) -> PageContent:
-    tables = [ranking.table for ranking in inputs.rankings]
-    runs = {(run.started, run.id) for t in tables for entry in t.entries for run in entry.runs}
+    tables = [view.table for view in inputs.tables]
+    entries = (entry for table in tables for entry in table.ranking.entries)
+    runs = {(run.started, run.id) for entry in entries for run in entry.runs}
     found = {
         "runs": [run_id for _, run_id in sorted(runs, reverse=True)],
         "operation": inputs.name,

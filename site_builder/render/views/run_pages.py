@@ -3,8 +3,10 @@
 import msgspec
 from msgspec.structs import replace
 
-from site_builder.analysis import run_results
-from site_builder.analysis.results import Entry, Evidence
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.evidence import Evidence
+from site_builder.analysis.site import rank_alone
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
@@ -12,8 +14,10 @@ from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.raw import published_files
 from site_builder.render.views import cards, sources
 from site_builder.render.views.contents import Contents
-from site_builder.render.views.results import Measurement, Placing
+from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import data
+from site_builder.report.colours import Colours
+from site_builder.report.tables import tables_by_operation
 
 
 class RunInputs(msgspec.Struct, frozen=True):
@@ -25,6 +29,8 @@ class RunInputs(msgspec.Struct, frozen=True):
     current: bool
     """Its page shows it."""
     outdated: str
+    cohorts: list[CohortKey]
+    """Earlier runs have a say in these: see `Definitions`."""
     evidence: Evidence | None
     original_known: bool
     inputs_held: list[bool]
@@ -41,6 +47,7 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         contents.trail(run.page) if page else [],
         bool(own),
         own[0].outdated if own else "",
+        [entry.cohort for entry in contents.analysis.entries.get(run.id, ())],
         contents.analysis.evidence.get(run.id),
         run.reproduces in contents.run_ids,
         contents.inputs_held(run),
@@ -49,17 +56,38 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
 
 def _unranked(entry: Entry) -> Entry:
     """A run's page knows no rivals, so a rank there would contradict the operation's page."""
-    results = tuple(result and replace(result, rank=None) for result in entry.results)
-    return replace(entry, rank=None, results=results)
+    measurements = {key: replace(each, rank=None) for key, each in entry.measurements.items()}
+    return replace(entry, rank=None, measurements=measurements)
+
+
+def _entry_views(contents: Contents, run: Run) -> tuple[EntryView, ...]:
+    rankings = rank_alone(contents.analysis.entries.get(run.id, ()))
+    return tuple(
+        EntryView(table.only(_unranked(entry)))
+        for tables in tables_by_operation(rankings, Colours()).values()
+        for table in tables
+        for entry in table.ranking.entries
+    )
+
+
+def run_data(run: Run, *, raw: bool) -> data.Data:
+    return {
+        "id": run.id,
+        "raw": raw,
+        "page": run.page,
+        "cell": run.cell,
+        "started": run.started,
+        "outcome": run.outcome,
+        "machine": run.machine.label,
+        "reproduces": run.reproduces,
+        "records": [paths.run_file(run.id, name) for name in run.results],
+    }
 
 
 def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageContent:
     run, raw, store = inputs.run, inputs.raw, contents.store
-    tables = run_results(run, contents.records[run.id]) if run.results else ()
-    placings = tuple(
-        Placing(table, _unranked(entry)) for table in tables for entry in table.entries
-    )
-    measured = Measurement(LatestRuns((run,), inputs.outdated), inputs.evidence, placings)
+    alone = LatestRuns((run,), inputs.outdated)
+    measured = MachineResults(alone, inputs.evidence, _entry_views(contents, run))
     files = published_files(run, raw=raw)
     context = {
         "run": run,
@@ -75,7 +103,7 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
     found = {
         "runs": [run.id],
         **measured.as_data(),
-        **data.run_data(run, raw=raw),
+        **run_data(run, raw=raw),
         "files": [paths.run_file(run.id, name) for name in files],
     }
     return PageContent(

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from site_builder.model.page import Page
 from site_builder.render import paths
-from site_builder.render.filters import plain
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.overview import board_id
+from site_builder.report.wording import plain
 
 _PROSE_WORDS = 40
 _Hit = tuple[str, str, str, str, str]
@@ -38,23 +38,22 @@ def _page(contents: Contents, page: Page) -> _Hit:
 
 
 def _operations(contents: Contents) -> Iterable[_Hit]:
-    for operation in contents.analysis.operations:
-        machines = _joined((table.machine for table in operation.tables), "; ")
-        yield ("Operation", operation.name, contents.operation_pages[operation.name], machines, "")
+    for operation, tables in contents.operations.items():
+        machines = _joined((table.machine for table in tables), "; ")
+        yield ("Operation", operation, contents.operation_pages[operation], machines, "")
 
 
 def _hardware(contents: Contents) -> Iterable[_Hit]:
-    tables = (table for operation in contents.analysis.operations for table in operation.tables)
-    for machine in sorted({table.machine for table in tables}):
+    for machine in sorted({table.machine for table in contents.tables}):
         yield ("Hardware", machine, f"{paths.folder_page('')}#{board_id(machine)}", "", "")
 
 
 def _workloads(contents: Contents) -> Iterable[_Hit]:
-    for operation in contents.analysis.operations:
-        page = contents.operation_pages[operation.name]
-        for name in dict.fromkeys(c.workload.name for t in operation.tables for c in t.columns):
+    for operation, tables in contents.operations.items():
+        page = contents.operation_pages[operation]
+        for name in dict.fromkeys(c.name for table in tables for c in table.ranking.columns):
             url = f"{page}?workload={quote(name, safe='')}#workloads"
-            yield ("Workload", name, url, operation.name, "")
+            yield ("Workload", name, url, operation, "")
 
 
 def _joined(words: Iterable[str], between: str = " ") -> str:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from site_builder.model.run import Run
 
-Episode = tuple[Run, ...]
+Version = tuple[Run, ...]
 """Runs of one job that followed each other and ended alike, newest first."""
 
 
 def place_of(run: Run) -> tuple[str, str]:
-    """A cell has one standing for each place."""
+    """The hardware and the `--device`. A cell has latest runs for each."""
     return run.machine.hardware, run.job.options.device if run.job else ""
 
 
-def against_history(latest: Episode, runs: Sequence[Run]) -> tuple[Episode, list[Episode]]:
+def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:
     """The latest runs, and what came before them, nearest first.
 
     Rounds and reruns of the latest job are passed over, or a second run would hide a regression.
@@ -23,18 +23,18 @@ def against_history(latest: Episode, runs: Sequence[Run]) -> tuple[Episode, list
     own = {run.id for run in latest}
     here, elsewhere = _split([run for run in runs if run.id not in own], latest[0])
     here = [*itertools.dropwhile(lambda run: _likeness(run) == _likeness(latest[0]), here)]
-    older = _episodes([run for run in elsewhere if run.started < latest[0].started])
+    older = _versions([run for run in elsewhere if run.started < latest[0].started])
     if not here and len(latest) > 1:
         return latest[:1], [latest[1:], *older]
-    return latest, [*_episodes(here), *older]
+    return latest, [*_versions(here), *older]
 
 
-def against_base(latest: Episode, runs: Sequence[Run]) -> tuple[Episode, list[Episode]]:
+def against_base(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:
     """The same, from another store. No latest runs are left if that store has them all."""
     known = {run.id for run in runs}
     here, elsewhere = _split(runs, latest[0])
     fresh = tuple(run for run in latest if run.id not in known)
-    earlier = [*_episodes(here), *_episodes(elsewhere)]
+    earlier = [*_versions(here), *_versions(elsewhere)]
     # A build that went back to an older job reuses a run that the base has since replaced.
     if not fresh and earlier and earlier[0][0].id not in {run.id for run in latest}:
         return latest, earlier
@@ -42,13 +42,16 @@ def against_base(latest: Episode, runs: Sequence[Run]) -> tuple[Episode, list[Ep
 
 
 def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
-    place = place_of(like)
-    newest_first = sorted(runs, key=lambda run: (run.started, run.id), reverse=True)
-    marked = [(place_of(run) == place, run) for run in newest_first if run.outcome != "skipped"]
-    return [run for here, run in marked if here], [run for here, run in marked if not here]
+    """Those from the same place and those from others, newest first, without skips."""
+    here: list[Run] = []
+    elsewhere: list[Run] = []
+    for run in sorted(runs, key=lambda run: (run.started, run.id), reverse=True):
+        if run.outcome != "skipped":
+            (here if place_of(run) == place_of(like) else elsewhere).append(run)
+    return here, elsewhere
 
 
-def _episodes(runs: Sequence[Run]) -> list[Episode]:
+def _versions(runs: Sequence[Run]) -> list[Version]:
     return [tuple(group) for _, group in itertools.groupby(runs, _likeness)]
 
 

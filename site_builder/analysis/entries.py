@@ -1,0 +1,128 @@
+"""An entry: one implementation's measurements in one cohort, made from its runs' records."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import msgspec
+
+from site_builder.analysis import workloads
+from site_builder.analysis.cohorts import CohortKey, cohort_of
+from site_builder.analysis.definitions import Definitions
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.ranks import Rank
+from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.page import CellKey
+from site_builder.model.record import Record, Status, Workload
+from site_builder.model.run import Run
+
+Exclusion = Literal["", "outdated", "failed", "superseded"]
+_Rounds = list[tuple[Run, Record]]
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    cohort: CohortKey
+    impl: str
+    runs: tuple[Run, ...]
+    """Its rounds, newest first."""
+    measurements: dict[WorkloadKey, Measurement]
+    # A `Ranking` sets the rest.
+    label: str = ""
+    """Its name, with its page where two have one name."""
+    outdated: str = ""
+    """What has changed in the project since it ran."""
+    excluded: Exclusion = ""
+    """Why it is in no rank or chart."""
+    time: Estimate | None = None
+    """The geometric mean over the workloads that all contenders share."""
+    speedup: Estimate | None = None
+    rank: Rank | None = None
+    """By the geometric mean."""
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def cell(self) -> CellKey:
+        return self.run.key
+
+    @property
+    def workloads(self) -> dict[WorkloadKey, Workload]:
+        return {key: each.record.wl for key, each in self.measurements.items()}
+
+    @property
+    def statuses(self) -> set[Status]:
+        return {each.status for each in self.measurements.values()}
+
+    def in_natural_order(self) -> dict[WorkloadKey, Measurement]:
+        return {key: self.measurements[key] for key in workloads.natural_order([self.workloads])}
+
+
+class Entries:
+    """Makes entries from runs. All that come from one `Entries` can be compared."""
+
+    def __init__(self, read: Callable[[Run], Sequence[Record]]) -> None:
+        self._read = read
+        self._operations, self._baselines = Definitions(), Definitions()
+
+    def of(self, runs: Sequence[Run]) -> list[Entry]:
+        """Pool the rounds of one cell, given newest first. Entries come as they were measured."""
+        found: dict[tuple[CohortKey, str], dict[WorkloadKey, _Rounds]] = {}
+        for run in runs:
+            for (cohort, impl, key), records in self._grouped(run).items():
+                rounds = found.setdefault((cohort, impl), {}).setdefault(key, [])
+                rounds += [(run, record) for record in records]
+        return [self._entry(cohort, impl, tuple(runs), of) for (cohort, impl), of in found.items()]
+
+    def _grouped(self, run: Run) -> dict[tuple[CohortKey, str, WorkloadKey], list[Record]]:
+        records = self._read(run)
+        # A record that did not pass has no statistic: it stays with its neighbours.
+        usual = {record.op: record.lat_ms.statistic for record in records if record.lat_ms}
+        namesakes: dict[object, dict[object, int]] = {}
+        grouped: dict[tuple[CohortKey, str, WorkloadKey], list[Record]] = {}
+        for record in records:
+            statistic = record.lat_ms.statistic if record.lat_ms else usual.get(record.op, "p50")
+            definition = self._operations.id_of(record.op_digest, record.op_fingerprint)
+            cohort, key = cohort_of(run, record, definition, statistic), workloads.key_of(record.wl)
+            # Two functions under one name are two implementations, not two rounds of one.
+            functions = namesakes.setdefault((cohort, record.impl, key), {})
+            function = (record.impl_digest, msgspec.json.encode(record.tags, order="sorted"))
+            number = functions.setdefault(function, len(functions) + 1)
+            impl = record.impl if number == 1 else f"{record.impl} #{number}"
+            grouped.setdefault((cohort, impl, key), []).append(record)
+        return grouped
+
+    def _entry(
+        self, cohort: CohortKey, impl: str, runs: tuple[Run, ...], of: dict[WorkloadKey, _Rounds]
+    ) -> Entry:
+        records = {key: tuple(record for _, record in rounds) for key, rounds in of.items()}
+        names = workloads.unique_names({key: found[0].wl for key, found in records.items()})
+        measurements = {
+            key: Measurement(
+                cohort=cohort,
+                impl=impl,
+                workload=names[key],
+                run=runs[0],
+                records=records[key],
+                processes=_count_processes(rounds),
+                baseline=self._common_baseline(records[key]),
+            ).estimated(wall=False)
+            for key, rounds in of.items()
+        }
+        return Entry(cohort=cohort, impl=impl, runs=runs, measurements=measurements)
+
+    def _common_baseline(self, records: Sequence[Record]) -> str:
+        """What makes two baselines one: the definition, and the torch build that ran it."""
+        found = set()
+        for record in records:
+            if not record.baseline or not record.baseline.digest:
+                return ""
+            definition = self._baselines.id_of(record.baseline.digest, record.baseline.fingerprint)
+            found.add(f"{definition} {record.env.torch}")
+        return found.pop() if len(found) == 1 else ""
+
+
+def _count_processes(rounds: _Rounds) -> int:
+    """An imported file may hold several processes' records; a cell of ours is one process."""
+    return len({(run.id, record.run if run.origin else "") for run, record in rounds})

@@ -1,0 +1,81 @@
+"""What the regression gate finds."""
+
+from collections import Counter
+from typing import Literal, get_args
+
+import msgspec
+
+from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.measurements import Measurement
+from site_builder.model.page import CellKey
+from site_builder.model.record import BenchmarkWarning
+from site_builder.model.run import Run
+
+GateVerdict = Literal[
+    "regression",
+    "newly wrong",
+    "broken",
+    "still wrong",
+    "faster",
+    "fixed",
+    "same",
+    "not comparable",
+    "outdated",
+    "new",
+    "gone",
+    "not run",
+    "not rerun",
+]
+ALARMS = ("regression", "newly wrong", "broken")
+GateOutcome = Literal["passed", "failed", "outdated", "nothing compared"]
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """About one implementation on one workload or on most of them, or about a whole cell."""
+
+    scope: Literal["workload", "most workloads", "cell"]
+    cell: str
+    verdict: GateVerdict
+    reason: str = ""
+    """As the run, the record or the page gives it."""
+    run: Run | None = None
+    """The run that a finding about a whole cell rests on."""
+    before: Measurement | None = None
+    after: Measurement | None = None
+    comparison: Comparison | None = None
+    """Set where the two times can be compared."""
+    busy: BenchmarkWarning | None = None
+    """Set where a change was timed beside other work."""
+
+    @property
+    def subject(self) -> Measurement | None:
+        return self.after or self.before
+
+
+class Gate(msgspec.Struct, frozen=True):
+    findings: tuple[Finding, ...]
+    stale: tuple[CellKey, ...]
+    """Cells that have changed since all their runs."""
+
+    @property
+    def tested(self) -> int:
+        """The number of workloads whose times were compared."""
+        return sum(1 for each in self.findings if each.comparison and each.scope == "workload")
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """A finding on most workloads counts only where it is a change."""
+        found = Counter(
+            finding.verdict
+            for finding in self.findings
+            if (finding.scope, finding.verdict) != ("most workloads", "same")
+        )
+        return {verdict: found[verdict] for verdict in get_args(GateVerdict) if found[verdict]}
+
+    @property
+    def outcome(self) -> GateOutcome:
+        if any(finding.verdict in ALARMS for finding in self.findings):
+            return "failed"
+        if self.stale:
+            return "outdated"
+        return "passed" if self.tested else "nothing compared"

@@ -1,0 +1,92 @@
+"""A measurement: one implementation on one workload, with its interval."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.pooling import FLOORS, pooled_speedup, pooled_time
+from site_builder.analysis.ranks import Rank
+from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.model.record import BenchmarkWarning, Record, Status
+from site_builder.model.run import Run
+
+Basis = Literal["speedup", "time"]
+"""What measurements are compared by."""
+
+_WORST_FIRST = ("wrong", "error", "skipped", "passed")
+
+
+class Measurement(msgspec.Struct, frozen=True, kw_only=True):
+    cohort: CohortKey
+    impl: str
+    workload: str
+    """Its name, with the axes that differ where two workloads have one name."""
+    run: Run
+    """The newest of its rounds."""
+    records: tuple[Record, ...]
+    """One for each round, newest first."""
+    processes: int
+    """How many took the records."""
+    baseline: str
+    """Equal where two were timed against one baseline. Empty if there was none, or several."""
+    wall: bool = False
+    """`time` and `speedup` are read from `wall_ms`, because a rival had another timer."""
+    time: Estimate | None = None
+    """None unless it passed."""
+    speedup: Estimate | None = None
+    rank: Rank | None = None
+    """Set by a `Ranking`."""
+
+    @property
+    def record(self) -> Record:
+        """The newest, or the one that did not pass: one wrong round makes all of it wrong."""
+        return min(self.records, key=lambda record: _WORST_FIRST.index(record.status))
+
+    @property
+    def status(self) -> Status:
+        return self.record.status
+
+    @property
+    def ok(self) -> bool:
+        return self.record.ok
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Against the baseline."""
+        return verdict_of(self.speedup, FLOORS.least) if self.speedup else None
+
+    def estimated(self, *, wall: bool) -> "Measurement":
+        """With its time and speedup, from its own timer or from the wall clock."""
+        if not self.ok:
+            return msgspec.structs.replace(self, wall=wall)
+        time = pooled_time(self.records, self.processes, wall)
+        speedup = pooled_speedup(self.records, self.processes, wall)
+        return msgspec.structs.replace(self, wall=wall, time=time, speedup=speedup)
+
+    def cost(self, basis: Basis) -> Estimate:
+        """The figure to compare it by. Lower is better."""
+        if basis == "speedup" and self.speedup:
+            return self.speedup.inverse
+        assert self.time, "only a passed measurement has a cost"
+        return self.time
+
+
+def timers_differ(measurements: Iterable[Measurement]) -> bool:
+    return len({record.timer for each in measurements for record in each.records}) > 1
+
+
+def basis_of(measurements: Sequence[Measurement]) -> Basis:
+    """Speedups, if all were timed against one baseline: they vary less than times do."""
+    one_baseline = len({each.baseline for each in measurements}) == 1
+    paired = all(each.baseline and each.speedup for each in measurements)
+    return "speedup" if one_baseline and paired else "time"
+
+
+def busy_warning(*measurements: Measurement) -> BenchmarkWarning | None:
+    """The harness's warning, if any of these was timed beside other work."""
+    records = (record for each in measurements for record in each.records)
+    warnings = (warning for record in records for warning in record.warnings)
+    return next((warning for warning in warnings if warning.code == "busy_device"), None)

@@ -1,0 +1,79 @@
+"""Names for cohorts, and words for what keeps them apart."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.rankings import Ranking
+from site_builder.model.machine import Machine
+from site_builder.report.wording import joined
+from site_builder.support.digests import hex_of
+from site_builder.support.text import count
+
+
+def device_name(cohort: CohortKey, machine: Machine) -> str:
+    """The device that did the work, such as `NVIDIA H100` or `AMD EPYC, 2 cores`."""
+    if cohort.backend == "cpu":
+        return msgspec.structs.replace(machine, gpus=()).label
+    return cohort.gpu or machine.label
+
+
+def label_of(cohort: CohortKey, machine: Machine) -> str:
+    threaded = cohort.threads and cohort.backend in ("cpu", "")
+    threads = count(cohort.threads, "thread") if threaded else ""
+    group = cohort.group or ("imported" if cohort.source else "")
+    return joined(" · ", device_name(cohort, machine), cohort.dtype, threads, group)
+
+
+def differences(
+    before: Entry | Measurement, after: Entry | Measurement, *, timed: bool = True
+) -> list[str]:
+    """Such as `threads: 2 → 4`. Never empty for two cohorts that differ."""
+    old, new = before.cohort, after.cohort
+    if not timed:
+        old, new = old.untimed, new.untimed
+    was, now = _traits(old, before.run.machine), _traits(new, after.run.machine)
+    found = [f"{name}: {was[name]} → {now[name]}" for name in was if was[name] != now[name]]
+    if not found and old != new:
+        return ["the machines' details differ"]
+    return found
+
+
+def distinct_labels(rankings: Sequence[Ranking]) -> list[tuple[str, tuple[str, ...]]]:
+    """For each of an operation's rankings: a label that no other has, and what sets it apart."""
+    traits = [_traits(ranking.cohort, ranking.machine) for ranking in rankings]
+    labels = [label_of(ranking.cohort, ranking.machine) for ranking in rankings]
+    namesakes: dict[str, list[dict[str, str]]] = {}
+    for label, own in zip(labels, traits, strict=True):
+        namesakes.setdefault(label, []).append(own)
+    varying = _varying(traits)
+    unsaid = {label: _varying(alike) for label, alike in namesakes.items()}
+    found = []
+    for label, own, ranking in zip(labels, traits, rankings, strict=True):
+        more = [f"{name} {own[name]}" for name in unsaid[label]]
+        if len(namesakes[label]) > 1 and not more:
+            more = [f"machine {ranking.cohort.id}"]
+        differs = [f"{name}: {own[name]}" for name in varying] or more
+        found.append((" · ".join([label, *more]), tuple(differs)))
+    return found
+
+
+def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
+    return {
+        "hardware": joined(", ", machine.label, machine.platform, machine.arch),
+        "device": cohort.gpu or cohort.backend or "not recorded",
+        "dtype": cohort.dtype or "not recorded",
+        "threads": str(cohort.threads or "not recorded"),
+        "definition": hex_of(cohort.definition)[:8] or "not recorded",
+        "protocol": cohort.protocol or "not recorded",
+        "cohort": cohort.group or "none",
+        "statistic": cohort.statistic,
+        "source": f"imported from {cohort.source}" if cohort.source else "run by site-builder",
+    }
+
+
+def _varying(traits: list[dict[str, str]]) -> list[str]:
+    return [name for name in traits[0] if len({own[name] for own in traits}) > 1]

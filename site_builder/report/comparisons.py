@@ -1,0 +1,43 @@
+"""The table in which two sides are compared, for the gate and for a reproduction."""
+
+from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.measurements import Measurement
+from site_builder.report import numbers
+from site_builder.report.grids import Heading, Value, words
+from site_builder.report.wording import joined
+
+KEY = (
+    "Figures are p50 (speedup). Change is in time taken, judged by the speedup where both sides "
+    "have one baseline. Noise is the least change that counts."
+)
+
+
+def headings(before: str, after: str) -> list[Heading]:
+    figures = [Heading(text) for text in (before, after, "Change", "Noise")]
+    return [words("Workload"), *figures, words("Verdict"), words("")]
+
+
+def row(
+    workload: str,
+    sides: tuple[Measurement | None, Measurement | None],
+    comparison: Comparison | None,
+    verdict: str,
+    note: str,
+) -> list[Value]:
+    change = numbers.percent_change(comparison.ratio) if comparison else ""
+    noise = f"{comparison.noise - 1:,.1%}" if comparison else ""
+    return [Value(text) for text in (workload, *map(_figure, sides), change, noise, verdict, note)]
+
+
+def _figure(measurement: Measurement | None) -> str:
+    if not measurement:
+        return numbers.ABSENT
+    if not measurement.time:
+        return measurement.status
+    statistic, speedup = measurement.cohort.statistic, measurement.speedup
+    return joined(
+        " ",
+        numbers.duration(measurement.time.value),
+        "" if statistic == "p50" else statistic,
+        f"({numbers.ratio(speedup.value)})" if speedup else "",
+    )

@@ -1,0 +1,171 @@
+"""The gate's findings, as text, Markdown and JSON."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from site_builder.analysis.changes import changes_between
+from site_builder.analysis.findings import ALARMS, Finding, Gate
+from site_builder.analysis.measurements import Measurement
+from site_builder.model.run import Run
+from site_builder.report import cohorts, comparisons
+from site_builder.report.grids import Grid
+from site_builder.report.plain_text import (
+    markdown_line,
+    markdown_table,
+    terminal_line,
+    terminal_table,
+)
+from site_builder.report.wording import busy_note, change_text, joined, listed
+from site_builder.support.text import count
+
+GATE_FORMAT = 1
+
+
+class _Section(NamedTuple):
+    """The findings on one implementation on one machine."""
+
+    title: str
+    lines: list[str]
+    grid: Grid | None
+
+
+def gate_summary(gate: Gate) -> str:
+    parts = [
+        count(amount, verdict) if verdict == "regression" else f"{amount:,} {verdict}"
+        for verdict, amount in gate.tally.items()
+    ]
+    summary = f"{gate.outcome.capitalize()}: {', '.join(parts) or 'there are no results'}."
+    if gate.stale:
+        cells = listed([str(cell) for cell in gate.stale])
+        summary += f" The results of {cells} are out of date: run `site-builder build` first."
+    return summary
+
+
+def gate_text(gate: Gate) -> str:
+    parts = []
+    for title, lines, grid in _sections(gate):
+        table = terminal_table(grid) if grid else []
+        parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
+    key = comparisons.KEY if gate.tested else ""
+    return joined("\n\n", *parts, key, terminal_line(gate_summary(gate)))
+
+
+def gate_markdown(gate: Gate) -> str:
+    """The verdict comes first, as a pull request's comment is read from the top."""
+    parts = [f"**{markdown_line(gate_summary(gate))}**"]
+    for title, lines, grid in _sections(gate):
+        parts += [f"#### {markdown_line(title)}", *map(markdown_line, lines)]
+        if grid:
+            parts.append(markdown_table(grid))
+    return joined("\n\n", *parts, comparisons.KEY if gate.tested else "")
+
+
+def gate_json(gate: Gate) -> str:
+    document = {
+        "format": GATE_FORMAT,
+        "outcome": gate.outcome,
+        "summary": gate_summary(gate),
+        "tested": gate.tested,
+        "counts": gate.tally,
+        "rows": [_finding_json(finding) for finding in gate.findings],
+    }
+    return msgspec.json.format(msgspec.json.encode(document)).decode()
+
+
+def machine_of(finding: Finding) -> str:
+    if finding.subject:
+        return cohorts.label_of(finding.subject.cohort, finding.subject.run.machine)
+    return finding.run.machine.label if finding.run else ""
+
+
+def note_of(finding: Finding) -> str:
+    if finding.verdict == "not comparable" and finding.before and finding.after:
+        found = cohorts.differences(finding.before, finding.after)
+        return "; ".join(found) or "the workload's axes changed"
+    if finding.verdict == "gone" and finding.scope == "cell":
+        return "The project no longer has this cell."
+    return finding.reason or busy_note(finding.busy)
+
+
+def _sections(gate: Gate) -> Iterator[_Section]:
+    shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
+    for title, group in itertools.groupby(shown, _title):
+        findings = list(group)
+        if findings[0].scope == "cell":
+            lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
+            yield _Section(title, lines, None)
+        else:
+            yield _Section(title, _what_changed(findings), _grid(findings))
+
+
+def _title(finding: Finding) -> str:
+    subject = finding.subject
+    names = (subject.cohort.op, subject.impl) if subject else ()
+    return joined(" · ", finding.cell, *names, machine_of(finding))
+
+
+def _what_changed(findings: Sequence[Finding]) -> list[str]:
+    for finding in findings:
+        if finding.before and finding.after:
+            changes = list(map(change_text, changes_between(finding.before.run, finding.after.run)))
+            return [f"Since then: {listed(changes, most=6)}"] if changes else []
+    return []
+
+
+def _grid(findings: Sequence[Finding]) -> Grid:
+    rows, above = [], ""
+    for finding in findings:
+        note = note_of(finding)
+        shown = "As above." if note and note == above else note
+        workload = _workload(finding) or f"({finding.scope})"
+        sides = _sides(finding)
+        rows.append(comparisons.row(workload, sides, finding.comparison, _verdict(finding), shown))
+        above = note
+    return Grid(comparisons.headings("Before", "After"), rows)
+
+
+def _workload(finding: Finding) -> str:
+    return finding.subject.workload if finding.subject and finding.scope == "workload" else ""
+
+
+def _sides(finding: Finding) -> tuple[Measurement | None, Measurement | None]:
+    """No one workload's figures stand for most workloads."""
+    return (finding.before, finding.after) if finding.scope == "workload" else (None, None)
+
+
+def _verdict(finding: Finding) -> str:
+    return finding.verdict.upper() if finding.verdict in ALARMS else finding.verdict
+
+
+def _finding_json(finding: Finding) -> dict[str, object]:
+    subject, found = finding.subject, finding.comparison
+    before, after = _sides(finding)
+    change = {"ratio": found.ratio, "noise": found.noise, "basis": found.basis} if found else None
+    return {
+        "scope": finding.scope,
+        "cell": finding.cell,
+        "machine": machine_of(finding),
+        "op": subject.cohort.op if subject else "",
+        "impl": subject.impl if subject else "",
+        "workload": _workload(finding),
+        "verdict": finding.verdict,
+        "note": note_of(finding),
+        "before": _side_json(finding.before.run if finding.before else None, before),
+        "after": _side_json(finding.after.run if finding.after else finding.run, after),
+        "change": change,
+    }
+
+
+def _side_json(run: Run | None, measurement: Measurement | None) -> dict[str, object] | None:
+    if not run:
+        return None
+    return {
+        "run": run.id,
+        "status": measurement.status if measurement else None,
+        "statistic": measurement.cohort.statistic if measurement and measurement.time else None,
+        "time_ms": measurement.time if measurement else None,
+        "speedup": measurement.speedup if measurement else None,
+    }

@@ -1,0 +1,90 @@
+"""A reproduction beside its original, in words."""
+
+import itertools
+
+from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.measurements import busy_warning
+from site_builder.analysis.reproduction import Agreement, Repeated
+from site_builder.report import comparisons
+from site_builder.report.grids import Grid, Value
+from site_builder.report.numbers import percent_change
+from site_builder.report.plain_text import terminal_line, terminal_table
+from site_builder.report.wording import busy_note, change_text, joined
+from site_builder.support.text import count
+
+_REFUSALS = {
+    "itself": "A run cannot bear itself out.",
+    "other job": "The repeat did not run the same code and inputs.",
+    "skipped": "The repeat was skipped. {reason}",
+    "failed": "The repeat failed. {reason}",
+    "no records": "The cell ran again, but the original has no records to compare.",
+}
+
+
+def agreement_text(agreement: Agreement) -> str:
+    parts = []
+    for title, rows in itertools.groupby(agreement.rows, _title):
+        grid = Grid(comparisons.headings("Published", "Here"), [_row(row) for row in rows])
+        parts.append("\n".join([terminal_line(title), *terminal_table(grid)]))
+    if any(row.comparison for row in agreement.rows):
+        parts.append(comparisons.KEY)
+    differences = [f"  {terminal_line(change_text(change))}" for change in agreement.differences]
+    if differences:
+        parts.append("\n".join(["Differences, published → here:", *differences]))
+    else:
+        parts.append("The machines and packages are the same.")
+    parts.append(terminal_line(f"Verdict: {agreement.verdict}. {agreement_summary(agreement)}"))
+    return "\n\n".join(parts)
+
+
+def agreement_summary(agreement: Agreement) -> str:
+    """A sentence that gives the verdict and its reason."""
+    if agreement.refusal:
+        return _REFUSALS[agreement.refusal].format(reason=agreement.repeat.reason).strip()
+    deciding = [row for row in agreement.rows if row.verdict == agreement.verdict]
+    total = count(len(agreement.rows), "row")
+    share = f"{len(deciding)} of {total}"
+    match agreement.verdict:
+        case "disagrees":
+            return f"The repeat disagrees on {share}."
+        case "not comparable":
+            return f"{share} cannot be compared ({_note(deciding[0]).rstrip('.')})."
+        case "inconclusive" if deciding:
+            return f"{share} had too much noise. Repeat on an idle machine."
+        case "inconclusive":
+            return "The repeat fails as the original did, so no time was confirmed."
+    every = f"all {total}" if len(agreement.rows) > 1 else total
+    return f"The repeat agrees within noise on {every}."
+
+
+def _title(row: Repeated) -> str:
+    return f"{row.original.cohort.op} · {row.original.impl}"
+
+
+def _row(row: Repeated) -> list[Value]:
+    workload, sides = row.original.record.wl.name, (row.original, row.repeat)
+    return comparisons.row(workload, sides, row.comparison, row.verdict, _note(row))
+
+
+def _note(row: Repeated) -> str:
+    if row.obstacle:
+        before, after = row.obstacle.before or "unknown", row.obstacle.after or "unknown"
+        return f"{row.obstacle.name}: {before} → {after}"
+    if not row.repeat:
+        return "The repeat has no such row."
+    if row.moved:
+        busy = busy_note(busy_warning(row.repeat, row.original))
+        return joined(" ", f"{_moved(row.moved)}.", busy)
+    if row.comparison and row.cause == "drifted":
+        return f"{_moved(row.comparison)}, which may be noise."
+    if row.comparison:
+        return "The samples are too noisy to tell." if row.cause == "noisy" else ""
+    was, now = row.original.status, row.repeat.status
+    if was == now:
+        return f"Both are {'errors' if now == 'error' else now}."
+    return joined(" ", f"{was} → {now}.", row.repeat.record.reason)
+
+
+def _moved(comparison: Comparison) -> str:
+    factor = comparison.ratio if comparison.basis == "time" else 1 / comparison.ratio
+    return f"The {comparison.basis} moved by {percent_change(factor)}"
