@@ -189,7 +189,9 @@ def test_captured_values_count(of, template, one, other):
     assert of(source.format(one)) == of(source.format(one)) != of(source.format(other))
 
 
-@pytest.mark.parametrize("captured", ["torch.nn.Linear({}, 2)", "Own({})", "Own({}).linear.weight"])
+@pytest.mark.parametrize(
+    "captured", ["torch.nn.Linear({}, 2)", "Own({})", "Own({}).linear.weight", "torch.randn({}, 8)"]
+)
 def test_random_weights_count_by_shape_alone(of, captured):
     source = f"""
 import torch

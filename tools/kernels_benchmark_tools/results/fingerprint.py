@@ -24,6 +24,8 @@ from .digest import Walk, package_of, scope_of, unwrapped
 from .syntax import canonical, class_of, definition_of, mentions, strip
 
 _KNOWN_BY_REPR = (Number, bytearray, array.array, torch.memory_format, torch.layout, torch.finfo)
+_MOST_TYPED = 8
+"""A floating-point tensor with more elements is taken for weights, as nobody typed them out."""
 
 
 def fingerprint(*values: object) -> str:
@@ -122,6 +124,8 @@ class _FingerprintWalk(Walk):
             # Its dense form may not fit in memory.
             sparse = tensor.to_sparse().coalesce()
             return self.describe((sparse.indices(), sparse.values()))
+        if tensor.is_floating_point() and tensor.numel() > _MOST_TYPED:
+            return None
         dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
         dense = dense.cpu().resolve_conj().resolve_neg().contiguous()
         # Torch offers no buffer without NumPy, which a cell need not have.
