@@ -1,6 +1,5 @@
 """`site-builder reproduce`."""
 
-import contextlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -110,25 +109,18 @@ def _repeat(
     project: Project, executor: "LocalExecutor", progress: Progress, original: "Original"
 ) -> bool:
     from site_builder.analysis.reproduction import agreement
-    from site_builder.commands.build.recorder import RunRecorder
+    from site_builder.commands.reproduce import run_again
     from site_builder.report.reproduction import agreement_text
     from site_builder.store import Store
     from site_builder.store.records import read_run_records
-    from site_builder.support import locks
 
-    (machine,), job, store = executor.machines(), original.bundle.job, Store(project.results)
-    with contextlib.ExitStack() as held:
-        for folder in (project.results, project.cache):
-            held.enter_context(locks.hold(folder, progress.waiting))
-        progress.started(job, machine, "to reproduce it")
-        recorder = RunRecorder(project, executor, progress, commit=None)
-        repeat = recorder.run(original.bundle, machine, original.run.title, None, original.run.id)
-        progress.finished(job, machine, repeat)
-    assert repeat is not None
+    store = Store(project.results)
+    repeat = run_again(project, executor, progress, original)
     kept = typed(store.folder(repeat.id))
     if repeat.outcome in ("failed", "skipped"):
-        say_error(f"{job.key}: It could not be reproduced. {repeat.reason}")
-        say(f"{_OTHER_VERSIONS} " * (not repeat.python) + f"Its output and logs are in {kept}.")
+        say_error(f"{repeat.key}: It could not be reproduced. {repeat.reason}")
+        logs = f"Its output and logs are in {kept}."
+        say(logs if repeat.python else f"{_OTHER_VERSIONS} {logs}")
         return False
     records = read_run_records(store, repeat)
     found = agreement(original.run, original.records, repeat, records)

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from site_builder.commands.build.recorder import RunRecorder
 from site_builder.errors import SourceError
+from site_builder.execute.local import LocalExecutor
+from site_builder.execute.observer import Observer
 from site_builder.execute.stage import stage_needs, stage_project, stage_sources
 from site_builder.formats.importers.location import Missing
 from site_builder.formats.importers.published import PublishedSite, open_page
@@ -18,7 +21,9 @@ from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.pages.script import code_alone
 from site_builder.plan.assess import why_unsuited
+from site_builder.settings import Project
 from site_builder.store.records import read_records
+from site_builder.support import locks
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.files import below
 from site_builder.support.masking import MASK
@@ -86,6 +91,21 @@ def fetch(
     stage_sources(bundle, folder / "job/.sources")
     stage_needs(bundle, folder / "job/.needs")
     return Original(run, records, bundle, folder / "job")
+
+
+def run_again(
+    project: Project, executor: LocalExecutor, observer: Observer, original: Original
+) -> Run:
+    """Run the job on this machine, and store the run as a reproduction."""
+    (machine,) = executor.machines()
+    job, run = original.bundle.job, original.run
+    with locks.hold(project.results, observer.waiting), locks.hold(project.cache, observer.waiting):
+        observer.started(job, machine, "to reproduce it")
+        recorder = RunRecorder(project, executor, observer, commit=None)
+        repeat = recorder.run(original.bundle, machine, run.title, None, reproduces=run.id)
+        observer.finished(job, machine, repeat)
+    assert repeat is not None, "only an upgrade can end without a run"
+    return repeat
 
 
 def _cannot(run: Run, cause: str, remedy: str) -> SourceError:
