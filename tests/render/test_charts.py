@@ -2,10 +2,12 @@ import itertools
 import math
 import os
 import pickle
+import random
 import subprocess
 import sys
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 
 from site_builder.analysis.site import analyse
@@ -38,7 +40,22 @@ def every_kind(results, impl="eager", workload="w", step=1.5):
         charts.speedup_chart(table),
         charts.samples_chart(table, table.ranking.entries[0]),
         charts.history_chart(found.history[run.key][0], 0),
+        charts.turns_chart(workload, {impl: [[1, step], [step**2]]}, {impl: -1}, {impl: [(1, 2)]}),
     ]
+
+
+def crowd(name="kernel", contenders=9, launches=12, turns=100):
+    """The arguments of a chart of turns."""
+    noise = random.Random(0)
+    colours = {f"{name}{number}": number for number in range(-1, contenders - 1)}
+    times = {
+        label: [
+            [1.5**number * noise.uniform(1, 1.2) for _ in range(turns)] for _ in range(launches)
+        ]
+        for label, number in colours.items()
+    }
+    retaken = {label: list(enumerate(each[0][:launches])) for label, each in times.items()}
+    return "w", times, colours, retaken
 
 
 def texts(chart):
@@ -74,7 +91,7 @@ def test_a_dot_stands_at_its_value_on_the_axis(results):
     results.add("op/a", [record(workload=f"w{n}", p50=1 / n) for n in (1, 2, 5)])
     svg = ElementTree.fromstring(charts.draw(charts.speedup_chart(table_of(results))))
     ticks = {each.text: float(each.get("x")) for each in svg.findall(".//{*}text")}
-    dots = [float(each.get("x")) for each in svg.findall(".//{*}use")][-3:]
+    dots = [float(each.get("x")) for each in svg.findall(".//*[@id='axes_1']//{*}use")]
     assert dots == pytest.approx([ticks["1×"], ticks["2×"], ticks["5×"]], abs=0.02)
 
 
@@ -103,6 +120,49 @@ def test_the_history_marks_changes_and_breaks(results):
     assert b"stroke-dasharray" in charts.draw(chart)
 
 
+def test_a_name_that_starts_with_an_underscore_is_in_the_legend(results):
+    assert "_private" in texts(every_kind(results, "_private")[0])
+
+
+def test_no_chart_paints_a_white_ground_over_a_dark_page(results):
+    assert not any(b"#ffffff" in charts.draw(chart) for chart in every_kind(results))
+
+
+def test_a_file_is_named_by_what_the_picture_shows(results):
+    chart = every_kind(results)[0]
+    assert msgspec.structs.replace(chart, title="Other", alt="words").digest == chart.digest
+    assert msgspec.structs.replace(chart, rows=chart.rows[1:]).digest != chart.digest
+
+
+def test_turns_stand_in_their_launch_and_retaken_ones_are_hollow():
+    turns = {"base": [[1, 2], [1, 2]], "dropped": [[30, 40], []], "absent": [[], []]}
+    chart = charts.turns_chart("w", turns, {"base": -1, "dropped": 0}, {"base": [(1, 9)]})
+    assert (chart.title, chart.legend) == ("Turns on w", ("base", "dropped"))
+    assert "turns, by launch (log scale) · hollow: retaken" in texts(chart)
+    svg = ElementTree.fromstring(charts.draw(chart))
+    ticks = {each.text: each.get("x") for each in svg.findall(".//{*}text")}
+    (hollow,) = [each for each in svg.findall(".//{*}use") if "stroke" in each.get("style")]
+    assert float(hollow.get("x")) == pytest.approx(float(ticks["2"]), abs=0.02)
+    assert f"stroke: {charts.colour(-1)}" in hollow.get("style")
+
+
+@pytest.mark.parametrize("turns", [{}, {"a": []}, {"a": [[], []]}, {"a": [[1.0]]}])
+def test_fewer_than_two_turns_make_no_chart(turns):
+    assert charts.turns_chart("w", turns, {"a": 0}) is None
+
+
+@pytest.mark.parametrize(("launches", "count"), [(12, 100), (12, 10), (40, 100)])
+def test_many_turns_are_thinned_to_a_small_file_that_keeps_a_spike(launches, count):
+    workload, turns, colours, retaken = crowd(launches=launches, turns=count)
+    turns["kernel0"][3][7] = 500
+    chart = charts.turns_chart(workload, turns, colours, retaken)
+    assert "the fastest and slowest of every" in chart.title
+    assert "of the retaken turns" in chart.title
+    assert ("of 40 launches" in chart.title) == (launches == 40)
+    assert 500 in [turn.ms for turn in chart.contenders[1].launches[3]]
+    assert len(charts.draw(chart)) < 42_000
+
+
 def test_bytes_are_the_same_in_another_process_with_other_matplotlib_settings(results, tmp_path):
     specs = every_kind(results)
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linewidth: 9\nfont.size: 30\n")
@@ -120,7 +180,7 @@ def test_bytes_are_the_same_in_another_process_with_other_matplotlib_settings(re
         check=True,
     )
     assert drawn.stdout == b"".join(map(charts.draw, specs))
-    assert len({spec.digest for spec in specs}) == 4
+    assert len({spec.digest for spec in specs}) == 5
 
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -151,4 +211,7 @@ def test_colours_stay_apart_for_colour_blind_readers(vision):
 
 def test_colours_stand_out_in_both_themes():
     grounds = [(255, 255, 255), (0x14, 0x17, 0x1C)]
-    assert min(contrast(colour, ground) for colour in PALETTE for ground in grounds) >= 3
+    grey = tuple(bytes.fromhex(charts.colour(-1)[1:]))
+    assert len(set(grey)) == 1
+    inks = [*PALETTE, grey]
+    assert min(contrast(colour, ground) for colour in inks for ground in grounds) >= 3

@@ -7,6 +7,7 @@ from site_builder.render.charts.content import (
     speedup_chart,
 )
 from site_builder.render.charts.specs import Chart, colour
+from site_builder.render.charts.turns import turns_chart
 
 __all__ = [
     "Chart",
@@ -16,6 +17,7 @@ __all__ = [
     "latency_chart",
     "samples_chart",
     "speedup_chart",
+    "turns_chart",
 ]
 
 

@@ -1,23 +1,14 @@
 """From tables and histories to specs. Only what has a rank is ever drawn."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from collections.abc import Iterable
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
-from site_builder.render.charts import layout
 from site_builder.render.charts.specs import (
-    AXIS,
-    HISTOGRAM,
-    LANE,
-    LINE,
-    PANEL,
-    WIDTH,
     Chart,
-    Dot,
     DotChart,
     DotRow,
     Histogram,
@@ -34,13 +25,15 @@ MOST_ROWS = 24
 MOST_ENTRIES = 8
 MOST_STEPS = 40
 _BINS = 45
+_REACHES = (1.02, 1.05, 1.1, 1.25, 1.5, 2.0)
 _MARKS = {"code": "C", "packages": "P", "driver": "D"}
 _MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other change"}
 
 
 def latency_chart(table: Table, only: Entry | None = None) -> Chart | None:
-    wall = any(column.wall for column in table.ranking.columns)
-    name = f"{table.ranking.cohort.statistic}{' on the wall clock' * wall}"
+    name: str = table.ranking.cohort.statistic
+    if any(column.wall for column in table.ranking.columns):
+        name += " on the wall clock"
     return _dot_chart(table, only, "time", "Latency", f"{name}, lower is better")
 
 
@@ -56,99 +49,79 @@ def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:
 
 def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: str) -> Chart | None:
     asked = [only] if only else table.ranking.entries
-    drawable = [
-        e for e in asked if any(_estimate(result, unit) for result in e.measurements.values())
-    ]
+    drawable = [entry for entry in asked if _has_estimates(entry, unit)]
     entries = drawable[:MOST_ENTRIES]
-    found = [
-        (column.label, dots)
-        for column in table.ranking.columns
-        if (dots := tuple(_dots(table, entries, column.key, unit)))
-    ]
-    if sum(len(dots) for _, dots in found) < 2:
+    found = []
+    for column in table.ranking.columns:
+        estimates = [_estimate(entry.measurements.get(column.key), unit) for entry in entries]
+        if any(estimates):
+            found.append(DotRow(column.label, tuple(estimates)))
+    if len(_values(found)) < 2:
         return None
-    rows = tuple(DotRow(layout.fitted(label, WIDTH), dots) for label, dots in found[:MOST_ROWS])
-    keys = (
-        ()
-        if only
-        else layout.legend((entry.label, table.colours[entry.label]) for entry in entries)
-    )
-    fewer = _part(len(rows), len(found), "first", "workloads")
-    fewer += _part(len(entries), len(drawable), "first", "implementations")
-    ends = [dot.estimate.value for row in rows for dot in row.dots]
+    rows = found[:MOST_ROWS]
+    values = _values(rows)
+    fewer = part(len(rows), len(found), "first", "workloads")
+    fewer += part(len(entries), len(drawable), "first", "implementations")
     show = numbers.duration if unit == "time" else numbers.ratio
     return DotChart(
         title=f"{name}, with 95% intervals{fewer}",
         alt=f"{name} of {', '.join(entry.label for entry in entries)} on "
-        f"{count(len(rows), 'workload')}, from {show(min(ends))} to {show(max(ends))}. "
+        f"{count(len(rows), 'workload')}, from {show(min(values))} to {show(max(values))}. "
         "The table has each figure.",
+        legend=() if only else tuple(entry.label for entry in entries),
+        colours=tuple(table.colours[entry.label] for entry in entries),
         unit=unit,
-        keys=keys,
-        lanes=len(entries),
-        rows=rows,
+        rows=tuple(rows),
         axis_label=axis,
-        **_frame(
-            [row.label for row in rows], len(entries) * LANE + 10, keys[-1].line + 1 if keys else 0
-        ),
     )
 
 
-def _dots(table: Table, entries: Sequence[Entry], key: str, unit: Unit) -> Iterable[Dot]:
-    for lane, entry in enumerate(entries):
-        if estimate := _estimate(entry.measurements.get(key), unit):
-            yield Dot(lane, table.colours[entry.label], estimate)
+def _has_estimates(entry: Entry, unit: Unit) -> bool:
+    return any(_estimate(result, unit) for result in entry.measurements.values())
 
 
-def _part(shown: int, total: int, which: str, noun: str) -> str:
+def _values(rows: Iterable[DotRow]) -> list[float]:
+    return [estimate.value for row in rows for estimate in row.estimates if estimate]
+
+
+def part(shown: int, total: int, which: str, noun: str) -> str:
+    """What a title says when some are left out."""
     return f" (the {which} {shown} of {total:,} {noun})" if shown < total else ""
-
-
-class _Frame(TypedDict):
-    gutter: int
-    top: int
-    row_height: int
-    height: int
-
-
-def _frame(labels: Sequence[str], marks_height: int, legend_lines: int) -> _Frame:
-    gutter = layout.gutter_for(labels)
-    row_height = marks_height + (0 if gutter else LINE)
-    top = legend_lines * LINE + 6
-    height = top + row_height * len(labels) + AXIS
-    return {"gutter": gutter, "top": top, "row_height": row_height, "height": height}
 
 
 def samples_chart(table: Table, entry: Entry) -> Chart | None:
     """The newest round's samples, each as a multiple of its workload's own figure."""
-    found = [
-        (result.workload, [math.log(sample / timing.value) for sample in timing.raw_times])
-        for result in entry.measurements.values()
-        if result.rank and (timing := result.record.lat_ms) and timing.raw_times[1:]
-    ]
+    found = []
+    for result in entry.measurements.values():
+        timing = result.record.lat_ms
+        if result.rank and timing and len(timing.raw_times) > 1:
+            logs = [math.log(sample / timing.value) for sample in timing.raw_times]
+            found.append((result.workload, logs))
     if not found:
         return None
     shown = found[:MOST_ROWS]
     distances = sorted(abs(log) for _, logs in shown for log in logs)
     wanted = math.exp(distances[len(distances) * 95 // 100])
-    reach = next((r for r in (1.02, 1.05, 1.1, 1.25, 1.5, 2.0) if r >= wanted), 4.0)
-    rows = tuple(Histogram(layout.fitted(name, WIDTH), _bins(logs, reach)) for name, logs in shown)
+    reach = min((each for each in _REACHES if each >= wanted), default=4.0)
+    rows = tuple(Histogram(name, _bins(logs, reach)) for name, logs in shown)
     statistic = table.ranking.cohort.statistic
     return SamplesChart(
-        title=f"Distribution of samples{_part(len(rows), len(found), 'first', 'workloads')}",
+        title=f"Distribution of samples{part(len(rows), len(found), 'first', 'workloads')}",
         alt=f"Histograms of the {len(distances):,} samples of {entry.label}. Of these, 95% lie "
         f"within a factor of {numbers.number(wanted)} of their workload's {statistic}.",
-        colour=table.colours[entry.label],
+        colours=(table.colours[entry.label],),
         reach=reach,
         rows=rows,
         axis_label=f"sample ÷ {statistic}; end bins hold all beyond",
-        **_frame([row.label for row in rows], HISTOGRAM, 0),
     )
 
 
 def _bins(logs: Iterable[float], reach: float) -> tuple[int, ...]:
     counts = [0] * _BINS
     for log in logs:
-        counts[min(max(math.floor((log / math.log(reach) + 1) / 2 * _BINS), 0), _BINS - 1)] += 1
+        share_of_axis = (log / math.log(reach) + 1) / 2
+        index = math.floor(share_of_axis * _BINS)
+        counts[min(max(index, 0), _BINS - 1)] += 1
     return tuple(counts)
 
 
@@ -159,27 +132,33 @@ def history_chart(series: Series, colour: int) -> Chart | None:
     if len(times) < 2:
         return None
     steps = tuple(_step(point) for point in points)
-    mean = ", geometric mean" * any(len(point.entry.measurements) > 1 for point in points)
+    averaged = any(len(point.entry.measurements) > 1 for point in points)
+    mean = ", geometric mean" if averaged else ""
     panels: list[tuple[Unit, str]] = [("time", f"{series.cohort.statistic}{mean}")]
     if any(step.speedup for step in steps):
         panels.append(("ratio", f"speedup{mean}"))
-    phrases = [text for mark, text in _MEANINGS.items() if any(mark in s.marks for s in steps)]
-    phrases += ["dashed: not comparable"] * any(s.breaks or s.rebased for s in steps[1:])
-    phrases += ["a gap: did not pass"] * (len(times) < len(steps))
-    legend = layout.wrapped(phrases)
-    marks = max(len(step.marks) for step in steps)
-    fewer = _part(len(points), len(series.points), "last", "runs")
+    fewer = part(len(points), len(series.points), "last", "runs")
     return HistoryChart(
         title=f"History, with 95% intervals{fewer}",
         alt=f"The {series.cohort.statistic} of {series.impl} over {len(points)} runs, between "
         f"{numbers.duration(min(times))} and {numbers.duration(max(times))}. "
         "The table has each run and what changed.",
-        colour=colour,
+        colours=(colour,),
         panels=tuple(panels),
         steps=steps,
-        legend=legend,
-        height=len(panels) * (PANEL + LINE + 8) + 12 * marks + (len(legend) + 1) * LINE + 6,
+        notes=_notes(steps),
     )
+
+
+def _notes(steps: tuple[Step, ...]) -> tuple[str, ...]:
+    marks = "".join(step.marks for step in steps)
+    letters = [meaning for mark, meaning in _MEANINGS.items() if mark in marks]
+    lines = []
+    if any(step.breaks or step.rebased for step in steps[1:]):
+        lines.append("dashed: not comparable")
+    if not all(step.time for step in steps):
+        lines.append("a gap: did not pass")
+    return tuple(" · ".join(phrases) for phrases in (letters, lines) if phrases)
 
 
 def _step(point: Point) -> Step:

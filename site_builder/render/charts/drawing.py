@@ -1,187 +1,208 @@
 """How each kind of chart is drawn."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import StepPatch
+from matplotlib.transforms import blended_transform_factory
 
 from site_builder.analysis.estimates import Estimate
-from site_builder.render.charts.canvas import MUTED, RULE, TEXT, Canvas, own_settings
-from site_builder.render.charts.layout import Scale, scale_for, text_width
+from site_builder.render.charts.labels import fitted
+from site_builder.render.charts.scales import FORMATTERS, set_scale
 from site_builder.render.charts.specs import (
-    HISTOGRAM,
+    BASELINE,
+    KEY,
     LANE,
     LINE,
-    PANEL,
+    WIDTH,
     Chart,
     DotChart,
     HistoryChart,
     RowChart,
     SamplesChart,
+    TurnDot,
+    TurnsChart,
     Unit,
     colour,
 )
+from site_builder.render.charts.svg import MUTED, RULE, TEXT, own_settings, themed_svg
+from site_builder.report.colours import HUES
 
-_Place = Callable[[float], float]
-_MARGIN = 22
-"""Room for half of the label of a tick at an axis's end."""
-_HISTORY_GUTTER = 58
+# One more than there are hues, so that two implementations of one hue differ in shape.
+_MARKERS = "osD^v<>p"
+assert len(_MARKERS) > HUES
+_HOLLOW: dict[str, Any] = {"linestyle": "", "fillstyle": "none", "markeredgewidth": 1, "alpha": 0.6}
 
 
 def draw_chart(chart: Chart) -> bytes:
     with own_settings():
-        canvas = Canvas(chart)
-        if isinstance(chart, DotChart):
-            _dots(canvas, chart)
-        elif isinstance(chart, SamplesChart):
-            _samples(canvas, chart)
-        elif isinstance(chart, HistoryChart):
-            _history(canvas, chart)
-        return canvas.svg()
+        figure = Figure((WIDTH / 72, chart.height / 72), dpi=72, frameon=False)
+        match chart:
+            case DotChart():
+                _dots(figure, chart)
+            case SamplesChart():
+                _samples(figure, chart)
+            case HistoryChart():
+                _history(figure, chart)
+            case TurnsChart():
+                _turns(figure, chart)
+        if chart.legend:
+            keys = [Line2D([], [], linestyle="", **_marks(number, 8)) for number in chart.colours]
+            names = [fitted(name, WIDTH - KEY) for name in chart.legend]
+            figure.legend(keys, names, loc="upper left", ncols=chart.legend_columns)
+        return themed_svg(figure)
 
 
-def _placer(scale: Scale, start: float, end: float) -> _Place:
-    measure: _Place = math.log if scale.log else float
-    low, span = measure(scale.low), measure(scale.high) - measure(scale.low)
-    return lambda value: start + (measure(value) - low) / span * (end - start)
+def _marks(number: int, size: float = 7) -> dict[str, Any]:
+    marker = "X" if number == BASELINE else _MARKERS[number % len(_MARKERS)]
+    # At one nominal size, some shapes look heavier than others.
+    size *= {"s": 0.88, "D": 0.8, "o": 1}.get(marker, 1.15)
+    return {"color": colour(number), "marker": marker, "markersize": size, "clip_on": False}
 
 
-def _tick_label(value: float, unit: Unit) -> str:
-    if unit == "ratio":
-        return f"{value:.3g}×" if value < 999.5 else f"{value:,.0f}×"
-    for least, name in ((1e3, "s"), (1, "ms"), (1e-3, "µs"), (1e-6, "ns")):
-        if value >= least * 0.9995:
-            return f"{value / least:.4g} {name}"
-    return f"{value * 1e6:.3g} ns" if value else "0"
+def _lay_out(figure: Figure, chart: Chart, left: int = 0, bottom: int = 0) -> None:
+    """Fit the axes below the legend, leaving so many pixels free at the left and the bottom."""
+    area = (left / WIDTH, bottom / chart.height, 1, 1 - chart.legend_height / chart.height)
+    figure.set_layout_engine(TightLayoutEngine(pad=0.35, h_pad=0.6, rect=area))
 
 
-def _extent(estimates: Iterable[Estimate], unit: Unit) -> list[float]:
-    ends = [end for estimate in estimates for end in (estimate.low, estimate.high)]
-    return [*ends, 1.0] if unit == "ratio" else ends
+def _ends(estimates: Iterable[Estimate | None]) -> list[float]:
+    return [end for each in estimates if each for end in (each.low, each.high)]
 
 
-def _strokes(ends: Iterable[tuple[float, float, float, float]]) -> tuple[list[float], list[float]]:
-    """Separate straight lines, each as x, y, x, y, as one path."""
-    xs, ys = [], []
-    for x0, y0, x1, y1 in ends:
-        xs += [x0, x1, math.nan]
-        ys += [y0, y1, math.nan]
-    return xs, ys
-
-
-def _rows(
-    canvas: Canvas, chart: RowChart, labels: Sequence[str], scale: Scale, unit: Unit
-) -> _Place:
-    """Labels, rules and the axis. Rules stop short of a label that stands above its row."""
-    left, right = _axis_ends(chart)
-    place = _placer(scale, left, right)
-    edges = [chart.top + index * chart.row_height for index in range(len(labels) + 1)]
-    for top, label in zip(edges, labels, strict=False):
-        canvas.text(0, top + (chart.row_height / 2 if chart.gutter else 11), label, ink=TEXT)
-    canvas.line(*_strokes((0, y, chart.width, y) for y in edges), RULE)
-    spans = [(top + LINE, top + chart.row_height) for top in edges[:-1]]
-    spans = [(edges[0], edges[-1])] if chart.gutter else spans
-    canvas.line(*_strokes((place(t), a, place(t), b) for t in scale.ticks for a, b in spans), RULE)
-    if unit == "ratio":
-        canvas.line(*_strokes((place(1), a, place(1), b) for a, b in spans), MUTED, zorder=1.5)
-    for tick in scale.ticks:
-        canvas.text(place(tick), edges[-1] + 12, _tick_label(tick, unit), "center")
-    logarithmic = " (log scale)" * (scale.log and scale.high / scale.low >= 4)
-    caption = chart.axis_label + logarithmic * isinstance(chart, DotChart)
-    canvas.text(
-        min((left + right) / 2, chart.width - text_width(caption) / 2),
-        edges[-1] + 30,
-        caption,
-        "center",
-    )
-    return place
-
-
-def _axis_ends(chart: RowChart) -> tuple[int, int]:
-    return max(chart.gutter + 4, _MARGIN), chart.width - _MARGIN
-
-
-def _labels_fit(chart: DotChart, scale: Scale) -> bool:
-    place = _placer(scale, *_axis_ends(chart))
-    found = [(place(tick), text_width(_tick_label(tick, chart.unit))) for tick in scale.ticks]
-    return all(b - a >= (one + other) / 2 + 10 for (a, one), (b, other) in pairwise(found))
-
-
-def _dots(canvas: Canvas, chart: DotChart) -> None:
-    for key in chart.keys:
-        y = (key.line + 0.5) * LINE
-        canvas.marks([key.left + 5], [y], key.colour, size=8)
-        canvas.text(key.left + 14, y, key.label, ink=TEXT)
-    estimates = [dot.estimate for row in chart.rows for dot in row.dots]
-    scales = [
-        scale_for(_extent(estimates, chart.unit), chart.unit, most) for most in (6, 5, 4, 3, 2)
-    ]
-    scale = next((each for each in scales if _labels_fit(chart, each)), scales[-1])
-    place = _rows(canvas, chart, [row.label for row in chart.rows], scale, chart.unit)
-    lanes: dict[int, list[tuple[Estimate, float]]] = {}
-    for index, row in enumerate(chart.rows, 1):
-        for dot in row.dots:
-            y = chart.top + index * chart.row_height - 5 - (chart.lanes - dot.lane - 0.5) * LANE
-            lanes.setdefault(dot.colour, []).append((dot.estimate, y))
-    for number, dots in lanes.items():
-        bars = _strokes((place(each.low), y, place(each.high), y) for each, y in dots)
-        canvas.line(*bars, colour(number), linewidth=2, zorder=2)
-        canvas.marks([place(each.value) for each, _ in dots], [y for _, y in dots], number)
-
-
-def _samples(canvas: Canvas, chart: SamplesChart) -> None:
-    reach = chart.reach
-    scale = Scale(1 / reach, reach, (1 / reach, 1, reach), log=True)
-    place = _rows(canvas, chart, [row.label for row in chart.rows], scale, "ratio")
-    left, right = place(1 / reach), place(reach)
-    for index, row in enumerate(chart.rows, 1):
-        ground, step = chart.top + index * chart.row_height, (right - left) / len(row.counts)
-        corners = [(left, float(ground))]
-        for bin_, count in enumerate(row.counts):
-            # A lone sample stays visible beside a tall peak.
-            y = ground - max(count / max(row.counts) * (HISTOGRAM - 5), 1.5 * bool(count))
-            if y != corners[-1][1]:
-                corners += [(left + bin_ * step, corners[-1][1]), (left + bin_ * step, y)]
-        canvas.area([*corners, (right, corners[-1][1]), (right, ground)], colour(chart.colour))
-
-
-def _history(canvas: Canvas, chart: HistoryChart) -> None:
-    pitch = (chart.width - _HISTORY_GUTTER) / len(chart.steps)
-    xs = [_HISTORY_GUTTER + (index + 0.5) * pitch for index in range(len(chart.steps))]
-    y = 0
-    for unit, name in chart.panels:
-        canvas.text(0, y + LINE / 2, name, ink=TEXT)
-        _panel(canvas, chart, unit, xs, y + LINE + 6)
-        y += LINE + PANEL + 8
-    for x, step in zip(xs, chart.steps, strict=True):
-        for index, letter in enumerate(step.marks):
-            canvas.text(x, y + 7 + 12 * index, letter, "center", TEXT)
-    y += 12 * max(len(step.marks) for step in chart.steps) + 2
-    canvas.text(_HISTORY_GUTTER, y + LINE / 2, chart.steps[0].label)
-    canvas.text((_HISTORY_GUTTER + chart.width) / 2, y + LINE / 2, "runs, in order", "center")
-    canvas.text(chart.width, y + LINE / 2, chart.steps[-1].label, "right")
-    for index, line in enumerate(chart.legend, 1):
-        canvas.text(0, y + (index + 0.5) * LINE + 2, line)
-
-
-def _panel(canvas: Canvas, chart: HistoryChart, unit: Unit, xs: list[float], top: int) -> None:
-    found = [step.time if unit == "time" else step.speedup for step in chart.steps]
-    scale = scale_for(_extent(filter(None, found), unit), unit, 4)
-    bottom, half = top + PANEL - 4, (xs[1] - xs[0]) / 2
-    place = _placer(scale, bottom, top)
-    for tick in scale.ticks:
+def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str) -> list[int]:
+    """Labels, rules and the caption. Gives each row's bottom, in pixels from the first's top."""
+    height = chart.row_height
+    bottoms = [height * (index + 1) for index in range(len(chart.rows))]
+    axes.set(ylim=(bottoms[-1], 0), yticks=[])
+    across = blended_transform_factory(figure.transFigure, axes.transData)
+    axes.hlines([0, *bottoms], 0, 1, RULE, transform=across, clip_on=False, in_layout=False)
+    rise = height / 2 if chart.gutter else height - 11
+    for row, bottom in zip(chart.rows, bottoms, strict=True):
+        figure.text(0, bottom - rise + 4, fitted(row.label, WIDTH), transform=across)
+    # Unlike a grid, these stop short of a label that stands above its row.
+    ys = [y for bottom in bottoms for y in (bottom - chart.marks_height, bottom, math.nan)]
+    for tick in axes.get_xticks():
         ink = MUTED if unit == "ratio" and math.isclose(tick, 1) else RULE
-        canvas.line([_HISTORY_GUTTER, chart.width], [place(tick)] * 2, ink)
-        canvas.text(_HISTORY_GUTTER - 5, place(tick), _tick_label(tick, unit), "right")
-    path: list[tuple[float, float]] = []
-    for x, step, estimate in zip(xs, chart.steps, found, strict=True):
-        if step.marks:
-            canvas.line([x, x], [top, bottom], RULE)
-        if path and (step.breaks or (step.rebased and unit == "ratio")):
-            canvas.line([x - half] * 2, [top, bottom], MUTED, linestyle=(0, (4, 3)))
-            path.append((math.nan, math.nan))
-        path.append((x, place(estimate.value) if estimate else math.nan))
-    ink, (across, down) = colour(chart.colour), zip(*path, strict=True)
-    bars = ((x, place(e.low), x, place(e.high)) for x, e in zip(xs, found, strict=True) if e)
-    canvas.line(*_strokes(bars), ink, linewidth=2, alpha=0.55, zorder=2)
-    canvas.line(across, down, ink, linewidth=1.2, zorder=2)
-    canvas.marks(across, down, chart.colour, size=7 if half > 6 else 5)
+        axes.plot([tick] * len(ys), ys, color=ink, zorder=0.5, clip_on=False)
+    figure.text(0.5, 6 / chart.height, caption, ha="center", color=MUTED)
+    _lay_out(figure, chart, left=chart.gutter, bottom=LINE)
+    return bottoms
+
+
+def _dots(figure: Figure, chart: DotChart) -> None:
+    axes = figure.subplots()
+    ends = _ends(estimate for row in chart.rows for estimate in row.estimates)
+    caption = chart.axis_label
+    if set_scale(axes, axes.xaxis, ends, chart.unit, WIDTH - chart.gutter - 40):
+        caption += " (log scale)"
+    bottoms = _rows(figure, chart, axes, chart.unit, caption)
+    for lane, number in enumerate(chart.colours):
+        xs: list[float] = []
+        ys: list[float] = []
+        for row, bottom in zip(chart.rows, bottoms, strict=True):
+            if estimate := row.estimates[lane]:
+                # One line holds every interval: a NaN parts them, and each middle has the marker.
+                xs += [estimate.low, estimate.value, estimate.high, math.nan]
+                ys += [bottom - chart.marks_height + (lane + 1) * LANE] * 4
+        axes.plot(xs, ys, linewidth=2, markevery=(1, 4), **_marks(number))
+
+
+def _samples(figure: Figure, chart: SamplesChart) -> None:
+    axes = figure.subplots()
+    low, high = 1 / chart.reach, chart.reach
+    axes.set(xscale="log", xlim=(low, high), xticks=[low, 1, high])
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter(FORMATTERS["ratio"])
+    bottoms = _rows(figure, chart, axes, "ratio", chart.axis_label)
+    for row, bottom in zip(chart.rows, bottoms, strict=True):
+        per_sample = (chart.marks_height - 5) / max(row.counts)
+        edges, tops = [low], []
+        # Equal neighbours share a step, which keeps the file small.
+        for count, bins in groupby(row.counts):
+            edges.append(edges[-1] * (high / low) ** (len(list(bins)) / len(row.counts)))
+            # A lone sample stays visible beside a tall peak.
+            tops.append(bottom - max(count * per_sample, 1.5) if count else bottom)
+        ink = colour(chart.colours[0])
+        # Axes.stairs would also walk the outline to find limits, which is slow.
+        axes.add_artist(StepPatch(tops, edges, baseline=bottom, color=ink, linewidth=0))
+
+
+def _history(figure: Figure, chart: HistoryChart) -> None:
+    panels = figure.subplots(len(chart.panels), squeeze=False)[:, 0]
+    for axes, (unit, name) in zip(panels, chart.panels, strict=True):
+        axes.set(title=name, xlim=(-0.5, len(chart.steps) - 0.5), xticks=[])
+        _panel(axes, chart, unit)
+    last = panels[-1]
+    marked = {x: "\n".join(step.marks) for x, step in enumerate(chart.steps) if step.marks}
+    last.set_xticks(list(marked), list(marked.values()), color=TEXT)
+    caption = last.set_xlabel("runs, in order")
+    for x, side, step in ((0, "left", chart.steps[0]), (1, "right", chart.steps[-1])):
+        beside = ("axes fraction", caption)
+        last.annotate(step.label, (x, 0), xycoords=beside, ha=side, va="bottom", color=MUTED)
+    for index, note in enumerate(reversed(chart.notes)):
+        figure.text(0, (index * LINE + 5) / chart.height, note, color=MUTED)
+    _lay_out(figure, chart, bottom=len(chart.notes) * LINE)
+
+
+def _panel(axes: Axes, chart: HistoryChart, unit: Unit) -> None:
+    estimates = [step.time if unit == "time" else step.speedup for step in chart.steps]
+    set_scale(axes, axes.yaxis, _ends(estimates), unit, 100)
+    axes.grid(axis="y")
+    if unit == "ratio":
+        axes.axhline(1, color=MUTED)
+    xs: list[float] = []
+    ys: list[float] = []
+    for x, (step, estimate) in enumerate(zip(chart.steps, estimates, strict=True)):
+        if x and (step.breaks or (step.rebased and unit == "ratio")):
+            axes.axvline(x - 0.5, color=MUTED, linestyle=(0, (4, 3)))
+            xs.append(x)
+            ys.append(math.nan)
+        xs.append(x)
+        ys.append(estimate.value if estimate else math.nan)
+    _separators(axes, [x for x, step in enumerate(chart.steps) if step.marks])
+    passed = {x: estimate for x, estimate in enumerate(estimates) if estimate}
+    ends = _ends(passed.values())
+    number = chart.colours[0]
+    axes.vlines(list(passed), ends[::2], ends[1::2], colour(number), linewidth=2, alpha=0.55)
+    axes.plot(xs, ys, linewidth=1.2, **_marks(number, 7 if len(estimates) < 27 else 5))
+
+
+def _separators(axes: Axes, xs: Sequence[float]) -> None:
+    axes.vlines(xs, 0, 1, RULE, transform=axes.get_xaxis_transform(), zorder=1, clip_on=False)
+
+
+def _turns(figure: Figure, chart: TurnsChart) -> None:
+    axes = figure.subplots()
+    numbers = range(1, chart.launches + 1)
+    axes.set(xlim=(0.5, chart.launches + 0.5), xticks=numbers)
+    axes.grid(axis="y")
+    _separators(axes, [number + 0.5 for number in numbers[:-1]])
+    times = []
+    for contender, number in zip(chart.contenders, chart.colours, strict=True):
+        line: list[TurnDot] = []
+        starts = []
+        for launch in filter(None, contender.launches):
+            starts.append(len(line))
+            line += [*launch, TurnDot(math.nan, math.nan)]
+            times += [turn.ms for turn in launch]
+        axes.plot(*_coordinates(line), markevery=starts, **_marks(number, 4.5))
+        axes.plot(*_coordinates(contender.retaken), **_HOLLOW, **_marks(number, 5))
+        times += [turn.ms for turn in contender.retaken]
+    caption = "turns, by launch"
+    if set_scale(axes, axes.yaxis, times, "time", 160):
+        caption += " (log scale)"
+    if any(contender.retaken for contender in chart.contenders):
+        caption += " · hollow: retaken"
+    axes.set_xlabel(caption)
+    _lay_out(figure, chart)
+
+
+def _coordinates(turns: Sequence[TurnDot]) -> tuple[list[float], list[float]]:
+    return [turn.place for turn in turns], [turn.ms for turn in turns]

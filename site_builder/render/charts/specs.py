@@ -1,100 +1,123 @@
-"""All that a chart shows, and the sizes, in CSS pixels, that decide how tall it is."""
+"""All that a chart shows. Its size in CSS pixels follows, and a page needs that before drawing."""
 
-import functools
-from pathlib import Path
+import math
 from typing import Literal
 
 import msgspec
 
 from site_builder.analysis.estimates import Estimate
+from site_builder.render.charts.labels import text_width
 from site_builder.report.colours import HUES
-from site_builder.support.digests import digest_file, digest_value, hex_of
+from site_builder.support.digests import digest_value, hex_of
 
 WIDTH = 380
 LINE = 18
 """The height of a line of text."""
-AXIS = 40
 LANE = 11
 """The height that each implementation takes in a workload's row."""
-HISTOGRAM = 30
-PANEL = 110
+KEY = 28
+"""The room that a name in a legend needs besides its text."""
+_AXIS = 46
+_WIDEST_GUTTER = 140
 # They stay apart under simulated protanopia, deuteranopia and tritanopia, the first four most of
 # all, and each stands out by 3 to 1 from both a white page and a dark one.
 _PALETTE = ("#4069ee", "#f04a14", "#00a073", "#9a4b84", "#86962a", "#8251bc", "#7a8fb8")
 assert len(_PALETTE) == HUES
+BASELINE = -1
+"""The colour number of the baseline."""
 
 Unit = Literal["time", "ratio"]
 
 
 def colour(number: int) -> str:
-    return _PALETTE[number % HUES]
+    return "#808080" if number == BASELINE else _PALETTE[number % HUES]
 
 
 class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     title: str
     """For a caption; it is not drawn."""
     alt: str
-    height: int
-    width: int = WIDTH
+    colours: tuple[int, ...]
+    """The colour number of each implementation."""
+    legend: tuple[str, ...] = ()
+    """Their names, if the chart gives them."""
 
     @property
     def digest(self) -> str:
-        """It changes when the drawing would."""
-        return hex_of(digest_value([_drawing_code(), self]))[:20]
+        """Of what the picture shows, and not of how it is drawn."""
+        return hex_of(digest_value(msgspec.structs.replace(self, title="", alt="")))[:20]
+
+    @property
+    def width(self) -> int:
+        return WIDTH
+
+    @property
+    def height(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def legend_columns(self) -> int:
+        widths = [KEY + text_width(name) for name in self.legend]
+        if sum(widths) <= WIDTH:
+            return max(len(widths), 1)
+        return max(WIDTH // max(widths), 1)
+
+    @property
+    def legend_height(self) -> int:
+        return math.ceil(len(self.legend) / self.legend_columns) * LINE
 
 
-@functools.cache
-def _drawing_code() -> list[str]:
-    return [digest_file(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
-
-
-class Key(msgspec.Struct, frozen=True):
-    """A place in the legend."""
-
+class Row(msgspec.Struct, frozen=True):
     label: str
-    colour: int
-    line: int
-    left: int
 
 
-class Dot(msgspec.Struct, frozen=True):
-    lane: int
-    colour: int
-    estimate: Estimate
+class DotRow(Row, frozen=True):
+    estimates: tuple[Estimate | None, ...]
+    """One for each implementation."""
 
 
-class DotRow(msgspec.Struct, frozen=True):
-    label: str
-    dots: tuple[Dot, ...]
+class Histogram(Row, frozen=True):
+    counts: tuple[int, ...]
 
 
 class RowChart(Chart, frozen=True, kw_only=True):
     """A row for each workload. Labels stand at the left if short, else above their rows."""
 
-    gutter: int
-    """The room at the left; 0 when labels stand above."""
-    top: int
-    row_height: int
+    rows: tuple[Row, ...]
     axis_label: str
+
+    @property
+    def gutter(self) -> int:
+        """The room at the left; 0 when labels stand above."""
+        widest = max(text_width(row.label) for row in self.rows) + 10
+        return widest if widest <= _WIDEST_GUTTER else 0
+
+    @property
+    def marks_height(self) -> int:
+        return 30
+
+    @property
+    def row_height(self) -> int:
+        return self.marks_height if self.gutter else self.marks_height + LINE
+
+    @property
+    def height(self) -> int:
+        return self.legend_height + len(self.rows) * self.row_height + _AXIS
 
 
 class DotChart(RowChart, frozen=True, kw_only=True):
-    unit: Unit
-    keys: tuple[Key, ...]
-    lanes: int
     rows: tuple[DotRow, ...]
+    unit: Unit
 
-
-class Histogram(msgspec.Struct, frozen=True):
-    label: str
-    counts: tuple[int, ...]
+    @property
+    def marks_height(self) -> int:
+        return (len(self.colours) + 1) * LANE
 
 
 class SamplesChart(RowChart, frozen=True, kw_only=True):
-    colour: int
+    rows: tuple[Histogram, ...]
     reach: float
     """The bins run from 1/reach to reach times each workload's own figure, in equal ratios."""
-    rows: tuple[Histogram, ...]
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -110,8 +133,32 @@ class Step(msgspec.Struct, frozen=True):
 
 
 class HistoryChart(Chart, frozen=True, kw_only=True):
-    colour: int
     panels: tuple[tuple[Unit, str], ...]
     steps: tuple[Step, ...]
-    legend: tuple[str, ...]
+    notes: tuple[str, ...]
     """Lines of text that explain the marks."""
+
+    @property
+    def height(self) -> int:
+        marks = max(len(step.marks) for step in self.steps)
+        return len(self.panels) * 136 + marks * 12 + (len(self.notes) + 1) * LINE + 6
+
+
+class TurnDot(msgspec.Struct, frozen=True):
+    place: float
+    """Its launch's number, from 1, give or take a half for where it stands in the launch."""
+    ms: float
+
+
+class TurnLines(msgspec.Struct, frozen=True):
+    launches: tuple[tuple[TurnDot, ...], ...]
+    retaken: tuple[TurnDot, ...]
+
+
+class TurnsChart(Chart, frozen=True, kw_only=True):
+    launches: int
+    contenders: tuple[TurnLines, ...]
+
+    @property
+    def height(self) -> int:
+        return self.legend_height + 170 + _AXIS

@@ -1,0 +1,70 @@
+"""Which of Matplotlib's scales, locators and formatters suit an axis of times or of ratios."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+
+from site_builder.render.charts.labels import text_width
+from site_builder.render.charts.specs import LINE, Unit
+
+_SECONDS = ticker.EngFormatter("s", usetex=False, useMathText=False)
+
+
+def _time(ms: float, _position: float | None = None) -> str:
+    return _SECONDS(ms / 1000) if ms else "0"
+
+
+def _ratio(value: float, _position: float | None = None) -> str:
+    return f"{value:.3g}×" if value < 999.5 else f"{value:,.0f}×"
+
+
+FORMATTERS = {"time": _time, "ratio": _ratio}
+
+
+def set_scale(axes: Axes, axis: Axis, values: Sequence[float], unit: Unit, length: int) -> bool:
+    """Times start at zero while that leaves them apart; ratios are always logarithmic.
+
+    The axis will be about `length` pixels long. True if a reader must be told of a log scale.
+    """
+    if unit == "ratio":
+        values = [*values, 1]
+    low, high = min(values), max(values)
+    if unit == "time" and (high <= 6 * low or low == 0):
+        scale, low, high = "linear", 0, high * 1.05
+    else:
+        margin = max((high / low) ** 0.05, 1.03)
+        scale, low, high = "log", low / margin, high * margin
+    if isinstance(axis, XAxis):
+        axes.set(xscale=scale, xlim=(low, high))
+    else:
+        axes.set(yscale=scale, ylim=(low, high))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(FORMATTERS[unit])
+    far_apart = scale == "log" and high >= 4 * low
+    for locator in _locators(far_apart):
+        ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
+        if _labels_fit(axis, ticks, unit, length):
+            break
+    axis.set_major_locator(ticker.FixedLocator(ticks))
+    return far_apart
+
+
+def _locators(far_apart: bool) -> list[ticker.Locator]:
+    """From the most ticks to the fewest. Matplotlib's own choice ignores how wide labels are."""
+    if not far_apart:
+        return [ticker.MaxNLocator(bins, steps=[1, 2, 5, 10]) for bins in range(6, 0, -1)]
+    digits = [(1, 2, 3, 5), (1, 2, 5), (1, 3)]
+    within_decades = [ticker.LogLocator(subs=subs, numticks=99) for subs in digits]
+    decades = [ticker.LogLocator(10**power, numticks=99) for power in (1, 2, 3, 6, 12)]
+    return [*within_decades, *decades]
+
+
+def _labels_fit(axis: Axis, ticks: list[float], unit: Unit, length: int) -> bool:
+    room = LINE + 2
+    if isinstance(axis, XAxis):
+        room = max((text_width(FORMATTERS[unit](tick)) for tick in ticks), default=0) + 8
+    start, end, *places = axis.get_transform().transform([*axis.get_view_interval(), *ticks])
+    return all((b - a) / (end - start) * length >= room for a, b in pairwise(places))
