@@ -45,7 +45,9 @@ def _find_prunable(project: Project, keep: int) -> Prunable:
     state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
     site = state.site()
     stored = state.plan.history.runs
-    kept = _kept_ids(site, stored, keep)
+    # In the site, the runs of a renamed cell have its present name.
+    shown = {run.id: run for run in site.runs}
+    kept = _kept_ids(site, [shown.get(run.id, run) for run in stored], keep)
     runs = [run for run in stored if run.id not in kept]
     # A run that cannot be read may use any input.
     inputs = [] if state.damage else _unused_inputs(project, [r for r in stored if r.id in kept])

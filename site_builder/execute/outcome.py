@@ -34,6 +34,7 @@ def decide_outcome(
     results: list[str] = []
     records: list[Record] = []
     warnings: list[str] = []
+    lost: list[str] = []
     compilers: set[str] = set()
     for name, file in artifacts.files.items():
         if file.private:
@@ -44,6 +45,7 @@ def decide_outcome(
                 results.append(name)
             records += found
             warnings += map(str, problems[:_MOST_WARNINGS])
+            lost += [str(problem) for problem in problems if problem.error]
         elif build := read_native_build(folder / name):
             compilers.update(build.compilers)
     for record in records:
@@ -52,7 +54,7 @@ def decide_outcome(
         outcome: Outcome = "failed"
         reason = _why_ended(ended.ended_by, timeout)
     else:
-        outcome, reason = _outcome(ended, artifacts.errors, records, last_lines(folder))
+        outcome, reason = _outcome(ended, artifacts.errors, records, lost, last_lines(folder))
     return RunOutcome(outcome, reason, tuple(results), tuple(warnings), tuple(sorted(compilers)))
 
 
@@ -66,15 +68,18 @@ def _why_ended(cause: EndCause, timeout: float) -> str:
 
 
 def _outcome(
-    ended: Exit, errors: list[str], records: list[Record], stderr: list[str]
+    ended: Exit, errors: list[str], records: list[Record], lost: list[str], stderr: list[str]
 ) -> tuple[Outcome, str]:
     bad = [record for record in records if record.failed]
-    if ended.status == _SKIP_STATUS and not bad:
+    if ended.status == _SKIP_STATUS and not bad and not lost:
         return "skipped", stderr[-1] if stderr else "The cell asked to be skipped."
     if ended.status not in (0, _SKIP_STATUS):
         error = last_error(stderr)
         ending = f": {error}" if error else "."
         return "failed", f"The cell {ended.describe()}{ending}"
+    if lost:
+        # What could not be read may have been a wrong result.
+        return "failed", lost[0]
     if bad:
         first = f"{bad[0].impl} on {bad[0].wl.name}: {bad[0].reason}"
         return "wrong", f"{len(bad)} of {len(records)} results did not pass. {first}"[:1000]

@@ -77,6 +77,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those of `files` that hold benchmark records."""
     origin: Origin | None = None
     reproduces: RunId | None = None
+    follows: tuple[RunId, ...] = ()
+    """Runs of the cell that were stored before it, although a wrong clock dates them after it."""
     builder: str = ""
 
     @property

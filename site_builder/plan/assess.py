@@ -73,7 +73,7 @@ class Plan:
         tolerate: frozenset[str] = frozenset(),
     ) -> None:
         self.jobs, self.history, self.machines = jobs, history, machines
-        self._store, self._observe, self._tolerate = store, observe, tolerate
+        self.store, self._observe, self._tolerate = store, observe, tolerate
         self._assessed: dict[CellKey, list[Assessment]] = {}
 
     def __getitem__(self, key: CellKey) -> list[Assessment]:
@@ -126,9 +126,22 @@ class Plan:
             return next((other for other in suited if other.state == "current"), suited[0])
         source = self.jobs.bundles[need].job.source_digest
         for run in self.history.of(need):
-            if run.job and run.job.source_digest == source and run.outcome != "skipped":
+            if run.job is None or run.job.source_digest != source:
+                continue
+            if run.outcome != "skipped" and not self.why_now_skipped(run):
                 return Assessment("current", runs=(run,)) if run.outcome == "passed" else here
         return here
+
+    def why_now_skipped(self, run: Run) -> str:
+        """Why the machine that made the run skips its cell, by the header or by a later run."""
+        bundle = self.jobs.bundles.get(run.key)
+        if bundle is None or run.job is None:
+            return ""
+        job = msgspec.structs.replace(bundle.job, options=run.job.options)
+        if reason := why_unsuited(job, run.machine, [run.machine]):
+            return reason
+        skip = self.history.later_skip(run)
+        return skip.reason if skip else ""
 
     def _with_needs(self, bundle: Bundle, needed: list[Run]) -> Bundle:
         if not needed:
@@ -137,7 +150,7 @@ class Plan:
         contents = dict(bundle.contents)
         for run, need in zip(needed, needs, strict=True):
             for name, file in need.artifacts.items():
-                contents[file.digest] = self._store.path(run, ARTIFACTS + name)
+                contents[file.digest] = self.store.path(run, ARTIFACTS + name)
         job = msgspec.structs.replace(bundle.job, needs=needs)
         return msgspec.structs.replace(bundle, job=job, contents=contents)
 
@@ -150,6 +163,10 @@ class Plan:
         if not alike:
             return Assessment("stale", self._why_stale(bundle.job, machine), bundle)
         newest = alike[0]
+        failure = self.history.later_failure(newest) if newest.outcome == "passed" else None
+        # Another of this build's machines answers for its own failure.
+        if failure and (failure.machine == machine or failure.machine not in self.machines):
+            newest = failure
         if newest.outcome == "passed" or newest.id in self._tolerate:
             return self._assess_run(bundle, newest)
         return Assessment("stale", _LAST_TIME[newest.outcome], bundle, (newest,))

@@ -31,6 +31,7 @@ class ProjectJobs:
 
     def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
         self._project, self._options = project, options
+        self.index = index
         self._project_files = ProjectFiles(project, index)
         self._sources = SourceReader(self._project_files)
         self.masker = Masker()
@@ -83,7 +84,7 @@ class ProjectJobs:
         return page
 
     def _bundle(self, page: Page, cell: Cell) -> Bundle:
-        code = self._project_files.index.recall(
+        code = self.index.recall(
             ["code", cell.code],
             _ParsedCode,
             lambda: _ParsedCode(code_alone(cell), python_mentions(cell.code)),

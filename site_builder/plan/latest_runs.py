@@ -7,7 +7,7 @@ from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan import changes
 from site_builder.plan.assess import Plan, need_of
 from site_builder.plan.changes import as_sentence
-from site_builder.plan.stored_runs import hardware_and_device
+from site_builder.plan.stored_runs import hardware_and_device, has_failed
 
 _SHOWN_SOURCE_BYTES = 1 << 18
 _OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."
@@ -52,8 +52,10 @@ class _StateFinder:
     def _latest_runs(self, key: CellKey, own: list[Run]) -> tuple[LatestRuns, ...]:
         """`own` has the runs of the present job on the building machines, which come first."""
         chosen: dict[tuple[str, str], LatestRuns] = {}
-        for run in reversed(own):
-            chosen[hardware_and_device(run)] = LatestRuns((run,), self._outdated_by_needs(key))
+        # Of machines with the same hardware the first is shown, unless another failed.
+        for run in sorted(own, key=has_failed, reverse=True):
+            latest = LatestRuns((run,), self._outdated_by_needs(key))
+            chosen.setdefault(hardware_and_device(run), latest)
         # Elsewhere: the newest run that is current, or else the newest of all.
         settled = set(chosen)
         for run in self._plan.history.of(key):
@@ -84,6 +86,10 @@ class _StateFinder:
         if run.job.source_digest != bundle.job.source_digest:
             differences = "; ".join(changes.source_changes(run.job, bundle.job))
             return as_sentence(differences or "the job changed")
+        if reason := self._why_now_skipped(run):
+            return as_sentence(f"the machine that ran it now skips the cell: {reason}")
+        if run.outcome == "passed" and self._plan.history.later_failure(run):
+            return "A later run of the same code on this hardware did not pass."
         used = {CellKey(need.page, need.cell): need for need in run.job.needs}
         if used.keys() != set(self._plan.jobs.graph.needs[run.key]):
             return "`needs` changed."
@@ -91,6 +97,22 @@ class _StateFinder:
             current = [contents(need_of(passed).artifacts) for passed in self._current_passes(key)]
             if contents(need.artifacts) not in current:
                 return _OLD_ARTIFACTS.format(key)
+        return ""
+
+    def _why_now_skipped(self, run: Run) -> str:
+        if run.outcome == "skipped":
+            return ""
+        if reason := self._plan.why_now_skipped(run):
+            return reason
+        for need in self._plan.jobs.graph.needs[run.key]:
+            if self._current_passes(need):
+                continue
+            for latest in self._states.get(need, CellState()).latest_runs:
+                last = latest.newest
+                if last.machine.hardware != run.machine.hardware:
+                    continue
+                if last.outcome == "skipped" or self._why_now_skipped(last):
+                    return f"it needs {need}, which was skipped"
         return ""
 
     def _outdated_by_needs(self, key: CellKey) -> str:

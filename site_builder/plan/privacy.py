@@ -1,5 +1,7 @@
 """Keeping a file out of the site once it is private, although an older run stored it."""
 
+from posixpath import basename
+
 import msgspec
 
 from site_builder.model.job import withhold_files
@@ -9,7 +11,7 @@ from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan.assess import Plan
 
 
-def withheld_paths(plan: Plan) -> set[str]:
+def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
     """Paths that are private now, or were and are no longer read."""
     jobs = [bundle.job for bundle in plan.jobs.bundles.values()]
     paths: set[str] = set()
@@ -26,7 +28,25 @@ def withheld_paths(plan: Plan) -> set[str]:
         for cell in page.cells:
             if page.broken and cell.header.settings.private:
                 paths |= _paths_ever_read(plan, CellKey(page.slug, cell.id))
-    return paths
+    return paths | _former_paths(plan, renamed, paths)
+
+
+def _former_paths(plan: Plan, renamed: list[Run], private: set[str]) -> set[str]:
+    """A private file may have moved with its page: it is known by its name or by its content."""
+    if not renamed or not private:
+        return set()
+    names = set(map(basename, private))
+    digests: set[str] = set()
+    still_read: set[str] = set()
+    for bundle in plan.jobs.bundles.values():
+        digests.update(file.digest for file in bundle.job.private_files().values())
+        still_read.update(bundle.job.files())
+    paths = set()
+    for job in (run.job for run in renamed if run.job):
+        for path, file in job.files().items():
+            if basename(path) in names or file.digest in digests:
+                paths.add(path)
+    return paths - still_read
 
 
 def _paths_ever_read(plan: Plan, key: CellKey) -> set[str]:

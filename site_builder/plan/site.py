@@ -6,14 +6,19 @@ from site_builder.plan.assess import Plan
 from site_builder.plan.imported_pages import make_imported_pages
 from site_builder.plan.latest_runs import cell_states
 from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhold_from_state
+from site_builder.plan.renames import follow_renames
+from site_builder.plan.stored_runs import in_order
 
 
 def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> Site:
-    withheld = withheld_paths(plan)
-    states = cell_states(plan, withheld)
     imported_pages, imported_states = make_imported_pages(plan, imported_ids)
-    states |= imported_states
-    runs = [run for run in plan.history.runs if run.key in states]
+    own = [run for run in plan.history.runs if run.key not in imported_states]
+    imported = [run for run in plan.history.runs if run.key in imported_states]
+    followed = follow_renames(plan, own, plan.store)
+    renamed = [run for run, stored in zip(followed, own, strict=True) if run.key != stored.key]
+    withheld = withheld_paths(plan, renamed)
+    states = cell_states(plan, withheld) | imported_states
+    runs = [run for run in followed + imported if run.key in states]
     if withheld:
         runs = [withhold_from_run(run, withheld) for run in runs]
         states = {key: withhold_from_state(state, withheld) for key, state in states.items()}
@@ -21,6 +26,6 @@ def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> 
         pages=tuple(plan.jobs.pages),
         states=states,
         imported_pages=imported_pages,
-        runs=tuple(sorted(runs, key=lambda run: (run.started, run.id))),
+        runs=tuple(in_order(runs)),
         repository=repository,
     )

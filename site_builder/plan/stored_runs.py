@@ -2,12 +2,20 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
 
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
+from site_builder.store import timestamp
+
+_CLOCK_SKEW = timedelta(minutes=5)
+_LOST_RECORDS = ("This line was not read: ", " more lines were not read.", " for records. Split it")
+"""How earlier releases warned of what now fails a run."""
 
 
 class StoredRuns:
@@ -15,7 +23,7 @@ class StoredRuns:
         self.runs: list[Run] = []
         """Oldest first, with reproductions."""
         self._by_cell: dict[CellKey, list[Run]] = defaultdict(list)
-        for run in runs:
+        for run in in_order(map(_failed_if_records_were_lost, runs)):
             self.add(run)
 
     def add(self, run: Run) -> None:
@@ -35,6 +43,31 @@ class StoredRuns:
             if run.job and run.machine == machine and run.job.digest == digest
         ]
 
+    def later_failure(self, run: Run) -> Run | None:
+        """The last verdict on the same code and hardware, if it is a failure and came later."""
+        for later in self._later_attempts(run):
+            same_place = hardware_and_device(later) == hardware_and_device(run)
+            # A cell that never started, or that skipped itself, gave no verdict.
+            gave_verdict = later.python and later.outcome != "skipped"
+            if gave_verdict and (same_place or _backend(later) == _backend(run)):
+                return later if has_failed(later) else None
+        return None
+
+    def later_skip(self, run: Run) -> Run | None:
+        """The last attempt on the same machine and device, if it is a skip and came later."""
+        for later in self._later_attempts(run):
+            if later.machine == run.machine and _backend(later) == _backend(run):
+                return later if later.outcome == "skipped" else None
+        return None
+
+    def _later_attempts(self, run: Run) -> Iterator[Run]:
+        """Newer runs of its job on its hardware, with any options, newest first."""
+        for later in itertools.takewhile(lambda other: other.id != run.id, self.of(run.key)):
+            if run.job and later.job and later.machine.hardware == run.machine.hardware:
+                job = msgspec.structs.replace(later.job, options=run.job.options)
+                if job.digest == run.job.digest:
+                    yield later
+
     def rounds(self, newest: Run) -> tuple[Run, ...]:
         if newest.job is None or newest.outcome != "passed":
             return (newest,)
@@ -44,6 +77,55 @@ class StoredRuns:
         passed = itertools.takewhile(lambda run: run.outcome == "passed", older)
         software = (newest.conditions, newest.packages)
         return tuple(run for run in passed if (run.conditions, run.packages) == software)
+
+
+def has_failed(run: Run) -> bool:
+    return run.outcome in ("failed", "wrong")
+
+
+def dated_after(run: Run, others: Iterable[Run]) -> tuple[str, ...]:
+    return tuple(other.id for other in others if other.started > run.started)
+
+
+def in_order(runs: Iterable[Run]) -> list[Run]:
+    """Oldest first: by date, except where a clock is known to have been wrong.
+
+    A run comes after those that it `follows`. A pass that is dated in the future may have been
+    made at any time, so it comes before the cell's last failure on that hardware.
+    """
+    by_date = sorted(runs, key=lambda run: (run.started, run.id))
+    now = timestamp(datetime.now(UTC) + _CLOCK_SKEW)
+    made_before: dict[str, str] = {}
+    last_failure: dict[tuple[CellKey, str], str] = {}
+    for run in by_date:
+        for run_id in run.follows:
+            made_before.setdefault(run_id, run.started)
+        if run.started <= now and has_failed(run) and not run.reproduces:
+            last_failure[run.key, run.machine.hardware] = run.started
+        elif run.started > now and run.outcome == "passed":
+            failed = last_failure.get((run.key, run.machine.hardware))
+            if failed:
+                made_before.setdefault(run.id, failed)
+
+    def moment(run: Run) -> tuple[str, bool]:
+        return made_before.get(run.id, run.started), run.id not in made_before
+
+    return sorted(by_date, key=moment)
+
+
+def _failed_if_records_were_lost(run: Run) -> Run:
+    if run.outcome == "passed":
+        for warning in run.warnings:
+            if any(words in warning for words in _LOST_RECORDS):
+                return msgspec.structs.replace(run, outcome="failed", reason=warning)
+    return run
+
+
+def _backend(run: Run) -> str:
+    """Left to itself, the harness takes a card if there is one."""
+    chosen = run.job.device_on(run.machine) if run.job else ""
+    default = min(run.machine.devices - {"cpu"}, default="cpu")
+    return chosen.partition(":")[0] or default
 
 
 def hardware_and_device(run: Run) -> tuple[str, str]:

@@ -78,7 +78,7 @@ class _RecordParser:
             raise BadRecordError("`ok` must be true or false")
         corr = self.struct(data.get("corr"), Check, "corr") or Check()
         err = self.failure(data.get("err"))
-        status = _status(data, corr, err)
+        status = _status(data, err)
         timed = self.timed(data) if status == "passed" else {}
         if status == "passed" and not timed["lat_ms"]:
             status, timed = "error", {}
@@ -178,7 +178,7 @@ def _respelled(value: object, wanted: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _status(data: Object, corr: Check, err: Failure | None) -> Status:
+def _status(data: Object, err: Failure | None) -> Status:
     """Any sign of failure outweighs a claim to have passed."""
     declared = data.get("status")
     if declared == "wrong":
@@ -187,7 +187,9 @@ def _status(data: Object, corr: Check, err: Failure | None) -> Status:
         return "skipped"
     if declared == "error" or err:
         return "error"
-    return "passed" if data["ok"] and corr.ok is not False else "wrong"
+    corr = data.get("corr")
+    check_failed = isinstance(corr, dict) and corr.get("ok") in (False, "false", "False")
+    return "passed" if data["ok"] and not check_failed else "wrong"
 
 
 def _is_time(value: Any) -> bool:

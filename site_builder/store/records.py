@@ -1,4 +1,4 @@
-"""A file of records, one a line. A bad line costs only itself."""
+"""A file of records, one a line. A bad line does not keep the others from being read."""
 
 import json
 import re
@@ -55,7 +55,7 @@ def _too_large(path: Path, shown: str) -> list[Diagnostic]:
 
 
 def _resembles_record(data: bytes) -> bool:
-    has_keys = b'"impl"' in data and (b'"wl"' in data or b'"lat_ms"' in data)
+    has_keys = b'"impl"' in data and any(key in data for key in (b'"wl"', b'"lat_ms"', b'"ok"'))
     return has_keys or bool(_OURS.search(data))
 
 
@@ -64,7 +64,7 @@ def _read_lines(
 ) -> tuple[list[Record], list[Diagnostic]]:
     records: list[Record] = []
     problems: list[Diagnostic] = []
-    meant, unlisted = False, 0
+    meant, lost, unlisted = False, False, 0
     for number, line in _numbered(lines):
         data: object = None
         try:
@@ -77,7 +77,9 @@ def _read_lines(
         else:
             records.append(record)
             found = [_left_out(unusable, shown, number)] if unusable else []
-        if len(problems) < _MOST_PROBLEMS:
+        is_first_loss = not lost and any(problem.error for problem in found)
+        lost = lost or is_first_loss
+        if len(problems) < _MOST_PROBLEMS or is_first_loss:
             problems += found
         else:
             unlisted += sum(problem.error for problem in found)
@@ -111,7 +113,8 @@ def _decode(line: bytes) -> tuple[object, bytes]:
 def _meant_as_record(data: object, line: bytes) -> bool:
     """Whether a bad line shows that its file is one of records, though none of them is good."""
     if isinstance(data, dict):
-        return is_record(data) or bool(_OURS.search(line))
+        reports_failure = "impl" in data and not data.get("ok", True)
+        return is_record(data) or reports_failure or bool(_OURS.search(line))
     return _resembles_record(line) or line.startswith(b'"impl"')
 
 

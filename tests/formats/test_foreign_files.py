@@ -119,9 +119,9 @@ def test_a_token_in_a_traces_log_is_masked(desk, monkeypatch):
     assert desk.records()[0].err.msg == "401 for ***masked***"
 
 
-def test_a_wrong_result_of_anothers_does_not_fail_the_build(desk):
+def test_a_wrong_result_of_anothers_fails_a_build_that_runs_nothing(desk):
     desk.take("traces.jsonl", [trace(), trace(9, status="INCORRECT_NUMERICAL")])
-    assert desk.run("build", "--no-run", status=None).exit_code == 0
+    assert desk.run("build", "--no-run", status=None).exit_code == 1
 
 
 def test_a_later_trace_replaces_only_what_it_measures_again(desk):

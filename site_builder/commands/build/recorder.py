@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import Commit, Run
 from site_builder.plan.changes import as_sentence
+from site_builder.plan.stored_runs import dated_after
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
@@ -41,6 +43,7 @@ class RunRecorder:
         title: str,
         last: Run | None,
         reproduces: str | None = None,
+        earlier: Sequence[Run] = (),
     ) -> Run | None:
         """The stored run. A skip that only repeats `last` is not stored again."""
         bundle, warnings = self._without_secret_inputs(bundle)
@@ -60,6 +63,7 @@ class RunRecorder:
                 title=title,
                 commit=self._commit,
                 reproduces=reproduces,
+                follows=dated_after(run, earlier),
                 reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),
             )

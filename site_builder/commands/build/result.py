@@ -10,6 +10,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written
 from site_builder.plan.assess import Assessment
 from site_builder.plan.changes import as_sentence
+from site_builder.plan.stored_runs import has_failed
 
 
 class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,6 +56,8 @@ def summarise(
             not_run[key] = cell.reason
         if failure := _failure(plan[key], cell, no_run):
             failed[key] = failure
+    if no_run and len(state.pages) == len(plan.jobs.pages):
+        failed |= _failed_imports(site)
     return BuildResult(
         pages=len(site.pages) + len(site.imported_pages),
         runs=made.total(),
@@ -73,9 +76,21 @@ def _failure(assessments: list[Assessment], cell: CellState, no_run: bool) -> st
     for assessment in assessments:
         if assessment.state in ("failed", "blocked"):
             return as_sentence(assessment.reason)
-    if not no_run:
-        return ""
+    return _shown_failure(cell) if no_run else ""
+
+
+def _failed_imports(site: Site) -> dict[CellKey, str]:
+    failed = {}
+    for page in site.imported_pages:
+        for cell in page.cells:
+            key = CellKey(page.slug, cell.id)
+            if failure := _shown_failure(site.states[key]):
+                failed[key] = failure
+    return failed
+
+
+def _shown_failure(cell: CellState) -> str:
     for latest in cell.latest_runs:
-        if not latest.outdated and latest.newest.outcome in ("failed", "wrong"):
+        if not latest.outdated and has_failed(latest.newest):
             return as_sentence(latest.newest.reason) or "The cell failed."
     return ""

@@ -141,7 +141,8 @@ class Scheduler:
         self._observer.started(job, machine, task.reason)
         earlier = self._plan.history.of_job(job, machine)
         last = earlier[0] if earlier else None
-        return pool.submit(self._recorder.run, task.bundle, machine, self._titles[job.page], last)
+        title, stored = self._titles[job.page], self._plan.history.of(job.key)
+        return pool.submit(self._recorder.run, task.bundle, machine, title, last, earlier=stored)
 
     def _finish(self, task: _Task, done: "Future[Run | None]") -> None:
         job = task.bundle.job
