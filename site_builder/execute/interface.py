@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from site_builder.model.match import Lineup, Match
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.run import Run
 
 ReportProgress = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
+WantsLaunch = Callable[[Match], bool]
+"""Whether a match needs another launch, from the match so far."""
 
 
 class NotRun(Exception):
@@ -40,3 +43,13 @@ class Executor(Protocol):
         A cell's failure is a run. The result is None only as `unless_packages` asks, and
         `Cancelled` is raised soon after `cancel` is set.
         """
+
+    def play(
+        self,
+        lineup: Lineup,
+        machine: Machine,
+        wants_launch: WantsLaunch,
+        report: ReportProgress,
+        cancel: threading.Event,
+    ) -> Match:
+        """Play a match, with the machine to itself. A contender's failure is part of the match."""

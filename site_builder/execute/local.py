@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from site_builder.model.match import Lineup, Match
 from site_builder.errors import SourceError
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.interface import ReportProgress
+from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
@@ -70,3 +71,25 @@ class LocalExecutor:
             return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
         except SourceError as error:
             return RunDraft(draft, bundle, self._host).fail(str(error))
+
+    def play(
+        self,
+        lineup: Lineup,
+        machine: Machine,
+        wants_launch: WantsLaunch,
+        report: ReportProgress,
+        cancel: threading.Event,
+    ) -> Match:
+        from site_builder.execute.referee import play
+
+        def report_installs(channel: str, text: str) -> None:
+            if channel == "stage" and text != "running":
+                report(channel, text)
+
+        return play(
+            lineup,
+            machine,
+            prepare=lambda bundle: self.prepare(bundle, report_installs, cancel),
+            wants_launch=wants_launch,
+            report=lambda stage: report("stage", stage),
+        )

@@ -34,6 +34,7 @@ from site_builder.support.masking import Masker
 
 # Without bytecode torch takes twice as long to import; the others would let outside code in.
 _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH")
+_BUILDERS_OWN = ("UVNOTE_", "KERNELS_BENCHMARK_REFEREE")
 
 
 @contextlib.contextmanager
@@ -121,7 +122,7 @@ class PreparedJob:
 
     def _variables(self) -> dict[str, str]:
         venv, layer = self.environment.venv, self.environment.layer
-        variables = {n: v for n, v in os.environ.items() if not n.startswith("UVNOTE_")}
+        variables = {n: v for n, v in os.environ.items() if not n.startswith(_BUILDERS_OWN)}
         programs = [variables.get("PATH", os.defpath)]
         if venv:
             for name in _NOT_INHERITED:
@@ -172,6 +173,9 @@ class StartedJob:
     def log(self) -> str:
         """The end of its stdout so far, then that of its stderr, with secrets and paths masked."""
         return read_tail(self._draft.folder / STDOUT) + read_tail(self._draft.folder / STDERR)
+
+    def mask(self, text: str) -> str:
+        return self._masker.mask(text)
 
     def collect(self) -> Run:
         """Wait for the process, put its artifacts with the run's files, and describe the run."""

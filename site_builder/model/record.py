@@ -91,6 +91,9 @@ class Baseline(msgspec.Struct, frozen=True):
     lat_ms: Timing | None = None
     wall_ms: Timing | None = None
 
+    def timing(self, *, wall: bool) -> Timing | None:
+        return self.wall_ms if wall and self.wall_ms else self.lat_ms
+
 
 class Speedup(msgspec.Struct, frozen=True):
     value: float
@@ -156,6 +159,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def timer(self) -> str:
         """What `lat_ms` was read from. A record that does not say was timed on the host."""
         return str(self.protocol.get("timer") or "wall")
+
+    @property
+    def busy(self) -> BenchmarkWarning | None:
+        """The harness's warning, if it was timed beside other work."""
+        return next((each for each in self.warnings if each.code == "busy_device"), None)
+
+    def timing(self, *, wall: bool) -> Timing | None:
+        return self.wall_ms if wall and self.wall_ms else self.lat_ms
 
     @property
     def reason(self) -> str:

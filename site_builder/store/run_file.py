@@ -13,7 +13,7 @@ from site_builder.support.files import is_safe_name
 PASSED_OVER = "The run was passed over. Restore the folder, or delete it."
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format: int
 
 
@@ -34,7 +34,7 @@ def encode_run(run: Run) -> bytes:
 def decode_run(data: bytes, shown: str) -> Run:
     """Read a `run.json` from anywhere, refusing a newer format and names that lead out."""
     try:
-        version = msgspec.json.decode(data, type=_Versioned).format
+        version = msgspec.json.decode(data, type=Versioned).format
         if version > RUN_FORMAT:
             message = f"The run has format {version}; this version reads up to {RUN_FORMAT}."
             raise SourceError(shown, message, "It was passed over. Upgrade site-builder.")

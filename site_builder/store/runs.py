@@ -1,4 +1,4 @@
-"""The run store: immutable folders of plain files, each published by one rename."""
+"""The store: runs and matches, immutable and in plain files, each published by one rename."""
 
 import contextlib
 import os
@@ -8,6 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from site_builder.model.match import Match
+from site_builder.store.match_file import decode_match, encode_match
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.job import Content
 from site_builder.model.run import RUN_FILE, Run
@@ -109,6 +111,36 @@ class Store:
             write_content(draft / "input", content, digest)
             target.parent.mkdir(exist_ok=True)
             (draft / "input").replace(target)
+
+    def match_path(self, match_id: str) -> Path:
+        return self.root / "matches" / f"{match_id}.json"
+
+    def match_files(self) -> list[Path]:
+        """Oldest first."""
+        return sorted((self.root / "matches").glob("[0-9]*.json"))
+
+    def load_matches(self) -> tuple[list[Match], list[Diagnostic]]:
+        """Every sound match, oldest first, and a warning for each that is not."""
+        matches, problems = [], []
+        for path in self.match_files():
+            shown = f"{self.root.name}/matches/{path.name}"
+            try:
+                matches.append(decode_match(path.read_bytes(), path.stem, shown))
+            except SourceError as error:
+                problems.append(msgspec.structs.replace(error.problem, error=False))
+            except OSError as error:
+                message = f"It cannot be read: {error.strerror}."
+                problems.append(Diagnostic(shown, message, "It was passed over.", error=False))
+        return sorted(matches, key=lambda match: (match.started, match.id)), problems
+
+    def add_match(self, match: Match) -> Match:
+        """The match with its id."""
+        match_id, data = encode_match(match)
+        with self.draft() as draft:
+            (draft / "match").write_bytes(data)
+            self.match_path(match_id).parent.mkdir(exist_ok=True)
+            (draft / "match").replace(self.match_path(match_id))
+        return msgspec.structs.replace(match, id=match_id)
 
     def imported_ids(self) -> set[str]:
         """Ids of runs that get a page although the project has no source for them."""

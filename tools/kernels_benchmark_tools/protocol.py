@@ -17,6 +17,7 @@ from .operation import Workload
 from .request import Request
 from .timing.contender import Contender, OwnFlags, Role
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
+from .timing.placement import Placement
 from .timing.sampling import Timing
 from .timing.timers import Sample
 from .warnings import BenchmarkWarning
@@ -55,6 +56,7 @@ class Benchmark:
         self._request = request
         self._case = WorkloadCase(request, wl)
         self._wall_time = False
+        self._placement = Placement(request.device.reserve)
         self._profile_warnings: list[BenchmarkWarning] = []
 
     @property
@@ -91,12 +93,18 @@ class Benchmark:
         baseline = self._request.operation.effective_baseline
         self.signature = signature(baseline, self._inputs.values, self._checker.expected)
 
+    def check_once(self) -> None:
+        """In place of `check`, on one seed: for a match, whose contenders have passed that."""
+        with self._step():
+            self._checker.once(self._inputs)
+
     def warm_up(
         self,
         roles: Collection[Role] = tuple(Role),
         *,
         new_values: bool = False,
         wall_time: bool = False,
+        calls: int | None = None,
     ) -> None:
         """Start a new `timing`, whose contenders are warm and have their timer and batches.
 
@@ -105,6 +113,7 @@ class Benchmark:
                 `BaselineFailed` if it was to be timed alone.
             new_values: Give every call values that no call has had.
             wall_time: Use the wall clock, even on a device that has a better timer.
+            calls: So many calls, whatever the request says.
         """
         device = self._case.device
         contenders = self._contenders(roles)
@@ -114,11 +123,11 @@ class Benchmark:
             buffers = self._buffers(new_values=new_values, cold=timer.cold_cache)
             self.timing = Timing(timer, contenders, buffers)
             try:
-                self.timing.warm_up(device.wall_timer(), self._request.warmup)
+                self.timing.warm_up(device.wall_timer(), calls or self._request.warmup)
                 return
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
-        self.warm_up(roles, new_values=new_values, wall_time=wall_time)
+        self.warm_up(roles, new_values=new_values, wall_time=wall_time, calls=calls)
 
     def sample(self, reps: int | None = None) -> None:
         """Sample in pairs until `timing` has `reps` of them, or else until it has enough."""
@@ -152,14 +161,23 @@ class Benchmark:
             self._case.device.synchronize()
         return samples
 
+    def move_inputs(self) -> None:
+        """Put the next turn's buffers elsewhere, on a device whose caches are meant to be warm."""
+        timing = self._warm_timing()
+        if not timing.timer.cold_cache and isinstance(timing.buffers, SameValues):
+            self._placement.shuffle(self._inputs.move)
+
     def check_after_timing(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
-        buffers = self._warm_timing().buffers
         with self._step():
-            if isinstance(buffers, SameValues) and not self._case.baseline_mutates:
-                for inputs in buffers.copies:
-                    self._checker.require_unchanged(inputs, "during timing, ")
+            self._require_unchanged_inputs()
             self._checker.after_timing(self._inputs)
+
+    def check_after_turns(self) -> None:
+        """The same, on the timed inputs alone."""
+        with self._step():
+            self._require_unchanged_inputs()
+            self._checker.on_timed_inputs(self._inputs)
 
     def remembers_inputs(self) -> bool:
         """Whether the implementation seems quicker on values that it has seen."""
@@ -199,6 +217,12 @@ class Benchmark:
         self.error = error.__cause__ if isinstance(error.__cause__, Unsupported) else error
         self.timing = None
         self.compile_ms = None
+
+    def _require_unchanged_inputs(self) -> None:
+        buffers = self._warm_timing().buffers
+        if isinstance(buffers, SameValues) and not self._case.baseline_mutates:
+            for inputs in buffers.copies:
+                self._checker.require_unchanged(inputs, "during timing, ")
 
     def _contenders(self, roles: Collection[Role]) -> list[Contender]:
         contenders = [self._impl] if Role.IMPLEMENTATION in roles else []

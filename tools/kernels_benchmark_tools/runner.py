@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from . import devices
+from . import devices, worker
 from . import request as arguments
 from .errors import UsageError
 from .frameworks.pytorch import TORCH
@@ -102,6 +102,8 @@ def _run(request: Request, workloads: Sequence[Workload]) -> None:
     records_file = folder / f"{name}.jsonl"
     files.append(records_file, "")
     request.device.activate()
+    if worker.has_referee() and not worker.serve(request, workloads):
+        return
     recorder = Recorder(request)
     flags = OwnFlags(request.framework, request.flags)
     records = []

@@ -51,8 +51,14 @@ class Checker:
         inputs.load(self._case.draw())
         self._check_new(inputs, "with new values in the same buffers, ")
 
-    def after_timing(self, inputs: Inputs) -> None:
+    def once(self, inputs: Inputs) -> None:
+        self._check_new(inputs, "")
+
+    def on_timed_inputs(self, inputs: Inputs) -> None:
         self._judge(self._call(inputs, "after timing, "), "after timing, on the timed inputs, ")
+
+    def after_timing(self, inputs: Inputs) -> None:
+        self.on_timed_inputs(inputs)
         inputs.load(self._case.draw())
         self._check_new(inputs, "after timing, with new values in the same buffers, ")
         self._check_new(self._new_inputs(), "after timing, in new buffers, ")

@@ -59,3 +59,11 @@ class Device(ABC):
     def watch(self) -> Watch:
         """Start watching for other work and for throttling. Call the result to get the findings."""
         return lambda: []
+
+    def watch_match(self) -> Watch:
+        """The same, for a span in which the match's other processes use the device too."""
+        return lambda: []
+
+    def reserve(self, size: int) -> object:
+        """So many bytes of the device's memory, for as long as the result is held."""
+        return torch.empty(size, dtype=torch.uint8, device=self.torch_device)

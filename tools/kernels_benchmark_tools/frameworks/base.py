@@ -32,6 +32,9 @@ class Inputs(Protocol):
     def restore(self, *, unnoticed: bool = False) -> None:
         """Undo any change. With `unnoticed`, the buffers are not marked as written to."""
 
+    def move(self) -> None:
+        """Copy the buffers to new memory, with whatever has been written to them."""
+
     def touch(self) -> None:
         """Mark the buffers as written to."""
 

@@ -46,6 +46,13 @@ class TorchInputs:
             lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
         )
 
+    def move(self) -> None:
+        if _layout(self.args) != self._layout:
+            return
+        moved = {key: buffer.clone() for key, buffer in _storages(self.args).items()}
+        self.args = map_leaves(lambda x: _view(x, moved) if _is_dense(x) else x, self.args)
+        self._buffers = list(moved.values())
+
     def touch(self) -> None:
         for tensor in _tensors(self.args):
             torch.autograd.graph.increment_version(tensor)
@@ -61,18 +68,21 @@ class TorchInputs:
         buffers = {key: source.clone() for key, source in sources.items()}
 
         def view(leaf: Any) -> Any:
-            if not _is_dense(leaf):
-                return _copy_other(leaf)
-            storage = buffers[_storage_key(leaf)].untyped_storage()
-            tensor = torch.empty(0, dtype=leaf.dtype, device=leaf.device)
-            tensor.set_(storage, leaf.storage_offset(), leaf.shape, leaf.stride())
-            return tensor.requires_grad_(leaf.requires_grad)
+            return _view(leaf, buffers) if _is_dense(leaf) else _copy_other(leaf)
 
         self.values = values
         self.args = map_leaves(view, values)
         self._layout = _layout(values)
         self._sources = list(sources.values())
         self._buffers = list(buffers.values())
+
+
+def _view(like: torch.Tensor, buffers: dict[Hashable, torch.Tensor]) -> torch.Tensor:
+    """A tensor that lies in the copy of its storage as `like` does in the storage."""
+    storage = buffers[_storage_key(like)].untyped_storage()
+    tensor = torch.empty(0, dtype=like.dtype, device=like.device)
+    tensor.set_(storage, like.storage_offset(), like.shape, like.stride())
+    return tensor.requires_grad_(like.requires_grad)
 
 
 def first_difference(ours: Arguments, theirs: Arguments) -> str | None:

@@ -1,0 +1,189 @@
+"""One contender's process, seen from the referee. It is stopped whenever it is not its turn."""
+
+import contextlib
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from site_builder.execute.logs import last_error
+from site_builder.execute.steps import PreparedJob
+from site_builder.model.match import Fault, Seat, Time
+from site_builder.support.locks import Cancelled
+
+T = TypeVar("T")
+
+REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
+_POLL_SECONDS = 0.25
+_LEAST_PATIENCE = 60
+_PATIENCE_RUNS = 5
+_LOG_CHARACTERS = 16_000
+
+
+class PlayerFailed(Exception):
+    def __init__(self, seat: int, fault: Fault, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.seat, self.fault, self.reason = seat, fault, reason
+        self.log = log[-_LOG_CHARACTERS:]
+
+
+class BaselineFailed(Exception):
+    """It raised in a contender's process, which is no fault of that contender's."""
+
+
+class NoTurns(Exception):
+    """The cell ran to its end without the call that was waited for."""
+
+
+class _Hello(msgspec.Struct):
+    op: str
+    impl: str
+
+
+class Ready(msgspec.Struct):
+    timer: str
+    call_ms: dict[str, float]
+    """By role, as is `batch`."""
+    batch: dict[str, int]
+
+
+class Turn(msgspec.Struct):
+    ms: Time
+    wall_ms: Time
+    lost: float
+    """The share of the turn for which its threads waited for a core."""
+
+
+class Finished(msgspec.Struct):
+    busy: str
+    """What other work was seen on a card, if any."""
+
+
+class _Failure(msgspec.Struct):
+    fault: str = ""
+    reason: str = ""
+
+
+def patience(seat: Seat) -> float:
+    """The seconds after which a step, or a whole process, is taken to hang."""
+    return min(seat.bundle.timeout, max(_LEAST_PATIENCE, _PATIENCE_RUNS * seat.seconds))
+
+
+class Player:
+    """`start`, then `reach` a call of `run_benchmark`, then `ask`. `close` ends the process."""
+
+    def __init__(self, number: int, seat: Seat, op: str, prepared: PreparedJob) -> None:
+        self.number, self.seat = number, seat
+        self._op, self._prepared = op, prepared
+        self._held = contextlib.ExitStack()
+        self._earlier_calls = "skip"
+
+    def start(self) -> None:
+        self.close()
+        folder = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="referee-")))
+        self._listener = self._held.enter_context(socket.socket(socket.AF_UNIX))
+        self._listener.settimeout(_POLL_SECONDS)
+        self._listener.bind(str(folder / "socket"))
+        self._listener.listen(1)
+        variables = {REFEREE_VARIABLE: str(folder / "socket")}
+        self._job = self._held.enter_context(self._prepared.start(variables))
+        self._connection: socket.socket | None = None
+        self._call: int | None = None
+
+    def close(self) -> None:
+        self._held.close()
+
+    def reach(self, call: int) -> None:
+        """Let the cell go on until it waits in that one of its calls."""
+        if self._call is not None and self._call > call:
+            self.start()
+        try:
+            self._advance(call)
+        except PlayerFailed as failure:
+            skipped_a_call = self._connection is not None and self._earlier_calls == "skip"
+            if failure.fault != "crashed" or not skipped_a_call:
+                raise
+            # The cell may read the records of its earlier calls, so let it make them.
+            self._earlier_calls = "run"
+            self.start()
+            self._advance(call)
+
+    def ask(self, kind: type[T], seconds: float | None = None, **command: object) -> T:
+        with self._running():
+            self._send(command)
+            line = self._receive(seconds or patience(self.seat))
+        failure = self._decode(line, _Failure)
+        reason = self._job.mask(failure.reason)
+        if failure.fault == "baseline":
+            raise BaselineFailed(reason)
+        if failure.fault:
+            raise self._failed("wrong" if failure.fault == "wrong" else "error", reason)
+        return self._decode(line, kind)
+
+    def _advance(self, call: int) -> None:
+        while self._call != call:
+            with self._running():
+                if self._connection:
+                    self._send({"do": self._earlier_calls})
+                hello = self._decode(self._receive(patience(self.seat), may_end=True), _Hello)
+            if (hello.op, hello.impl) == (self._op, self.seat.impl_name):
+                self._call = 0 if self._call is None else self._call + 1
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        self._job.process.resume()
+        yield
+        self._job.process.pause()
+
+    def _send(self, command: dict[str, object]) -> None:
+        assert self._connection is not None
+        # If the process has died, waiting for its answer tells how.
+        with contextlib.suppress(OSError):
+            self._connection.sendall(msgspec.json.encode(command) + b"\n")
+
+    def _receive(self, seconds: float, *, may_end: bool = False) -> bytes:
+        deadline = time.monotonic() + seconds
+        line = b""
+        while not line.endswith(b"\n"):
+            if self._prepared.cancel.is_set():
+                raise Cancelled
+            if self._job.process.has_ended:
+                raise self._ended(may_end)
+            if time.monotonic() > deadline:
+                raise self._failed("hung", f"It gave no answer in {seconds:.0f} s.")
+            with contextlib.suppress(TimeoutError):
+                line += self._read()
+        return line
+
+    def _read(self) -> bytes:
+        if self._connection is None:
+            self._connection = self._held.enter_context(self._listener.accept()[0])
+            self._connection.settimeout(_POLL_SECONDS)
+        with contextlib.suppress(ConnectionError):
+            if data := self._connection.recv(1 << 16):
+                return data
+        time.sleep(0.02)  # It has hung up, and is about to end.
+        return b""
+
+    def _decode(self, line: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(line, type=kind)
+        except msgspec.DecodeError as error:
+            raise self._failed("error", f"Its answer could not be read: {error}.") from None
+
+    def _ended(self, may_end: bool) -> Exception:
+        ended = self._job.process.wait()
+        if ended.ended_by == "timeout":
+            return self._failed("hung", f"It ran past its timeout, {self.seat.bundle.timeout:g} s.")
+        if ended.status == 0 and may_end:
+            return NoTurns(self.seat.contender.impl)
+        error = last_error(self._job.log().splitlines())
+        return self._failed("crashed", f"It {ended.describe()}. {error}".strip())
+
+    def _failed(self, fault: Fault, reason: str) -> PlayerFailed:
+        self._job.process.end()
+        return PlayerFailed(self.number, fault, reason, self._job.log())

@@ -1,0 +1,134 @@
+"""A match: implementations that took turns on one machine. Times are in milliseconds."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from site_builder.model.job import Bundle
+from site_builder.model.machine import Machine
+from site_builder.model.page import CellKey
+from site_builder.model.run import RunId
+
+MATCH_FORMAT = 1
+
+Time = Annotated[float, msgspec.Meta(ge=1e-9, le=3e12)]
+Role = Literal["current", "previous", "baseline"]
+Method = Literal["turns", "pairs", "processes"]
+"""All take turns; each takes turns with one anchor; or whole processes run one after another."""
+Fault = Literal["wrong", "error", "crashed", "hung", "not started"]
+
+
+class Contender(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The baseline has the run, page and line of the contender whose environment defines it."""
+
+    role: Role
+    impl: str
+    run: RunId
+    page: str
+    cell: str
+    line: int
+    """That of its first record in the run, which tells apart a run's namesakes."""
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.page, self.cell)
+
+
+class Dropout(msgspec.Struct, frozen=True, kw_only=True):
+    """A contender that is out of the match. None of its times count."""
+
+    contender: int
+    fault: Fault
+    reason: str
+    log: str = ""
+
+
+Round = dict[int, Time]
+"""Each contender's turn, by its position in the match."""
+
+
+class Heat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The rounds that some contenders played on one workload, in one launch."""
+
+    workload: str
+    """Its name and axes, as JSON."""
+    rounds: tuple[Round, ...]
+    retaken: tuple[Round, ...] = ()
+    """Rounds that other work disturbed, which were played again and do not count."""
+    disturbed: bool = False
+    """The other work went on for too long, so disturbed rounds had to count."""
+    wall: bool = False
+    """The contenders' timers differ, so these are wall times."""
+
+
+Launch = tuple[Heat, ...]
+
+
+class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
+    id: str = ""
+    """The start time, then part of the file's digest. It is the file's name, and is not in it."""
+    op: str
+    started: str
+    duration: float
+    machine: Machine
+    method: Method
+    why: str = ""
+    """Why the contenders could not all take turns."""
+    contenders: tuple[Contender, ...]
+    dropouts: tuple[Dropout, ...] = ()
+    launches: tuple[Launch, ...]
+    builder: str = ""
+
+    @property
+    def runs(self) -> set[str]:
+        return {contender.run for contender in self.contenders}
+
+    def dropout(self, contender: int) -> Dropout | None:
+        return next((out for out in self.dropouts if out.contender == contender), None)
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    """One workload of one contender: where in its cell to find it."""
+
+    name: str
+    call: int
+    """Which of the cell's calls of `run_benchmark` with this operation and name, from 0."""
+    record: tuple[str, int]
+    """The records file, and which of its records with this operation, name and workload."""
+    new_values: bool = False
+    """It remembers its inputs, so each call gets new ones."""
+
+
+class Seat(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a referee needs to start one contender."""
+
+    contender: Contender
+    impl_name: str
+    """As the cell gives it."""
+    bundle: Bundle
+    """Its `pins` are used only if the job's usual environment no longer has `packages`."""
+    packages: dict[str, str]
+    seconds: float
+    """How long its run took."""
+    tasks: dict[str, Task]
+    """By workload."""
+    takes_turns: bool
+    """False for a cell that writes its own records."""
+    has_baseline: bool
+    """Its environment can play the match's baseline."""
+
+
+class Lineup(msgspec.Struct, frozen=True, kw_only=True):
+    """A match that is due: self-contained, like a job."""
+
+    op: str
+    seats: tuple[Seat, ...]
+    workloads: tuple[str, ...]
+    baseline: Contender | None
+    """It comes after the seats' contenders."""
+
+    @property
+    def contenders(self) -> tuple[Contender, ...]:
+        seated = tuple(seat.contender for seat in self.seats)
+        return (*seated, self.baseline) if self.baseline else seated

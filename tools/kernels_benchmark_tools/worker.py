@@ -1,0 +1,129 @@
+"""Playing in a match: `run_benchmark` takes short turns at a referee's command.
+
+The referee is the builder. It names a socket in the cell's environment, over which each message is
+one line of JSON. A call of `run_benchmark` announces itself, and then obeys these commands:
+
+    set_up   Build one workload, check the implementation on it, and warm it up.
+    turn     Move the inputs, make some untimed calls, and give the median of some timed ones.
+    finish   Check the implementation again, and free the workload.
+    skip     Return to the cell, having measured nothing more.
+    run      Return to the cell after measuring as usual.
+"""
+
+import json
+import math
+import os
+import socket
+import statistics
+import traceback
+from collections.abc import Sequence
+from functools import cache
+from typing import IO, Any
+
+from .devices.contention import Contention
+from .errors import BaselineFailed, WrongResult, describe
+from .operation import Workload
+from .protocol import Benchmark
+from .request import Request
+from .timing.contender import OwnFlags, Role
+from .timing.sampling import TimerFailed
+
+REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
+WARM_CALLS = 2
+_TRIES = 10
+
+Message = dict[str, Any]
+
+
+def has_referee() -> bool:
+    return bool(os.environ.get(REFEREE_VARIABLE))
+
+
+def serve(request: Request, workloads: Sequence[Workload]) -> bool:
+    """Obey until told to return. The result says whether to measure as usual."""
+    worker = _Worker(request, workloads)
+    steps = {"set_up": worker.set_up, "turn": worker.turn, "finish": worker.finish}
+    reply: Message = {"op": request.operation.name, "impl": request.impl_name}
+    while True:
+        command = _exchange(reply)
+        step = command.pop("do")
+        if step not in steps:
+            return bool(step == "run")
+        try:
+            reply = steps[step](**command)  # type: ignore[operator]
+        except Exception as error:  # noqa: BLE001 - the referee decides what becomes of a contender
+            traceback.print_exc()
+            reply = _failure(error)
+
+
+class _Worker:
+    _benchmark: Benchmark
+
+    def __init__(self, request: Request, workloads: Sequence[Workload]) -> None:
+        self._request = request
+        self._workloads = {wl["name"]: wl for wl in workloads}
+        self._flags = OwnFlags(request.framework, request.flags)
+
+    def set_up(self, workload: str, baseline: bool, new_values: bool) -> Message:
+        benchmark = Benchmark(self._request, self._workloads[workload], self._flags)
+        self._benchmark = benchmark
+        benchmark.set_up()
+        benchmark.check_once()
+        roles = list(Role) if baseline else [Role.IMPLEMENTATION]
+        benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or WARM_CALLS)
+        assert benchmark.timing is not None
+        self._findings = self._request.device.watch_match()
+        call_ms = {role.value: series.latest_ms for role, series in benchmark.timing.series.items()}
+        batch = {role.value: series.batch for role, series in benchmark.timing.series.items()}
+        return {"timer": benchmark.timing.timer.name, "call_ms": call_ms, "batch": batch}
+
+    def turn(self, role: str, untimed: int, timed: int) -> Message:
+        self._benchmark.move_inputs()
+        for _ in range(_TRIES):
+            before = Contention.now()
+            taken = self._benchmark.take_turn(Role(role), untimed=untimed, timed=timed)
+            lost = Contention.now().share_lost_since(before)
+            if samples := [sample for sample in taken if sample.valid]:
+                return {
+                    "ms": _middle([sample.lat for sample in samples]),
+                    "wall_ms": _middle([sample.wall for sample in samples]),
+                    "lost": lost,
+                }
+        raise TimerFailed(f"the timer gave no usable sample in {_TRIES} turns")
+
+    def finish(self) -> Message:
+        busy = [warning.message for warning in self._findings()]
+        self._benchmark.check_after_turns()
+        del self._benchmark
+        self._request.device.release()
+        return {"busy": " ".join(busy)}
+
+
+def _middle(times: Sequence[float]) -> float:
+    return math.exp(statistics.median(map(math.log, times)))
+
+
+def _failure(error: Exception) -> Message:
+    if isinstance(error, WrongResult):
+        return {"fault": "wrong", "reason": str(error)}
+    if isinstance(error, BaselineFailed):
+        return {"fault": "baseline", "reason": str(error)}
+    return {"fault": "error", "reason": describe(error)}
+
+
+@cache
+def _connection() -> IO[bytes]:
+    with socket.socket(socket.AF_UNIX) as referee:
+        referee.connect(os.environ[REFEREE_VARIABLE])
+        return referee.makefile("rwb")  # type: ignore[return-value]
+
+
+def _exchange(reply: Message) -> Message:
+    connection = _connection()
+    connection.write(json.dumps(reply).encode() + b"\n")
+    connection.flush()
+    line = connection.readline()
+    if not line:
+        raise SystemExit("The referee has gone.")
+    command: Message = json.loads(line)
+    return command
