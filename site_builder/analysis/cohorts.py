@@ -42,11 +42,9 @@ class CohortKey(msgspec.Struct, frozen=True, kw_only=True, order=True, cache_has
 
 def cohort_of(run: Run, record: Record, definition: str, statistic: Statistic) -> CohortKey:
     backend = record.env.backend or record.wl.device.partition(":")[0]
-    # An old run of a published site comes with its numbers alone, but is one of ours.
-    foreign = run.origin and run.origin.format != "site-builder"
     return CohortKey(
         op=record.op,
-        source=run.origin.format if run.origin and foreign else "",
+        source=run.origin.format if run.origin and run.is_foreign else "",
         hardware=run.machine.hardware,
         backend=backend,
         gpu="" if backend == "cpu" else record.env.gpu,

@@ -1,6 +1,7 @@
 """An entry: one implementation's measurements in one cohort, made from its runs' records."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -12,11 +13,15 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.ranks import Rank
 from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record, Status, Workload
 from site_builder.model.run import Run
 
-Exclusion = Literal["", "outdated", "failed", "superseded"]
+Exclusion = Literal["", "outdated", "failed", "skipped", "superseded"]
+Handicap = Literal[
+    "", "wrong", "error", "dropout", "unchecked", "loose", "partial", "unplayed", "disturbed"
+]
 _Rounds = list[tuple[Run, Record]]
 
 
@@ -33,6 +38,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """What has changed in the project since it ran."""
     excluded: Exclusion = ""
     """Why it is in no rank or chart."""
+    is_baseline: bool = False
+    dropout: Dropout | None = None
+    handicap: Handicap = ""
+    """Why it has no overall rank, though it is current. Those before `partial` bar every rank."""
     time: Estimate | None = None
     """The geometric mean over the workloads that all contenders share."""
     speedup: Estimate | None = None
@@ -54,6 +63,32 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def statuses(self) -> set[Status]:
         return {each.status for each in self.measurements.values()}
+
+    @property
+    def line(self) -> int:
+        """That of its first record."""
+        return min(each.records[0].line for each in self.measurements.values())
+
+    @property
+    def passed(self) -> set[WorkloadKey]:
+        return {key for key, each in self.measurements.items() if each.ok}
+
+    @property
+    def contends(self) -> bool:
+        """Code that fails on one workload cannot win on the strength of the others."""
+        return not self.excluded and self.statuses - {"skipped"} == {"passed"}
+
+    @property
+    def tolerance(self) -> float:
+        """The error that its author allowed. It is infinite where nothing was checked."""
+        return max((_tolerance(each.record) for each in self.measurements.values()), default=0.0)
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.tolerance == math.inf
+
+    def over(self, keys: Iterable[WorkloadKey]) -> list[Measurement]:
+        return [self.measurements[key] for key in keys]
 
     def in_natural_order(self) -> dict[WorkloadKey, Measurement]:
         return {key: self.measurements[key] for key in workloads.natural_order([self.workloads])}
@@ -121,6 +156,13 @@ class Entries:
             definition = self._baselines.id_of(record.baseline.digest, record.baseline.fingerprint)
             found.add(f"{definition} {record.env.torch}")
         return found.pop() if len(found) == 1 else ""
+
+
+def _tolerance(record: Record) -> float:
+    if record.ok and record.corr.ok is None:
+        return math.inf
+    tolerance = record.corr.tolerance
+    return tolerance if isinstance(tolerance, int | float) else 0.0
 
 
 def _count_processes(rounds: _Rounds) -> int:

@@ -1,5 +1,6 @@
 """A figure with its interval. Noise in timings is proportional, so the work is on logarithms."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -10,12 +11,13 @@ _WIDEST = 20
 
 
 class Estimate(msgspec.Struct, frozen=True):
-    """A figure with a 95% interval that allows for the spread between runs."""
+    """A figure with its 95% interval."""
 
     value: float
     low: float
     high: float
     runs: int = 1
+    """The number of processes behind it: launches of a match, or rounds."""
 
     @property
     def half_width(self) -> float:
@@ -53,6 +55,7 @@ def mean_of_all(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return geometric_mean(known)
 
 
+@functools.cache
 def t_quantile(probability: float, degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit
 

@@ -8,7 +8,6 @@ import msgspec
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.page import CellKey
-from site_builder.model.record import BenchmarkWarning
 from site_builder.model.run import Run
 
 GateVerdict = Literal[
@@ -19,6 +18,7 @@ GateVerdict = Literal[
     "faster",
     "fixed",
     "same",
+    "inconclusive",
     "not comparable",
     "outdated",
     "new",
@@ -31,9 +31,9 @@ GateOutcome = Literal["passed", "failed", "outdated", "nothing compared"]
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    """About one implementation on one workload or on most of them, or about a whole cell."""
+    """About one implementation on one workload or on all of them, or about a whole cell."""
 
-    scope: Literal["workload", "most workloads", "cell"]
+    scope: Literal["workload", "all workloads", "cell"]
     cell: str
     verdict: GateVerdict
     reason: str = ""
@@ -43,9 +43,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     before: Measurement | None = None
     after: Measurement | None = None
     comparison: Comparison | None = None
-    """Set where the two times can be compared."""
-    busy: BenchmarkWarning | None = None
-    """Set where a change was timed beside other work."""
+    """Set where the two met in a match."""
 
     @property
     def subject(self) -> Measurement | None:
@@ -63,12 +61,17 @@ class Gate(msgspec.Struct, frozen=True):
         return sum(1 for each in self.findings if each.comparison and each.scope == "workload")
 
     @property
+    def unmeasured(self) -> int:
+        """The number of workloads that have two times, but no match to compare them."""
+        return sum(1 for f in self.findings if f.verdict == "inconclusive" and not f.comparison)
+
+    @property
     def tally(self) -> dict[str, int]:
-        """A finding on most workloads counts only where it is a change."""
+        """A finding on all workloads counts only where it is a change."""
         found = Counter(
             finding.verdict
             for finding in self.findings
-            if (finding.scope, finding.verdict) != ("most workloads", "same")
+            if finding.scope != "all workloads" or finding.verdict in ("regression", "faster")
         )
         return {verdict: found[verdict] for verdict in get_args(GateVerdict) if found[verdict]}
 

@@ -1,5 +1,6 @@
 """The regression gate: each cell's latest results against earlier ones."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -7,41 +8,45 @@ from msgspec.structs import replace
 
 from site_builder.analysis import versions
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.comparison import Comparison, compare, over_most
-from site_builder.analysis.entries import Entries
+from site_builder.analysis.comparison import Comparison, compare
+from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.findings import Finding, Gate, GateVerdict
-from site_builder.analysis.measurements import Measurement, busy_warning
+from site_builder.analysis.launches import ERROR_RATE
+from site_builder.analysis.matches import Matches
+from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.versions import Version
 from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
 
-_FEWEST_FOR_MOST = 4
 _Key = tuple[CohortKey, str, WorkloadKey]
 _Measurements = dict[_Key, Measurement]
 
 
 def gate(
-    site: Site, read: Callable[[Run], Sequence[Record]], base: Sequence[Run] | None = None
+    site: Site,
+    read: Callable[[Run], Sequence[Record]],
+    matches: Sequence[Match],
+    base: Sequence[Run] | None = None,
 ) -> Gate:
     """Compare with the runs of `base`, or without it with the site's own earlier ones."""
-    entries = Entries(read)
-    earlier: dict[CellKey, list[Run]] = {}
-    for run in site.runs if base is None else base:
-        if not run.reproduces:
-            earlier.setdefault(run.key, []).append(run)
+    entries, played = Entries(read), Matches(matches)
+    earlier = versions.by_cell(site.runs if base is None else base)
     choose = versions.against_history if base is None else versions.against_base
     findings = [*_broken_pages(site)]
     for cell, state in sorted(site.states.items()):
+        if state.latest_runs and all(latest.newest.is_foreign for latest in state.latest_runs):
+            continue
         findings += _unmeasured(cell, state)
         for current in (latest for latest in state.latest_runs if not latest.outdated):
             after, before = choose(current.runs, earlier.get(cell, ()))
             if not after and current.newest.results:
                 findings.append(_about_cell(current.newest, "not rerun"))
             elif after and (before or not after[0].origin):
-                findings += _against_earlier(after, before, entries)
+                findings += _against_earlier(after, before, entries, played)
     for cell in sorted(earlier.keys() - site.states.keys()):
         last = earlier[cell][-1]
         if last.results and not last.origin:
@@ -76,12 +81,16 @@ def _about_cell(run: Run, verdict: GateVerdict, reason: str = "") -> Finding:
     return Finding(scope="cell", cell=str(run.key), verdict=verdict, reason=reason, run=run)
 
 
-def _measurements(version: Version, entries: Entries) -> _Measurements:
-    return {
-        (entry.cohort.untimed, entry.impl, key): measurement
-        for entry in entries.of(version)
-        for key, measurement in entry.in_natural_order().items()
-    }
+class _Version:
+    """A version's measurements, and the entries that hold them."""
+
+    def __init__(self, runs: Version, entries: Entries) -> None:
+        self.entries = {(entry.cohort, entry.impl): entry for entry in entries.of(runs)}
+        self.measurements: _Measurements = {
+            (entry.cohort.untimed, entry.impl, key): measurement
+            for entry in self.entries.values()
+            for key, measurement in entry.in_natural_order().items()
+        }
 
 
 def _name(measurement: Measurement) -> tuple[str, str, str]:
@@ -89,18 +98,29 @@ def _name(measurement: Measurement) -> tuple[str, str, str]:
     return measurement.cohort.op, measurement.impl, measurement.record.wl.name
 
 
-def _against_earlier(after: Version, before: list[Version], entries: Entries) -> Iterator[Finding]:
-    run, now = after[0], _measurements(after, entries)
+def _against_earlier(
+    after: Version, before: list[Version], entries: Entries, matches: Matches
+) -> Iterator[Finding]:
+    run, latest = after[0], _Version(after, entries)
+    now = latest.measurements
     explained = run.outcome == "wrong" and any(each.record.failed for each in now.values())
     if run.outcome in ("failed", "wrong") and not explained:
         again = bool(before) and before[0][0].outcome == run.outcome
         yield _about_cell(run, "still wrong" if again else "newly wrong", run.reason)
         return
-    past = _Past(now, (_measurements(version, entries) for version in before))
-    for key, measurement in now.items():
-        yield _about_workload(
-            measurement, past.same.get(key, []), past.named.get(_name(measurement))
-        )
+    past = _Past(now, (_Version(runs, entries) for runs in before))
+
+    @functools.cache
+    def step(old_run: str, cohort: CohortKey, impl: str) -> tuple[Entry, Entry] | None:
+        old = past.versions[old_run].entries[cohort, impl]
+        return matches.step(old, latest.entries[cohort, impl])
+
+    for key, new in now.items():
+        found = _about_workload(new, past.same.get(key, []), past.named.get(_name(new)))
+        old = found.before
+        if old and old.ok and found.verdict in ("inconclusive", "fixed"):
+            found = _as_played(found, step(old.run.id, new.cohort, new.impl), key[2])
+        yield found
     names = {_name(measurement) for measurement in now.values()}
     for old in past.nearest.values():
         if _name(old) not in names and versions.place_of(old.run) == versions.place_of(run):
@@ -113,15 +133,19 @@ def _against_earlier(after: Version, before: list[Version], entries: Entries) ->
 class _Past:
     """Earlier measurements, read only as far back as is needed to find a passed one for each."""
 
-    def __init__(self, now: _Measurements, earlier: Iterable[_Measurements]) -> None:
+    def __init__(self, now: _Measurements, earlier: Iterable[_Version]) -> None:
+        self.versions: dict[str, _Version] = {}
+        """By the id of the newest run."""
         self.same: dict[_Key, list[Measurement]] = {}
         """Of the same cohort and workload, nearest first, down to one that passed."""
         self.named: dict[tuple[str, str, str], Measurement] = {}
         self.nearest: _Measurements = {}
         wanted = set(now)
-        for measurements in earlier:
+        for version in earlier:
+            measurements = version.measurements
             self.nearest = self.nearest or measurements
             for key, measurement in measurements.items():
+                self.versions[measurement.run.id] = version
                 self.named.setdefault(_name(measurement), measurement)
                 if key in wanted:
                     self.same.setdefault(key, []).append(measurement)
@@ -146,8 +170,18 @@ def _about_workload(
         return replace(found, verdict="fixed" if fixed else "new")
     if timed.cohort != new.cohort:
         return replace(found, before=timed, verdict="not comparable")
-    verdict = "fixed" if fixed else "same"
-    return replace(found, before=timed, verdict=verdict, comparison=compare(timed, new))
+    return replace(found, before=timed, verdict="fixed" if fixed else "inconclusive")
+
+
+def _as_played(found: Finding, step: tuple[Entry, Entry] | None, key: WorkloadKey) -> Finding:
+    if step is None:
+        return found
+    if dropout := step[0].dropout or step[1].dropout:
+        return replace(found, reason=dropout.reason)
+    before, after = (entry.measurements[key] for entry in step)
+    if not before.played or not after.played:
+        return found
+    return replace(found, before=before, after=after, comparison=compare([before], [after]))
 
 
 def _without_time(old: Measurement | None, new: Measurement) -> GateVerdict:
@@ -159,17 +193,32 @@ def _without_time(old: Measurement | None, new: Measurement) -> GateVerdict:
 
 
 def _judge(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """This comes last, as how strict each test must be depends on how many there are."""
+    """This comes last, as how strict each test must be depends on how many there are.
+
+    Each implementation gets an equal share of the error rate (Bonferroni's correction). Half of
+    that goes to the test over all its workloads, and half to the tests of single ones.
+    """
     groups = [list(group) for _, group in itertools.groupby(findings, _implementation)]
-    broad = [len(_by_speedup(group)) >= _FEWEST_FOR_MOST for group in groups]
-    tests = sum(bool(finding.comparison) for finding in findings) + sum(broad)
-    for group, is_broad in zip(groups, broad, strict=True):
-        tested = [_tested(finding, tests) for finding in group]
-        yield from tested
-        if is_broad:
-            compared = [finding.comparison for finding in tested if finding.comparison]
-            most = Finding(scope="most workloads", cell=group[0].cell, verdict="same")
-            yield _with_verdict(most, over_most(_by_speedup(tested)), compared)
+    tested = sum(any(finding.comparison for finding in group) for group in groups)
+    for group in groups:
+        compared = [finding.comparison for finding in group if finding.comparison]
+        if len(compared) < 2:
+            yield from (_tested(finding, ERROR_RATE / max(tested, 1)) for finding in group)
+            continue
+        half = ERROR_RATE / tested / 2
+        yield from (_tested(finding, half / len(compared)) for finding in group)
+        parts = _of_one_match(compared)
+        overall = compare([each.before for each in parts], [each.after for each in parts], half)
+        finding = Finding(scope="all workloads", cell=group[0].cell, verdict="inconclusive")
+        yield _with_verdict(finding, overall)
+
+
+def _of_one_match(compared: Sequence[Comparison]) -> list[Comparison]:
+    """The most that have one match. Others were last right in an older version."""
+    found: dict[tuple[str, str], list[Comparison]] = {}
+    for comparison in compared:
+        found.setdefault((comparison.match, comparison.before.run.id), []).append(comparison)
+    return max(found.values(), key=len)
 
 
 def _implementation(finding: Finding) -> object:
@@ -177,23 +226,17 @@ def _implementation(finding: Finding) -> object:
     return (finding.cell, subject.cohort.untimed, subject.impl) if subject else finding.cell
 
 
-def _by_speedup(findings: Iterable[Finding]) -> list[Comparison]:
-    compared = filter(None, (finding.comparison for finding in findings))
-    return [comparison for comparison in compared if comparison.basis == "speedup"]
-
-
-def _tested(finding: Finding, tests: int) -> Finding:
+def _tested(finding: Finding, error_rate: float) -> Finding:
     if not finding.comparison:
         return finding
-    comparison = compare(finding.comparison.before, finding.comparison.after, tests)
-    return _with_verdict(finding, comparison, [comparison])
+    before, after = finding.comparison.before, finding.comparison.after
+    return _with_verdict(finding, compare([before], [after], error_rate))
 
 
-def _with_verdict(finding: Finding, result: Comparison, parts: Sequence[Comparison]) -> Finding:
-    """A busy machine is named beside a change, but never silences the alarm."""
-    finding = replace(finding, before=result.before, after=result.after, comparison=result)
-    if not result.changed:
-        return finding
-    busy = busy_warning(*(side for part in parts for side in (part.before, part.after)))
-    verdict = "regression" if result.verdict == "slower" else "faster"
-    return replace(finding, verdict=verdict, busy=busy)
+def _with_verdict(finding: Finding, result: Comparison) -> Finding:
+    verdict: GateVerdict = "regression" if result.verdict == "slower" else result.verdict
+    if finding.verdict == "fixed" and not result.changed:
+        verdict = "fixed"
+    return replace(
+        finding, verdict=verdict, before=result.before, after=result.after, comparison=result
+    )

@@ -8,10 +8,11 @@ import msgspec
 
 from site_builder.analysis.changes import Change, changes_between
 from site_builder.analysis.cohorts import CohortKey, short_id
-from site_builder.analysis.comparison import compare, over_all
+from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate, mean_of_all
-from site_builder.analysis.verdicts import Verdict
+from site_builder.analysis.launches import ratio_of, time_of
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
 from site_builder.model.run import Run
@@ -30,15 +31,15 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     entry: Entry
     status: Status
     time: Estimate | None
-    """None unless it passed."""
+    """None unless it passed. It is from the run's newest match, if it played one."""
     speedup: Estimate | None
     changes: tuple[Change, ...]
     """Since the point before."""
     broken: Break | None
     rebased: bool
     """Its baseline is another than before, so only the speedup's line breaks."""
-    verdict: Verdict | None
-    """Against the last point that passed."""
+    step: Comparison | None
+    """Against its previous version, where the two met in a match."""
 
     @property
     def run(self) -> Run:
@@ -65,7 +66,7 @@ class _Segment:
     """The timer of each workload that all of them passed."""
 
 
-def series_of(runs: Iterable[Sequence[Entry]]) -> tuple[Series, ...]:
+def series_of(runs: Iterable[Sequence[Entry]], matches: Matches) -> tuple[Series, ...]:
     """From the entries of one cell's runs, oldest first. The series that ran last comes first."""
     by_place: dict[tuple[str, ...], list[list[Entry]]] = {}
     for entries in runs:
@@ -73,7 +74,7 @@ def series_of(runs: Iterable[Sequence[Entry]]) -> tuple[Series, ...]:
             key = entry.cohort
             place = (entry.impl, key.op, key.source, key.hardware, key.backend, key.gpu)
             _continued_by(entry, by_place.setdefault(place, []), entries).append(entry)
-    series = [_series(entries) for of_place in by_place.values() for entries in of_place]
+    series = [_series(entries, matches) for of_place in by_place.values() for entries in of_place]
     return tuple(sorted(series, key=lambda each: each.points[-1].run.started, reverse=True))
 
 
@@ -96,10 +97,10 @@ def _continued_by(entry: Entry, series: list[list[Entry]], beside: Sequence[Entr
     return series[-1]
 
 
-def _series(entries: list[Entry]) -> Series:
+def _series(entries: list[Entry], matches: Matches) -> Series:
     points: list[Point] = []
     for segment in _segments(entries):
-        points += _points(segment, points[-1].run if points else None)
+        points += _points(segment, points[-1].run if points else None, matches)
     first = entries[0]
     timed = [entry for entry in entries if "passed" in entry.statuses]
     return Series(
@@ -152,32 +153,65 @@ def _break(segment: _Segment, entry: Entry) -> Break | None:
     return Break("workloads" if same_timers else "timer", timed)
 
 
-def _points(segment: _Segment, previous: Run | None) -> Iterator[Point]:
-    last_passed: Entry | None = None
+def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterator[Point]:
+    passed: dict[str, Entry] = {}
     for entry in segment.entries:
         status = _status(entry)
-        passed = status == "passed"
-        shared = [entry.measurements[key] for key in segment.shared] if passed else []
-        before = last_passed if passed else None
+        shared = list(segment.shared) if status == "passed" else []
+        last = next(reversed(passed.values()), None) if shared else None
+        time, speedup = _means(entry, shared, matches)
         yield Point(
             entry=entry,
             status=status,
-            time=mean_of_all([each.time for each in shared]),
-            speedup=mean_of_all([each.speedup for each in shared]),
+            time=time,
+            speedup=speedup,
             changes=changes_between(previous, entry.run) if previous else (),
             broken=segment.broken if entry is segment.entries[0] else None,
-            rebased=before is not None and _baselines(before) != _baselines(entry),
-            verdict=_verdict(before, entry, segment) if before else None,
+            rebased=last is not None and _baselines(last) != _baselines(entry),
+            step=_step(entry, passed, shared, matches),
         )
         previous = entry.run
-        if passed:
-            last_passed = entry
+        if shared:
+            passed[entry.run.id] = entry
+
+
+def _means(
+    entry: Entry, shared: list[WorkloadKey], matches: Matches
+) -> tuple[Estimate | None, Estimate | None]:
+    """The time and the speedup."""
+    for match in matches.of(entry):
+        position, times = matches.position(match, entry), matches.times(match)
+        if (
+            position is None
+            or position not in times
+            or match.contenders[position].role != "current"
+        ):
+            continue
+        if shared and times[position].keys() >= set(shared):
+            baseline = {} if match.baseline is None else times.get(match.baseline, {})
+            paired = baseline.keys() >= set(shared)
+            speedup = ratio_of(times[position], baseline, shared) if paired else None
+            return time_of(times[position], shared), speedup
+    own = entry.over(shared)
+    return mean_of_all([each.time for each in own]), mean_of_all([each.speedup for each in own])
+
+
+def _step(
+    entry: Entry, earlier: dict[str, Entry], shared: list[WorkloadKey], matches: Matches
+) -> Comparison | None:
+    """`earlier` is by run id."""
+    for match in matches.of(entry):
+        for old, new in match.steps:
+            before = earlier.get(match.contenders[old].run)
+            if before and new == matches.position(match, entry):
+                was, now = matches.as_played(before, match), matches.as_played(entry, match)
+                keys = [
+                    k for k in shared if was.measurements[k].played and now.measurements[k].played
+                ]
+                if keys:
+                    return compare(was.over(keys), now.over(keys))
+    return None
 
 
 def _baselines(entry: Entry) -> set[str]:
     return {each.baseline for each in entry.measurements.values() if each.ok}
-
-
-def _verdict(before: Entry, after: Entry, segment: _Segment) -> Verdict:
-    pairs = ((before.measurements[key], after.measurements[key]) for key in segment.shared)
-    return over_all([compare(old, new) for old, new in pairs]).verdict

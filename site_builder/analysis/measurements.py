@@ -7,16 +7,31 @@ import msgspec
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.pooling import FLOORS, pooled_speedup, pooled_time
+from site_builder.analysis.launches import LaunchTimes
+from site_builder.analysis.pooling import pooled_speedup, pooled_time
 from site_builder.analysis.ranks import Rank
 from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import BenchmarkWarning, Record, Status
 from site_builder.model.run import Run
 
 Basis = Literal["speedup", "time"]
 """What measurements are compared by."""
 
+_OF_ONE_TIMING = ("busy_device", "high_spread", "drift")
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
+
+
+class Played(msgspec.Struct, frozen=True):
+    """A measurement's part in a match."""
+
+    match: str
+    """Its id."""
+    workload: WorkloadKey
+    times: LaunchTimes
+    """The contender's on every workload, since each has a say in the others' intervals."""
+    disturbed: bool
+    """Other work got into rounds that count, so it bears no rank or verdict."""
 
 
 class Measurement(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +47,8 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     """How many took the records."""
     baseline: str
     """Equal where two were timed against one baseline. Empty if there was none, or several."""
+    played: Played | None = None
+    """Where set, `time` and `speedup` come from that match. Otherwise they are its runs' own."""
     wall: bool = False
     """`time` and `speedup` are read from `wall_ms`, because a rival had another timer."""
     time: Estimate | None = None
@@ -55,11 +72,23 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict | None:
-        """Against the baseline."""
-        return verdict_of(self.speedup, FLOORS.least) if self.speedup else None
+        """Against the baseline. Only a match can show that a difference is real."""
+        if not self.speedup:
+            return None
+        return verdict_of(self.speedup.inverse) if self.is_sure else "inconclusive"
+
+    @property
+    def warnings(self) -> list[BenchmarkWarning]:
+        """Its record's, but for those about a timing that a match has replaced."""
+        return [w for w in self.record.warnings if not (self.played and w.code in _OF_ONE_TIMING)]
+
+    @property
+    def is_sure(self) -> bool:
+        """Its figures are from a match, and nothing disturbed them."""
+        return self.played is not None and not self.played.disturbed
 
     def estimated(self, *, wall: bool) -> "Measurement":
-        """With its time and speedup, from its own timer or from the wall clock."""
+        """With its runs' own time and speedup, from their timer or from the wall clock."""
         if not self.ok:
             return msgspec.structs.replace(self, wall=wall)
         time = pooled_time(self.records, self.processes, wall)
@@ -88,5 +117,4 @@ def basis_of(measurements: Sequence[Measurement]) -> Basis:
 def busy_warning(*measurements: Measurement) -> BenchmarkWarning | None:
     """The harness's warning, if any of these was timed beside other work."""
     records = (record for each in measurements for record in each.records)
-    warnings = (warning for record in records for warning in record.warnings)
-    return next((warning for warning in warnings if warning.code == "busy_device"), None)
+    return next((record.busy for record in records if record.busy), None)

@@ -1,21 +1,25 @@
-"""A ranking: the entries of one cohort, ranked on each workload and over all."""
+"""A ranking: the entries of one cohort, ranked on each workload and over all by their match."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
-from site_builder.analysis import workloads
+from site_builder.analysis import handicaps, workloads
 from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.comparison import compare
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.estimates import geometric_mean, mean_of_all
-from site_builder.analysis.measurements import Basis, Measurement, basis_of, timers_differ
-from site_builder.analysis.pooling import FLOORS
-from site_builder.analysis.ranks import ranks
-from site_builder.analysis.verdicts import verdict_of
+from site_builder.analysis.estimates import mean_of_all
+from site_builder.analysis.launches import time_of
+from site_builder.analysis.matches import BASELINE, Matches
+from site_builder.analysis.measurements import Measurement, basis_of, timers_differ
+from site_builder.analysis.ranks import Rank, ranks
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
+from site_builder.model.match import Match
 
 
 class Column(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,131 +29,177 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     label: str
     """Its name, with the axes that differ where two have one name."""
-    basis: Basis
-    """What the ranks compare."""
-    wall: bool
-    """The timers differ, so all are read from the wall clock."""
     shared: bool
-    """Every contender passed it, so it counts in the geometric means."""
+    """It counts in the geometric means."""
 
 
 class Ranking(msgspec.Struct, frozen=True, kw_only=True):
     cohort: CohortKey
     machine: Machine
+    match: Match | None
+    """Without its launches."""
+    launches: int
     columns: tuple[Column, ...]
     """In natural order, as are each entry's measurements."""
-    entries: tuple[Entry, ...]
-    """Fastest first, then those with no rank."""
-    leaders: tuple[Entry, ...]
-    """Those that no other clearly beats: one winner, several that are tied, or none."""
+    lines: tuple[Entry, ...]
+    """The entries and the baseline: by rank, then those with none by their figures."""
 
     @property
-    def baseline_wins(self) -> bool:
-        """Every leader is clearly slower than the baseline."""
-        return bool(self.leaders) and all(
-            entry.speedup and verdict_of(entry.speedup, FLOORS.least) == "slower"
-            for entry in self.leaders
-        )
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.lines if not entry.is_baseline]
+
+    @property
+    def baseline(self) -> Entry | None:
+        return next((entry for entry in self.lines if entry.is_baseline), None)
+
+    @property
+    def leaders(self) -> list[Entry]:
+        """Those that no other clearly beats, the baseline among them."""
+        return [entry for entry in self.lines if entry.rank and entry.rank.place == 1]
 
     def on(self, column: Column) -> list[Measurement]:
         """The measurements of one workload."""
-        found = (entry.measurements.get(column.key) for entry in self.entries)
+        found = (entry.measurements.get(column.key) for entry in self.lines)
         return [measurement for measurement in found if measurement]
 
 
-def rank_cohorts(entries: Iterable[Entry]) -> list[Ranking]:
+def rank_cohorts(entries: Iterable[Entry], matches: Matches) -> list[Ranking]:
     """A ranking for each cohort, in the order of their keys."""
     cohorts: dict[CohortKey, list[Entry]] = {}
     for entry in entries:
         cohorts.setdefault(entry.cohort, []).append(entry)
     # A run in which nothing passed names no statistic, so it joins those that do.
-    timed = {key for key, found in cohorts.items() if any("passed" in e.statuses for e in found)}
+    timed = {key for key, found in cohorts.items() if any(entry.passed for entry in found)}
     hosts = {cohort.untimed: cohort for cohort in sorted(timed)}
     for cohort in [key for key in cohorts if key not in timed and key.untimed in hosts]:
         cohorts[hosts[cohort.untimed]] += cohorts.pop(cohort)
-    return [_rank(cohort, cohorts[cohort]) for cohort in sorted(cohorts)]
+    return [_ranking(cohort, cohorts[cohort], matches) for cohort in sorted(cohorts)]
 
 
-def _contends(entry: Entry) -> bool:
-    """Code that is wrong on one workload cannot win on the strength of the others."""
-    return not entry.excluded and "passed" in entry.statuses and "wrong" not in entry.statuses
-
-
-def _rank(cohort: CohortKey, given: Sequence[Entry]) -> Ranking:
+def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ranking:
     given = sorted(given, key=lambda entry: (entry.cell, entry.impl))
-    known = {key: workload for entry in given for key, workload in entry.workloads.items()}
-    labels = workloads.unique_names(known)
-    contenders = [entry for entry in given if _contends(entry)]
-    measured: list[dict[WorkloadKey, Measurement]] = [{} for _ in given]
-    columns = []
-    for key in workloads.natural_order(entry.workloads for entry in given):
-        basis, wall, found = _rank_workload(key, given)
-        for index, measurement in found.items():
-            measured[index][key] = replace(measurement, workload=labels[key])
-        passed = [key in e.measurements and e.measurements[key].ok for e in contenders]
-        shared = bool(passed) and all(passed)
-        name, label = known[key].name, labels[key]
-        columns.append(
-            Column(key=key, name=name, label=label, basis=basis, wall=wall, shared=shared)
-        )
-    entries = [
-        replace(entry, label=label, measurements=measurements)
-        for entry, label, measurements in zip(given, _labels(given), measured, strict=True)
-    ]
-    ranked, leaders = _rank_overall(entries, [column for column in columns if column.shared])
+    contenders = [entry for entry in given if entry.contends]
+    match = matches.current(contenders)
+    entries = [matches.as_played(e, match) if match and e.contends else e for e in given]
+    entries = _with_faults(_labelled(_on_one_timer(entries)))
+    shared = handicaps.shared_workloads([entry for entry in entries if _is_sound(entry)])
+    if match and (baseline := matches.baseline(match, contenders)):
+        taken = any(entry.label == BASELINE for entry in entries)
+        entries.append(replace(baseline, label=f"the {BASELINE}" if taken else BASELINE))
+    columns = _columns(given, shared)
+    entries = _ranked_on_each(entries, columns)
     return Ranking(
         cohort=cohort,
         machine=given[0].run.machine,
-        columns=tuple(columns),
-        entries=ranked,
-        leaders=leaders,
+        match=replace(match, launches=()) if match else None,
+        launches=len(match.launches) if match else 0,
+        columns=columns,
+        lines=_ranked_over_all(entries, [column.key for column in columns if column.shared]),
     )
 
 
-def _rank_workload(
-    key: WorkloadKey, entries: Sequence[Entry]
-) -> tuple[Basis, bool, dict[int, Measurement]]:
-    """What is compared, whether on the wall clock, and the measurements by their entry's index."""
-    found = {i: e.measurements[key] for i, e in enumerate(entries) if key in e.measurements}
-    ranked = [index for index in found if found[index].ok and not entries[index].excluded]
-    wall = timers_differ(found[index] for index in ranked)
-    if wall:
-        found = {index: each.estimated(wall=True) for index, each in found.items()}
-    basis = basis_of([found[index] for index in ranked])
-    places = ranks([found[index].cost(basis) for index in ranked])
-    for index, rank in zip(ranked, places, strict=True):
-        found[index] = replace(found[index], rank=rank)
-    return basis, wall, found
+def _is_sound(entry: Entry) -> bool:
+    return entry.contends and not entry.handicap
 
 
-def _labels(entries: Sequence[Entry]) -> list[str]:
-    cells = Counter(impl for impl, _ in {(entry.impl, entry.cell) for entry in entries})
-    return [e.impl if cells[e.impl] == 1 else f"{e.impl} ({e.cell})" for e in entries]
-
-
-def _rank_overall(
-    entries: list[Entry], shared: list[Column]
-) -> tuple[tuple[Entry, ...], tuple[Entry, ...]]:
-    """The entries in order, and the leaders."""
-    scored, rest = [], []
+def _on_one_timer(entries: list[Entry]) -> list[Entry]:
+    """Where the timers of those that have not played differ, all of them show wall times."""
+    unplayed: dict[WorkloadKey, list[Measurement]] = {}
     for entry in entries:
-        if shared and _contends(entry):
-            costs = [entry.measurements[column.key].cost(column.basis) for column in shared]
-            scored.append((geometric_mean(costs), _with_means(entry, shared)))
-        else:
-            rest.append(entry)
-    scored.sort(key=lambda pair: (pair[0].value, pair[1].label))
-    scores = [score for score, _ in scored]
-    places = ranks(scores)
-    ranked = [replace(entry, rank=rank) for (_, entry), rank in zip(scored, places, strict=True)]
-    best = min((score.high for score in scores), default=0.0)
-    leaders = [entry for entry, score in zip(ranked, scores, strict=True) if score.low <= best]
-    rest.sort(key=lambda entry: (bool(entry.excluded), entry.label))
-    return (*ranked, *rest), tuple(leaders)
+        for key, each in entry.measurements.items():
+            if each.ok and not each.played and not entry.excluded:
+                unplayed.setdefault(key, []).append(each)
+    mixed = {key for key, found in unplayed.items() if timers_differ(found)}
+
+    def adjusted(key: WorkloadKey, each: Measurement) -> Measurement:
+        return each.estimated(wall=True) if key in mixed and not each.played else each
+
+    return [
+        replace(entry, measurements={k: adjusted(k, m) for k, m in entry.measurements.items()})
+        for entry in entries
+    ]
 
 
-def _with_means(entry: Entry, shared: list[Column]) -> Entry:
-    measurements = [entry.measurements[column.key] for column in shared]
-    time = mean_of_all([each.time for each in measurements])
-    speedup = mean_of_all([each.speedup for each in measurements])
-    return replace(entry, time=time, speedup=speedup)
+def _labelled(entries: list[Entry]) -> list[Entry]:
+    cells = Counter(impl for impl, _ in {(entry.impl, entry.cell) for entry in entries})
+    return [
+        replace(e, label=e.impl if cells[e.impl] == 1 else f"{e.impl} ({e.cell})") for e in entries
+    ]
+
+
+def _with_faults(entries: list[Entry]) -> list[Entry]:
+    rivals = [entry for entry in entries if entry.contends]
+    return [
+        e if e.excluded else replace(e, handicap=handicaps.fault_of(e, rivals)) for e in entries
+    ]
+
+
+def _columns(entries: Sequence[Entry], shared: set[WorkloadKey]) -> tuple[Column, ...]:
+    known = {key: workload for entry in entries for key, workload in entry.workloads.items()}
+    labels = workloads.unique_names(known)
+    return tuple(
+        Column(key=key, name=known[key].name, label=labels[key], shared=key in shared)
+        for key in workloads.natural_order(entry.workloads for entry in entries)
+    )
+
+
+def _ranked_on_each(entries: list[Entry], columns: Sequence[Column]) -> list[Entry]:
+    measured: list[dict[WorkloadKey, Measurement]] = [{} for _ in entries]
+    for column in columns:
+        key = column.key
+        found = {n: e.measurements[key] for n, e in enumerate(entries) if key in e.measurements}
+        sure = {n: [each] for n, each in found.items() if each.is_sure and _is_sound(entries[n])}
+        places = _places(sure)
+        for n, each in found.items():
+            measured[n][key] = replace(each, workload=column.label, rank=places.get(n))
+    return [replace(e, measurements=found) for e, found in zip(entries, measured, strict=True)]
+
+
+def _places(contenders: dict[int, list[Measurement]]) -> dict[int, Rank]:
+    beaten_by = dict.fromkeys(contenders, 0)
+    for one, other in itertools.combinations(contenders, 2):
+        comparison = compare(contenders[one], contenders[other])
+        if comparison.changed:
+            beaten_by[other if comparison.verdict == "slower" else one] += 1
+    return dict(zip(beaten_by, ranks(list(beaten_by.values())), strict=True))
+
+
+def _ranked_over_all(entries: list[Entry], shared: list[WorkloadKey]) -> tuple[Entry, ...]:
+    baseline = next((entry for entry in entries if entry.is_baseline), None)
+    entries = [_with_means(entry, shared, baseline) for entry in entries]
+    for number, entry in enumerate(entries):
+        if _is_sound(entry):
+            entries[number] = replace(entry, handicap=handicaps.handicap_of(entry, set(shared)))
+    sound = {n: e.over(shared) for n, e in enumerate(entries) if shared and _is_sound(e)}
+    places = _places(sound)
+    entries = [replace(entry, rank=places.get(number)) for number, entry in enumerate(entries)]
+    return tuple(_in_order(entries, shared))
+
+
+def _with_means(entry: Entry, shared: list[WorkloadKey], baseline: Entry | None) -> Entry:
+    if not shared or not entry.contends or not entry.passed.issuperset(shared):
+        return entry
+    own = entry.over(shared)
+    if not own[0].played or not all(each.played for each in own):
+        time = mean_of_all([each.time for each in own])
+        return replace(entry, time=time, speedup=mean_of_all([each.speedup for each in own]))
+    speedup = None
+    if baseline and baseline.passed.issuperset(shared):
+        speedup = compare(own, baseline.over(shared)).ratio
+    return replace(entry, time=time_of(own[0].played.times, shared), speedup=speedup)
+
+
+def _in_order(entries: list[Entry], shared: list[WorkloadKey]) -> list[Entry]:
+    """Figures from different processes are steadier as speedups, where they have one baseline."""
+    figures = [each for entry in entries if entry.time for each in entry.over(shared)]
+    by_speedup = basis_of(figures) == "speedup"
+
+    def order(entry: Entry) -> tuple[float, bool, bool, float, str]:
+        cost = entry.time.value if entry.time else math.inf
+        if by_speedup and entry.speedup:
+            cost = 1 / entry.speedup.value
+        place = entry.rank.place if entry.rank else math.inf
+        doubted = entry.handicap not in ("", "unplayed", "disturbed")
+        return place, bool(entry.excluded), doubted, cost, entry.label
+
+    return sorted(entries, key=order)

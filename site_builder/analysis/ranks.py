@@ -1,10 +1,6 @@
-"""Places in order of cost."""
-
-from collections.abc import Sequence
+"""A rank is one plus the number of contenders that are clearly faster. Ties do not chain."""
 
 import msgspec
-
-from site_builder.analysis.estimates import Estimate
 
 
 class Rank(msgspec.Struct, frozen=True):
@@ -13,16 +9,6 @@ class Rank(msgspec.Struct, frozen=True):
     tied: bool = False
 
 
-def ranks(costs: Sequence[Estimate]) -> list[Rank]:
-    """The lowest is first. Overlapping intervals share a rank, and so does a chain of them."""
-    ties: list[list[int]] = []
-    highest = 0.0
-    for index in sorted(range(len(costs)), key=lambda index: costs[index].low):
-        if costs[index].low > highest:
-            ties.append([])
-        ties[-1].append(index)
-        highest = max(highest, costs[index].high)
-    found: dict[int, Rank] = {}
-    for tie in ties:
-        found |= dict.fromkeys(tie, Rank(len(found) + 1, len(costs), tied=len(tie) > 1))
-    return [found[index] for index in range(len(costs))]
+def ranks(beaten_by: list[int]) -> list[Rank]:
+    """From how many are clearly faster than each."""
+    return [Rank(count + 1, len(beaten_by), tied=beaten_by.count(count) > 1) for count in beaten_by]

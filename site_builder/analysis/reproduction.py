@@ -9,9 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis.changes import Change, changes_between
-from site_builder.analysis.comparison import Comparison, compare
+from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.entries import Entries
+from site_builder.analysis.estimates import around
 from site_builder.analysis.measurements import Measurement, busy_warning
+from site_builder.analysis.tolerance import compare_runs
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.job import contents
 from site_builder.model.record import Record
@@ -110,7 +112,7 @@ def _beside(old: Measurement, new: Measurement, tests: int) -> Repeated:
         return replace(row, verdict=_by_status(old, new, obstacle), cause="status")
     if obstacle:
         return replace(row, cause="obstacle", obstacle=obstacle)
-    return _by_figures(compare(old, new, tests), tests)
+    return _by_figures(compare_runs(old, new, tests), tests)
 
 
 def _obstacle(old: Measurement, new: Measurement) -> Change | None:
@@ -145,9 +147,10 @@ def _by_status(old: Measurement, new: Measurement, obstacle: Change | None) -> R
 def _by_figures(found: Comparison, tests: int) -> Repeated:
     row = Repeated(original=found.before, repeat=found.after, comparison=found, verdict="agrees")
     # A speedup can hold while both of its times are far off, so the time is tested as well.
-    by_time = compare(found.before, found.after, tests, basis="time")
+    by_time = compare_runs(found.before, found.after, tests, basis="time")
     if found.before.record.timer == "wall" and found.basis == "speedup":
-        by_time = replace(by_time, noise=max(by_time.noise, _SHARED_HOST))
+        width = max(by_time.ratio.half_width, math.log(_SHARED_HOST))
+        by_time = replace(by_time, ratio=around(by_time.ratio.value, width, 1))
     moved = [test for test in (found, by_time) if test.changed]
     # Other work widens the noise by an unknown amount, but it does not excuse everything.
     far = [test for test in moved if _is_far(test)]
@@ -164,11 +167,11 @@ def _by_figures(found: Comparison, tests: int) -> Repeated:
 
 
 def _is_far(comparison: Comparison) -> bool:
-    return _distance(comparison.ratio) > _WIDEST[comparison.basis]
+    return _distance(comparison.ratio.value) > _WIDEST[comparison.basis]
 
 
 def _noise_limit(comparison: Comparison) -> float:
-    """A speedup far from 1 has a wide interval however good its samples: see `pooling`."""
+    """A speedup far from 1 has a wide tolerance however good its samples."""
     speedup = comparison.before.speedup
     if comparison.basis == "time" or not speedup:
         return _WIDEST["time"]

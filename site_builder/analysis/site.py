@@ -8,7 +8,9 @@ import msgspec
 from site_builder.analysis.entries import Entries, Entry, Exclusion
 from site_builder.analysis.evidence import Evidence, best_of, evidence_of
 from site_builder.analysis.history import Series, series_of
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.rankings import Ranking, rank_cohorts
+from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run
@@ -21,6 +23,7 @@ class Analysis(msgspec.Struct, frozen=True, kw_only=True):
     rankings: list[Ranking]
     entries: dict[str, list[Entry]]
     """Each run's own, unranked, by run id, oldest first."""
+    matches: Matches
     history: dict[CellKey, tuple[Series, ...]]
     evidence: dict[str, Evidence]
     """By run id."""
@@ -33,6 +36,7 @@ class Analysis(msgspec.Struct, frozen=True, kw_only=True):
 def analyse(
     site: Site,
     records: Mapping[str, Sequence[Record]],
+    matches: Sequence[Match] = (),
     has_input: Callable[[str], bool] = lambda digest: True,
 ) -> Analysis:
     """`records` is by run id. `has_input` says whether the store holds the input with a digest."""
@@ -40,7 +44,7 @@ def analyse(
     def read(run: Run) -> Sequence[Record]:
         return records.get(run.id, ())
 
-    entries = Entries(read)
+    entries, played = Entries(read), Matches(matches)
     measured = [run for run in site.runs if read(run)]
     own = {run.id: entries.of([run]) for run in measured}
     by_cell: dict[CellKey, list[list[Entry]]] = {}
@@ -51,27 +55,27 @@ def analyse(
     for run in site.runs:
         if run.reproduces:
             repeats.setdefault(run.reproduces, []).append(run)
-    latest_runs = [latest for state in site.states.values() for latest in state.latest_runs]
     stored = functools.cache(has_input)
     return Analysis(
-        rankings=rank_cohorts(_latest_entries(latest_runs, entries)),
+        rankings=rank_cohorts(latest_entries(site, entries), played),
         entries=own,
-        history={cell: series_of(runs) for cell, runs in by_cell.items()},
+        matches=played,
+        history={cell: series_of(runs, played) for cell, runs in by_cell.items()},
         evidence={r.id: evidence_of(r, repeats.get(r.id, ()), read, stored) for r in measured},
     )
 
 
-def rank_alone(entries: Iterable[Entry]) -> list[Ranking]:
-    """One run's own figures. Its ranks are among the implementations in that run alone."""
-    return rank_cohorts(
-        msgspec.structs.replace(entry, excluded="failed" if entry.run.outcome == "failed" else "")
-        for entry in entries
-    )
+def list_alone(entries: Iterable[Entry]) -> list[Ranking]:
+    """One run's own figures, with no ranks."""
+    return rank_cohorts(entries, Matches())
 
 
-def _latest_entries(latest_runs: Iterable[LatestRuns], entries: Entries) -> Iterator[Entry]:
+def latest_entries(site: Site, entries: Entries) -> Iterator[Entry]:
+    """Those of each cell's latest runs, each with the reason if it is not to be ranked."""
+    latest_runs = [latest for state in site.states.values() for latest in state.latest_runs]
     entered: set[object] = set()
-    for latest in sorted(latest_runs, key=_age, reverse=True):
+    position = {run.id: number for number, run in enumerate(site.runs)}
+    for latest in sorted(latest_runs, key=lambda each: -position.get(each.newest.id, -1)):
         for entry in entries.of(latest.runs):
             # `--device cpu` and no `--device` have runs of their own, but may be one cohort.
             identity = (entry.cohort, entry.cell, entry.impl)
@@ -81,13 +85,11 @@ def _latest_entries(latest_runs: Iterable[LatestRuns], entries: Entries) -> Iter
             yield msgspec.structs.replace(entry, outdated=latest.outdated, excluded=excluded)
 
 
-def _age(latest: LatestRuns) -> tuple[str, str]:
-    return latest.newest.started, latest.newest.id
-
-
 def _exclusion(latest: LatestRuns, superseded: bool) -> Exclusion:
     if latest.outdated:
         return "outdated"
     if latest.newest.outcome == "failed":
         return "failed"
+    if latest.newest.outcome == "skipped":
+        return "skipped"
     return "superseded" if superseded else ""

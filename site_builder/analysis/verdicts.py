@@ -6,17 +6,15 @@ from site_builder.analysis.estimates import Estimate
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
-SAME_WITHIN = 0.10
-"""A speedup is `same` if its interval holds 1 and stays within this, and it is within `_NEAR`."""
-_NEAR = 0.02
+THRESHOLD = 0.02
+"""The least difference that counts."""
 
 
-def verdict_of(speedup: Estimate, margin: float) -> Verdict:
-    """A difference counts when its whole interval lies further from 1 than `margin`."""
-    if speedup.low > 1 + margin:
-        return "faster"
-    if speedup.high < 1 / (1 + margin):
+def verdict_of(ratio: Estimate) -> Verdict:
+    """`ratio` is how much longer it takes."""
+    most, least = 1 + THRESHOLD, 1 / (1 + THRESHOLD)
+    if ratio.low > 1 and ratio.value > most:
         return "slower"
-    narrow = 1 / (1 + SAME_WITHIN) <= speedup.low <= 1 <= speedup.high <= 1 + SAME_WITHIN
-    near = abs(speedup.value - 1) <= _NEAR
-    return "same" if narrow and near else "inconclusive"
+    if ratio.high < 1 and ratio.value < least:
+        return "faster"
+    return "same" if least <= ratio.low and ratio.high <= most else "inconclusive"

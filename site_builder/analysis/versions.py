@@ -1,8 +1,9 @@
-"""Which earlier runs the latest are compared with."""
+"""Which earlier runs the latest are compared with. Runs are given oldest first."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 
 Version = tuple[Run, ...]
@@ -12,6 +13,15 @@ Version = tuple[Run, ...]
 def place_of(run: Run) -> tuple[str, str]:
     """The hardware and the `--device`. A cell has latest runs for each."""
     return run.machine.hardware, run.job.options.device if run.job else ""
+
+
+def by_cell(runs: Iterable[Run]) -> dict[CellKey, list[Run]]:
+    """Without reproductions, and without what other tools measured."""
+    found: dict[CellKey, list[Run]] = {}
+    for run in runs:
+        if not run.reproduces and not run.is_foreign:
+            found.setdefault(run.key, []).append(run)
+    return found
 
 
 def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:
@@ -45,7 +55,7 @@ def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
     """Those from the same place and those from others, newest first, without skips."""
     here: list[Run] = []
     elsewhere: list[Run] = []
-    for run in sorted(runs, key=lambda run: (run.started, run.id), reverse=True):
+    for run in reversed(runs):
         if run.outcome != "skipped":
             (here if place_of(run) == place_of(like) else elsewhere).append(run)
     return here, elsewhere

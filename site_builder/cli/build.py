@@ -26,6 +26,7 @@ _MOST_LISTED = 20
 @click.option("--rerun", is_flag=True, help="Run the cells even if they are current.")
 @rounds_option
 @click.option("--no-run", is_flag=True, help="Write the site from the stored runs alone.")
+@click.option("--no-match", is_flag=True, help="Leave out the matches, and so the ranks.")
 @click.option(
     "--jobs",
     type=click.IntRange(min=1),
@@ -38,7 +39,7 @@ _MOST_LISTED = 20
 @ray_option
 @project_options
 def command(project: Project, **choices: Any) -> None:
-    """Run what is out of date, then write the site.
+    """Run the cells and play the matches that are out of date, and write the site.
 
     Name pages or folders to run only those, with the cells that they need.
     """
@@ -66,6 +67,8 @@ def _summarise(project: Project, result: BuildResult) -> None:
         "with errors": len(broken),
     }
     tally = ", ".join(f"{n:,} {word}" for word, n in counts.items() if n or word == "ran")
+    if result.matches:
+        tally += f"; played {count(result.matches, 'match', 'matches')}"
     front = typed(project.output / "index.html")
     state = "Wrote" if result.rewritten else "Nothing changed in"
     say(f"{tally}. {state} {count(result.pages, 'page')}: {front}")

@@ -14,6 +14,7 @@ from site_builder.errors import Diagnostic
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import Run
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -35,6 +36,7 @@ class Progress(Observer):
         self._total = 0
         self._started_count = 0
         self._has_waited = False
+        self._launches: dict[str, str] = {}
         self._start_times: dict[str, float] = {}
 
     def __enter__(self) -> "Progress":
@@ -112,6 +114,47 @@ class Progress(Observer):
                 say(f"        {line}")
             for warning in run.warnings:
                 say_warning(f"{job.script}: {warning}")
+
+    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
+        self._started_count += 1
+        name, contenders = self._match_name(lineup, machine), len(lineup.contenders)
+        title = f"[{self._started_count}/{self._total}] {name}, {contenders} contenders"
+        if self._view:
+            self._view.add(_match_identity(lineup), plain(f"{title} ({reason})"))
+            self._view.show()
+        else:
+            say(f"{title}: {reason}")
+
+    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
+        launch = text.partition(",")[0]
+        if self._view:
+            self._view.update(_match_identity(lineup), channel, text)
+        elif launch != self._launches.get(_match_identity(lineup)):
+            self._launches[_match_identity(lineup)] = launch
+            say(f"        {self._match_name(lineup, machine)}: {launch}")
+
+    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
+        from site_builder.cli.recap import match_recap, match_warnings
+
+        if self._view:
+            self._view.remove(_match_identity(lineup))
+        if match is None:
+            return
+        with self._above_view():
+            name = plain(self._match_name(lineup, machine))
+            click.echo(f"{click.style('played ', fg='green')} {name} in {match.duration:.1f} s")
+            for line in match_recap(match):
+                say(f"        {line}")
+            for warning in match_warnings(match):
+                say_warning(warning)
+
+    def _match_name(self, lineup: Lineup, machine: Machine) -> str:
+        name = f"match of {lineup.op}"
+        return f"{name} on {machine.label}" if self._name_machines else name
+
+
+def _match_identity(lineup: Lineup) -> str:
+    return repr((lineup.op, lineup.contenders))
 
 
 def _identity(job: Job, machine: Machine) -> str:

@@ -1,13 +1,15 @@
-"""What a run found, or where it went wrong, in a few lines."""
+"""What a run or a match found, or where it went wrong, in a few lines."""
 
 import re
 from collections.abc import Callable, Sequence
 
+from site_builder.analysis.launches import launch_times
 from site_builder.cli.say import typed
 from site_builder.execute.logs import last_lines
+from site_builder.model.match import Match
 from site_builder.model.record import Record
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
-from site_builder.report import numbers
+from site_builder.report import matches, numbers
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
 from site_builder.support.text import count
@@ -21,6 +23,25 @@ def recap(store: Store, run: Run) -> list[str]:
         return [*_place(store, run), *_log(store, run, STDERR, STDOUT if run.python else UV_LOG)]
     lines = _figures(read_run_records(store, run))
     return lines + _log(store, run, STDOUT) if run.outcome == "wrong" else lines
+
+
+def match_recap(match: Match) -> list[str]:
+    lines = matches.recap(match, launch_times(match))[:_MOST_LINES]
+    return [*lines, matches.method_note(match, len(match.launches))] if match.why else lines
+
+
+def match_warnings(match: Match) -> list[str]:
+    labels = matches.contender_labels(match)
+    warnings = [
+        f"{match.contenders[out.contender].key}: {labels[out.contender]} is out of the match. "
+        f"{out.reason}"
+        for out in match.dropouts
+    ]
+    if match.disturbed:
+        warnings.append(
+            f"{match.op}: Other work disturbed the match, so the next build plays it again."
+        )
+    return warnings
 
 
 def _figures(records: Sequence[Record]) -> list[str]:

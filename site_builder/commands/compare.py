@@ -1,43 +1,68 @@
 """Running the regression gate on a project's store."""
 
-from collections.abc import Callable
+import threading
 from pathlib import Path
 
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState
-from site_builder.errors import Diagnostic, UsageError
+from site_builder.commands.build.matches import find_due, play_all
+from site_builder.errors import UsageError
 from site_builder.execute.local import LocalExecutor
+from site_builder.execute.observer import Observer
 from site_builder.model.run import Run
+from site_builder.plan.renames import follow_renames
+from site_builder.plan.stored_runs import in_order
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
+from site_builder.support import locks
 
-_Warn = Callable[[Diagnostic], object]
 
+def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
+    """Against the store at `base`, or else against the project's own earlier runs.
 
-def run_gate(project: Project, base: str | None, warn: _Warn) -> Gate:
-    """Against the store at `base`, or else against the project's own earlier runs."""
-    theirs, base_runs = (Store(project.results), None) if base is None else _open_base(base, warn)
-    state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
+    A build cannot know the base, so versions of it that have not met ours play their match now.
+    """
+    theirs, base_runs = (
+        (Store(project.results), None) if base is None else _open_base(base, observer)
+    )
+    executor = LocalExecutor(project.cache)
+    state = ProjectState(project, BuildOptions(), executor)
+    if base_runs:
+        base_runs = follow_renames(state.plan, in_order(base_runs), theirs)
+    if base_runs and find_due(state, (theirs, base_runs)):
+        with (
+            locks.hold(project.results, observer.waiting),
+            locks.hold(project.cache, observer.waiting),
+        ):
+            state = ProjectState(project, BuildOptions(), executor)
+            play_all(
+                find_due(state, (theirs, base_runs)), state, executor, observer, threading.Event()
+            )
+    matches, damage = state.store.load_matches()
+    if base_runs:
+        matches += theirs.load_matches()[0]
     site = state.site()
-    for problem in state.problems:
-        warn(problem)
+    for problem in [*state.problems, *damage]:
+        observer.problem(problem)
     if not site.runs and not any(page.broken for page in site.pages):
         place = project.relative(project.results)
         raise UsageError(f"{place}: There are no runs to compare. Run `site-builder build` first.")
     stores = {run.id: state.store for run in site.runs}
-    return gate(site, lambda run: read_run_records(stores.get(run.id, theirs), run), base_runs)
+    return gate(
+        site, lambda run: read_run_records(stores.get(run.id, theirs), run), matches, base_runs
+    )
 
 
-def _open_base(base: str, warn: _Warn) -> tuple[Store, list[Run]]:
+def _open_base(base: str, observer: Observer) -> tuple[Store, list[Run]]:
     """A store, or a project that has one in `results`."""
     folders = [Path(base), Path(base, "results")] if base else []
     for folder in folders:
         store = Store(folder)
         runs, problems = store.load()
         for problem in problems:
-            warn(problem)
+            observer.problem(problem)
         if runs:
             return store, runs
     raise UsageError(

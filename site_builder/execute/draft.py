@@ -31,7 +31,7 @@ def _builder_version() -> str:
         return ""
 
 
-_VERSION = _builder_version()
+BUILDER_VERSION = _builder_version()
 
 
 class RunDraft:
@@ -55,7 +55,7 @@ class RunDraft:
             started=timestamp(now),
             outcome="failed",
             machine=host.machine,
-            builder=_VERSION,
+            builder=BUILDER_VERSION,
         )
         """All that is known before the cell starts."""
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from site_builder.model.match import Lineup, Match
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import Run
 
 ReportProgress = Callable[[str, str], None]
@@ -43,6 +43,9 @@ class Executor(Protocol):
         A cell's failure is a run. The result is None only as `unless_packages` asks, and
         `Cancelled` is raised soon after `cancel` is set.
         """
+
+    def matches_at_once(self) -> int:
+        """How many calls of `play` may be under way together."""
 
     def play(
         self,

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from site_builder.model.match import Lineup, Match
 from site_builder.errors import SourceError
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import Run
 
 # A build with nothing to do runs no job, so it does not wait for these modules to load.
@@ -71,6 +71,9 @@ class LocalExecutor:
             return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
         except SourceError as error:
             return RunDraft(draft, bundle, self._host).fail(str(error))
+
+    def matches_at_once(self) -> int:
+        return 1
 
     def play(
         self,

@@ -3,6 +3,7 @@
 from site_builder.errors import Diagnostic
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import Run
 
 
@@ -16,7 +17,7 @@ class Observer:
         """A page, a run or a link is faulty."""
 
     def planned(self, count: int) -> None:
-        """A batch of this many runs begins: one round, of one level of `needs`."""
+        """A batch of this many begins: one round of one level of `needs`, or the matches."""
 
     def started(self, job: Job, machine: Machine, reason: str) -> None:
         """The job starts, for this reason."""
@@ -25,10 +26,19 @@ class Observer:
         """`channel` is `stage`, `uv`, `stdout` or `stderr`. Secrets are masked."""
 
     def written(self) -> None:
-        """The site was written between two runs, as `BuildOptions.redraw` asks."""
+        """The site was written before the build's end: between runs, or before the matches."""
 
     def abandoned(self, job: Job, machine: Machine, reason: str) -> None:
         """The job could not be run, so nothing is stored."""
 
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         """The run is stored. It is None where an upgrade changed nothing."""
+
+    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
+        """The match starts, for this reason."""
+
+    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
+        """`channel` is `stage`."""
+
+    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
+        """The match is stored. It is None if it could not be played."""

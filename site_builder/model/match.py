@@ -84,6 +84,29 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def runs(self) -> set[str]:
         return {contender.run for contender in self.contenders}
 
+    @property
+    def baseline(self) -> int | None:
+        """Its position."""
+        return next((n for n, each in enumerate(self.contenders) if each.role == "baseline"), None)
+
+    @property
+    def steps(self) -> list[tuple[int, int]]:
+        """The positions of each previous version and of its successor."""
+        found = {(each.role, each.key, each.impl): n for n, each in enumerate(self.contenders)}
+        return [
+            (number, found["current", key, impl])
+            for (role, key, impl), number in found.items()
+            if role == "previous" and ("current", key, impl) in found
+        ]
+
+    @property
+    def disturbed(self) -> bool:
+        return bool(self.disturbed_workloads)
+
+    @property
+    def disturbed_workloads(self) -> set[str]:
+        return {heat.workload for launch in self.launches for heat in launch if heat.disturbed}
+
     def dropout(self, contender: int) -> Dropout | None:
         return next((out for out in self.dropouts if out.contender == contender), None)
 

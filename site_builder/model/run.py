@@ -86,6 +86,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return CellKey(self.page, self.cell)
 
     @property
+    def is_foreign(self) -> bool:
+        """Another tool measured it. An old run of a published site is imported, but one of ours."""
+        return self.origin is not None and self.origin.format != "site-builder"
+
+    @property
     def dated(self) -> bool:
         return self.started != UNDATED
 

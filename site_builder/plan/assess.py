@@ -158,7 +158,7 @@ class Plan:
         alike = [
             run
             for run in self.history.of_job(bundle.job, machine)
-            if run.outcome != "passed" or self._conditions_hold(run)
+            if run.outcome != "passed" or self.conditions_hold(run)
         ]
         if not alike:
             return Assessment("stale", self._why_stale(bundle.job, machine), bundle)
@@ -171,7 +171,7 @@ class Plan:
             return self._assess_run(bundle, newest)
         return Assessment("stale", _LAST_TIME[newest.outcome], bundle, (newest,))
 
-    def _conditions_hold(self, run: Run) -> bool:
+    def conditions_hold(self, run: Run) -> bool:
         now = self._observe(run.machine, run.conditions) if run.conditions else {}
         return now == run.conditions
 

@@ -14,7 +14,7 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
-from site_builder.render.paths import run_file, run_page, web_url
+from site_builder.render.paths import match_page, run_file, run_page, web_url
 from site_builder.report import evidence, history, numbers, reproduction, wording
 from site_builder.support.digests import hex_of
 from site_builder.support.text import count
@@ -110,6 +110,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "agreement_summary": reproduction.agreement_summary,
     "run_file": run_file,
     "run_page": run_page,
+    "match_page": match_page,
+    "doubt": wording.doubt_of,
+    "percent_change": numbers.percent_change,
     "shell_path": shell_path,
     "size": numbers.size,
     "ratio": lambda estimate: numbers.ratio(estimate.value),

@@ -17,7 +17,7 @@ from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, digest_file
 
 DATA_FORMAT = 1
-Kind = Literal["index", "page", "operation", "run", "methodology"]
+Kind = Literal["index", "page", "operation", "run", "match", "methodology"]
 
 
 class PageContent(msgspec.Struct, frozen=True):

@@ -23,6 +23,14 @@ def run_file(run_id: str, name: str) -> str:
     return f"_runs/{run_id}/{name}"
 
 
+def match_page(match_id: str) -> str:
+    return f"_matches/{match_id}.html"
+
+
+def match_file(match_id: str) -> str:
+    return f"_matches/{match_id}/match.json"
+
+
 def input_file(digest: str) -> str:
     return f"_runs/inputs/{hex_of(digest)}"
 

@@ -5,8 +5,7 @@ import posixpath
 
 import msgspec
 
-from site_builder.analysis.pooling import FLOORS
-from site_builder.analysis.verdicts import SAME_WITHIN
+from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
@@ -22,6 +21,7 @@ from site_builder.render.page_writer import (
 from site_builder.render.theme import Theme
 from site_builder.render.views.cell_pages import PageInputs, draw_page, page_inputs
 from site_builder.render.views.contents import Contents
+from site_builder.render.views.match_pages import draw_match, match_data, match_inputs
 from site_builder.render.views.operation_pages import draw_operation, operation_inputs
 from site_builder.render.views.overview import (
     Listing,
@@ -48,6 +48,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     writer = PageWriter(project, output, theme, contents.resolver)
     _write_assets(output, theme)
     problems = raw.publish_runs(site, store, output, contents.raw)
+    _write_matches(contents, writer)
     _write_pages(contents, writer)
     _write_operations(contents, writer)
     _write_folders(contents, writer)
@@ -57,7 +58,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     writer.copy_linked_files()
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
-    problems += [*theme.problems, *writer.problems, *output.problems]
+    problems += [*contents.problems, *theme.problems, *writer.problems, *output.problems]
     return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
 
 
@@ -66,6 +67,13 @@ def _write_assets(output: OutputFolder, theme: Theme) -> None:
     output.write(".nojekyll", b"")
     for name, content in theme.assets().items():
         output.write(f"_assets/{name}", content)
+
+
+def _write_matches(contents: Contents, writer: PageWriter) -> None:
+    for match in contents.matches:
+        inputs = match_inputs(contents, match)
+        draw = functools.partial(draw_match, contents=contents, match=match, inputs=inputs)
+        writer.page(paths.match_page(match.id), inputs, draw)
 
 
 def _write_pages(contents: Contents, writer: PageWriter) -> None:
@@ -126,9 +134,7 @@ def _draw_folder(draft: PageDraft, contents: Contents, inputs: _FolderInputs) ->
 
 
 def _draw_methodology(_: PageDraft) -> PageContent:
-    return PageContent(
-        "methodology", "Methodology", {"floors": FLOORS, "same_within": SAME_WITHIN}, {}
-    )
+    return PageContent("methodology", "Methodology", {"threshold": THRESHOLD}, {})
 
 
 def _api_index(contents: Contents) -> data.Data:
@@ -141,4 +147,5 @@ def _api_index(contents: Contents) -> data.Data:
         "pages": listing_data([("", pages)]),
         "operations": operations_data(contents),
         "runs": [run_data(run, raw=run.id in contents.raw) for run in contents.site.runs],
+        "matches": [match_data(match) for match in contents.matches],
     }

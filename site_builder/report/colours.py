@@ -7,6 +7,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.model.page import CellKey
 
 HUES = 7
+BASELINE_COLOUR = -1
 _CLEAREST = 4
 """The first hues are the easiest to tell apart, so they are used up first."""
 
@@ -26,6 +27,8 @@ class Colours:
                 self.of(entry)
 
     def of(self, entry: Entry) -> int:
+        if entry.is_baseline:
+            return BASELINE_COLOUR
         op, key = entry.cohort.op, (entry.cell, entry.impl)
         given, taken = self._given.setdefault(op, {}), self._taken.setdefault(op, set())
         if key not in given:

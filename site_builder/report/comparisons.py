@@ -2,11 +2,16 @@
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.report import numbers
 from site_builder.report.grids import Heading, Value, words
 from site_builder.report.wording import joined
 
-KEY = (
+GATE_KEY = (
+    "Figures are p50 (speedup). Change is in time taken, measured in a match between the two "
+    f"versions. Noise is how far its interval reaches. A change counts from {THRESHOLD:.0%}."
+)
+REPEAT_KEY = (
     "Figures are p50 (speedup). Change is in time taken, judged by the speedup where both sides "
     "have one baseline. Noise is the least change that counts."
 )
@@ -24,7 +29,7 @@ def row(
     verdict: str,
     note: str,
 ) -> list[Value]:
-    change = numbers.percent_change(comparison.ratio) if comparison else ""
+    change = numbers.percent_change(comparison.ratio.value) if comparison else ""
     noise = f"{comparison.noise - 1:,.1%}" if comparison else ""
     return [Value(text) for text in (workload, *map(_figure, sides), change, noise, verdict, note)]
 

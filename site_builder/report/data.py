@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
@@ -9,7 +10,7 @@ from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.ranks import Rank
 from site_builder.report.history import break_reasons, series_label
 from site_builder.report.tables import Table
-from site_builder.report.wording import change_text, why_unranked
+from site_builder.report.wording import change_text, doubt_of, why_unranked
 
 Data = dict[str, Any]
 
@@ -23,6 +24,7 @@ def cohort_data(table: Table) -> Data:
         "dtype": cohort.dtype,
         "threads": cohort.threads or None,
         "statistic": cohort.statistic,
+        "match": table.ranking.match.id if table.ranking.match else None,
         "imported_from": cohort.source or None,
     }
 
@@ -34,6 +36,13 @@ def entry_data(entry: Entry) -> Data:
         "cell": entry.cell.cell,
         "runs": [run.id for run in entry.runs],
         "unranked": why_unranked(entry) or None,
+        "doubt": doubt_of(entry) or None,
+        **_results(entry),
+    }
+
+
+def _results(entry: Entry) -> Data:
+    return {
         **_figures(entry),
         "rank": _rank(entry.rank),
         "workloads": [_measurement(each) for each in entry.measurements.values()],
@@ -41,13 +50,20 @@ def entry_data(entry: Entry) -> Data:
 
 
 def table_summary_data(table: Table) -> Data:
-    leaders = [{"impl": entry.impl, "page": entry.cell.page} for entry in table.ranking.leaders]
-    return cohort_data(table) | {"summary": table.summary, "leaders": leaders}
+    ranking = table.ranking
+    leaders = [{"impl": e.impl, "page": e.cell.page} for e in ranking.leaders if not e.is_baseline]
+    baseline_leads = any(entry.is_baseline for entry in ranking.leaders)
+    found = {"summary": table.summary, "leaders": leaders, "baseline_leads": baseline_leads}
+    return cohort_data(table) | found
 
 
 def table_data(table: Table) -> Data:
-    entries = [entry_data(entry) for entry in table.ranking.entries]
-    return table_summary_data(table) | {"differs": table.differs, "entries": entries}
+    baseline = table.ranking.baseline
+    return table_summary_data(table) | {
+        "differs": table.differs,
+        "entries": [entry_data(entry) for entry in table.ranking.entries],
+        "baseline": _results(baseline) if baseline else None,
+    }
 
 
 def series_data(series: Series) -> Data:
@@ -66,6 +82,16 @@ def _point(point: Point) -> Data:
         **_figures(point),
         "changes": [change_text(change) for change in point.changes],
         "breaks": break_reasons(point),
+        "step": _step(point.step) if point.step else None,
+    }
+
+
+def _step(step: Comparison) -> Data:
+    return {
+        "from": step.before.run.id,
+        "ratio": estimate_data(step.ratio),
+        "verdict": step.verdict,
+        "match": step.match,
     }
 
 
@@ -79,14 +105,15 @@ def _measurement(measurement: Measurement) -> Data:
         **_figures(measurement),
         "verdict": measurement.verdict,
         "rank": _rank(measurement.rank),
+        "disturbed": bool(measurement.played and measurement.played.disturbed),
     }
 
 
 def _figures(of: Entry | Measurement | Point) -> Data:
-    return {"time_ms": _estimate(of.time), "speedup": _estimate(of.speedup)}
+    return {"time_ms": estimate_data(of.time), "speedup": estimate_data(of.speedup)}
 
 
-def _estimate(estimate: Estimate | None) -> Data | None:
+def estimate_data(estimate: Estimate | None) -> Data | None:
     return {"value": estimate.value, "ci95": [estimate.low, estimate.high]} if estimate else None
 
 

@@ -3,21 +3,22 @@
 from collections.abc import Callable
 
 from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.ranks import Rank
 from site_builder.model.record import BenchmarkWarning, Record
 from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, grid, words
-from site_builder.report.wording import joined, pairs, plain, rank_text
+from site_builder.report.wording import VERDICT_TONES, joined, pairs, plain, rank_text
 
-_TONES = {"faster": "good", "slower": "bad"}
 _WORST_ELEMENTS = 10
 
 
-def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
+def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | None) -> Grid:
     statistic = cohort.statistic
-    between = "Allows for the spread between runs"
+    played = any(row.played for row in rows)
+    between = "Over the launches of the match" if played else "Of the samples alone"
+    source = "the match" if played else "the latest run"
     return grid(
         rows,
         [
@@ -26,11 +27,14 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
             (Heading("95% interval", hint=between), lambda m: time_range(m.time)),
             (Heading("Speedup"), lambda m: speedup(m.speedup)),
             (Heading("95% interval", hint=between), lambda m: speedup_range(m.speedup)),
-            (Heading("Baseline", hint=f"The baseline's {statistic} in the latest run"), _baseline),
+            (
+                Heading("Baseline", hint=f"The baseline's {statistic} in {source}"),
+                lambda m: _baseline(m, baseline),
+            ),
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
-            (words("Verdict", "Against the baseline"), lambda m: _verdict(m.verdict)),
-            (words("Rank"), lambda m: rank(m.rank)),
-            (words("Check", "Against the reference"), lambda m: _check(m, cohort.source)),
+            (words("Verdict", "Against the baseline"), _verdict),
+            (words("Rank"), _rank),
+            (words("Check", "Against the reference"), _check),
         ],
     )
 
@@ -66,8 +70,8 @@ def cost_grid(rows: list[Measurement]) -> Grid:
             _WORKLOAD,
             (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
             (Heading("First call"), lambda m: grids.time(m.record.compile_ms)),
-            (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m.record, "B")),
-            (Heading("Compute"), lambda m: _rate(m.record.flops, m.record, "FLOP")),
+            (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
+            (Heading("Compute"), lambda m: _rate(m.record.flops, m, "FLOP")),
             (Heading("Peak memory"), lambda m: _size(m.record.peak_bytes)),
         ],
     )
@@ -121,7 +125,7 @@ def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[st
     """Each remedy once, with its messages, and the workloads that each message is about."""
     found: dict[str, dict[str, list[str]]] = {}
     for row in rows:
-        for warning in row.record.warnings or _unexplained(row.record):
+        for warning in row.warnings or _unexplained(row):
             message = warning.message or warning.code
             found.setdefault(warning.remedy, {}).setdefault(message, []).append(row.workload)
     return [(remedy, list(messages.items())) for remedy, messages in found.items()]
@@ -143,14 +147,16 @@ def speedup_range(estimate: Estimate | None) -> Value:
     return Value(numbers.ratio_range(estimate.low, estimate.high), estimate.low, "muted")
 
 
-def rank(found: Rank | None) -> Value:
-    if not found:
+def _rank(row: Measurement) -> Value:
+    if not row.rank or not row.played:
         return Value()
-    return Value(rank_text(found), found.place, "muted" if found.of == 1 else "")
+    tone = "muted" if row.rank.of == 1 else ""
+    return Value(rank_text(row.rank), row.rank.place, tone, match=row.played.match)
 
 
-def _unexplained(record: Record) -> tuple[BenchmarkWarning, ...]:
-    if not (record.lat_ms and record.lat_ms.has_warnings):
+def _unexplained(row: Measurement) -> tuple[BenchmarkWarning, ...]:
+    timing = row.record.lat_ms
+    if row.played or not (timing and timing.has_warnings):
         return ()
     message = "Its harness marked the timing as unsteady."
     return (BenchmarkWarning("unsteady", message, "Run it again on an idle machine."),)
@@ -159,16 +165,23 @@ def _unexplained(record: Record) -> tuple[BenchmarkWarning, ...]:
 def _time(row: Measurement) -> Value:
     time = row.time
     if not time:
-        return _check(row, "")
+        return _check(row)
     return grids.time(time.value, "strong", "wall" if row.wall else "")
 
 
 def _wall_time(row: Measurement) -> Value:
-    wall = row.record.wall_ms if row.record.timer != "wall" and not row.wall else None
+    wall = (
+        row.record.wall_ms
+        if row.record.timer != "wall" and not row.wall and not row.played
+        else None
+    )
     return grids.time(wall.value if wall else None)
 
 
-def _baseline(row: Measurement) -> Value:
+def _baseline(row: Measurement, in_match: Entry | None) -> Value:
+    if row.played:
+        theirs = in_match.measurements.get(row.played.workload) if in_match else None
+        return grids.time(theirs.time.value) if theirs and theirs.time else Value()
     baseline = row.record.baseline
     if baseline and baseline.wall_ms and row.wall:
         return grids.time(baseline.wall_ms.value)
@@ -180,19 +193,25 @@ def _reference_time(row: Measurement) -> Value:
     return grids.time(timing.value if timing else None)
 
 
-def _verdict(verdict: str | None) -> Value:
-    return Value(verdict, tone=_TONES.get(verdict, "muted")) if verdict else Value()
+def _verdict(row: Measurement) -> Value:
+    if not row.verdict:
+        return Value()
+    if not row.played:
+        return Value(row.verdict, tone="muted", note="no match")
+    note = "disturbed" if row.played.disturbed else ""
+    tone = VERDICT_TONES.get(row.verdict, "muted")
+    return Value(row.verdict, tone=tone, note=note, match=row.played.match)
 
 
-def _check(row: Measurement, imported_from: str) -> Value:
+def _check(row: Measurement) -> Value:
     status, record = row.status, row.record
     if status != "passed":
         return Value(status, tone="muted" if status == "skipped" else "bad strong")
     tolerance = _tolerance(record)
-    warned = record.warnings or _unexplained(record)
+    warned = row.warnings or _unexplained(row)
     note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
     if record.corr.ok is None:
-        return Value("not checked" if imported_from else "ok", tone="muted", note=note)
+        return Value("not checked", tone="muted", note=note)
     return Value("passed", tone="good", note=note)
 
 
@@ -212,8 +231,9 @@ def _dropped(row: Measurement) -> Value:
     return grids.whole(timing.dropped) if timing and timing.dropped else Value()
 
 
-def _rate(amount: float | None, record: Record, unit: str) -> Value:
-    ms = record.lat_ms.value if record.lat_ms else None
+def _rate(amount: float | None, row: Measurement, unit: str) -> Value:
+    timing = row.time if row.played else row.record.lat_ms
+    ms = timing.value if timing else None
     return Value(numbers.rate(amount, ms, unit), amount / ms if amount and ms else None)
 
 

@@ -18,7 +18,7 @@ from site_builder.report.plain_text import (
     terminal_line,
     terminal_table,
 )
-from site_builder.report.wording import busy_note, change_text, joined, listed
+from site_builder.report.wording import change_text, joined, listed
 from site_builder.support.text import count
 
 GATE_FORMAT = 1
@@ -49,7 +49,7 @@ def gate_text(gate: Gate) -> str:
     for title, lines, grid in _sections(gate):
         table = terminal_table(grid) if grid else []
         parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
-    key = comparisons.KEY if gate.tested else ""
+    key = comparisons.GATE_KEY if gate.tested else ""
     return joined("\n\n", *parts, key, terminal_line(gate_summary(gate)))
 
 
@@ -60,7 +60,7 @@ def gate_markdown(gate: Gate) -> str:
         parts += [f"#### {markdown_line(title)}", *map(markdown_line, lines)]
         if grid:
             parts.append(markdown_table(grid))
-    return joined("\n\n", *parts, comparisons.KEY if gate.tested else "")
+    return joined("\n\n", *parts, comparisons.GATE_KEY if gate.tested else "")
 
 
 def gate_json(gate: Gate) -> str:
@@ -87,7 +87,11 @@ def note_of(finding: Finding) -> str:
         return "; ".join(found) or "the workload's axes changed"
     if finding.verdict == "gone" and finding.scope == "cell":
         return "The project no longer has this cell."
-    return finding.reason or busy_note(finding.busy)
+    if finding.comparison:
+        return "Other work disturbed the match." if finding.comparison.disturbed else ""
+    if finding.verdict == "inconclusive":
+        return joined(" ", "No match has compared the two.", finding.reason)
+    return finding.reason
 
 
 def _sections(gate: Gate) -> Iterator[_Section]:
@@ -132,7 +136,7 @@ def _workload(finding: Finding) -> str:
 
 
 def _sides(finding: Finding) -> tuple[Measurement | None, Measurement | None]:
-    """No one workload's figures stand for most workloads."""
+    """No one workload's figures stand for all workloads."""
     return (finding.before, finding.after) if finding.scope == "workload" else (None, None)
 
 
@@ -143,7 +147,9 @@ def _verdict(finding: Finding) -> str:
 def _finding_json(finding: Finding) -> dict[str, object]:
     subject, found = finding.subject, finding.comparison
     before, after = _sides(finding)
-    change = {"ratio": found.ratio, "noise": found.noise, "basis": found.basis} if found else None
+    change = (
+        {"ratio": found.ratio.value, "noise": found.noise, "basis": found.basis} if found else None
+    )
     return {
         "scope": finding.scope,
         "cell": finding.cell,
@@ -156,6 +162,7 @@ def _finding_json(finding: Finding) -> dict[str, object]:
         "before": _side_json(finding.before.run if finding.before else None, before),
         "after": _side_json(finding.after.run if finding.after else finding.run, after),
         "change": change,
+        "match": found.match if found else None,
     }
 
 

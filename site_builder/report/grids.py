@@ -15,6 +15,8 @@ class Value(NamedTuple):
     tone: str = ""
     """A CSS class."""
     note: str = ""
+    match: str = ""
+    """The id of the match that it links to."""
 
 
 class Heading(NamedTuple):

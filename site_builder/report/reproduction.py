@@ -27,7 +27,7 @@ def agreement_text(agreement: Agreement) -> str:
         grid = Grid(comparisons.headings("Published", "Here"), [_row(row) for row in rows])
         parts.append("\n".join([terminal_line(title), *terminal_table(grid)]))
     if any(row.comparison for row in agreement.rows):
-        parts.append(comparisons.KEY)
+        parts.append(comparisons.REPEAT_KEY)
     differences = [f"  {terminal_line(change_text(change))}" for change in agreement.differences]
     if differences:
         parts.append("\n".join(["Differences, published → here:", *differences]))
@@ -86,5 +86,5 @@ def _note(row: Repeated) -> str:
 
 
 def _moved(comparison: Comparison) -> str:
-    factor = comparison.ratio if comparison.basis == "time" else 1 / comparison.ratio
-    return f"The {comparison.basis} moved by {percent_change(factor)}"
+    ratio = comparison.ratio if comparison.basis == "time" else comparison.ratio.inverse
+    return f"The {comparison.basis} moved by {percent_change(ratio.value)}"

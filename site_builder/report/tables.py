@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.pooling import FLOORS
 from site_builder.analysis.rankings import Ranking
+from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.analysis.workloads import alphabetical
 from site_builder.report import cohorts
 from site_builder.report.colours import Colours
+from site_builder.report.matches import method_note
 from site_builder.report.wording import listed
 from site_builder.support.text import count
 
@@ -43,9 +44,10 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
         return self.label.removeprefix(self.machine).strip(" ·,")
 
     def only(self, entry: Entry) -> "Table":
-        """Without the rivals, so that a rival's new time redraws a page only if ranks change."""
-        ranking = msgspec.structs.replace(self.ranking, entries=(entry,), leaders=())
-        colours = {entry.label: self.colours[entry.label]}
+        """With the baseline, but no rival: a rival's edit then redraws less."""
+        lines = tuple(line for line in self.ranking.lines if line.is_baseline)
+        ranking = msgspec.structs.replace(self.ranking, lines=(entry, *lines))
+        colours = {line.label: self.colours[line.label] for line in ranking.lines}
         return msgspec.structs.replace(self, ranking=ranking, summary="", colours=colours)
 
 
@@ -60,95 +62,75 @@ def tables_by_operation(rankings: Iterable[Ranking], colours: Colours) -> dict[s
 
 def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
     for ranking, (label, differs) in zip(rankings, cohorts.distinct_labels(rankings), strict=True):
-        summary = _summary(ranking)
         yield Table(
             ranking=ranking,
             label=label,
             differs=differs,
-            summary=f"{summary} The baseline is faster." if ranking.baseline_wins else summary,
+            summary=_summary(ranking),
             notes=tuple(filter(None, _notes(ranking))),
-            colours={entry.label: colours.of(entry) for entry in ranking.entries},
+            colours={entry.label: colours.of(entry) for entry in ranking.lines},
         )
 
 
 def _prominence(table: Table) -> tuple[bool, bool, int, str]:
-    ranked = _count_ranked(table.ranking)
-    return not ranked, bool(table.ranking.cohort.source), -ranked, table.label
-
-
-def _count_ranked(ranking: Ranking) -> int:
-    return sum(entry.rank is not None for entry in ranking.entries)
+    current = sum(entry.contends for entry in table.ranking.entries)
+    return not current, bool(table.ranking.cohort.source), -current, table.label
 
 
 def _summary(ranking: Ranking) -> str:
-    leaders, ranked = [entry.label for entry in ranking.leaders], _count_ranked(ranking)
+    if not ranking.leaders:
+        return f"No winner: {_why_no_leader(ranking)}"
+    ranked = sum(entry.rank is not None for entry in ranking.lines)
     shared = sum(column.shared for column in ranking.columns)
     over = count(shared, "workload" if shared == len(ranking.columns) else "shared workload")
-    if len(leaders) > 1:
-        return f"No winner: {listed(leaders)} are tied over {over}."
-    if leaders and ranked == 1:
-        return f"{leaders[0]} is the only implementation ranked here."
-    if leaders:
-        return f"{leaders[0]} is the fastest of {ranked}, over {over}."
-    if sum(_is_sound(entry) for entry in ranking.entries) > 1:
-        return "No winner: there is no workload on which every implementation ran."
-    return "No winner: no implementation here is both current and correct."
+    names = ["the baseline" if entry.is_baseline else entry.label for entry in ranking.leaders]
+    if len(names) > 1:
+        summary = f"No winner: {listed(names)} are tied over {over}."
+    elif ranked == 1 and ranking.leaders[0].is_baseline:
+        summary = "No winner: only the baseline is ranked here."
+    elif ranked == 1:
+        summary = f"{names[0]} is the only implementation ranked here."
+    elif ranking.leaders[0].is_baseline:
+        summary = f"The baseline is the fastest of {ranked}, over {over}."
+    else:
+        summary = f"{names[0]} is the fastest of {ranked}, over {over}."
+    if waiting := [entry.label for entry in ranking.entries if entry.handicap == "unplayed"]:
+        summary += f" Yet to play: {listed(waiting)}."
+    return summary
 
 
-def _is_sound(entry: Entry) -> bool:
-    ranked = any(each.rank for each in entry.measurements.values())
-    return ranked and "wrong" not in entry.statuses
+def _why_no_leader(ranking: Ranking) -> str:
+    handicaps = {entry.handicap for entry in ranking.entries}
+    contenders = sum(entry.contends for entry in ranking.entries)
+    if "disturbed" in handicaps:
+        return "other work disturbed the match. Build again on an idle machine."
+    if contenders > 1 and not any(column.shared for column in ranking.columns):
+        return "there is no workload on which every implementation ran."
+    if "unplayed" in handicaps and ranking.cohort.source:
+        return "imported figures are listed in order of their value, and were not compared here."
+    if "unplayed" in handicaps:
+        return "no match has been played, so the figures are only listed in order."
+    if outdated := [entry.label for entry in ranking.entries if entry.outdated]:
+        return f"the results of {listed(outdated)} are outdated. Run `site-builder build`."
+    if contenders:
+        return "no implementation here could be ranked."
+    return "no implementation here is both current and correct."
 
 
 def _notes(ranking: Ranking) -> Iterator[str]:
     cohort = ranking.cohort
-    ranked = {c: [each for each in ranking.on(c) if each.rank] for c in ranking.columns}
-    contested = [column for column, found in ranked.items() if len(found) > 1]
-    yield _basis(cohort.statistic, [column.basis == "speedup" for column in contested])
-    by_time = [ranked[column] for column in contested if column.basis == "time"]
-    if any(sum(bool(each.speedup) for each in found) > 1 for found in by_time):
-        yield "Each speedup is against that run's own baseline: they may not compare."
-    unchecked = any(each.record.corr.ok is None for found in ranked.values() for each in found)
-    if cohort.source and unchecked:
+    shown = [m for entry in ranking.lines for m in entry.measurements.values() if m.time]
+    if ranking.match and any(each.played for each in shown):
+        yield method_note(ranking.match, ranking.launches)
+        yield f"A rank counts those that are clearly faster, and by more than {THRESHOLD:.0%}."
+    if any(not each.played for each in shown):
+        yield (
+            "A figure from outside a match has the interval of its own runs' samples. "
+            "Another process may lie well outside it, so it shows no difference to be real."
+        )
+    if cohort.source and any(entry.is_unchecked for entry in ranking.entries):
         yield "The source does not say that the outputs were checked."
-    if any(column.wall for column in ranking.columns):
+    if any(each.wall for each in shown):
         yield "Timers differ, so times here are wall times, which include the launch."
     if cohort.statistic in _STATISTICS:
         yield f"The source reports {_STATISTICS[cohort.statistic]}, not medians."
-    if wrong := [entry.label for entry in ranking.entries if "wrong" in entry.statuses]:
-        yield f"A wrong result leaves {listed(wrong)} without an overall rank."
-    yield _floors(ranking)
-
-
-def _basis(statistic: str, paired: Sequence[bool]) -> str:
-    """`paired` says of each contested workload whether its ranks compare speedups."""
-    by_speedup = "speedups over one baseline, timed in pairs with each implementation"
-    if not paired:
-        return ""
-    if all(paired):
-        return f"Ranks compare {by_speedup}, since those vary less between runs than times do."
-    if not any(paired):
-        return f"Ranks compare the {statistic}, as there is no shared baseline."
-    where = count(sum(paired), "workload")
-    return f"On {where}, ranks compare {by_speedup}; on the rest, the {statistic}."
-
-
-def _floors(ranking: Ranking) -> str:
-    floors: dict[str, float] = {}
-    for each in (each for entry in ranking.entries for each in entry.measurements.values()):
-        if not each.time or each.time.runs > 1:
-            continue
-        if each.wall or each.record.timer == "wall":
-            floors["a host time"] = FLOORS.host_time
-            if each.speedup:
-                floors["a speedup"] = FLOORS.speedup
-        else:
-            floors["a device time"] = FLOORS.device_time
-            if each.speedup:
-                floors["a speedup on the device"] = FLOORS.device_speedup
-    if not floors:
-        return ""
-    least = listed([f"{floor:.0%} for {name}" for name, floor in sorted(floors.items())])
-    return (
-        f"One run does not show the spread between runs, so its interval reaches at least {least}."
-    )

@@ -9,9 +9,20 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.ranks import Rank
 from site_builder.model.record import BenchmarkWarning
 
+VERDICT_TONES = {"faster": "good", "slower": "bad"}
 _EXCLUSIONS = {
     "failed": "The cell failed.",
+    "skipped": "The cell skipped itself before its end.",
     "superseded": "A newer run of this cell is ranked in its place.",
+}
+_HANDICAPS = {
+    "wrong": "A result is wrong.",
+    "error": "A workload ended in an error.",
+    "unchecked": "Nothing checked its output.",
+    "loose": "Its check allows more error than its rivals' do.",
+    "partial": "Partial: it does not run all of the shared workloads.",
+    "unplayed": "It has not played a match.",
+    "disturbed": "Other work disturbed the match. The next build plays it again.",
 }
 
 
@@ -49,7 +60,18 @@ def change_text(change: Change) -> str:
 
 
 def why_unranked(entry: Entry) -> str:
-    return entry.outdated or _EXCLUSIONS.get(entry.excluded, "")
+    if entry.excluded:
+        return entry.outdated or _EXCLUSIONS[entry.excluded]
+    if entry.dropout:
+        return f"It is out of the match. {entry.dropout.reason}"
+    return _HANDICAPS.get(entry.handicap, "")
+
+
+def doubt_of(entry: Entry) -> str:
+    """What stands beside its name wherever it is shown, if its check was not the usual one."""
+    if entry.is_baseline or not entry.tolerance:
+        return ""
+    return "not checked" if entry.is_unchecked else f"tolerance {entry.tolerance:g}"
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

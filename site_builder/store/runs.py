@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.model.match import Match
-from site_builder.store.match_file import decode_match, encode_match
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.job import Content
+from site_builder.model.match import Match
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.store.contents import write_content
+from site_builder.store.match_file import decode_match, encode_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below, write_atomically

@@ -16,9 +16,11 @@ from site_builder.errors import SourceError
 _SAVE_AS_UTF8 = "Save it as UTF-8."
 
 
-def count(amount: int, noun: str) -> str:
+def count(amount: int, noun: str, plural: str = "") -> str:
     """`1 run`, `1,200 runs`."""
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+    if amount == 1:
+        return f"1 {noun}"
+    return f"{amount:,} {plural or noun + 's'}"
 
 
 def read_source(path: Path, shown: str) -> str:

@@ -10,6 +10,7 @@ from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
 from .check.signature import signature
+from .devices.placement import scatter
 from .devices.profiling import Profile, profile
 from .errors import BaselineFailed, Unsupported, WrongResult, describe
 from .frameworks.base import Inputs
@@ -17,7 +18,6 @@ from .operation import Workload
 from .request import Request
 from .timing.contender import Contender, OwnFlags, Role
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
-from .timing.placement import Placement
 from .timing.sampling import Timing
 from .timing.timers import Sample
 from .warnings import BenchmarkWarning
@@ -56,7 +56,7 @@ class Benchmark:
         self._request = request
         self._case = WorkloadCase(request, wl)
         self._wall_time = False
-        self._placement = Placement(request.device.reserve)
+        self._is_scattered = False
         self._profile_warnings: list[BenchmarkWarning] = []
 
     @property
@@ -71,6 +71,10 @@ class Benchmark:
     def warnings(self) -> list[BenchmarkWarning]:
         of_timing = self.timing.warnings if self.timing else []
         return [*self._case.warnings, *of_timing, *self._profile_warnings]
+
+    @property
+    def input_bytes(self) -> int:
+        return self._inputs.nbytes
 
     def set_up(self) -> None:
         """Build the implementation and the baseline, and draw the inputs."""
@@ -161,11 +165,16 @@ class Benchmark:
             self._case.device.synchronize()
         return samples
 
-    def move_inputs(self) -> None:
-        """Put the next turn's buffers elsewhere, on a device whose caches are meant to be warm."""
-        timing = self._warm_timing()
-        if not timing.timer.cold_cache and isinstance(timing.buffers, SameValues):
-            self._placement.shuffle(self._inputs.move)
+    def scatter_inputs(self) -> None:
+        """Put the next turn's inputs elsewhere in the host's memory.
+
+        Benchmarks share that memory, so each must do this again before its next call.
+        """
+        if self._case.device.backend == "cpu" and isinstance(
+            self._warm_timing().buffers, SameValues
+        ):
+            scatter(self._inputs)
+            self._is_scattered = True
 
     def check_after_timing(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
@@ -175,6 +184,8 @@ class Benchmark:
 
     def check_after_turns(self) -> None:
         """The same, on the timed inputs alone."""
+        if self._is_scattered:
+            self.scatter_inputs()
         with self._step():
             self._require_unchanged_inputs()
             self._checker.on_timed_inputs(self._inputs)

@@ -4,7 +4,7 @@ The referee is the builder. It names a socket in the cell's environment, over wh
 one line of JSON. A call of `run_benchmark` announces itself, and then obeys these commands:
 
     set_up   Build one workload, check the implementation on it, and warm it up.
-    turn     Move the inputs, make some untimed calls, and give the median of some timed ones.
+    turn     Make some untimed calls, and give the median of some timed ones.
     finish   Check the implementation again, and free the workload.
     skip     Return to the cell, having measured nothing more.
     run      Return to the cell after measuring as usual.
@@ -17,10 +17,13 @@ import socket
 import statistics
 import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import IO, Any
 
+from .devices.base import Watch
 from .devices.contention import Contention
+from .devices.placement import leading_from
 from .errors import BaselineFailed, WrongResult, describe
 from .operation import Workload
 from .protocol import Benchmark
@@ -31,6 +34,8 @@ from .timing.sampling import TimerFailed
 REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
 WARM_CALLS = 2
 _TRIES = 10
+_FEW_FAULTS = 16
+_TRIES_WITH_FAULTS = 3
 
 Message = dict[str, Any]
 
@@ -57,45 +62,66 @@ def serve(request: Request, workloads: Sequence[Workload]) -> bool:
 
 
 class _Worker:
-    _benchmark: Benchmark
+    """It holds each workload, by name, from `set_up` to `finish`."""
 
     def __init__(self, request: Request, workloads: Sequence[Workload]) -> None:
         self._request = request
         self._workloads = {wl["name"]: wl for wl in workloads}
         self._flags = OwnFlags(request.framework, request.flags)
+        self._on_cpu = request.device.backend == "cpu"
+        self._held: dict[str, Benchmark] = {}
+        self._watches: dict[str, Watch] = {}
+        self._always_faults: set[tuple[str, str]] = set()
 
-    def set_up(self, workload: str, baseline: bool, new_values: bool) -> Message:
+    def set_up(self, workload: str, baseline: bool, new_values: bool, processes: int) -> Message:
+        """`processes` is how many of the match's are alive."""
         benchmark = Benchmark(self._request, self._workloads[workload], self._flags)
-        self._benchmark = benchmark
         benchmark.set_up()
         benchmark.check_once()
         roles = list(Role) if baseline else [Role.IMPLEMENTATION]
         benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or WARM_CALLS)
         assert benchmark.timing is not None
-        self._findings = self._request.device.watch_match()
-        call_ms = {role.value: series.latest_ms for role, series in benchmark.timing.series.items()}
-        batch = {role.value: series.batch for role, series in benchmark.timing.series.items()}
-        return {"timer": benchmark.timing.timer.name, "call_ms": call_ms, "batch": batch}
+        self._held[workload] = benchmark
+        self._watches[workload] = self._request.device.watch_match(processes)
+        series = {role.value: each for role, each in benchmark.timing.series.items()}
+        return {
+            "timer": benchmark.timing.timer.name,
+            "bytes": benchmark.input_bytes,
+            "call_ms": {role: each.latest_ms for role, each in series.items()},
+            "batch": {role: each.batch for role, each in series.items()},
+        }
 
-    def turn(self, role: str, untimed: int, timed: int) -> Message:
-        self._benchmark.move_inputs()
-        for _ in range(_TRIES):
+    def turn(self, workload: str, role: str, untimed: int, timed: int, core: int) -> Message:
+        benchmark = self._held[workload]
+        if untimed:
+            with leading_from(core) if self._on_cpu else nullcontext():
+                benchmark.scatter_inputs()
+                benchmark.take_turn(Role(role), untimed=1, timed=0)
+        for tries in range(1, _TRIES + 1):
             before = Contention.now()
-            taken = self._benchmark.take_turn(Role(role), untimed=untimed, timed=timed)
-            lost = Contention.now().share_lost_since(before)
+            taken = benchmark.take_turn(Role(role), untimed=max(untimed - 1, 0), timed=timed)
+            after = Contention.now()
+            # Fresh pages are slow only once, unless the kernel itself asks for them on every call.
+            if after.faults - before.faults > _FEW_FAULTS:
+                if tries < _TRIES_WITH_FAULTS and (workload, role) not in self._always_faults:
+                    continue
+                self._always_faults.add((workload, role))
+            else:
+                self._always_faults.discard((workload, role))
             if samples := [sample for sample in taken if sample.valid]:
                 return {
                     "ms": _middle([sample.lat for sample in samples]),
                     "wall_ms": _middle([sample.wall for sample in samples]),
-                    "lost": lost,
+                    "lost": after.share_lost_since(before),
                 }
         raise TimerFailed(f"the timer gave no usable sample in {_TRIES} turns")
 
-    def finish(self) -> Message:
-        busy = [warning.message for warning in self._findings()]
-        self._benchmark.check_after_turns()
-        del self._benchmark
-        self._request.device.release()
+    def finish(self, workload: str) -> Message:
+        busy = [warning.message for warning in self._watches.pop(workload)()]
+        self._held.pop(workload).check_after_turns()
+        # The host's heap keeps its pages, which the next workload would have to touch anew.
+        if not self._held and not self._on_cpu:
+            self._request.device.release()
         return {"busy": " ".join(busy)}
 
 

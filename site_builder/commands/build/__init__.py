@@ -14,10 +14,11 @@ from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
+from site_builder.model.match import Match
 from site_builder.model.site import Site
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project
-from site_builder.store.index import Index
+from site_builder.store.index import Index, stamp
 from site_builder.support import locks
 
 __all__ = [
@@ -50,7 +51,10 @@ def build(
     observer: Observer | None = None,
     cancel: threading.Event | None = None,
 ) -> BuildResult:
-    """Run what is out of date, then write the site. Raises `Cancelled` if `cancel` is set."""
+    """Run the cells and matches that are out of date, and write the site.
+
+    Raises `Cancelled` if `cancel` is set.
+    """
     observer = observer or Observer()
     cancel = cancel or threading.Event()
     require_site(project)
@@ -71,6 +75,9 @@ def build(
             scheduler = Scheduler(project, options, state, executor, observer, cancel)
             if not options.no_run:
                 scheduler.run()
+            played = []
+            if not options.no_run and not options.no_match and has_due_matches(state):
+                played = _play_matches(project, state, executor, observer, cancel)
             site = state.site()
         if options.ray:
             held.enter_context(machine_lock)
@@ -78,8 +85,41 @@ def build(
         for problem in written.problems:
             observer.problem(problem)
         return summarise(
-            state, site, scheduler.made, written, rewritten=rewritten, no_run=options.no_run
+            state, site, scheduler.made, played, written, rewritten=rewritten, no_run=options.no_run
         )
+
+
+def has_due_matches(state: ProjectState) -> bool:
+    """Remembered, so that a build with nothing to do reads no record."""
+
+    def find() -> bool:
+        from site_builder.commands.build.matches import find_due
+
+        return bool(find_due(state))
+
+    plan = state.plan
+    current = [[run.id for each in plan[key] for run in each.runs] for key in plan.jobs.bundles]
+    runs = [run.id for run in plan.history.runs]
+    if not any(run.results for run in plan.history.runs):
+        return False
+    matches = stamp(state.store.match_files())
+    question = ["due matches", runs, current, matches, sorted(state.wanted), plan.machines]
+    return state.index.recall(question, bool, find)
+
+
+def _play_matches(
+    project: Project,
+    state: ProjectState,
+    executor: Executor,
+    observer: Observer,
+    cancel: threading.Event,
+) -> list[Match]:
+    """The cells' pages are written first, so that they can be read while the matches go on."""
+    from site_builder.commands.build.matches import find_due, play_all
+
+    publish_site(project, state.site(), state.store, state.index)
+    observer.written()
+    return play_all(find_due(state), state, executor, observer, cancel)
 
 
 def current_site(project: Project) -> Site:

@@ -11,6 +11,7 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
     rerun: bool = False
     rounds: int = 1
     no_run: bool = False
+    no_match: bool = False
     jobs: int = 1
     upgrade: bool = False
     ray: str = ""

@@ -54,6 +54,7 @@ def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[st
         "repository": site.repository,
         "cells": [(key, _cell_inputs(state)) for key, state in site.states.items()],
         "runs": [run.id for run in site.runs],
+        "matches": stamp(store.match_files()),
         "stored inputs": stamp([store.root / "inputs"]),
         "private files": _private_digests(site),
     }

@@ -20,6 +20,7 @@ from site_builder.plan.changes import as_sentence
 from site_builder.plan.stored_runs import dated_after
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.own_runs import mark_own
 from site_builder.support.masking import Masker
 
 
@@ -67,6 +68,8 @@ class RunRecorder:
                 reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),
             )
+            if run.results:
+                mark_own(self._project.cache, run)
             self._store.publish(run, draft)
         return run
 

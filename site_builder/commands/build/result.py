@@ -6,6 +6,7 @@ import msgspec
 
 from site_builder.commands.build.project_state import ProjectState
 from site_builder.errors import Diagnostic
+from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written
 from site_builder.plan.assess import Assessment
@@ -17,6 +18,7 @@ class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
     pages: int
     runs: int
     """How many this build made."""
+    matches: int
     reused: int
     skipped: dict[CellKey, str]
     not_run: dict[CellKey, str]
@@ -35,6 +37,7 @@ def summarise(
     state: ProjectState,
     site: Site,
     made: Counter[tuple[CellKey, int]],
+    played: list[Match],
     written: Written,
     *,
     rewritten: bool,
@@ -61,6 +64,7 @@ def summarise(
     return BuildResult(
         pages=len(site.pages) + len(site.imported_pages),
         runs=made.total(),
+        matches=len(played),
         reused=reused,
         skipped=skipped,
         not_run=not_run,

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _MOST_AT_ONCE = 512
 
 
-class _Task(NamedTuple):
+class _Assignment(NamedTuple):
     bundle: Bundle
     machine: int
     """Its position in the plan's `machines`."""
@@ -88,7 +88,7 @@ class Scheduler:
                 self._observer.planned(len(tasks))
                 self._run_all(tasks)
 
-    def _tasks(self, key: CellKey, *, first: bool) -> list[_Task]:
+    def _tasks(self, key: CellKey, *, first: bool) -> list[_Assignment]:
         tasks = []
         for machine, assessment in enumerate(self._plan[key]):
             if assessment.bundle is None:
@@ -102,16 +102,16 @@ class Scheduler:
                 )
                 reason = "--upgrade"
             if reason:
-                tasks.append(_Task(bundle, machine, reason))
+                tasks.append(_Assignment(bundle, machine, reason))
         return tasks
 
-    def _run_all(self, tasks: list[_Task]) -> None:
+    def _run_all(self, tasks: list[_Assignment]) -> None:
         from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
-        queues: list[deque[_Task]] = [deque() for _ in self._plan.machines]
+        queues: list[deque[_Assignment]] = [deque() for _ in self._plan.machines]
         for task in tasks:
             queues[task.machine].append(task)
-        running: dict[Future[Run | None], _Task] = {}
+        running: dict[Future[Run | None], _Assignment] = {}
         recorder = self._recorder
         with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
             try:
@@ -130,12 +130,12 @@ class Scheduler:
                 recorder.stop.set()
                 raise
 
-    def _admits(self, task: _Task, running: list[_Task]) -> bool:
+    def _admits(self, task: _Assignment, running: list[_Assignment]) -> bool:
         machines = self._plan.machines
         others = [(other.bundle.job, machines[other.machine]) for other in running]
         return self._executor.admits(task.bundle.job, machines[task.machine], others)
 
-    def _start(self, task: _Task, pool: "ThreadPoolExecutor") -> "Future[Run | None]":
+    def _start(self, task: _Assignment, pool: "ThreadPoolExecutor") -> "Future[Run | None]":
         job = task.bundle.job
         machine = self._plan.machines[task.machine]
         self._observer.started(job, machine, task.reason)
@@ -144,7 +144,7 @@ class Scheduler:
         title, stored = self._titles[job.page], self._plan.history.of(job.key)
         return pool.submit(self._recorder.run, task.bundle, machine, title, last, earlier=stored)
 
-    def _finish(self, task: _Task, done: "Future[Run | None]") -> None:
+    def _finish(self, task: _Assignment, done: "Future[Run | None]") -> None:
         job = task.bundle.job
         try:
             run = done.result()

@@ -6,6 +6,7 @@ from site_builder.commands.serve.state import PreviewNotice, PreviewState
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import Run
 
 
@@ -58,3 +59,15 @@ class PreviewObserver(Observer):
 
     def written(self) -> None:
         self._on_written()
+
+    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
+        self.terminal.match_started(lineup, machine, reason)
+        self._state.update(activity=f"Match of {lineup.op}: starting", output="")
+
+    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
+        self.terminal.match_progress(lineup, machine, channel, text)
+        self._state.update(activity=f"Match of {lineup.op}: {text}")
+
+    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
+        self.terminal.match_finished(lineup, machine, match)
+        self._state.update(activity="Drawing the site")

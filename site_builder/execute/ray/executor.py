@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.execute.interface import NotRun, ReportProgress
+from site_builder.execute.interface import NotRun, ReportProgress, WantsLaunch
 from site_builder.execute.ray.claim import Claim, Share
 from site_builder.execute.ray.exchange import receive_run, send_job
 from site_builder.execute.ray.node import ONE_GPU, Node
@@ -16,6 +16,7 @@ from site_builder.execute.ray.pool import Pool
 from site_builder.execute.ray.wire import NodeFailure
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import MACHINE_REPORT, Run
 from site_builder.store import describe_file
 
@@ -69,6 +70,19 @@ class RayExecutor:
                         ) from None
             shutil.rmtree(draft)
             draft.mkdir()
+
+    def matches_at_once(self) -> int:
+        return 1
+
+    def play(
+        self,
+        lineup: Lineup,
+        machine: Machine,
+        wants_launch: WantsLaunch,
+        report: ReportProgress,
+        cancel: threading.Event,
+    ) -> Match:
+        raise NotRun("a Ray cluster cannot play matches")
 
 
 def _share(job: Job, kind: Machine) -> Share:

@@ -5,20 +5,30 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from importlib.metadata import version
 
 from msgspec.structs import replace
 
 from site_builder.errors import SourceError
+from site_builder.execute.draft import BUILDER_VERSION
 from site_builder.execute.interface import WantsLaunch
+from site_builder.execute.referee.heats import Patience
 from site_builder.execute.referee.player import NoTurns, Player, PlayerFailed
 from site_builder.execute.referee.processes import play_processes
-from site_builder.execute.referee.turns import Crowded, Group, Patience
+from site_builder.execute.referee.turns import Crowded, Group
 from site_builder.execute.steps import PreparedJob
 from site_builder.execute.uv import InstallError
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
-from site_builder.model.match import MATCH_FORMAT, Dropout, Heat, Launch, Lineup, Match, Method, Seat
+from site_builder.model.match import (
+    MATCH_FORMAT,
+    Dropout,
+    Heat,
+    Launch,
+    Lineup,
+    Match,
+    Method,
+    Seat,
+)
 from site_builder.store import timestamp
 
 Prepare = Callable[[Bundle], contextlib.AbstractContextManager[PreparedJob]]
@@ -53,7 +63,7 @@ def play(
             contenders=lineup.contenders,
             dropouts=tuple(dropouts),
             launches=(),
-            builder=version("site-builder"),
+            builder=BUILDER_VERSION,
         )
         if own := [seat.contender.impl for seat in lineup.seats if not seat.takes_turns]:
             match = replace(match, method="processes", why=f"{own[0]} writes its own records")

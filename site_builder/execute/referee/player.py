@@ -46,6 +46,8 @@ class _Hello(msgspec.Struct):
 
 class Ready(msgspec.Struct):
     timer: str
+    bytes: int
+    """Of the inputs."""
     call_ms: dict[str, float]
     """By role, as is `batch`."""
     batch: dict[str, int]
@@ -63,7 +65,7 @@ class Finished(msgspec.Struct):
     """What other work was seen on a card, if any."""
 
 
-class _Failure(msgspec.Struct):
+class _Complaint(msgspec.Struct):
     fault: str = ""
     reason: str = ""
 
@@ -92,14 +94,14 @@ class Player:
         variables = {REFEREE_VARIABLE: str(folder / "socket")}
         self._job = self._held.enter_context(self._prepared.start(variables))
         self._connection: socket.socket | None = None
-        self._call: int | None = None
+        self.call: int | None = None
 
     def close(self) -> None:
         self._held.close()
 
     def reach(self, call: int) -> None:
         """Let the cell go on until it waits in that one of its calls."""
-        if self._call is not None and self._call > call:
+        if self.call is not None and self.call > call:
             self.start()
         try:
             self._advance(call)
@@ -116,7 +118,7 @@ class Player:
         with self._running():
             self._send(command)
             line = self._receive(seconds or patience(self.seat))
-        failure = self._decode(line, _Failure)
+        failure = self._decode(line, _Complaint)
         reason = self._job.mask(failure.reason)
         if failure.fault == "baseline":
             raise BaselineFailed(reason)
@@ -125,13 +127,13 @@ class Player:
         return self._decode(line, kind)
 
     def _advance(self, call: int) -> None:
-        while self._call != call:
+        while self.call != call:
             with self._running():
                 if self._connection:
                     self._send({"do": self._earlier_calls})
                 hello = self._decode(self._receive(patience(self.seat), may_end=True), _Hello)
             if (hello.op, hello.impl) == (self._op, self.seat.impl_name):
-                self._call = 0 if self._call is None else self._call + 1
+                self.call = 0 if self.call is None else self.call + 1
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:

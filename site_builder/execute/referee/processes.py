@@ -8,7 +8,7 @@ from pathlib import Path
 from site_builder.execute.referee.player import PlayerFailed, patience
 from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob, StartedJob
-from site_builder.model.match import Heat, Launch, Lineup, Seat
+from site_builder.model.match import Fault, Heat, Launch, Lineup, Seat
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.store.records import read_records
@@ -78,7 +78,7 @@ def _own_records(
             raise PlayerFailed(number, "error", f"It wrote no record for {task.name}.", log)
         record = alike[position]
         if not record.ok:
-            fault = "wrong" if record.status == "wrong" else "error"
+            fault: Fault = "wrong" if record.status == "wrong" else "error"
             raise PlayerFailed(number, fault, f"On {task.name}: {record.reason}", log)
         found[workload] = record
     return found

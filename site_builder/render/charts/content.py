@@ -1,4 +1,4 @@
-"""From tables and histories to specs. Only what has a rank is ever drawn."""
+"""From tables and histories to specs. Only current results that passed are ever drawn."""
 
 import math
 from collections.abc import Iterable
@@ -19,6 +19,7 @@ from site_builder.render.charts.specs import (
 )
 from site_builder.report import numbers
 from site_builder.report.tables import Table
+from site_builder.report.wording import doubt_of, joined
 from site_builder.support.text import count
 
 MOST_ROWS = 24
@@ -32,7 +33,7 @@ _MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other ch
 
 def latency_chart(table: Table, only: Entry | None = None) -> Chart | None:
     name: str = table.ranking.cohort.statistic
-    if any(column.wall for column in table.ranking.columns):
+    if any(each.wall for entry in table.ranking.lines for each in entry.measurements.values()):
         name += " on the wall clock"
     return _dot_chart(table, only, "time", "Latency", f"{name}, lower is better")
 
@@ -42,13 +43,14 @@ def speedup_chart(table: Table, only: Entry | None = None) -> Chart | None:
 
 
 def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:
-    if not result or not result.rank:
+    if not result:
         return None
     return result.time if unit == "time" else result.speedup
 
 
 def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: str) -> Chart | None:
-    asked = [only] if only else table.ranking.entries
+    everyone = table.ranking.lines if unit == "time" else table.ranking.entries
+    asked = [only] if only else everyone
     drawable = [entry for entry in asked if _has_estimates(entry, unit)]
     entries = drawable[:MOST_ENTRIES]
     found = []
@@ -68,7 +70,7 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
         alt=f"{name} of {', '.join(entry.label for entry in entries)} on "
         f"{count(len(rows), 'workload')}, from {show(min(values))} to {show(max(values))}. "
         "The table has each figure.",
-        legend=() if only else tuple(entry.label for entry in entries),
+        legend=() if only else tuple(joined(", ", e.label, doubt_of(e)) for e in entries),
         colours=tuple(table.colours[entry.label] for entry in entries),
         unit=unit,
         rows=tuple(rows),
@@ -77,7 +79,7 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
 
 
 def _has_estimates(entry: Entry, unit: Unit) -> bool:
-    return any(_estimate(result, unit) for result in entry.measurements.values())
+    return not entry.excluded and any(_estimate(m, unit) for m in entry.measurements.values())
 
 
 def _values(rows: Iterable[DotRow]) -> list[float]:
@@ -94,7 +96,7 @@ def samples_chart(table: Table, entry: Entry) -> Chart | None:
     found = []
     for result in entry.measurements.values():
         timing = result.record.lat_ms
-        if result.rank and timing and len(timing.raw_times) > 1:
+        if result.ok and not entry.excluded and timing and len(timing.raw_times) > 1:
             logs = [math.log(sample / timing.value) for sample in timing.raw_times]
             found.append((result.workload, logs))
     if not found:

@@ -49,7 +49,9 @@ class Contents:
         self.folders = {""}.union(*map(paths.folders_above, self.pages))
         self.records = {run.id: read_run_records(store, run) for run in site.runs if run.results}
         has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
-        self.analysis = analyse(site, self.records, has_input=has_input)
+        stored, self.problems = store.load_matches()
+        self.matches = [match for match in stored if match.runs & self.run_ids]
+        self.analysis = analyse(site, self.records, self.matches, has_input=has_input)
         self.colours = Colours(e for found in self.analysis.entries.values() for e in found)
         self.operations = tables_by_operation(self.analysis.rankings, self.colours)
         self.tables = [table for tables in self.operations.values() for table in tables]
@@ -63,6 +65,7 @@ class Contents:
             *map(paths.folder_page, self.folders),
             *self.operation_pages.values(),
             *(paths.run_page(run.id) for run in self.site.runs),
+            *(paths.match_page(match.id) for match in self.matches),
         }
         return {paths.API_INDEX, *pages, *map(paths.data_file, pages)}
 

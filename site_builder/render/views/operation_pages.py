@@ -33,6 +33,8 @@ class OperationInputs(msgspec.Struct, frozen=True):
 
 
 def entry_line(contents: Contents, entry: Entry) -> EntryLine:
+    if entry.is_baseline:
+        return EntryLine(entry, "", None)
     evidence = contents.analysis.evidence_of(entry.runs)
     title = contents.pages[entry.cell.page].title
     return EntryLine(entry, title, evidence.level if evidence else None)
@@ -41,7 +43,7 @@ def entry_line(contents: Contents, entry: Entry) -> EntryLine:
 def operation_inputs(contents: Contents, operation: str) -> OperationInputs:
     views = []
     for table in contents.operations[operation]:
-        lines = [entry_line(contents, entry) for entry in table.ranking.entries]
+        lines = [entry_line(contents, entry) for entry in table.ranking.lines]
         views.append(TableView(table, lines, _charts(table)))
     return OperationInputs(operation, views, contents.unmeasured(operation))
 

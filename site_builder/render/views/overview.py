@@ -27,6 +27,7 @@ class Lead(msgspec.Struct, frozen=True):
     page: str
     """The operation's."""
     leaders: list[EntryLine]
+    """Without a match, the entry that is listed first stands in for them."""
 
 
 class Board(msgspec.Struct, frozen=True):
@@ -119,5 +120,9 @@ def operations_data(contents: Contents) -> list[dict[str, Any]]:
 
 
 def _lead(contents: Contents, table: Table) -> Lead:
-    leaders = [entry_line(contents, entry) for entry in table.ranking.leaders]
+    ranking = table.ranking
+    listed_first = [
+        e for e in ranking.lines[:1] if e.time and e.handicap in ("unplayed", "disturbed")
+    ]
+    leaders = [entry_line(contents, entry) for entry in ranking.leaders or listed_first]
     return Lead(table, contents.operation_pages[table.ranking.cohort.op], leaders)

@@ -38,7 +38,7 @@ class EntryView(msgspec.Struct, frozen=True):
 
     @property
     def entry(self) -> Entry:
-        return self.table.ranking.entries[0]
+        return self.table.ranking.lines[0]
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -55,7 +55,9 @@ class EntryView(msgspec.Struct, frozen=True):
         return pairs(self.record.tags)
 
     def summary(self) -> Grid:
-        return figures.summary_grid(self.table.ranking.cohort, self.measurements)
+        return figures.summary_grid(
+            self.table.ranking.cohort, self.measurements, self.table.ranking.baseline
+        )
 
     def worst(self) -> Grid:
         return figures.worst_grid(self.measurements)
@@ -63,8 +65,10 @@ class EntryView(msgspec.Struct, frozen=True):
     def details(self) -> list[tuple[str, str, Grid]]:
         """The anchor, title and figures of each further table that has any."""
         rows = self.measurements
+        played = any(row.played for row in rows)
+        statistics = "Statistics of the run before the match" if played else "Statistics"
         grids = [
-            ("statistics", "Statistics", figures.statistics_grid(rows)),
+            ("statistics", statistics, figures.statistics_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
             ("error", "Error against the reference", figures.error_grid(rows)),
         ]

@@ -1,12 +1,10 @@
 """The page of one run: what it measured, printed and used."""
 
 import msgspec
-from msgspec.structs import replace
 
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Evidence
-from site_builder.analysis.site import rank_alone
+from site_builder.analysis.site import list_alone
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
@@ -54,16 +52,10 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
     )
 
 
-def _unranked(entry: Entry) -> Entry:
-    """A run's page knows no rivals, so a rank there would contradict the operation's page."""
-    measurements = {key: replace(each, rank=None) for key, each in entry.measurements.items()}
-    return replace(entry, rank=None, measurements=measurements)
-
-
 def _entry_views(contents: Contents, run: Run) -> tuple[EntryView, ...]:
-    rankings = rank_alone(contents.analysis.entries.get(run.id, ()))
+    rankings = list_alone(contents.analysis.entries.get(run.id, ()))
     return tuple(
-        EntryView(table.only(_unranked(entry)))
+        EntryView(table.only(entry))
         for tables in tables_by_operation(rankings, Colours()).values()
         for table in tables
         for entry in table.ranking.entries

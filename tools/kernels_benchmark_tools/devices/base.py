@@ -60,10 +60,6 @@ class Device(ABC):
         """Start watching for other work and for throttling. Call the result to get the findings."""
         return lambda: []
 
-    def watch_match(self) -> Watch:
-        """The same, for a span in which the match's other processes use the device too."""
+    def watch_match(self, processes: int) -> Watch:
+        """Start watching for other work on a card that so many processes of a match share."""
         return lambda: []
-
-    def reserve(self, size: int) -> object:
-        """So many bytes of the device's memory, for as long as the result is held."""
-        return torch.empty(size, dtype=torch.uint8, device=self.torch_device)

@@ -47,6 +47,9 @@ class Cuda(Card):
         # Throttling ends soon after the work does, so it is asked about first.
         return lambda: self._throttling() + self._sharing()
 
+    def watch_match(self, processes: int) -> Watch:
+        return lambda: self._sharing(processes)
+
     def _delay(self, ms: float) -> None:
         self.api._sleep(int(ms * self._cycles_per_ms))
 
@@ -62,9 +65,9 @@ class Cuda(Card):
             times.append(start.elapsed_time(end))
         return _PROBE_CYCLES / median_reading(times, default=1.0)
 
-    def _sharing(self) -> list[BenchmarkWarning]:
+    def _sharing(self, ours: int = 1) -> list[BenchmarkWarning]:
         processes = re.findall(r"(?m)^\s*\d+\s*$", self._ask("--query-compute-apps=pid"))
-        if len(processes) < 2:
+        if len(processes) <= ours:
             return []
         return [BenchmarkWarning("busy_device", f"{len(processes)} processes were using the card.")]
 

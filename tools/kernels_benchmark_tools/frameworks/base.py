@@ -4,7 +4,7 @@ Operations are defined in torch, and outputs are compared in torch. A framework 
 between those tensors and its own arrays.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -32,8 +32,8 @@ class Inputs(Protocol):
     def restore(self, *, unnoticed: bool = False) -> None:
         """Undo any change. With `unnoticed`, the buffers are not marked as written to."""
 
-    def move(self) -> None:
-        """Copy the buffers to new memory, with whatever has been written to them."""
+    def move(self, place: Callable[[int], Any]) -> None:
+        """Refill the buffers in other memory. `place` gives a tensor of so many bytes."""
 
     def touch(self) -> None:
         """Mark the buffers as written to."""

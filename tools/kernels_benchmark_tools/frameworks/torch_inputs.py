@@ -1,7 +1,7 @@
 """`Inputs` for torch's tensors."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -46,10 +46,11 @@ class TorchInputs:
             lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
         )
 
-    def move(self) -> None:
+    def move(self, place: Callable[[int], torch.Tensor]) -> None:
         if _layout(self.args) != self._layout:
-            return
-        moved = {key: buffer.clone() for key, buffer in _storages(self.args).items()}
+            self._allocate(self.values)
+        sources = zip(_storages(self.args), self._sources, strict=True)
+        moved = {key: place(source.numel()).copy_(source) for key, source in sources}
         self.args = map_leaves(lambda x: _view(x, moved) if _is_dense(x) else x, self.args)
         self._buffers = list(moved.values())
 

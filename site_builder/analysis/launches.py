@@ -1,0 +1,130 @@
+"""From a match's turns to intervals. A launch is the unit of evidence: its turns share its luck."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+
+from site_builder.analysis.estimates import Estimate, around, t_quantile
+from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Heat, Match
+
+LaunchTimes = dict[WorkloadKey, dict[int, float]]
+"""One contender's logarithm of its time, by workload and launch."""
+
+LEAST_LAUNCHES = 3
+ERROR_RATE = 0.05
+_BORROWED = 4
+"""The most degrees of freedom that a workload borrows from the spread of the others."""
+
+
+def launch_times(match: Match) -> dict[int, LaunchTimes]:
+    """By contender, without those that are out, or have too few launches for an interval."""
+    playing = set(range(len(match.contenders))) - {out.contender for out in match.dropouts}
+    by_workload: dict[WorkloadKey, dict[int, dict[int, float]]] = {}
+    for number, launch in enumerate(match.launches):
+        for workload in dict.fromkeys(heat.workload for heat in launch):
+            heats = [heat for heat in launch if heat.workload == workload]
+            by_workload.setdefault(workload, {})[number] = _anchored(heats, playing)
+    found: dict[int, LaunchTimes] = {}
+    for workload, launches in by_workload.items():
+        for contender, times in _complete(launches).items():
+            found.setdefault(contender, {})[workload] = times
+    return found
+
+
+def time_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> Estimate:
+    """The geometric mean over these workloads."""
+    return _estimate(times, workloads, ERROR_RATE)
+
+
+def ratio_of(
+    before: LaunchTimes,
+    after: LaunchTimes,
+    workloads: Sequence[WorkloadKey],
+    error_rate: float = ERROR_RATE,
+) -> Estimate:
+    """How much longer `after` takes, as a geometric mean over these workloads."""
+    differences = {
+        key: {n: after[key][n] - before[key][n] for n in before[key] if n in after[key]}
+        for key in before
+        if key in after
+    }
+    return _estimate(differences, workloads, error_rate)
+
+
+def _estimate(logs: LaunchTimes, workloads: Sequence[WorkloadKey], error_rate: float) -> Estimate:
+    """Student's t interval over the launches."""
+    launches = [n for n in logs[workloads[0]] if all(n in logs[key] for key in workloads)]
+    centre = statistics.fmean(statistics.fmean(logs[key].values()) for key in workloads)
+    if len(launches) < 2:
+        return around(math.exp(centre), math.inf, len(launches))
+    means = [statistics.fmean(logs[key][n] for key in workloads) for n in launches]
+    variance, freedom = _variance(means), float(len(launches) - 1)
+    if len(workloads) == 1:
+        others = [list(of.values()) for key, of in logs.items() if key != workloads[0]]
+        variance, freedom = _moderated(variance, freedom, others)
+    half_width = t_quantile(1 - error_rate / 2, freedom) * math.sqrt(variance / len(launches))
+    return around(math.exp(centre), half_width, len(launches))
+
+
+def _moderated(variance: float, freedom: float, others: list[list[float]]) -> tuple[float, float]:
+    """A few launches say little about a spread, so the other workloads have a limited say too."""
+    others = [logs for logs in others if len(logs) > 1]
+    if not others:
+        return variance, freedom
+    # Halved, since one launch's luck is partly shared by its workloads.
+    borrowed = min(_BORROWED, sum(len(logs) - 1 for logs in others) / 2)
+    typical = statistics.fmean(map(_variance, others))
+    return (freedom * variance + borrowed * typical) / (freedom + borrowed), freedom + borrowed
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = statistics.fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+def _anchored(heats: Sequence[Heat], playing: set[int]) -> dict[int, float]:
+    """Where contenders played in pairs, each heat is scaled to the anchor's time in the first."""
+    found: dict[int, float] = {}
+    for heat in heats:
+        times = _heat_times(heat, playing)
+        anchor = next((contender for contender in times if contender in found), None)
+        if anchor is not None:
+            shift = found[anchor] - times[anchor]
+            found = {contender: time + shift for contender, time in times.items()} | found
+        elif not found:
+            found = times
+    return found
+
+
+def _heat_times(heat: Heat, playing: set[int]) -> dict[int, float]:
+    """Each contender's typical turn, once the pace of each round has been taken out."""
+    present = [c for c in sorted(playing) if any(c in turns for turns in heat.rounds)]
+    whole = [turns for turns in heat.rounds if all(c in turns for c in present)]
+    if not present or not whole:
+        return {}
+    logs = {c: [math.log(turns[c]) for turns in whole] for c in present}
+    typical = {c: statistics.median(logs[c]) for c in present}
+    paces = [statistics.median(logs[c][r] - typical[c] for c in present) for r in range(len(whole))]
+    usual_pace = _middle_mean(paces)
+    return {
+        c: usual_pace + _middle_mean(log - pace for log, pace in zip(logs[c], paces, strict=True))
+        for c in present
+    }
+
+
+def _middle_mean(values: Iterable[float]) -> float:
+    """The mean of the middle half: nearly as robust as a median, and steadier."""
+    ordered = sorted(values)
+    cut = (len(ordered) + 1) // 4
+    return statistics.fmean(ordered[cut : len(ordered) - cut])
+
+
+def _complete(launches: dict[int, dict[int, float]]) -> dict[int, dict[int, float]]:
+    """By contender and launch. All keep the same launches, so that their figures agree."""
+    appearances = [contender for times in launches.values() for contender in times]
+    regulars = {c for c in appearances if appearances.count(c) >= LEAST_LAUNCHES}
+    complete = {n: times for n, times in launches.items() if regulars <= times.keys()}
+    if len(complete) < LEAST_LAUNCHES:
+        return {}
+    return {c: {n: times[c] for n, times in complete.items()} for c in sorted(regulars)}

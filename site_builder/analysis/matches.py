@@ -1,0 +1,114 @@
+"""Finding the match that speaks for an entry, and giving the entry that match's figures."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.launches import LaunchTimes, launch_times, ratio_of, time_of
+from site_builder.analysis.measurements import Measurement, Played
+from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Contender, Match
+
+BASELINE = "baseline"
+_Identity = tuple[str, str, str, int]
+"""A run's id, an operation, an implementation, and the line of its first record."""
+
+
+class Matches:
+    def __init__(self, matches: Iterable[Match] = ()) -> None:
+        """Oldest first."""
+        self._of: dict[_Identity, list[Match]] = {}
+        self._times: dict[str, dict[int, LaunchTimes]] = {}
+        for match in matches:
+            for contender in match.contenders:
+                if contender.role != "baseline":
+                    self._of.setdefault(_identity(match, contender), []).append(match)
+
+    def of(self, entry: Entry) -> list[Match]:
+        """Those in which any of its rounds played, newest first."""
+        found = (match for identity in _identities(entry) for match in self._of.get(identity, ()))
+        return sorted(found, key=lambda match: (match.started, match.id), reverse=True)
+
+    def current(self, entries: Sequence[Entry]) -> Match | None:
+        """The newest whose contenders all still stand as these entries, or dropped out of it."""
+        standing = {_identities(entry)[0] for entry in entries}
+        found = {m.id: m for identity in standing for m in self._of.get(identity, ())}
+        for match in sorted(found.values(), key=lambda m: (m.started, m.id), reverse=True):
+            current = {n: c for n, c in enumerate(match.contenders) if c.role == "current"}
+            stands = {n for n, c in current.items() if _identity(match, c) in standing}
+            if stands and all(n in stands or match.dropout(n) for n in current):
+                return match
+        return None
+
+    def between(self, one: Entry, other: Entry) -> Match | None:
+        """The newest in which both played. An undisturbed one comes first."""
+        met = [match for match in self.of(one) if self.position(match, other) is not None]
+        return min(met, key=lambda match: match.disturbed, default=None)
+
+    def position(self, match: Match, entry: Entry) -> int | None:
+        wanted = _identities(entry)
+        for number, contender in enumerate(match.contenders):
+            if contender.role != "baseline" and _identity(match, contender) in wanted:
+                return number
+        return None
+
+    def times(self, match: Match) -> dict[int, LaunchTimes]:
+        if match.id not in self._times:
+            self._times[match.id] = launch_times(match)
+        return self._times[match.id]
+
+    def as_played(self, entry: Entry, match: Match) -> Entry:
+        """With the match's times and speedups in place of its runs' own, where it has them."""
+        position = self.position(match, entry)
+        if position is None:
+            return entry
+        if dropout := match.dropout(position):
+            return replace(entry, dropout=dropout)
+        measurements = entry.measurements | self._measured(entry, match, position)
+        return replace(entry, measurements=measurements)
+
+    def step(self, before: Entry, after: Entry) -> tuple[Entry, Entry] | None:
+        """Two versions of an implementation, with the figures of a match in which they met."""
+        match = self.between(before, after)
+        return (self.as_played(before, match), self.as_played(after, match)) if match else None
+
+    def baseline(self, match: Match, entries: Sequence[Entry]) -> Entry | None:
+        """An entry for the baseline. It borrows the records of those that it was timed beside."""
+        if match.baseline is None or match.baseline not in self.times(match):
+            return None
+        borrowed = {
+            key: each for entry in entries for key, each in entry.measurements.items() if each.ok
+        }
+        entry = replace(entries[0], impl=BASELINE, measurements=borrowed, is_baseline=True)
+        return replace(entry, measurements=self._measured(entry, match, match.baseline))
+
+    def _measured(
+        self, entry: Entry, match: Match, position: int
+    ) -> dict[WorkloadKey, Measurement]:
+        times = self.times(match)
+        own = times.get(position, {})
+        baseline = {} if match.baseline is None else times.get(match.baseline, {})
+        disturbed = match.disturbed_workloads
+        on_wall = {heat.workload for launch in match.launches for heat in launch if heat.wall}
+        return {
+            key: replace(
+                measurement,
+                impl=entry.impl,
+                played=Played(match.id, key, own, disturbed=key in disturbed),
+                wall=key in on_wall,
+                time=time_of(own, [key]),
+                speedup=ratio_of(own, baseline, [key]) if key in baseline else None,
+            )
+            for key, measurement in entry.measurements.items()
+            if key in own and measurement.ok
+        }
+
+
+def _identity(match: Match, contender: Contender) -> _Identity:
+    return contender.run, match.op, contender.impl, contender.line
+
+
+def _identities(entry: Entry) -> list[_Identity]:
+    """Newest round first."""
+    return [(run.id, entry.cohort.op, entry.impl, entry.line) for run in entry.runs]

@@ -1,0 +1,106 @@
+"""Turning an entry into a seat in a match: its job, and where each workload is in its cell."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from site_builder.analysis.entries import Entry
+from site_builder.model.job import Bundle, Content
+from site_builder.model.match import Contender, Role, Seat, Task
+from site_builder.model.record import Record
+from site_builder.model.requirements import pinned
+from site_builder.model.run import SCRIPT, Run
+from site_builder.pages.header import is_requirement
+from site_builder.plan.assess import Plan
+from site_builder.store import Store
+from site_builder.store.own_runs import is_own
+from site_builder.store.records import read_records
+from site_builder.support.masking import MASK
+
+
+class Seating:
+    def __init__(self, plan: Plan, store_of: Callable[[Run], Store], cache: Path) -> None:
+        self._plan, self._store_of, self._cache = plan, store_of, cache
+
+    def seat(self, entry: Entry, role: Role) -> Seat | None:
+        """None if its job cannot be run here as it was."""
+        run = entry.run
+        bundle = self._bundle(run)
+        if bundle is None or not self._plan.conditions_hold(run):
+            return None
+        records = [each.records[0] for each in entry.measurements.values() if each.ok]
+        return Seat(
+            contender=Contender(
+                role=role,
+                impl=entry.impl,
+                run=run.id,
+                page=run.page,
+                cell=run.cell,
+                line=entry.line,
+            ),
+            impl_name=records[0].impl,
+            bundle=replace(bundle, pins=self._pins(run)),
+            packages=run.packages,
+            seconds=sum(each.duration for each in entry.runs),
+            tasks=self._tasks(entry),
+            takes_turns=all(record.protocol.get("version") and record.run for record in records),
+            has_baseline=False,
+        )
+
+    def _bundle(self, run: Run) -> Bundle | None:
+        """The project's own if it still asks for this job, or else the store's."""
+        present = self._plan.jobs.bundles.get(run.key)
+        if run.job is None or present is None:
+            return None
+        job, code = replace(present.job, needs=run.job.needs), present.code
+        if job.digest != run.job.digest:
+            if not is_own(self._cache, run):
+                return None
+            # The builder's own harness counts by its protocol, so today's stands in for an old one.
+            ours = {s.protocol: s for s in present.job.local_sources if s.protocol}
+            sources = [ours.get(s.protocol or 0, s) for s in run.job.local_sources]
+            job = replace(run.job, local_sources=tuple(sources))
+            code = self._store_of(run).path(run, SCRIPT).read_text("utf-8")
+            if MASK in code:
+                return None
+        contents: dict[str, Content] = {}
+        for file in job.files().values():
+            stored = self._store_of(run).input_path(file.digest)
+            if file.digest not in present.contents and not stored.is_file():
+                return None
+            contents[file.digest] = present.contents.get(file.digest, stored)
+        return replace(present, job=job, code=code, contents=contents)
+
+    def _pins(self, run: Run) -> dict[str, str]:
+        """A run from elsewhere may choose versions, but never an address to install from."""
+        own = is_own(self._cache, run)
+        pins = {name: pin for name, pin in run.packages.items() if own or "@" not in name + pin}
+        return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
+
+    def _tasks(self, entry: Entry) -> dict[str, Task]:
+        run, store = entry.run, self._store_of(entry.run)
+        files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
+        tasks = {}
+        for key, measurement in entry.measurements.items():
+            record = measurement.records[0]
+            file = next((name for name, records in files.items() if record in records), None)
+            if measurement.ok and file:
+                tasks[key] = _task(record, file, files)
+        return tasks
+
+
+def _task(record: Record, file: str, files: dict[str, list[Record]]) -> Task:
+    def namesakes(records: list[Record]) -> list[Record]:
+        return [other for other in records if (other.op, other.impl) == (record.op, record.impl)]
+
+    # Each call of `run_benchmark` gives its records an id of its own.
+    every = [other for records in files.values() for other in namesakes(records)]
+    calls = list(dict.fromkeys(other.run for other in sorted(every, key=lambda other: other.ts)))
+    alike = [other for other in namesakes(files[file]) if other.wl.name == record.wl.name]
+    return Task(
+        name=record.wl.name,
+        call=calls.index(record.run),
+        record=(file, alike.index(record)),
+        new_values=bool(record.protocol.get("new_values")),
+    )

@@ -1,0 +1,147 @@
+"""The page of one match: who played, each launch's ratio, the turns, and what was retaken."""
+
+import msgspec
+
+from site_builder.analysis.launches import ratio_of
+from site_builder.analysis.verdicts import verdict_of
+from site_builder.model.match import Match
+from site_builder.render import charts, paths
+from site_builder.render.page_writer import PageContent, PageDraft
+from site_builder.render.views.contents import Contents
+from site_builder.report import data, matches
+from site_builder.report.colours import BASELINE_COLOUR, HUES
+
+_MOST_CHARTS = 4
+
+
+class MatchInputs(msgspec.Struct, frozen=True):
+    """A match never changes, so its id stands for it."""
+
+    id: str
+    known_runs: list[str]
+    colours: list[int]
+    """By contender."""
+    operation_page: str
+    table: str
+    """The anchor of the table whose figures are this match's, if there is one."""
+
+
+def match_inputs(contents: Contents, match: Match) -> MatchInputs:
+    tables = contents.operations.get(match.op, [])
+    own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
+    return MatchInputs(
+        match.id,
+        sorted(match.runs & contents.run_ids),
+        _colours(contents, match),
+        contents.operation_pages.get(match.op, ""),
+        own[0] if own else "",
+    )
+
+
+def _colours(contents: Contents, match: Match) -> list[int]:
+    """As on the operation's page. A previous version has its successor's hue, in another shape."""
+    found = [BASELINE_COLOUR] * len(match.contenders)
+    for number, contender in enumerate(match.contenders):
+        for entry in contents.analysis.entries.get(contender.run, ()):
+            if contender.role == "current" and (entry.cohort.op, entry.impl) == (
+                match.op,
+                contender.impl,
+            ):
+                found[number] = contents.colours.of(entry)
+    for old, new in match.steps:
+        found[old] = max(found) + 1 if found[new] < 0 else found[new] + HUES
+    return found
+
+
+def draw_match(
+    draft: PageDraft, contents: Contents, match: Match, inputs: MatchInputs
+) -> PageContent:
+    times, labels = contents.analysis.matches.times(match), matches.contender_labels(match)
+    draft.write(paths.match_file(match.id), contents.store.match_path(match.id).read_bytes())
+    pairs = matches.pairs_of(match, times)
+    workloads = matches.workload_labels(match)
+    context = {
+        "match": match,
+        "inputs": inputs,
+        "labels": labels,
+        "method": matches.method_note(match, len(match.launches)),
+        "ratios": [
+            (labels[old], labels[new], matches.ratio_grid(match, times[old], times[new]))
+            for old, new in pairs
+        ],
+        "rounds": matches.rounds_grid(match),
+        "pictures": _charts(match, labels, inputs.colours),
+        "workloads": len(workloads),
+        "raw": paths.match_file(match.id),
+    }
+    found = {**match_data(match), "comparisons": _comparisons(match, times, workloads)}
+    return PageContent("match", f"Match of {match.op}", context, found)
+
+
+def match_data(match: Match) -> data.Data:
+    contenders = [
+        {
+            "role": each.role,
+            "impl": "baseline" if each.role == "baseline" else each.impl,
+            "page": each.page,
+            "run": each.run,
+            "out": out.reason if (out := match.dropout(number)) else None,
+        }
+        for number, each in enumerate(match.contenders)
+    ]
+    return {
+        "id": match.id,
+        "operation": match.op,
+        "started": match.started,
+        "machine": match.machine.label,
+        "method": match.method,
+        "launches": len(match.launches),
+        "disturbed": match.disturbed,
+        "contenders": contenders,
+        "runs": sorted(match.runs, reverse=True),
+        "file": paths.match_file(match.id),
+    }
+
+
+def _comparisons(match: Match, times: matches.Times, workloads: dict[str, str]) -> list[data.Data]:
+    found = []
+    for old, new in matches.pairs_of(match, times):
+        for key in (key for key in workloads if key in times[old] and key in times[new]):
+            ratio = ratio_of(times[old], times[new], [key])
+            found.append(
+                {
+                    "before": old,
+                    "after": new,
+                    "workload": workloads[key],
+                    "ratio": data.estimate_data(ratio),
+                    "verdict": "inconclusive"
+                    if key in match.disturbed_workloads
+                    else verdict_of(ratio),
+                }
+            )
+    return found
+
+
+def _charts(match: Match, labels: list[str], colours: list[int]) -> list[charts.Chart]:
+    """Of a few workloads, from the first to the last."""
+    workloads = list(matches.workload_labels(match).items())
+    last = len(workloads) - 1
+    chosen = sorted({round(step * last / (_MOST_CHARTS - 1)) for step in range(_MOST_CHARTS)})
+    drawn = (_chart(match, *workloads[n], labels, colours) for n in chosen if workloads)
+    return [chart for chart in drawn if chart]
+
+
+def _chart(
+    match: Match, key: str, name: str, labels: list[str], colours: list[int]
+) -> charts.Chart | None:
+    turns: dict[str, list[list[float]]] = {label: [[] for _ in match.launches] for label in labels}
+    retaken: dict[str, list[tuple[int, float]]] = {label: [] for label in labels}
+    for number, launch in enumerate(match.launches):
+        for heat in (heat for heat in launch if heat.workload == key):
+            for contender, ms in (turn for played in heat.rounds for turn in played.items()):
+                turns[labels[contender]][number].append(ms)
+            for contender, ms in (turn for played in heat.retaken for turn in played.items()):
+                retaken[labels[contender]].append((number, ms))
+    turns = {label: launches for label, launches in turns.items() if any(launches)}
+    retaken = {label: retaken[label] for label in turns}
+    return charts.turns_chart(name, turns, dict(zip(labels, colours, strict=True)), retaken)
