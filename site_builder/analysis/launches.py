@@ -8,8 +8,8 @@ from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Heat, Match
 
-LaunchTimes = dict[WorkloadKey, dict[int, float]]
-"""One contender's logarithm of its time, by workload and launch."""
+LaunchTimes = dict[WorkloadKey, list[float | None]]
+"""One contender's logarithm of its time, by workload and launch. None where a launch is lost."""
 
 LEAST_LAUNCHES = 3
 ERROR_RATE = 0.05
@@ -28,13 +28,14 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
     found: dict[int, LaunchTimes] = {}
     for workload, launches in by_workload.items():
         for contender, times in _complete(launches).items():
-            found.setdefault(contender, {})[workload] = times
+            by_launch = [times.get(number) for number in range(len(match.launches))]
+            found.setdefault(contender, {})[workload] = by_launch
     return found
 
 
 def time_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> Estimate:
     """The geometric mean over these workloads."""
-    return _estimate(times, workloads, ERROR_RATE)
+    return _estimate({key: _known(logs) for key, logs in times.items()}, workloads, ERROR_RATE)
 
 
 def ratio_of(
@@ -44,15 +45,23 @@ def ratio_of(
     error_rate: float = ERROR_RATE,
 ) -> Estimate:
     """How much longer `after` takes, as a geometric mean over these workloads."""
-    differences = {
-        key: {n: after[key][n] - before[key][n] for n in before[key] if n in after[key]}
-        for key in before
-        if key in after
-    }
+    differences = {}
+    for key in before:
+        if key in after:
+            old, new = _known(before[key]), _known(after[key])
+            differences[key] = {
+                launch: new[launch] - old[launch] for launch in old if launch in new
+            }
     return _estimate(differences, workloads, error_rate)
 
 
-def _estimate(logs: LaunchTimes, workloads: Sequence[WorkloadKey], error_rate: float) -> Estimate:
+def _known(logs: Sequence[float | None]) -> dict[int, float]:
+    return {launch: log for launch, log in enumerate(logs) if log is not None}
+
+
+def _estimate(
+    logs: dict[WorkloadKey, dict[int, float]], workloads: Sequence[WorkloadKey], error_rate: float
+) -> Estimate:
     """Student's t interval over the launches."""
     launches = [n for n in logs[workloads[0]] if all(n in logs[key] for key in workloads)]
     centre = statistics.fmean(statistics.fmean(logs[key].values()) for key in workloads)

@@ -99,9 +99,13 @@ def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes) -> Grid:
 def _launch_ratio(
     before: LaunchTimes, after: LaunchTimes, keys: list[WorkloadKey], launch: int
 ) -> Value:
-    if not all(launch in before[key] and launch in after[key] for key in keys):
-        return Value()
-    ratio = math.exp(sum(after[key][launch] - before[key][launch] for key in keys) / len(keys))
+    logs = []
+    for key in keys:
+        old, new = before[key][launch], after[key][launch]
+        if old is None or new is None:
+            return Value()
+        logs.append(new - old)
+    ratio = math.exp(sum(logs) / len(logs))
     return Value(f"{ratio:.3f}", ratio, "muted")
 
 
