@@ -1,13 +1,17 @@
-"""What gate.py, ranks.py and reruns.py share: trials of real builds, and a SwiGLU cell for them."""
+"""What ranks.py, gate.py and catalogue.py share: trials of real builds, and cells for them."""
 
 import argparse
+import contextlib
 import json
-import os
+import math
+import re
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,62 +22,115 @@ from site_builder.settings import load_project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
 
-BIN = Path(sys.executable).parent
-SLOWDOWN = 0.15
+CELLS = Path(__file__).resolve().parents[1] / "cells"
 Trial = dict[str, Any]
 
-# It differs from the baseline, as a real implementation would. The wait is a share of each call's
-# own time, so the slowdown is the same on every workload and however fast the machine is running.
-_CELL = '''\
-# /// script
-# dependencies = ["torch", "kernels-benchmark-tools"]
-# ///
-"""SwiGLU"""
+# The wait is a share of each call's own time, so the slowdown is the same on every workload.
+_SLOWED = """
 from time import perf_counter
 
-import torch
 
-from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
+def run_slowed(impl_func, impl_name, **arguments):
+    def kernel(*inputs):
+        start = perf_counter()
+        result = impl_func(*inputs)
+        end = start + (perf_counter() - start) * {factor}
+        while perf_counter() < end:
+            pass
+        return result
+
+    run_benchmark(impl_name={name!r}, impl_func=kernel, **arguments)
 
 
-def swiglu(x):
-    start = perf_counter()
-    width = x.shape[-1] // 2
-    result = torch.nn.functional.silu(x[..., :width]).mul_(x[..., width:])
-    end = start + (perf_counter() - start) * {factor}
-    while perf_counter() < end:
+run_slowed("""
+_NEIGHBOUR = """
+import random, time
+while True:
+    end = time.monotonic() + random.uniform(0.5, 3)
+    while time.monotonic() < end:
         pass
-    return result
+    time.sleep(random.uniform(0.5, 3))
+"""
 
 
-run_benchmark(KernelTypeEnum.ACTIVATION, "{name}", impl_func=swiglu, workloads={workloads})
-'''
-
-
-def write_cell(project: Path, name: str, slowdown: float, workloads: list[str] | None) -> None:
-    code = _CELL.format(name=name, factor=1 + slowdown, workloads=workloads)
-    (project / "cells").mkdir(exist_ok=True)
-    (project / "cells" / f"{name}.py").write_text(code)
+def write_cell(project: Path, page: str, name: str, slowdown: float) -> Path:
+    """A copy of one of the catalogue's cells, in a folder of its own with its native sources."""
+    source, folder = CELLS / f"{page}.py", project / "cells" / name
+    code = re.sub(r"(?m)^#\n# \[tool.uv.sources\]\n#.*\n", "", source.read_text())
+    code = code.replace("\nrun_benchmark(", _SLOWED.format(name=name, factor=1 + slowdown))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "cell.py").write_text(code)
+    if "csrc/" in code:
+        shutil.copytree(source.parent / "csrc", folder / "csrc", dirs_exist_ok=True)
+        shutil.copytree(CELLS / "_csrc", project / "cells/_csrc", dirs_exist_ok=True)
+    return folder
 
 
 def site_builder(project: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """The real command. Cells run in this Python, which needs torch."""
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    command = [str(BIN / "site-builder"), *arguments]
-    return subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "site_builder", *arguments]
+    return subprocess.run(command, cwd=project, capture_output=True, text=True)
 
 
-def build(project: Path, results: str) -> None:
-    done = site_builder(project, "build", "--system-env", "--results", results)
+def build(project: Path, *arguments: str) -> None:
+    done = site_builder(project, "build", *arguments)
     if done.returncode:
         sys.exit(f"The build failed.\n{done.stdout}{done.stderr}")
 
 
-def tables(cells: Path, results: Path, output: Path) -> list[Ranking]:
-    """The rankings that the site shows."""
-    site, store = current_site(load_project(cells, results, output)), Store(results)
-    analysis = analyse(site, {run.id: read_run_records(store, run) for run in site.runs})
-    return analysis.rankings
+def replay(project: Path) -> None:
+    """A build that plays the project's matches afresh. A run lends a match nothing but its job."""
+    shutil.rmtree(project / "results/matches", ignore_errors=True)
+    build(project)
+
+
+def rankings(project: Path) -> list[Ranking]:
+    """Those that the site shows."""
+    folders = (project / name for name in ("cells", "results", "output"))
+    site, store = current_site(load_project(*folders)), Store(project / "results")
+    records = {run.id: read_run_records(store, run) for run in site.runs}
+    return analyse(site, records, store.load_matches()[0]).rankings
+
+
+def speedups(found: Sequence[Ranking]) -> dict[str, list[float]]:
+    """Each row's, as a logarithm, with the half-width of its interval."""
+    return {
+        f"{ranking.cohort.op} {entry.label} {each.workload}": [
+            math.log(each.speedup.value),
+            each.speedup.half_width,
+        ]
+        for ranking in found
+        for entry in ranking.entries
+        for each in entry.measurements.values()
+        if each.speedup and each.is_sure
+    }
+
+
+def coverage(trials: Sequence[Trial]) -> tuple[int, int]:
+    """How many intervals hold the long-run speedup, of how many. It is the other trials' mean."""
+    held = []
+    for trial in trials:
+        for row, (value, half_width) in trial["speedups"].items():
+            others = [
+                t["speedups"][row][0] for t in trials if t is not trial and row in t["speedups"]
+            ]
+            if len(others) > 1:
+                held.append(abs(value - statistics.fmean(others)) <= half_width)
+    return sum(held), len(held)
+
+
+def share(
+    name: str, found: int, total: int, met: Callable[[float], bool]
+) -> tuple[str, str, bool | None]:
+    return name, f"{found} of {total}", met(found / total) if total else None
+
+
+@contextlib.contextmanager
+def _neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> list[Trial]:
@@ -84,6 +141,7 @@ def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> 
     parser.add_argument("--trials", type=int, default=wanted)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and resume from it")
     parser.add_argument("--seconds", type=float, help="start no trial after this long")
+    parser.add_argument("--neighbour", action="store_true", help="take a core on and off")
     options, start = parser.parse_args(), time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         project = (options.keep or Path(scratch)).resolve()
@@ -95,7 +153,8 @@ def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> 
             if options.seconds and time.monotonic() - start > options.seconds:
                 print(f"{number - 1} of {options.trials} trials are done. Run again to go on.")
                 sys.exit(3)
-            log.write_text(json.dumps(trial(project, number)))
+            with _neighbour() if options.neighbour else contextlib.nullcontext():
+                log.write_text(json.dumps(trial(project, number)))
         return [json.loads(log.read_text()) for log in logs]
 
 

@@ -1,65 +1,55 @@
-"""Measures `site-builder compare`: its false alarms, and how often it catches a 15% slowdown.
+"""Measures `site-builder compare`: how often it catches a 4% slowdown, and its false alarms.
 
-    python benchmarks/gate.py                          # about five minutes
-    python benchmarks/gate.py --keep DIR --seconds 40  # in pieces
+    python benchmarks/gate.py                           # about forty minutes
+    python benchmarks/gate.py --keep DIR --seconds 300  # in pieces
+    python benchmarks/gate.py --neighbour
 
-Each trial builds a SwiGLU cell twice, in fresh processes: once unchanged and once slowed. Both
-builds are compared with the unchanged build of the trial before.
+The kernel is the catalogue's C++ SwiGLU, at three times the baseline's speed, on all nine
+workloads. One project slows it in an edit, and another makes a harmless edit. In each trial, a
+real build of each plays the match between the two versions afresh, and `compare` judges it.
 """
 
 import json
-import statistics
 import sys
 from pathlib import Path
 
-from _trials import SLOWDOWN, Trial, build, report, run_trials, site_builder, write_cell
+from _trials import Trial, build, replay, report, run_trials, share, site_builder, write_cell
 
-# Two sizes whose speedups are steady, and the two that stray furthest between processes.
-WORKLOADS = ["T128_D768", "T128_D2048", "T256_D2048", "T512_D1024"]
+PAGE = "activation/cpp_fused"
+EDITS = {"harmless": 0.0, "slowed": 0.04}
 
 
-def compared(project: Path, results: str, base: str) -> Trial:
-    build(project, results)
-    done = site_builder(project, "compare", base, "--results", results, "--json", "--strict")
+def judged(project: Path, slowdown: float) -> Trial:
+    if not project.exists():
+        write_cell(project, PAGE, "swiglu", 0.0)
+        build(project, "--no-match")
+        script = write_cell(project, PAGE, "swiglu", slowdown) / "cell.py"
+        script.write_text(script.read_text() + "EDITED = True\n")
+    replay(project)
+    done = site_builder(project, "compare", "--json", "--strict")
     if done.returncode not in (0, 1) or not done.stdout:
         sys.exit(f"The comparison failed.\n{done.stdout}{done.stderr}")
-    rows = [row for row in json.loads(done.stdout)["rows"] if row["scope"] == "workload"]
-    return {
-        "alarm": done.returncode == 1,
-        "regressions": sum(row["verdict"] == "regression" for row in rows),
-        "changes": [row["change"] for row in rows],
-    }
+    (overall,) = (row for row in json.loads(done.stdout)["rows"] if row["scope"] != "workload")
+    return {"failed": done.returncode == 1, "ratio": overall["change"]["ratio"]}
 
 
-def trial(project: Path, number: int) -> Trial:
-    base = f"unchanged-{number - 1}"
-    write_cell(project, "swiglu", 0.0, WORKLOADS)
-    if number == 1:
-        build(project, base)
-    unchanged = compared(project, f"unchanged-{number}", base)
-    write_cell(project, "swiglu", SLOWDOWN, WORKLOADS)
-    return {"unchanged": unchanged, "slowed": compared(project, f"slowed-{number}", base)}
+def trial(folder: Path, number: int) -> Trial:
+    return {name: judged(folder / name, slowdown) for name, slowdown in EDITS.items()}
 
 
 def main() -> None:
     trials = run_trials(__doc__, 20, trial)
-    count = len(trials)
-    false, caught = (
-        sum(each[kind]["alarm"] for each in trials) for kind in ("unchanged", "slowed")
-    )
-    rows = [change for each in trials for change in each["slowed"]["changes"]]
-    flagged = sum(each["slowed"]["regressions"] for each in trials)
-    noise = statistics.median(change["noise"] for change in rows) - 1
-    size = statistics.median(change["ratio"] for change in rows) - 1
-    report(
-        [
-            ("Unchanged code raised an alarm", f"{false} of {count} builds", false <= count / 20),
-            ("The slowdown was caught", f"{caught} of {count} builds", caught >= count * 0.9),
-            ("Slowed workloads that were flagged on their own", f"{flagged} of {len(rows)}", None),
-            ("Median slowdown measured", f"{size:.1%}", None),
-            ("Median noise allowed", f"{noise:.1%}", None),
-        ]
-    )
+    rows = []
+    for name, met in (
+        ("harmless", lambda part: part <= 0.05),
+        ("slowed", lambda part: part >= 0.9),
+    ):
+        found = [each[name] for each in trials]
+        rows.append(
+            share(f"The {name} edit failed", sum(f["failed"] for f in found), len(found), met)
+        )
+        rows.append(("  its ratios", " ".join(f"{one['ratio']:.3f}" for one in found), None))
+    report(rows)
 
 
 if __name__ == "__main__":

@@ -1,60 +1,88 @@
-"""Measures ranks: two copies of one implementation should share one, and a slower copy should not.
+"""Measures ranks: two copies of a kernel should tie, and a slightly slower one should rank below.
 
-    python benchmarks/ranks.py                          # about three minutes
-    python benchmarks/ranks.py --keep DIR --seconds 30  # in pieces
+    python benchmarks/ranks.py                           # about an hour
+    python benchmarks/ranks.py --keep DIR --seconds 300  # in pieces
+    python benchmarks/ranks.py --neighbour
 
-Each trial builds three SwiGLU cells, in fresh processes. The third is 15% slower than the
-others: without it, intervals of any great width would pass.
+The trials go round three of the catalogue's kernels: C++ at three times the baseline's speed,
+eager torch near it, and `torch.compile`. Each is a real build that plays one match, between two
+copies, one that is 3% slower, and the baseline. The C++ kernel also meets one that does 5% more
+work. The turns were tuned on the C++ kernel alone.
 """
 
-import math
-import statistics
 from pathlib import Path
 
-from _trials import SLOWDOWN, Trial, build, report, run_trials, tables, write_cell
+from _trials import (
+    Trial,
+    coverage,
+    rankings,
+    replay,
+    report,
+    run_trials,
+    share,
+    speedups,
+    write_cell,
+)
 
-CELLS = {"first": 0.0, "second": 0.0, "slower": SLOWDOWN}
+from site_builder.analysis.comparison import compare
+
+PAGES = ("activation/cpp_fused", "causal_conv1d/torch_conv1d", "rms_norm/torch_compile")
+SLOWDOWNS = {"first": 0.0, "second": 0.0, "slower": 0.03}
+_ROW = "      swiglu_row(gate, gate + width, out + row * width, width);\n"
+_AGAIN = f"""{_ROW}      if (row % 20 == 10) {{
+        asm volatile("" ::: "memory");
+{_ROW}      }}
+"""
+
+
+def write_project(project: Path, page: str) -> None:
+    for name, slowdown in SLOWDOWNS.items():
+        write_cell(project, page, name, slowdown)
+    if page == PAGES[0]:
+        source = write_cell(project, page, "more_work", 0.0) / "csrc/swiglu.cpp"
+        assert _ROW in source.read_text()
+        source.write_text(source.read_text().replace(_ROW, _AGAIN))
 
 
 def trial(folder: Path, number: int) -> Trial:
-    for name, slowdown in CELLS.items():
-        write_cell(folder, name, slowdown, workloads=None)
-    build(folder, f"results-{number}")
-    (table,) = tables(folder / "cells", folder / f"results-{number}", folder / "output")
-    return {
-        entry.impl: [
-            {"rank": result.rank.place, "time": result.time.value, "speedup": result.speedup.value}
-            for result in entry.measurements.values()
-        ]
-        for entry in table.entries
-    }
-
-
-def spread(trials: list[Trial], figure: str) -> str:
-    """Each workload's standard deviation over all the processes of the two copies."""
-    workloads = zip(*(each[name] for each in trials for name in ("first", "second")), strict=True)
-    found = [statistics.stdev(math.log(row[figure]) for row in rows) for rows in workloads]
-    return f"median {statistics.median(found):.1%}, worst {max(found):.1%}"
+    page = PAGES[(number - 1) % len(PAGES)]
+    project = folder / page.partition("/")[0]
+    write_project(project, page)
+    replay(project)
+    (ranking,) = rankings(project)
+    entries = {entry.impl: entry for entry in ranking.entries}
+    keys = [column.key for column in ranking.columns]
+    first = entries.pop("first")
+    against_first = {}
+    for name, entry in entries.items():
+        overall = compare(first.over(keys), entry.over(keys))
+        each = [compare(first.over([key]), entry.over([key])).verdict for key in keys]
+        against_first[name] = {
+            "ratio": overall.ratio.value,
+            "verdict": overall.verdict,
+            "each": each,
+        }
+    return {"page": page, "against first": against_first, "speedups": speedups([ranking])}
 
 
 def main() -> None:
-    trials = run_trials(__doc__, 5, trial)
-    ranks = [
-        [row["rank"] for row in rows]
-        for each in trials
-        for rows in zip(*(each[name] for name in CELLS), strict=True)
-    ]
-    count = len(ranks)
-    shared = sum(first == second for first, second, _ in ranks)
-    apart = sum(slower > max(first, second) for first, second, slower in ranks)
-    report(
-        [
-            ("The copies shared a rank", f"{shared} of {count} workloads", shared >= count * 0.95),
-            ("The slower copy ranked last", f"{apart} of {count} workloads", apart >= count * 0.75),
-            ("Spread of a speedup between processes", spread(trials, "speedup"), None),
-            ("Spread of a p50 between processes", spread(trials, "time"), None),
-        ]
+    trials = run_trials(__doc__, 30, trial)
+    rows = []
+    for name, wanted, met in (
+        ("second", ("faster", "slower"), lambda part: part <= 0.05),
+        ("slower", ("slower",), lambda part: part >= 0.9),
+        ("more_work", ("slower",), lambda part: part >= 0.9),
+    ):
+        found = [t["against first"][name] for t in trials if name in t["against first"]]
+        each = [verdict in wanted for one in found for verdict in one["each"]]
+        title = f"`{name}` was called {' or '.join(wanted)}"
+        rows.append(share(title, sum(one["verdict"] in wanted for one in found), len(found), met))
+        rows.append(share("  on single workloads", sum(each), len(each), met))
+        rows.append(("  its ratios", " ".join(f"{one['ratio']:.3f}" for one in found), None))
+    rows.append(
+        share("Intervals that held the speedup", *coverage(trials), lambda part: part >= 0.93)
     )
+    report(rows)
 
 
 if __name__ == "__main__":

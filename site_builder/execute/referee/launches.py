@@ -35,7 +35,7 @@ Prepare = Callable[[Bundle], contextlib.AbstractContextManager[PreparedJob]]
 
 _NO_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|SIGKILL", re.IGNORECASE)
 # What CUDA tells a second process on a card that is in exclusive mode.
-_EXCLUSIVE = re.compile(r"busy or unavailable|exclusive", re.IGNORECASE)
+_EXCLUSIVE = re.compile(r"busy or unavailable", re.IGNORECASE)
 
 
 class _Exclusive(Exception):
@@ -168,7 +168,7 @@ class _Referee:
     def _drop(self, failure: PlayerFailed) -> None:
         beside_others = self._match.method != "processes" and len(self._jobs) > 1
         if beside_others and failure.fault in ("error", "crashed"):
-            if _EXCLUSIVE.search(failure.reason) and self._match.machine.gpus:
+            if _EXCLUSIVE.search(failure.reason):
                 raise _Exclusive("the card serves one process at a time")
             if _NO_MEMORY.search(failure.reason):
                 raise Crowded("there is too little memory for them all")

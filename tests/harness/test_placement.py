@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+from kernels_benchmark_tools.devices.contention import Contention, threads
+from kernels_benchmark_tools.devices.placement import leading_from, scatter
+from kernels_benchmark_tools.frameworks.pytorch import TORCH
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports on threads")
+
+
+def test_scattered_inputs_move_but_keep_their_values_strides_and_overlaps():
+    whole = torch.randn(64, 48)
+    values = (whole.t(), {"half": whole[:, 24:], "ids": torch.arange(7)}, 3)
+    inputs, addresses = TORCH.copy(values), set()
+    for _ in range(20):
+        scatter(inputs)
+        turned, named, number = inputs.args
+        addresses.add(turned.data_ptr())
+        assert (inputs.changed(), turned.stride(), number) == (None, (1, 48), 3)
+        assert named["half"].data_ptr() == turned.data_ptr() + 24 * 4
+        assert turned.data_ptr() % 64 == named["ids"].data_ptr() % 64 == 0
+    assert len(addresses) > 15
+    inputs.args[0].zero_()
+    assert inputs.changed()
+    assert whole.any()
+
+
+@on_linux
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two cores")
+def test_the_leading_thread_is_held_on_the_chosen_core_and_all_are_then_let_go():
+    allowed = os.sched_getaffinity(0)
+    for core in (0, 1):
+        with leading_from(core):
+            assert os.sched_getaffinity(0) == {sorted(allowed)[core]}
+        assert all(os.sched_getaffinity(thread) == allowed for thread in threads())
+
+
+@on_linux
+def test_a_neighbour_on_the_same_core_is_noticed():
+    allowed = os.sched_getaffinity(0)
+    neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        for process in (0, neighbour.pid):
+            os.sched_setaffinity(process, {min(allowed)})
+        before, end = Contention.now(), time.monotonic() + 0.3
+        while time.monotonic() < end:
+            pass
+        assert Contention.now().share_lost_since(before) > 0.25
+    finally:
+        os.sched_setaffinity(0, allowed)
+        neighbour.kill()
+        neighbour.wait()

@@ -1,0 +1,76 @@
+"""Cells for real matches. Their kernels sleep, so that their order holds on any machine."""
+
+import json
+import textwrap
+
+from tests.support import TORCH, row, writes_records
+
+_HARNESS = """
+import os, time, torch
+from pathlib import Path
+from kernels_benchmark_tools import Operation, run_benchmark
+
+torch.set_num_threads(1)
+IN_MATCH = "KERNELS_BENCHMARK_REFEREE" in os.environ
+
+def baseline(x):
+    time.sleep(0.004)
+    return x * 2
+
+DOUBLE = Operation(
+    "double",
+    [{"name": "small", "n": 64}, {"name": "large", "n": 256}],
+    lambda wl, dtype, device: (torch.randn(wl["n"], dtype=dtype, device=device),),
+    lambda x: x * 2,
+    baseline=baseline,
+)
+
+def sleeps(ms, fault=lambda x, calls: None):
+    calls = [0]
+    def kernel(x):
+        calls[0] += 1
+        time.sleep(ms / 1000)
+        answer = fault(x, calls[0]) if IN_MATCH else None
+        return x + x if answer is None else answer
+    return kernel
+
+def benchmark(name, kernel, workloads=("small",), **options):
+    run_benchmark(DOUBLE, name, impl_func=kernel, workloads=workloads, reps=6, warmup=1, **options)
+"""
+
+
+def harness_cell(site, name, code, **settings):
+    site.page(name, _HARNESS + textwrap.dedent(code), TORCH, **settings)
+
+
+def typed_cell(site, name, p50, before=""):
+    """One that writes its own record, as a program in any language could."""
+    record = row(name, p50=p50) | {"op": "sum", "corr": {"ok": True}}
+    site.page(name, f"{textwrap.dedent(before)}\n{writes_records(record)}")
+
+
+def matches(site):
+    found, problems = site.store.load_matches()
+    assert problems == []
+    return found
+
+
+def table(site, op):
+    (found,) = json.loads((site.output / f"_ops/{op}.json").read_text())["tables"]
+    return found
+
+
+def places(site, op):
+    found = table(site, op)
+    ranks = {entry["impl"]: entry["rank"] for entry in found["entries"]}
+    if found["baseline"]:
+        ranks["baseline"] = found["baseline"]["rank"]
+    return {name: rank and rank["place"] for name, rank in ranks.items()}
+
+
+def gate(site, *arguments, status):
+    """What `compare` prints on standard output alone."""
+    process = site.start("compare", "--json", *arguments, stderr=None)
+    found = json.loads(process.communicate()[0])
+    assert process.returncode == status, found
+    return found

@@ -1,0 +1,121 @@
+"""Which matches a build plays. These cells type their records, so they run as whole processes."""
+
+import shutil
+
+import pytest
+
+from tests.factories import record
+from tests.matches.cells import gate, matches, places, table, typed_cell
+from tests.support import Sandbox, writes_records
+
+
+def players(match):
+    return [(each.role, each.impl) for each in match.contenders]
+
+
+def test_cells_that_write_their_own_records_alternate_as_whole_processes(site):
+    typed_cell(site, "a", 1.0)
+    site.build()
+    assert matches(site) == []
+    typed_cell(site, "b", 1.03)
+    typed_cell(site, "c", 1.01)
+    site.build()
+    assert site.said.index("passed  c") < site.said.index("match of sum")
+    (match,) = matches(site)
+    assert (match.method, len(match.launches)) == ("processes", 3)
+    assert places(site, "sum") == {"a": 1, "c": 1, "b": 2}
+    assert "a writes its own records" in site.html("_ops/sum")
+    site.build()
+    assert matches(site) == [match]
+
+
+def test_a_cell_that_only_looks_like_the_harness_falls_back_too(site):
+    for name, p50 in (("a", 1.0), ("b", 2.0)):
+        site.page(name, writes_records(record(name, p50=p50, baseline=4.0)))
+    site.build()
+    assert "does not answer the referee" in matches(site)[0].why
+    assert places(site, "activation") == {"a": 1, "b": 2, "baseline": 3}
+
+
+def test_an_edit_replays_its_own_cohort_alone_and_only_once(site):
+    typed_cell(site, "a", 1.0)
+    typed_cell(site, "b", 2.0)
+    for name in ("c", "d"):
+        site.page(name, writes_records(record(name, op="other")))
+    site.build()
+    typed_cell(site, "a", 1.04)
+    site.build()
+    *_, step = matches(site)
+    assert len(matches(site)) == 3
+    assert players(step) == [("current", "a"), ("current", "b"), ("previous", "a")]
+    site.build("a", "--rerun")
+    assert players(matches(site)[-1]) == [("current", "a"), ("current", "b")]
+    assert gate(site, status=1)["counts"]["regression"] == 1
+
+
+def test_deleting_or_damaging_a_match_loses_only_the_ranks(site):
+    typed_cell(site, "a", 1.0)
+    typed_cell(site, "b", 2.0)
+    site.build()
+    (path,) = site.store.match_files()
+    path.write_bytes(path.read_bytes().replace(b'"1":2.0', b'"1":0.5'))
+    assert "It was changed" in site.run("build", "--no-run")
+    assert places(site, "sum") == {"a": None, "b": None}
+    assert table(site, "sum")["entries"][0]["time_ms"]["value"] == 1.0
+    path.unlink()
+    assert site.build() == []
+    assert places(site, "sum") == {"a": 1, "b": 2}
+
+
+def test_a_disturbed_match_leads_nothing_and_is_played_again(site, tmp_path):
+    busy = tmp_path / "busy"
+    busy.touch()
+    for name, p50 in (("a", 1.0), ("b", 2.0)):
+        warned = record(name, p50=p50, warnings=[{"code": "busy_device", "message": "Busy."}])
+        quiet = writes_records(record(name, p50=p50))
+        site.page(
+            name,
+            f"import os\n{writes_records(warned)} if os.path.exists({str(busy)!r}) else {quiet}",
+        )
+    site.build()
+    assert (matches(site)[0].disturbed, table(site, "activation")["leaders"]) == (True, [])
+    busy.unlink()
+    assert site.build() == []
+    assert [leader["impl"] for leader in table(site, "activation")["leaders"]] == ["a"]
+
+
+def test_compare_plays_the_base_version_that_no_build_has_met(site, tmp_path):
+    typed_cell(site, "a", 1.0)
+    site.build("--results", tmp_path / "base")
+    typed_cell(site, "a", 1.1)
+    site.build()
+    assert matches(site) == []
+    (row,) = gate(site, tmp_path / "base", status=1)["rows"]
+    assert row["change"]["ratio"] == pytest.approx(1.1)
+    gate(site, tmp_path / "base", status=1)
+    assert len(matches(site)) == 1
+
+
+def test_a_job_that_this_machine_did_not_run_is_never_replayed(site, tmp_path):
+    mark = tmp_path / "ran"
+    stranger = Sandbox(tmp_path / "stranger", tmp_path / "another cache")
+    typed_cell(stranger, "a", 1.0, before=f"open({str(mark)!r}, 'w')")
+    stranger.build()
+    mark.unlink()
+    shutil.copytree(stranger.root / "results", site.root / "results")
+    typed_cell(site, "a", 2.0)
+    site.build()
+    found = gate(site, stranger.root / "results", status=0)
+    assert (mark.exists(), matches(site), found["counts"]) == (False, [], {"inconclusive": 1})
+    assert "No match has compared 1 workload" in site.run("compare", "--strict", status=2)
+
+
+def test_a_previous_version_plays_with_the_inputs_that_it_had(site):
+    code = "import json\nrow = json.load(open('row.json'))\nopen('r.jsonl', 'w').write(json.dumps(row))"
+    site.page("a", code, inputs=["row.json"])
+    for p50 in (1.0, 0.5):
+        text = f'{{"impl": "a", "wl": {{"name": "w"}}, "ok": true, "lat_ms": {{"p50": {p50}}}}}'
+        site.write("cells/row.json", text)
+        site.build()
+    (row,) = gate(site, status=0)["rows"]
+    assert (row["verdict"], row["change"]["ratio"]) == ("faster", pytest.approx(0.5))
