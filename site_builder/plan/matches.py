@@ -81,6 +81,13 @@ class MatchPlanner:
             return "its contenders have not met"
         if any(self._matches.position(match, each.entry) is None for each in current):
             return "it has a new contender"
+        out = [
+            match.contenders[each.contender]
+            for each in match.dropouts
+            if each.fault == "not started"
+        ]
+        if any(contender.role == "current" for contender in out):
+            return "a contender could not be started last time"
         return "other work disturbed the last one" if match.disturbed else ""
 
     def _previous(self, entry: Entry) -> _Seated | None:

@@ -111,7 +111,7 @@ def test_a_job_that_this_machine_did_not_run_is_never_replayed(site, tmp_path):
 
 
 def test_a_previous_version_plays_with_the_inputs_that_it_had(site):
-    code = "import json\nrow = json.load(open('row.json'))\nopen('r.jsonl', 'w').write(json.dumps(row))"
+    code = "open('r.jsonl', 'w').write(open('row.json').read())"
     site.page("a", code, inputs=["row.json"])
     for p50 in (1.0, 0.5):
         text = f'{{"impl": "a", "wl": {{"name": "w"}}, "ok": true, "lat_ms": {{"p50": {p50}}}}}'

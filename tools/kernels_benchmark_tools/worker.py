@@ -93,10 +93,9 @@ class _Worker:
 
     def turn(self, workload: str, role: str, untimed: int, timed: int, core: int) -> Message:
         benchmark = self._held[workload]
-        if untimed:
-            with leading_from(core) if self._on_cpu else nullcontext():
-                benchmark.scatter_inputs()
-                benchmark.take_turn(Role(role), untimed=1, timed=0)
+        with leading_from(core) if self._on_cpu else nullcontext():
+            benchmark.scatter_inputs()
+            benchmark.take_turn(Role(role), untimed=min(untimed, 1), timed=0)
         for tries in range(1, _TRIES + 1):
             before = Contention.now()
             taken = benchmark.take_turn(Role(role), untimed=max(untimed - 1, 0), timed=timed)

@@ -1,6 +1,7 @@
 """A match from start to end: environments, then launches until there are enough."""
 
 import contextlib
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -99,7 +100,8 @@ def _prepare_all(
 def _as_it_ran(seat: Seat, prepare: Prepare) -> Iterator[PreparedJob]:
     """The job's usual environment, or one with its run's versions if that has moved on."""
     for bundle in (replace(seat.bundle, pins={}), seat.bundle):
-        with prepare(bundle) as job:
+        # The referee keeps the time, step by step.
+        with prepare(replace(bundle, timeout=math.inf)) as job:
             if job.environment.packages == seat.packages:
                 yield job
                 return

@@ -1,6 +1,7 @@
 """One contender's process, seen from the referee. It is stopped whenever it is not its turn."""
 
 import contextlib
+import os
 import socket
 import tempfile
 import time
@@ -12,6 +13,7 @@ import msgspec
 
 from site_builder.execute.logs import last_error
 from site_builder.execute.steps import PreparedJob
+from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.match import Fault, Seat, Time
 from site_builder.support.locks import Cancelled
 
@@ -20,7 +22,9 @@ T = TypeVar("T")
 REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
 _POLL_SECONDS = 0.25
 _LEAST_PATIENCE = 60
-_PATIENCE_RUNS = 5
+_SLOWER = 4
+"""How much longer than in its run a contender may take, since several start at once."""
+_LONGEST_TMPDIR = 70
 _LOG_CHARACTERS = 16_000
 
 
@@ -72,7 +76,20 @@ class _Complaint(msgspec.Struct):
 
 def patience(seat: Seat) -> float:
     """The seconds after which a step, or a whole process, is taken to hang."""
-    return min(seat.bundle.timeout, max(_LEAST_PATIENCE, _PATIENCE_RUNS * seat.seconds))
+    usual = max(_LEAST_PATIENCE, _SLOWER * seat.seconds)
+    return min(usual, _SLOWER * seat.bundle.timeout)
+
+
+@contextlib.contextmanager
+def _socket_folder() -> Iterator[Path]:
+    """A socket's path holds about 100 bytes, which a long TMPDIR would use up."""
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
+    with tempfile.TemporaryDirectory(prefix="referee-", dir=parent) as name:
+        WATCHDOG.guard_folder(Path(name))
+        try:
+            yield Path(name)
+        finally:
+            WATCHDOG.forget(name)
 
 
 class Player:
@@ -86,7 +103,7 @@ class Player:
 
     def start(self) -> None:
         self.close()
-        folder = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="referee-")))
+        folder = self._held.enter_context(_socket_folder())
         self._listener = self._held.enter_context(socket.socket(socket.AF_UNIX))
         self._listener.settimeout(_POLL_SECONDS)
         self._listener.bind(str(folder / "socket"))
@@ -94,6 +111,7 @@ class Player:
         variables = {REFEREE_VARIABLE: str(folder / "socket")}
         self._job = self._held.enter_context(self._prepared.start(variables))
         self._connection: socket.socket | None = None
+        self._is_in_call = False
         self.call: int | None = None
 
     def close(self) -> None:
@@ -106,7 +124,7 @@ class Player:
         try:
             self._advance(call)
         except PlayerFailed as failure:
-            skipped_a_call = self._connection is not None and self._earlier_calls == "skip"
+            skipped_a_call = self._is_in_call and self._earlier_calls == "skip"
             if failure.fault != "crashed" or not skipped_a_call:
                 raise
             # The cell may read the records of its earlier calls, so let it make them.
@@ -129,9 +147,10 @@ class Player:
     def _advance(self, call: int) -> None:
         while self.call != call:
             with self._running():
-                if self._connection:
+                if self._is_in_call:
                     self._send({"do": self._earlier_calls})
                 hello = self._decode(self._receive(patience(self.seat), may_end=True), _Hello)
+            self._is_in_call = True
             if (hello.op, hello.impl) == (self._op, self.seat.impl_name):
                 self.call = 0 if self.call is None else self.call + 1
 
@@ -142,10 +161,10 @@ class Player:
         self._job.process.pause()
 
     def _send(self, command: dict[str, object]) -> None:
-        assert self._connection is not None
         # If the process has died, waiting for its answer tells how.
         with contextlib.suppress(OSError):
-            self._connection.sendall(msgspec.json.encode(command) + b"\n")
+            if self._connection:
+                self._connection.sendall(msgspec.json.encode(command) + b"\n")
 
     def _receive(self, seconds: float, *, may_end: bool = False) -> bytes:
         deadline = time.monotonic() + seconds
@@ -168,7 +187,8 @@ class Player:
         with contextlib.suppress(ConnectionError):
             if data := self._connection.recv(1 << 16):
                 return data
-        time.sleep(0.02)  # It has hung up, and is about to end.
+        # It has hung up. Either it is ending, or another of the cell's processes will call.
+        self._connection = None
         return b""
 
     def _decode(self, line: bytes, kind: type[T]) -> T:
@@ -179,8 +199,6 @@ class Player:
 
     def _ended(self, may_end: bool) -> Exception:
         ended = self._job.process.wait()
-        if ended.ended_by == "timeout":
-            return self._failed("hung", f"It ran past its timeout, {self.seat.bundle.timeout:g} s.")
         if ended.status == 0 and may_end:
             return NoTurns(self.seat.contender.impl)
         error = last_error(self._job.log().splitlines())

@@ -20,7 +20,7 @@ class ListedPage(msgspec.Struct, frozen=True):
     status: status.PageStatus
 
 
-class Lead(msgspec.Struct, frozen=True):
+class Headline(msgspec.Struct, frozen=True):
     """One table of an operation, in a line."""
 
     table: Table
@@ -33,7 +33,7 @@ class Lead(msgspec.Struct, frozen=True):
 class Board(msgspec.Struct, frozen=True):
     id: str
     machine: str
-    leads: list[Lead]
+    leads: list[Headline]
 
 
 class Overview(msgspec.Struct, frozen=True):
@@ -89,7 +89,7 @@ def board_id(machine: str) -> str:
 
 
 def overview(contents: Contents) -> Overview:
-    leads: dict[str, list[Lead]] = {}
+    leads: dict[str, list[Headline]] = {}
     # A site's own measurements come before those that it imported.
     for table in sorted(contents.tables, key=lambda t: (bool(t.ranking.cohort.source), t.machine)):
         leads.setdefault(table.machine, []).append(_lead(contents, table))
@@ -119,10 +119,10 @@ def operations_data(contents: Contents) -> list[dict[str, Any]]:
     ]
 
 
-def _lead(contents: Contents, table: Table) -> Lead:
+def _lead(contents: Contents, table: Table) -> Headline:
     ranking = table.ranking
     listed_first = [
         e for e in ranking.lines[:1] if e.time and e.handicap in ("unplayed", "disturbed")
     ]
     leaders = [entry_line(contents, entry) for entry in ranking.leaders or listed_first]
-    return Lead(table, contents.operation_pages[table.ranking.cohort.op], leaders)
+    return Headline(table, contents.operation_pages[table.ranking.cohort.op], leaders)
