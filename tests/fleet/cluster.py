@@ -244,8 +244,13 @@ def _namespace():
 
 def _python_with_only_ray(folder):
     venv.create(folder, symlinks=True)
-    packages = next(folder.glob("lib/*/site-packages"))
-    for name in _with_requirements("ray"):
+    link_packages("ray", next(folder.glob("lib/*/site-packages")))
+    return folder / "bin/python"
+
+
+def link_packages(requirement, packages):
+    """Put one of our own packages in that folder, with all that it needs."""
+    for name in _with_requirements(requirement):
         for file in distribution(name).files:
             if ".." not in file.parts and file.locate().exists():
                 (packages / file).parent.mkdir(parents=True, exist_ok=True)
@@ -253,7 +258,6 @@ def _python_with_only_ray(folder):
                     (packages / file).hardlink_to(file.locate())
                 except OSError:
                     shutil.copy2(file.locate(), packages / file)
-    return folder / "bin/python"
 
 
 def _with_requirements(name):

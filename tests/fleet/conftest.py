@@ -21,6 +21,13 @@ def cluster():
 
 
 @pytest.fixture
+def own_nodes(cluster):
+    """No node outlives the test that started it."""
+    yield
+    cluster.remove_workers()
+
+
+@pytest.fixture
 def site(cluster):
     project = cluster.project()
     yield project

@@ -5,13 +5,7 @@ import pytest
 
 from tests.support import is_alive, wait_until
 
-pytestmark = pytest.mark.ray
-
-
-@pytest.fixture(autouse=True)
-def _no_node_outlives_its_test(cluster):
-    yield
-    cluster.remove_workers()
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("own_nodes")]
 
 
 def test_a_node_killed_during_a_cell_loses_nothing(site, cluster):

@@ -1,17 +1,29 @@
-"""The driver's side of one job: sending it, and filling the draft with what comes back."""
+"""The driver's side of one job or match: sending it, and taking in what comes back."""
 
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
-from site_builder.execute.interface import ReportProgress
-from site_builder.execute.ray.wire import JobFinished, JobRequest, NodeFailure, Wire, WorkerEnded
+from site_builder.execute.interface import ReportProgress, WantsLaunch
+from site_builder.execute.ray.wire import (
+    JobRequest,
+    LaunchFinished,
+    MatchRequest,
+    NodeFailure,
+    ProgressMessage,
+    Wire,
+    WorkerEnded,
+    mask_dropouts,
+)
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
+from site_builder.model.match import Lineup, Match
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store import decode_run, describe_file
 from site_builder.support.files import below
@@ -19,21 +31,51 @@ from site_builder.support.masking import Masker
 
 
 def send_job(wire: Wire, bundle: Bundle, machine: Machine) -> None:
-    names = {file.digest: name.rpartition("/")[2] for name, file in bundle.job.files().items()}
+    request = JobRequest(replace(bundle, contents={}), _input_names([bundle]), machine)
+    _send(wire, request, [bundle])
+
+
+def send_lineup(wire: Wire, lineup: Lineup, machine: Machine) -> None:
+    bundles = [seat.bundle for seat in lineup.seats]
+    seats = tuple(replace(seat, bundle=replace(seat.bundle, contents={})) for seat in lineup.seats)
+    _send(wire, MatchRequest(replace(lineup, seats=seats), _input_names(bundles), machine), bundles)
+
+
+def _input_names(bundles: Sequence[Bundle]) -> dict[str, str]:
+    return {
+        file.digest: name.rpartition("/")[2]
+        for bundle in bundles
+        for name, file in bundle.job.files().items()
+    }
+
+
+def _send(wire: Wire, request: JobRequest | MatchRequest, bundles: Sequence[Bundle]) -> None:
+    contents = {digest: each for bundle in bundles for digest, each in bundle.contents.items()}
     with contextlib.suppress(WorkerEnded):
-        wire.send(JobRequest(msgspec.structs.replace(bundle, contents={}), names, machine))
-        for digest in names:
-            wire.send_file(bundle.contents[digest])
+        wire.send(request)
+        for digest in request.inputs:
+            wire.send_file(contents[digest])
         wire.flush()
 
 
-def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: ReportProgress) -> Run | None:
+def _next_reply(wire: Wire, report: ReportProgress, masker: Masker) -> Any:
     """The worker has masked the node's secrets. This machine's may have been in the job's files."""
-    masker = Masker()
-    message = wire.receive()
-    while not isinstance(message, JobFinished):
+    while isinstance(message := wire.receive(), ProgressMessage):
         report(message.channel, masker.mask(message.text))
-        message = wire.receive()
+    return message
+
+
+def receive_match(wire: Wire, wants_launch: WantsLaunch, report: ReportProgress) -> Match:
+    masker = Masker()
+    while isinstance(message := _next_reply(wire, report, masker), LaunchFinished):
+        with contextlib.suppress(WorkerEnded):
+            wire.answer(wants_launch(message.match))
+    return mask_dropouts(message.match, masker)
+
+
+def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: ReportProgress) -> Run | None:
+    masker = Masker()
+    message = _next_reply(wire, report, masker)
     if message.run is None:
         return None
     run = _checked(message.run, bundle)
@@ -42,7 +84,7 @@ def receive_run(wire: Wire, bundle: Bundle, draft: Path, report: ReportProgress)
             wire.receive_file(below(draft, name))
             if describe_file(draft / name) != file:
                 raise NodeFailure(f"`{name}` was damaged on its way back")
-    return msgspec.structs.replace(_masked(run, draft, masker), job=bundle.job)
+    return replace(_masked(run, draft, masker), job=bundle.job)
 
 
 def _checked(data: bytes, bundle: Bundle) -> Run:
@@ -70,5 +112,5 @@ def _masked(run: Run, draft: Path, masker: Masker) -> Run:
             files[name] = describe_file(draft / name)
         source.unlink()
     results = tuple(name for name in run.results if not files[name].private)
-    masked = masker.mask_value(msgspec.structs.replace(run, warnings=tuple(warnings)), Run)
-    return msgspec.structs.replace(masked, files=files, results=results)
+    masked = masker.mask_value(replace(run, warnings=tuple(warnings)), Run)
+    return replace(masked, files=files, results=results)

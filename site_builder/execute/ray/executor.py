@@ -1,16 +1,17 @@
-"""The executor: each job goes to a node of its kind, and to another if that one is lost."""
+"""The executor: each job or match goes to a node of its kind, and to another if that is lost."""
 
 import shutil
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from site_builder.execute.interface import NotRun, ReportProgress, WantsLaunch
 from site_builder.execute.ray.claim import Claim, Share
-from site_builder.execute.ray.exchange import receive_run, send_job
+from site_builder.execute.ray.exchange import receive_match, receive_run, send_job, send_lineup
 from site_builder.execute.ray.node import ONE_GPU, Node
 from site_builder.execute.ray.pool import Pool
 from site_builder.execute.ray.wire import NodeFailure
@@ -20,7 +21,10 @@ from site_builder.model.match import Lineup, Match
 from site_builder.model.run import MACHINE_REPORT, Run
 from site_builder.store import describe_file
 
+T = TypeVar("T")
+
 _ATTEMPTS = 3
+_MOST_MATCHES = 512
 
 
 class RayExecutor:
@@ -52,27 +56,21 @@ class RayExecutor:
         report: ReportProgress,
         cancel: threading.Event,
     ) -> Run | None:
-        tried: list[Node] = []
-        while True:
-            with self._pool.hold(
-                machine, _share(bundle.job, machine), tried, report, cancel
-            ) as claim:
-                try:
-                    return _attempt(claim, bundle, draft, report, cancel)
-                except NodeFailure as failure:
-                    claim.node.last_trouble = time.monotonic()
-                    tried.append(claim.node)
-                    report("stage", f"lost on node {claim.node.name}: {failure}")
-                    if len(tried) == _ATTEMPTS:
-                        raise NotRun(
-                            f"it was lost {_ATTEMPTS} times, last because {failure}. "
-                            "Check the nodes' memory and disk space, and Ray's logs"
-                        ) from None
-            shutil.rmtree(draft)
-            draft.mkdir()
+        def attempt(claim: Claim) -> Run | None:
+            try:
+                return _run_on(claim, bundle, draft, report, cancel)
+            except NodeFailure:
+                shutil.rmtree(draft)
+                draft.mkdir()
+                raise
+
+        return self._on_a_node(attempt, machine, _share(bundle.job, machine), report, cancel)
 
     def matches_at_once(self) -> int:
-        return 1
+        nodes = [node for kind in self._kinds for node in self._pool.of_kind(kind)]
+        places = sum(node.gpus if node.gpu_variable else 1 for node in nodes)
+        # With no node left, each match must still be told so.
+        return min(max(places, 1), _MOST_MATCHES)
 
     def play(
         self,
@@ -82,20 +80,53 @@ class RayExecutor:
         report: ReportProgress,
         cancel: threading.Event,
     ) -> Match:
-        raise NotRun("a Ray cluster cannot play matches")
+        def attempt(claim: Claim) -> Match:
+            node = claim.node
+            with node.worker(claim.relay, claim.gpu, cancel) as wire:
+                send_lineup(wire, lineup, node.machine_with_gpu(claim.gpu))
+                match = receive_match(wire, wants_launch, report)
+            return msgspec.structs.replace(match, machine=node.kind)
+
+        # A match is timed, so it has no company even if its cells are marked `parallel`.
+        on_one_gpu = all(_takes_one_gpu(seat.bundle.job, machine) for seat in lineup.seats)
+        return self._on_a_node(attempt, machine, "gpu" if on_one_gpu else "node", report, cancel)
+
+    def _on_a_node(
+        self,
+        attempt: Callable[[Claim], T],
+        kind: Machine,
+        share: Share,
+        report: ReportProgress,
+        cancel: threading.Event,
+    ) -> T:
+        tried: list[Node] = []
+        while True:
+            with self._pool.hold(kind, share, tried, report, cancel) as claim:
+                try:
+                    return attempt(claim)
+                except NodeFailure as failure:
+                    claim.node.last_trouble = time.monotonic()
+                    tried.append(claim.node)
+                    report("stage", f"lost on node {claim.node.name}: {failure}")
+                    if len(tried) == _ATTEMPTS:
+                        raise NotRun(
+                            f"it was lost {_ATTEMPTS} times, last because {failure}. "
+                            "Check the nodes' memory and disk space, and Ray's logs"
+                        ) from None
 
 
 def _share(job: Job, kind: Machine) -> Share:
     if job.settings.parallel:
         return "parallel"
-    is_shared_by_gpu = ONE_GPU in kind.variables.values()
+    return "gpu" if _takes_one_gpu(job, kind) else "node"
+
+
+def _takes_one_gpu(job: Job, kind: Machine) -> bool:
     # A benchmark of the CPU would be timed beside its neighbours' host code.
-    if is_shared_by_gpu and job.device_on(kind) != "cpu":
-        return "gpu"
-    return "node"
+    return ONE_GPU in kind.variables.values() and job.device_on(kind) != "cpu"
 
 
-def _attempt(
+def _run_on(
     claim: Claim, bundle: Bundle, draft: Path, report: ReportProgress, cancel: threading.Event
 ) -> Run | None:
     node = claim.node

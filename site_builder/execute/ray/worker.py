@@ -1,4 +1,4 @@
-"""The process on a node that answers one question or runs one job, as a local build would."""
+"""The process on a node that answers one question, runs one job or plays one match."""
 
 import contextlib
 import os
@@ -7,9 +7,10 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from queue import SimpleQueue
 
-import msgspec
 import uv
+from msgspec.structs import replace
 
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress
@@ -17,16 +18,22 @@ from site_builder.execute.local import LocalExecutor
 from site_builder.execute.machine.host import Host
 from site_builder.execute.ray.runtime import cache_folder
 from site_builder.execute.ray.wire import (
+    ANOTHER_LAUNCH,
     DescribeRequest,
     JobFinished,
     JobRequest,
+    LaunchFinished,
+    MatchFinished,
+    MatchRequest,
     NodeDescription,
     NodeFailure,
     ProgressMessage,
     Wire,
     WorkerFailed,
+    mask_dropouts,
 )
-from site_builder.model.job import Bundle, Content
+from site_builder.model.job import Content
+from site_builder.model.match import Match
 from site_builder.support.digests import hex_of
 from site_builder.support.files import below
 from site_builder.support.locks import Cancelled
@@ -47,57 +54,102 @@ def main() -> None:
             if isinstance(request, DescribeRequest):
                 wire.send(NodeDescription(Host().machine, Conditions().observe(request.conditions)))
             else:
-                _run(request, wire)
+                _work(request, wire)
         except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
-            masker = Masker(paths={str(Path.home()): "~"})
-            wire.send(WorkerFailed(masker.mask(str(error) or type(error).__name__)))
+            wire.send(WorkerFailed(_masker().mask(str(error) or type(error).__name__)))
         wire.flush()
 
 
-def _run(request: JobRequest, wire: Wire) -> None:
+def _masker() -> Masker:
+    return Masker(paths={str(Path.home()): "~"})
+
+
+def _work(request: JobRequest | MatchRequest, wire: Wire) -> None:
     from site_builder.execute.stage import scratch_folder
-    from site_builder.store import encode_run
 
     cache = cache_folder(dict(os.environ))
     with scratch_folder(cache) as scratch:
-        bundle = _receive(request, wire, scratch / "inputs")
+        contents = _receive_inputs(request.inputs, wire, scratch / "inputs")
         executor = LocalExecutor(cache)
         if request.machine not in executor.machines():
             raise NodeFailure("its hardware or driver is not what it was when the build began")
-        draft = scratch / "draft"
-        draft.mkdir()
-        with _sending_progress(wire) as report:
-            run = executor.run(bundle, request.machine, draft, report, _watch_for_hang_up())
-        if run is None:
-            wire.send(JobFinished(None))
+        if isinstance(request, JobRequest):
+            _run(request, contents, executor, wire, scratch / "draft")
         else:
-            wire.send(JobFinished(encode_run(msgspec.structs.replace(run, job=None))))
-            for name, file in run.files.items():
-                if not file.private:
-                    wire.send_file(draft / name)
+            _play(request, contents, executor, wire)
         wire.flush()
 
 
-def _receive(request: JobRequest, wire: Wire, folder: Path) -> Bundle:
+def _receive_inputs(names: dict[str, str], wire: Wire, folder: Path) -> dict[str, Content]:
     contents: dict[str, Content] = {}
-    for digest, name in request.inputs.items():
+    for digest, name in names.items():
         path = below(folder, f"{hex_of(digest)}/{name}")
         wire.receive_file(path)
         contents[digest] = path
-    return msgspec.structs.replace(request.bundle, contents=contents)
+    return contents
 
 
-def _watch_for_hang_up() -> threading.Event:
-    """The driver sends nothing after the inputs, so a read ends only when it has gone."""
-    gone = threading.Event()
+def _run(
+    request: JobRequest,
+    contents: dict[str, Content],
+    executor: LocalExecutor,
+    wire: Wire,
+    draft: Path,
+) -> None:
+    from site_builder.store import encode_run
 
-    def listen() -> None:
+    bundle = replace(request.bundle, contents=contents)
+    draft.mkdir()
+    with _sending_progress(wire) as report:
+        run = executor.run(bundle, request.machine, draft, report, _DriverListener().gone)
+    if run is None:
+        wire.send(JobFinished(None))
+        return
+    wire.send(JobFinished(encode_run(replace(run, job=None))))
+    for name, file in run.files.items():
+        if not file.private:
+            wire.send_file(draft / name)
+
+
+def _play(
+    request: MatchRequest, contents: dict[str, Content], executor: LocalExecutor, wire: Wire
+) -> None:
+    seats = (
+        replace(seat, bundle=replace(seat.bundle, contents=contents))
+        for seat in request.lineup.seats
+    )
+    lineup = replace(request.lineup, seats=tuple(seats))
+    driver, masker = _DriverListener(), _masker()
+
+    def wants_launch(match: Match) -> bool:
+        wire.send(LaunchFinished(mask_dropouts(match, masker)))
+        wire.flush()
+        return driver.next_answer() == ANOTHER_LAUNCH
+
+    with _sending_progress(wire) as report:
+        match = executor.play(lineup, request.machine, wants_launch, report, driver.gone)
+    wire.send(MatchFinished(mask_dropouts(match, masker)))
+
+
+class _DriverListener:
+    """After the inputs, the driver sends only answers that it was asked for, or hangs up."""
+
+    def __init__(self) -> None:
+        self.gone = threading.Event()
+        self._answers: SimpleQueue[bytes] = SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def next_answer(self) -> bytes:
+        if answer := self._answers.get():
+            return answer
+        raise Cancelled
+
+    def _listen(self) -> None:
         with contextlib.suppress(OSError):
-            os.read(0, 1)
-        gone.set()
-
-    threading.Thread(target=listen, daemon=True).start()
-    return gone
+            while answer := os.read(0, 1):
+                self._answers.put(answer)
+        self.gone.set()
+        self._answers.put(b"")
 
 
 @contextlib.contextmanager
