@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from site_builder.analysis.estimates import Estimate, around, t_quantile
@@ -131,8 +132,8 @@ def _middle_mean(values: Iterable[float]) -> float:
 
 def _complete(launches: dict[int, dict[int, float]]) -> dict[int, dict[int, float]]:
     """By contender and launch. All keep the same launches, so that their figures agree."""
-    appearances = [contender for times in launches.values() for contender in times]
-    regulars = {c for c in appearances if appearances.count(c) >= LEAST_LAUNCHES}
+    appearances = Counter(contender for times in launches.values() for contender in times)
+    regulars = {c for c in appearances if appearances[c] >= LEAST_LAUNCHES}
     complete = {n: times for n, times in launches.items() if regulars <= times.keys()}
     if len(complete) < LEAST_LAUNCHES:
         return {}

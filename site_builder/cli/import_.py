@@ -34,7 +34,7 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
                 refused += 1
             say_problem(outcome)
             continue
-        added += outcome.added
+        added += outcome.added + outcome.matches_added
         say(str(outcome))
         for note in outcome.notes:
             say_warning(note)

@@ -23,9 +23,9 @@ from site_builder.support.text import count
 @click.option("--dry-run", is_flag=True, help="List what would go, and remove nothing.")
 @project_options
 def command(project: Project, keep: int, dry_run: bool) -> None:
-    """Remove old runs and unused environments.
+    """Remove old runs and matches, and unused environments.
 
-    A run that a page shows is never removed.
+    A run that a page shows is never removed, nor is the match that ranks it.
     """
     prunable = prune(project, keep, dry_run=dry_run, waiting=Progress(project).waiting)
     verb = "Would remove" if dry_run else "Removed"
@@ -33,9 +33,12 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
         say_problem(problem)
     for run in prunable.runs:
         say(f"{verb} run {run.id} of {run.key}")
+    for match in prunable.matches:
+        say(f"{verb} match {match.id} of {match.op}")
     for folder in prunable.environments:
         say(f"{verb} {folder}")
-    say(
-        f"{verb} {count(len(prunable.runs), 'run')}, {count(len(prunable.inputs), 'input')} and "
-        f"{count(len(prunable.environments), 'environment')} ({megabytes(prunable.size)})."
-    )
+    amounts = [count(len(prunable.runs), "run"), count(len(prunable.inputs), "input")]
+    if prunable.matches:
+        amounts.append(count(len(prunable.matches), "match", "matches"))
+    environments = count(len(prunable.environments), "environment")
+    say(f"{verb} {', '.join(amounts)} and {environments} ({megabytes(prunable.size)}).")

@@ -46,5 +46,11 @@ def _show(status: ProjectStatus, *, name_machines: bool) -> None:
         place = f" on {cell.machine}" if name_machines else ""
         why = f": {cell.reason}" if cell.reason else ""
         say(f"{cell.state:8}{CellKey(cell.page, cell.cell)}{place}{why}")
+    for match in status.matches:
+        place = f" on {match.machine}" if name_machines else ""
+        say(f"{match.state:8}match of {match.operation}{place}: {match.reason}")
     stale = [cell for cell in status.cells if cell.state == "stale"]
-    say(f"{count(len(stale), 'cell')} would run.")
+    summary = f"{count(len(stale), 'cell')} would run."
+    if due := [match for match in status.matches if match.state == "due"]:
+        summary += f" {count(len(due), 'match', 'matches')} would be played."
+    say(summary)

@@ -42,7 +42,9 @@ def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
             )
     matches, damage = state.store.load_matches()
     if base_runs:
-        matches += theirs.load_matches()[0]
+        base_matches, base_damage = theirs.load_matches()
+        matches += base_matches
+        damage += base_damage
     site = state.site()
     for problem in [*state.problems, *damage]:
         observer.problem(problem)

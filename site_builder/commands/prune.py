@@ -1,4 +1,4 @@
-"""Finding and removing old runs, and the inputs and environments that nothing uses."""
+"""Finding and removing old runs and matches, and the inputs and environments that nothing uses."""
 
 import shutil
 from collections import defaultdict
@@ -6,27 +6,34 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entries, Entry
+from site_builder.analysis.matches import Matches
+from site_builder.analysis.site import latest_entries
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.project_state import require_site
 from site_builder.errors import Diagnostic
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
+from site_builder.model.match import Match
 from site_builder.model.run import Run
 from site_builder.model.site import Site
 from site_builder.plan.stored_runs import hardware_and_device
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import every_index
+from site_builder.store.records import read_run_records
 from site_builder.support import locks
 from site_builder.support.digests import hex_of
 
 
 class Prunable(NamedTuple):
     runs: list[Run]
+    matches: list[Match]
     inputs: list[Path]
     environments: list[Path]
     size: int
-    """Of all three, in bytes."""
+    """Of them all, in bytes."""
     problems: list[Diagnostic]
 
 
@@ -47,8 +54,17 @@ def _find_prunable(project: Project, keep: int) -> Prunable:
     stored = state.plan.history.runs
     # In the site, the runs of a renamed cell have its present name.
     shown = {run.id: run for run in site.runs}
-    kept = _kept_ids(site, [shown.get(run.id, run) for run in stored], keep)
+    played, match_damage = state.store.load_matches()
+    current = _current_matches(site, state.store, played)
+    kept = _kept_ids(site, [shown.get(run.id, run) for run in stored], keep, current)
     runs = [run for run in stored if run.id not in kept]
+    needed = {match.id for match in (*current, *_step_matches(played, kept))}
+    readable = {run.id for run in stored}
+    matches = [
+        match
+        for match in played
+        if match.id not in needed and not _has_unreadable_run(match, state.store, readable)
+    ]
     # A run that cannot be read may use any input.
     inputs = [] if state.damage else _unused_inputs(project, [r for r in stored if r.id in kept])
     used = environments.names_in_use(site) | _used_elsewhere(project, state.index.path)
@@ -56,12 +72,44 @@ def _find_prunable(project: Project, keep: int) -> Prunable:
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
     paths = [*(state.store.folder(run.id) for run in runs), *inputs, *unused]
-    return Prunable(runs, inputs, unused, sum(map(_size_of, paths)), state.damage)
+    paths += [state.store.match_path(match.id) for match in matches]
+    size = sum(map(_size_of, paths))
+    return Prunable(runs, matches, inputs, unused, size, [*state.damage, *match_damage])
 
 
-def _kept_ids(site: Site, runs: list[Run], keep: int) -> set[str]:
+def _current_matches(site: Site, store: Store, played: list[Match]) -> list[Match]:
+    """Each cohort's, and the one that it would have again if its outdated cells were restored."""
+    if not played:
+        return []
+    cohorts: dict[CohortKey, list[Entry]] = defaultdict(list)
+    for entry in latest_entries(site, Entries(lambda run: read_run_records(store, run))):
+        cohorts[entry.cohort].append(entry)
+    matches, found = Matches(played), []
+    for entries in cohorts.values():
+        found.append(matches.current([entry for entry in entries if entry.contends]))
+        found.append(matches.current(entries))
+    return [match for match in found if match]
+
+
+def _step_matches(played: list[Match], kept: set[str]) -> list[Match]:
+    """For each two kept versions that met, their newest undisturbed match."""
+    newest = {}
+    for match in played:
+        for old, new in match.steps:
+            before, after = match.contenders[old], match.contenders[new]
+            if before.run in kept and after.run in kept and not match.disturbed:
+                newest[match.op, before, after] = match
+    return list(newest.values())
+
+
+def _has_unreadable_run(match: Match, store: Store, readable: set[str]) -> bool:
+    """Once that run is restored, the match may be needed again."""
+    return any(store.folder(run_id).exists() for run_id in match.runs - readable)
+
+
+def _kept_ids(site: Site, runs: list[Run], keep: int, current: list[Match]) -> set[str]:
     """On each machine: the latest runs, the latest that passed, and whatever a page shows."""
-    kept: set[str] = set()
+    kept = {run_id for match in current for run_id in match.runs}
     for state in site.states.values():
         for latest in state.latest_runs:
             kept.update(run.id for run in latest.runs)
@@ -115,6 +163,8 @@ def _remove(project: Project, prunable: Prunable) -> None:
     store = Store(project.results)
     for run in prunable.runs:
         store.remove(run.id)
+    for match in prunable.matches:
+        store.match_path(match.id).unlink()
     for path in prunable.inputs:
         path.unlink()
     for folder in prunable.environments:

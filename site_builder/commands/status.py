@@ -1,14 +1,20 @@
-"""Saying what a build would run, and why."""
+"""Saying what a build would run and play, and why."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
+from site_builder.analysis.entries import Entries
+from site_builder.analysis.site import latest_entries
 from site_builder.commands.build import BuildOptions, ProjectState, open_executor
+from site_builder.commands.build.matches import find_due
 from site_builder.commands.build.scheduler import reason_to_run
 from site_builder.errors import Diagnostic
+from site_builder.model.match import Contender
 from site_builder.plan.assess import AssessedState
 from site_builder.settings import Project
+from site_builder.store.records import read_run_records
 
 
 class PlannedCell(msgspec.Struct, frozen=True):
@@ -21,18 +27,49 @@ class PlannedCell(msgspec.Struct, frozen=True):
     reason: str
 
 
+class PlannedMatch(msgspec.Struct, frozen=True):
+    operation: str
+    machine: str
+    state: Literal["due", "waiting"]
+    """A match waits for a stale cell, whose run decides who plays, if anyone."""
+    reason: str
+    contenders: tuple[Contender, ...] = ()
+
+
 class ProjectStatus(msgspec.Struct, frozen=True, kw_only=True):
     """As `status --json` prints it."""
 
     format: int = 1
     cells: list[PlannedCell]
     problems: list[Diagnostic]
+    matches: list[PlannedMatch]
 
 
 def find_status(project: Project, options: BuildOptions) -> ProjectStatus:
     with open_executor(project, options) as executor:
         state = ProjectState(project, options, executor)
-        return ProjectStatus(cells=list(_planned_cells(state, options)), problems=state.problems)
+        cells = list(_planned_cells(state, options))
+        _, damage = state.store.load_matches()
+        return ProjectStatus(
+            cells=cells, problems=[*state.problems, *damage], matches=_planned_matches(state, cells)
+        )
+
+
+def _planned_matches(state: ProjectState, cells: list[PlannedCell]) -> list[PlannedMatch]:
+    stale = {(cell.page, cell.cell, cell.machine) for cell in cells if cell.state == "stale"}
+    entries = Entries(lambda run: read_run_records(state.store, run))
+    waiting: dict[tuple[str, str], PlannedMatch] = {}
+    for entry in latest_entries(state.site(), entries):
+        op, machine = entry.cohort.op, entry.run.machine.label
+        if (*entry.cell, machine) in stale:
+            reason = f"{entry.cell} runs first"
+            waiting.setdefault((op, machine), PlannedMatch(op, machine, "waiting", reason))
+    due = [
+        PlannedMatch(lineup.op, machine.label, "due", reason, lineup.contenders)
+        for lineup, machine, reason in find_due(state)
+        if (lineup.op, machine.label) not in waiting
+    ]
+    return sorted([*due, *waiting.values()], key=lambda match: (match.operation, match.machine))
 
 
 def _planned_cells(state: ProjectState, options: BuildOptions) -> Iterator[PlannedCell]:

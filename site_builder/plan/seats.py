@@ -53,6 +53,8 @@ class Seating:
         present = self._plan.jobs.bundles.get(run.key)
         if run.job is None or present is None:
             return None
+        if run.job.needs and not self._is_current(run) and not is_own(self._cache, run):
+            return None  # Its needs could put any file beside the script.
         job, code = replace(present.job, needs=run.job.needs), present.code
         if job.digest != run.job.digest:
             if not is_own(self._cache, run):
@@ -71,6 +73,9 @@ class Seating:
                 return None
             contents[file.digest] = present.contents.get(file.digest, stored)
         return replace(present, job=job, code=code, contents=contents)
+
+    def _is_current(self, run: Run) -> bool:
+        return any(each.state == "current" and run in each.runs for each in self._plan[run.key])
 
     def _pins(self, run: Run) -> dict[str, str]:
         """A run from elsewhere may choose versions, but never an address to install from."""

@@ -51,7 +51,7 @@ def workload_labels(match: Match) -> dict[WorkloadKey, str]:
 def _workload(key: WorkloadKey) -> Workload:
     try:
         name, axes = msgspec.json.decode(key, type=tuple[str, dict[str, object]])
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return Workload(key)
     return Workload(name, axes=axes)
 

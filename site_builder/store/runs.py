@@ -13,7 +13,7 @@ from site_builder.model.job import Content
 from site_builder.model.match import Match
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.store.contents import write_content
-from site_builder.store.match_file import decode_match, encode_match
+from site_builder.store.match_file import encode_match, read_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below, write_atomically
@@ -125,12 +125,9 @@ class Store:
         for path in self.match_files():
             shown = f"{self.root.name}/matches/{path.name}"
             try:
-                matches.append(decode_match(path.read_bytes(), path.stem, shown))
+                matches.append(read_match(path, shown))
             except SourceError as error:
                 problems.append(msgspec.structs.replace(error.problem, error=False))
-            except OSError as error:
-                message = f"It cannot be read: {error.strerror}."
-                problems.append(Diagnostic(shown, message, "It was passed over.", error=False))
         return sorted(matches, key=lambda match: (match.started, match.id)), problems
 
     def add_match(self, match: Match) -> Match:
@@ -138,9 +135,13 @@ class Store:
         match_id, data = encode_match(match)
         with self.draft() as draft:
             (draft / "match").write_bytes(data)
-            self.match_path(match_id).parent.mkdir(exist_ok=True)
-            (draft / "match").replace(self.match_path(match_id))
+            self.publish_match(match_id, draft / "match")
         return msgspec.structs.replace(match, id=match_id)
+
+    def publish_match(self, match_id: str, file: Path) -> None:
+        """Make a file in a draft a match."""
+        self.match_path(match_id).parent.mkdir(exist_ok=True)
+        file.replace(self.match_path(match_id))
 
     def imported_ids(self) -> set[str]:
         """Ids of runs that get a page although the project has no source for them."""

@@ -2,7 +2,7 @@ import re
 import shutil
 
 from tests.serve.previews import serving, waits_for
-from tests.support import is_alive, wait_until
+from tests.support import is_alive, row, wait_until, writes_records
 
 
 def running(preview, says="waiting"):
@@ -98,3 +98,31 @@ def test_an_old_failure_is_told_once_and_only_after_it_is_tried_again(site):
         preview.settle()
         assert preview.said.count("error: failing") == 1
         assert preview.said.index("failed  failing") < preview.said.index("error: failing")
+
+
+def test_pages_show_before_their_match_and_an_edit_cancels_it(site, tmp_path):
+    ran, gate, player = tmp_path / "ran", tmp_path / "gate", tmp_path / "player"
+    waits_in_a_match = f"""
+        import os, pathlib, time
+        while os.path.exists({str(ran)!r}) and not os.path.exists({str(gate)!r}):
+            pathlib.Path({str(player)!r}, str(os.getpid())).touch()
+            time.sleep(0.02)
+        open({str(ran)!r}, "w")
+        print("done".upper())
+        {writes_records(row("fast", p50=1), name="sum.jsonl")}
+    """
+    player.mkdir()
+    site.page("fast", waits_in_a_match)
+    site.page("slow", writes_records(row("slow", p50=4), name="sum.jsonl"))
+    with serving(site) as preview:
+        (first,) = wait_until(lambda: list(player.iterdir()))
+        assert "DONE" in preview.page("fast")
+        assert preview.view()["activity"].startswith("Match of sum")
+        site.write("cells/notes.md", "New words")
+        preview.shows("notes", "New words")
+        assert not is_alive(int(first.name))
+        assert "cancelled the match of sum" in preview.said
+        assert site.store.match_files() == []
+        gate.touch()
+        preview.shows("_ops/sum", "_matches/")
+    assert [len(site.runs()), len(site.store.match_files())] == [2, 1]

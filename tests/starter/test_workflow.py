@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from site_builder.commands.init.starter import WORKFLOW
-from tests.support import REPOSITORY, Sandbox
+from tests.support import REPOSITORY, Sandbox, row, writes_records
 
 
 @pytest.fixture
@@ -25,9 +25,10 @@ def with_matrix(workflow):
     job, merge = map(YAML(typ="safe").load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
     document = YAML(typ="safe").load(workflow)
     build = document["jobs"]["build"]
-    assert build["steps"][4]["name"] == "Build"
-    job["measure"]["steps"][:0] = build["steps"][:4]
-    build["steps"][4:5] = merge
+    assert [step["name"] for step in build["steps"][5:7]] == ["Build", "Keep the marks"]
+    job["measure"]["steps"][:0] = build["steps"][:5]
+    job["measure"]["steps"].append(build["steps"].pop(6))
+    build["steps"][5:6] = merge
     build |= {"needs": "measure", "if": "${{ !cancelled() }}"}
     document["jobs"] |= job
     return json.dumps(document, indent=1)
@@ -52,6 +53,10 @@ class Runner(Sandbox):
         document = YAML(typ="safe").load(workflow)
         self.env |= document["env"] | {"GITHUB_SHA": "abc"}
         self._steps = {step.get("name"): step for step in document["jobs"]["build"]["steps"]}
+
+    def cached(self, name):
+        """The folders, below the home folder, that a step of GitHub's cache names."""
+        return [path.removeprefix("~/") for path in self._steps[name]["with"]["path"].split()]
 
     def step(self, name, status=0, **variables):
         step = self._steps[name]
@@ -94,6 +99,28 @@ def test_results_are_kept_between_builds_and_no_build_loses_another_s(runner):
     last = runner("last")
     last.step("Restore the results")
     assert [len(last.runs(page)) for page in ("steady", "failing")] == [1, 3]
+
+
+def test_a_later_job_plays_an_edit_against_the_version_of_an_earlier_one(runner, tmp_path):
+    kept = tmp_path / "kept by GitHub"
+    kept.mkdir()
+    for name, ms in (("first", 1), ("second", 4)):
+        job, home = runner(name), tmp_path / f"{name}-home"
+        job.env["UV_CACHE_DIR"] = str(tmp_path / "uv")
+        for variable in ("SITE_BUILDER_CACHE_DIR", "XDG_CACHE_HOME"):
+            job.env.pop(variable, None)
+        job.page("sum", writes_records(row(p50=ms)))
+        job.step("Restore the results")
+        for path in job.cached("Restore the marks"):
+            shutil.copytree(kept, home / path)
+        job.step("Build", status=1, HOME=str(home))
+        for path in job.cached("Keep the marks"):
+            shutil.copytree(home / path, kept, dirs_exist_ok=True)
+        job.step("Keep the results")
+    last = runner("last")
+    last.step("Restore the results")
+    (match,), _ = last.store.load_matches()
+    assert [contender.role for contender in match.contenders] == ["current", "previous"]
 
 
 @pytest.mark.parametrize("source", ["", "site-builder"])

@@ -11,20 +11,22 @@ from site_builder.model.run import Run
 
 
 class PreviewObserver(Observer):
-    """The preview runs one cell at a time."""
+    """The preview runs one cell or match at a time."""
 
     def __init__(
-        self, state: PreviewState, on_start: Callable[[Job], None], on_written: Callable[[], None]
+        self, state: PreviewState, on_start: Callable[[], None], on_written: Callable[[], None]
     ) -> None:
         self._state, self._on_start, self._on_written = state, on_start, on_written
         self.terminal = Observer()
         self.job: Job | None = None
         """The one that is running."""
+        self.lineup: Lineup | None = None
+        """That of the match that is being played."""
         self.made: set[str] = set()
         """The ids of this preview's runs."""
 
     def become_idle(self) -> None:
-        self.job = None
+        self.job = self.lineup = None
         self._state.update(activity="", output="", queued=False)
 
     def waiting(self) -> None:
@@ -38,7 +40,7 @@ class PreviewObserver(Observer):
         self.terminal.started(job, machine, reason)
         self.job = job
         self._state.update(activity=f"{job.key}: starting", output="")
-        self._on_start(job)
+        self._on_start()
 
     def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
         self.terminal.progress(job, machine, channel, text)
@@ -62,7 +64,9 @@ class PreviewObserver(Observer):
 
     def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
         self.terminal.match_started(lineup, machine, reason)
+        self.lineup = lineup
         self._state.update(activity=f"Match of {lineup.op}: starting", output="")
+        self._on_start()
 
     def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
         self.terminal.match_progress(lineup, machine, channel, text)
@@ -70,4 +74,5 @@ class PreviewObserver(Observer):
 
     def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
         self.terminal.match_finished(lineup, machine, match)
+        self.lineup = None
         self._state.update(activity="Drawing the site")

@@ -66,6 +66,9 @@ class PreviewSession:
                 self._tell(
                     PreviewNotice(f"cancelled {self._observer.job.key}: it was edited", "news")
                 )
+            elif lineup := self._observer.lineup:
+                text = f"cancelled the match of {lineup.op}: a file was edited"
+                self._tell(PreviewNotice(text, "news"))
         except _FAULTS as error:
             self._show([PreviewNotice(str(error))])
         finally:
@@ -97,16 +100,16 @@ class PreviewSession:
 
     def _on_edit(self) -> None:
         self._edited.set()
-        if job := self._observer.job:
-            self._check_running(job)
+        self._check_running()
 
-    def _check_running(self, job: Job) -> None:
-        cancel = self._cancel
+    def _check_running(self) -> None:
+        """A match is long and can be played again, so it gives way to any edit."""
+        cancel, job = self._cancel, self._observer.job
         if not self._edited.is_set():
             return
-        if self._is_outdated(job):
+        if self._observer.lineup or (job and self._is_outdated(job)):
             cancel.set()
-        else:
+        elif job:
             self._server.state.update(queued=True)
 
     def _is_outdated(self, job: Job) -> bool:

@@ -1,4 +1,4 @@
-"""Adding one source's runs to the store: all of them, or none."""
+"""Adding one source's runs and matches to the store: all of them, or none."""
 
 import contextlib
 from collections import defaultdict
@@ -25,12 +25,21 @@ class ImportTally(msgspec.Struct):
     added: int = 0
     known: int = 0
     results: int = 0
+    matches_added: int = 0
+    matches_known: int = 0
     notes: list[str] = []
 
     def __str__(self) -> str:
         results = f"{count(self.results, 'result')}, " if self.results else ""
-        known = f", {self.known:,} already in the store" if self.known else ""
-        return f"{self.source}: {self.kind}, {results}{count(self.added, 'new run')}{known}."
+        brought = count(self.added, "new run") + _already(self.known)
+        if self.matches_added or self.matches_known:
+            brought += f"; {count(self.matches_added, 'new match', 'new matches')}"
+            brought += _already(self.matches_known)
+        return f"{self.source}: {self.kind}, {results}{brought}."
+
+
+def _already(known: int) -> str:
+    return f", {known:,} already in the store" if known else ""
 
 
 class Holdings:
@@ -64,13 +73,14 @@ class Holdings:
 
 
 class Intake:
-    """Runs and inputs wait in a draft until the whole source has been read."""
+    """Runs, inputs and matches wait in a draft until the whole source has been read."""
 
     def __init__(self, holdings: Holdings, draft: Path) -> None:
         self.holdings = holdings
         self._draft = draft
         self._runs: dict[str, Run] = {}
         self._inputs: dict[str, Path] = {}
+        self._matches: dict[str, Path] = {}
 
     def add_run(self, run: Run) -> Path:
         """The folder in which to put the run's files."""
@@ -89,6 +99,16 @@ class Intake:
         if path.exists() or self.holdings.store.input_path(digest).exists():
             return None
         return path
+
+    def add_match(self, match_id: str, data: bytes, tally: ImportTally) -> None:
+        """`data` has been verified, so it replaces a damaged copy."""
+        held = self.holdings.store.match_path(match_id)
+        if held.is_file() and held.stat().st_size == len(data) and held.read_bytes() == data:
+            tally.matches_known += 1
+            return
+        self._matches[match_id] = self._draft / f"match-{match_id}"
+        self._matches[match_id].write_bytes(data)
+        tally.matches_added += 1
 
     def add_pending(self, pending: PendingRun, tally: ImportTally) -> None:
         run, known = pending.run, self.holdings.runs.keys()
@@ -119,6 +139,9 @@ class Intake:
         return run.cell
 
     def commit(self) -> None:
+        """Runs come last: nothing shows a match or an input without them."""
+        for match_id, path in self._matches.items():
+            self.holdings.store.publish_match(match_id, path)
         for digest, path in self._inputs.items():
             if path.exists():
                 self.holdings.store.add_input(digest, path)

@@ -1,4 +1,4 @@
-"""Reading another's runs, from a published site or a store. Every file is verified."""
+"""Reading another's runs and matches, from a published site or a store. Every file is verified."""
 
 import re
 from collections.abc import Collection
@@ -13,6 +13,7 @@ from site_builder.formats.importers.location import Location, Missing, chunks, r
 from site_builder.model.job import File
 from site_builder.model.run import RUN_FILE, Run, RunId
 from site_builder.store import decode_run
+from site_builder.store.match_file import decode_match
 from site_builder.support.digests import digest_file, hex_of
 
 SITE_INDEX = "_api/index.json"
@@ -35,8 +36,14 @@ class _PublishedRun(msgspec.Struct):
     raw: bool
 
 
+class _PublishedMatch(msgspec.Struct):
+    id: RunId
+    runs: list[RunId]
+
+
 class _PublishedIndex(_PublishedJson):
     runs: list[_PublishedRun]
+    matches: list[_PublishedMatch] = []
 
 
 class _PublishedPage(_PublishedJson):
@@ -77,6 +84,21 @@ class RunSource:
         """Write one of `job.files()` to `target`. Raises `Missing` if it was not published."""
         self._fetch(self._inputs + hex_of(file.digest), file, target)
 
+    def matches_of(self, run_ids: Collection[str]) -> list[str]:
+        """The ids of the matches that come with these runs. A run's folder brings none."""
+        return []
+
+    def match(self, match_id: str) -> bytes:
+        """The bytes of its file."""
+        name = self._match_name(match_id)
+        data = read(self.location, name, limits.MATCH_BYTES)
+        remedy = "Fetch it again, or have it deleted from the store that it came from."
+        decode_match(data, match_id, self.location.shown(name), remedy)
+        return data
+
+    def _match_name(self, match_id: str) -> str:
+        return f"matches/{match_id}.json"
+
     def _name(self, run_id: str, name: str) -> str:
         return f"{self._runs}{run_id}/{name}"
 
@@ -102,8 +124,17 @@ class RunSource:
 class PublishedSite(RunSource):
     def __init__(self, top: Location) -> None:
         super().__init__(top, "_runs/", "_runs/inputs/")
-        self.raw = {run.id: run.raw for run in _read_data(top, SITE_INDEX, _PublishedIndex).runs}
+        index = _read_data(top, SITE_INDEX, _PublishedIndex)
+        self._matches = {match.id: match.runs for match in index.matches}
+        self.raw = {run.id: run.raw for run in index.runs}
         """For every run, whether its raw files and inputs are published beside its numbers."""
+
+    def matches_of(self, run_ids: Collection[str]) -> list[str]:
+        wanted = set(run_ids)
+        return [match_id for match_id, runs in self._matches.items() if wanted.intersection(runs)]
+
+    def _match_name(self, match_id: str) -> str:
+        return f"_matches/{match_id}/match.json"
 
 
 def open_page(address: str) -> tuple[PublishedSite, list[str]]:

@@ -1,7 +1,7 @@
-"""Merging site-builder's own runs: from a store, a run's folder or a published site."""
+"""Merging site-builder's own runs and matches: from a store, a run's folder or a published site."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,7 @@ from site_builder.formats.importers.published import (
     open_site,
 )
 from site_builder.model.run import RUN_FILE, Origin, Run
-from site_builder.store import decode_run
+from site_builder.store import Store, decode_run
 from site_builder.support.files import below
 
 _NUMBERS_ONLY = "site-builder"
@@ -30,6 +30,15 @@ class _LoneRun(RunSource):
 
     def _name(self, run_id: str, name: str) -> str:
         return name
+
+
+class _WholeStore(RunSource):
+    def __init__(self, path: Path) -> None:
+        super().__init__(Folder(path), "runs/", "inputs/")
+        self._store = Store(path)
+
+    def matches_of(self, run_ids: Collection[str]) -> list[str]:
+        return [path.stem for path in self._store.match_files()]
 
 
 def holds_runs(path: Path) -> bool:
@@ -54,10 +63,12 @@ def merge(address: str, waiting: Intake) -> ImportTally:
     for run_id in ids:
         raw = source.raw.get(run_id, True) if isinstance(source, PublishedSite) else True
         _merge_run(source, run_id, raw, waiting, tally)
+    for match_id in source.matches_of(ids):
+        waiting.add_match(match_id, source.match(match_id), tally)
     return tally
 
 
-def _open(address: str) -> tuple[RunSource, Iterable[str], str]:
+def _open(address: str) -> tuple[RunSource, Collection[str], str]:
     path = Path(address)
     if "://" not in address:
         path = path.parent if path.name == RUN_FILE else path
@@ -65,7 +76,7 @@ def _open(address: str) -> tuple[RunSource, Iterable[str], str]:
             source, ids = _open_run(path.resolve())
             return source, ids, "a run"
         if ids := _ids(path):
-            return RunSource(Folder(path), "runs/", "inputs/"), ids, "a store"
+            return _WholeStore(path), ids, "a store"
     site, shown = open_site(address)
     return site, dict.fromkeys(shown), "a published site"
 
