@@ -32,7 +32,9 @@ class PlayerFailed(Exception):
     def __init__(self, seat: int, fault: Fault, reason: str, log: str = "") -> None:
         super().__init__(reason)
         self.seat, self.fault, self.reason = seat, fault, reason
-        self.log = log[-_LOG_CHARACTERS:]
+        # Whole lines only, so that a secret which a later pass masks is not cut in two.
+        is_long = len(log) > _LOG_CHARACTERS
+        self.log = log[-_LOG_CHARACTERS:].partition("\n")[2] if is_long else log
 
 
 class BaselineFailed(Exception):
