@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import math
 import random
 import statistics
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from site_builder.analysis.entries import Entries
-from site_builder.analysis.site import analyse, rank_alone
+from site_builder.analysis.entries import Entries, Entry
+from site_builder.analysis.site import analyse, latest_entries, list_alone
 from site_builder.model.job import File, Job, RunOptions
 from site_builder.model.machine import Gpu, Machine
+from site_builder.model.match import MATCH_FORMAT, Contender, Dropout, Heat, Match
 from site_builder.model.page import Cell, Page
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import ARTIFACTS, PACKAGES, RUN_FORMAT, SCRIPT, STDOUT, Origin, Run
@@ -145,12 +147,44 @@ def jsonl(records) -> bytes:
     return "".join(json.dumps(data) + "\n" for data in records).encode()
 
 
+def contender(role: str = "current", impl: str = "a", run: Run | None = None, line=1) -> Contender:
+    if run is None:
+        return Contender(role=role, impl=impl, run="", page=impl, cell=impl, line=line)
+    return Contender(role=role, impl=impl, run=run.id, page=run.page, cell=run.cell, line=line)
+
+
+def made_up_match(contenders, launches, **fields) -> Match:
+    defaults = {"op": "activation", "started": timestamp(_START), "duration": 9.0}
+    defaults |= {"format": MATCH_FORMAT, "machine": CPU, "method": "turns"}
+    return Match(contenders=tuple(contenders), launches=tuple(launches), **defaults | fields)
+
+
+def _luck(dice: random.Random, launches: int, noise: float) -> list[float]:
+    """A factor for each launch. Their geometric mean is 1, so that tests can name exact figures."""
+    logs = [dice.gauss(0, noise) for _ in range(launches)]
+    return [math.exp(log - statistics.fmean(logs)) for log in logs]
+
+
+def _heats(workload: str, turns: dict[int, float], *, pairs: bool, **fields) -> list[Heat]:
+    """In pairs, the last contender is the anchor, and the machine slows from heat to heat."""
+    anchor = max(turns)
+    groups = [(one, anchor) for one in turns if one != anchor] if pairs else [tuple(turns)]
+    heats = []
+    for slowness, group in enumerate(groups, 1):
+        paces = (slowness / 1.05, slowness, slowness * 1.05)
+        rounds = tuple({one: turns[one] * pace for one in group} for pace in paces)
+        retaken = ({one: turns[one] * 3 for one in group},)
+        heats.append(Heat(workload=workload, rounds=rounds, retaken=retaken, **fields))
+    return heats
+
+
 class Results:
     """A real store in `folder`, to which each `add` publishes a run, an hour after the last."""
 
     def __init__(self, folder: Path) -> None:
         self.store = Store(folder)
         self.runs: list[Run] = []
+        self.matches: list[Match] = []
 
     def add(
         self,
@@ -215,6 +249,100 @@ class Results:
             options=RunOptions(device=device),
         )
 
+    def match(self, *current: Run, previous=(), **options) -> Match:
+        """Store a match between all that these runs measured. `options` are those of `_match`."""
+        entries = self._entries()
+        seats = [("current", entry) for run in current for entry in entries.of([run])]
+        seats += [("previous", entry) for run in previous for entry in entries.of([run])]
+        return self._match(seats, **options)
+
+    def play(self, outdated: dict[str, str] | None = None, **options) -> None:
+        """Store a match for each cohort that has a new run, with the last right versions too."""
+        entries, cohorts = self._entries(), {}
+        for entry in latest_entries(self.site(outdated), entries):
+            if entry.contends and entry.run.job:
+                cohorts.setdefault(entry.cohort, []).append(entry)
+        played = {(match.op, run) for match in self.matches for run in match.runs}
+        for found in cohorts.values():
+            found.sort(key=lambda entry: (entry.cell, entry.impl))
+            if new := [entry for entry in found if (entry.cohort.op, entry.run.id) not in played]:
+                previous = filter(None, (self._previous(entry, entries) for entry in new))
+                seats = [("current", entry) for entry in found]
+                self._match(seats + [("previous", entry) for entry in previous], **options)
+
+    def _entries(self) -> Entries:
+        return Entries(lambda run: read_run_records(self.store, run))
+
+    def _previous(self, entry: Entry, entries: Entries) -> Entry | None:
+        for run in reversed(self.runs):
+            if (
+                run.key == entry.cell
+                and run.job
+                and run.job != entry.run.job
+                and not run.reproduces
+            ):
+                for old in entries.of([run]):
+                    if old.contends and (old.cohort, old.impl) == (entry.cohort, entry.impl):
+                        return old
+        return None
+
+    def _match(
+        self,
+        seats: list[tuple[str, Entry]],
+        *,
+        launches: int = 4,
+        noise: float = 0.002,
+        seed: int = 0,
+        pace: dict[str, float] | None = None,
+        out: dict[str, str] | None = None,
+        disturbed=(),
+        pairs: bool = False,
+        wall: bool = False,
+    ) -> Match:
+        """Each takes as long as its records say, times its `pace`, and the baseline as the first's.
+
+        `noise` is the spread between launches. `out` has the log of each that crashed. `pace` and
+        `out` are by implementation, and `disturbed` holds names of workloads.
+        """
+        contenders = [contender(role, e.impl, e.run, e.line) for role, e in seats]
+        names, times = {}, {}
+        for number, (_, entry) in enumerate(seats):
+            for key, each in entry.measurements.items():
+                if each.ok:
+                    names[key] = each.record.wl.name
+                    ms = each.record.timing(wall=wall).value * (pace or {}).get(entry.impl, 1)
+                    times.setdefault(key, {})[number] = ms
+                    if each.record.baseline:
+                        times[key].setdefault(len(seats), each.record.baseline.lat_ms.value)
+        if any(len(seats) in found for found in times.values()):
+            first = seats[0][1]
+            contenders.append(contender("baseline", first.impl, first.run, first.line))
+        dice, played = random.Random(seed), [[] for _ in range(launches)]
+        for key, usual in times.items():
+            luck = {number: _luck(dice, launches, noise) for number in usual}
+            for launch, heats in enumerate(played):
+                turns = {number: ms * luck[number][launch] for number, ms in usual.items()}
+                heats += _heats(
+                    key, turns, pairs=pairs, disturbed=names[key] in disturbed, wall=wall
+                )
+        dropouts = [
+            Dropout(contender=number, fault="crashed", reason="It crashed.", log=out[entry.impl])
+            for number, (_, entry) in enumerate(seats)
+            if entry.impl in (out or {})
+        ]
+        moment = _START + timedelta(hours=len(self.runs) - 1, minutes=1, seconds=len(self.matches))
+        match = made_up_match(
+            contenders,
+            map(tuple, played),
+            op=seats[0][1].cohort.op,
+            started=timestamp(moment),
+            machine=seats[0][1].run.machine,
+            dropouts=tuple(dropouts),
+            **({"method": "pairs", "why": "there is too little memory for all"} if pairs else {}),
+        )
+        self.matches.append(self.store.add_match(match))
+        return self.matches[-1]
+
     def records(self) -> dict[str, list[Record]]:
         return {run.id: read_run_records(self.store, run) for run in self.runs}
 
@@ -254,15 +382,15 @@ class Results:
         )
 
 
-def tables_of(site: Site, records: dict) -> dict:
+def tables_of(site: Site, records: dict, matches=()) -> dict:
     """Each operation's tables, as the site shows them."""
-    found = analyse(site, records)
+    found = analyse(site, records, matches)
     colours = Colours(entry for entries in found.entries.values() for entry in entries)
     return tables_by_operation(found.rankings, colours)
 
 
 def tables_of_run(run: Run, records) -> list:
-    rankings = rank_alone(Entries(lambda _: records).of([run]))
+    rankings = list_alone(Entries(lambda _: records).of([run]))
     return [t for tables in tables_by_operation(rankings, Colours()).values() for t in tables]
 
 

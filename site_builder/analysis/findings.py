@@ -58,7 +58,16 @@ class Gate(msgspec.Struct, frozen=True):
     @property
     def tested(self) -> int:
         """The number of workloads whose times were compared."""
-        return sum(1 for each in self.findings if each.comparison and each.scope == "workload")
+        return sum(not each.disturbed for each in self._comparisons)
+
+    @property
+    def disturbed(self) -> int:
+        """The number of workloads whose match other work disturbed, so that it shows nothing."""
+        return sum(each.disturbed for each in self._comparisons)
+
+    @property
+    def _comparisons(self) -> list[Comparison]:
+        return [f.comparison for f in self.findings if f.comparison and f.scope == "workload"]
 
     @property
     def unmeasured(self) -> int:

@@ -207,7 +207,7 @@ def _judge(findings: Sequence[Finding]) -> Iterator[Finding]:
             continue
         half = ERROR_RATE / tested / 2
         yield from (_tested(finding, half / len(compared)) for finding in group)
-        parts = _of_one_match(compared)
+        parts = _of_one_match([each for each in compared if not each.disturbed] or compared)
         overall = compare([each.before for each in parts], [each.after for each in parts], half)
         finding = Finding(scope="all workloads", cell=group[0].cell, verdict="inconclusive")
         yield _with_verdict(finding, overall)

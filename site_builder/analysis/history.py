@@ -33,6 +33,8 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     time: Estimate | None
     """None unless it passed. It is from the run's newest match, if it played one."""
     speedup: Estimate | None
+    disturbed: bool
+    """Other work disturbed that match."""
     changes: tuple[Change, ...]
     """Since the point before."""
     broken: Break | None
@@ -159,12 +161,13 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
         status = _status(entry)
         shared = list(segment.shared) if status == "passed" else []
         last = next(reversed(passed.values()), None) if shared else None
-        time, speedup = _means(entry, shared, matches)
+        time, speedup, disturbed = _means(entry, shared, matches)
         yield Point(
             entry=entry,
             status=status,
             time=time,
             speedup=speedup,
+            disturbed=disturbed,
             changes=changes_between(previous, entry.run) if previous else (),
             broken=segment.broken if entry is segment.entries[0] else None,
             rebased=last is not None and _baselines(last) != _baselines(entry),
@@ -177,8 +180,8 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
 
 def _means(
     entry: Entry, shared: list[WorkloadKey], matches: Matches
-) -> tuple[Estimate | None, Estimate | None]:
-    """The time and the speedup."""
+) -> tuple[Estimate | None, Estimate | None, bool]:
+    """The time, the speedup, and whether they are from disturbed rounds."""
     for match in matches.of(entry):
         position, times = matches.position(match, entry), matches.times(match)
         if (
@@ -191,9 +194,11 @@ def _means(
             baseline = {} if match.baseline is None else times.get(match.baseline, {})
             paired = baseline.keys() >= set(shared)
             speedup = ratio_of(times[position], baseline, shared) if paired else None
-            return time_of(times[position], shared), speedup
+            disturbed = not match.disturbed_workloads.isdisjoint(shared)
+            return time_of(times[position], shared), speedup, disturbed
     own = entry.over(shared)
-    return mean_of_all([each.time for each in own]), mean_of_all([each.speedup for each in own])
+    time = mean_of_all([each.time for each in own])
+    return time, mean_of_all([each.speedup for each in own]), False
 
 
 def _step(

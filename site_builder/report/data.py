@@ -80,6 +80,7 @@ def _point(point: Point) -> Data:
         "run": point.run.id,
         "status": point.status,
         **_figures(point),
+        "disturbed": point.disturbed,
         "changes": [change_text(change) for change in point.changes],
         "breaks": break_reasons(point),
         "step": _step(point.step) if point.step else None,

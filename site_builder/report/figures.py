@@ -55,6 +55,7 @@ def statistics_grid(rows: list[Measurement]) -> Grid:
             (Heading("Speedup"), lambda m: grids.ratio(getattr(m.record.speedup, "value", None))),
             *((Heading(name), timed(name.lower())) for name in spread),
             (Heading("95% CI", hint="Within this run alone"), _own_interval),
+            (Heading("Wall p50", hint="Synchronised host time"), _wall_time_before_match),
             (Heading("Outliers"), counted("outliers")),
             (Heading("Dropped", hint="Impossible timer readings"), _dropped),
             (Heading("Ref", hint="The baseline's time"), _reference_time),
@@ -166,16 +167,21 @@ def _time(row: Measurement) -> Value:
     time = row.time
     if not time:
         return _check(row)
-    return grids.time(time.value, "strong", "wall" if row.wall else "")
+    disturbed = "disturbed" if row.played and row.played.disturbed else ""
+    return grids.time(time.value, "strong", joined(", ", "wall" if row.wall else "", disturbed))
 
 
 def _wall_time(row: Measurement) -> Value:
-    wall = (
-        row.record.wall_ms
-        if row.record.timer != "wall" and not row.wall and not row.played
-        else None
-    )
-    return grids.time(wall.value if wall else None)
+    return Value() if row.wall or row.played else _own_wall_time(row)
+
+
+def _wall_time_before_match(row: Measurement) -> Value:
+    return _own_wall_time(row) if row.played else Value()
+
+
+def _own_wall_time(row: Measurement) -> Value:
+    wall = row.record.wall_ms
+    return grids.time(wall.value) if wall and row.record.timer != "wall" else Value()
 
 
 def _baseline(row: Measurement, in_match: Entry | None) -> Value:
@@ -198,9 +204,8 @@ def _verdict(row: Measurement) -> Value:
         return Value()
     if not row.played:
         return Value(row.verdict, tone="muted", note="no match")
-    note = "disturbed" if row.played.disturbed else ""
     tone = VERDICT_TONES.get(row.verdict, "muted")
-    return Value(row.verdict, tone=tone, note=note, match=row.played.match)
+    return Value(row.verdict, tone=tone, match=row.played.match)
 
 
 def _check(row: Measurement) -> Value:

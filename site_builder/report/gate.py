@@ -38,6 +38,9 @@ def gate_summary(gate: Gate) -> str:
         for verdict, amount in gate.tally.items()
     ]
     summary = f"{gate.outcome.capitalize()}: {', '.join(parts) or 'there are no results'}."
+    if gate.disturbed:
+        workloads = count(gate.disturbed, "workload")
+        summary += f" Other work disturbed {workloads}. Build again on an idle machine."
     if gate.stale:
         cells = listed([str(cell) for cell in gate.stale])
         summary += f" The results of {cells} are out of date: run `site-builder build` first."
@@ -49,7 +52,7 @@ def gate_text(gate: Gate) -> str:
     for title, lines, grid in _sections(gate):
         table = terminal_table(grid) if grid else []
         parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
-    key = comparisons.GATE_KEY if gate.tested else ""
+    key = comparisons.GATE_KEY if gate.tested or gate.disturbed else ""
     return joined("\n\n", *parts, key, terminal_line(gate_summary(gate)))
 
 
@@ -60,7 +63,7 @@ def gate_markdown(gate: Gate) -> str:
         parts += [f"#### {markdown_line(title)}", *map(markdown_line, lines)]
         if grid:
             parts.append(markdown_table(grid))
-    return joined("\n\n", *parts, comparisons.GATE_KEY if gate.tested else "")
+    return joined("\n\n", *parts, comparisons.GATE_KEY if gate.tested or gate.disturbed else "")
 
 
 def gate_json(gate: Gate) -> str:

@@ -65,6 +65,17 @@ def pairs_of(match: Match, times: Times) -> list[tuple[int, int]]:
     return steps + against
 
 
+def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
+    """The fastest implementation with each of the others, which is what a lead rests on."""
+    rivals = [number for number in times if match.contenders[number].role == "current"]
+    widest = max((list(times[number]) for number in rivals), key=len, default=[])
+    whole = [number for number in rivals if times[number].keys() >= set(widest)]
+    if not whole:
+        return []
+    fastest = min(whole, key=lambda number: time_of(times[number], widest).value)
+    return [(fastest, number) for number in rivals if number != fastest]
+
+
 def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes) -> Grid:
     """A row for each workload, and one for all: the ratio of the times in each launch."""
     labels = {

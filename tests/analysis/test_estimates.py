@@ -1,82 +1,151 @@
-import itertools
 import math
 import random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from site_builder.analysis.comparison import noise_between
+from site_builder.analysis import budget
 from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.pooling import FLOORS, Reading, pool
+from site_builder.analysis.launches import launch_times, ratio_of, time_of
+from site_builder.analysis.pooling import Reading, pool
 from site_builder.analysis.ranks import ranks
 from site_builder.analysis.verdicts import verdict_of
+from site_builder.model.match import Dropout, Heat
 from site_builder.report.wording import rank_text
+from tests.factories import contender, made_up_match
+
+EDIT = [contender("previous"), contender("current")]
+RIVALS = [contender(impl="a"), contender(impl="b")]
 
 
-def pooled(*values, within=0.0, floor=0.04):
-    return pool([Reading(value, within) for value in values], len(values), floor)
+def pooled(*values, within=0.0):
+    return pool([Reading(value, within) for value in values], len(values))
 
 
-def test_one_run_gets_the_floor_and_more_if_its_samples_are_noisy():
-    assert (pooled(2.0).value, pooled(2.0).high) == (2.0, pytest.approx(2.08))
-    assert pooled(2.0, within=0.1).high > 2.2
-
-
-def test_rounds_that_agree_narrow_the_interval_but_only_so_far():
-    assert [pooled(*[1] * n).high for n in (2, 3)] == pytest.approx([1.028, 1.013], abs=0.001)
-    assert pooled(*[1] * 400).high == pytest.approx(1 + FLOORS.least)
+def test_one_run_has_the_interval_of_its_samples():
+    found = pooled(2.0, within=0.1)
+    assert (found.value, found.high) == (2.0, pytest.approx(2.21, abs=0.001))
 
 
 def test_rounds_that_differ_widen_it_to_hold_them():
     assert pooled(1.0, 1.5).low < 1.0 < 1.5 < pooled(1.0, 1.5).high
 
 
-@pytest.mark.parametrize(
-    ("rounds", "spread"), [(1, 0.02), (2, 0.02), (3, 0.2), (5, 0.2), (20, 0.2)]
-)
-def test_intervals_cover_the_truth_as_often_as_they_say(rounds, spread):
+@pytest.mark.parametrize(("rounds", "spread"), [(2, 0.02), (3, 0.2), (5, 0.2), (20, 0.2)])
+def test_intervals_over_rounds_cover_the_truth_as_often_as_they_say(rounds, spread):
     dice = random.Random(0)
     found = [pooled(*(dice.lognormvariate(0, spread) for _ in range(rounds))) for _ in range(3000)]
     assert 0.935 < sum(each.low <= 1 <= each.high for each in found) / len(found) < 0.995
 
 
-@pytest.mark.parametrize("rows", [1, 10, 100])
-def test_noise_moves_a_comparison_one_time_in_twenty_however_many_rows_it_has(rows):
-    dice, spread = random.Random(0), math.log(1.04) / 1.96
+def noisy(dice, launches, spreads, shared):
+    """A contender whose true time is 1. `shared` is the spread of a launch's luck on all workloads."""
+    luck = [dice.gauss(0, shared) for _ in range(launches)]
+    return {
+        f"w{number}": [each + dice.gauss(0, spread) for each in luck]
+        for number, spread in enumerate(spreads)
+    }
 
-    def moved():
-        before, after = (pooled(dice.lognormvariate(0, spread)) for _ in "ab")
-        return abs(math.log(after.value / before.value)) > math.log(
-            noise_between(before, after, rows)
-        )
 
-    assert 0.02 < sum(any(moved() for _ in range(rows)) for _ in range(600)) / 600 < 0.08
+def coverage(launches, spreads, shared, trials):
+    """Of the ratio on the first workload, on the last and over all, and of the first's time."""
+    dice, hits = random.Random(0), [0] * 4
+    for _ in range(trials):
+        before, after = (noisy(dice, launches, spreads, shared) for _ in "ab")
+        keys = list(before)
+        found = [ratio_of(before, after, some) for some in (keys[:1], keys[-1:], keys)]
+        for number, estimate in enumerate([*found, time_of(after, keys[:1])]):
+            hits[number] += estimate.low <= 1 <= estimate.high
+    return [count / trials for count in hits]
+
+
+@pytest.mark.parametrize("launches", [3, 5, 12])
+@pytest.mark.parametrize(
+    ("spreads", "shared"),
+    [
+        pytest.param([0.02], 0, id="one workload"),
+        pytest.param([0.02] * 4, 0, id="alike"),
+        pytest.param([0.04, 0.03, 0.02, 0.01], 0, id="fourfold"),
+        pytest.param([0.04, 0.01, 0.01, 0.01], 0, id="one fourfold"),
+        pytest.param([0.02] * 4, 0.02, id="half shared"),
+        pytest.param([0.005] * 4, 0.02, id="mostly shared"),
+    ],
+)
+def test_intervals_over_launches_cover_the_truth(launches, spreads, shared):
+    found = coverage(launches, spreads, shared, trials=1500)
+    print("RATE", launches, spreads, shared, [round(each, 3) for each in found])
+    assert min(found) >= 0.93
+
+
+def play_out(dice, contenders, spread, seconds, ratio=1.0):
+    """A match on two workloads, whose launches take a second each, until the rule stops it."""
+    launches = []
+    while True:
+        match = made_up_match(contenders, launches, duration=len(launches))
+        if not budget.wants_launch(match, seconds):
+            return match
+        turns = [{0: 1.0, 1: ratio * dice.lognormvariate(0, spread)} for _ in "ab"]
+        launches.append(tuple(Heat(workload=f"w{n}", rounds=(turns[n],)) for n in range(2)))
 
 
 @pytest.mark.parametrize(
-    ("speedup", "within", "verdict"),
+    ("contenders", "spread", "seconds"),
+    [(EDIT, 0.1, 3), (RIVALS, 0.1, 3), (RIVALS, 0.03, 4), (EDIT, 0.03, 12)],
+)
+def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
+    contenders, spread, seconds
+):
+    dice, trials, false = random.Random(0), 600, 0
+    for _ in range(trials):
+        times = launch_times(play_out(dice, contenders, spread, seconds))
+        false += verdict_of(ratio_of(times[0], times[1], ["w0", "w1"])) in ("faster", "slower")
+    print("RATE", contenders is EDIT, spread, seconds, false / trials)
+    assert false / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "spread", "seconds", "launches"),
     [
-        (1.2, 0, "faster"),
-        (0.8, 0, "slower"),
-        (1.01, 0, "same"),
-        (1.03, 0, "inconclusive"),
-        (1.2, 0.3, "inconclusive"),
+        pytest.param(2.0, 0.001, 99, 3, id="clearly different"),
+        pytest.param(1.0, 0.0001, 99, 3, id="clearly the same"),
+        pytest.param(1.0, 0.3, 99, budget.MOST_LAUNCHES, id="open"),
+        pytest.param(1.0, 0.3, 0, 3, id="no time"),
+        pytest.param(1.1, 0.5, 3, 6, id="overtime"),
     ],
 )
-def test_a_verdict_needs_the_whole_interval(speedup, within, verdict):
-    assert verdict_of(pooled(speedup, within=within), FLOORS.least) == verdict
+def test_launches_are_added_while_a_verdict_is_open(ratio, spread, seconds, launches):
+    assert len(play_out(random.Random(0), EDIT, spread, seconds, ratio).launches) == launches
+
+
+def test_a_spike_a_retaken_round_and_a_dropout_move_no_figure():
+    rounds = (*({0: pace, 1: 2 * pace, 2: 5.0} for pace in (1, 1, 1, 1, 1, 1)), {0: 1, 1: 90, 2: 5})
+    heat = Heat(workload="w", rounds=rounds, retaken=({0: 50.0, 1: 1.0},) * 20)
+    out = (Dropout(contender=2, fault="hung", reason="It hung."),)
+    times = launch_times(made_up_match([*RIVALS, contender(impl="c")], [(heat,)] * 3, dropouts=out))
+    assert list(times) == [0, 1]
+    assert ratio_of(times[0], times[1], ["w"]).value == pytest.approx(2)
+
+
+def test_two_launches_give_no_figure():
+    heat = Heat(workload="w", rounds=({0: 1.0, 1: 2.0},))
+    assert launch_times(made_up_match(RIVALS, [(heat,)] * 2)) == {}
+
+
+@pytest.mark.parametrize(
+    ("ratio", "verdict", "inverse"),
+    [
+        (Estimate(1.2, 1.1, 1.3), "slower", "faster"),
+        (Estimate(1.03, 1.001, 1.06), "slower", "faster"),
+        (Estimate(1.0, 0.99, 1.01), "same", "same"),
+        (Estimate(1.01, 1.005, 1.015), "same", "same"),
+        (Estimate(1.015, 1.005, 1.025), "inconclusive", "inconclusive"),
+        (Estimate(1.2, 0.99, 1.45), "inconclusive", "inconclusive"),
+        (Estimate(1.0, 0.9, 1.1), "inconclusive", "inconclusive"),
+    ],
+)
+def test_the_one_verdict_rule_reads_alike_from_both_sides(ratio, verdict, inverse):
+    assert (verdict_of(ratio), verdict_of(ratio.inverse)) == (verdict, inverse)
 
 
 def test_a_tie_takes_up_places():
-    found = [rank_text(rank) for rank in ranks([pooled(2.0), pooled(1.0), pooled(1.02)])]
+    found = [rank_text(rank) for rank in ranks([2, 0, 0])]
     assert found == ["#3 of 3", "#1 of 3, tied", "#1 of 3, tied"]
-
-
-@given(st.lists(st.tuples(st.floats(1, 10), st.floats(1.01, 1.5)), max_size=8))
-def test_overlapping_intervals_share_a_rank_and_a_better_rank_is_clearly_faster(drawn):
-    costs = [Estimate(value, value / width, value * width) for value, width in drawn]
-    for (one, first), (other, second) in itertools.permutations(
-        zip(costs, ranks(costs), strict=True), 2
-    ):
-        assert first.place >= second.place or one.high < other.low

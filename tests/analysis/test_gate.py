@@ -1,10 +1,13 @@
 import json
+import math
+import random
 
 import msgspec
 import pytest
 from markdown_it import MarkdownIt
 
 from site_builder.analysis.gate import gate
+from site_builder.model.match import Heat
 from site_builder.model.site import CellState, LatestRuns
 from site_builder.report import gate as report
 from site_builder.store.records import read_run_records
@@ -15,16 +18,17 @@ OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
 
 def judged(results, base=None, site=None, **options):
     site = site or results.site(**options)
-    return gate(site, lambda run: read_run_records(results.store, run), base)
+    return gate(site, lambda run: read_run_records(results.store, run), results.matches, base)
 
 
-def edits(results, *versions):
+def edits(results, *versions, **options):
     """A run for each version of one cell: the changes to its record, or None for a crash."""
     for changes in versions:
         rows, outcome = (
             ([], {"outcome": "failed"}) if changes is None else ([record(**changes)], {})
         )
         results.add("op/a", rows, code=f"x = {len(results.runs)}", **outcome)
+        results.play(**options)
 
 
 def workload(finding):
@@ -39,9 +43,10 @@ def verdicts(found):
     ("versions", "verdict", "outcome"),
     [
         ([{}, {"p50": 1.15}], "regression", "failed"),
-        ([{}, {"p50": 1.03}], "same", "passed"),
+        ([{}, {"p50": 1.03}], "regression", "failed"),
+        ([{}, {"p50": 1.01}], "same", "passed"),
         ([{}, {"p50": 0.8}], "faster", "passed"),
-        ([{}, {"p50": 1.5, "baseline": 1.5}], "same", "passed"),
+        ([{}, {"p50": 1.5, "baseline": 1.5}], "regression", "failed"),
         ([{"baseline": None}, {"p50": 2.0, "baseline": None}], "regression", "failed"),
         ([{}, {"baseline": 0.5, "env": {"torch": "2.14.0"}}], "same", "passed"),
         ([{}, {"status": "wrong"}], "newly wrong", "failed"),
@@ -81,14 +86,27 @@ def test_running_again_does_not_hide_an_alarm(results, changes):
     edits(results, {})
     for _ in range(3):
         results.add("op/a", [record(**changes)])
+        results.play()
         assert judged(results).outcome == "failed"
 
 
-def test_a_cell_that_never_changed_is_compared_with_its_own_earlier_runs(results):
+def test_a_cell_that_never_changed_is_set_beside_its_earlier_runs_with_no_verdict(results):
     for p50 in (1.0, 1.0, 1.3):
         results.add("op/a", [record(p50=p50)])
+        results.play()
     (row,) = judged(results).findings
-    assert (row.verdict, row.before.time.runs) == ("regression", 2)
+    assert (row.verdict, row.before.time.runs) == ("inconclusive", 2)
+
+
+def test_versions_that_never_met_are_not_called_different_or_passed(results):
+    results.add("op/a", [record()])
+    results.add("op/a", [record(p50=9.0)], code="edited")
+    found = judged(results)
+    assert (verdicts(found), found.outcome) == (["inconclusive"], "nothing compared")
+    assert (found.unmeasured, report.note_of(found.findings[0])) == (
+        1,
+        "No match has compared the two.",
+    )
 
 
 def test_going_back_to_slower_code_is_a_regression_though_nothing_ran(results):
@@ -114,56 +132,84 @@ def test_each_machine_is_compared_with_itself(results):
     for code, p50 in (("old", 1.0), ("new", 1.3)):
         results.add("op/a", [record()], code=code)
         results.add("op/a", [record(p50=p50, gpu="G")], code=code, machine=GPU)
+        results.play()
     found = {
         report.machine_of(row).split(" · ")[0]: row.verdict for row in judged(results).findings
     }
     assert found == {"G": "regression", "Example CPU, 8 cores": "same"}
 
 
-@pytest.mark.parametrize(("baseline", "verdict"), [(1.0, "regression"), (4.0, "same")])
-def test_a_change_is_judged_by_the_noise_of_the_earlier_speedup(results, baseline, verdict):
-    edits(results, {"baseline": baseline}, {"baseline": baseline, "p50": 1.3})
-    (row,) = judged(results).findings
-    assert row.verdict == verdict
-    assert row.comparison.noise == pytest.approx(
-        (1.06 if baseline == 1 else 1.3) ** 2**0.5, abs=0.002
-    )
+@pytest.mark.parametrize("baseline", [1.0, 2.8, 50.0])
+def test_a_slowdown_is_caught_however_far_the_kernel_is_from_the_baseline(results, baseline):
+    edits(results, {"baseline": baseline}, {"baseline": baseline, "p50": 1.05})
+    assert verdicts(judged(results)) == ["regression"]
+
+
+def test_a_change_within_the_noise_of_its_match_is_inconclusive(results):
+    edits(results, {}, {"p50": 1.05}, noise=0.2)
+    assert verdicts(judged(results)) == ["inconclusive"]
+
+
+def edit_workloads(results, *times, **options):
+    """What the gate finds when workloads that took 1 ms come to take these times."""
+    for p50s in ([1.0] * len(times), times):
+        rows = [record(workload=f"w{i}", p50=p50) for i, p50 in enumerate(p50s)]
+        results.add("op/a", rows, code=f"x = {len(results.runs)}")
+    results.play(**options)
+    return judged(results)
 
 
 def test_more_rows_need_a_larger_change(results):
     def outcome(rows, p50):
-        for code, first in (("old", 1.0), ("new", p50)):
-            found = [record(workload=f"w{i}", p50=1.0 if i else first) for i in range(rows)]
-            results.add("op/a", found, code=f"{code} {rows} {p50}")
-        return judged(results).outcome
+        return edit_workloads(results, p50, *[1.0] * (rows - 1), noise=0.02, launches=6).outcome
 
-    assert [outcome(1, 1.1), outcome(50, 1.1), outcome(50, 1.16)] == [
+    assert [outcome(1, 1.05), outcome(50, 1.05), outcome(50, 1.16)] == [
         "failed",
         "passed",
         "failed",
     ]
 
 
-def test_a_slowdown_of_most_workloads_is_caught_below_the_noise_of_one(results):
-    def found(*times):
-        for code, p50s in (("old", [1.0] * len(times)), ("new", times)):
-            rows = [record(workload=f"w{i}", p50=p50) for i, p50 in enumerate(p50s)]
-            results.add("op/a", rows, code=f"{code} {times}")
-        return [
-            (row.scope, row.verdict) for row in judged(results).findings if row.verdict != "same"
-        ]
+@pytest.mark.parametrize(("p50", "verdict"), [(1.04, "regression"), (0.96, "faster")])
+def test_a_change_of_all_workloads_is_caught_below_the_noise_of_one(results, p50, verdict):
+    found = edit_workloads(results, *[p50] * 30, noise=0.04)
+    changed = [(row.scope, row.verdict) for row in found.findings if row.comparison.changed]
+    assert changed == [("all workloads", verdict)]
 
-    assert found(1.0, 1.08, 1.08, 1.08) == [("most workloads", "regression")]
-    assert found(1.0, 0.92, 0.92, 0.92) == [("most workloads", "faster")]
-    assert found(1.0, 1.0, 1.08, 1.08) == found(1.08, 1.08, 1.08) == []
-    assert found(*[1.15] * 300) == [("most workloads", "regression")]
+
+@pytest.mark.parametrize(("cells", "workloads"), [(1, 1), (1, 12), (6, 4)])
+def test_noise_moves_the_gate_at_most_one_time_in_twenty(results, cells, workloads):
+    """The noise is far above the threshold, which so gives no help."""
+    for code in ("old", "new"):
+        for cell in range(cells):
+            rows = [record(f"k{cell}", f"w{n}", baseline=None) for n in range(workloads)]
+            results.add(f"op/k{cell}", rows, code=code)
+    results.play()
+    (match,), site, records = results.matches, results.site(), results.records()
+    dice, keys = random.Random(0), [heat.workload for heat in match.launches[0]]
+
+    def heat(key):
+        turns = {number: dice.lognormvariate(0, 0.1) for number in range(2 * cells)}
+        return Heat(workload=key, rounds=(turns,))
+
+    def moved():
+        launches = tuple(tuple(map(heat, keys)) for _ in range(4))
+        played = msgspec.structs.replace(match, launches=launches)
+        found = gate(site, lambda run: records[run.id], [played])
+        assert found.tested == cells * workloads
+        return any(row.comparison.changed for row in found.findings)
+
+    trials = 2000 if workloads == 1 else 250
+    rate = sum(moved() for _ in range(trials)) / trials
+    print("RATE", cells, workloads, rate)
+    assert 0 < rate <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
 
 
 def test_rows_and_cells_that_left_are_listed(results):
     results.add("op/a", [record(), record(workload="large")])
     results.add("op/b", [record()])
     base, results.runs = results.runs, []
-    results.add("op/a", [record()], code="new")
+    results.match(results.add("op/a", [record()], code="new"), previous=base[:1])
     found = [(row.cell, workload(row), row.verdict) for row in judged(results, base).findings]
     assert found == [("op/a", "small", "same"), ("op/a", "large", "gone"), ("op/b", "", "gone")]
 
@@ -185,17 +231,19 @@ def test_outdated_results_never_pass(results):
 def test_reproductions_and_imported_failures_raise_no_alarm(results):
     edits(results, {}, {})
     results.add("op/a", [record(p50=0.1)], reproduces=results.runs[1].id)
+    for changes in ({}, {"p50": 9.0}):
+        results.add("imported/slowed", [record(**changes)], origin=IMPORTED)
     results.add("imported/x", [record(status="wrong")], origin=IMPORTED)
     assert verdicts(judged(results)) == ["same"]
 
 
 def test_the_table_shows_both_sides_and_what_changed(results):
-    edits(results, {}, {"p50": 1.25})
+    edits(results, {}, {"p50": 1.25}, noise=0)
     assert report.gate_text(judged(results)).splitlines()[:4] == [
         "op/a · activation · eager · Example CPU, 8 cores · float32 · 8 threads",
         "Since then: cells/op/a.py changed",
         "  Workload           Before             After  Change  Noise  Verdict",
-        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   8.6%  REGRESSION",
+        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   0.0%  REGRESSION",
     ]
 
 
@@ -205,7 +253,11 @@ def test_json_holds_unrounded_figures_and_run_ids(results):
     (row,) = found["rows"]
     assert (found["format"], found["outcome"], found["counts"]) == (1, "failed", {"regression": 1})
     assert [row[side]["run"] for side in ("before", "after")] == [run.id for run in results.runs]
-    assert (row["after"]["statistic"], row["after"]["time_ms"]["value"]) == ("p50", 1.23456)
+    assert (row["after"]["statistic"], row["after"]["time_ms"]["value"]) == (
+        "p50",
+        pytest.approx(1.23456),
+    )
+    assert row["match"] == results.matches[1].id
     assert row["change"]["ratio"] == pytest.approx(1.23456)
 
 
@@ -218,20 +270,18 @@ def test_names_stay_text_in_markdown_and_in_the_terminal(results):
     assert "\x1b" not in report.gate_text(judged(results))
 
 
-@pytest.mark.parametrize(("p50", "outcome"), [(1.0, "passed"), (1.3, "failed")])
-def test_a_change_on_a_busy_machine_still_counts_and_says_so(results, p50, outcome):
-    busy = [{"code": "busy_device", "message": "Other work used 1.6 of 2 cores."}]
-    results.add("op/a", [record(workload=name) for name in "abcd"])
-    later = [record(workload=name, p50=p50, warnings=busy * (name == "b")) for name in "abcd"]
-    results.add("op/a", later, code="x = 2")
-    found = judged(results)
-    assert found.outcome == outcome
-    noted = [
-        workload(row) or row.scope
-        for row in found.findings
-        if "1.6 of 2 cores" in report.note_of(row)
-    ]
-    assert noted == (["b", "most workloads"] if outcome == "failed" else [])
+@pytest.mark.parametrize("p50", [1.0, 1.3])
+def test_a_disturbed_match_neither_fails_the_gate_nor_passes_it(results, p50):
+    found = edit_workloads(results, p50, p50, disturbed=["w0", "w1"])
+    assert (set(verdicts(found)), found.outcome) == ({"inconclusive"}, "nothing compared")
+    assert "Other work disturbed the match." in report.gate_text(found)
+    assert "Build again on an idle machine." in report.gate_summary(found)
+
+
+def test_the_calm_workloads_of_a_disturbed_match_still_count(results):
+    found = edit_workloads(results, 1.3, 1.3, 1.3, disturbed=["w1"])
+    assert verdicts(found) == ["regression", "inconclusive", "regression", "regression"]
+    assert [workload(row) for row in found.findings if report.note_of(row)] == ["w1"]
 
 
 def test_a_verdict_on_a_whole_cell_is_a_line_and_no_table(results):

@@ -9,23 +9,25 @@ from tests.factories import CPU, GPU, record
 
 
 def history(results):
-    (series,) = analyse(results.site(), results.records()).history.values()
+    (series,) = analyse(results.site(), results.records(), results.matches).history.values()
     return series
 
 
 def shift(point):
-    return point.verdict if point.verdict in ("faster", "slower") else ""
+    return point.step.verdict if point.step and point.step.changed else ""
 
 
 def test_changes_to_code_packages_and_driver_are_marked(results):
     results.add("op/a", [record()], inputs={"k.h": b"1"})
     results.add("op/a", [record(p50=1.01)], inputs={"k.h": b"1"})
     results.add("op/a", [record(p50=0.5)], inputs={"k.h": b"2"})
+    results.play()
     upgraded = {
         "packages": {"torch": "2.14.0"},
         "machine": msgspec.structs.replace(CPU, driver="9"),
     }
     results.add("op/a", [record(p50=0.7)], inputs={"k.h": b"2"}, **upgraded)
+    results.match(results.runs[3], previous=[results.runs[2]])
     (series,) = history(results)
     assert [
         [(change.kind, change_text(change)) for change in p.changes] for p in series.points
@@ -58,7 +60,8 @@ def test_the_value_of_a_hashed_variable_is_not_shown(results):
 )
 def test_a_change_of_cohort_breaks_the_series_and_is_no_shift(results, changes, why):
     results.add("op/a", [record()])
-    results.add("op/a", [record(p50=5.0, **changes)])
+    results.add("op/a", [record(p50=5.0, **changes)], code="edited")
+    results.play()
     (series,) = history(results)
     assert [(tuple(break_reasons(point)), shift(point)) for point in series.points] == [
         ((), ""),
@@ -81,7 +84,8 @@ def test_adding_a_workload_neither_breaks_nor_moves_the_series(results):
 
 def test_a_wrong_run_has_a_place_but_no_figure(results):
     for changes in ({}, {"status": "wrong"}, {"p50": 2.0}):
-        results.add("op/a", [record(**changes)])
+        results.add("op/a", [record(**changes)], code=f"x = {changes}")
+        results.play()
     (series,) = history(results)
     found = [(point.status, bool(point.time), shift(point)) for point in series.points]
     assert found == [("passed", True, ""), ("wrong", False, ""), ("passed", True, "slower")]
@@ -138,3 +142,23 @@ def test_another_captured_array_breaks_the_series_though_the_digest_stays(result
     (series,) = history(results)
     reasons = [break_reasons(point) for point in series.points]
     assert reasons == [[], ["definition: aa → 02"], ["definition: 02 → aa"]]
+
+
+def test_a_step_is_measured_in_a_match_and_is_no_difference_between_two_days(results):
+    results.add("op/a", [record()])
+    results.play(pace={"eager": 0.5})
+    results.add("op/a", [record(p50=1.1)], code="edited")
+    assert history(results)[0].points[1].step is None
+    results.play()
+    before, after = history(results)[0].points
+    assert [before.time.value, after.time.value] == pytest.approx([0.5, 1.1])
+    assert (after.step.ratio.value, shift(after)) == (pytest.approx(1.1), "slower")
+    assert after.step.match == results.matches[1].id
+
+
+def test_a_disturbed_match_marks_its_point_and_gives_no_shift(results):
+    results.add("op/a", [record()])
+    results.add("op/a", [record(p50=2.0)], code="edited")
+    results.play(disturbed=["small"])
+    found = [(point.disturbed, shift(point)) for point in history(results)[0].points]
+    assert found == [(False, ""), (True, "")]

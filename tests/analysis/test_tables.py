@@ -3,12 +3,14 @@ import pytest
 
 from site_builder.analysis import entries
 from site_builder.analysis.site import analyse
-from site_builder.report.wording import why_unranked
+from site_builder.report.wording import doubt_of, rank_text, why_unranked
 from tests.factories import CPU, GPU, IMPORTED, minimal, record, tables_of, tables_of_run
 
 
-def tables(results, **options):
-    (found,) = tables_of(results.site(**options), results.records()).values()
+def tables(results, outdated=None, **options):
+    """After the matches that a build would play. `options` are theirs."""
+    results.play(outdated, **options)
+    (found,) = tables_of(results.site(outdated), results.records(), results.matches).values()
     return found
 
 
@@ -23,13 +25,21 @@ def winner(table):
 def places(table, column=None):
     """Each implementation's place, overall or on one workload."""
     key = column is not None and table.ranking.columns[column].key
-    found = {e.label: e.measurements.get(key) if key else e for e in table.ranking.entries}
+    found = {e.label: e.measurements.get(key) if key else e for e in table.ranking.lines}
     return {label: each and each.rank and each.rank.place for label, each in found.items()}
 
 
+def rows_of(impl, *times, baseline=None, **changes):
+    timed = [(f"w{number}", time) for number, time in enumerate(times) if time]
+    return [record(impl, name, time, baseline=baseline, **changes) for name, time in timed]
+
+
 def add(results, impl, *times, **changes):
-    rows = [record(impl, f"w{i}", time, **changes) for i, time in enumerate(times) if time]
-    return results.add(f"op/{impl}", rows)
+    return results.add(f"op/{impl}", rows_of(impl, *times, **changes))
+
+
+def named(table, label):
+    return next(entry for entry in table.ranking.lines if entry.label == label)
 
 
 def mean(impl, time):
@@ -47,9 +57,9 @@ def test_the_leader_is_found_by_the_geometric_mean_of_the_shared_workloads(resul
     assert table.summary == "b is the fastest of 2, over 2 shared workloads."
 
 
-def test_a_difference_within_the_floor_has_no_winner(results):
+def test_a_difference_within_the_threshold_has_no_winner(results):
     add(results, "a", 1.0)
-    add(results, "b", 1.03)
+    add(results, "b", 1.015)
     add(results, "c", 2.0)
     (table,) = tables(results)
     assert (places(table), winner(table)) == ({"a": 1, "b": 1, "c": 3}, None)
@@ -60,36 +70,62 @@ def test_without_a_shared_workload_there_is_no_winner(results):
     add(results, "a", 1.0, None)
     add(results, "b", None, 9.0)
     (table,) = tables(results)
-    assert table.ranking.leaders == ()
+    assert table.ranking.leaders == []
     assert "no workload on which every implementation ran" in table.summary
 
 
 @pytest.mark.parametrize(
-    ("baseline", "wins"), [(0.5, True), (0.97, False), (2.0, False), (None, False)]
+    ("baseline", "ranked", "summary"),
+    [
+        (0.5, {"baseline": 1, "a": 2, "b": 3}, "The baseline is the fastest of 3"),
+        (0.99, {"baseline": 1, "a": 1, "b": 3}, "No winner: the baseline and a are tied"),
+        (2.0, {"a": 1, "baseline": 2, "b": 3}, "a is the fastest of 3"),
+        (None, {"a": 1, "b": 2}, "a is the fastest of 2"),
+    ],
 )
-def test_a_leader_that_is_clearly_slower_than_the_baseline_is_called_so(results, baseline, wins):
+def test_the_baseline_is_ranked_and_can_lead(results, baseline, ranked, summary):
     add(results, "a", 1.0, baseline=baseline)
     add(results, "b", 3.0, baseline=baseline)
     (table,) = tables(results)
-    assert (winner(table).impl, table.ranking.baseline_wins) == ("a", wins)
-    assert table.summary.endswith("The baseline is faster.") == wins
+    assert places(table) == places(table, 0) == ranked
+    assert table.summary.startswith(summary)
 
 
-@pytest.mark.parametrize(
-    ("speedup", "gpu", "floor"),
-    [(1.1, "", 0.06), (1.5, "", 0.203), (1 / 1.5, "", 0.203), (9, "", 0.30), (9, "H100", 0.05)],
-)
-def test_a_speedup_far_from_one_is_no_surer_than_a_time(results, speedup, gpu, floor):
-    add(results, "a", 1.0, baseline=speedup, gpu=gpu)
-    found = tables(results)[0].ranking.entries[0].speedup
-    assert found.high / found.value == pytest.approx(1 + floor, abs=0.002)
+def test_ties_do_not_chain(results):
+    for impl, time in (("a", 1.0), ("b", 1.015), ("c", 1.03), ("d", 1.045), ("e", 2.0)):
+        add(results, impl, time)
+    (table,) = tables(results)
+    assert [rank_text(entry.rank) for entry in table.ranking.lines] == [
+        "#1 of 5, tied",
+        "#1 of 5, tied",
+        "#2 of 5",
+        "#3 of 5",
+        "#5 of 5",
+    ]
 
 
-def test_a_shared_baseline_cancels_a_slow_process(results):
+def test_kernels_far_from_the_baseline_are_told_apart(results):
+    for impl, speedup in (("a", 2.0), ("b", 3.3), ("c", 5.4), ("d", 5.7)):
+        add(results, impl, 1 / speedup, baseline=1.0)
+    assert places(tables(results)[0]) == {"d": 1, "c": 2, "b": 3, "a": 4, "baseline": 5}
+
+
+def test_the_match_decides_and_not_the_luck_of_a_run(results):
+    add(results, "lucky", 1.0, baseline=2.0)
+    add(results, "unlucky", 1.2, baseline=2.0)
+    (table,) = tables(results, pace={"unlucky": 0.5})
+    best = winner(table)
+    assert (best.impl, best.time.value) == ("unlucky", pytest.approx(0.6))
+    assert best.speedup.value == pytest.approx(2 / 0.6)
+
+
+def test_without_a_match_a_shared_baseline_gives_the_order_and_no_rank(results):
     add(results, "lucky", 1.0, baseline=1.0)
     add(results, "unlucky", 1.2, baseline=2.0)
-    (table,) = tables(results)
-    assert (table.ranking.columns[0].basis, winner(table).impl) == ("speedup", "unlucky")
+    ((table,),) = tables_of(results.site(), results.records()).values()
+    assert list(places(table).items()) == [("unlucky", None), ("lucky", None)]
+    assert first(table.ranking.entries[0]).verdict == "inconclusive"
+    assert table.summary.startswith("No winner: no match has been played")
 
 
 @pytest.mark.parametrize("other", [{"env": {"torch": "2.8.0"}}, {"baseline": None}])
@@ -97,7 +133,9 @@ def test_without_a_shared_baseline_times_are_compared(results, other):
     add(results, "a", 1.0, baseline=1.0)
     add(results, "b", 3.0, **{"baseline": 9.0} | other)
     (table,) = tables(results)
-    assert (table.ranking.columns[0].basis, winner(table).impl) == ("time", "a")
+    assert places(table)["a"] < places(table)["b"]
+    ((unplayed,),) = tables_of(results.site(), results.records()).values()
+    assert list(places(unplayed)) == ["a", "b"]
 
 
 def test_where_timers_differ_wall_times_are_compared(results):
@@ -105,16 +143,19 @@ def test_where_timers_differ_wall_times_are_compared(results):
     host = record("wall", p50=1.0, gpu="G", baseline=None, protocol={"timer": "wall"})
     results.add("op/events", [device], machine=GPU)
     results.add("op/wall", [host], machine=GPU)
-    (table,) = tables(results)
-    assert (table.ranking.columns[0].wall, winner(table).impl) == (True, "wall")
-    assert first(table.ranking.entries[1]).time.value == 5.0
+    ((unplayed,),) = tables_of(results.site(), results.records()).values()
+    (table,) = tables(results, wall=True)
+    assert winner(table).impl == "wall"
+    for each in (unplayed, table):
+        slower = first(each.ranking.entries[1])
+        assert (slower.wall, slower.time.value) == (True, pytest.approx(5.0))
 
 
 def test_a_wrong_row_has_no_rank_and_its_implementation_cannot_lead(results):
     add(results, "honest", 1.0, 1.0)
     results.add("op/cheat", [record("cheat", "w0", 0.1), record("cheat", "w1", status="wrong")])
     (table,) = tables(results)
-    assert places(table) == places(table, 1) == {"honest": 1, "cheat": None}
+    assert places(table) == places(table, 0) == places(table, 1) == {"honest": 1, "cheat": None}
     assert all(column.shared for column in table.ranking.columns)
     assert [*table.ranking.entries[1].measurements.values()][1].time is None
 
@@ -145,9 +186,10 @@ def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
 )
 def test_other_cohorts_get_their_own_table_which_says_what_differs(results, changes, options, said):
     add(results, "a", 1.0)
-    results.add("op/b", [record("b", "w0", **changes)], **options)
+    results.add("op/b", rows_of("b", 1.0, **changes), **options)
     found = {table.ranking.entries[0].impl: table for table in tables(results)}
-    assert [entry.rank.of for table in found.values() for entry in table.ranking.entries] == [1, 1]
+    assert [len(table.ranking.lines) for table in found.values()] == [1, 1]
+    assert found["a"].ranking.entries[0].rank.of == 1
     assert [text[: len(said)] for text in found["b"].differs] == [said]
     assert found["a"].label != found["b"].label
     assert found["a"].id != found["b"].id
@@ -160,27 +202,24 @@ def test_workloads_of_one_name_and_other_axes_are_not_compared(results):
     assert [column.label for column in table.ranking.columns] == ["w0 (rows=1)", "w0 (rows=2)"]
 
 
-def test_imported_means_rank_with_each_other_and_stay_means(results):
+def test_imported_means_are_listed_in_order_and_stay_means(results):
     results.add("in/eager", [mean("eager", 8.0)], origin=IMPORTED)
     results.add("in/compiled", [mean("compiled", 2.0)], origin=IMPORTED)
     results.add("in/bad", [mean("bad", 0.1) | {"ok": False}], origin=IMPORTED)
     (table,) = tables(results)
-    assert (table.ranking.cohort.statistic, places(table)) == (
-        "mean",
-        {"compiled": 1, "eager": 2, "bad": None},
-    )
+    assert table.ranking.cohort.statistic == "mean"
+    assert list(places(table).items()) == [("compiled", None), ("eager", None), ("bad", None)]
     assert "The source reports means, not medians." in table.notes
 
 
-def test_rounds_are_pooled_and_can_separate_what_one_run_cannot(results):
-    add(results, "a", 1.0)
-    add(results, "b", 1.06)
-    assert winner(tables(results)[0]) is None
-    for _ in range(3):
-        add(results, "a", 1.0)
-        add(results, "b", 1.06)
-    best = winner(tables(results)[0])
-    assert (best.impl, first(best).speedup.runs) == ("a", 4)
+def test_rounds_are_pooled_but_only_a_match_separates(results):
+    for _ in range(4):
+        add(results, "a", 1.0, baseline=2.0)
+        add(results, "b", 1.06, baseline=2.0)
+    ((table,),) = tables_of(results.site(), results.records()).values()
+    assert (winner(table), first(table.ranking.entries[0]).speedup.runs) == (None, 4)
+    best = winner(tables(results, launches=5)[0])
+    assert (best.impl, first(best).speedup.runs) == ("a", 5)
 
 
 def test_a_reproduction_is_no_round(results):
@@ -194,7 +233,7 @@ def test_a_reproduction_is_no_round(results):
 def test_namesakes_are_told_apart(results):
     results.add("op/one", [record("x"), record("x", p50=5.0, impl_digest="sha256:other")])
     results.add("op/two", [record("x", p50=2.0)])
-    assert list(places(tables(results)[0])) == ["x (op/one)", "x (op/two)", "x #2"]
+    assert list(places(tables(results)[0])) == ["baseline", "x (op/one)", "x (op/two)", "x #2"]
 
 
 def test_a_cell_is_ranked_once_though_it_has_runs_for_each_device_option(results):
@@ -241,9 +280,10 @@ def test_a_name_has_one_colour_in_every_operation_whichever_ran_first(results):
 
 
 def test_any_one_run_has_tables_of_its_own(results):
-    old = add(results, "a", 2.0)
+    old = add(results, "a", 2.0, baseline=1.0)
     (table,) = tables_of_run(old, results.records()[old.id])
-    assert first(table.ranking.entries[0]).verdict == "slower"
+    own = first(table.ranking.entries[0])
+    assert (own.speedup.value, own.verdict, own.rank) == (0.5, "inconclusive", None)
     assert tables_of_run(old, []) == []
 
 
@@ -253,5 +293,106 @@ def test_the_work_grows_in_step_with_the_runs(results, monkeypatch):
     monkeypatch.setattr(entries, "cohort_of", lambda *given: calls.append(1) or real(*given))
     for _ in range(40):
         add(results, "a", 1.0)
-    tables(results)
+    tables_of(results.site(), results.records())
     assert len(calls) == 2 * 40
+
+
+def test_pairs_around_an_anchor_give_the_figures_of_turns(results):
+    for impl, time in (("a", 1.0), ("b", 0.9), ("c", 3.0)):
+        add(results, impl, time, baseline=2.0)
+    (table,) = tables(results, pairs=True)
+    assert places(table) == {"b": 1, "a": 2, "baseline": 3, "c": 4}
+    assert [line.time.value for line in table.ranking.lines] == pytest.approx([0.9, 1, 2, 3])
+    assert "one anchor, because there is too little memory for all." in table.notes[0]
+
+
+def test_a_contender_that_drops_out_leaves_the_others_their_ranks(results):
+    for impl, time in (("a", 1.0), ("b", 2.0), ("fragile", 0.1)):
+        add(results, impl, time)
+    (table,) = tables(results, out={"fragile": "Segmentation fault"})
+    assert places(table) == places(table, 0) == {"a": 1, "b": 2, "fragile": None}
+    assert why_unranked(named(table, "fragile")) == "It is out of the match. It crashed."
+
+
+def test_a_newcomer_has_no_rank_until_it_has_played(results):
+    results.match(add(results, "a", 1.0), add(results, "b", 2.0))
+    add(results, "new", 0.1)
+    ((table,),) = tables_of(results.site(), results.records(), results.matches).values()
+    assert places(table) == {"a": 1, "b": 2, "new": None}
+    assert table.summary.endswith("Yet to play: new.")
+
+
+def test_a_match_is_current_only_while_its_runs_are(results):
+    results.match(add(results, "a", 1.0), add(results, "b", 2.0))
+    results.add("op/b", rows_of("b", 0.5), code="edited")
+    ((table,),) = tables_of(results.site(), results.records(), results.matches).values()
+    assert (table.ranking.match, places(table)) == (None, {"a": None, "b": None})
+
+
+@pytest.mark.parametrize("status", ["error", "wrong"])
+def test_a_kernel_that_fails_on_one_workload_is_ranked_nowhere_and_shrinks_nothing(results, status):
+    rows = [*rows_of("quick", 0.1, 0.1), record("quick", "w2", status=status)]
+    runs = [add(results, "a", 2.0, 2.0, 0.1), add(results, "b", 1.0, 1.0, 9.0)]
+    results.match(*runs)
+    results.add("op/quick", rows)
+    (table,) = tables(results)
+    assert places(table) == {"a": 1, "b": 2, "quick": None}
+    assert [places(table, column)["quick"] for column in range(3)] == [None] * 3
+    assert all(column.shared for column in table.ranking.columns)
+    assert named(table, "quick").handicap == status
+
+
+@pytest.mark.parametrize("rivals", [["a"], ["a", "b"]])
+def test_an_entry_that_runs_one_workload_of_nine_is_partial(results, rivals):
+    for number, impl in enumerate(rivals, 1):
+        add(results, impl, 1 / number, *[number] * 8)
+    before = places(tables(results)[0])
+    add(results, "narrow", 0.01)
+    (table,) = tables(results)
+    assert places(table) == before | {"narrow": None}
+    assert before["a"] == places(table, 0)["narrow"] == 1
+    assert why_unranked(named(table, "narrow")).startswith("Partial")
+
+
+@pytest.mark.parametrize(
+    ("check", "mark"),
+    [
+        ({"tolerance": 2.0}, "tolerance 2"),
+        ({"tolerance": 0.05}, "tolerance 0.05"),
+        ({"ok": None}, "not checked"),
+    ],
+)
+def test_a_loose_check_or_none_is_marked_and_leads_no_checked_entry(results, check, mark):
+    add(results, "checked", 1.0)
+    add(results, "lax", 0.1, corr=check)
+    (table,) = tables(results)
+    assert places(table) == places(table, 0) == {"checked": 1, "lax": None}
+    assert [doubt_of(entry) for entry in table.ranking.lines] == ["", mark]
+
+
+def test_a_cell_that_skipped_itself_is_not_ranked_on_its_partial_or_old_records(results):
+    results.match(add(results, "a", 1.0, 1.0), add(results, "shy", 0.1, 0.1))
+    results.add("op/shy", rows_of("shy", 0.1), outcome="skipped")
+    results.match(results.runs[0])
+    (table,) = tables(results)
+    assert places(table) == places(table, 0) == {"a": 1, "shy": None}
+    assert why_unranked(named(table, "shy")) == "The cell skipped itself before its end."
+
+
+def test_a_disturbed_workload_leads_nothing_and_a_calm_replay_mends_it(results):
+    runs = [add(results, impl, ms, ms, baseline=2.0) for impl, ms in (("a", 1.0), ("b", 3.0))]
+    (table,) = tables(results, disturbed=["w1"])
+    assert places(table) == places(table, 1) == {"a": None, "baseline": None, "b": None}
+    assert places(table, 0) == {"a": 1, "baseline": 2, "b": 3}
+    found = [each.verdict for each in named(table, "a").measurements.values()]
+    assert found == ["faster", "inconclusive"]
+    assert "other work disturbed the match" in table.summary
+    results.match(*runs)
+    assert winner(tables(results)[0]).impl == "a"
+
+
+def test_a_changed_source_is_called_outdated_with_the_remedy(results):
+    results.match(add(results, "a", 1.0, baseline=2.0))
+    (table,) = tables(results, outdated={"op/a": "The code changed."})
+    assert places(table) == {"a": None}
+    assert table.summary == "No winner: the results of a are outdated. Run `site-builder build`."

@@ -95,14 +95,14 @@ def test_pages_load_cleanly_and_never_scroll_sideways(
         assert tab.locator(".open-search").count() == scripts, name
         tab.evaluate(UNFOLD)
         faults += [f"{name}: {address} was not drawn" for address in tab.evaluate(UNDRAWN)]
-        for width in (390, 1280):
+        for width in (375, 1280):
             tab.set_viewport_size({"width": width, "height": 800})
             if extra := tab.evaluate(SIDEWAYS):
                 faults.append(f"{name} is {extra} px too wide at {width} px")
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
 def test_axe_finds_nothing_serious(open_tab, folder, tops, width, scheme):
     if not AXE.is_file():
         (pytest.fail if GIVEN else pytest.skip)("axe-core is not installed; set AXE_CORE.")

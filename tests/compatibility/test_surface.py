@@ -13,7 +13,7 @@ from site_builder.settings import Settings
 FOLDERS = "--cells --results -o --output"
 JOB = "--device --override --torch-backend --system-env"
 COMMANDS = {
-    "build": f"pages --rerun --rounds --no-run --jobs --upgrade --ray {JOB} {FOLDERS}",
+    "build": f"pages --rerun --rounds --no-run --no-match --jobs --upgrade --ray {JOB} {FOLDERS}",
     "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
     "serve": f"pages --port {JOB} {FOLDERS}",
     "init": "folder",

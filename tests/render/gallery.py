@@ -64,7 +64,7 @@ class Studio:
 
     def __init__(self, root: Path, **settings) -> None:
         self.results = Results(root / "results")
-        self.add = self.results.add
+        self.add, self.play = self.results.add, self.results.play
         self.project = Project(
             root=root,
             cells=root / "cells",
@@ -135,6 +135,7 @@ def gallery(root: Path) -> Studio:
     studio = Studio(root)
     _measured(studio)
     _troubled(studio)
+    _troubled_match(studio)
     studio.notebook("notes/swiglu", NOTEBOOK)
     artifacts = {"artifacts/plot.svg": SVG, "artifacts/a #é/sizes.csv": b"rows,ms\n128,0.15\n"}
     studio.add("notes/swiglu", cell="sizes", code='print("hello")\n', files=artifacts)
@@ -144,6 +145,7 @@ def gallery(root: Path) -> Studio:
         studio.add(f"imported/{impl}", means, origin=IMPORTED, machine=GPU, started=UNDATED)
     hostile = record(HOSTILE, HOSTILE, op="a/b <i>", tags={HOSTILE: HOSTILE})
     studio.add("odd/a b#é?", [hostile], title=HOSTILE, files={"stdout.txt": HOSTILE.encode()})
+    studio.play(studio.outdated)
     return studio
 
 
@@ -152,6 +154,7 @@ def _measured(studio):
     report |= {"uv.txt": b"Installed 11 packages in 80ms\n + torch==2.13.0\n", "stderr.txt": b""}
     studio.add("activation/eager", rows("eager"), files=report, commit=COMMIT)
     studio.add("activation/fused", rows("fused", 0.8), code="tile = 8\n", files=report)
+    studio.play()
     build = {
         "schema": "kernels-benchmark-build/1",
         "name": "swiglu",
@@ -222,3 +225,14 @@ def _troubled(studio):
     )
     studio.unrun("notes/typo", CellState(), problems=(problem,), cells=())
     del studio.states[CellKey("notes/typo", "typo")]
+
+
+def _troubled_match(studio):
+    """Played in pairs and disturbed, with a contender that crashed and one with a loose check."""
+    runs = [
+        studio.add("rotary/steady", rows("steady", 0.7, op="rotary")),
+        studio.add("rotary/loose", rows("loose", 0.4, op="rotary", corr={"tolerance": 2.0})),
+        studio.add("rotary/fragile", rows("fragile", 0.5, op="rotary")),
+    ]
+    out = {"fragile": f"Segmentation fault\n{HOSTILE}"}
+    studio.results.match(*runs, launches=12, pairs=True, disturbed=WORKLOADS[2:], out=out)

@@ -36,7 +36,7 @@ def test_the_results_table_comes_first_in_natural_order_with_fitting_units(page)
     assert [row["Workload"] for row in rows] == list(WORKLOADS)
     assert [row["p50"] for row in rows] == ["2.05 µs", "75.0 µs", "650 µs"]
     last = rows[2]
-    assert (last["Speedup"], last["Verdict"], last["Rank"]) == ("2.00×", "faster", "#1 of 2")
+    assert (last["Speedup"], last["Verdict"], last["Rank"]) == ("2.00×", "faster", "#1 of 3")
 
 
 def test_the_statistics_are_all_there(page):
@@ -105,8 +105,8 @@ def test_history_says_what_changed_and_a_reproduction_raises_the_level(studio, p
 
 def test_a_wrong_row_has_no_time_or_rank_and_shows_its_worst_elements(page):
     hasty = page("activation/hasty")
-    row = hasty.table("p50", "Rank")[2]
-    assert (row["p50"], row["Rank"], row["Check"]) == ("wrong", "–", "wrong")
+    row = hasty.table("p50", "Check")[2]
+    assert (row["p50"], row["Check"], "Rank" in row) == ("wrong", "wrong", False)
     assert hasty.table("Got")[0]["Index"] == "[3,7]"
     assert hasty.text.index("Worst elements") < hasty.text.index("Distribution of samples")
 
@@ -146,7 +146,8 @@ def test_a_page_without_a_result_says_why_and_shows_no_number(page, slug, said):
 def test_the_front_page_names_leaders_ties_and_what_is_amiss(page):
     front = page("index")
     leaders = {row["Operation"]: row["Leader"] for row in front.table("Leader")}
-    assert (leaders["activation"], leaders["relu"]) == ("fused", "eager where tied")
+    assert leaders["activation"] == "fused won"
+    assert sorted(leaders["relu"].split()) == ["baseline", "eager", "tied", "where"]
     for said in ("failed Crash", "wrong Hasty", "skipped Cuda", "outdated Old", "broken Typo"):
         assert said in front.text
 
@@ -156,7 +157,8 @@ def test_an_operation_ranks_each_cohort_apart(page):
     assert "never ranked together" in operation.text
     ranking = operation.table("Rank", "Implementation")
     found = [(row["Rank"], row["Implementation"].split()[0]) for row in ranking]
-    assert found == [("#1", "fused"), ("#2", "eager"), ("–", "hasty"), ("–", "old")]
+    assert found[:1] + found[3:] == [("#1", "fused"), ("–", "hasty"), ("–", "old")]
+    assert sorted(found[1:3]) == [("#2 tied", "baseline"), ("#2 tied", "eager")]
     matrix = operation.table("Workload")
     assert re.fullmatch(r"650 µs #1 2.00× 1.\d\d–2.\d\d×", matrix[2]["fused p50"])
     assert "../activation/cuda.html" in operation.links
@@ -172,7 +174,8 @@ def test_an_import_keeps_its_credit_and_its_statistic(page):
         assert said not in imported.text
     compared = page("_ops/level2")
     assert "p50" not in compared.text
-    assert compared.table("Against the fastest")[1]["Against the fastest"] == "2.67× as long"
+    listed = [(row["Rank"], row["mean"]) for row in compared.table("Rank")]
+    assert listed == [("–", "3.10 ms"), ("–", "8.28 ms")]
 
 
 def test_users_text_stays_text_everywhere(studio, page):
@@ -212,8 +215,8 @@ def test_json_holds_the_figures_in_full(studio):
     (result,) = machine["results"]
     row = result["workloads"][2]
     assert (machine["evidence"], result["statistic"]) == ("replicated", "p50")
-    assert (row["time_ms"]["value"], row["speedup"]["value"]) == (0.65, 2.0)
-    assert row["rank"] == {"place": 1, "of": 2, "tied": False}
+    assert (row["time_ms"]["value"], row["speedup"]["value"]) == pytest.approx((0.65, 2.0))
+    assert row["rank"] == {"place": 1, "of": 3, "tied": False}
     assert (
         result["workloads"]
         == studio.data("_ops/activation")["tables"][0]["entries"][0]["workloads"]

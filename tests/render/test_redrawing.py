@@ -68,6 +68,8 @@ def test_every_change_gives_the_bytes_of_a_fresh_build(studio):
         lambda: studio.add("op/one", [record("one")], inputs={"cells/op/k.cpp": CPP}),
         add_notebook,
         lambda: studio.add("op/two", [record("two", p50=0.5)]),
+        lambda: studio.play(disturbed=["small"]),
+        lambda: studio.results.match(*studio.results.runs),
         lambda: studio.file("cells/p.svg", "<svg/>"),
         lambda: studio.edits.update({"op/two": {"title": "Renamed"}}),
         lambda: studio.add("op/one", [record("one")], reproduces=studio.results.runs[0].id),

@@ -38,11 +38,14 @@ def test_an_empty_site_says_how_to_start(studio):
     assert "There are no pages yet" in built(studio, "index").text
 
 
-def test_the_front_page_says_where_the_baseline_beats_the_leader(studio):
+def test_the_front_page_says_where_the_baseline_leads(studio):
     studio.add("quick", [record("quick", p50=0.5, op="won")])
-    assert "The baseline is faster" not in built(studio, "index").text
     studio.add("slow", [record("slow", p50=2.0, op="lost")])
-    assert built(studio, "index").text.count("The baseline is faster") == 1
+    studio.play()
+    leaders = {row["Operation"]: row["Leader"] for row in built(studio, "index").table("Leader")}
+    assert leaders == {"won": "quick won", "lost": "baseline won"}
+    tables = [op["tables"][0] for op in studio.data("_api/index")["operations"]]
+    assert [(len(t["leaders"]), t["baseline_leads"]) for t in tables] == [(0, True), (1, False)]
 
 
 def test_pages_named_like_ours_lose_nothing(studio):
@@ -168,7 +171,7 @@ def test_only_web_addresses_become_links(studio, address):
 def test_the_least_record_gets_a_table_with_no_empty_column(studio):
     studio.add("a", [minimal(p50=0.004)])
     row = built(studio, "a").table("p50")[0]
-    assert (row["p50"], row["Check"]) == ("4.00 µs", "ok")
+    assert (row["p50"], row["Check"]) == ("4.00 µs", "not checked")
     assert "–" not in row.values()
 
 
@@ -226,6 +229,11 @@ def test_any_mix_of_runs_is_drawn_with_sound_links(studio, seed):
         odd += [{"reproduces": dice.choice(earlier)}] if earlier else []
         fields = {"origin": IMPORTED} if slug == "f/q" else dice.choice(odd)
         studio.add(slug, records, code=f"x = {dice.randrange(2)}\n", **fields)
+        if dice.random() < 0.7:
+            out = dice.choice([{}, {}, {"a": "log"}])
+            studio.play(
+                disturbed=dice.choice(["", "", "u"]), out=out, launches=dice.choice([2, 3, 3])
+            )
     studio.outdated[dice.choice(["p", "f/p", "none"])] = "The code changed."
     built(studio, "index")
     for name in html_pages(studio.output):

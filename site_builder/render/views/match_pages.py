@@ -2,14 +2,16 @@
 
 import msgspec
 
+from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import ratio_of
 from site_builder.analysis.verdicts import verdict_of
-from site_builder.model.match import Match
+from site_builder.model.match import Contender, Match
 from site_builder.render import charts, paths
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
 from site_builder.report import data, matches
-from site_builder.report.colours import BASELINE_COLOUR, HUES
+from site_builder.report.colours import BASELINE_COLOUR, HUES, Colours
+from site_builder.report.wording import doubt_of
 
 _MOST_CHARTS = 4
 
@@ -21,6 +23,8 @@ class MatchInputs(msgspec.Struct, frozen=True):
     known_runs: list[str]
     colours: list[int]
     """By contender."""
+    doubts: list[str]
+    """By contender: how its check differs from the usual one."""
     operation_page: str
     table: str
     """The anchor of the table whose figures are this match's, if there is one."""
@@ -29,25 +33,30 @@ class MatchInputs(msgspec.Struct, frozen=True):
 def match_inputs(contents: Contents, match: Match) -> MatchInputs:
     tables = contents.operations.get(match.op, [])
     own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
+    entries = [_entry_of(contents, match, contender) for contender in match.contenders]
     return MatchInputs(
         match.id,
         sorted(match.runs & contents.run_ids),
-        _colours(contents, match),
+        _colours(match, entries, contents.colours),
+        [doubt_of(entry) if entry else "" for entry in entries],
         contents.operation_pages.get(match.op, ""),
         own[0] if own else "",
     )
 
 
-def _colours(contents: Contents, match: Match) -> list[int]:
+def _entry_of(contents: Contents, match: Match, contender: Contender) -> Entry | None:
+    if contender.role == "baseline":
+        return None
+    entries = contents.analysis.entries.get(contender.run, ())
+    return next((e for e in entries if (e.cohort.op, e.impl) == (match.op, contender.impl)), None)
+
+
+def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> list[int]:
     """As on the operation's page. A previous version has its successor's hue, in another shape."""
-    found = [BASELINE_COLOUR] * len(match.contenders)
-    for number, contender in enumerate(match.contenders):
-        for entry in contents.analysis.entries.get(contender.run, ()):
-            if contender.role == "current" and (entry.cohort.op, entry.impl) == (
-                match.op,
-                contender.impl,
-            ):
-                found[number] = contents.colours.of(entry)
+    found = [
+        colours.of(entry) if entry and contender.role == "current" else BASELINE_COLOUR
+        for contender, entry in zip(match.contenders, entries, strict=True)
+    ]
     for old, new in match.steps:
         found[old] = max(found) + 1 if found[new] < 0 else found[new] + HUES
     return found
@@ -59,6 +68,8 @@ def draw_match(
     times, labels = contents.analysis.matches.times(match), matches.contender_labels(match)
     draft.write(paths.match_file(match.id), contents.store.match_path(match.id).read_bytes())
     pairs = matches.pairs_of(match, times)
+    rivals = matches.rival_pairs(match, times)
+    pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
     workloads = matches.workload_labels(match)
     context = {
         "match": match,
