@@ -201,7 +201,6 @@ def test_noise_moves_the_gate_at_most_one_time_in_twenty(results, cells, workloa
 
     trials = 2000 if workloads == 1 else 250
     rate = sum(moved() for _ in range(trials)) / trials
-    print("RATE", cells, workloads, rate)
     assert 0 < rate <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
 
 

@@ -57,3 +57,15 @@ def test_a_first_run_says_that_nothing_was_compared_and_an_unbuilt_edit_is_refus
 def test_having_no_runs_on_either_side_is_an_error(site, arguments):
     site.page("a")
     assert "There are no runs" in site.run("compare", *arguments, status=2)
+
+
+def test_a_page_that_was_renamed_and_slowed_fails_with_and_without_a_base(site, tmp_path):
+    measure(site)
+    base = shutil.copytree(site.root / "results", tmp_path / "main/results")
+    (site.root / "cells/op/a.py").unlink()
+    site.page("op/renamed", writes_records(record(p50=1.5)))
+    site.build()
+    for arguments in ([], [base]):
+        found = json.loads(site.run("compare", "--json", *arguments, status=1))
+        rows = [(row["cell"], row["verdict"]) for row in found["rows"]]
+        assert rows == [("op/renamed", "regression")]

@@ -145,7 +145,7 @@ def gallery(root: Path) -> Studio:
         studio.add(f"imported/{impl}", means, origin=IMPORTED, machine=GPU, started=UNDATED)
     hostile = record(HOSTILE, HOSTILE, op="a/b <i>", tags={HOSTILE: HOSTILE})
     studio.add("odd/a b#é?", [hostile], title=HOSTILE, files={"stdout.txt": HOSTILE.encode()})
-    studio.play(studio.outdated)
+    studio.play(studio.outdated, noise=0.006)
     return studio
 
 
