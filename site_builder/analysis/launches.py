@@ -14,8 +14,6 @@ LaunchTimes = dict[WorkloadKey, list[float | None]]
 
 LEAST_LAUNCHES = 3
 ERROR_RATE = 0.05
-_BORROWED = 4
-"""The most degrees of freedom that a workload borrows from the spread of the others."""
 
 
 def launch_times(match: Match) -> dict[int, LaunchTimes]:
@@ -36,7 +34,7 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
 
 def time_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> Estimate:
     """The geometric mean over these workloads."""
-    return _estimate({key: _known(logs) for key, logs in times.items()}, workloads, ERROR_RATE)
+    return _estimate([_known(times[key]) for key in workloads], ERROR_RATE)
 
 
 def ratio_of(
@@ -47,45 +45,30 @@ def ratio_of(
 ) -> Estimate:
     """How much longer `after` takes, as a geometric mean over these workloads."""
     differences = {}
-    for key in before:
-        if key in after:
-            old, new = _known(before[key]), _known(after[key])
-            differences[key] = {
-                launch: new[launch] - old[launch] for launch in old if launch in new
-            }
-    return _estimate(differences, workloads, error_rate)
+    for key in workloads:
+        old, new = _known(before[key]), _known(after[key])
+        differences[key] = {launch: new[launch] - old[launch] for launch in old if launch in new}
+    return _estimate(list(differences.values()), error_rate)
 
 
 def _known(logs: Sequence[float | None]) -> dict[int, float]:
     return {launch: log for launch, log in enumerate(logs) if log is not None}
 
 
-def _estimate(
-    logs: dict[WorkloadKey, dict[int, float]], workloads: Sequence[WorkloadKey], error_rate: float
-) -> Estimate:
-    """Student's t interval over the launches."""
-    launches = [n for n in logs[workloads[0]] if all(n in logs[key] for key in workloads)]
-    centre = statistics.fmean(statistics.fmean(logs[key].values()) for key in workloads)
+def _estimate(workloads: list[dict[int, float]], error_rate: float) -> Estimate:
+    """Student's t interval over the launches.
+
+    A workload borrows nothing from the spread of others: a noisy one's interval would then miss
+    the truth up to one time in five.
+    """
+    launches = [n for n in workloads[0] if all(n in logs for logs in workloads)]
+    centre = statistics.fmean(statistics.fmean(logs.values()) for logs in workloads)
     if len(launches) < 2:
         return around(math.exp(centre), math.inf, len(launches))
-    means = [statistics.fmean(logs[key][n] for key in workloads) for n in launches]
-    variance, freedom = _variance(means), float(len(launches) - 1)
-    if len(workloads) == 1:
-        others = [list(of.values()) for key, of in logs.items() if key != workloads[0]]
-        variance, freedom = _moderated(variance, freedom, others)
-    half_width = t_quantile(1 - error_rate / 2, freedom) * math.sqrt(variance / len(launches))
+    means = [statistics.fmean(logs[n] for logs in workloads) for n in launches]
+    error = math.sqrt(_variance(means) / len(launches))
+    half_width = t_quantile(1 - error_rate / 2, len(launches) - 1) * error
     return around(math.exp(centre), half_width, len(launches))
-
-
-def _moderated(variance: float, freedom: float, others: list[list[float]]) -> tuple[float, float]:
-    """A few launches say little about a spread, so the other workloads have a limited say too."""
-    others = [logs for logs in others if len(logs) > 1]
-    if not others:
-        return variance, freedom
-    # Halved, since one launch's luck is partly shared by its workloads.
-    borrowed = min(_BORROWED, sum(len(logs) - 1 for logs in others) / 2)
-    typical = statistics.fmean(map(_variance, others))
-    return (freedom * variance + borrowed * typical) / (freedom + borrowed), freedom + borrowed
 
 
 def _variance(values: Sequence[float]) -> float:

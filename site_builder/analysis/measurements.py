@@ -29,7 +29,7 @@ class Played(msgspec.Struct, frozen=True):
     """Its id."""
     workload: WorkloadKey
     times: LaunchTimes
-    """The contender's on every workload, since each has a say in the others' intervals."""
+    """The contender's, on every workload."""
     disturbed: bool
     """Other work got into rounds that count, so it bears no rank or verdict."""
 

@@ -70,11 +70,6 @@ NOISES = {
     "half shared": ([0.02] * 4, 0.02),
     "mostly shared": ([0.005] * 4, 0.02),
 }
-TOO_NARROW = {
-    "fourfold": (3, 5, 12),
-    "one fourfold": (3, 5, 12),
-    "mostly shared": (3, 5),
-}
 
 
 @pytest.mark.parametrize("launches", [3, 5, 12])
@@ -85,10 +80,7 @@ def test_the_interval_over_all_workloads_covers_the_truth(launches, noise):
 
 @pytest.mark.parametrize("launches", [3, 5, 12])
 @pytest.mark.parametrize("noise", NOISES)
-def test_the_interval_of_one_workload_covers_the_truth(launches, noise, request):
-    if launches in TOO_NARROW.get(noise, ()):
-        reason = "Borrowing the other workloads' spread makes the interval too narrow."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_the_interval_of_one_workload_covers_the_truth(launches, noise):
     found = coverage(launches, noise)
     assert min(found["first"], found["last"], found["time"]) >= 0.93
 

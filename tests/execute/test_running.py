@@ -133,10 +133,10 @@ def test_a_cell_may_skip_itself_and_the_skip_is_kept_once(site):
     assert "skipped a: No compiler." in site.said
 
 
-def test_a_bad_record_line_is_reported_and_other_jsonl_is_an_artifact(site):
+def test_a_bad_record_line_fails_the_run_and_other_jsonl_is_an_artifact(site):
     cut = "open('results.jsonl', 'a').write('{\"impl\": \"mi')"
     site.page("a", f"{writes_records(row())}\n{cut}\n{writes_records({'x': 1}, name='log.jsonl')}")
-    site.build()
+    site.build(status=1)
     assert site.last("a").results == ("artifacts/results.jsonl",)
     assert "results.jsonl:2:" in site.said
 
