@@ -268,7 +268,10 @@ class Results:
             if new := [entry for entry in found if (entry.cohort.op, entry.run.id) not in played]:
                 previous = filter(None, (self._previous(entry, entries) for entry in new))
                 seats = [("current", entry) for entry in found]
-                self._match(seats + [("previous", entry) for entry in previous], **options)
+                seats += [("previous", entry) for entry in previous]
+                has_baseline = any(each.baseline for each in found[0].measurements.values())
+                if len(seats) > 1 or has_baseline:
+                    self._match(seats, **options)
 
     def _entries(self) -> Entries:
         return Entries(lambda run: read_run_records(self.store, run))
