@@ -39,6 +39,9 @@ def ratio(value: float | None) -> str:
 
 
 def ratio_range(low: float, high: float) -> str:
+    """With a fourth digit where three would make the two ends alike."""
+    if low < high and number(low) == number(high):
+        return f"{low:#.4g}–{high:#.4g}×"
     return f"{number(low)}–{number(high)}×"
 
 

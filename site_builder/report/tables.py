@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Ranking
@@ -46,9 +47,10 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     def only(self, entry: Entry) -> "Table":
         """With the baseline, but no rival: a rival's edit then redraws less."""
         lines = tuple(line for line in self.ranking.lines if line.is_baseline)
-        ranking = msgspec.structs.replace(self.ranking, lines=(entry, *lines))
+        ranking = replace(self.ranking, lines=(entry, *lines))
         colours = {line.label: self.colours[line.label] for line in ranking.lines}
-        return msgspec.structs.replace(self, ranking=ranking, summary="", colours=colours)
+        notes = tuple(_notes(ranking))
+        return replace(self, ranking=ranking, summary="", notes=notes, colours=colours)
 
 
 def tables_by_operation(rankings: Iterable[Ranking], colours: Colours) -> dict[str, list[Table]]:
@@ -67,7 +69,7 @@ def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
             label=label,
             differs=differs,
             summary=_summary(ranking),
-            notes=tuple(filter(None, _notes(ranking))),
+            notes=tuple(_notes(ranking)),
             colours={entry.label: colours.of(entry) for entry in ranking.lines},
         )
 

@@ -36,3 +36,8 @@ def test_other_figures_have_three_digits_too():
 def test_a_change_has_a_sign_and_no_negative_zero():
     found = [numbers.percent_change(factor) for factor in (1.15, 0.9, 0.99999)]
     assert found == ["+15.0%", "−10.0%", "+0.0%"]
+
+
+def test_a_narrow_interval_does_not_print_as_a_point():
+    assert numbers.ratio_range(1.428, 1.434) == "1.428–1.434×"
+    assert numbers.ratio_range(1.41, 1.45) == "1.41–1.45×"

@@ -66,8 +66,10 @@ def test_wrong_rows_and_outdated_runs_are_in_no_chart(results):
     results.add("op/a", [record("a"), record("a", "large"), record("a", "bad", status="wrong")])
     results.add("op/old", [record("old")])
     table = table_of(results, outdated={"op/old": "The code changed."})
-    for chart in (charts.latency_chart(table), charts.speedup_chart(table)):
-        assert {"a", "small", "large", "old", "bad"} & set(texts(chart)) == {"a", "small", "large"}
+    wrong = table.ranking.entries[0]
+    for make in (charts.latency_chart, charts.speedup_chart):
+        assert make(table) is None
+        assert {"small", "large", "bad"} & set(texts(make(table, only=wrong))) == {"small", "large"}
     assert charts.samples_chart(table, table.ranking.entries[1]) is None
 
 

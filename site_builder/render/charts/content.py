@@ -50,7 +50,8 @@ def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:
 
 def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: str) -> Chart | None:
     everyone = table.ranking.lines if unit == "time" else table.ranking.entries
-    asked = [only] if only else everyone
+    # A kernel that is wrong elsewhere must not look like the fastest here.
+    asked = [only] if only else [entry for entry in everyone if entry.contends]
     drawable = [entry for entry in asked if _has_estimates(entry, unit)]
     entries = drawable[:MOST_ENTRIES]
     found = []
