@@ -81,6 +81,8 @@ class _Worker:
         roles = list(Role) if baseline else [Role.IMPLEMENTATION]
         benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or WARM_CALLS)
         assert benchmark.timing is not None
+        # The first scatter makes the arena, which takes as long as many turns.
+        benchmark.scatter_inputs()
         self._held[workload] = benchmark
         self._watches[workload] = self._request.device.watch_match(processes)
         series = {role.value: each for role, each in benchmark.timing.series.items()}
