@@ -11,6 +11,7 @@ import jsonschema
 import msgspec
 import pytest
 
+from site_builder.analysis.measurements import basis_of
 from site_builder.model.record import Record
 from site_builder.store.native_builds import NativeBuild, read_native_build
 from site_builder.store.records import read_records
@@ -123,12 +124,13 @@ def test_failures_arrive_with_their_reasons(records):
 
 
 @pytest.mark.torch
-def test_all_rows_fall_in_one_cohort_that_is_ranked_on_speedups(records, tmp_path):
+def test_all_rows_fall_in_one_cohort_with_one_baseline(records, tmp_path):
     (table,) = factories.tables_of_run(
         factories.Results(tmp_path).add("a/b"), list(records.values())
     )
-    assert [column.basis for column in table.ranking.columns] == ["speedup"]
-    assert {entry.impl for entry in table.ranking.entries if entry.rank} == {"honest", "loose"}
+    sound = [entry for entry in table.ranking.entries if entry.contends]
+    assert {entry.impl for entry in sound} == {"honest", "loose"}
+    assert basis_of([each for entry in sound for each in entry.measurements.values()]) == "speedup"
     assert len(table.ranking.entries) == 4
 
 
