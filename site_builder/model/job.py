@@ -1,5 +1,6 @@
 """A job: all that is needed to run one cell on any machine, with no checkout."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,7 +53,7 @@ class RunOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     system_env: bool = False
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """Paths are POSIX, from the project's root. Contents travel apart, by digest."""
 
     page: str
@@ -75,13 +76,13 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def key(self) -> CellKey:
         return CellKey(self.page, self.cell)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of all that can change the result, the machine aside."""
         needs = [(need.page, need.cell, contents(need.artifacts)) for need in self.needs]
         return digest_value([self.source_digest, needs, self.options])
 
-    @property
+    @cached_property
     def source_digest(self) -> str:
         """Of what the project's own files decide."""
         sources = [(s.name, s.protocol or contents(s.files)) for s in self.local_sources]
