@@ -19,7 +19,7 @@ from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import CellState, Site
 
 _Key = tuple[CohortKey, str, WorkloadKey]
@@ -123,7 +123,7 @@ def _against_earlier(
         yield found
     names = {_name(measurement) for measurement in now.values()}
     for old in past.nearest.values():
-        if _name(old) not in names and versions.place_of(old.run) == versions.place_of(run):
+        if _name(old) not in names and hardware_and_device(old.run) == hardware_and_device(run):
             reason = run.reason if run.outcome == "skipped" else ""
             yield Finding(
                 scope="workload", cell=str(run.key), verdict="gone", reason=reason, before=old

@@ -4,15 +4,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from site_builder.model.page import CellKey
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 
 Version = tuple[Run, ...]
 """Runs of one job that followed each other and ended alike, newest first."""
-
-
-def place_of(run: Run) -> tuple[str, str]:
-    """The hardware and the `--device`. A cell has latest runs for each."""
-    return run.machine.hardware, run.job.options.device if run.job else ""
 
 
 def by_cell(runs: Iterable[Run]) -> dict[CellKey, list[Run]]:
@@ -57,7 +52,9 @@ def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
     elsewhere: list[Run] = []
     for run in reversed(runs):
         if run.outcome != "skipped":
-            (here if place_of(run) == place_of(like) else elsewhere).append(run)
+            (here if hardware_and_device(run) == hardware_and_device(like) else elsewhere).append(
+                run
+            )
     return here, elsewhere
 
 

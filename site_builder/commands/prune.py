@@ -16,9 +16,8 @@ from site_builder.errors import Diagnostic
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
 from site_builder.model.match import Match
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import Site
-from site_builder.plan.stored_runs import hardware_and_device
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import every_index

@@ -101,3 +101,9 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             for name, file in self.files.items()
             if name.startswith(ARTIFACTS)
         }
+
+
+def hardware_and_device(run: Run) -> tuple[str, str]:
+    """A cell has latest runs for each of these."""
+    device = run.job.options.device if run.job else ""
+    return run.machine.hardware, device

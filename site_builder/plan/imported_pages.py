@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from site_builder.model.page import Cell, CellKey, Page
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan.assess import Plan
-from site_builder.plan.stored_runs import StoredRuns, hardware_and_device
+from site_builder.plan.stored_runs import StoredRuns
 
 
 def make_imported_pages(

@@ -2,12 +2,12 @@
 
 from site_builder.model.job import contents
 from site_builder.model.page import CellKey
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan import changes
 from site_builder.plan.assess import Plan, need_of
 from site_builder.plan.changes import as_sentence
-from site_builder.plan.stored_runs import hardware_and_device, has_failed
+from site_builder.plan.stored_runs import has_failed
 
 _SHOWN_SOURCE_BYTES = 1 << 18
 _OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."

@@ -10,7 +10,7 @@ import msgspec
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
-from site_builder.model.run import Run
+from site_builder.model.run import Run, hardware_and_device
 from site_builder.store import timestamp
 
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -126,9 +126,3 @@ def _backend(run: Run) -> str:
     chosen = run.job.device_on(run.machine) if run.job else ""
     default = min(run.machine.devices - {"cpu"}, default="cpu")
     return chosen.partition(":")[0] or default
-
-
-def hardware_and_device(run: Run) -> tuple[str, str]:
-    """A cell has latest runs for each of these."""
-    device = run.job.options.device if run.job else ""
-    return run.machine.hardware, device

@@ -98,10 +98,10 @@ def has_due_matches(state: ProjectState) -> bool:
         return bool(find_due(state))
 
     plan = state.plan
-    current = [[run.id for each in plan[key] for run in each.runs] for key in plan.jobs.bundles]
-    runs = [run.id for run in plan.history.runs]
     if not any(run.results for run in plan.history.runs):
         return False
+    current = [[run.id for each in plan[key] for run in each.runs] for key in plan.jobs.bundles]
+    runs = [run.id for run in plan.history.runs]
     matches = stamp(state.store.match_files())
     question = ["due matches", runs, current, matches, sorted(state.wanted), plan.machines]
     return state.index.recall(question, bool, find)
