@@ -7,7 +7,7 @@
 The trials go round three of the catalogue's kernels: C++ at three times the baseline's speed,
 eager torch near it, and `torch.compile`. Each is a real build that plays one match, between two
 copies, one that is 3% slower, and the baseline. The C++ kernel also meets one that does 5% more
-work. The turns were tuned on the C++ kernel alone.
+work. Of the three, only the C++ kernel was used to tune the turns.
 """
 
 from pathlib import Path

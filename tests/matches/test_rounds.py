@@ -1,6 +1,6 @@
 """Which rounds count."""
 
-from site_builder.execute.referee.heats import OpenHeat, Patience
+from site_builder.execute.referee.heats import OpenHeat, Patience, TurnPlan
 from site_builder.execute.referee.player import Turn
 
 
@@ -23,3 +23,14 @@ def test_once_patience_runs_out_disturbed_rounds_count_and_mark_the_heat():
         heat.add(turns(0.9), 0.5, patience)
     closed = heat.closed()
     assert (len(closed.retaken), len(closed.rounds), closed.disturbed) == (5, 2, True)
+
+
+def test_each_round_has_one_baseline_from_the_next_host():
+    rivals = [TurnPlan(n, f"player {n}", "w", "implementation", None) for n in range(3)]
+    hosts = [TurnPlan(3, f"player {n}", "w", "baseline", None) for n in range(2)]
+    heat, played = OpenHeat("w", [], 1.0), []
+    for _ in range(3):
+        played.append(heat.next_round([*hosts, *rivals]))
+        heat.add(turns(0.0), 0.01, Patience())
+    assert played == [[*rivals, hosts[0]], [*rivals, hosts[1]], [*rivals, hosts[0]]]
+    assert heat.next_round(rivals) == rivals

@@ -17,9 +17,10 @@ COLD_MS = 100.0
 """A slower call gets no untimed one, as what the last turn left in the caches no longer matters."""
 _MOST_CALLS = 30
 
-LAUNCH_SECONDS = 0.9
-"""Of turns, for each contender. Starting its process costs more than that."""
-LEAST_HEAT_SECONDS, MOST_HEAT_SECONDS = 0.1, 0.4
+LAUNCH_SECONDS = 0.27
+"""Of turns, for each contender. Launches differ more than turns do, so time is better spent on
+another launch."""
+LEAST_HEAT_SECONDS, MOST_HEAT_SECONDS = 0.06, 0.2
 LEAST_ROUNDS, MOST_ROUNDS = 4, 80
 LOST_SHARE = 0.15
 """A turn was disturbed if its threads waited for a core for more than this share of it."""
@@ -113,6 +114,12 @@ class OpenHeat:
     def core(self) -> int:
         """Which of two cores leads. It changes each quarter, as moving threads takes time."""
         return int(4 * self.progress) % 2
+
+    def next_round(self, plans: list[TurnPlan]) -> list[TurnPlan]:
+        """The baseline moves from process to process, so that it keeps no process's luck."""
+        hosts = [plan for plan in plans if plan.role == "baseline"]
+        rivals = [plan for plan in plans if plan.role != "baseline"]
+        return [*rivals, hosts[len(self.rounds) % len(hosts)]] if hosts else rivals
 
     def add(self, turns: dict[int, Turn], seconds: float, patience: Patience) -> None:
         times = {n: _rounded(turns[n].wall_ms if self.wall else turns[n].ms) for n in sorted(turns)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import random
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from site_builder.errors import SourceError
 from site_builder.execute.draft import BUILDER_VERSION
 from site_builder.execute.interface import WantsLaunch
-from site_builder.execute.referee.heats import Patience
+from site_builder.execute.referee.heats import LEAST_ROUNDS, Patience
 from site_builder.execute.referee.player import NoTurns, Player, PlayerFailed
 from site_builder.execute.referee.processes import play_processes
 from site_builder.execute.referee.turns import Crowded, Group
@@ -109,6 +110,14 @@ def _as_it_ran(seat: Seat, prepare: Prepare) -> Iterator[PreparedJob]:
     raise SourceError(seat.bundle.job.script, cause, "Build it with --rerun.")
 
 
+def _baseline_hosts(players: list[Player]) -> list[Player]:
+    """A few of those that can play it on the most workloads."""
+    able = [player for player in players if player.seat.has_baseline]
+    most = max((len(player.seat.tasks) for player in able), default=0)
+    able = [player for player in able if len(player.seat.tasks) == most]
+    return random.sample(able, min(len(able), LEAST_ROUNDS))
+
+
 class _Referee:
     """Plays a match by one method."""
 
@@ -149,15 +158,11 @@ class _Referee:
             return play_processes(self._lineup, self._jobs, report, self._drop)
         heats: list[Heat] = []
         groups = self._groups()
-        hosts = [player for player in groups[0] if player.seat.has_baseline]
-        # The baseline moves from process to process, so that it keeps no contender's luck.
-        hosts.sort(key=lambda player: -len(player.seat.tasks))
-        hosts = [player for player in hosts if len(player.seat.tasks) == len(hosts[0].seat.tasks)]
-        host = hosts[number % len(hosts)] if hosts else None
+        hosts = _baseline_hosts(groups[0])
         for group in groups:
             still_in = [player for player in group if player.number in self._jobs]
-            heats += Group(self._lineup, still_in, host, self._patience, self._drop).play(report)
-            host = None
+            heats += Group(self._lineup, still_in, hosts, self._patience, self._drop).play(report)
+            hosts = []
         return tuple(heats)
 
     def _groups(self) -> list[list[Player]]:

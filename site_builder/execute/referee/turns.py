@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import psutil
@@ -39,12 +40,12 @@ class Group:
         self,
         lineup: Lineup,
         players: Sequence[Player],
-        host: Player | None,
+        hosts: Sequence[Player],
         patience: Patience,
         drop: Callable[[PlayerFailed], None],
     ) -> None:
-        """`host` plays the baseline as well. `drop` is told of each player that fails."""
-        self._lineup, self._players, self._host = lineup, list(players), host
+        """`hosts` take turns at playing the baseline. `drop` is told of each player that fails."""
+        self._lineup, self._players, self._hosts = lineup, list(players), list(hosts)
         self._patience, self._drop = patience, drop
 
     def play(self, report: Callable[[str], None]) -> list[Heat]:
@@ -61,8 +62,8 @@ class Group:
                 held.append(self._set_up(workload))
             return heats + self._play_held(held)
         finally:
-            for player in self._players:
-                player.close()
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(Player.close, self._players))
 
     def _start(self) -> None:
         """Several at once, since importing a framework takes seconds."""
@@ -82,7 +83,7 @@ class Group:
         try:
             yield
         except BaselineFailed:
-            self._host = None
+            self._hosts = []
         except PlayerFailed as failure:
             self._drop(failure)
             (player,) = (each for each in self._players if each.number == failure.seat)
@@ -112,7 +113,7 @@ class Group:
                     Ready,
                     do="set_up",
                     workload=task.name,
-                    baseline=player is self._host,
+                    baseline=player in self._hosts,
                     new_values=task.new_values,
                     processes=len(self._players),
                 )
@@ -137,11 +138,11 @@ class Group:
 
     def _still_in(self, heat: OpenHeat) -> list[TurnPlan]:
         playing = [plan for plan in heat.plans if plan.player in self._players]
-        return [plan for plan in playing if plan.role != "baseline" or plan.player is self._host]
+        return [plan for plan in playing if plan.role != "baseline" or plan.player in self._hosts]
 
     def _round(self, heat: OpenHeat) -> None:
         """One in which somebody drops out is not kept."""
-        plans, turns = self._still_in(heat), {}
+        plans, turns = heat.next_round(self._still_in(heat)), {}
         start = time.monotonic()
         with self._dropping():
             for plan in _shuffled(plans):
