@@ -12,6 +12,10 @@ from site_builder.model.page import Seconds
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import line_of, parse_toml, read_table
 
+THRESHOLD = 0.02
+"""The least difference that counts, unless the project sets another."""
+Percent = Annotated[float, msgspec.Meta(ge=0, le=1000)]
+
 
 class Settings(msgspec.Struct, frozen=True, rename="kebab"):
     title: str = "Kernel benchmarks"
@@ -25,6 +29,7 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab"):
     """The web address for source links, where git's `origin` does not give it."""
     run_bare_fences: bool = False
     ray_claim: Literal["node", "gpu"] = "node"
+    threshold: Percent = 100 * THRESHOLD
 
 
 class Project(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +45,11 @@ class Project(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def templates(self) -> Path:
         return self.root / "templates"
+
+    @property
+    def threshold(self) -> float:
+        """As a fraction."""
+        return self.settings.threshold / 100
 
     def relative(self, path: Path) -> str:
         """A path as users see it and jobs hold it."""
@@ -67,7 +77,7 @@ def load_project(
         cache=cache_folder(),
         settings=settings,
     )
-    _check_folders(project)
+    check_folders(project)
     return project
 
 
@@ -107,7 +117,7 @@ def tool_table(document: dict[str, Any], text: str, shown: str, first_line: int 
     return tools.get("site-builder", {})
 
 
-def _check_folders(project: Project) -> None:
+def check_folders(project: Project) -> None:
     if not project.cells.is_relative_to(project.root):
         raise UsageError(
             f"pyproject.toml: `cells` points outside the project, at {project.cells}. "

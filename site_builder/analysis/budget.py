@@ -8,7 +8,7 @@ by its budget, which the data has no say in. Either way the usual intervals keep
 import itertools
 
 from site_builder.analysis.launches import LEAST_LAUNCHES, LaunchTimes, launch_times, ratio_of
-from site_builder.analysis.verdicts import THRESHOLD, verdict_of
+from site_builder.analysis.verdicts import verdict_of
 from site_builder.model.match import Lineup, Match
 
 MOST_LAUNCHES = 12
@@ -26,7 +26,7 @@ def budget_seconds(lineup: Lineup) -> float:
     return BUDGET * sum({seat.contender.run: seat.seconds for seat in lineup.seats}.values())
 
 
-def wants_launch(match: Match, budget: float) -> bool:
+def wants_launch(match: Match, budget: float, threshold: float) -> bool:
     played = len(match.launches)
     times = launch_times(match)
     if played < LEAST_LAUNCHES or played >= MOST_LAUNCHES:
@@ -36,30 +36,38 @@ def wants_launch(match: Match, budget: float) -> bool:
         return bool(match.dropouts) and played < LEAST_LAUNCHES + _SPARE_LAUNCHES
     after_another = match.duration * (played + 1) / played
     if after_another <= budget:
-        return not all(_is_settled(*pair) for pair in itertools.combinations(times.values(), 2))
+        pairs = itertools.combinations(times.values(), 2)
+        return not all(_is_settled(one, other, threshold) for one, other in pairs)
     if after_another > OVERTIME * budget:
         return False
     steps = [{old, new} for old, new in match.steps]
     return any(
-        _seems_different(times[one], times[other], _STRICT if {one, other} in steps else _FIRM)
+        _seems_different(
+            times[one], times[other], threshold, _STRICT if {one, other} in steps else _FIRM
+        )
         for one, other in itertools.combinations(times, 2)
     )
 
 
-def _is_settled(one: LaunchTimes, other: LaunchTimes) -> bool:
+def _is_settled(one: LaunchTimes, other: LaunchTimes, threshold: float) -> bool:
     """Every workload has its verdict, and an interval no wider than the threshold."""
     for key in one.keys() & other.keys():
         strict = ratio_of(one, other, [key], _STRICT)
         usual = ratio_of(one, other, [key])
-        if verdict_of(strict) == "inconclusive" or usual.high / usual.value > 1 + THRESHOLD:
+        if (
+            verdict_of(strict, threshold) == "inconclusive"
+            or usual.high / usual.value > 1 + threshold
+        ):
             return False
     return True
 
 
-def _seems_different(before: LaunchTimes, after: LaunchTimes, error_rate: float) -> bool:
+def _seems_different(
+    before: LaunchTimes, after: LaunchTimes, threshold: float, error_rate: float
+) -> bool:
     shared = [key for key in before if key in after]
     if not shared:
         return False
     ratio = ratio_of(before, after, shared, error_rate)
-    beyond = max(ratio.value, 1 / ratio.value) > 1 + THRESHOLD
-    return beyond and verdict_of(ratio) == "inconclusive"
+    beyond = max(ratio.value, 1 / ratio.value) > 1 + threshold
+    return beyond and verdict_of(ratio, threshold) == "inconclusive"

@@ -8,6 +8,7 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import ERROR_RATE, ratio_of
 from site_builder.analysis.measurements import Basis, Measurement
 from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.settings import THRESHOLD
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,6 +19,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     """How much longer `after` takes: 1.15 is 15% slower."""
     basis: Basis = "time"
     disturbed: bool = False
+    threshold: float = THRESHOLD
 
     @property
     def noise(self) -> float:
@@ -26,7 +28,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        return "inconclusive" if self.disturbed else verdict_of(self.ratio)
+        return "inconclusive" if self.disturbed else verdict_of(self.ratio, self.threshold)
 
     @property
     def changed(self) -> bool:
@@ -52,4 +54,5 @@ def compare(
         after=after[0],
         ratio=ratio_of(old[0].times, new[0].times, workloads, error_rate),
         disturbed=any(played.disturbed for played in old),
+        threshold=old[0].threshold,
     )

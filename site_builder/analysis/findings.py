@@ -54,6 +54,7 @@ class Gate(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
     stale: tuple[CellKey, ...]
     """Cells that have changed since all their runs."""
+    threshold: float
 
     @property
     def tested(self) -> int:

@@ -21,6 +21,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import CellState, Site
+from site_builder.settings import THRESHOLD
 
 _Key = tuple[CohortKey, str, WorkloadKey]
 _Measurements = dict[_Key, Measurement]
@@ -31,9 +32,10 @@ def gate(
     read: Callable[[Run], Sequence[Record]],
     matches: Sequence[Match],
     base: Sequence[Run] | None = None,
+    threshold: float = THRESHOLD,
 ) -> Gate:
     """Compare with the runs of `base`, or without it with the site's own earlier ones."""
-    entries, played = Entries(read), Matches(matches)
+    entries, played = Entries(read), Matches(matches, threshold)
     earlier = versions.by_cell(site.runs if base is None else base)
     choose = versions.against_history if base is None else versions.against_base
     findings = [*_broken_pages(site)]
@@ -52,7 +54,7 @@ def gate(
         if last.results and not last.origin:
             findings.append(_about_cell(last, "gone"))
     stale = [cell for cell, state in sorted(site.states.items()) if _needs_build(state)]
-    return Gate(tuple(_judge(findings)), tuple(stale))
+    return Gate(tuple(_judge(findings)), tuple(stale), threshold)
 
 
 def _broken_pages(site: Site) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from site_builder.analysis.launches import LaunchTimes, launch_times, ratio_of, 
 from site_builder.analysis.measurements import Measurement, Played
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Contender, Match
+from site_builder.settings import THRESHOLD
 
 BASELINE = "baseline"
 _Identity = tuple[str, str, str, int]
@@ -16,8 +17,9 @@ _Identity = tuple[str, str, str, int]
 
 
 class Matches:
-    def __init__(self, matches: Iterable[Match] = ()) -> None:
-        """Oldest first."""
+    def __init__(self, matches: Iterable[Match] = (), threshold: float = THRESHOLD) -> None:
+        """Oldest first. `threshold` is the least difference that counts in them."""
+        self.threshold = threshold
         self._of: dict[_Identity, list[Match]] = {}
         self._times: dict[str, dict[int, LaunchTimes]] = {}
         for match in matches:
@@ -95,7 +97,7 @@ class Matches:
             key: replace(
                 measurement,
                 impl=entry.impl,
-                played=Played(match.id, key, own, disturbed=key in disturbed),
+                played=Played(match.id, key, own, key in disturbed, self.threshold),
                 wall=key in on_wall,
                 time=time_of(own, [key]),
                 speedup=ratio_of(own, baseline, [key]) if key in baseline else None,

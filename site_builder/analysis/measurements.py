@@ -32,6 +32,8 @@ class Played(msgspec.Struct, frozen=True):
     """The contender's, on every workload."""
     disturbed: bool
     """Other work got into rounds that count, so it bears no rank or verdict."""
+    threshold: float
+    """The least difference that counts."""
 
 
 class Measurement(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,7 +77,9 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         """Against the baseline. Only a match can show that a difference is real."""
         if not self.speedup:
             return None
-        return verdict_of(self.speedup.inverse) if self.is_sure else "inconclusive"
+        if not self.played or self.played.disturbed:
+            return "inconclusive"
+        return verdict_of(self.speedup.inverse, self.played.threshold)
 
     @property
     def warnings(self) -> list[BenchmarkWarning]:

@@ -39,6 +39,7 @@ class Ranking(msgspec.Struct, frozen=True, kw_only=True):
     match: Match | None
     """Without its launches."""
     launches: int
+    threshold: float
     columns: tuple[Column, ...]
     """In natural order, as are each entry's measurements."""
     lines: tuple[Entry, ...]
@@ -93,6 +94,7 @@ def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ran
         machine=given[0].run.machine,
         match=replace(match, launches=()) if match else None,
         launches=len(match.launches) if match else 0,
+        threshold=matches.threshold,
         columns=columns,
         lines=_ranked_over_all(entries, [column.key for column in columns if column.shared]),
     )

@@ -15,6 +15,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns, Site
+from site_builder.settings import THRESHOLD
 
 
 class Analysis(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,13 +39,14 @@ def analyse(
     records: Mapping[str, Sequence[Record]],
     matches: Sequence[Match] = (),
     has_input: Callable[[str], bool] = lambda digest: True,
+    threshold: float = THRESHOLD,
 ) -> Analysis:
     """`records` is by run id. `has_input` says whether the store holds the input with a digest."""
 
     def read(run: Run) -> Sequence[Record]:
         return records.get(run.id, ())
 
-    entries, played = Entries(read), Matches(matches)
+    entries, played = Entries(read), Matches(matches, threshold)
     measured = [run for run in site.runs if read(run)]
     own = {run.id: entries.of([run]) for run in measured}
     by_cell: dict[CellKey, list[list[Entry]]] = {}

@@ -6,13 +6,10 @@ from site_builder.analysis.estimates import Estimate
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
-THRESHOLD = 0.02
-"""The least difference that counts."""
 
-
-def verdict_of(ratio: Estimate) -> Verdict:
+def verdict_of(ratio: Estimate, threshold: float) -> Verdict:
     """`ratio` is how much longer it takes."""
-    most, least = 1 + THRESHOLD, 1 / (1 + THRESHOLD)
+    most, least = 1 + threshold, 1 / (1 + threshold)
     if ratio.low > 1 and ratio.value > most:
         return "slower"
     if ratio.high < 1 and ratio.value < least:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
+from msgspec.structs import replace
 
 from site_builder.errors import suggest
 from site_builder.model.job import HARNESS, RunOptions
 from site_builder.model.page import DEVICES
 from site_builder.model.requirements import name_of
-from site_builder.settings import load_project
+from site_builder.settings import Percent, Project, load_project
 
 Command = Callable[..., None]
 _FOLDER = click.Path(path_type=Path, file_okay=False)
@@ -45,6 +47,35 @@ def project_options(command: Command) -> Command:
     """Adds --cells, --results and --output, and passes `project`."""
     add_output = _folder_option("-o", "--output", purpose="The site.")
     return add_output(project_options_without_output(command))
+
+
+def _check_percent(_: click.Context, __: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    try:
+        percent: float = msgspec.convert(float(value.removesuffix("%")), Percent)
+    except ValueError:
+        message = f"`{value}` is not a percentage from 0 to 1000. Write it like 5 or 2.5."
+        raise click.BadParameter(message) from None
+    return percent
+
+
+def threshold_option(command: Command) -> Command:
+    """Adds --threshold, which replaces the setting of the `project` that is passed."""
+
+    @click.option(
+        "--threshold",
+        metavar="PERCENT",
+        callback=_check_percent,
+        help="The least change that counts.  [default: the setting, or 2]",
+    )
+    @functools.wraps(command)
+    def with_threshold(project: Project, threshold: float | None, **rest: Any) -> None:
+        if threshold is not None:
+            project = replace(project, settings=replace(project.settings, threshold=threshold))
+        command(project=project, **rest)
+
+    return with_threshold
 
 
 def check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:

@@ -26,8 +26,12 @@ _COLOURS = {"passed": "green", "wrong": "red", "failed": "red", "skipped": "yell
 
 
 class Progress(Observer):
-    def __init__(self, project: Project, *, name_machines: bool = False) -> None:
-        self._store = Store(project.results)
+    def __init__(
+        self, project: Project, *, name_machines: bool = False, store: Store | None = None
+    ) -> None:
+        """`store` is where the runs go, if not to the project's own."""
+        self._store = store or Store(project.results)
+        self._threshold = project.threshold
         self._name_machines = name_machines
         self._is_live = (
             sys.stdout.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
@@ -65,6 +69,10 @@ class Progress(Observer):
     def problem(self, problem: Diagnostic) -> None:
         with self._above_view():
             say_problem(problem)
+
+    def step(self, text: str) -> None:
+        with self._above_view():
+            say(text)
 
     def planned(self, count: int) -> None:
         self._total = count
@@ -143,7 +151,7 @@ class Progress(Observer):
         with self._above_view():
             name = plain(self._match_name(lineup, machine))
             click.echo(f"{click.style('played ', fg='green')} {name} in {match.duration:.1f} s")
-            for line in match_recap(match):
+            for line in match_recap(match, self._threshold):
                 say(f"        {line}")
             for warning in match_warnings(match):
                 say_warning(warning)

@@ -25,8 +25,8 @@ def recap(store: Store, run: Run) -> list[str]:
     return lines + _log(store, run, STDOUT) if run.outcome == "wrong" else lines
 
 
-def match_recap(match: Match) -> list[str]:
-    lines = matches.recap(match, launch_times(match))[:_MOST_LINES]
+def match_recap(match: Match, threshold: float) -> list[str]:
+    lines = matches.recap(match, launch_times(match), threshold)[:_MOST_LINES]
     return [*lines, matches.method_note(match, len(match.launches))] if match.why else lines
 
 

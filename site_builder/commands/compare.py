@@ -10,6 +10,7 @@ from site_builder.commands.build.matches import find_due, play_all
 from site_builder.errors import UsageError
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
+from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.plan.renames import follow_renames
 from site_builder.plan.stored_runs import in_order
@@ -19,7 +20,9 @@ from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
 
-def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
+def run_gate(
+    project: Project, base: str | None, pages: tuple[str, ...], observer: Observer
+) -> Gate:
     """Against the store at `base`, or else against the project's own earlier runs.
 
     A build cannot know the base, so versions of it that have not met ours play their match now.
@@ -27,8 +30,8 @@ def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
     theirs, base_runs = (
         (Store(project.results), None) if base is None else _open_base(base, observer)
     )
-    executor = LocalExecutor(project.cache)
-    state = ProjectState(project, BuildOptions(), executor)
+    executor, options = LocalExecutor(project.cache), BuildOptions(pages=pages)
+    state = ProjectState(project, options, executor)
     if base_runs:
         base_runs = follow_renames(state.plan, in_order(base_runs), theirs)
     if base_runs and find_due(state, (theirs, base_runs)):
@@ -36,7 +39,7 @@ def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
             locks.hold(project.results, observer.waiting),
             locks.hold(project.cache, observer.waiting),
         ):
-            state = ProjectState(project, BuildOptions(), executor)
+            state = ProjectState(project, options, executor)
             play_all(
                 find_due(state, (theirs, base_runs)), state, executor, observer, threading.Event()
             )
@@ -46,15 +49,21 @@ def run_gate(project: Project, base: str | None, observer: Observer) -> Gate:
         matches += base_matches
         damage += base_damage
     site = state.site()
+    if pages:
+        slugs = {page.slug for page in state.pages}
+        site = site.only(slugs)
+        base_runs = base_runs and [run for run in base_runs if run.page in slugs]
     for problem in [*state.problems, *damage]:
         observer.problem(problem)
     if not site.runs and not any(page.broken for page in site.pages):
         place = project.relative(project.results)
         raise UsageError(f"{place}: There are no runs to compare. Run `site-builder build` first.")
     stores = {run.id: state.store for run in site.runs}
-    return gate(
-        site, lambda run: read_run_records(stores.get(run.id, theirs), run), matches, base_runs
-    )
+
+    def read(run: Run) -> list[Record]:
+        return read_run_records(stores.get(run.id, theirs), run)
+
+    return gate(site, read, matches, base_runs, project.threshold)
 
 
 def _open_base(base: str, observer: Observer) -> tuple[Store, list[Run]]:

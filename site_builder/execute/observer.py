@@ -16,6 +16,9 @@ class Observer:
     def problem(self, problem: Diagnostic) -> None:
         """A page, a run or a link is faulty."""
 
+    def step(self, text: str) -> None:
+        """`diff` or `bisect` turns to another revision, or has judged one."""
+
     def planned(self, count: int) -> None:
         """A batch of this many begins: one round of one level of `needs`, or the matches."""
 

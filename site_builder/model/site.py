@@ -1,5 +1,6 @@
 """All that a site is made from."""
 
+from collections.abc import Container
 from typing import Literal
 
 import msgspec
@@ -43,6 +44,15 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     """Every run of those pages, oldest first, with reproductions."""
     repository: Commit | None = None
     """Where the sources are kept. It names no commit."""
+
+    def only(self, slugs: Container[str]) -> "Site":
+        """Without the other pages."""
+        return Site(
+            pages=tuple(page for page in self.pages if page.slug in slugs),
+            states={key: state for key, state in self.states.items() if key.page in slugs},
+            runs=tuple(run for run in self.runs if run.page in slugs),
+            repository=self.repository,
+        )
 
 
 class Written(msgspec.Struct, frozen=True):

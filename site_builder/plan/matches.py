@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from site_builder.analysis import versions, workloads
+from site_builder.analysis.budget import budget_seconds
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
@@ -23,6 +24,8 @@ class DueMatch(NamedTuple):
     lineup: Lineup
     machine: Machine
     reason: str
+    budget: float
+    """In seconds."""
 
 
 class _Seated(NamedTuple):
@@ -73,7 +76,7 @@ class MatchPlanner:
         lineup = _lineup(entries[0].cohort.op, current + previous) if reason and current else None
         if lineup is None or len(lineup.contenders) < 2:
             return None
-        return DueMatch(lineup, machine, reason)
+        return DueMatch(lineup, machine, reason, budget_seconds(lineup))
 
     def _why(self, entries: list[Entry], current: list[_Seated]) -> str:
         match = self._matches.current(entries)

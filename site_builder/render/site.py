@@ -5,7 +5,6 @@ import posixpath
 
 import msgspec
 
-from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.model.page import Page
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
@@ -52,7 +51,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     _write_pages(contents, writer)
     _write_operations(contents, writer)
     _write_folders(contents, writer)
-    writer.page(paths.METHODOLOGY, None, _draw_methodology)
+    writer.page(paths.METHODOLOGY, project.threshold, lambda _: _methodology(project.threshold))
     output.write(paths.SEARCH_INDEX, search_index(contents))
     output.write(paths.API_INDEX, encode_data(_api_index(contents)))
     writer.copy_linked_files()
@@ -133,8 +132,8 @@ def _draw_folder(draft: PageDraft, contents: Contents, inputs: _FolderInputs) ->
     return PageContent("index", inputs.folder or contents.title, context, found)
 
 
-def _draw_methodology(_: PageDraft) -> PageContent:
-    return PageContent("methodology", "Methodology", {"threshold": THRESHOLD}, {})
+def _methodology(threshold: float) -> PageContent:
+    return PageContent("methodology", "Methodology", {"threshold": threshold}, {})
 
 
 def _api_index(contents: Contents) -> data.Data:

@@ -2,19 +2,22 @@
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.report import numbers
 from site_builder.report.grids import Heading, Value, words
 from site_builder.report.wording import joined
 
-GATE_KEY = (
-    "Figures are p50 (speedup). Change is in time taken, measured in a match between the two "
-    f"versions. Noise is how far its interval reaches. A change counts from {THRESHOLD:.0%}."
-)
 REPEAT_KEY = (
     "Figures are p50 (speedup). Change is in time taken, judged by the speedup where both sides "
     "have one baseline. Noise is the least change that counts."
 )
+
+
+def gate_key(threshold: float) -> str:
+    return (
+        "Figures are p50 (speedup). Change is in time taken, measured in a match between the two "
+        "versions. Noise is how far its interval reaches. "
+        f"A change counts from {numbers.percent(threshold)}."
+    )
 
 
 def headings(before: str, after: str) -> list[Heading]:

@@ -52,8 +52,7 @@ def gate_text(gate: Gate) -> str:
     for title, lines, grid in _sections(gate):
         table = terminal_table(grid) if grid else []
         parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
-    key = comparisons.GATE_KEY if gate.tested or gate.disturbed else ""
-    return joined("\n\n", *parts, key, terminal_line(gate_summary(gate)))
+    return joined("\n\n", *parts, _key(gate), terminal_line(gate_summary(gate)))
 
 
 def gate_markdown(gate: Gate) -> str:
@@ -63,19 +62,31 @@ def gate_markdown(gate: Gate) -> str:
         parts += [f"#### {markdown_line(title)}", *map(markdown_line, lines)]
         if grid:
             parts.append(markdown_table(grid))
-    return joined("\n\n", *parts, comparisons.GATE_KEY if gate.tested or gate.disturbed else "")
+    return joined("\n\n", *parts, _key(gate))
 
 
 def gate_json(gate: Gate) -> str:
-    document = {
+    return json_text(gate_data(gate))
+
+
+def gate_data(gate: Gate) -> dict[str, object]:
+    return {
         "format": GATE_FORMAT,
         "outcome": gate.outcome,
         "summary": gate_summary(gate),
+        "threshold": gate.threshold,
         "tested": gate.tested,
         "counts": gate.tally,
         "rows": [_finding_json(finding) for finding in gate.findings],
     }
+
+
+def json_text(document: object) -> str:
     return msgspec.json.format(msgspec.json.encode(document)).decode()
+
+
+def _key(gate: Gate) -> str:
+    return comparisons.gate_key(gate.threshold) if gate.tested or gate.disturbed else ""
 
 
 def machine_of(finding: Finding) -> str:

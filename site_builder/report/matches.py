@@ -76,7 +76,7 @@ def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
     return [(fastest, number) for number in rivals if number != fastest]
 
 
-def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes) -> Grid:
+def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes, threshold: float) -> Grid:
     """A row for each workload, and one for all: the ratio of the times in each launch."""
     labels = {
         key: name for key, name in workload_labels(match).items() if key in before and key in after
@@ -89,7 +89,7 @@ def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes) -> Grid:
     rows = []
     for name, keys in subsets:
         ratio = ratio_of(before, after, keys)
-        verdict = verdict_of(ratio) if disturbed.isdisjoint(keys) else "inconclusive"
+        verdict = verdict_of(ratio, threshold) if disturbed.isdisjoint(keys) else "inconclusive"
         note = "" if disturbed.isdisjoint(keys) else "disturbed"
         rows.append(
             [
@@ -144,13 +144,13 @@ def rounds_grid(match: Match) -> Grid:
     return Grid(headings, rows)
 
 
-def recap(match: Match, times: Times) -> list[str]:
+def recap(match: Match, times: Times, threshold: float) -> list[str]:
     """A line for each comparison, over all of its workloads."""
     labels, lines = contender_labels(match), []
     for old, new in pairs_of(match, times):
         if keys := [key for key in times[old] if key in times[new]]:
             ratio = ratio_of(times[old], times[new], keys)
-            verdict = "inconclusive" if match.disturbed else verdict_of(ratio)
+            verdict = "inconclusive" if match.disturbed else verdict_of(ratio, threshold)
             speedup = ratio.inverse
             figure = (
                 f"{numbers.ratio(speedup.value)} ({numbers.ratio_range(speedup.low, speedup.high)})"

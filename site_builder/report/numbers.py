@@ -45,6 +45,11 @@ def ratio_range(low: float, high: float) -> str:
     return f"{number(low)}–{number(high)}×"
 
 
+def percent(fraction: float) -> str:
+    """`2%` or `2.5%`, for a figure that was chosen and not measured."""
+    return f"{100 * fraction:g}%"
+
+
 def percent_change(factor: float) -> str:
     """`+15.0%` for 1.15."""
     return f"{round(factor - 1, 3) + 0.0:+,.1%}".replace("-", "−")

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Ranking
-from site_builder.analysis.verdicts import THRESHOLD
 from site_builder.analysis.workloads import alphabetical
-from site_builder.report import cohorts
+from site_builder.report import cohorts, numbers
 from site_builder.report.colours import Colours
 from site_builder.report.matches import method_note
 from site_builder.report.wording import listed
@@ -124,7 +123,8 @@ def _notes(ranking: Ranking) -> Iterator[str]:
     shown = [m for entry in ranking.lines for m in entry.measurements.values() if m.time]
     if ranking.match and any(each.played for each in shown):
         yield method_note(ranking.match, ranking.launches)
-        yield f"A rank counts those that are clearly faster, and by more than {THRESHOLD:.0%}."
+        least = numbers.percent(ranking.threshold)
+        yield f"A rank counts those that are clearly faster, and by more than {least}."
     if any(not each.played for each in shown):
         yield (
             "A figure from outside a match has the interval of its own runs' samples. "

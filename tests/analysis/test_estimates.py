@@ -90,7 +90,7 @@ def play_out(dice, contenders, spread, seconds, ratio=1.0):
     launches = []
     while True:
         match = made_up_match(contenders, launches, duration=len(launches))
-        if not budget.wants_launch(match, seconds):
+        if not budget.wants_launch(match, seconds, 0.02):
             return match
         turns = [{0: 1.0, 1: ratio * dice.lognormvariate(0, spread)} for _ in "ab"]
         launches.append(tuple(Heat(workload=f"w{n}", rounds=(turns[n],)) for n in range(2)))
@@ -106,7 +106,10 @@ def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
     dice, trials, false = random.Random(0), 600, 0
     for _ in range(trials):
         times = launch_times(play_out(dice, contenders, spread, seconds))
-        false += verdict_of(ratio_of(times[0], times[1], ["w0", "w1"])) in ("faster", "slower")
+        false += verdict_of(ratio_of(times[0], times[1], ["w0", "w1"]), 0.02) in (
+            "faster",
+            "slower",
+        )
     assert false / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
 
 
@@ -151,7 +154,7 @@ def test_two_launches_give_no_figure():
     ],
 )
 def test_the_one_verdict_rule_reads_alike_from_both_sides(ratio, verdict, inverse):
-    assert (verdict_of(ratio), verdict_of(ratio.inverse)) == (verdict, inverse)
+    assert (verdict_of(ratio, 0.02), verdict_of(ratio.inverse, 0.02)) == (verdict, inverse)
 
 
 def test_a_tie_takes_up_places():

@@ -69,3 +69,41 @@ def test_a_page_that_was_renamed_and_slowed_fails_with_and_without_a_base(site, 
         found = json.loads(site.run("compare", "--json", *arguments, status=1))
         rows = [(row["cell"], row["verdict"]) for row in found["rows"]]
         assert rows == [("op/renamed", "regression")]
+
+
+def test_the_threshold_is_a_setting_that_the_flag_replaces(site):
+    measure(site)
+    measure(site, p50=1.04)
+    assert "counts from 2%" in site.run("compare", status=1)
+    assert "counts from 4.5%" in site.run("compare", "--threshold", "4.5%")
+    assert ">slower<" in site.html("op/a")
+    site.write("pyproject.toml", "[tool.site-builder]\nthreshold = 5\n")
+    assert json.loads(site.run("compare", "--json"))["counts"] == {"same": 1}
+    site.run("compare", "--threshold", "0", status=1)
+    assert site.build() == []
+    match = site.store.load_matches()[0][-1]
+    for page in ("op/a", f"_matches/{match.id}"):
+        assert ">same<" in site.html(page)
+        assert ">slower<" not in site.html(page)
+    assert "more than 5%" in site.html("_assets/methodology")
+
+
+@pytest.mark.parametrize("value", ["-1", "nan", "inf", "five", ""])
+def test_a_threshold_that_is_no_percentage_is_refused(site, value):
+    assert "Write it like 5" in site.run("compare", "--threshold", value, status=2)
+
+
+def test_only_the_named_pages_are_judged(site, tmp_path):
+    def write(slow):
+        for name, p50 in {"a": slow, "b": 1.0, "c": 1.0}.items():
+            site.page(name, f"{writes_records(record(name, p50=p50))}\nEDIT = {slow}")
+        site.build()
+
+    write(1.0)
+    base = shutil.copytree(site.root / "results", tmp_path / "base")
+    write(1.5)
+    for arguments in ([], [base]):
+        found = json.loads(site.run("compare", *arguments, "--json", "--page=b", "--page=c"))
+        assert [row["cell"] for row in found["rows"]] == ["b", "c"]
+        site.run("compare", *arguments, "--page", "cells/a.py", status=1)
+    assert "No page has this name" in site.run("compare", "--page", "d", status=2)

@@ -17,7 +17,7 @@ COMMANDS = {
     "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
     "serve": f"pages --port {JOB} {FOLDERS}",
     "init": "folder",
-    "compare": f"base --format --json --strict {FOLDERS}",
+    "compare": f"base --page --format --json --strict --threshold {FOLDERS}",
     "import": f"paths --credit --license {FOLDERS}",
     "export": f"--format {FOLDERS}",
     "reproduce": f"page --yes {JOB} --cells --results",
@@ -26,7 +26,7 @@ COMMANDS = {
 CHOICES = {"compare": "table markdown json", "export": "kernelindex jsonl csv"}
 SETTINGS = {
     Settings: "title cells results output timeout published-runs repository run-bare-fences"
-    " ray-claim",
+    " ray-claim threshold",
     CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
     " authors source architectures",
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from site_builder.analysis.budget import budget_seconds, wants_launch
+from site_builder.analysis.budget import wants_launch
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
@@ -36,7 +36,7 @@ def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
         Matches(state.store.load_matches()[0]),
-        Seating(state.plan, store_of, state.cache),
+        Seating(state.plan, store_of, state.project.cache),
         base[1] if base else None,
     )
     return list(planner.due(state.plan.machines, state.wanted))
@@ -58,7 +58,7 @@ def play_all(
         lineup, machine = match.lineup, match.machine
         with publishing:
             observer.match_started(lineup, machine, match.reason)
-        wants = partial(wants_launch, budget=budget_seconds(lineup))
+        wants = partial(wants_launch, budget=match.budget, threshold=state.project.threshold)
         report = partial(observer.match_progress, lineup, machine)
         try:
             played = executor.play(lineup, machine, wants, report, stop)

@@ -20,7 +20,7 @@ class ProjectState:
     """The pages and the store, read once, with the chosen cells and their faults."""
 
     def __init__(self, project: Project, options: BuildOptions, executor: Executor) -> None:
-        self.cache = project.cache
+        self.project = project
         self.index = Index(project)
         self.store = Store(project.results)
         self.imported_ids = self.store.imported_ids()

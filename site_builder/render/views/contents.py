@@ -51,7 +51,7 @@ class Contents:
         has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
         stored, self.problems = store.load_matches()
         self.matches = [match for match in stored if match.runs & self.run_ids]
-        self.analysis = analyse(site, self.records, self.matches, has_input=has_input)
+        self.analysis = analyse(site, self.records, self.matches, has_input, project.threshold)
         self.colours = Colours(e for found in self.analysis.entries.values() for e in found)
         self.operations = tables_by_operation(self.analysis.rankings, self.colours)
         self.tables = [table for tables in self.operations.values() for table in tables]

@@ -28,6 +28,7 @@ class MatchInputs(msgspec.Struct, frozen=True):
     operation_page: str
     table: str
     """The anchor of the table whose figures are this match's, if there is one."""
+    threshold: float
 
 
 def match_inputs(contents: Contents, match: Match) -> MatchInputs:
@@ -41,6 +42,7 @@ def match_inputs(contents: Contents, match: Match) -> MatchInputs:
         [doubt_of(entry) if entry else "" for entry in entries],
         contents.operation_pages.get(match.op, ""),
         own[0] if own else "",
+        contents.analysis.matches.threshold,
     )
 
 
@@ -77,7 +79,11 @@ def draw_match(
         "labels": labels,
         "method": matches.method_note(match, len(match.launches)),
         "ratios": [
-            (labels[old], labels[new], matches.ratio_grid(match, times[old], times[new]))
+            (
+                labels[old],
+                labels[new],
+                matches.ratio_grid(match, times[old], times[new], inputs.threshold),
+            )
             for old, new in pairs
         ],
         "rounds": matches.rounds_grid(match),
@@ -85,7 +91,7 @@ def draw_match(
         "workloads": len(workloads),
         "raw": paths.match_file(match.id),
     }
-    found = {**match_data(match), "comparisons": _comparisons(match, times, workloads)}
+    found = {**match_data(match), "comparisons": _comparisons(match, times, inputs.threshold)}
     return PageContent("match", f"Match of {match.op}", context, found)
 
 
@@ -114,8 +120,8 @@ def match_data(match: Match) -> data.Data:
     }
 
 
-def _comparisons(match: Match, times: matches.Times, workloads: dict[str, str]) -> list[data.Data]:
-    found = []
+def _comparisons(match: Match, times: matches.Times, threshold: float) -> list[data.Data]:
+    workloads, found = matches.workload_labels(match), []
     for old, new in matches.pairs_of(match, times):
         for key in (key for key in workloads if key in times[old] and key in times[new]):
             ratio = ratio_of(times[old], times[new], [key])
@@ -127,7 +133,7 @@ def _comparisons(match: Match, times: matches.Times, workloads: dict[str, str]) 
                     "ratio": data.estimate_data(ratio),
                     "verdict": "inconclusive"
                     if key in match.disturbed_workloads
-                    else verdict_of(ratio),
+                    else verdict_of(ratio, threshold),
                 }
             )
     return found
