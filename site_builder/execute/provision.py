@@ -196,7 +196,8 @@ class Provisioner:
             if offline and source.name == HARNESS and (folder / _HARNESS_PACKAGE).is_dir():
                 shutil.copytree(folder / _HARNESS_PACKAGE, layer / _HARNESS_PACKAGE)
             else:
-                built.append(folder)
+                # By name, or uv would not apply the build settings that a header gives for it.
+                built.append(f"{source.name} @ {folder.as_uri()}")
         if built:
             choices: list[str | Path] = ["--python", python, "--no-deps", "--target", layer]
             if offline:
