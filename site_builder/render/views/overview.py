@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.rankings import Ranking
 from site_builder.model.page import Page
 from site_builder.render import paths
 from site_builder.render.views.contents import Contents, folders_of
@@ -124,5 +126,12 @@ def _lead(contents: Contents, table: Table) -> Headline:
     listed_first = [
         e for e in ranking.lines[:1] if e.time and e.handicap in ("unplayed", "disturbed")
     ]
-    leaders = [entry_line(contents, entry) for entry in ranking.leaders or listed_first]
+    named = [e for e in ranking.leaders if not _trails_baseline(e, ranking)] or listed_first
+    leaders = [entry_line(contents, entry) for entry in named]
     return Headline(table, contents.operation_pages[table.ranking.cohort.op], leaders)
+
+
+def _trails_baseline(entry: Entry, ranking: Ranking) -> bool:
+    """It may tie with the baseline, but it is no leader if its figure is the worse one."""
+    baseline_leads = any(leader.is_baseline for leader in ranking.leaders)
+    return baseline_leads and entry.speedup is not None and entry.speedup.value < 1
