@@ -39,7 +39,7 @@ def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
 
 def _inputs(job: Job) -> dict[str, object]:
     found: dict[str, object] = dict(contents(job.inputs))
-    found |= {s.name or s.path: s.protocol or contents(s.files) for s in job.local_sources}
+    found |= {s.name or s.path: s.protocol or s.code for s in job.local_sources}
     return found | {f"{need.page}:{need.cell}": contents(need.artifacts) for need in job.needs}
 
 

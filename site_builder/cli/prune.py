@@ -37,6 +37,8 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
         say(f"{verb} match {match.id} of {match.op}")
     for folder in prunable.environments:
         say(f"{verb} {folder}")
+    if prunable.revisions:
+        say(f"{verb} the runs and matches of `diff` and `bisect`")
     amounts = [count(len(prunable.runs), "run"), count(len(prunable.inputs), "input")]
     if prunable.matches:
         amounts.append(count(len(prunable.matches), "match", "matches"))

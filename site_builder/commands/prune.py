@@ -20,6 +20,7 @@ from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import Site
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.cached import package_store, revision_store
 from site_builder.store.index import every_index
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
@@ -31,6 +32,8 @@ class Prunable(NamedTuple):
     matches: list[Match]
     inputs: list[Path]
     environments: list[Path]
+    revisions: list[Path]
+    """The store of `diff` and `bisect`, if there is one."""
     size: int
     """Of them all, in bytes."""
     problems: list[Diagnostic]
@@ -70,10 +73,11 @@ def _find_prunable(project: Project, keep: int) -> Prunable:
     for bundle in state.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
-    paths = [*(state.store.folder(run.id) for run in runs), *inputs, *unused]
+    revisions = [folder for folder in [revision_store(project).root] if folder.is_dir()]
+    paths = [*(state.store.folder(run.id) for run in runs), *inputs, *unused, *revisions]
     paths += [state.store.match_path(match.id) for match in matches]
     size = sum(map(_size_of, paths))
-    return Prunable(runs, matches, inputs, unused, size, [*state.damage, *match_damage])
+    return Prunable(runs, matches, inputs, unused, revisions, size, [*state.damage, *match_damage])
 
 
 def _current_matches(site: Site, store: Store, played: list[Match]) -> list[Match]:
@@ -122,14 +126,15 @@ def _kept_ids(site: Site, runs: list[Run], keep: int, current: list[Match]) -> s
 
 
 def _unused_inputs(project: Project, kept: list[Run]) -> list[Path]:
-    used: set[str] = set()
-    for run in kept:
-        if run.job:
-            used.update(
-                hex_of(file.digest) for file in run.job.files().values() if not file.private
-            )
-    stored = sorted((project.results / "inputs").glob("[0-9a-f]" * 64))
-    return [path for path in stored if path.name not in used and path.is_file()]
+    files = [file for run in kept if run.job for file in run.job.files().values()]
+    public = {hex_of(file.digest) for file in files if not file.private}
+    private = {hex_of(file.digest) for file in files if file.private}
+    return [
+        path
+        for folder, used in ((project.results, public), (package_store(project).root, private))
+        for path in sorted((folder / "inputs").glob("[0-9a-f]" * 64))
+        if path.name not in used and path.is_file()
+    ]
 
 
 def _used_elsewhere(project: Project, own: Path) -> set[str]:
@@ -166,6 +171,8 @@ def _remove(project: Project, prunable: Prunable) -> None:
         store.match_path(match.id).unlink()
     for path in prunable.inputs:
         path.unlink()
+    for folder in prunable.revisions:
+        shutil.rmtree(folder, ignore_errors=True)
     for folder in prunable.environments:
         # Without its marker, what a kill leaves of the folder is never taken as whole.
         for marker in ("current.json", "uv.txt"):

@@ -68,7 +68,7 @@ def _metadata(source: LocalSource) -> dict[str, str]:
         return contents(source.files)
     return {
         name: digest
-        for name, digest in contents(source.files).items()
+        for name, digest in source.code.items()
         if name.endswith(_METADATA_ENDINGS) and ("/" not in name or "requirements" in name)
     }
 

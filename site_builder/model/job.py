@@ -1,5 +1,7 @@
 """A job: all that is needed to run one cell on any machine, with no checkout."""
 
+import posixpath
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +15,9 @@ from site_builder.support.digests import digest_value
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Content = bytes | Path
 HARNESS = "kernels-benchmark-tools"
+_DOCS_AND_TESTS = re.compile(
+    r"(?i)(?:docs?|tests?)/.*|[^/]+\.(?:md|rst)|(?:readme|changelog|licen[cs]e)(?:\.txt)?"
+)
 
 
 class File(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -34,6 +39,14 @@ class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """By path below `path`. A source that is a single file has one entry, named `.`."""
     protocol: int | None = None
     """Set on the harness that the builder supplied, which counts by this and not by content."""
+
+    @property
+    def code(self) -> dict[str, str]:
+        """Digests by path, without a package's docs and tests, which change no result."""
+        found = contents(self.files)
+        if not self.name:
+            return found
+        return {name: found[name] for name in found if not _DOCS_AND_TESTS.fullmatch(name)}
 
 
 class Need(msgspec.Struct, frozen=True):
@@ -85,7 +98,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
     @cached_property
     def source_digest(self) -> str:
         """Of what the project's own files decide."""
-        sources = [(s.name, s.protocol or contents(s.files)) for s in self.local_sources]
+        sources = [(s.name, s.protocol or s.code) for s in self.local_sources]
         return digest_value(
             [
                 self.code_digest,
@@ -120,6 +133,15 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
         for need in self.needs:
             for name, file in need.artifacts.items():
                 found[f"{need.page}:{need.cell}/{name}"] = file
+        return found
+
+    def own_files(self) -> dict[str, File]:
+        """The project's files that can change its result, besides its script, by path."""
+        found = dict(self.inputs)
+        for source in self.local_sources:
+            if not source.protocol:
+                for name in source.code:
+                    found[posixpath.normpath(f"{source.path}/{name}")] = source.files[name]
         return found
 
     def private_files(self) -> dict[str, File]:

@@ -1,6 +1,6 @@
 """A run: what `run.json` holds."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -34,6 +34,16 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The repository's web address, such as `https://github.com/owner/name`."""
     prefix: str = ""
     """The project's folder in the repository, ending in `/` unless it is the top."""
+
+
+class Revision(NamedTuple):
+    """A commit as people name it."""
+
+    sha: str
+    subject: str
+
+    def __str__(self) -> str:
+        return f"{self.sha[:7]} ({self.subject})"
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

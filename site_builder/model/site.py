@@ -9,6 +9,9 @@ from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Commit, Run
 
+MANIFEST = ".site-builder.jsonl"
+"""The list of a site's files. A folder that holds one is a site."""
+
 
 class LatestRuns(msgspec.Struct, frozen=True):
     """A cell's result on one kind of hardware and one choice of `--device`."""

@@ -40,21 +40,10 @@ def _say_changed(names: list[str]) -> str:
     return f"{listed} changed"
 
 
-def _own_files(job: Job) -> dict[str, str]:
-    """Digests by path, without the harness that the builder supplied."""
-    digests = contents(job.inputs)
-    for source in job.local_sources:
-        if source.protocol:
-            continue
-        for name, file in source.files.items():
-            digests[f"{source.path}/{name}".removesuffix("/.")] = file.digest
-    return digests
-
-
 def source_changes(old: Job, new: Job) -> Iterator[str]:
     if old.code_digest != new.code_digest:
         yield "the code changed"
-    if paths := _differing(_own_files(old), _own_files(new)):
+    if paths := _differing(contents(old.own_files()), contents(new.own_files())):
         yield _say_changed(paths)
     if _declared(old) != _declared(new):
         yield "the dependencies changed"

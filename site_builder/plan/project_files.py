@@ -10,6 +10,7 @@ from pathlib import Path
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.model.job import Content, File
+from site_builder.model.site import MANIFEST
 from site_builder.plan.ignore import GitIgnore
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
@@ -53,7 +54,7 @@ class ProjectFiles:
         return self._names[folder]
 
     def walk(self, top: Path, keep: Callable[[Path], bool] = lambda _: True) -> list[Path]:
-        """The files in a folder, without dotfiles, bytecode or environments."""
+        """The files in a folder, without dotfiles, bytecode, environments or sites."""
         found = []
         for path in self._walk(top, keep, ()):
             found.append(path)
@@ -66,7 +67,7 @@ class ProjectFiles:
         self, folder: Path, keep: Callable[[Path], bool], above: tuple[Path, ...]
     ) -> Iterator[Path]:
         real = folder.resolve()
-        if real in above or "pyvenv.cfg" in self.names(folder):
+        if real in above or self.names(folder) & {"pyvenv.cfg", MANIFEST}:
             return
         if len(above) > limits.FOLDER_DEPTH:
             message = f"Folders are nested over the limit of {limits.FOLDER_DEPTH}."

@@ -1,7 +1,6 @@
 """Turning an entry into a seat in a match: its job, and where each workload is in its cell."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -13,20 +12,30 @@ from site_builder.model.requirements import pinned
 from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.plan.assess import Plan
+from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.cached import package_store
 from site_builder.store.own_runs import is_own
 from site_builder.store.records import read_records
 from site_builder.support.masking import MASK
 
 
 class Seating:
-    def __init__(self, plan: Plan, store_of: Callable[[Run], Store], cache: Path) -> None:
-        self._plan, self._store_of, self._cache = plan, store_of, cache
+    def __init__(
+        self,
+        plan: Plan,
+        store_of: Callable[[Run], Store],
+        project: Project,
+        bundles: Mapping[str, Bundle] = {},
+    ) -> None:
+        """`bundles` has those of another revision of the project, by run id."""
+        self._plan, self._store_of, self._bundles = plan, store_of, bundles
+        self._cache, self._packages = project.cache, package_store(project)
 
     def seat(self, entry: Entry, role: Role) -> Seat | None:
         """None if its job cannot be run here as it was."""
         run = entry.run
-        bundle = self._bundle(run)
+        bundle = self._bundles.get(run.id) or self._bundle(run)
         if bundle is None or not self._plan.conditions_hold(run):
             return None
         records = [each.records[0] for each in entry.measurements.values() if each.ok]
@@ -67,11 +76,14 @@ class Seating:
             if MASK in code:
                 return None
         contents: dict[str, Content] = {}
+        stores = (self._store_of(run), self._packages)
         for file in job.files().values():
-            stored = self._store_of(run).input_path(file.digest)
-            if file.digest not in present.contents and not stored.is_file():
+            paths = [store.input_path(file.digest) for store in stores]
+            stored = next((path for path in paths if path.is_file()), None)
+            content = present.contents.get(file.digest, stored)
+            if content is None:
                 return None
-            contents[file.digest] = present.contents.get(file.digest, stored)
+            contents[file.digest] = content
         return replace(present, job=job, code=code, contents=contents)
 
     def _is_current(self, run: Run) -> bool:

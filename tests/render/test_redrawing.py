@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from site_builder.model.site import MANIFEST
 from site_builder.render import charts, theme
-from site_builder.render.output.manifest import MANIFEST
 from site_builder.render.theme import Theme
 from tests.factories import record
 from tests.render.gallery import CPP, Studio

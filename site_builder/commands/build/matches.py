@@ -36,7 +36,7 @@ def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
         Matches(state.store.load_matches()[0]),
-        Seating(state.plan, store_of, state.project.cache),
+        Seating(state.plan, store_of, state.project),
         base[1] if base else None,
     )
     return list(planner.due(state.plan.machines, state.wanted))

@@ -1,14 +1,17 @@
 """The pages and the store as a build finds them."""
 
+from functools import cached_property
+
 from site_builder.commands.build.options import BuildOptions
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.interface import Executor
 from site_builder.model.page import CellKey, Page
+from site_builder.model.run import Commit
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
 from site_builder.plan.jobs import ProjectJobs
-from site_builder.plan.repository import find_repository
+from site_builder.plan.repository import find_commit, find_repository
 from site_builder.plan.site import make_site
 from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
@@ -19,33 +22,50 @@ from site_builder.store.index import Index
 class ProjectState:
     """The pages and the store, read once, with the chosen cells and their faults."""
 
-    def __init__(self, project: Project, options: BuildOptions, executor: Executor) -> None:
+    def __init__(
+        self,
+        project: Project,
+        options: BuildOptions,
+        executor: Executor,
+        stored: tuple[Store, StoredRuns] | None = None,
+    ) -> None:
+        """`stored` stands in for the project's results. Several revisions can share it."""
         self.project = project
         self.index = Index(project)
-        self.store = Store(project.results)
-        self.imported_ids = self.store.imported_ids()
         require_site(project)
         jobs = ProjectJobs(project, self.index, options.run)
-        runs, self.damage = self.store.load(self.index.verified)
+        self.damage: list[Diagnostic] = []
+        if stored is None:
+            runs, self.damage = Store(project.results).load(self.index.verified)
+            stored = Store(project.results), StoredRuns(runs)
+        self.store, history = stored
+        self.imported_ids = self.store.imported_ids()
         self.plan = Plan(
             jobs,
             self.store,
-            StoredRuns(runs),
+            history,
             executor.machines(),
             executor.observe,
             options.tolerate,
         )
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)
-        self.chosen = {CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells}
-        self.wanted = jobs.graph.with_needs(self.chosen)
-        """The chosen cells, and those that they need."""
+        self.choose({CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells})
         slugs = {page.slug for page in self.pages} | {key.page for key in self.wanted}
         self.problems: list[Diagnostic] = [] if options.pages else list(jobs.problems)
         for page in jobs.pages:
             if page.slug in slugs:
                 self.problems += page.problems
         self.problems += self.damage
+
+    def choose(self, cells: set[CellKey]) -> None:
+        self.chosen = cells
+        self.wanted = self.plan.jobs.graph.with_needs(cells)
+        """The chosen cells, and those that they need."""
+
+    @cached_property
+    def commit(self) -> Commit | None:
+        return find_commit(self.project, self.repository)
 
     def site(self) -> Site:
         return make_site(self.plan, self.imported_ids, self.repository)

@@ -20,20 +20,27 @@ from site_builder.plan.changes import as_sentence
 from site_builder.plan.stored_runs import dated_after
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.cached import package_store
 from site_builder.store.own_runs import mark_own
 from site_builder.support.masking import Masker
 
 
 class RunRecorder:
     def __init__(
-        self, project: Project, executor: Executor, observer: Observer, commit: Commit | None
+        self,
+        project: Project,
+        executor: Executor,
+        observer: Observer,
+        commit: Commit | None,
+        store: Store | None = None,
     ) -> None:
         self._project, self._executor, self._observer = project, executor, observer
-        self._store = Store(project.results)
+        self._store = store or Store(project.results)
         self._commit = commit
         self._masker = Masker()
         self._is_secret: dict[str, bool] = {}
         self._stored: set[str] = set()
+        self._kept: set[str] = set()
         self.stop = threading.Event()
         """Set it to cancel the jobs that are running."""
 
@@ -70,8 +77,23 @@ class RunRecorder:
             )
             if run.results:
                 mark_own(self._project.cache, run)
+                self._keep_packages(bundle)
             self._store.publish(run, draft)
         return run
+
+    def _keep_packages(self, bundle: Bundle) -> None:
+        """So that this version can play the next. For a revision, git has them."""
+        if self._store.root != self._project.results:
+            return
+        packages = (source for source in bundle.job.local_sources if source.name)
+        private = {file.digest for each in packages for file in each.files.values() if file.private}
+        store = package_store(self._project)
+        # Without them, only a step of the history is lost.
+        with contextlib.suppress(OSError, SourceError):
+            for digest in private - self._kept:
+                store.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                store.add_input(digest, bundle.contents[digest])
+                self._kept.add(digest)
 
     def _reason_with_hint(self, run: Run, draft: Path) -> str:
         if run.outcome != "failed" or not run.exit_status or run.job is None:

@@ -17,7 +17,6 @@ from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.plan.assess import Assessment
-from site_builder.plan.repository import find_commit
 from site_builder.settings import Project
 from site_builder.support.locks import Cancelled
 
@@ -74,8 +73,8 @@ class Scheduler:
     def _recorder(self) -> "RunRecorder":
         from site_builder.commands.build.recorder import RunRecorder
 
-        commit = find_commit(self._project, self._state.repository)
-        return RunRecorder(self._project, self._executor, self._observer, commit)
+        commit, store = self._state.commit, self._state.store
+        return RunRecorder(self._project, self._executor, self._observer, commit, store)
 
     def run(self) -> None:
         """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
 from site_builder.errors import Diagnostic
+from site_builder.model.site import MANIFEST
 from site_builder.render.output.cache import RenderCache, short
 from site_builder.render.output.manifest import (
-    MANIFEST,
     PARTIAL,
     append_to_manifest,
     encode_manifest,

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from site_builder.model.site import MANIFEST
 from site_builder.support.files import is_safe_name
 
-MANIFEST = ".site-builder.jsonl"
 PARTIAL = ".site-builder.partial"
 
 
