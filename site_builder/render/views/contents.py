@@ -6,7 +6,9 @@ import posixpath
 from collections.abc import Container, Iterable
 
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.history import Series
 from site_builder.analysis.site import analyse
+from site_builder.analysis.steps import Step, steps_of
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
@@ -85,6 +87,21 @@ class Contents:
             for entry in table.ranking.entries:
                 found[entry.run.id].append((table, entry))
         return found
+
+    @functools.cached_property
+    def steps(self) -> dict[str, list[tuple[Series, Step]]]:
+        """By operation."""
+        found: dict[str, list[tuple[Series, Step]]] = collections.defaultdict(list)
+        for of_cell in self.analysis.history.values():
+            for series in of_cell:
+                found[series.cohort.op] += [(series, step) for step in steps_of(series)]
+        return found
+
+    @functools.cached_property
+    def previous_versions(self) -> dict[str, Run]:
+        """By the id of the run that began the next."""
+        steps = (step for found in self.steps.values() for _, step in found)
+        return {step.point.run.id: step.before for step in steps}
 
     def unmeasured(self, operation: str) -> list[tuple[str, str, Notice]]:
         """The slug and title of each page without results that shares a folder with its pages."""

@@ -8,6 +8,7 @@ from site_builder.render import charts
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import worth_charting
+from site_builder.render.views.versions import StepLine, step_data, step_lines
 from site_builder.report import data, status
 from site_builder.report.tables import Table
 
@@ -30,6 +31,7 @@ class OperationInputs(msgspec.Struct, frozen=True):
     tables: list[TableView]
     absent: list[tuple[str, str, status.Notice]]
     """The slug and title of each page beside the contenders' that gave no result."""
+    steps: list[StepLine]
 
 
 def entry_line(contents: Contents, entry: Entry) -> EntryLine:
@@ -45,7 +47,8 @@ def operation_inputs(contents: Contents, operation: str) -> OperationInputs:
     for table in contents.operations[operation]:
         lines = [entry_line(contents, entry) for entry in table.ranking.lines]
         views.append(TableView(table, lines, _charts(table)))
-    return OperationInputs(operation, views, contents.unmeasured(operation))
+    steps = step_lines(contents, operation)
+    return OperationInputs(operation, views, contents.unmeasured(operation), steps)
 
 
 def _charts(table: Table) -> list[charts.Chart]:
@@ -62,5 +65,6 @@ def draw_operation(_: PageDraft, inputs: OperationInputs) -> PageContent:
         "runs": [run_id for _, run_id in sorted(runs, reverse=True)],
         "operation": inputs.name,
         "tables": [data.table_data(table) for table in tables],
+        "steps": [*map(step_data, inputs.steps)],
     }
     return PageContent("operation", inputs.name, {"operation": inputs}, found)

@@ -10,7 +10,7 @@ from site_builder.model.site import LatestRuns
 from site_builder.render import paths
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.raw import published_files
-from site_builder.render.views import cards, sources
+from site_builder.render.views import cards, sources, versions
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import data
@@ -32,6 +32,8 @@ class RunInputs(msgspec.Struct, frozen=True):
     evidence: Evidence | None
     original_known: bool
     inputs_held: list[bool]
+    previous: Run | None
+    """The version before, if this run began another."""
 
 
 def run_inputs(contents: Contents, run: Run) -> RunInputs:
@@ -49,6 +51,7 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         contents.analysis.evidence.get(run.id),
         run.reproduces in contents.run_ids,
         contents.inputs_held(run),
+        contents.previous_versions.get(run.id),
     )
 
 
@@ -81,7 +84,7 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
     alone = LatestRuns((run,), inputs.outdated)
     measured = MachineResults(alone, inputs.evidence, _entry_views(contents, run))
     files = published_files(run, raw=raw)
-    context = {
+    context: dict[str, object] = {
         "run": run,
         "inputs": inputs,
         "measured": measured,
@@ -92,6 +95,9 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
         "source": sources.ran_link(run),
         "files": sorted(files)[: sources.LISTED_FILES],
     }
+    if before := inputs.previous:
+        context["diffs"] = versions.code_diff(store, before, run, raw=raw)
+        context["compare_url"] = versions.compare_url(before.commit, run.commit)
     found = {
         "runs": [run.id],
         **measured.as_data(),
