@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from site_builder.commands.init.package import Package, find_package
 from site_builder.commands.init.source import installed_from, is_public
-from site_builder.commands.init.starter import WORKFLOW, StarterFiles, write_starter
+from site_builder.commands.init.starter import GATE_WORKFLOW, WORKFLOW, StarterFiles, write_starter
 from site_builder.errors import UsageError
 from site_builder.settings import Project, load_project
 
@@ -14,8 +15,9 @@ from site_builder.settings import Project, load_project
 class NewSite(NamedTuple):
     project: Project
     files: StarterFiles
+    package: Package | None
     workflow_lacks_source: bool
-    """The new workflow cannot install the builder until the user says from where."""
+    """A new workflow cannot install the builder until the user says from where."""
 
 
 def start_site(folder: Path) -> NewSite:
@@ -24,11 +26,13 @@ def start_site(folder: Path) -> NewSite:
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(folder):
             project = load_project()
-        files = write_starter(project, source)
+        package = find_package(project.root)
+        files = write_starter(project, source, package)
     except OSError as error:
         place = os.path.relpath(error.filename or folder)
         raise UsageError(
             f"{place}: It cannot be created: {error.strerror}. "
             "Move what is in the way, or name another folder, and run `init` again."
         ) from None
-    return NewSite(project, files, WORKFLOW in files.created and not is_public(source))
+    has_new_workflow = WORKFLOW in files.created or GATE_WORKFLOW in files.created
+    return NewSite(project, files, package, has_new_workflow and not is_public(source))

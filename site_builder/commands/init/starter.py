@@ -9,12 +9,14 @@ from pathlib import Path
 
 import msgspec
 
+from site_builder.commands.init.package import TORCH_VERSION, Package
 from site_builder.commands.init.source import is_public
 from site_builder.model.job import HARNESS
 from site_builder.settings import Project
 from site_builder.support.files import bundled, write_atomically
 
 WORKFLOW = ".github/workflows/pages.yml"
+GATE_WORKFLOW = ".github/workflows/benchmarks.yml"
 _PACKAGE = "kernels_benchmark_tools"
 
 
@@ -25,7 +27,7 @@ class StarterFiles(msgspec.Struct):
     kept: list[str] = []
 
 
-def write_starter(project: Project, source: str) -> StarterFiles:
+def write_starter(project: Project, source: str, package: Package | None = None) -> StarterFiles:
     """`source` is the URL from which the Makefile and the workflow install the builder."""
     root = project.root
     harness = _harness_folder(root)
@@ -37,6 +39,7 @@ def write_starter(project: Project, source: str) -> StarterFiles:
         "OUTPUT": project.relative(project.output),
         "SOURCE": source.replace("#", r"\#"),
         "PUBLIC_SOURCE": source if is_public(source) else "",
+        **_package_values(package, os.path.relpath(root, project.cells / "operation")),
     }
     templates = {
         "pyproject.toml": "pyproject.toml",
@@ -45,6 +48,7 @@ def write_starter(project: Project, source: str) -> StarterFiles:
         "Makefile": "Makefile",
         ".gitignore": "gitignore",
         WORKFLOW: "pages.yml",
+        GATE_WORKFLOW: "benchmarks.yml",
     }
     files = StarterFiles()
     for name, template in templates.items():
@@ -62,9 +66,38 @@ def write_starter(project: Project, source: str) -> StarterFiles:
     return files
 
 
+def _package_values(package: Package | None, path: str) -> dict[str, str]:
+    """What makes the first cells depend on the repository's own package."""
+    if package is None:
+        nothing = dict.fromkeys(("PACKAGE", "PACKAGE_TABLES", "PACKAGE_IMPORT"), "")
+        return {"TORCH": f"torch=={TORCH_VERSION}", **nothing}
+    name = f'"{package.name}"'
+    lines = [f'{name} = {{ path = "{path}" }}']
+    if package.builds_with_torch:
+        lines += ["", "[tool.uv.extra-build-dependencies]", f'{name} = ["{package.torch}"]']
+    if package.version_from_git:
+        # It is built from a copy that has no `.git`.
+        version = '{ SETUPTOOLS_SCM_PRETEND_VERSION = "0" }'
+        lines += ["", "[tool.uv.extra-build-variables]", f"{name} = {version}"]
+    hint = f"# Call a kernel of {package.name} in place of the one below.\n"
+    statement = f"import {package.module}\n" if package.module else ""
+    return {
+        "TORCH": package.torch,
+        "PACKAGE": f", {name}",
+        "PACKAGE_TABLES": "".join(f"# {line}".rstrip() + "\n" for line in lines),
+        "PACKAGE_IMPORT": f"\n{hint}{statement}",
+    }
+
+
 def _fill(template: str, values: dict[str, str]) -> str:
+    """A name that the values lack is that of another template, in lower case."""
     text = (resources.files(__package__) / "files" / f"{template}.in").read_text("utf-8")
-    return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], text)
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1]
+        return values[name] if name in values else _fill(name.lower(), values).rstrip("\n")
+
+    return re.sub(r"@([A-Z_]+)@", value, text)
 
 
 def _is_harness(folder: Path) -> bool:
