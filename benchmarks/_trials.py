@@ -1,4 +1,4 @@
-"""What ranks.py, gate.py and catalogue.py share: trials of real builds, and cells for them."""
+"""What the benchmarks of matches share: trials of real builds, and cells for them."""
 
 import argparse
 import contextlib
@@ -43,6 +43,11 @@ def run_slowed(impl_func, impl_name, **arguments):
 
 
 run_slowed("""
+_ROW = "      swiglu_row(gate, gate + width, out + row * width, width);\n"
+_AGAIN = f"""{_ROW}      if (row % 20 == 10) {{
+        asm volatile("" ::: "memory");
+{_ROW}      }}
+"""
 _NEIGHBOUR = """
 import random, time
 while True:
@@ -64,6 +69,12 @@ def write_cell(project: Path, page: str, name: str, slowdown: float) -> Path:
         shutil.copytree(source.parent / "csrc", folder / "csrc", dirs_exist_ok=True)
         shutil.copytree(CELLS / "_csrc", project / "cells/_csrc", dirs_exist_ok=True)
     return folder
+
+
+def add_work(source: str) -> str:
+    """The C++ SwiGLU, computing every twentieth row twice."""
+    assert _ROW in source
+    return source.replace(_ROW, _AGAIN)
 
 
 def site_builder(project: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from _trials import (
     Trial,
+    add_work,
     coverage,
     rankings,
     replay,
@@ -28,11 +29,6 @@ from site_builder.analysis.comparison import compare
 
 PAGES = ("activation/cpp_fused", "causal_conv1d/torch_conv1d", "rms_norm/torch_compile")
 SLOWDOWNS = {"first": 0.0, "second": 0.0, "slower": 0.03}
-_ROW = "      swiglu_row(gate, gate + width, out + row * width, width);\n"
-_AGAIN = f"""{_ROW}      if (row % 20 == 10) {{
-        asm volatile("" ::: "memory");
-{_ROW}      }}
-"""
 
 
 def write_project(project: Path, page: str) -> None:
@@ -40,8 +36,7 @@ def write_project(project: Path, page: str) -> None:
         write_cell(project, page, name, slowdown)
     if page == PAGES[0]:
         source = write_cell(project, page, "more_work", 0.0) / "csrc/swiglu.cpp"
-        assert _ROW in source.read_text()
-        source.write_text(source.read_text().replace(_ROW, _AGAIN))
+        source.write_text(add_work(source.read_text()))
 
 
 def trial(folder: Path, number: int) -> Trial:

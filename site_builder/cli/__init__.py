@@ -20,6 +20,8 @@ _COMMANDS = (
     "serve",
     "init",
     "compare",
+    "diff",
+    "bisect",
     "import",
     "export",
     "reproduce",

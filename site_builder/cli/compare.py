@@ -2,13 +2,7 @@
 
 import click
 
-from site_builder.cli.gate_output import (
-    exit_by,
-    format_options,
-    print_gate,
-    progress_on_stderr,
-    strict_option,
-)
+from site_builder.cli import judging
 from site_builder.cli.options import project_options, threshold_option
 from site_builder.cli.say import say_warning
 from site_builder.settings import Project
@@ -20,8 +14,8 @@ from site_builder.support.text import count
 @click.option(
     "--page", "pages", metavar="PAGE", multiple=True, help="Judge only this. May be repeated."
 )
-@format_options
-@strict_option
+@judging.format_options
+@judging.strict_option
 @project_options
 @threshold_option
 def command(
@@ -33,9 +27,9 @@ def command(
     """
     from site_builder.commands.compare import run_gate
 
-    with progress_on_stderr(project) as progress:
+    with judging.progress_on_stderr(project) as progress:
         found = run_gate(project, base, pages, progress)
-    print_gate(found, form)
+    judging.print_gate(found, form)
     if found.unmeasured:
         say_warning(
             f"No match has compared {count(found.unmeasured, 'workload')}. A build without "
@@ -43,4 +37,4 @@ def command(
         )
     if found.outcome == "nothing compared":
         say_warning("No time was compared, so no regression could have been found.")
-    exit_by(found, strict)
+    judging.exit_by(found, strict)

@@ -12,18 +12,25 @@ from site_builder.settings import Settings
 
 FOLDERS = "--cells --results -o --output"
 JOB = "--device --override --torch-backend --system-env"
+REVISIONS = f"--current-cells --rerun --json --threshold {JOB} --cells --results"
 COMMANDS = {
     "build": f"pages --rerun --rounds --no-run --no-match --jobs --upgrade --ray {JOB} {FOLDERS}",
     "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
     "serve": f"pages --port {JOB} {FOLDERS}",
     "init": "folder",
     "compare": f"base --page --format --json --strict --threshold {FOLDERS}",
+    "diff": f"revisions pages {REVISIONS} --format --strict -o --output",
+    "bisect": f"revisions page {REVISIONS}",
     "import": f"paths --credit --license {FOLDERS}",
     "export": f"--format {FOLDERS}",
     "reproduce": f"page --yes {JOB} --cells --results",
     "prune": f"--keep --dry-run {FOLDERS}",
 }
-CHOICES = {"compare": "table markdown json", "export": "kernelindex jsonl csv"}
+CHOICES = {
+    "diff": "table markdown json",
+    "compare": "table markdown json",
+    "export": "kernelindex jsonl csv",
+}
 SETTINGS = {
     Settings: "title cells results output timeout published-runs repository run-bare-fences"
     " ray-claim threshold",

@@ -9,7 +9,8 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from site_builder.commands.init.starter import WORKFLOW
+from site_builder.commands.init.starter import GATE_WORKFLOW, WORKFLOW
+from tests.revisions.history import History
 from tests.support import REPOSITORY, Sandbox, row, writes_records
 
 
@@ -128,3 +129,44 @@ def test_the_workflow_never_installs_the_builder_by_name(runner, source):
     job = runner("job")
     job.program("uv", "exit 99")
     assert "SITE_BUILDER_SOURCE" in job.step("Install site-builder", status=1, SOURCE=source)
+
+
+@pytest.fixture
+def gate_workflow(site):
+    site.run("init")
+    return (site.root / GATE_WORKFLOW).read_text()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+def test_the_workflow_for_pull_requests_passes_actionlint(gate_workflow):
+    test_the_workflow_passes_actionlint(gate_workflow, str)
+
+
+def test_a_pull_request_gets_no_token_that_can_write(gate_workflow):
+    document = YAML(typ="safe").load(gate_workflow)
+    (job,) = document["jobs"].values()
+    assert (document["on"], document["permissions"]) == ("pull_request", {"contents": "read"})
+    assert "permissions" not in job
+    assert job["steps"][0]["with"]["persist-credentials"] is False
+    assert "secrets." not in gate_workflow
+
+
+def test_a_slower_pull_request_fails_with_a_summary_and_pages(site, gate_workflow, tmp_path):
+    repo = History(site)
+    for subject, p50, checkout in [("Base", 1.0, "main"), ("Main moves", 2.0, "HEAD~")]:
+        repo.measure(p50)
+        base = repo.commit(subject)
+        site.git("checkout", checkout)
+    repo.measure(1.1)
+    repo.commit("The pull request")
+    site.program("site-builder", f'exec "{sys.executable}" -m site_builder "$@"')
+    steps = YAML(typ="safe").load(gate_workflow)["jobs"]["diff"]["steps"]
+    summary = tmp_path / "summary"
+    variables = {"BASE": base, "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    command = ["bash", "-e", "-c", steps[-2]["run"]]
+    done = subprocess.run(command, cwd=site.root, env=site.env | variables, capture_output=True)
+    assert done.returncode == 1, done.stderr
+    assert summary.read_text().startswith("**Failed: 1 regression")
+    assert "+10.0%" in summary.read_text()
+    pages = steps[-1]["with"]["path"].replace("${{ runner.temp }}", ".")
+    assert list((tmp_path / pages).glob("_matches/*.html"))

@@ -1,0 +1,69 @@
+"""`site-builder diff`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from site_builder.cli import judging
+from site_builder.cli.options import (
+    pages_argument,
+    project_options_without_output,
+    run_options,
+    threshold_option,
+)
+from site_builder.cli.say import say_warning
+from site_builder.commands.build import BuildOptions
+from site_builder.settings import Project
+from site_builder.store.cached import revision_store
+from site_builder.support.text import count
+
+
+@click.command("diff")
+@click.argument("revisions", metavar="REV")
+@pages_argument
+@judging.current_cells_option
+@judging.rerun_option
+@judging.format_options
+@judging.strict_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help="Write the pages that differ, and their matches, as a site.",
+)
+@run_options
+@project_options_without_output
+@threshold_option
+def command(
+    project: Project,
+    revisions: str,
+    current_cells: bool,
+    form: str,
+    strict: bool,
+    output: Path | None,
+    **choices: Any,
+) -> None:
+    """Play the working tree against the git revision REV, where their jobs differ.
+
+    REV may be OLD..NEW for two revisions, or OLD...NEW to start from their merge base.
+    Exits with 1 on a regression or a newly wrong result.
+    """
+    from site_builder.commands.diff import diff
+
+    options = BuildOptions(**choices)
+    with judging.progress_on_stderr(project, revision_store(project)) as progress:
+        found, differs = diff(
+            project, revisions, options, progress, current_cells=current_cells, output=output
+        )
+    judging.print_gate(found, form)
+    if found.unmeasured:
+        workloads = count(found.unmeasured, "workload")
+        say_warning(f"No match has compared {workloads}. Pass --rerun to try again.")
+    if not differs:
+        click.echo("No job differs, so nothing was run.", err=True)
+    elif found.outcome == "nothing compared":
+        hint = "" if current_cells else " For pages that the old side lacks, pass --current-cells."
+        say_warning(f"No time was compared, so no regression could have been found.{hint}")
+    judging.exit_by(found, strict)

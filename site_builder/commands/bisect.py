@@ -1,0 +1,171 @@
+"""Finding the first commit that is slower or wrong."""
+
+import functools
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from site_builder.analysis.bisection import (
+    Bisection,
+    Probe,
+    Slowdown,
+    shows_slowdown,
+    slowdown_in,
+)
+from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.findings import Gate
+from site_builder.commands.build import BuildOptions
+from site_builder.commands.revisions.bench import Bench, open_bench
+from site_builder.commands.revisions.git import Repository
+from site_builder.errors import UsageError
+from site_builder.execute.observer import Observer
+from site_builder.model.run import Revision
+from site_builder.plan.changes import as_sentence
+from site_builder.plan.choose import choose_pages
+from site_builder.report.bisection import probe_text
+from site_builder.settings import Project
+from site_builder.support.text import count
+
+WRONG = "A result is wrong."
+_NO_PAGE = "It has no such page. Pass --current-cells to measure it with today's."
+
+
+def bisect(
+    project: Project,
+    revisions: str,
+    options: BuildOptions,
+    observer: Observer,
+    *,
+    current_cells: bool,
+) -> Bisection:
+    repository = Repository(project.root)
+    good, bad = repository.range(revisions)
+    if bad is None:
+        raise UsageError(
+            f"{revisions}: This is one revision. Write GOOD..BAD: `{revisions}..HEAD`."
+        )
+    repository.path(good, bad)
+    with open_bench(project, repository, options, observer, current_cells=current_cells) as bench:
+        pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
+        search = _Search(bench, repository, {page.slug for page in pages}, observer)
+        if fault := search.fault(good):
+            raise UsageError(f"{good}: It is no good commit to start from. {fault}")
+        return search.between(good, bad)
+
+
+class _Search:
+    def __init__(
+        self, bench: Bench, repository: Repository, slugs: set[str], observer: Observer
+    ) -> None:
+        self._bench, self._repository, self._slugs = bench, repository, slugs
+        self._observer = observer
+
+    def between(self, good: Revision, bad: Revision) -> Bisection:
+        """`good` has no fault."""
+        ends = Bisection(outcome="no difference", good=good, bad=bad, gate=self._gate(good, bad))
+        if fault := self.fault(bad):
+            self._observer.step(f"The ends differ. {fault}")
+            found = self._narrow(ends, functools.partial(self._probe_fault, fault))
+            return self._into_merge(replace(found, outcome="wrong", fault=fault))
+        slowdown = slowdown_in(ends.gate)
+        whole = slowdown.within(ends.gate) if slowdown else None
+        if slowdown is None or whole is None:
+            return ends
+        self._observer.step(f"The ends differ. {probe_text(Probe(bad, 'bad', whole))}")
+        found = self._narrow(ends, functools.partial(self._probe_time, good, slowdown, whole))
+        found = replace(found, outcome="unconfirmed", ends=whole, step=slowdown.within(found.gate))
+        if found.step and found.step.verdict == "slower":
+            return self._into_merge(replace(found, outcome="slower"))
+        return replace(found, outcome="spread") if found.is_spread else found
+
+    def fault(self, revision: Revision) -> str:
+        """Why it has no right result, if it has none. Commits with one fault get one text."""
+        side = self._bench.at(revision)
+        if not self._slugs <= side.pages.keys():
+            return _NO_PAGE
+        if errors := [error for slug in sorted(self._slugs) for error in side.errors(slug)]:
+            return errors[0].message
+        cells = side.cells(self._slugs)
+        self._bench.run(side, cells)
+        states = {key: side.state.plan[key][0] for key in sorted(cells)}
+        for key, assessment in states.items():
+            run = side.latest(key)
+            if run and run.outcome == "wrong":
+                statuses = {record.status for record in self._bench.records(run)}
+                is_error = "error" in statuses and "wrong" not in statuses
+                return as_sentence(run.reason) if is_error else WRONG
+            if assessment.state in ("failed", "blocked"):
+                return as_sentence(assessment.reason)
+        if all(each.state == "skipped" for each in states.values()):
+            return "It has no cell that runs on this machine."
+        return ""
+
+    def _gate(self, old: Revision, new: Revision) -> Gate:
+        return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs)[1]
+
+    def _probe_fault(self, wanted: str, revision: Revision) -> Probe:
+        fault = self.fault(revision)
+        if not fault:
+            return Probe(revision, "good")
+        return Probe(revision, "bad" if fault == wanted else "skipped", note=fault)
+
+    def _probe_time(
+        self, good: Revision, slowdown: Slowdown, whole: Comparison, revision: Revision
+    ) -> Probe:
+        if fault := self.fault(revision):
+            return Probe(revision, "skipped", note=fault)
+        gate = self._gate(good, revision)
+        if change := slowdown.within(gate):
+            return Probe(revision, "bad" if shows_slowdown(change, whole) else "good", change)
+        cell = str(whole.after.run.key)
+        if any((each.cell, each.verdict) == (cell, "not rerun") for each in gate.findings):
+            return Probe(revision, "good", note="Its job is that of the good end.")
+        return Probe(revision, "skipped", note="No undisturbed match has these workloads.")
+
+    def _narrow(self, ends: Bisection, probe: Callable[[Revision], Probe]) -> Bisection:
+        """Down to two neighbours, or to two with only skipped commits between them."""
+        path = self._repository.path(ends.good, ends.bad)
+        good, bad = 0, len(path) - 1
+        probes: dict[int, Probe] = {}
+        while left := [place for place in range(good + 1, bad) if place not in probes]:
+            self._observer.step(f"{count(len(left), 'commit')} left to search")
+            middle = left[len(left) // 2]
+            probes[middle] = found = probe(self._repository.revision(path[middle]))
+            self._observer.step(probe_text(found))
+            if found.state == "good":
+                good = middle
+            elif found.state == "bad":
+                bad = middle
+        parent, first = (self._repository.revision(path[place]) for place in (good, bad))
+        self._observer.step(f"Confirming {first} against {parent}")
+        return replace(
+            ends,
+            gate=self._gate(parent, first),
+            first=first,
+            parent=parent,
+            skipped=tuple(probes[place].revision for place in range(good + 1, bad)),
+            probes=tuple(probes.values()),
+        )
+
+    def _into_merge(self, found: Bisection) -> Bisection:
+        """A merge stays the answer if no commit of its branch shows the same."""
+        assert found.first and found.parent
+        branches = [each for each in self._repository.parents(found.first) if each != found.parent]
+        if len(branches) != 1 or found.skipped:
+            return found
+        fork = self._repository.merge_base(found.parent, branches[0])
+        if (
+            fork is None
+            or fork == branches[0]
+            or self.fault(fork)
+            or self.fault(branches[0]) != found.fault
+        ):
+            return found
+        self._observer.step(f"{found.first} is a merge, so the search goes on in its branch")
+        inner = self.between(fork, branches[0])
+        if inner.outcome != found.outcome:
+            return found
+        probes = found.probes + inner.probes
+        return replace(
+            inner, good=found.good, bad=found.bad, ends=found.ends, merge=found.first, probes=probes
+        )

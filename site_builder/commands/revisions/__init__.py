@@ -1,0 +1,1 @@
+"""Measuring git revisions against each other, for `diff` and `bisect`."""

@@ -1,0 +1,146 @@
+"""Where revisions are checked out, run and played against each other."""
+
+import contextlib
+import threading
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from site_builder.analysis.entries import Entries
+from site_builder.analysis.findings import Gate
+from site_builder.analysis.gate import gate
+from site_builder.analysis.matches import Matches
+from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build.matches import play_all
+from site_builder.commands.revisions.git import Repository
+from site_builder.commands.revisions.pairing import Pairing
+from site_builder.commands.revisions.side import Side
+from site_builder.commands.revisions.snapshot import Snapshot
+from site_builder.errors import Diagnostic
+from site_builder.execute import environments
+from site_builder.execute.local import LocalExecutor
+from site_builder.execute.observer import Observer
+from site_builder.execute.stage import scratch_folder
+from site_builder.model.job import Job
+from site_builder.model.page import CellKey
+from site_builder.model.record import Record
+from site_builder.model.run import Commit, Revision, Run
+from site_builder.plan.jobs import ProjectJobs
+from site_builder.plan.matches import MatchPlanner
+from site_builder.plan.repository import find_repository
+from site_builder.plan.seats import Seating
+from site_builder.plan.stored_runs import StoredRuns
+from site_builder.settings import Project
+from site_builder.store.cached import revision_store
+from site_builder.store.index import Index
+from site_builder.store.records import read_run_records
+from site_builder.support import locks
+
+LEAST_BUDGET = 15.0
+"""Seconds for a match. Two quick cells' usual budget buys too few launches for a verdict."""
+
+
+@contextlib.contextmanager
+def open_bench(
+    project: Project,
+    repository: Repository,
+    options: BuildOptions,
+    observer: Observer,
+    *,
+    current_cells: bool,
+) -> Iterator["Bench"]:
+    """It has the machine to itself. With `current_cells`, every revision gets today's cells."""
+    with locks.hold(project.cache, observer.waiting), contextlib.ExitStack() as scratch:
+        environments.sweep_scratch(project.cache)
+        yield Bench(project, repository, options, observer, current_cells, scratch)
+
+
+class Bench:
+    def __init__(
+        self,
+        project: Project,
+        repository: Repository,
+        options: BuildOptions,
+        observer: Observer,
+        current_cells: bool,
+        scratch: contextlib.ExitStack,
+    ) -> None:
+        self._project, self._repository, self._observer = project, repository, observer
+        self._options = replace(options, pages=())
+        self._current_cells, self._scratch = current_cells, scratch
+        self._executor = LocalExecutor(project.cache)
+        self._home = find_repository(project)
+        self._todays_jobs = _jobs(ProjectJobs(project, Index(project), options.run))
+        self._sides: dict[str, Side] = {}
+        self._warned: set[str] = set()
+        self.store = revision_store(project)
+        self.store.sweep()
+        self._history = StoredRuns(self.store.load()[0])
+
+    def working_tree(self) -> Side:
+        return Side(self._state(self._project), "the working tree")
+
+    def at(self, revision: Revision) -> Side:
+        if revision.sha not in self._sides:
+            self._sides[revision.sha] = Side(self._check_out(revision), str(revision))
+        return self._sides[revision.sha]
+
+    def run(self, side: Side, cells: set[CellKey]) -> None:
+        side.run(cells, self._options, self._executor, self._observer)
+
+    def records(self, run: Run) -> list[Record]:
+        return read_run_records(self.store, run)
+
+    def compare(self, old: Side, new: Side, slugs: Collection[str]) -> tuple[Pairing, Gate]:
+        """Run the cells of these pages that differ, play their matches, and judge them."""
+        pairing = Pairing(old, new, slugs)
+        self.run(old, pairing.old_cells)
+        self.run(new, pairing.new_cells)
+        self._play(pairing)
+        matches, threshold = self.store.load_matches()[0], self._project.threshold
+        found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
+        return pairing, replace(found, findings=(*found.findings, *pairing.unplayed()))
+
+    def _play(self, pairing: Pairing) -> None:
+        state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)
+        planner = MatchPlanner(
+            pairing.site(),
+            Entries(self.records),
+            Matches(self.store.load_matches()[0]),
+            Seating(state.plan, lambda _: self.store, self._project, earlier),
+            pairing.earlier(),
+        )
+        due = [
+            match._replace(
+                reason=f"{pairing.new.name} against {pairing.old.name}",
+                budget=max(match.budget, LEAST_BUDGET),
+            )
+            for match in planner.due(state.plan.machines, pairing.new_cells)
+        ]
+        play_all(due, state, self._executor, self._observer, threading.Event())
+
+    def _state(self, project: Project) -> ProjectState:
+        return ProjectState(project, self._options, self._executor, (self.store, self._history))
+
+    def _check_out(self, revision: Revision) -> ProjectState:
+        folder = self._scratch.enter_context(scratch_folder(self._project.cache))
+        snapshot = Snapshot(self._project, self._repository, folder)
+        for problem in snapshot.check_out(revision):
+            self._warn_once(problem)
+        if self._current_cells:
+            snapshot.borrow_cells(self._todays_jobs)
+        snapshot.borrow_untracked(self._todays_jobs)
+        state = self._state(snapshot.project)
+        snapshot.require_own_packages(_jobs(state.plan.jobs))
+        state.repository = self._home
+        state.commit = replace(self._home or Commit(), sha=revision.sha, dirty=self._current_cells)
+        return state
+
+    def _warn_once(self, problem: Diagnostic) -> None:
+        if problem.path not in self._warned:
+            self._warned.add(problem.path)
+            self._observer.problem(problem)
+
+
+def _jobs(found: ProjectJobs) -> list[Job]:
+    return [bundle.job for bundle in found.bundles.values()]

@@ -1,0 +1,63 @@
+"""Which cells differ between two sides, in the form that the gate and the site read."""
+
+from collections.abc import Collection, Iterator
+
+from site_builder.analysis.findings import Finding
+from site_builder.commands.revisions.side import Side
+from site_builder.model.page import CellKey
+from site_builder.model.run import Run
+from site_builder.model.site import CellState, Site
+from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhold_from_state
+from site_builder.plan.renames import follow_renames
+
+_SAME = CellState(absence="skipped", reason="It is the same on both sides.")
+
+
+class Pairing:
+    def __init__(self, old: Side, new: Side, slugs: Collection[str]) -> None:
+        self.old, self.new = old, new
+        before, after = old.cells(slugs), new.cells(slugs)
+        self._same = {key for key in before & after if old.source(key) == new.source(key)}
+        self.new_cells = after - self._same
+        self.broken = {slug for slug in slugs if new.errors(slug) and not old.errors(slug)}
+        """The pages that have errors now, and had none."""
+        self._gone = {key for key in before - after if key.page not in self.broken}
+        # Only its run can show whether a cell that is gone lives on under another name.
+        may_be_renamed = self._gone if after - before else set()
+        self.old_cells = (before & self.new_cells) | may_be_renamed
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.new_cells or self.broken or self._gone)
+
+    def earlier(self) -> list[Run]:
+        """The old side's runs, under the names that their cells have on the new one."""
+        runs = list(filter(None, map(self.old.latest, sorted(self.old_cells))))
+        heirs = self.new_cells - self.old_cells
+        followed = follow_renames(self.new.state.plan, runs, self.new.state.store)
+        return [
+            moved if moved.key in heirs else run for run, moved in zip(runs, followed, strict=True)
+        ]
+
+    def site(self) -> Site:
+        """The pages that differ. Each cell has its old run, and then its new one."""
+        slugs = {key.page for key in self.new_cells} | self.broken
+        pages = tuple(self.new.pages[slug] for slug in sorted(slugs))
+        keys = [CellKey(page.slug, cell.id) for page in pages for cell in page.cells]
+        states = {k: self.new.cell_state(k) if k in self.new_cells else _SAME for k in keys}
+        latest = filter(None, map(self.new.latest, sorted(self.new_cells)))
+        runs = {run.id: run for run in (*self.earlier(), *latest) if run.key in states}
+        withheld = withheld_paths(self.new.state.plan, [])
+        return Site(
+            pages=pages,
+            states={key: withhold_from_state(state, withheld) for key, state in states.items()},
+            runs=tuple(withhold_from_run(run, withheld) for run in runs.values()),
+            repository=self.new.state.repository,
+        )
+
+    def unplayed(self) -> Iterator[Finding]:
+        """On the cells that had no need to run."""
+        for key in sorted(self._gone - self.old_cells):
+            yield Finding(scope="cell", cell=str(key), verdict="gone")
+        for key in sorted(self._same):
+            yield Finding(scope="cell", cell=str(key), verdict="not rerun")

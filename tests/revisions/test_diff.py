@@ -1,0 +1,175 @@
+"""`site-builder diff`, in real repositories."""
+
+import signal
+
+import pytest
+
+from tests.factories import record
+from tests.revisions.history import PAGE, READS_ITS_TIME
+from tests.support import wait_until, writes_records
+
+
+def test_an_edit_is_played_against_a_revision_and_nothing_is_touched(site, repo):
+    site.page("other", "raise SystemExit('it is the same on both sides')")
+    repo.commit("Another page")
+    repo.measure(1.1)
+    site.write("staged.txt", "")
+    site.git("add", "staged.txt")
+    before = repo.state()
+    found = repo.json("diff", "HEAD", status=1)
+    assert found["counts"] == {"regression": 1, "not rerun": 1}
+    assert found["rows"][0]["change"]["ratio"] == pytest.approx(1.1, rel=1e-3)
+    assert repo.state() == before
+    assert repo.json("diff", "HEAD", "op", status=1)["rows"] == found["rows"][:1]
+    assert repo.said == ""
+    again = repo.json("diff", "HEAD", PAGE, "--rerun", "--threshold", "15")
+    assert again["counts"] == {"same": 1}
+    assert again["rows"][0]["match"] != found["rows"][0]["match"]
+    assert "of `diff` and `bisect`" in site.run("prune")
+    assert "of `diff` and `bisect`" not in site.run("prune")
+
+
+def test_two_revisions_their_merge_base_and_their_pages(site, repo, tmp_path):
+    site.git("checkout", "-b", "branch")
+    repo.measure(1.2)
+    slower = repo.commit("Slower")
+    site.git("checkout", "main")
+    repo.measure(2.0)
+    repo.commit("Much slower")
+    repo.measure(1.0, status="wrong")
+    assert repo.verdicts("main..branch") == {PAGE: "faster"}
+    pages = tmp_path / "pages"
+    said = site.run("diff", "main...branch", "--format=markdown", "-o", pages, status=1)
+    assert "**Failed: 1 regression.**" in said
+    history = (pages / "_ops/activation.html").read_text().partition('id="history"')[2]
+    assert slower[:7] in history
+    assert "+20.0% in time" in history
+    assert repo.verdicts("HEAD", status=1) == {PAGE: "newly wrong"}
+    assert not (site.root / "results").exists()
+
+
+def test_a_commit_that_changes_only_prose_runs_nothing(site, repo):
+    site.write("README.md", "Words")
+    site.page(PAGE, READS_ITS_TIME, doc="A title")
+    repo.commit("Words")
+    assert repo.verdicts("HEAD~..HEAD") == {PAGE: "not rerun"}
+    assert repo.said == "No job differs, so nothing was run.\n"
+
+
+def test_pages_that_one_side_lacks_or_cannot_read(site, repo):
+    site.page("gone", writes_records(record("gone")))
+    site.page("breaks")
+    site.page("mended", timeuot=1)
+    repo.commit("More")
+    (site.root / "cells/gone.py").unlink()
+    assert repo.verdicts("HEAD", "gone") == {"gone": "gone"}
+    site.git("mv", f"cells/{PAGE}.py", "cells/op/renamed.py")
+    repo.measure(1.5)
+    site.page("breaks", timeuot=1)
+    site.page("mended", writes_records(record("mended")))
+    assert repo.verdicts("HEAD", status=1) == {
+        "breaks": "broken",
+        "gone": "gone",
+        "mended": "new",
+        "op/renamed": "regression",
+    }
+    assert "this page has an error, so it is not compared" in repo.said
+    assert "No page has this name" in site.run("diff", "HEAD", "nowhere", status=2)
+
+
+def test_a_cell_differs_when_one_that_it_needs_does(site, repo):
+    reads = "import os, shutil; shutil.copy(os.environ['UVNOTE_INPUT_MAKES'] + '/time', 'r.jsonl')"
+    site.page("reads", reads, needs=["makes.py:makes"])
+    site.page("makes", writes_records(record("needy"), name="time"))
+    repo.commit("Needs")
+    site.page("makes", writes_records(record("needy", p50=1.3), name="time"))
+    assert repo.verdicts("HEAD", "reads", status=1) == {"reads": "regression"}
+
+
+def test_todays_cells_measure_a_package_from_before_there_were_any(site):
+    site.git("init")
+    for p50 in (1.0, 1.2):
+        site.package(".", "kernels", f"def measure(): {writes_records(record(p50=p50))}")
+        site.git("add", ".")
+        site.git("commit", "-m", f"At {p50}")
+    header = '[tool.uv.sources]\nkernels = { path = ".." }'
+    site.page("new", "import kernels; kernels.measure()", ["kernels"], header)
+    assert "pass --current-cells" in site.run("diff", "HEAD~")
+    assert "1 regression" in site.run("diff", "HEAD~..HEAD", "--current-cells", status=1)
+    assert "nothing was run" in site.run("diff", "HEAD", "--current-cells")
+    site.page("new", "import kernels", ["kernels"], header.replace("..", str(site.root)))
+    assert "by an absolute path" in site.run("diff", "HEAD~", "--current-cells", status=2)
+
+
+def test_files_that_git_does_not_hold_are_the_same_on_both_sides(site, repo):
+    site.write(".gitignore", "*.bin\n")
+    site.write("cells/weights.bin", "1")
+    site.package("../beside", "beside", "")
+    header = '[tool.uv.sources]\nbeside = { path = "../../beside" }'
+    site.page("reads", "import beside", ["beside"], header, private=["weights.bin"])
+    repo.commit("Reads")
+    assert set(repo.verdicts("HEAD").values()) == {"not rerun"}
+
+
+def test_a_project_in_a_folder_of_a_sparse_checkout(site, repo):
+    (site.root / "bench").mkdir()
+    site.git("mv", "cells", "src", "bench")
+    repo.commit("Move")
+    site.git("sparse-checkout", "set", "bench")
+    site.write("bench/src/build.txt", "pass")
+    assert repo.verdicts("HEAD", cwd=site.root / "bench") == {PAGE: "same"}
+
+
+def test_a_submodule_is_taken_at_each_revisions_commit(site, repo, tmp_path):
+    upstream = tmp_path / "upstream"
+    site.git("init", upstream)
+    (site.root / "src").rename(tmp_path / "src")
+    for file in (tmp_path / "src").iterdir():
+        file.rename(upstream / file.name)
+    site.git("add", ".", cwd=upstream)
+    site.git("commit", "-m", "Kernel", cwd=upstream)
+    repo.commit("Remove")
+    site.git("-c", "protocol.file.allow=always", "submodule", "add", upstream, "src")
+    repo.commit("Submodule")
+    repo.measure(1.3)
+    site.git("commit", "-am", "Slower", cwd=site.root / "src")
+    repo.commit("Bump")
+    assert repo.verdicts("HEAD~..HEAD", status=1) == {PAGE: "regression"}
+    site.git("clone", ".", tmp_path / "clone")
+    assert "git submodule update" in site.run("diff", "HEAD~..HEAD", cwd=tmp_path / "clone")
+    site.git("clone", upstream, tmp_path / "clone/src")
+    assert "git -C src fetch" in site.run("diff", "HEAD~..HEAD", cwd=tmp_path / "clone", status=2)
+
+
+def test_what_git_cannot_give_has_a_remedy(site, repo, tmp_path):
+    site.write("src/kernel.json", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+    repo.commit("A pointer")
+    site.git("clone", "--depth=1", site.root.as_uri(), tmp_path / "shallow")
+    (tmp_path / "bare/cells").mkdir(parents=True)
+    site.env["GIT_CEILING_DIRECTORIES"] = str(tmp_path)
+    for revision, folder, remedy in [
+        ("HEAD~", "project", "git lfs fetch"),
+        ("nowhere", "project", "Name a branch, a tag or a commit"),
+        ("HEAD..--all", "project", "There is no such revision"),
+        ("HEAD~", "shallow", "git fetch --unshallow"),
+        ("HEAD", "bare", "in no git repository"),
+    ]:
+        assert remedy in site.run("diff", revision, cwd=tmp_path / folder, status=2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interruption_leaves_the_repository_and_no_checkout(site, repo, tmp_path, number):
+    mark, cache = tmp_path / "started", tmp_path / "cache"
+    site.env["SITE_BUILDER_CACHE_DIR"] = str(cache)
+    site.write("src/build.txt", f"import time; open({str(mark)!r}, 'w'); time.sleep(600)")
+    before = repo.state()
+    # A shell starts background jobs with Ctrl-C ignored, and a test run may be one.
+    process = site.start(
+        "diff", "HEAD", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    wait_until(mark.exists)
+    assert list(cache.glob("scratch/**/.git"))
+    process.send_signal(number)
+    process.communicate()
+    assert repo.state() == before
+    wait_until(lambda: not list(cache.glob("scratch/*")))
