@@ -17,6 +17,7 @@ from site_builder.render.listings.highlight import highlight
 from site_builder.render.raw import read_input
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.sources import LISTED_FILES, code_text
+from site_builder.report.data import estimate_data
 from site_builder.report.history import series_label
 from site_builder.report.wording import change_text
 from site_builder.store import Store
@@ -71,9 +72,10 @@ def step_lines(contents: Contents, operation: str) -> list[StepLine]:
 
 
 def step_data(line: StepLine) -> dict[str, object]:
-    names = ("impl", "page", "machine", "run", "status", "changes", "ratio", "verdict", "match")
+    names = ("impl", "page", "machine", "run", "status", "changes", "verdict", "match")
     commits = [commit.sha or None if commit else None for commit in (line.before, line.after)]
-    return {name: getattr(line, name) for name in names} | {"commits": commits}
+    found = {name: getattr(line, name) for name in names}
+    return found | {"commits": commits, "ratio": estimate_data(line.ratio)}
 
 
 def compare_url(before: Commit | None, after: Commit | None) -> str:
