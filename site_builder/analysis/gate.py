@@ -179,6 +179,8 @@ def _as_played(found: Finding, step: tuple[Entry, Entry] | None, key: WorkloadKe
     if step is None:
         return found
     if dropout := step[0].dropout or step[1].dropout:
+        if not step[0].dropout and dropout.fault != "not started":
+            return replace(found, verdict="newly wrong", reason=f"In the match: {dropout.reason}")
         return replace(found, reason=dropout.reason)
     before, after = (entry.measurements[key] for entry in step)
     if not before.played or not after.played:

@@ -62,8 +62,10 @@ def command(
         workloads = count(found.unmeasured, "workload")
         say_warning(f"No match has compared {workloads}. Pass --rerun to try again.")
     if not differs:
-        click.echo("No job differs, so nothing was run.", err=True)
+        scope = " Every file of the cells folder is today's on both sides." if current_cells else ""
+        click.echo(f"No job differs, so nothing was run.{scope}", err=True)
     elif found.outcome == "nothing compared":
-        hint = "" if current_cells else " For pages that the old side lacks, pass --current-cells."
+        can_borrow = not current_cells and found.tally.keys() & {"new", "not comparable"}
+        hint = " To judge both sides by today's cells, pass --current-cells." if can_borrow else ""
         say_warning(f"No time was compared, so no regression could have been found.{hint}")
     judging.exit_by(found, strict)

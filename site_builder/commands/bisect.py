@@ -16,18 +16,16 @@ from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
 from site_builder.commands.revisions.bench import Bench, open_bench
+from site_builder.commands.revisions.faults import PageFault, fault_at
 from site_builder.commands.revisions.git import Repository
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.run import Revision
-from site_builder.plan.changes import as_sentence
 from site_builder.plan.choose import choose_pages
 from site_builder.report.bisection import probe_text
+from site_builder.report.gate import gate_summary
 from site_builder.settings import Project
 from site_builder.support.text import count
-
-WRONG = "A result is wrong."
-_NO_PAGE = "It has no such page. Pass --current-cells to measure it with today's."
 
 
 def bisect(
@@ -47,10 +45,25 @@ def bisect(
     repository.path(good, bad)
     with open_bench(project, repository, options, observer, current_cells=current_cells) as bench:
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
-        search = _Search(bench, repository, {page.slug for page in pages}, observer)
-        if fault := search.fault(good):
-            raise UsageError(f"{good}: It is no good commit to start from. {fault}")
-        return search.between(good, bad)
+        slugs = _sound_at(good, [page.slug for page in pages], bench, observer)
+        found = _Search(bench, repository, slugs, observer).between(good, bad)
+    has_difference = found.gate.tally.keys() - {"not rerun"}
+    if found.outcome == "no difference" and has_difference and not found.gate.tested:
+        raise UsageError(
+            f"{revisions}: No time of the two ends could be compared. {gate_summary(found.gate)} "
+            "If the benchmark itself changed between them, pass --current-cells."
+        )
+    return found
+
+
+def _sound_at(good: Revision, slugs: list[str], bench: Bench, observer: Observer) -> set[str]:
+    """Of a folder's pages, those that can be searched."""
+    faults = {slug: fault for slug in slugs if (fault := fault_at(bench, good, [slug]))}
+    if len(faults) == len(slugs):
+        raise UsageError(f"{good}: It is no good commit to start from. {faults[slugs[0]]}")
+    for fault in faults.values():
+        observer.step(f"Left out, as it does not work at {good}. {fault}")
+    return set(slugs) - faults.keys()
 
 
 class _Search:
@@ -63,10 +76,10 @@ class _Search:
     def between(self, good: Revision, bad: Revision) -> Bisection:
         """`good` has no fault."""
         ends = Bisection(outcome="no difference", good=good, bad=bad, gate=self._gate(good, bad))
-        if fault := self.fault(bad):
+        if fault := self._fault(bad):
             self._observer.step(f"The ends differ. {fault}")
             found = self._narrow(ends, functools.partial(self._probe_fault, fault))
-            return self._into_merge(replace(found, outcome="wrong", fault=fault))
+            return self._into_merge(replace(found, outcome="wrong", fault=str(fault)))
         slowdown = slowdown_in(ends.gate)
         whole = slowdown.within(ends.gate) if slowdown else None
         if slowdown is None or whole is None:
@@ -76,44 +89,36 @@ class _Search:
         found = replace(found, outcome="unconfirmed", ends=whole, step=slowdown.within(found.gate))
         if found.step and found.step.verdict == "slower":
             return self._into_merge(replace(found, outcome="slower"))
+        return self._past_drift(found)
+
+    def _past_drift(self, found: Bisection) -> Bisection:
+        """Small steps that add up can hide a large one that comes after them."""
+        assert found.first
+        if found.first != found.bad:
+            self._observer.step(f"{found.first} alone is not surely slower, so the search goes on")
+            later = self.between(found.first, found.bad)
+            if later.commit:
+                probes = found.probes + later.probes
+                return replace(later, good=found.good, ends=found.ends, probes=probes)
         return replace(found, outcome="spread") if found.is_spread else found
 
-    def fault(self, revision: Revision) -> str:
-        """Why it has no right result, if it has none. Commits with one fault get one text."""
-        side = self._bench.at(revision)
-        if not self._slugs <= side.pages.keys():
-            return _NO_PAGE
-        if errors := [error for slug in sorted(self._slugs) for error in side.errors(slug)]:
-            return errors[0].message
-        cells = side.cells(self._slugs)
-        self._bench.run(side, cells)
-        states = {key: side.state.plan[key][0] for key in sorted(cells)}
-        for key, assessment in states.items():
-            run = side.latest(key)
-            if run and run.outcome == "wrong":
-                statuses = {record.status for record in self._bench.records(run)}
-                is_error = "error" in statuses and "wrong" not in statuses
-                return as_sentence(run.reason) if is_error else WRONG
-            if assessment.state in ("failed", "blocked"):
-                return as_sentence(assessment.reason)
-        if all(each.state == "skipped" for each in states.values()):
-            return "It has no cell that runs on this machine."
-        return ""
+    def _fault(self, revision: Revision) -> PageFault | None:
+        return fault_at(self._bench, revision, self._slugs)
 
     def _gate(self, old: Revision, new: Revision) -> Gate:
         return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs)[1]
 
-    def _probe_fault(self, wanted: str, revision: Revision) -> Probe:
-        fault = self.fault(revision)
+    def _probe_fault(self, wanted: PageFault, revision: Revision) -> Probe:
+        fault = self._fault(revision)
         if not fault:
             return Probe(revision, "good")
-        return Probe(revision, "bad" if fault == wanted else "skipped", note=fault)
+        return Probe(revision, "bad" if fault.kind == wanted.kind else "skipped", note=str(fault))
 
     def _probe_time(
         self, good: Revision, slowdown: Slowdown, whole: Comparison, revision: Revision
     ) -> Probe:
-        if fault := self.fault(revision):
-            return Probe(revision, "skipped", note=fault)
+        if fault := self._fault(revision):
+            return Probe(revision, "skipped", note=str(fault))
         gate = self._gate(good, revision)
         if change := slowdown.within(gate):
             return Probe(revision, "bad" if shows_slowdown(change, whole) else "good", change)
@@ -154,12 +159,10 @@ class _Search:
         if len(branches) != 1 or found.skipped:
             return found
         fork = self._repository.merge_base(found.parent, branches[0])
-        if (
-            fork is None
-            or fork == branches[0]
-            or self.fault(fork)
-            or self.fault(branches[0]) != found.fault
-        ):
+        if fork is None or fork == branches[0] or self._fault(fork):
+            return found
+        own, theirs = self._fault(found.first), self._fault(branches[0])
+        if (own and own.kind) != (theirs and theirs.kind):
             return found
         self._observer.step(f"{found.first} is a merge, so the search goes on in its branch")
         inner = self.between(fork, branches[0])

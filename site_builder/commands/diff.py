@@ -11,7 +11,7 @@ from site_builder.commands.build.publish import publish_site
 from site_builder.commands.revisions.bench import open_bench
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.pairing import Pairing
-from site_builder.errors import Diagnostic
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.observer import Observer
 from site_builder.plan.choose import choose_pages
 from site_builder.settings import Project, check_folders
@@ -33,6 +33,9 @@ def diff(
     output: Path | None,
 ) -> Diff:
     """The pages that differ are written to `output`, if there is one."""
+    if output == project.output and project.results.is_dir():
+        shown = project.relative(project.output)
+        raise UsageError(f"{shown}: These pages would replace the site. Give -o another folder.")
     if output:
         check_folders(replace(project, output=output))
     repository = Repository(project.root)

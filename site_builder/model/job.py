@@ -16,7 +16,11 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Content = bytes | Path
 HARNESS = "kernels-benchmark-tools"
 _DOCS_AND_TESTS = re.compile(
-    r"(?i)(?:docs?|tests?)/.*|[^/]+\.(?:md|rst)|(?:readme|changelog|licen[cs]e)(?:\.txt)?"
+    r"""(?ix)
+      (?:docs?|tests?)/.* | [^/]+\.(?:md|rst) | mkdocs\.yml
+    | (?:readme|changelog|licen[cs]e(?:-\w+)?)(?:\.txt)?
+    | .*/readme\.(?:md|rst) | .*/tests?/test_\w+\.py
+    """
 )
 
 

@@ -57,7 +57,7 @@ def _conclusion(found: Bisection) -> Iterator[str]:
         yield f"{found.bad} is neither wrong nor surely slower than {found.good}."
         return
     if found.outcome == "wrong":
-        yield f"{found.first} is the first commit with this fault: {found.fault}"
+        yield f"{found.first} is the first commit with this fault. {found.fault}"
     else:
         yield from _on_time(found, found.first)
     if found.merge:
@@ -72,14 +72,15 @@ def _on_time(found: Bisection, first: Revision) -> Iterator[str]:
     if found.outcome == "slower":
         yield f"{first} is the first commit that is slower."
     elif found.outcome == "spread":
-        yield f"No one commit is slower: the slowdown is spread over several, about {first}."
+        yield f"The slowdown is spread over several commits. It begins to count at {first}."
     else:
         yield f"The search ended at {first}, but could not confirm it. Try again with --rerun."
     step = f"It takes {_change(found.step)} against {found.parent}." if found.step else ""
     yield joined(" ", step, f"The whole range takes {_change(found.ends)}.")
     if found.outcome == "slower" and found.is_spread:
-        rest = f"{(found.merge or first).sha[:7]}..{found.bad.sha[:7]}"
-        yield f"So the slowdown is spread over several commits. For the next, bisect {rest}."
+        yield "So the slowdown is spread over several commits."
+        if (last := found.merge or first) != found.bad:
+            yield f"For any that come later, bisect {last.sha[:7]}..{found.bad.sha[:7]}."
 
 
 def _change(comparison: Comparison) -> str:

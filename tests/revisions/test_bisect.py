@@ -63,6 +63,29 @@ def test_a_slowdown_in_small_steps_is_blamed_on_no_commit(repo):
     assert (found["outcome"], found["commit"], found["spread"]) == ("spread", None, True)
 
 
+def test_drift_does_not_hide_a_large_step_that_follows_it(repo):
+    made = commits(repo, 1.015, 1.03, 1.03, 2.0, 2.0)
+    assert bisect(repo, made)["commit"] == made[4]
+
+
+def test_one_fault_with_other_figures_is_found_in_a_folder_with_a_failing_page(repo, site):
+    site.page("op/always_fails", "raise SystemExit(1)")
+    made = [repo.commit("Fails")]
+    for error in (0, 0.11, 0.12, 0.13):
+        site.write("src/build.txt", f"assert not {error}, 'off by {error}'")
+        made.append(repo.commit(f"Off by {error}"))
+    assert repo.json("bisect", f"{made[0]}..", "op")["commit"] == made[2]
+
+
+def test_a_commit_with_a_pointer_for_a_file_is_stepped_over(repo, site):
+    made = commits(repo)
+    site.write("src/kernel.json", "version https://git-lfs.github.com/spec/v1\n")
+    repo.commit("A pointer")
+    made += commits(repo, 1.2)
+    found = bisect(repo, made)
+    assert (found["commit"], found["skipped"]) == (made[2], [made[1]])
+
+
 def test_of_two_slowdowns_the_first_is_named_though_it_is_the_smaller(repo):
     made = commits(repo, 1.05, 1.05, 1.5)
     found = bisect(repo, made)
@@ -86,9 +109,12 @@ def test_ends_that_do_not_differ_or_cannot_be_used(repo, site):
     made = commits(repo, 1.01, "broken", 1.3)
     found = bisect(repo, made[:2], status=1)
     assert (found["outcome"], found["commit"], found["probes"]) == ("no difference", None, [])
+    repo.measure(3.0, op_digest="sha256:" + "1" * 64)
+    repo.commit("Another definition")
     for revisions, words in [
+        ("HEAD~..HEAD", "No time of the two ends could be compared"),
         ("HEAD", "Write GOOD..BAD"),
         ("HEAD..HEAD~3", "with the older commit first"),
-        ("HEAD~..HEAD", "no good commit to start from"),
+        ("HEAD~2..HEAD", "no good commit to start from"),
     ]:
         assert words in site.run("bisect", revisions, PAGE, status=2)

@@ -84,6 +84,41 @@ def test_a_cell_differs_when_one_that_it_needs_does(site, repo):
     repo.commit("Needs")
     site.page("makes", writes_records(record("needy", p50=1.3), name="time"))
     assert repo.verdicts("HEAD", "reads", status=1) == {"reads": "regression"}
+    site.page("makes", "raise SystemExit(1)")
+    assert repo.verdicts("HEAD", "reads", status=1) == {"reads": "newly wrong"}
+
+
+def test_a_version_that_fails_only_in_the_match_is_newly_wrong(site, repo, tmp_path):
+    site.write("src/build.txt", f"open({str(tmp_path / 'ran')!r}, 'x')")
+    assert repo.verdicts("HEAD", status=1) == {PAGE: "newly wrong"}
+
+
+@pytest.mark.parametrize("options", [[], ["--current-cells"]])
+def test_the_pages_withhold_what_is_private_or_ignored_today(site, repo, tmp_path, options):
+    code = f"{READS_ITS_TIME}import creds\nMENTIONED = 'token.json', 'notes.txt'"
+    site.page(PAGE, code)
+    site.write("cells/op/notes.txt", "not for readers")
+    repo.commit("Reads more")
+    repo.measure(1.2)
+    repo.commit("Slower")
+    site.write(".gitignore", "creds.py\ntoken.json\n")
+    site.write("cells/op/creds.py", "# not for readers")
+    site.write("cells/op/token.json", "not for readers")
+    site.page(PAGE, code, private=["notes.txt"])
+    assert repo.verdicts("HEAD~..HEAD", "-o", "output", *options, status=1) == {PAGE: "regression"}
+    assert site.mentions("not for readers") == []
+    site.build()
+    assert "would replace the site" in site.run("diff", "HEAD", "-o", "output", status=2)
+
+
+def test_links_lead_to_each_revisions_own_files(site, repo):
+    (site.root / "src/kernel.json").rename(site.root / "kernel.json")
+    (site.root / "src/kernel.json").symlink_to(site.root / "kernel.json")
+    (site.root / "cells").rename(site.root / "bench")
+    (site.root / "cells").symlink_to("bench")
+    repo.commit("Links")
+    repo.measure(2.0)
+    assert repo.verdicts("HEAD", "--current-cells", status=1) == {PAGE: "regression"}
 
 
 def test_todays_cells_measure_a_package_from_before_there_were_any(site):
@@ -111,12 +146,13 @@ def test_files_that_git_does_not_hold_are_the_same_on_both_sides(site, repo):
     assert set(repo.verdicts("HEAD").values()) == {"not rerun"}
 
 
-def test_a_project_in_a_folder_of_a_sparse_checkout(site, repo):
+def test_a_project_in_a_folder_of_a_sparse_checkout_from_a_hook(site, repo):
     (site.root / "bench").mkdir()
     site.git("mv", "cells", "src", "bench")
     repo.commit("Move")
     site.git("sparse-checkout", "set", "bench")
     site.write("bench/src/build.txt", "pass")
+    site.env["GIT_DIR"] = str(site.root / ".git")
     assert repo.verdicts("HEAD", cwd=site.root / "bench") == {PAGE: "same"}
 
 

@@ -28,7 +28,8 @@ def test_only_the_packages_code_reruns_a_cell_which_then_plays_its_previous_vers
     site.page("a", "import kernels; kernels.measure()", ["kernels"], HEADER)
     assert site.build() == ["a"]
     site.build("-o", "elsewhere")
-    for name in ("README.md", "LICENSE", "docs/requirements.txt", "tests/test_a.py"):
+    prose = ("README.md", "src/kernels/README.md", "LICENSE-MIT", "docs/requirements.txt")
+    for name in (*prose, "tests/conftest.py", "src/kernels/tests/test_a.py"):
         site.write(name, "Edited")
     assert site.build("--results", "results") == []
     site.run("prune")

@@ -50,6 +50,7 @@ def write_starter(project: Project, source: str, package: Package | None = None)
         WORKFLOW: "pages.yml",
         GATE_WORKFLOW: "benchmarks.yml",
     }
+    values["INSTALL_STEPS"] = _fill("install_steps", values).rstrip("\n")
     files = StarterFiles()
     for name, template in templates.items():
         if os.path.lexists(root / name):
@@ -90,14 +91,8 @@ def _package_values(package: Package | None, path: str) -> dict[str, str]:
 
 
 def _fill(template: str, values: dict[str, str]) -> str:
-    """A name that the values lack is that of another template, in lower case."""
     text = (resources.files(__package__) / "files" / f"{template}.in").read_text("utf-8")
-
-    def value(match: re.Match[str]) -> str:
-        name = match[1]
-        return values[name] if name in values else _fill(name.lower(), values).rstrip("\n")
-
-    return re.sub(r"@([A-Z_]+)@", value, text)
+    return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], text)
 
 
 def _is_harness(folder: Path) -> bool:

@@ -25,6 +25,8 @@ from site_builder.model.job import Job
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
+from site_builder.plan.ignore import GitIgnore
+from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.matches import MatchPlanner
 from site_builder.plan.repository import find_repository
@@ -50,6 +52,10 @@ def open_bench(
     current_cells: bool,
 ) -> Iterator["Bench"]:
     """It has the machine to itself. With `current_cells`, every revision gets today's cells."""
+    if options.run.system_env:
+        cause = "What is installed in the Python on PATH is the same on both sides."
+        remedy = "Name the package under test in the cell's [tool.uv.sources]."
+        observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
     with locks.hold(project.cache, observer.waiting), contextlib.ExitStack() as scratch:
         environments.sweep_scratch(project.cache)
         yield Bench(project, repository, options, observer, current_cells, scratch)
@@ -71,6 +77,8 @@ class Bench:
         self._executor = LocalExecutor(project.cache)
         self._home = find_repository(project)
         self._todays_jobs = _jobs(ProjectJobs(project, Index(project), options.run))
+        self._private = {path for job in self._todays_jobs for path in job.private_files()}
+        self._gitignore = GitIgnore(project.root)
         self._sides: dict[str, Side] = {}
         self._warned: set[str] = set()
         self.store = revision_store(project)
@@ -93,13 +101,16 @@ class Bench:
 
     def compare(self, old: Side, new: Side, slugs: Collection[str]) -> tuple[Pairing, Gate]:
         """Run the cells of these pages that differ, play their matches, and judge them."""
-        pairing = Pairing(old, new, slugs)
+        pairing = Pairing(old, new, slugs, self._is_private)
         self.run(old, pairing.old_cells)
         self.run(new, pairing.new_cells)
         self._play(pairing)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
         found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
-        return pairing, replace(found, findings=(*found.findings, *pairing.unplayed()))
+        return pairing, replace(found, findings=tuple(pairing.completed(found.findings)))
+
+    def _is_private(self, path: str) -> bool:
+        return path in self._private or self._gitignore.ignores(joined(self._project.root, path))
 
     def _play(self, pairing: Pairing) -> None:
         state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)

@@ -8,7 +8,7 @@ from pathlib import Path
 from site_builder.commands.revisions.git import GitFailed, Repository, git
 from site_builder.errors import Diagnostic, UsageError
 
-_SUBMODULE = "160000"
+_SUBMODULE, _LINK = "160000", "120000"
 # With these, git would leave files out, write to the repository, or run the user's programs.
 _PLAIN = [
     word
@@ -37,11 +37,11 @@ def check_out(
     _write_files(repository, sha, folder, names)
     for about, _, name in entries:
         mode, _, commit = about.split()
-        if mode != _SUBMODULE:
-            continue
-        if (repository.top / name / ".git").exists():
+        if mode == _LINK and (folder / name).is_symlink():
+            _keep_inside(folder / name, repository.top, folder)
+        elif mode == _SUBMODULE and (repository.top / name / ".git").exists():
             yield from _check_out_submodule(repository.top / name, commit, folder / name)
-        else:
+        elif mode == _SUBMODULE:
             cause = f"This submodule is not checked out, so {sha[:7]} is measured without it."
             remedy = "If a cell needs it, run `git submodule update --init --recursive`."
             yield Diagnostic(name, cause, remedy, error=False)
@@ -60,6 +60,14 @@ def _write_files(repository: Repository, sha: str, folder: Path, names: list[str
     except GitFailed as error:
         remedy = f"If they are in Git LFS, run `git lfs fetch origin {sha}`."
         raise UsageError(f"{sha[:7]}: Its files cannot be written. {remedy}\n{error}") from None
+
+
+def _keep_inside(link: Path, top: Path, folder: Path) -> None:
+    """An absolute link into the working tree would give every revision today's file."""
+    target = link.readlink()
+    if target.is_relative_to(top):
+        link.unlink()
+        link.symlink_to(folder / target.relative_to(top))
 
 
 def _check_out_submodule(place: Path, sha: str, folder: Path) -> Iterator[Diagnostic]:

@@ -11,19 +11,23 @@ _UNSHALLOW = (
     "This clone is shallow: run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
 )
 
+# Git sets these for its hooks. With them, any folder would pass for the repository's top.
+_OF_A_HOOK = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
 
 class GitFailed(UsageError):
     """It has git's own words."""
 
 
 def git(folder: Path, *arguments: str | Path, data: bytes = b"", **variables: str) -> str:
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
     try:
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
             input=data,
             capture_output=True,
-            env=os.environ | variables,
+            env=inherited | variables,
         )
     except FileNotFoundError:
         raise UsageError("git: It is not on PATH. Install it to compare revisions.") from None

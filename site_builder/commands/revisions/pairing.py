@@ -1,6 +1,8 @@
 """Which cells differ between two sides, in the form that the gate and the site read."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from site_builder.analysis.findings import Finding
 from site_builder.commands.revisions.side import Side
@@ -11,11 +13,15 @@ from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhol
 from site_builder.plan.renames import follow_renames
 
 _SAME = CellState(absence="skipped", reason="It is the same on both sides.")
+_BLOCKED = ("cell", "not run")
 
 
 class Pairing:
-    def __init__(self, old: Side, new: Side, slugs: Collection[str]) -> None:
-        self.old, self.new = old, new
+    def __init__(
+        self, old: Side, new: Side, slugs: Collection[str], is_private: Callable[[str], bool]
+    ) -> None:
+        """`is_private` judges a path by the working tree, which may hide more than either side."""
+        self.old, self.new, self._is_private = old, new, is_private
         before, after = old.cells(slugs), new.cells(slugs)
         self._same = {key for key in before & after if old.source(key) == new.source(key)}
         self.new_cells = after - self._same
@@ -47,7 +53,8 @@ class Pairing:
         states = {k: self.new.cell_state(k) if k in self.new_cells else _SAME for k in keys}
         latest = filter(None, map(self.new.latest, sorted(self.new_cells)))
         runs = {run.id: run for run in (*self.earlier(), *latest) if run.key in states}
-        withheld = withheld_paths(self.new.state.plan, [])
+        paths = {path for run in runs.values() if run.job for path in run.job.files()}
+        withheld = withheld_paths(self.new.state.plan, []) | set(filter(self._is_private, paths))
         return Site(
             pages=pages,
             states={key: withhold_from_state(state, withheld) for key, state in states.items()},
@@ -55,8 +62,17 @@ class Pairing:
             repository=self.new.state.repository,
         )
 
-    def unplayed(self) -> Iterator[Finding]:
-        """On the cells that had no need to run."""
+    def completed(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+        """The gate's, with what only the two sides know: what failed before, and what never ran."""
+        earlier = {str(run.key): run for run in self.earlier()}
+        for finding in findings:
+            old = earlier.get(finding.cell)
+            if old and old.outcome == "passed" and (finding.scope, finding.verdict) == _BLOCKED:
+                yield replace(finding, verdict="newly wrong")
+            elif old and old.outcome == "failed" and finding.verdict == "new":
+                yield replace(finding, verdict="fixed", reason="The old side failed to run.")
+            else:
+                yield finding
         for key in sorted(self._gone - self.old_cells):
             yield Finding(scope="cell", cell=str(key), verdict="gone")
         for key in sorted(self._same):

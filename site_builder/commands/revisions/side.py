@@ -42,10 +42,10 @@ class Side:
     ) -> None:
         """Those that have no current run. Each is tried once."""
         self.state.choose(cells - self._has_run)
-        self._has_run |= cells
         wanted = self.state.wanted & self.jobs.bundles.keys()
         for key in sorted(wanted):
             require_real_files(self.jobs.bundles[key], self.name)
+        self._has_run |= cells
         states = [self.state.plan[key][0].state for key in self.state.chosen]
         if due := states.count("stale") + options.rerun * states.count("current"):
             observer.step(f"Running {count(due, 'cell')} of {self.name}")

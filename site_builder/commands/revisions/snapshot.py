@@ -25,6 +25,7 @@ class Snapshot:
 
     def __init__(self, today: Project, repository: Repository, scratch: Path) -> None:
         self._today, self._repository, self._scratch = today, repository, scratch
+        self._gitignore = GitIgnore(repository.top)
         folders = ("root", "cells", "results", "output")
         self.project = replace(today, **{n: self._place(getattr(today, n)) for n in folders})
 
@@ -36,9 +37,8 @@ class Snapshot:
 
     def borrow_untracked(self, jobs: Iterable[Job]) -> None:
         """Link today's files that no revision holds: ignored ones, and those from elsewhere."""
-        gitignore = GitIgnore(self._repository.top)
         for path in self._paths(job.files() for job in jobs):
-            if not path.is_relative_to(self._repository.top) or gitignore.ignores(path):
+            if not path.is_relative_to(self._repository.top) or self._gitignore.ignores(path):
                 self._link(path)
 
     def borrow_cells(self, jobs: Iterable[Job]) -> None:
@@ -48,8 +48,7 @@ class Snapshot:
         harnesses = {each.path for each in sources if each.name == HARNESS and not each.protocol}
         for folder in (self._today.cells, *(joined(self._today.root, path) for path in harnesses)):
             if folder.is_dir() and folder.is_relative_to(self._repository.top):
-                shutil.rmtree(self._place(folder), ignore_errors=True)
-                shutil.copytree(folder, self._place(folder), symlinks=True)
+                self._replace(folder)
         for path in self._paths([job.script, *job.inputs] for job in jobs):
             if not os.path.lexists(self._place(path)):
                 self._place(path).parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +65,19 @@ class Snapshot:
                         f"{job.script}: It names {source.name} by an absolute path, which leads to "
                         "the working tree from every revision. Write it from the script's folder."
                     )
+
+    def _replace(self, folder: Path) -> None:
+        """Without what git ignores today, which the revision's own rules might publish."""
+
+        def ignored(parent: str, names: list[str]) -> list[str]:
+            paths = (Path(parent, name) for name in names)
+            return [p.name for p in paths if self._gitignore.ignores(p, is_folder=p.is_dir())]
+
+        copy = self._place(folder)
+        if copy.is_symlink():
+            copy.unlink()
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(folder, copy, symlinks=True, ignore=ignored)
 
     def _place(self, path: Path) -> Path:
         return self._scratch / path.relative_to(path.anchor)
