@@ -152,20 +152,22 @@ def test_where_timers_differ_wall_times_are_compared(results):
 
 
 def test_a_wrong_row_has_no_rank_and_its_implementation_cannot_lead(results):
-    add(results, "honest", 1.0, 1.0)
+    add(results, "honest", 1.0, 1.0, baseline=2.0)
     results.add("op/cheat", [record("cheat", "w0", 0.1), record("cheat", "w1", status="wrong")])
     (table,) = tables(results)
-    assert places(table) == places(table, 0) == places(table, 1) == {"honest": 1, "cheat": None}
+    expected = {"honest": 1, "baseline": 2, "cheat": None}
+    assert places(table) == places(table, 0) == places(table, 1) == expected
     assert all(column.shared for column in table.ranking.columns)
     assert [*table.ranking.entries[1].measurements.values()][1].time is None
 
 
 def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
-    add(results, "current", 1.0)
+    add(results, "current", 1.0, baseline=2.0)
     add(results, "old", 0.1)
     results.add("op/crashed", [record("crashed", "w0", 0.1)], outcome="failed")
     (table,) = tables(results, outdated={"op/old": "The code changed."})
-    assert places(table) == places(table, 0) == {"current": 1, "crashed": None, "old": None}
+    expected = {"current": 1, "baseline": 2, "crashed": None, "old": None}
+    assert places(table) == places(table, 0) == expected
     assert [why_unranked(e) for e in table.ranking.entries] == [
         "",
         "The cell failed.",
@@ -185,11 +187,11 @@ def test_outdated_and_failed_runs_are_shown_but_not_ranked(results):
     ],
 )
 def test_other_cohorts_get_their_own_table_which_says_what_differs(results, changes, options, said):
-    add(results, "a", 1.0)
+    add(results, "a", 1.0, baseline=2.0)
     results.add("op/b", rows_of("b", 1.0, **changes), **options)
     found = {table.ranking.entries[0].impl: table for table in tables(results)}
-    assert [len(table.ranking.lines) for table in found.values()] == [1, 1]
-    assert found["a"].ranking.entries[0].rank.of == 1
+    assert [len(table.ranking.entries) for table in found.values()] == [1, 1]
+    assert places(found["a"]) == {"a": 1, "baseline": 2}
     assert [text[: len(said)] for text in found["b"].differs] == [said]
     assert found["a"].label != found["b"].label
     assert found["a"].id != found["b"].id
@@ -345,9 +347,9 @@ def test_a_kernel_that_fails_on_one_workload_is_ranked_nowhere_and_shrinks_nothi
 @pytest.mark.parametrize("rivals", [["a"], ["a", "b"]])
 def test_an_entry_that_runs_one_workload_of_nine_is_partial(results, rivals):
     for number, impl in enumerate(rivals, 1):
-        add(results, impl, 1 / number, *[number] * 8)
+        add(results, impl, 1 / number, *[number] * 8, baseline=9.0)
     before = places(tables(results)[0])
-    add(results, "narrow", 0.01)
+    add(results, "narrow", 0.01, baseline=9.0)
     (table,) = tables(results)
     assert places(table) == before | {"narrow": None}
     assert before["a"] == places(table, 0)["narrow"] == 1

@@ -178,11 +178,12 @@ def test_a_renamed_page_keeps_its_history_until_it_is_pruned(site):
     for slug in ("old", "deleted"):
         (site.root / f"cells/{slug}.py").unlink()
     site.page("new", writes_records(row(p50=2.0)))
-    assert site.build() == ["new"]
+    # In a match the old run would play, and be kept with it.
+    assert site.build("--no-match") == ["new"]
     assert old.id in site.html("new")
     assert json.loads((site.output / f"_runs/{old.id}/run.json").read_text())["page"] == "old"
     assert not is_published(site, deleted)
-    assert site.build() == []
+    assert site.build("--no-match") == []
     assert "Nothing changed" in site.said
     site.run("prune", "--keep", "1")
     assert [run.page for run in site.runs()] == ["deleted", "new"]
