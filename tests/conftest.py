@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -15,6 +16,9 @@ else:
         suppress_health_check=[HealthCheck.too_slow],
     )
     settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, which commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if "PIP_FIND_LINKS" in os.environ:
     os.environ.setdefault("UV_FIND_LINKS", ",".join(os.environ["PIP_FIND_LINKS"].split()))

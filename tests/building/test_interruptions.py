@@ -23,10 +23,7 @@ def test_a_signal_keeps_finished_runs_leaves_no_cell_and_the_next_build_resumes(
     gate, note = tmp_path / "gate", tmp_path / "pids"
     site.page("a")
     site.page("b", waits_for(gate, note))
-    # A shell starts background jobs with Ctrl-C ignored, and a test run may be one.
-    with site.start(
-        "build", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as build:
+    with site.start("build") as build:
         wait_until(note.exists)
         build.send_signal(number)
         said = build.communicate()[0]

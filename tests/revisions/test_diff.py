@@ -199,10 +199,7 @@ def test_an_interruption_leaves_the_repository_and_no_checkout(site, repo, tmp_p
     site.env["SITE_BUILDER_CACHE_DIR"] = str(cache)
     site.write("src/build.txt", f"import time; open({str(mark)!r}, 'w'); time.sleep(600)")
     before = repo.state()
-    # A shell starts background jobs with Ctrl-C ignored, and a test run may be one.
-    process = site.start(
-        "diff", "HEAD", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = site.start("diff", "HEAD")
     wait_until(mark.exists)
     assert list(cache.glob("scratch/**/.git"))
     process.send_signal(number)
