@@ -140,7 +140,7 @@ def test_large_files_pass_through_little_memory(site, nodes):
             shutil.copyfileobj(source, copy)
     """
     site.page("a", code, devices=["cuda"], private=["big.bin"])
-    build, most = site.start_on_ray(), [0]
+    build, most = site.start_on_ray(), [(0, "")]
 
     def has_ended():
         most.append(max(map(resident, [psutil.Process(build.pid), *nodes[2].processes()])))
@@ -149,14 +149,14 @@ def test_large_files_pass_through_little_memory(site, nodes):
     wait_until(has_ended, 600)
     site.finish(build)
     assert site.last("a").artifacts["copy.bin"].digest == f"sha256:{digest.hexdigest()}"
-    assert 0 < max(most) < size * 0.75
+    assert 0 < max(most)[0] < size * 0.75, max(most)
 
 
 def resident(process):
     try:
-        return process.memory_info().rss
+        return process.memory_info().rss, " ".join(process.cmdline())[:200]
     except psutil.Error:
-        return 0
+        return 0, ""
 
 
 def test_a_failing_cell_runs_once_and_its_dependant_not_at_all(site):
