@@ -147,7 +147,9 @@ def test_the_front_page_names_leaders_ties_and_what_is_amiss(page):
     front = page("index")
     leaders = {row["Operation"]: row["Leader"] for row in front.table("Leader")}
     assert leaders["activation"] == "fused won"
-    assert sorted(leaders["relu"].split()) == ["baseline", "eager", "tied", "where"]
+    # `where` is in the tie as well, but its figure is below 1×.
+    assert sorted(leaders["relu"].split()) == ["baseline", "eager", "tied"]
+    assert "where are tied" in page("_ops/relu").text
     for said in ("failed Crash", "wrong Hasty", "skipped Cuda", "outdated Old", "broken Typo"):
         assert said in front.text
 
