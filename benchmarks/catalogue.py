@@ -1,6 +1,6 @@
 """Measures matches over the whole catalogue: their intervals, their cost, and the gate's alarms.
 
-    python benchmarks/catalogue.py                         # about four hours
+    python benchmarks/catalogue.py                         # about two hours
     python benchmarks/catalogue.py --keep DIR --trials 1   # intervals and cost alone
 
 The first trial builds a copy of the catalogue. Each later one makes a harmless edit to every cell,

@@ -1,6 +1,6 @@
 """Measures `site-builder compare`: how often it catches a 4% slowdown, and its false alarms.
 
-    python benchmarks/gate.py                           # about forty minutes
+    python benchmarks/gate.py                           # about twenty minutes
     python benchmarks/gate.py --keep DIR --seconds 300  # in pieces
     python benchmarks/gate.py --neighbour
 

@@ -1,6 +1,6 @@
 """Measures ranks: two copies of a kernel should tie, and a slightly slower one should rank below.
 
-    python benchmarks/ranks.py                           # about an hour
+    python benchmarks/ranks.py                           # about half an hour
     python benchmarks/ranks.py --keep DIR --seconds 300  # in pieces
     python benchmarks/ranks.py --neighbour
 

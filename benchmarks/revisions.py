@@ -1,6 +1,6 @@
 """Measures `site-builder bisect` and `diff`, in a git repository around the C++ SwiGLU.
 
-    python benchmarks/revisions.py                           # about half an hour
+    python benchmarks/revisions.py                           # about forty minutes
     python benchmarks/revisions.py --keep DIR --seconds 300  # in pieces
 
 Each trial makes 16 commits, each of which changes the C++ source. At places drawn by the trial's

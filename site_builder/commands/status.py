@@ -66,7 +66,7 @@ def _planned_matches(state: ProjectState, cells: list[PlannedCell]) -> list[Plan
             waiting.setdefault((op, machine), PlannedMatch(op, machine, "waiting", reason))
     due = [
         PlannedMatch(lineup.op, machine.label, "due", reason, lineup.contenders)
-        for lineup, machine, reason, _ in find_due(state)
+        for lineup, machine, reason in find_due(state)
         if (lineup.op, machine.label) not in waiting
     ]
     return sorted([*due, *waiting.values()], key=lambda match: (match.operation, match.machine))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from site_builder.analysis import versions, workloads
-from site_builder.analysis.budget import budget_seconds
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
@@ -24,8 +23,6 @@ class DueMatch(NamedTuple):
     lineup: Lineup
     machine: Machine
     reason: str
-    budget: float
-    """In seconds."""
 
 
 class _Seated(NamedTuple):
@@ -76,7 +73,7 @@ class MatchPlanner:
         lineup = _lineup(entries[0].cohort.op, current + previous) if reason and current else None
         if lineup is None or len(lineup.contenders) < 2:
             return None
-        return DueMatch(lineup, machine, reason, budget_seconds(lineup))
+        return DueMatch(lineup, machine, reason)
 
     def _why(self, entries: list[Entry], current: list[_Seated]) -> str:
         match = self._matches.current(entries)

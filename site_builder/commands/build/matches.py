@@ -1,11 +1,11 @@
 """Playing the matches that are due, and keeping each in the store."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from site_builder.analysis.budget import wants_launch
+from site_builder.analysis.budget import budget_seconds, wants_launch
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
@@ -48,8 +48,12 @@ def play_all(
     executor: Executor,
     observer: Observer,
     cancel: threading.Event,
+    budget: Callable[[Match], float] | None = None,
 ) -> list[Match]:
-    """One after another, or side by side where the executor has machines to spare."""
+    """One after another, or side by side where the executor has machines to spare.
+
+    `budget` gives a match its seconds, in place of the usual share of its runs' time.
+    """
     observer.planned(len(due))
     stop = threading.Event()
     publishing = threading.Lock()
@@ -58,7 +62,11 @@ def play_all(
         lineup, machine = match.lineup, match.machine
         with publishing:
             observer.match_started(lineup, machine, match.reason)
-        wants = partial(wants_launch, budget=match.budget, threshold=state.project.threshold)
+
+        def wants(played: Match) -> bool:
+            seconds = budget(played) if budget else budget_seconds(lineup)
+            return wants_launch(played, seconds, state.project.threshold)
+
         report = partial(observer.match_progress, lineup, machine)
         try:
             played = executor.play(lineup, machine, wants, report, stop)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from site_builder.analysis.budget import revision_budget_seconds
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
@@ -37,9 +38,6 @@ from site_builder.store.cached import revision_store
 from site_builder.store.index import Index
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
-
-LEAST_BUDGET = 15.0
-"""Seconds for a match. Two quick cells' usual budget buys too few launches for a verdict."""
 
 
 @contextlib.contextmanager
@@ -121,14 +119,11 @@ class Bench:
             Seating(state.plan, lambda _: self.store, self._project, earlier),
             pairing.earlier(),
         )
-        due = [
-            match._replace(
-                reason=f"{pairing.new.name} against {pairing.old.name}",
-                budget=max(match.budget, LEAST_BUDGET),
-            )
-            for match in planner.due(state.plan.machines, pairing.new_cells)
-        ]
-        play_all(due, state, self._executor, self._observer, threading.Event())
+        reason = f"{pairing.new.name} against {pairing.old.name}"
+        found = planner.due(state.plan.machines, pairing.new_cells)
+        due = [match._replace(reason=reason) for match in found]
+        cancel = threading.Event()
+        play_all(due, state, self._executor, self._observer, cancel, revision_budget_seconds)
 
     def _state(self, project: Project) -> ProjectState:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))
