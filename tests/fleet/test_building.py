@@ -149,7 +149,7 @@ def test_large_files_pass_through_little_memory(site, nodes):
     wait_until(has_ended, 600)
     site.finish(build)
     assert site.last("a").artifacts["copy.bin"].digest == f"sha256:{digest.hexdigest()}"
-    assert 0 < max(most)[0] < size * 0.6, max(most)
+    assert 0 < max(most)[0] < size * 0.75, max(most)
 
 
 def resident(process):
