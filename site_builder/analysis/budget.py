@@ -21,6 +21,7 @@ _FIRM = 0.01
 """Enough for a rank. An edit needs `_STRICT`, as the gate shares its error rate among many."""
 _SPARE_LAUNCHES = 2
 _REVISION_SECONDS, _REVISION_LAUNCHES = 15.0, 4.5
+"""The half lets a fourth launch fit, however the sum of their times rounds."""
 
 
 def budget_seconds(lineup: Lineup) -> float:

@@ -42,7 +42,7 @@ def bisect(
         raise UsageError(
             f"{revisions}: This is one revision. Write GOOD..BAD: `{revisions}..HEAD`."
         )
-    repository.path(good, bad)
+    repository.path(good, bad)  # Refuses unrelated ends before anything runs.
     with open_bench(project, repository, options, observer, current_cells=current_cells) as bench:
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
         slugs = _sound_at(good, [page.slug for page in pages], bench, observer)

@@ -112,6 +112,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "run_page": run_page,
     "match_page": match_page,
     "doubt": wording.doubt_of,
+    "percent": numbers.percent,
     "percent_change": numbers.percent_change,
     "shell_path": shell_path,
     "size": numbers.size,
