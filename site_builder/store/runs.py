@@ -99,7 +99,7 @@ class Store:
             for name, content in _GIT_FILES.items():
                 if not (self.root / name).exists():
                     write_atomically(self.root / name, content)
-            self._runs.mkdir()
+            self._runs.mkdir(exist_ok=True)
         draft.rename(self.folder(run.id))
 
     def add_input(self, digest: str, content: Content) -> None:

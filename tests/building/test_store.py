@@ -2,6 +2,8 @@ import json
 import shutil
 from pathlib import Path
 
+from site_builder.store import runs
+from tests.factories import Results
 from tests.support import Sandbox, make_wheel
 
 
@@ -102,3 +104,16 @@ def test_a_store_that_cannot_take_the_inputs_is_found_out_before_the_cell_runs(s
     site.page("a", f"open('input.txt'); open({str(tmp_path / 'ran')!r}, 'w')")
     site.build(status=2)
     assert not (tmp_path / "ran").exists()
+
+
+def test_two_cells_may_publish_a_stores_first_runs_at_once(tmp_path, monkeypatch):
+    one, other, write = Results(tmp_path), Results(tmp_path), runs.write_atomically
+
+    def overtaken(path, content):
+        monkeypatch.undo()
+        other.add("b")
+        write(path, content)
+
+    monkeypatch.setattr(runs, "write_atomically", overtaken)
+    one.add("a")
+    assert sorted(run.page for run in one.store.load()[0]) == ["a", "b"]

@@ -2,6 +2,8 @@
 
 import io
 import os
+import subprocess
+import sys
 import zipfile
 
 import msgspec
@@ -76,3 +78,21 @@ def test_code_that_no_build_has_used_for_a_month_is_removed(tmp_path):
     assert node.has("used")
     node.add_code("new", code.getvalue())
     assert sorted(tmp_path.iterdir()) == [node.folder("new"), node.folder("used")]
+
+
+_SEVERAL_NODES = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from site_builder.execute.ray import payload
+payload.ray.put, payload._packages = len, dict
+sent = payload.Payload()
+sys.setswitchinterval(1e-6)
+with ThreadPoolExecutor(8) as pool:
+    assert all(pool.map(sent.packages_for, sys.argv[1:] * 8))
+"""
+
+
+def test_nodes_that_are_prepared_at_once_all_get_this_machines_packages():
+    """In a fresh process, where nothing has loaded `sysconfig` yet."""
+    pytest.importorskip("ray")
+    subprocess.run([sys.executable, "-c", _SEVERAL_NODES, runtime.platform_tag()], check=True)

@@ -24,12 +24,13 @@ class Payload:
         digests = {name: digest_bytes(data) for name, data in code.items()}
         self.code_name = f"code-{short_name(digests)}"
         self.packages_name = f"packages-{short_name(self.pins)}"
+        self._platform = platform_tag()
         self._lock = threading.Lock()
         self._packages: Any = None
 
     def packages_for(self, platform: str) -> Any:
         """This machine's copies, put in Ray's store once, or None if they cannot suit."""
-        if platform != platform_tag():
+        if platform != self._platform:
             return None
         with self._lock:
             if self._packages is None:

@@ -15,7 +15,7 @@ import sys
 import tempfile
 from typing import IO, NamedTuple
 
-from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder, platform_tag
+from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder
 
 PIECE_BYTES = 4 << 20
 _QUIET_SECONDS = 5
@@ -49,7 +49,7 @@ class Relay:
 
     def lacks_packages(self, name: str) -> str:
         """The platform for which they are wanted, if they are."""
-        return "" if self._runtime.has(name) else platform_tag()
+        return "" if self._runtime.has(name) else self._runtime.platform
 
     def add_packages(self, name: str, pins: list[str], archive: bytes | None) -> None:
         self._runtime.add_packages(name, pins, archive)

@@ -26,7 +26,10 @@ subprocess.run([sys.argv[1] + "/bin/uv", "--version"], check=True)
 
 
 def platform_tag() -> str:
-    """Compiled packages carry over between two Pythons only where this is equal."""
+    """Compiled packages carry over between two Pythons only where this is equal.
+
+    Ask before any thread starts: in Python 3.11, `sysconfig` gives None while another loads it.
+    """
     return f"{sysconfig.get_config_var('SOABI')}-{sysconfig.get_platform()}"
 
 
@@ -43,9 +46,10 @@ class WorkerRuntime:
 
     def __init__(self, top: Path, variables: dict[str, str]) -> None:
         self._top, self._variables = top, variables
+        self.platform = platform_tag()
 
     def folder(self, name: str) -> Path:
-        return self._top / f"{name}-{platform_tag()}"
+        return self._top / f"{name}-{self.platform}"
 
     def has(self, name: str) -> bool:
         try:
