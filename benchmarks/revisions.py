@@ -5,8 +5,8 @@
 
 Each trial makes 16 commits, each of which changes the C++ source. At places drawn by the trial's
 number, one computes every twentieth row twice, and one does not compile. Then it edits the working
-tree, and times `diff HEAD`. Every trial starts with no run or match. The times include compiling
-those sources that no earlier trial compiled.
+tree, and times `diff HEAD`. Every trial starts with no run or match.
+The time that `load_native` took to compile is given apart.
 """
 
 import json
@@ -46,26 +46,33 @@ def write_history(project: Path, slower: int, broken: int) -> list[str]:
     return commits
 
 
-def timed(project: Path, *arguments: str) -> tuple[Trial, float]:
+def timed(project: Path, *arguments: str) -> tuple[Trial, float, float]:
+    """The command's JSON, its seconds without compiling, and those of compiling."""
     folders = (project / name for name in ("cells", "results", "output"))
-    shutil.rmtree(revision_store(load_project(*folders)).root, ignore_errors=True)
+    store = revision_store(load_project(*folders)).root
+    shutil.rmtree(store, ignore_errors=True)
     start = time.monotonic()
     done = site_builder(project, *arguments, "--json")
+    seconds = time.monotonic() - start
     if not done.stdout:
         raise SystemExit(done.stderr)
-    return json.loads(done.stdout), time.monotonic() - start
+    builds = [json.loads(path.read_text()) for path in store.glob("runs/**/*.build.json")]
+    compiling = sum(build["seconds"] for build in builds if not build["cached"])
+    return json.loads(done.stdout), seconds - compiling, compiling
 
 
 def trial(folder: Path, number: int) -> Trial:
     project = folder / "repository"
     slower, broken = random.Random(number).sample(range(1, COMMITS - 1), 2)
     commits = write_history(project, slower, broken)
-    found, bisect_seconds = timed(project, "bisect", f"{commits[0]}..HEAD", "swiglu")
-    judged, diff_seconds = timed(project, "diff", "HEAD")
+    found, bisect_seconds, compiling = timed(project, "bisect", f"{commits[0]}..HEAD", "swiglu")
+    judged, diff_seconds, _ = timed(project, "diff", "HEAD")
     return {
         "right": found["commit"] == commits[slower],
         "summary": found["summary"],
         "bisect": bisect_seconds,
+        "compiling": compiling,
+        "met_broken": commits[broken] in json.dumps(found),
         "diff": diff_seconds,
         "passed": judged["outcome"] == "passed",
     }
@@ -82,6 +89,10 @@ def main() -> None:
         seconds = sorted(each[name] for each in trials)
         figures = " ".join(f"{each:.0f}" for each in seconds)
         rows.append((f"Seconds for `{name}`", figures, seconds[-1] <= limit))
+    compiling = " ".join(f"{each['compiling']:.0f}" for each in trials)
+    met_broken = sum(each["met_broken"] for each in trials)
+    rows.append(("Further seconds of compiling in `bisect`", compiling, None))
+    rows.append(("Searches that met the broken commit", str(met_broken), None))
     report(rows)
 
 

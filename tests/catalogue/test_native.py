@@ -92,6 +92,7 @@ def test_a_build_reports_its_compiler_flags_sources_and_log(first_build):
     folder, value, built = first_build
     version = subprocess.check_output([toolchain.host_compiler(), "--version"], text=True)
     assert value == 42
+    assert built["seconds"] > 0
     assert (built["schema"], built["ok"], built["cached"]) == (
         "kernels-benchmark-build/1",
         True,

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import re
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -69,8 +70,9 @@ def load_native(
         cuda_cflags=("-O3", *_several(cuda_cflags)) if device_code else (),
         ldflags=(*openmp, *_several(ldflags)),
     )
+    start = time.monotonic()
     build = obtain(recipe)
-    _write_artifact(recipe, build)
+    _write_artifact(recipe, build, time.monotonic() - start)
     if build.library is None:
         raise NativeBuildError(f"{name} did not build:\n{build.log.rstrip()}")
     return _load(name, build.library)
@@ -82,13 +84,14 @@ def _several(value: PathName | Iterable[PathName]) -> list[str]:
     return [os.fspath(item) for item in value]
 
 
-def _write_artifact(recipe: Recipe, build: Build) -> None:
+def _write_artifact(recipe: Recipe, build: Build, seconds: float) -> None:
     compile_flags = [*recipe.cflags, *recipe.cuda_cflags]
     report = {
         "schema": "kernels-benchmark-build/1",
         "name": recipe.name,
         "ok": build.library is not None,
         "cached": build.cached,
+        "seconds": round(seconds, 1),
         "compilers": recipe.compilers,
         "flags": compile_flags + [flag for flag in recipe.ldflags if flag not in compile_flags],
         "sources": [relative(path, Path.cwd()) for path in recipe.files()],
