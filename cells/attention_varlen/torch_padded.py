@@ -8,7 +8,7 @@
 """Packed attention, by padding to a batch
 
 Gathers the sequences into a `[B, max_seqlen]` batch, masks the keys that are padding, and makes one
-call to SDPA. The lengths never leave the device, whereas the baseline reads them back and makes one
+call to SDPA. The lengths never leave the device. The baseline knows them on the host, and makes one
 call for each sequence.
 
 The work is B × max_seqlen², however short the other sequences are. So the outcome depends on the

@@ -11,9 +11,9 @@ One sort puts each expert's tokens next to each other. One gather then serves al
 runs two matrix products on its own slice, and one `index_add_` returns the results to their tokens.
 No token is dropped, and none is padded.
 
-The baseline searches, gathers and scatters once for each expert, and on a GPU waits for the device
-each time. This waits once, for the counts. It is the layout that a grouped matrix product expects,
-with a Python loop in that kernel's place.
+On a CPU the baseline searches, gathers and scatters once for each expert. On a GPU it is dense,
+while this waits for the device once, for the counts. It is the layout that a grouped matrix product
+expects, with a Python loop in that kernel's place.
 """
 
 import torch

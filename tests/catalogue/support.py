@@ -9,6 +9,7 @@ import torch
 
 import kernels_benchmark_tools
 from kernels_benchmark_tools import KernelTypeEnum
+from kernels_benchmark_tools.operation import PerWorkload
 from kernels_benchmark_tools.operations import built_in
 
 CELLS = Path(__file__).parents[2] / "cells"
@@ -53,6 +54,14 @@ def operation(name):
 def inputs(name, wl=None, dtype=torch.float64, device="cpu"):
     torch.manual_seed(0)
     return operation(name).make_inputs(wl or TINY[name], dtype, torch.device(device))
+
+
+def baseline_of(name, wl, dtype, device="cpu"):
+    """The function, built for the workload if it has to be."""
+    baseline = operation(name).effective_baseline
+    if not isinstance(baseline, PerWorkload):
+        return baseline
+    return baseline.build({**wl, "device": device}, dtype, torch.device(device))
 
 
 def benchmark_of(cell):

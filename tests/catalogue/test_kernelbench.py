@@ -149,3 +149,37 @@ def test_a_mistake_is_explained(path, text, sizes, message):
     path.unlink() if text is None else path.write_text(text)
     with pytest.raises(ValueError, match=message):
         kernelbench_operation(path, sizes)
+
+
+HIDDEN_STATE = """import torch
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.5, batch_first=True)
+        self.lstm = nn.LSTM(32, 32, 2, dropout=0.5, batch_first=True)
+        self.norm = nn.BatchNorm1d(12)
+        self.projection = torch.randn(32, 16)
+
+    def forward(self, x):
+        x = self.norm(self.lstm(self.encoder(x))[0]) @ self.projection
+        return nn.functional.dropout(x, 0.5, self.training)
+
+def get_inputs():
+    return [torch.randn(8, 12, 32)]
+
+def get_init_inputs():
+    return []
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_model_with_dropout_and_a_plain_tensor_passes_against_itself(records, path, dtype):
+    path.write_text(HIDDEN_STATE)
+    path.with_name("solution.py").write_text(HIDDEN_STATE.replace("Model", "ModelNew"))
+    run(path, path.with_name("solution.py"), None, dtype=dtype)
+    [record] = records()
+    assert outcome(record) == PASSED
+    assert record["speedup"] is not None
+    assert "reference_precision" not in {warning["code"] for warning in record["warnings"]}

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional as nn
 
 from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
+from kernels_benchmark_tools.operation import PerWorkload
 from tests.catalogue.support import QUICK, operation
 
 pytestmark = pytest.mark.torch
@@ -139,7 +140,9 @@ def test_every_operation_has_bugs_to_catch():
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(("name", "bug"), [(name, bug) for name in BUGS for bug in BUGS[name]])
 def test_bug_is_caught(records, name, bug, dtype):
-    right = operation(name).baseline or operation(name).reference
+    baseline = operation(name).effective_baseline
+    # One that knows the workload's sizes would not see an argument misread.
+    right = operation(name).reference if isinstance(baseline, PerWorkload) else baseline
     run_benchmark(
         KernelTypeEnum(name),
         bug,

@@ -7,7 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.frameworks.trees import leaves
 from kernels_benchmark_tools.operation import call_with_dtype_if_wanted
-from tests.catalogue.support import TINY, inputs, operation
+from tests.catalogue.support import TINY, baseline_of, inputs, operation
 
 pytestmark = pytest.mark.torch
 
@@ -55,7 +55,7 @@ def test_inputs_are_made_on_the_device_asked_for(name):
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "gqa_paged_prefill"])
 def test_bytes_are_those_of_the_arguments_and_the_result(name):
     arguments = inputs(name, dtype=torch.bfloat16)
-    result = (operation(name).baseline or operation(name).reference)(*arguments)
+    result = baseline_of(name, TINY[name], torch.bfloat16)(*arguments)
     tensors = [leaf for _, leaf in leaves((arguments, result)) if isinstance(leaf, torch.Tensor)]
     assert count(name, "bytes", TINY[name]) == sum(tensor.nbytes for tensor in tensors)
 
@@ -102,3 +102,18 @@ def test_flops_agree_with_torchs_count_of_the_matrix_products(name, share):
 def test_flops_are_a_fixed_number_for_each_output(name, each):
     outputs = sum(leaf.numel() for _, leaf in leaves(operation(name).reference(*inputs(name))))
     assert count(name, "flops", TINY[name]) == each * outputs
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_baseline_waits_for_a_card(name):
+    """The meta device stands in for one: its tensors have no values to read back."""
+    wl = workloads(name)[0]
+    arguments = inputs(name, wl, torch.bfloat16, "meta")
+    result = baseline_of(name, wl, torch.bfloat16, "meta")(*arguments)
+    assert {leaf.device.type for _, leaf in leaves(result)} == {"meta"}
+
+
+def test_the_expert_layers_baseline_for_a_card_computes_the_same():
+    arguments = inputs("openai_moe")
+    dense = baseline_of("openai_moe", TINY["openai_moe"], torch.float64, "meta")
+    torch.testing.assert_close(dense(*arguments), operation("openai_moe").reference(*arguments))

@@ -41,9 +41,9 @@ SIGNATURES = {
     "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"
     " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
-    " bytes=None optional_workloads=()",
+    " bytes=None optional_workloads=() check=None",
     "load_native": "name sources * cflags=() cuda_cflags=() ldflags=() include_dirs=()",
-    "kernelbench_operation": "path sizes=None * name=None",
+    "kernelbench_operation": "path sizes=None * name=None check=None",
     "run_benchmark_class": "benchmark kernel impl_name impl_tags=None * name=None reps=None"
     " warmup=None device=None workloads=None mutates_inputs=False tolerance=None",
 }

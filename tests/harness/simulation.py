@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import torch
 
 from kernels_benchmark_tools.check import checker
-from kernels_benchmark_tools.devices import VARIABLE, base, card, cuda
+from kernels_benchmark_tools.devices import VARIABLE, base, card, nvidia_smi
 from kernels_benchmark_tools.timing import sampling, timers
 from tests.harness.support import softmax
 
@@ -167,7 +167,7 @@ class SimulatedCard:
 
         monkeypatch.setattr(card, "torch", Torch())
         monkeypatch.setattr(base.Device, "__init__", on_cpu)
-        monkeypatch.setattr(cuda, "PROGRAM", "no-such-program")
+        monkeypatch.setattr(nvidia_smi, "PROGRAM", "no-such-program")
         real = torch.autograd.profiler.profile
         monkeypatch.setattr(
             torch.autograd.profiler, "profile", lambda **kw: real(**kw | {"use_device": None})

@@ -7,6 +7,11 @@ from pathlib import Path
 import torch
 
 from kernels_benchmark_tools import Operation, run_benchmark
+from kernels_benchmark_tools.devices import resolve
+from kernels_benchmark_tools.frameworks.pytorch import TORCH
+from kernels_benchmark_tools.protocol import Benchmark
+from kernels_benchmark_tools.request import Request, select_workloads
+from kernels_benchmark_tools.timing.contender import OwnFlags
 
 SCHEMA = json.loads(files("kernels_benchmark_tools").joinpath("record.schema.json").read_text())
 
@@ -40,6 +45,32 @@ def run(op, function, *, every=False, name="impl", **options):
     records = read(op.name if isinstance(op, Operation) else op.value)
     jsonschema.Draft202012Validator(SCHEMA).validate(records[-1])
     return records if every else records[-1]
+
+
+def set_up(op, function, *, dtype="float32", mutates_inputs=False, framework=TORCH):
+    request = Request(
+        operation=op,
+        impl_name="impl",
+        tags={},
+        impl=function,
+        reps=None,
+        warmup=1,
+        device=resolve(),
+        framework=framework,
+        mutates_inputs=mutates_inputs,
+        tolerance=None,
+        flags=framework.read_flags(),
+    )
+    (wl,) = select_workloads(op, None, dtype, request.device)
+    benchmark = Benchmark(request, wl, OwnFlags(framework, request.flags))
+    benchmark.set_up()
+    return benchmark
+
+
+def checked(op, function, **options):
+    benchmark = set_up(op, function, **options)
+    benchmark.check()
+    return benchmark
 
 
 def codes(record):

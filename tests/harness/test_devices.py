@@ -14,11 +14,13 @@ from pytest import approx
 from torch.autograd.profiler_util import FunctionEvent
 
 import kernels_benchmark_tools
-from kernels_benchmark_tools.devices import VARIABLE, cuda, resolve
+from kernels_benchmark_tools.devices import VARIABLE, resolve
 from kernels_benchmark_tools.devices.host import Load
 from kernels_benchmark_tools.timing.timers import MAX_DELAY_MS
 from tests.harness.simulation import L2_BYTES, SimulatedCard
 from tests.harness.support import codes, message, operation, softmax
+
+PROGRAM = "kernels_benchmark_tools.devices.nvidia_smi.PROGRAM"
 
 
 @pytest.fixture
@@ -42,13 +44,13 @@ def test_device_time_hides_the_launch_and_wall_time_shows_it(bench, simulate, ba
 
 
 @pytest.mark.parametrize("true_ms", [0.004, 1.0])
-def test_every_timed_call_finds_the_cache_cold(bench, simulate, true_ms):
+def test_inputs_are_always_cold_and_only_a_call_alone_is_labelled_so(bench, simulate, true_ms):
     card = simulate()
     kernel = card.kernel(true_ms, warm_ms=true_ms / 2)
     record = bench(operation(baseline=kernel), kernel)
     assert record["lat_ms"]["min"] == approx(true_ms, rel=0.001)
     assert (record["protocol"]["batch"] > 1) == (true_ms < 0.01)
-    assert record["protocol"]["cold_cache"]
+    assert record["protocol"]["cold_cache"] == (true_ms > 0.01)
     assert card.flushed_bytes == {2 * L2_BYTES}
 
 
@@ -145,7 +147,7 @@ def nvidia_smi(tmp_path, monkeypatch):
         "*pid) echo 11;;\n*) echo 0x0000000000000001;;\nesac\n"
     )
     program.chmod(0o755)
-    return lambda: monkeypatch.setattr(cuda, "PROGRAM", str(program))
+    return lambda: monkeypatch.setattr(PROGRAM, str(program))
 
 
 @pytest.mark.parametrize(
@@ -168,13 +170,6 @@ def test_the_card_in_use_is_named_and_watched(
     assert record["env"]["gpu"] == visible[card.selected] == "Card B"
     assert "2 processes" in message(record, "busy_device")
     assert "heat" in message(record, "throttled")
-
-
-def test_throttling_is_read_before_the_card_has_had_time_to_recover(simulate, monkeypatch):
-    simulate()
-    reasons = iter(["0x0000000000000004"])
-    monkeypatch.setattr(cuda.Cuda, "_ask", lambda *_: next(reasons, "0x0000000000000001"))
-    assert [warning.code for warning in resolve().watch()()] == ["throttled"]
 
 
 def test_an_idle_cool_card_gives_no_warning(simulate, nvidia_smi):

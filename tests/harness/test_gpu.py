@@ -1,16 +1,21 @@
 """On a real accelerator. These need only torch and pytest."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
-from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
+from kernels_benchmark_tools import KernelTypeEnum, Operation, run_benchmark
 from kernels_benchmark_tools.devices import resolve
+from kernels_benchmark_tools.devices.cuda import why_unusable
+from kernels_benchmark_tools.operations import built_in
 from kernels_benchmark_tools.operations.activation import baseline
 
-DEVICE = resolve()
+DEVICE = resolve("cpu" if not torch.cuda.is_available() and why_unusable() else None)
 LARGE = {"name": "large", "num_tokens": 8192, "hidden_dim": 8192}
 
 pytestmark = [
@@ -71,3 +76,73 @@ def test_work_on_another_stream_falls_back_to_wall_time(measure):
             return baseline(x)
 
     assert measure(elsewhere, LARGE)["protocol"]["timer"] == "wall"
+
+
+def last_record(name):
+    return json.loads(Path(f"{name}.jsonl").read_text().splitlines()[-1])
+
+
+@with_delay
+@pytest.mark.usefixtures("measure")
+@pytest.mark.parametrize(
+    ("name", "workload"),
+    [
+        ("attention_varlen", "medium"),
+        ("deformable_detr", "B1_Q100_H8_E256_L4_P4"),
+        ("gqa_paged_prefill", "N64_ragged"),
+        ("openai_moe", "B1_S512_E4"),
+    ],
+)
+def test_a_baseline_with_ragged_work_leaves_a_kernel_its_device_time(name, workload):
+    run_benchmark(name, "impl", {}, built_in(KernelTypeEnum(name)).baseline, workloads=[workload])
+    assert last_record(name)["protocol"]["timer"] == "events"
+
+
+@with_delay
+@pytest.mark.usefixtures("measure")
+def test_a_gibibyte_of_layer_norm_takes_at_most_five(monkeypatch):
+    # Measuring a call's peak would reset the count.
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda *_: None)
+    torch.cuda.memory.reset_peak_memory_stats()
+    op = built_in(KernelTypeEnum.LAYER_NORM)
+    run_benchmark(op, "impl", {}, op.baseline, workloads=["LN_B16_S4096_D8192"])
+    assert last_record("layer_norm")["ok"]
+    flush = 2 * DEVICE.cache_bytes()
+    assert torch.cuda.max_memory_allocated() <= 5.01 * 2**30 + 3 * flush
+
+
+@with_delay
+def test_only_a_call_alone_is_labelled_cold(measure):
+    tiny = {"name": "tiny", "num_tokens": 1, "hidden_dim": 64}
+    for workload in (tiny, LARGE):
+        protocol = measure(baseline, workload)["protocol"]
+        assert protocol["cold_cache"] == (protocol["batch"] == 1)
+
+
+_MATMUL = """
+import torch
+from kernels_benchmark_tools import Operation, run_benchmark
+inputs = lambda wl, dtype, device: [torch.randn(1024, 1024, device=device) for _ in "ab"]
+op = Operation("matmul", [{"name": "w"}], inputs, torch.matmul)
+run_benchmark(op, "impl", {}, torch.matmul, dtype="float32")
+"""
+
+
+@with_delay
+@pytest.mark.usefixtures("measure")
+def test_a_matmul_passes_where_the_environment_turns_tf32_on():
+    tools = str(Path(__file__).parents[2] / "tools")
+    variables = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1", "PYTHONPATH": tools}
+    subprocess.run([sys.executable, "-c", _MATMUL], env=os.environ | variables, check=True)
+    assert last_record("matmul")["ok"]
+
+
+@pytest.mark.usefixtures("measure")
+@pytest.mark.parametrize(("fault", "status"), [(0, "passed"), (1, "wrong")])
+def test_indices_are_judged_on_the_card(fault, status):
+    def inputs(wl, dtype, device):
+        return [torch.randn(512, 512, dtype=dtype, device=device) for _ in "xw"]
+
+    op = Operation("greedy", [{"name": "w"}], inputs, lambda x, w: (x @ w).argmax(-1))
+    run_benchmark(op, "impl", {}, lambda x, w: (w.T @ x.T).argmax(0) + fault, reps=6)
+    assert last_record("greedy")["status"] == status

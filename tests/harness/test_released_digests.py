@@ -26,7 +26,7 @@ BUILT_IN = {
     ),
     "attention_varlen": (
         "6b74877893f6b570a1e11218a54e1c8b2643c22e4fa686f0f4d425096c0f195f",
-        "dccbdb8f4acbf778e8a8ea6ebeafd7a29e32e19d89ad59210034e0cbd9ae4109",
+        "9df692b113317468e0f03dc3f7b1396cdd6f41a190f59b8ff8e48de64ff7d2e3",
     ),
     "causal_conv1d": (
         "64e87598b8e051fc7329d8feecfe78799c77b20a6e0055d3ffd247c316b9161b",
@@ -34,7 +34,7 @@ BUILT_IN = {
     ),
     "deformable_detr": (
         "b03daf6ab5ace1d01957efa5a1900dbcd4beb2ad3dc5663b60b41460712a5da6",
-        "4c2deef287bc784c1368ae3858b9b790ff76e3f27b39e33a35c4fc11e64a41d1",
+        "601973dfd09ffbd41a0a9e5d0e6d723ffbe8a2fb8a2666f20eb7bf3ef4ad0fc6",
     ),
     "gemm_logsumexp": (
         "40c5ff398b42a08e6d5da65d3c7605f3296c5a0a68f8744304b339ab4e37e823",
@@ -42,7 +42,7 @@ BUILT_IN = {
     ),
     "gqa_paged_prefill": (
         "4d90a0a382b4385f3ffd7947ffe3dcc259150d542ae46375840d22435509152c",
-        "97f7dad65fec1c61b357582a83471c5b3f89e98de6fac472e39c3150335ad027",
+        "1e773554b9207d94658b2a5cd2a198efbe9754c1d709031e1d332b557c1e2e2f",
     ),
     "layer_norm": (
         "3831aadced0c1378b556b0575afe385b10a514589857f41339b046725af9234e",
@@ -50,7 +50,7 @@ BUILT_IN = {
     ),
     "openai_moe": (
         "e110973bd7e34f92912e6d9dedbf34c6929187ad55c505b3fd3263faf5bb88e9",
-        "d27d15c10fe584e349290830cdc3a2bf4657d9d11b990089e88d60688319111d",
+        "ec561166f4bf59d7982dba3b188e5e924438e775197fdd8a61fb314f3e250508",
     ),
     "relu": (
         "843cdee6033f55870eb30119ae3eb10b98a891ef933516b1ace3f7e0cdc6dcd4",

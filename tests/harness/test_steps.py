@@ -8,37 +8,13 @@ import pytest
 import torch
 from pytest import approx
 
-from kernels_benchmark_tools.devices import resolve
 from kernels_benchmark_tools.errors import BaselineFailed, WrongResult
 from kernels_benchmark_tools.frameworks.pytorch import TORCH, Torch
-from kernels_benchmark_tools.protocol import Benchmark
-from kernels_benchmark_tools.request import Request, select_workloads
-from kernels_benchmark_tools.timing.contender import OwnFlags, Role
+from kernels_benchmark_tools.timing.contender import Role
 from tests.harness.simulation import SimulatedCard
-from tests.harness.support import operation, softmax
+from tests.harness.support import checked, operation, softmax
 
 pytestmark = pytest.mark.usefixtures("bench")
-
-
-def checked(op, function, *, mutates_inputs=False, framework=TORCH):
-    request = Request(
-        operation=op,
-        impl_name="impl",
-        tags={},
-        impl=function,
-        reps=None,
-        warmup=1,
-        device=resolve(),
-        framework=framework,
-        mutates_inputs=mutates_inputs,
-        tolerance=None,
-        flags=framework.read_flags(),
-    )
-    (wl,) = select_workloads(op, None, "float32", request.device)
-    benchmark = Benchmark(request, wl, OwnFlags(framework, request.flags))
-    benchmark.set_up()
-    benchmark.check()
-    return benchmark
 
 
 def turn(benchmark, role=Role.IMPLEMENTATION, untimed=2, timed=3):

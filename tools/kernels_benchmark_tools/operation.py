@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .errors import UsageError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Workload = Mapping[str, Any]
 Workloads = Iterable[Workload] | Callable[..., Iterable[Workload]]
 Kernel = Callable[..., Any]
+Check = Callable[[tuple[Any, ...], Any], object]
 Count = float | Callable[..., float]
 
 
@@ -51,6 +52,9 @@ class Operation:
             `(wl, dtype)`.
         bytes: Bytes that one call must read and write, given in the same way.
         optional_workloads: Like `workloads`, but run only when asked for by name.
+        check: `(inputs, output)` to whether the output is right, for an operation that has several
+            right answers or is random. It replaces the comparison of values; structure, shape
+            and dtype are still held to the baseline's.
     """
 
     name: str
@@ -63,6 +67,10 @@ class Operation:
     flops: Count | None = None
     bytes: Count | None = None
     optional_workloads: Workloads = ()
+    check: Check | None = None
+
+    _dtype: ClassVar[str | None] = None
+    """A kind of operation may have its own default, in place of the device's."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.+-]*", self.name):
@@ -74,6 +82,8 @@ class Operation:
         require_callable("reference", self.reference)
         if self.baseline is not None:
             require_callable("baseline", self.baseline)
+        if self.check is not None:
+            require_callable("check", self.check)
         for field in ("workloads", "optional_workloads"):
             object.__setattr__(self, field, _reusable(field, getattr(self, field)))
 
@@ -84,6 +94,12 @@ class Operation:
     def _adopt(self, impl_func: Any) -> Any:
         """Lets a kind of operation take its implementations in a form of its own."""
         return impl_func
+
+    def _settle(
+        self, kernel: Kernel, wl: Workload, dtype: torch.dtype, device: torch.device
+    ) -> Kernel:
+        """Lets a kind of operation adjust what was built for a workload. No digest sees this."""
+        return kernel
 
 
 def require_callable(argument: str, value: object) -> None:

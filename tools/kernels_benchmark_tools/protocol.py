@@ -9,7 +9,6 @@ from typing import Any
 from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
-from .check.signature import signature
 from .devices.placement import scatter
 from .devices.profiling import Profile, profile
 from .errors import BaselineFailed, Unsupported, WrongResult, describe
@@ -57,7 +56,8 @@ class Benchmark:
         self._case = WorkloadCase(request, wl)
         self._wall_time = False
         self._is_scattered = False
-        self._profile_warnings: list[BenchmarkWarning] = []
+        self._usual_ms = 0.0
+        self.profile_warnings: list[BenchmarkWarning] = []
 
     @property
     def status(self) -> str:
@@ -70,7 +70,7 @@ class Benchmark:
     @property
     def warnings(self) -> list[BenchmarkWarning]:
         of_timing = self.timing.warnings if self.timing else []
-        return [*self._case.warnings, *of_timing, *self._profile_warnings]
+        return [*self._case.warnings, *of_timing]
 
     @property
     def input_bytes(self) -> int:
@@ -94,8 +94,7 @@ class Benchmark:
         with self._step():
             self._checker.before_timing(self._inputs)
         self.compile_ms = self._checker.first_call_ms
-        baseline = self._request.operation.effective_baseline
-        self.signature = signature(baseline, self._inputs.values, self._checker.expected)
+        self.signature = self._checker.signature
 
     def check_once(self) -> None:
         """In place of `check`, on one seed: for a match, whose contenders have passed that."""
@@ -140,10 +139,11 @@ class Benchmark:
             findings = self._case.device.watch()
             try:
                 timing.sample(reps)
-                timing.warnings += findings()
                 return
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
+            finally:
+                timing.warnings += findings()
         new_values = isinstance(timing.buffers, NewValues)
         self.warm_up(list(timing.series), new_values=new_values, wall_time=self._wall_time)
         self.sample(reps)
@@ -206,28 +206,42 @@ class Benchmark:
         message = "It is quicker on inputs that it has seen, so each timed call got new values."
         self._case.warn("remembers_inputs", message)
 
+    def release(self) -> None:
+        """Free the workload's memory and its samples. Only `profile` may follow."""
+        self._usual_ms = statistics.median(self._warm_timing().series[Role.IMPLEMENTATION].wall)
+        self.timing = self._case.baseline = None
+        del self._impl, self._inputs, self._checker
+
     def profile(self, trace: Path, folder: Path) -> None:
-        """Peak memory and the profile, whose `trace` goes in `folder`. A failure is a warning."""
-        request, device, framework = self._request, self._case.device, self._request.framework
-        series = self._warm_timing().series[Role.IMPLEMENTATION]
-        usual_ms = statistics.median(series.wall) if series.wall else series.latest_ms
-        buffers = SameValues(framework, self._inputs, restore=request.mutates_inputs, cold=False)
-        count = 1 if usual_ms > SLOW_CALL_MS else min(PROFILED_CALLS, buffers.max_batch)
+        """Peak memory and the profile, whose `trace` goes in `folder`. A failure is a warning.
+
+        It builds the implementation and its inputs anew, so that it can wait until all is timed.
+        """
         try:
-            with self._step(), self._impl.turn() as call:
-                args = framework.convert(buffers.take(1)[0])
-                self.peak_bytes = device.peak_bytes(lambda: call(*args))
-                calls = [framework.convert(each) for each in buffers.take(count)]
-                self.profiled = profile(device, request.impl_name, call, calls, trace, folder)
+            with self._keeping_flags():
+                self._profile(trace, folder)
         except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
             message = f"The profile is unavailable: {describe(error)}"
-            self._profile_warnings = [BenchmarkWarning("no_profile", message)]
+            self.profile_warnings = [BenchmarkWarning("no_profile", message)]
 
     def fail(self, error: Exception) -> None:
         """End with what a step raised. A failed benchmark has no times."""
         self.error = error.__cause__ if isinstance(error.__cause__, Unsupported) else error
         self.timing = None
         self.compile_ms = None
+
+    def _profile(self, trace: Path, folder: Path) -> None:
+        request, case, framework = self._request, self._case, self._request.framework
+        impl = Contender(Role.IMPLEMENTATION, case.build(request.impl, self.flags), self.flags)
+        inputs = framework.copy(case.draw())
+        buffers = SameValues(framework, inputs, restore=case.must_restore_inputs, cold=False)
+        count = 1 if self._usual_ms > SLOW_CALL_MS else min(PROFILED_CALLS, buffers.max_batch)
+        with framework.gradients(inputs.values), impl.turn() as call:
+            call(*framework.convert(buffers.take(1)[0]))
+            args = framework.convert(buffers.take(1)[0])
+            self.peak_bytes = case.device.peak_bytes(lambda: call(*args))
+            calls = [framework.convert(each) for each in buffers.take(count)]
+            self.profiled = profile(case.device, request.impl_name, call, calls, trace, folder)
 
     def _require_unchanged_inputs(self) -> None:
         buffers = self._warm_timing().buffers

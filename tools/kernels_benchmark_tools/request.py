@@ -103,7 +103,7 @@ def select_workloads(
 ) -> list[Workload]:
     """The workloads to run, each with its dtype, device and seed."""
     kind = device.torch_type
-    usual = parse_dtype(dtype or device.default_dtype)
+    usual = parse_dtype(dtype or operation._dtype or device.default_dtype)
     selected = _listed(operation.workloads, kind, usual)
     if chosen is not None:
         offered = selected + _listed(operation.optional_workloads, kind, usual)
@@ -119,7 +119,7 @@ def select_workloads(
     for name in names:
         if names.count(name) > 1:
             raise UsageError(f"Two workloads are named {name!r}. Give each its own name.")
-    return [_completed(wl, dtype, device) for wl in selected]
+    return [_completed(wl, dtype, usual, device) for wl in selected]
 
 
 def _listed(workloads: Workloads, kind: str, dtype: torch.dtype) -> list[Workload]:
@@ -144,8 +144,8 @@ def _named(name: str, offered: list[Workload], kind: str) -> Workload:
     raise UsageError(f"No workload is named {name!r}.{hint} On {kind}: {', '.join(by_name)}.")
 
 
-def _completed(wl: Workload, dtype: Any, device: Device) -> Workload:
-    parsed = parse_dtype(dtype or wl.get("dtype") or device.default_dtype)
+def _completed(wl: Workload, dtype: Any, usual: torch.dtype, device: Device) -> Workload:
+    parsed = parse_dtype(dtype or wl.get("dtype") or usual)
     return {
         **wl,
         "dtype": str(parsed).removeprefix("torch."),

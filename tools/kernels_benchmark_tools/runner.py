@@ -1,7 +1,6 @@
 """`run_benchmark`: measures each workload in turn, and prints and records the results."""
 
 import gc
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
@@ -17,7 +16,7 @@ from .operations import KernelTypeEnum
 from .protocol import Benchmark
 from .request import DeviceName, DTypeName, Request
 from .results import files, report
-from .results.record import Recorder
+from .results.record import Recorder, add_profile
 from .timing.contender import OwnFlags
 
 
@@ -82,7 +81,7 @@ def run_benchmark(
         raise error.with_traceback(None) from None
 
 
-def _measure(benchmark: Benchmark, reps: int | None, trace: Path, folder: Path) -> None:
+def _measure(benchmark: Benchmark, reps: int | None) -> None:
     try:
         benchmark.set_up()
         benchmark.check()
@@ -91,7 +90,6 @@ def _measure(benchmark: Benchmark, reps: int | None, trace: Path, folder: Path) 
         benchmark.check_after_timing()
         if benchmark.remembers_inputs():
             benchmark.resample_on_new_values(reps)
-        benchmark.profile(trace, folder)
     except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
         benchmark.fail(error)
 
@@ -106,21 +104,35 @@ def _run(request: Request, workloads: Sequence[Workload]) -> None:
         return
     recorder = Recorder(request)
     flags = OwnFlags(request.framework, request.flags)
-    records = []
+    lines = files.Lines(records_file)
+    passed = []
     report.show(report.header(name, len(workloads), recorder.machine))
     for wl in workloads:
-        trace = files.new_trace_path((name, request.impl_name, wl["name"]), folder)
         benchmark = Benchmark(request, wl, flags)
-        _measure(benchmark, request.reps, trace, folder)
+        _measure(benchmark, request.reps)
         record = recorder.record(benchmark)
-        files.append(records_file, json.dumps(record, allow_nan=False) + "\n")
-        report.show(report.workload(record, benchmark))
-        records.append(record)
-        del benchmark
-        if not record["ok"]:
+        lines.add(record)
+        if record["ok"]:
+            benchmark.release()
+            passed.append((benchmark, record))
+        else:
+            report.show(report.workload(record, benchmark))
+            del benchmark
             # The error's traceback holds the workload's tensors, in a cycle.
             gc.collect()
-        # After a fault on a card every call raises, and the remaining rows will say so.
-        with suppress(RuntimeError):
-            request.device.release()
-    report.show(report.summary(records))
+        _release(request)
+    # On a card the profiler's hooks stay, and slow every later launch.
+    for benchmark, record in passed:
+        trace = files.new_trace_path((name, request.impl_name, benchmark.wl["name"]), folder)
+        benchmark.profile(trace, folder)
+        add_profile(record, benchmark)
+        report.show(report.workload(record, benchmark))
+        _release(request)
+    lines.rewrite()
+    report.show(report.summary(lines.records))
+
+
+def _release(request: Request) -> None:
+    # After a fault on a card every call raises, and the remaining rows will say so.
+    with suppress(RuntimeError):
+        request.device.release()

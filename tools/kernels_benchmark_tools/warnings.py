@@ -16,7 +16,7 @@ _REMEDIES = {
     "remembers_inputs": "Remove any cache of results, so that each call does the work.",
     "throttled": "Let the device cool, or lift its quota, and measure again.",
     "wall_timer": "For device time, keep the work on the current stream and do not synchronise.",
-    "weak_check": "Choose inputs that give varied outputs, or tighten the tolerance.",
+    "weak_check": "Choose inputs that give varied outputs, or tighten the tolerance or check=.",
 }
 
 

@@ -14,8 +14,9 @@ from torch.nn import Module
 
 from ..caller import PathName, callers_folder, locate
 from ..errors import UsageError
+from ..frameworks.torch_modules import move_plain_tensors, plain_tensors, switch_off_dropout
 from ..frameworks.trees import map_leaves
-from ..operation import Operation, PerWorkload, Workload
+from ..operation import Check, Kernel, Operation, PerWorkload, Workload
 from .problem_file import RESERVED, ProblemFile
 from .weights import with_same_weights
 
@@ -23,7 +24,11 @@ Sizes = Mapping[str, Any]
 
 
 def kernelbench_operation(
-    path: PathName, sizes: Sizes | Iterable[Sizes] | None = None, *, name: str | None = None
+    path: PathName,
+    sizes: Sizes | Iterable[Sizes] | None = None,
+    *,
+    name: str | None = None,
+    check: Check | None = None,
 ) -> Operation:
     """The operation of a file with `Model`, `get_inputs` and `get_init_inputs`.
 
@@ -35,6 +40,7 @@ def kernelbench_operation(
         sizes: New values for the file's module-level variables, such as `{"batch_size": 8}`; or a
             list of such dicts, one for each workload. A dict may give its workload a `name`.
         name: The operation's name. By default, the file's.
+        check: As for `Operation`, where the model draws random numbers.
     """
     root = callers_folder()
     file = ProblemFile(locate(root, path), leaving_out="ModelNew")
@@ -44,6 +50,7 @@ def kernelbench_operation(
         workloads=[problem.workload(one) for one in _listed(sizes)],
         make_inputs=problem.make_inputs,
         reference=PerWorkload(problem.model),
+        check=check,
         _problem=problem,
         _root=root,
     )
@@ -139,6 +146,20 @@ def _for_inference(model: Module, dtype: torch.dtype, device: torch.device) -> M
 class _KernelBenchOperation(Operation):
     _problem: _KernelBenchProblem
     _root: Path
+
+    _dtype = "float32"
+
+    def _settle(
+        self, kernel: Kernel, wl: Workload, dtype: torch.dtype, device: torch.device
+    ) -> Kernel:
+        if not isinstance(kernel, Module):
+            return kernel
+        switch_off_dropout(kernel)
+        if names := plain_tensors(kernel).keys():
+            # A tensor that `Model` lacks is a solution's own, which chose its dtype.
+            shared = names & plain_tensors(self._problem.model(wl, dtype, device)).keys()
+            move_plain_tensors(kernel, shared, device, dtype)
+        return kernel
 
     def _adopt(self, impl_func: Any) -> Any:
         if isinstance(impl_func, (str, os.PathLike)):

@@ -1,5 +1,7 @@
 """Finds implementations that are quicker on an input that they have seen."""
 
+import statistics
+
 from ..frameworks.base import Inputs
 from ..timing import stats
 from ..timing.contender import Contender, Role
@@ -11,15 +13,14 @@ SUSPICIOUS = 1.25
 
 _ALIKE = 1.1
 _JITTER_MS = 0.001
-_LEAD_TO_CLEAR = -2
-_LEAD_TO_SUSPECT = 4
-_MAX_ROUNDS = 12
+_LEAST_ROUNDS, _MOST_ROUNDS = 2, 12
 
 
 def remembers_inputs(case: WorkloadCase, impl: Contender, inputs: Inputs) -> bool:
-    """Times seen values against new ones, until one answer has a clear lead.
+    """Whether every call on new values, in round after round, is slower than usual on seen ones.
 
-    The buffers are written before both, so that the caches are in the same state.
+    Other work can slow any call but can hasten none, so one quick call on new values clears it.
+    The buffers are written before both calls, so that the caches are in the same state.
     """
     timer = case.device.wall_timer()
 
@@ -27,8 +28,7 @@ def remembers_inputs(case: WorkloadCase, impl: Contender, inputs: Inputs) -> boo
         with impl.turn() as call:
             return timer.sample(call, lambda _: [impl.framework.convert(inputs.args)], 1).wall
 
-    lead = 0
-    for _ in range(_MAX_ROUNDS):
+    def time_seen_and_new() -> tuple[float, float]:
         # Freeing the old values between the two calls would move the output to colder memory.
         old, new = inputs.values, case.draw()
         inputs.restore()
@@ -36,11 +36,16 @@ def remembers_inputs(case: WorkloadCase, impl: Contender, inputs: Inputs) -> boo
         inputs.load(old, unnoticed=True)
         seen_ms = time_one_call()
         inputs.load(new)
-        new_ms = time_one_call()
-        lead += 1 if new_ms > SUSPICIOUS * seen_ms + _JITTER_MS else -1
-        if lead in (_LEAD_TO_CLEAR, _LEAD_TO_SUSPECT):
-            break
-    return lead > 0
+        return seen_ms, time_one_call()
+
+    rounds = []
+    for count in range(1, _MOST_ROUNDS + 1):
+        rounds.append(time_seen_and_new())
+        seen, new = zip(*rounds, strict=True)
+        is_clear = min(new) <= SUSPICIOUS * statistics.median_low(seen) + _JITTER_MS
+        if is_clear and count >= _LEAST_ROUNDS:
+            return False
+    return True
 
 
 def false_alarm(seen: Timing, new: Timing) -> bool:

@@ -5,14 +5,16 @@ import sys
 
 import torch
 
-from ..errors import OperationFailed, describe
+from ..errors import BaselineFailed, OperationFailed, describe
 from ..frameworks import torch_flags
-from ..frameworks.base import Arguments
+from ..frameworks.base import Arguments, Inputs
 from ..frameworks.pytorch import TORCH
+from ..frameworks.trees import leaves, structure_of
 from ..operation import Count, Kernel, PerWorkload, Workload, call_with_dtype_if_wanted
 from ..request import Request, parse_dtype
 from ..timing.contender import Contender, OwnFlags, Role
 from ..warnings import BenchmarkWarning
+from .outputs import Outputs, input_tensors, outputs_of
 
 
 class WorkloadCase:
@@ -24,18 +26,20 @@ class WorkloadCase:
         self.warnings: list[BenchmarkWarning] = []
         self.baseline: Contender | None = None
         self.baseline_mutates = False
+        self._leaves_gradients = False
         self._draws = 0
 
     @property
     def must_restore_inputs(self) -> bool:
-        return self.request.mutates_inputs or self.baseline_mutates
+        return self.request.mutates_inputs or self.baseline_mutates or self._leaves_gradients
 
     def build(self, function: Kernel | PerWorkload, flags: OwnFlags) -> Kernel:
         if not isinstance(function, PerWorkload):
             return function
         with flags.active():
             _seed_generators(self.wl["seed"])
-            return function.build(self.wl, self.dtype, self.device.torch_device)
+            setting = (self.wl, self.dtype, self.device.torch_device)
+            return self.request.operation._settle(function.build(*setting), *setting)
 
     def build_baseline(self) -> None:
         flags = OwnFlags(TORCH, torch_flags.for_baseline(self.request.flags))
@@ -44,6 +48,34 @@ class WorkloadCase:
             self.baseline = Contender(Role.BASELINE, kernel, flags)
         except Exception as error:  # noqa: BLE001 - the implementation is measured without it
             self.drop_baseline(describe(error))
+
+    def run_baseline(self, inputs: Inputs) -> tuple[object, Outputs | None]:
+        """The structure of its result, and its answer; None if there is no baseline that runs.
+
+        It works in the implementation's buffers, and its answer may lie in them.
+        """
+        if self.baseline is None:
+            return None, None
+        inputs.restore()
+        try:
+            with self.baseline.turn() as call:
+                result = call(*inputs.args)
+                self.device.synchronize()
+                outputs = outputs_of(result, TORCH)
+        except BaselineFailed as failure:
+            self.drop_baseline(str(failure))
+            inputs.restore()
+            return None, None
+        self.baseline_mutates |= inputs.changed() is not None
+        self.note_gradients(inputs)
+        return structure_of(result), outputs | input_tensors(inputs.args)
+
+    def note_gradients(self, inputs: Inputs) -> None:
+        """Gradients that a call leaves on its inputs would add up over the next calls."""
+        for _, leaf in leaves(inputs.args):
+            tensors = leaf.parameters() if isinstance(leaf, torch.nn.Module) else [leaf]
+            owners = (each for each in tensors if isinstance(each, torch.Tensor) and each.is_leaf)
+            self._leaves_gradients |= any(each.grad is not None for each in owners)
 
     def drop_baseline(self, why: str) -> None:
         self.baseline = None

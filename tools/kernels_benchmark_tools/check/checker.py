@@ -1,23 +1,29 @@
-"""Runs the implementation on inputs that it has not seen, and judges what comes back."""
+"""Runs the implementation on inputs that it has not seen, and has what comes back judged."""
 
 import math
-from time import perf_counter
+from dataclasses import asdict
 from typing import Any
 
 import torch
 
+from ..clock import perf_counter
 from ..errors import WrongResult
 from ..frameworks.base import Inputs
 from ..frameworks.torch_inputs import first_difference
-from ..frameworks.trees import leaves
+from ..frameworks.trees import structure_of
 from ..timing.contender import Contender
+from . import memory
 from .case import WorkloadCase
-from .expected import ErrorSize, Expected
-from .outputs import Outputs, outputs_of, structure_mismatch
-from .reference import Reference
+from .comparison import Comparison
+from .expected import COUNT, Finding
+from .judgement import Judge, Judgement
+from .lazy import is_lazy, reading_its_result
+from .outputs import Form, Outputs, copied, input_tensors, outputs_of, same_bits, tensors_of
+from .power import Power
+from .predicate import Predicate
+from .signature import signature
 
-LOOSE = 0.05
-"""A baseline with more relative error than this lets real mistakes through."""
+_SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
 
 
 class Checker:
@@ -26,65 +32,85 @@ class Checker:
     def __init__(self, case: WorkloadCase, impl: Contender) -> None:
         self._case = case
         self._impl = impl
-        self._reference = Reference(case)
-        self.expected: dict[str, Any] = {}
+        check = case.request.operation.check
+        self._judge: Judge = Predicate(case, check) if check else Comparison(case)
+        self._accepted: Outputs = {}
+        self._forms: list[Form] = []
+        self._is_timed = False
         self._largest_share = -1.0
         self.first_call_ms: float | None = None
+        self.signature: dict[str, Any] | None = None
         self.corr: dict[str, Any] = {
             "ok": False,
-            **dict.fromkeys(("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")),
+            **dict.fromkeys(_SIZES),
             "tolerance": case.request.tolerance,
             "seeds": 0,
             "reason": None,
             "worst": [],
+            "map": None,
+            "power": None,
+            **({"ref": "the operation's check"} if check else {}),
         }
 
     def before_timing(self, inputs: Inputs) -> None:
         """Leaves in `inputs` the values on which to time."""
-        self._check_new(inputs, "")
-        self._warn_if_weak(inputs)
-        other = self._new_inputs()
-        if first_difference(other.values, inputs.values) is None:
+        self._check_new(inputs, "", with_power=True)
+        self._accepted = {}
+        inputs.restore()
+        first = inputs.args
+        inputs.redraw(self._case.draw, new_buffers=True)
+        if first_difference(first, inputs.values) is None:
             message = "The inputs are the same for every seed, so a remembered answer would pass."
             self._case.warn("fixed_inputs", message)
-        self._check_new(other, "on a second seed, ")
-        inputs.load(self._case.draw())
+        del first
+        self._check_new(inputs, "on a second seed, ")
+        inputs.redraw(self._case.draw)
         self._check_new(inputs, "with new values in the same buffers, ")
 
     def once(self, inputs: Inputs) -> None:
         self._check_new(inputs, "")
 
     def on_timed_inputs(self, inputs: Inputs) -> None:
-        self._judge(self._call(inputs, "after timing, "), "after timing, on the timed inputs, ")
+        self._is_timed = True
+        structure, got = self._call(inputs, "after timing, ")
+        accepted, self._accepted = self._accepted, {}
+        if got.keys() == accepted.keys() and all(same_bits(got[n], accepted[n]) for n in got):
+            return
+        judgement = self._judge.judge(inputs, structure, got, with_power=False)
+        self._note(judgement, "after timing, on the timed inputs, ")
 
     def after_timing(self, inputs: Inputs) -> None:
         self.on_timed_inputs(inputs)
-        inputs.load(self._case.draw())
+        inputs.redraw(self._case.draw)
         self._check_new(inputs, "after timing, with new values in the same buffers, ")
-        self._check_new(self._new_inputs(), "after timing, in new buffers, ")
+        inputs.redraw(self._case.draw, new_buffers=True)
+        self._check_new(inputs, "after timing, in new buffers, ")
+        self._accepted = {}
 
     def require_unchanged(self, inputs: Inputs, when: str) -> None:
         if self._case.request.mutates_inputs:
             return
         if name := inputs.changed():
-            self._fail(f"{when}it changed {name}; if that is meant, pass mutates_inputs=True")
+            reason = f"{when}it changed {name}; if that is meant, pass mutates_inputs=True"
+            self._note(Judgement(reason), "")
 
-    def _new_inputs(self) -> Inputs:
-        return self._impl.framework.copy(self._case.draw())
-
-    def _check_new(self, inputs: Inputs, when: str) -> None:
+    def _check_new(self, inputs: Inputs, when: str, *, with_power: bool = False) -> None:
+        self._accepted = {}
         # The implementation goes first, so that no freed block can hold the right answer.
-        got = self._call(inputs, when)
-        self.expected.clear()
-        self.expected = self._reference.expect(inputs.values)
+        structure, got = self._call(inputs, when)
         self.corr["seeds"] += 1
-        self._judge(got, when)
+        self._note(self._judge.judge(inputs, structure, got, with_power=with_power), when)
+        if with_power:
+            self.signature = signature(self._case.request.operation, inputs.values, got)
+        if not memory.is_large(inputs.values, got):
+            self._accepted = got
 
-    def _call(self, inputs: Inputs, when: str) -> Outputs:
-        device = self._case.device
+    def _call(self, inputs: Inputs, when: str) -> tuple[object, Outputs]:
+        """The structure of its result, and its whole answer as it stood when the call ended."""
+        device, framework = self._case.device, self._impl.framework
         if self._case.must_restore_inputs:
             inputs.restore()
-        args = self._impl.framework.convert(inputs.args)
+        args = framework.convert(inputs.args)
         self._poison_free_memory()
         with self._impl.turn() as call:
             device.synchronize()
@@ -93,81 +119,64 @@ class Checker:
             device.synchronize()
             if self.first_call_ms is None:
                 self.first_call_ms = (perf_counter() - start) * 1e3
+            got = copied(outputs_of(result, framework))
+        if is_lazy(result):
+            self._time_the_reading()
+        structure = structure_of(result)
+        del result
+        self._forms = [Form.of(each) for each in tensors_of(got).values()]
         self.require_unchanged(inputs, when)
-        return outputs_of(result, self._impl.framework)
+        self._case.note_gradients(inputs)
+        return structure, {**got, **self._left_in(inputs)}
+
+    def _time_the_reading(self) -> None:
+        if self._is_timed:
+            reason = "after timing, it returned a result that computes its values when read"
+            self._note(Judgement(reason), "")
+        self._impl.kernel = reading_its_result(self._impl.kernel, self._impl.framework)
+
+    def _left_in(self, inputs: Inputs) -> Outputs:
+        before = input_tensors(inputs.values)
+        if not self._case.request.mutates_inputs:
+            return before
+        after = input_tensors(inputs.args).items()
+        return before | copied({n: x for n, x in after if not same_bits(x, before.get(n))})
 
     def _poison_free_memory(self) -> None:
         """Fill the blocks that outputs are likely to get, so that unwritten elements are NaN."""
         blocks = [
-            torch.empty(e.value.numel() * e.dtypes[0].itemsize, dtype=torch.uint8, device=e.device)
-            for e in self._tensors()
+            torch.empty(f.shape.numel() * f.dtypes[0].itemsize, dtype=torch.uint8, device=f.device)
+            for f in self._forms
         ]
         for block in blocks:
             block.fill_(0xFF)
 
-    def _tensors(self) -> list[Expected]:
-        return [value for value in self.expected.values() if isinstance(value, Expected)]
+    def _note(self, judgement: Judgement, when: str) -> None:
+        """Raises `WrongResult` for a mismatch."""
+        if judgement.mismatch is None:
+            self.corr["ok"] = True
+            self._keep_if_nearest(judgement.nearest)
+            self._keep_weakest(judgement.powers)
+            return
+        reason = when + judgement.mismatch
+        self.corr.update({name: getattr(judgement.nearest, name, None) for name in _SIZES})
+        if judgement.evidence:
+            found = judgement.evidence.map()
+            self.corr.update(worst=judgement.evidence.worst(), map=found)
+            reason = reason.replace(COUNT, f"{found['wrong']} of {math.prod(found['shape'])}")
+        self.corr.update(ok=False, reason=reason + judgement.hint)
+        raise WrongResult(reason + judgement.hint)
 
-    def _judge(self, got: Outputs, when: str) -> None:
-        if mismatch := structure_mismatch(got, self.expected):
-            self._fail(when + mismatch)
-        for expected in self._tensors():
-            ours = got[expected.name]
-            if mismatch := expected.form_mismatch(ours):
-                self._fail(when + mismatch)
-            error = expected.error_of(ours)
-            mismatch = expected.value_mismatch(ours, error)
-            self._keep_if_closest(expected, error, failed=mismatch is not None)
-            if mismatch:
-                self.corr["worst"] = expected.worst(ours)
-                raise self._wrong(when + mismatch)
-        self.corr["ok"] = True
-
-    def _keep_if_closest(self, expected: Expected, error: ErrorSize, failed: bool) -> None:
+    def _keep_if_nearest(self, finding: Finding | None) -> None:
         """The record shows the output and seed that came nearest to the limit."""
-        limit = expected.allowed
-        share = error.absmax / limit.absmax if limit.absmax else 0.0
-        if failed:
-            share = math.inf
-        if share > self._largest_share:
-            self._largest_share = share
-            self.corr.update(
-                absmax=error.absmax,
-                allowed=limit.absmax,
-                baseline_absmax=expected.baseline.absmax if expected.baseline else None,
-                rms=error.rms,
-                allowed_rms=limit.rms,
-            )
+        if finding and finding.share > self._largest_share:
+            self._largest_share = finding.share
+            self.corr.update({name: getattr(finding, name) for name in _SIZES})
 
-    def _fail(self, reason: str) -> None:
-        """For faults that no size of error describes."""
-        self.corr.update(absmax=None, rms=None)
-        raise self._wrong(reason)
-
-    def _wrong(self, reason: str) -> WrongResult:
-        self.corr.update(ok=False, reason=reason)
-        return WrongResult(reason)
-
-    def _warn_if_weak(self, inputs: Inputs) -> None:
-        for expected in self._tensors():
-            if message := _weakness(expected, inputs):
-                self._case.warn("weak_check", message)
-
-
-def _weakness(expected: Expected, inputs: Inputs) -> str | None:
-    if answer := expected.passing_constant() or _passing_input(expected, inputs):
-        return f"Returning {answer} as {expected.name} would pass the check."
-    if expected.baseline is None or expected.scale.rms == 0:
-        return None
-    share = expected.baseline.rms / expected.scale.rms
-    if share > LOOSE:
-        return f"The baseline's {expected.name} is {share:.0%} off, so the check is loose."
-    return None
-
-
-def _passing_input(expected: Expected, inputs: Inputs) -> str | None:
-    for path, value in leaves(inputs.values):
-        fits = isinstance(value, torch.Tensor) and expected.form_mismatch(value) is None
-        if fits and value.layout == torch.strided and expected.accepts(value.detach()):
-            return f"input{path}"
-    return None
+    def _keep_weakest(self, powers: list[Power]) -> None:
+        for power in powers:
+            if power.weakness:
+                self._case.warn("weak_check", power.weakness)
+        if powers:
+            weakest = max(powers, key=lambda power: (bool(power.weakness), power.scale or 0))
+            self.corr["power"] = {k: v for k, v in asdict(weakest).items() if k != "weakness"}

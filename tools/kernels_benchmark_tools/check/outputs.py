@@ -1,33 +1,107 @@
-"""A result as its named parts, and whether two results have the same structure."""
+"""A call's answer as named parts, and whether two answers have the same form.
+
+The parts of what it returns are named `output`, `output[0]` and so on. What it leaves in its
+arguments is part of its answer too, under the names `input[0]`, `input[1]` and so on.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from ..frameworks.base import Framework
+from ..frameworks.base import Arguments, Framework
 from ..frameworks.trees import leaves
-from .expected import Expected
 
 Outputs = Mapping[str, Any]
 
 
-def outputs_of(result: Any, framework: Framework) -> Outputs:
+@dataclass(frozen=True)
+class Form:
+    """What a tensor must be like, whatever its values."""
+
+    shape: torch.Size
+    dtypes: tuple[torch.dtype, ...]
+    device: torch.device
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Form":
+        return cls(tensor.shape, (tensor.dtype,), tensor.device)
+
+    def mismatch(self, name: str, got: torch.Tensor) -> str | None:
+        if got.shape != self.shape:
+            return f"{name} has shape {list(got.shape)}, not {list(self.shape)}"
+        if got.dtype not in self.dtypes:
+            return f"{name} has dtype {got.dtype}, not {self.dtypes[0]}"
+        if got.device != self.device:
+            return f"{name} is on {got.device}, not {self.device}"
+        return None
+
+
+def outputs_of(result: Any, framework: Framework) -> dict[str, Any]:
     return {f"output{path}": framework.to_host(leaf) for path, leaf in leaves(result)}
 
 
-def structure_mismatch(got: Outputs, expected: Outputs) -> str | None:
+def input_tensors(args: Arguments) -> dict[str, torch.Tensor]:
+    return {f"input{path}": leaf.detach() for path, leaf in leaves(args) if _is_strided(leaf)}
+
+
+def returned(outputs: Outputs) -> Outputs:
+    return {name: value for name, value in outputs.items() if name.startswith("output")}
+
+
+def tensors_of(outputs: Outputs) -> dict[str, torch.Tensor]:
+    return {name: value for name, value in outputs.items() if isinstance(value, torch.Tensor)}
+
+
+def copied(outputs: Outputs) -> dict[str, Any]:
+    """A function may use its buffers again, or go on writing to them."""
+    tensors = tensors_of(outputs).items()
+    layout = torch.contiguous_format
+    return {**outputs, **{name: each.clone(memory_format=layout) for name, each in tensors}}
+
+
+def same_bits(one: Any, other: Any) -> bool:
+    if not (isinstance(one, torch.Tensor) and isinstance(other, torch.Tensor)):
+        return type(one) is type(other) and bool(one == other)
+    if one is other:
+        return True
+    return Form.of(one) == Form.of(other) and torch.equal(_bits(one), _bits(other))
+
+
+def structure_mismatch(got: Outputs, expected: Outputs, *, values: bool = True) -> str | None:
+    """With `values`, the parts that are not tensors must be equal, and not only of one type."""
+    got, expected = returned(got), returned(expected)
     if got.keys() != expected.keys():
         return f"it returned {_names(got)}, where the reference has {_names(expected)}"
     for name, theirs in expected.items():
         ours = got[name]
-        if isinstance(theirs, (torch.Tensor, Expected)):
+        if isinstance(theirs, torch.Tensor):
             if not isinstance(ours, torch.Tensor):
                 kind = "None" if ours is None else type(ours).__name__
                 return f"{name} is {kind}, not a tensor"
-        elif type(ours) is not type(theirs) or ours != theirs:
+        elif type(ours) is not type(theirs) or (values and ours != theirs):
             return f"{name} is {ours!r:.60}, not {theirs!r:.60}"
     return None
+
+
+def form_mismatch(got: Outputs, usual: Outputs) -> str | None:
+    """Of structure, shape, dtype or device, against what the baseline returned."""
+    if mismatch := structure_mismatch(got, usual, values=False):
+        return mismatch
+    wanted = tensors_of(returned(usual)).items()
+    return next(filter(None, (Form.of(t).mismatch(name, got[name]) for name, t in wanted)), None)
+
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    whole = {2: torch.int16, 4: torch.int32, 8: torch.int64}.get(tensor.itemsize, torch.uint8)
+    return tensor.resolve_conj().resolve_neg().contiguous().view(-1).view(whole)
+
+
+def _is_strided(leaf: Any) -> bool:
+    if not isinstance(leaf, torch.Tensor):
+        return False
+    return leaf.layout == torch.strided and not (leaf.is_nested or leaf.is_quantized)
 
 
 def _names(outputs: Outputs) -> str:

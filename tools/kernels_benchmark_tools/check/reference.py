@@ -1,21 +1,23 @@
-"""The right answer: the reference's outputs, with limits that the baseline's error sets."""
+"""Runs the operation's definition, in a higher precision."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ..errors import BaselineFailed, OperationFailed, describe
+from ..errors import OperationFailed, describe
 from ..frameworks import torch_flags
 from ..frameworks.base import Arguments
 from ..frameworks.pytorch import TORCH
+from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
 from ..frameworks.trees import map_leaves
 from ..operation import Kernel
-from ..timing.contender import Contender, OwnFlags
+from ..timing.contender import OwnFlags
 from .case import WorkloadCase
-from .expected import Expected
-from .outputs import Outputs, outputs_of, structure_mismatch
+from .memory import is_out_of_memory
+from .nudges import Nudge
+from .outputs import Form, Outputs, copied, input_tensors, outputs_of, same_bits, tensors_of
+from .precision import Precision
 
 
 class Reference:
@@ -25,35 +27,57 @@ class Reference:
         narrow = case.dtype.is_floating_point and case.dtype.itemsize < 4
         # None once the reference has failed in the higher precision.
         self._precision: torch.dtype | None = torch.float32 if narrow else torch.float64
+        self._changed_inputs: list[str] | None = None
+        self.on_host = case.device.backend == "cpu"
 
-    def expect(self, values: Arguments) -> dict[str, Any]:
-        """The reference's outputs by name, each tensor as an `Expected`."""
-        exact = self._run(values)
-        if not any(isinstance(value, torch.Tensor) for value in exact.values()):
-            raise OperationFailed("the reference must return a tensor, or several")
-        if self._case.baseline is not None:
-            try:
-                usual = self._run_baseline(self._case.baseline, values)
-                return self._limits_from_baseline(exact, usual)
-            except BaselineFailed as failure:
-                self._case.drop_baseline(str(failure))
-        return self._limits_without_baseline(exact)
+    @property
+    def itemsize(self) -> int:
+        return (self._precision or self._case.dtype).itemsize
 
-    def _run(self, values: Arguments) -> Outputs:
+    def move_to_host(self) -> None:
+        self.on_host, self._kernel = True, None
+
+    def answer(self, values: Arguments) -> Outputs:
+        """What it returns, and what it leaves in the inputs that it changes."""
         try:
-            return self._run_once(values)
+            outputs = self._run(values)
         except Exception as error:
-            if self._precision is None or isinstance(error, torch.OutOfMemoryError):
+            if is_out_of_memory(error):
+                raise
+            if self._precision is None:
                 raise OperationFailed(f"the reference raised {describe(error)}") from error
-            failure = f"In {self._precision}: {describe(error)}"
-        self._precision = None
-        self._kernel = None
-        outputs = self._run(values)
-        message = f"The reference ran at the workload's own precision. {failure}"
-        self._case.warn("reference_precision", message)
+            message = f"In {self._precision}: {describe(error)}"
+        else:
+            if not tensors_of(outputs):
+                raise OperationFailed("the reference must return a tensor, or several")
+            return outputs
+        self._precision = self._kernel = None
+        outputs = self.answer(values)
+        warning = f"The reference ran at the workload's own precision. {message}"
+        self._case.warn("reference_precision", warning)
         return outputs
 
-    def _run_once(self, values: Arguments) -> Outputs:
+    def attempt(
+        self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None
+    ) -> Outputs | None:
+        """For inputs that the author never meant it to get: None if it refuses them."""
+        try:
+            return self._run(values, nudged)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            return None
+
+    def form_of(self, name: str, exact: Outputs) -> Form:
+        """For an output whose form no baseline has shown."""
+        value, case = exact[name], self._case
+        dtypes: tuple[torch.dtype, ...] = (value.dtype,)
+        if value.dtype == self._precision:
+            # Only the baseline could have said which of several outputs stay in float32.
+            dtypes = (case.dtype, torch.float32) if len(exact) > 1 else (case.dtype,)
+        return Form(value.shape, dtypes, case.device.torch_device)
+
+    def _run(self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None) -> Outputs:
         request = self._case.request
         flags = OwnFlags(TORCH, torch_flags.for_reference(request.flags))
         if self._kernel is None:
@@ -62,18 +86,41 @@ class Reference:
             args = TORCH.copy(values).args
         else:
             args = map_leaves(self._promoted, values)
+        if nudged:
+            nudged[0].apply(args, values, nudged[1])
         with flags.active():
-            return outputs_of(self._kernel(*args), TORCH)
+            outputs = outputs_of(self._kernel(*args), TORCH)
+        left = input_tensors(args)
+        if self._changed_inputs is None or (self._case.must_restore_inputs and not nudged):
+            self._changed_inputs = self._find_changed(values, left, outputs)
+        return copied(outputs) | {name: left[name] for name in self._changed_inputs}
+
+    def _find_changed(
+        self, values: Arguments, left: dict[str, torch.Tensor], outputs: Outputs
+    ) -> list[str]:
+        """Where it computes its whole result in place, a kernel need not, unless it says so."""
+        results = {_address(each) for each in tensors_of(outputs).values()}
+        is_in_place = results <= {_address(each) for each in left.values()}
+        if self._case.request.mutates_inputs or not is_in_place:
+            results.clear()
+        return [
+            name
+            for name, before in input_tensors(values).items()
+            if _address(left[name]) not in results
+            and not same_bits(left[name], before.to(left[name].device).to(left[name].dtype))
+        ]
 
     def _promoted(self, value: Any) -> Any:
         """A copy of a tensor or module with at least the reference's precision."""
         dtype = self._precision
         if dtype is None:
             return value
-        needs_cpu = dtype == torch.float64 and not self._case.device.has_float64()
-        device = torch.device("cpu") if needs_cpu else None
+        lacks_dtype = dtype == torch.float64 and not self._case.device.has_float64()
+        device = torch.device("cpu") if self.on_host or lacks_dtype else None
         if isinstance(value, torch.nn.Module):
-            return copy.deepcopy(value).to(device=device).to(dtype)
+            module = copy.deepcopy(value).to(device=device).to(dtype)
+            move_plain_tensors(module, plain_tensors(module), device, dtype)
+            return module
         if not isinstance(value, torch.Tensor):
             return value
         tensor = value.detach().to(device=device)
@@ -83,46 +130,6 @@ class Reference:
             dtype = tensor.dtype
         return tensor.to(dtype, copy=True).requires_grad_(value.requires_grad)
 
-    def _run_baseline(self, baseline: Contender, values: Arguments) -> Outputs:
-        inputs = TORCH.copy(values)
-        with baseline.turn() as call:
-            outputs = outputs_of(call(*inputs.args), TORCH)
-            self._case.device.synchronize()
-        if inputs.changed():
-            self._case.baseline_mutates = True
-        return outputs
 
-    def _limits_from_baseline(self, exact: Outputs, usual: Outputs) -> dict[str, Any]:
-        request = self._case.request
-        if mismatch := structure_mismatch(usual, exact):
-            raise BaselineFailed(mismatch)
-        limits = dict(exact)
-        for name, theirs in usual.items():
-            if not isinstance(theirs, torch.Tensor):
-                continue
-            expected = Expected(name, exact[name], (theirs.dtype,), theirs.device)
-            if mismatch := expected.form_mismatch(theirs):
-                raise BaselineFailed(mismatch)
-            error = expected.error_of(theirs)
-            expected = expected.with_limits(error, self._case.dtype, request.tolerance)
-            if request.operation.baseline is None:
-                # The definition itself is never wrong, even where rounding swamps its result.
-                expected = expected.admitting(error)
-            if mismatch := expected.value_mismatch(theirs, error):
-                raise BaselineFailed(mismatch)
-            limits[name] = expected
-        return limits
-
-    def _limits_without_baseline(self, exact: Outputs) -> dict[str, Any]:
-        case = self._case
-        limits = dict(exact)
-        for name, value in exact.items():
-            if not isinstance(value, torch.Tensor):
-                continue
-            expected = Expected(name, value, (value.dtype,), case.device.torch_device)
-            if value.dtype == self._precision:
-                # Only the baseline could have said which of several outputs stay in float32.
-                dtypes = (case.dtype, torch.float32) if len(exact) > 1 else (case.dtype,)
-                expected = replace(expected, dtypes=dtypes)
-            limits[name] = expected.with_limits(None, case.dtype, case.request.tolerance)
-        return limits
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

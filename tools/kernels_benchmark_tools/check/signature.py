@@ -1,23 +1,23 @@
 """The names, dtypes and shapes of an operation's arguments and results, for the record."""
 
 import inspect
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from ..frameworks.base import Arguments
 from ..frameworks.trees import leaves
-from .expected import Expected
+from ..operation import Operation
+from .outputs import Outputs, returned
 
 
-def signature(function: Any, values: Arguments, expected: Mapping[str, Any]) -> dict[str, Any]:
-    names = _parameter_names(function)
+def signature(operation: Operation, values: Arguments, accepted: Outputs) -> dict[str, Any]:
+    names = _parameter_names(operation.baseline) or _parameter_names(operation.reference)
     names += [f"arg{index}" for index in range(len(names), len(values))]
     inputs = []
     for name, value in zip(names, values, strict=False):
         inputs += [_part(path, leaf) for path, leaf in leaves(value, name)]
-    outputs = [_part(name, value) for name, value in expected.items()]
+    outputs = [_part(name, value) for name, value in returned(accepted).items()]
     return {"inputs": inputs, "outputs": outputs}
 
 
@@ -30,10 +30,7 @@ def _parameter_names(function: Any) -> list[str]:
 
 
 def _part(name: str, value: Any) -> dict[str, Any]:
-    if isinstance(value, Expected):
-        dtype, shape = value.dtypes[0], value.value.shape
-    elif isinstance(value, torch.Tensor) and not value.is_nested:
-        dtype, shape = value.dtype, value.shape
-    else:
+    if not isinstance(value, torch.Tensor) or value.is_nested:
         return {"name": name, "dtype": type(value).__name__, "shape": None}
-    return {"name": name, "dtype": str(dtype).removeprefix("torch."), "shape": list(shape)}
+    dtype = str(value.dtype).removeprefix("torch.")
+    return {"name": name, "dtype": dtype, "shape": list(value.shape)}

@@ -8,7 +8,7 @@ import torch
 from ..errors import UsageError, skip
 from .base import Device
 from .cpu import Cpu
-from .cuda import Cuda
+from .cuda import Cuda, why_unusable
 from .mps import Mps
 from .rocm import Rocm
 from .xpu import Xpu
@@ -28,6 +28,8 @@ def resolve(requested: str | torch.device | None = None) -> Device:
     text = str(requested or chosen).strip().lower()
     if not text:
         best = next(kind for kind in _BY_PREFERENCE if kind.count())
+        if best is Cpu:
+            _require_no_idle_card()
         return best(None)
     name, index = _parse(text, "device" if requested else VARIABLE)
     if requested and chosen and index is None:
@@ -37,10 +39,18 @@ def resolve(requested: str | torch.device | None = None) -> Device:
             index = chosen_index
     kind = next((kind for kind in _kinds(name) if kind.count()), None)
     if kind is None:
+        if name == Cuda.backend:
+            _require_no_idle_card()
         skip(f"This cell asks for {text}, and torch {torch.__version__} finds no such device here.")
     if index is not None and index >= kind.count():
         skip(f"This cell asks for {name}:{index}, and torch finds only {kind.count()} here.")
     return kind(index)
+
+
+def _require_no_idle_card() -> None:
+    """Otherwise the CPU's times would pass for the card's, or its cells be skipped unnoticed."""
+    if why := why_unusable():
+        raise UsageError(why)
 
 
 def _kinds(name: str) -> list[type[Device]]:

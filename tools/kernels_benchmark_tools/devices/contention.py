@@ -2,9 +2,10 @@
 
 import os
 import resource
-import time
 from contextlib import suppress
 from dataclasses import dataclass
+
+from ..clock import perf_counter_ns, process_time_ns
 
 _THREADS = "/proc/self/task"
 
@@ -28,7 +29,7 @@ class Contention:
                     waiting += int(file.read(100).split()[1])
         usage = resource.getrusage(resource.RUSAGE_SELF)
         faults = usage.ru_minflt + usage.ru_majflt
-        return cls(time.monotonic_ns(), time.process_time_ns(), waiting, faults)
+        return cls(perf_counter_ns(), process_time_ns(), waiting, faults)
 
     def share_lost_since(self, start: "Contention") -> float:
         """For which its threads waited for a core."""

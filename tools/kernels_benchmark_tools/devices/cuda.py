@@ -1,17 +1,20 @@
 """NVIDIA cards."""
 
+import operator
+import os
 import re
-import subprocess
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 
 from ..timing.timers import EventTimer, Timer, median_reading
 from ..warnings import BenchmarkWarning
+from . import nvidia_smi
 from .base import Watch
 from .card import Card
 
-PROGRAM = "nvidia-smi"
+_LEAST_DRIVER = {"12": 525, "13": 580}
+"""For each major version of CUDA."""
 _PROBE_CYCLES = 2_000_000
 _THROTTLE_BITS = {
     0x04: "its power cap",
@@ -44,8 +47,9 @@ class Cuda(Card):
         return EventTimer(self.wall_timer(), self.new_event, delay)
 
     def watch(self) -> Watch:
-        # Throttling ends soon after the work does, so it is asked about first.
-        return lambda: self._throttling() + self._sharing()
+        # Throttling ends with the work, so it is read while that goes on.
+        poll = nvidia_smi.Poll(self._id, "--query-gpu=clocks_throttle_reasons.active")
+        return lambda: _throttling(poll.stop()) + self._sharing()
 
     def watch_match(self, processes: int) -> Watch:
         return lambda: self._sharing(processes)
@@ -66,24 +70,49 @@ class Cuda(Card):
         return _PROBE_CYCLES / median_reading(times, default=1.0)
 
     def _sharing(self, ours: int = 1) -> list[BenchmarkWarning]:
-        processes = re.findall(r"(?m)^\s*\d+\s*$", self._ask("--query-compute-apps=pid"))
+        listed = nvidia_smi.ask(self._id, "--query-compute-apps=pid")
+        processes = re.findall(r"(?m)^\s*\d+\s*$", listed)
         if len(processes) <= ours:
             return []
         return [BenchmarkWarning("busy_device", f"{len(processes)} processes were using the card.")]
 
-    def _throttling(self) -> list[BenchmarkWarning]:
-        mask = re.match(r"0x[0-9a-fA-F]+", self._ask("--query-gpu=clocks_throttle_reasons.active"))
-        active = int(mask[0], 16) if mask else 0
-        causes = [why for bits, why in _THROTTLE_BITS.items() if active & bits]
-        if not causes:
-            return []
-        return [BenchmarkWarning("throttled", f"The card was slowed by {' and '.join(causes)}.")]
-
-    def _ask(self, query: str) -> str:
+    @property
+    def _id(self) -> str:
         """By UUID, because nvidia-smi's indices ignore CUDA_VISIBLE_DEVICES."""
-        card = f"--id=GPU-{getattr(self.properties, 'uuid', '')}"
-        command = [PROGRAM, card, query, "--format=csv,noheader"]
-        try:
-            return subprocess.check_output(command, text=True, timeout=5, stderr=subprocess.DEVNULL)
-        except (OSError, subprocess.SubprocessError):
-            return ""
+        return f"--id=GPU-{getattr(self.properties, 'uuid', '')}"
+
+
+def why_unusable() -> str | None:
+    """For a torch that finds no CUDA device: what is amiss, if the machine does have a card."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (
+        card := nvidia_smi.first_card()
+    ):
+        return None
+    name, driver = card
+    built_for, major = torch.version.cuda, driver.partition(".")[0]
+    fitting = [
+        cuda for cuda, least in _LEAST_DRIVER.items() if major.isdigit() and int(major) >= least
+    ]
+    needed = (built_for or "").partition(".")[0]
+    if built_for and needed in fitting:
+        remedy = "Check CUDA_VISIBLE_DEVICES, and that this process may use the card"
+    elif fitting:
+        remedy = f"Build with --torch-backend {'cu130' if '13' in fitting else 'cu126'}"
+    else:
+        remedy = f"Upgrade the driver to {_LEAST_DRIVER.get(needed, 580)} or later"
+    wheel = f"built for CUDA {built_for}" if built_for else "built without CUDA"
+    if needed in _LEAST_DRIVER and needed not in fitting:
+        wheel += f", which needs driver {_LEAST_DRIVER[needed]} or later"
+    return (
+        f"This machine has a card ({name}, driver {driver}), but torch {torch.__version__}, "
+        f"{wheel}, cannot use it. {remedy}. To measure the CPU, pass --device cpu."
+    )
+
+
+def _throttling(answers: list[str]) -> list[BenchmarkWarning]:
+    masks = [int(mask, 16) for mask in re.findall(r"(?m)^0x[0-9a-fA-F]+", "".join(answers))]
+    active = reduce(operator.or_, masks, 0)
+    causes = [why for bits, why in _THROTTLE_BITS.items() if active & bits]
+    if not causes:
+        return []
+    return [BenchmarkWarning("throttled", f"The card was slowed by {' and '.join(causes)}.")]

@@ -5,11 +5,11 @@ import platform
 import re
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ..clock import perf_counter, process_time_ns
 from ..warnings import BenchmarkWarning
 
 _BUSY_CORES = 0.3
@@ -27,6 +27,17 @@ def cpu_name() -> str:
         if name := subprocess.run(command, capture_output=True, text=True).stdout.strip():
             return name
     return platform.machine()
+
+
+def free_bytes() -> int | None:
+    """The memory that this process could still take, where Linux says."""
+    available = re.search(r"MemAvailable:\s*(\d+) kB", _read("/proc/meminfo"))
+    if not available:
+        return None
+    free = 1024 * int(available[1])
+    limit = _read("/sys/fs/cgroup/memory.max").strip()
+    used = re.search(r"(?m)^anon (\d+)", _read("/sys/fs/cgroup/memory.stat"))
+    return min(free, int(limit) - int(used[1])) if limit.isdigit() and used else free
 
 
 @dataclass(frozen=True)
@@ -49,10 +60,10 @@ class Load:
                 ticks += sum(map(int, [user, nice, system, *interrupts_and_steal]))
         throttled = re.search(r"nr_throttled (\d+)", _read("/sys/fs/cgroup/cpu.stat"))
         return cls(
-            at=time.monotonic(),
+            at=perf_counter(),
             cores=len(allowed),
             busy_seconds=ticks / os.sysconf("SC_CLK_TCK") if ticks else 0.0,
-            own_seconds=time.process_time(),
+            own_seconds=process_time_ns() / 1e9,
             throttled_periods=int(throttled[1]) if throttled else 0,
         )
 

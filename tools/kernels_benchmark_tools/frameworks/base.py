@@ -29,6 +29,9 @@ class Inputs(Protocol):
     def load(self, values: Arguments, *, unnoticed: bool = False) -> None:
         """Take values, in the same buffers if they fit. `unnoticed` is as for `restore`."""
 
+    def redraw(self, draw: Callable[[], Arguments], *, new_buffers: bool = False) -> None:
+        """As `load`, but the old values are freed before the new ones are made."""
+
     def restore(self, *, unnoticed: bool = False) -> None:
         """Undo any change. With `unnoticed`, the buffers are not marked as written to."""
 
@@ -53,7 +56,7 @@ class Framework(Protocol):
         """The kernel, made so that its work is done once the device has synchronised."""
 
     def to_host(self, output: Any) -> Any:
-        """One part of a result as the check reads it: an array becomes a tensor of its own."""
+        """One part of a result as the check reads it: an array becomes a plain tensor."""
 
     def gradients(self, values: Arguments) -> AbstractContextManager[Any]:
         """A context in which gradients are on only if one of the values asks for them."""

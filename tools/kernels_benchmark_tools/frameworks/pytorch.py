@@ -30,10 +30,14 @@ class Torch(Framework):
             return torch.tensor(output, dtype=torch.float32)
         if not isinstance(output, torch.Tensor):
             return output
-        if output.layout != torch.strided:
-            return output.detach().to_dense()
-        # A kernel may use its output buffer again.
-        return output.detach().clone()
+        if is_wrapper(output):
+            plain = torch.empty(output.shape, dtype=output.dtype, device=output.device)
+            plain.copy_(output)
+            return plain.detach()
+        # What its memory holds: a subclass's own methods could compute the values only now.
+        with torch._C.DisableTorchFunctionSubclass():
+            plain = torch.Tensor.detach(output)
+        return plain if plain.layout == torch.strided else plain.to_dense()
 
     def gradients(self, values: Arguments) -> AbstractContextManager[Any]:
         wanted = any(getattr(leaf, "requires_grad", False) for _, leaf in leaves(values))
@@ -44,6 +48,13 @@ class Torch(Framework):
 
     def apply_flags(self, flags: Flags) -> None:
         torch_flags.apply(flags)
+
+
+def is_wrapper(value: object) -> bool:
+    """Whether it is a tensor whose class computes every operator, and may have no memory."""
+    if not isinstance(value, torch.Tensor):
+        return False
+    return type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 TORCH = Torch()

@@ -1,5 +1,6 @@
 """Torch's global settings that change speed or precision."""
 
+import os
 from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import Any
@@ -27,6 +28,7 @@ _BACKEND_SETTINGS = (
     "mkldnn.enabled",
 )
 _AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
+_TF32_BY_DEFAULT = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
 
 
 def read() -> dict[str, Any]:
@@ -39,16 +41,34 @@ def apply(flags: Flags) -> None:
             setter(flags[name])
 
 
+def variables() -> dict[str, str]:
+    """Those that are set, of the environment's that change torch's precision."""
+    names = (_TF32_BY_DEFAULT, "NVIDIA_TF32_OVERRIDE")
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def for_baseline(flags: Flags) -> Flags:
-    """Float32 products at full precision, as torch has them until a cell says otherwise."""
-    lowered = ("matmul.fp32_precision", "mkldnn.conv.fp32_precision")
-    return _at_full_precision(flags, lowered) | {"float32_matmul_precision": "highest"}
+    """Float32 products as torch has them until a cell says otherwise.
+
+    That is at full precision, unless the environment turns TF32 on, as NVIDIA's containers do.
+    """
+    exact = _with_exact_products(flags)
+    if os.environ.get(_TF32_BY_DEFAULT) != "1" or flags["float32_matmul_precision"] == "highest":
+        return exact
+    cublas = {name: value for name, value in flags.items() if name == "cuda.matmul.fp32_precision"}
+    return exact | {"float32_matmul_precision": "high"} | cublas
 
 
 def for_reference(flags: Flags) -> Flags:
-    """Also without autocast, and without the TF32 that cuDNN uses by default."""
+    """Without any TF32, which cuDNN uses by default, and without autocast."""
     off = ["cudnn.allow_tf32", *(f"autocast.{kind}" for kind in _AUTOCAST_DEVICES)]
-    return _at_full_precision(for_baseline(flags), ("fp32_precision",)) | dict.fromkeys(off, False)
+    exact = _at_full_precision(_with_exact_products(flags), ("fp32_precision",))
+    return exact | dict.fromkeys(off, False)
+
+
+def _with_exact_products(flags: Flags) -> dict[str, Any]:
+    lowered = ("matmul.fp32_precision", "mkldnn.conv.fp32_precision")
+    return _at_full_precision(flags, lowered) | {"float32_matmul_precision": "highest"}
 
 
 def _at_full_precision(flags: Flags, endings: tuple[str, ...]) -> dict[str, Any]:

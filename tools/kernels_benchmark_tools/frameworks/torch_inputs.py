@@ -16,6 +16,7 @@ class TorchInputs:
     values: Arguments
     args: Arguments
     _layout: list[Hashable]
+    _sources: list[torch.Tensor]
 
     def __init__(self, values: Arguments) -> None:
         self._allocate(values)
@@ -32,6 +33,13 @@ class TorchInputs:
         self._sources = list(_storages(values).values())
         self.restore(unnoticed=unnoticed)
 
+    def redraw(self, draw: Callable[[], Arguments], *, new_buffers: bool = False) -> None:
+        self.values, self._sources = (), []
+        if new_buffers:
+            self._allocate(draw())
+        else:
+            self.load(draw())
+
     def restore(self, *, unnoticed: bool = False) -> None:
         """With `unnoticed`, torch's version counters do not move."""
         if _layout(self.args) != self._layout:
@@ -41,6 +49,8 @@ class TorchInputs:
             buffer.copy_(source)
         if not unnoticed:
             self.touch()
+        for tensor in _tensors(self.args):
+            tensor.grad = None
         tensors = iter(_tensors(self.args))
         self.args = map_leaves(
             lambda leaf: next(tensors) if _is_dense(leaf) else _copy_other(leaf), self.values
@@ -57,7 +67,6 @@ class TorchInputs:
     def touch(self) -> None:
         for tensor in _tensors(self.args):
             torch.autograd.graph.increment_version(tensor)
-            tensor.grad = None
 
     def changed(self) -> str | None:
         if _layout(self.args) != self._layout:

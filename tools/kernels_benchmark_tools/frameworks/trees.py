@@ -34,5 +34,18 @@ def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     return tree_map(visit, tree, is_leaf=_is_not_plain)
 
 
+def structure_of(tree: Any) -> Any:
+    """The nest without its values, so that it holds no memory."""
+    if isinstance(tree, Mapping):
+        return {key: structure_of(value) for key, value in tree.items()}
+    if isinstance(tree, (tuple, list)):
+        parts = [structure_of(part) for part in tree]
+        is_named = hasattr(tree, "_fields") or hasattr(tree, "n_fields")
+        if is_named:
+            return getattr(tree, "_make", type(tree))(parts)
+        return tuple(parts) if isinstance(tree, tuple) else parts
+    return None
+
+
 def _is_not_plain(node: Any) -> bool:
     return type(node) not in (dict, list, tuple)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..operation import Operation, Workload
+from ..operation import Kernel, Operation, PerWorkload, Workload
 from ._attention import attend, sdpa
 
 
@@ -41,8 +41,15 @@ def reference(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: i
     return torch.cat([attend(*one, causal=False)[0] for one in _sequences(q, k, v, cu_seqlens)])
 
 
-def baseline(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: int) -> Tensor:
-    return torch.cat([sdpa(*one, causal=False)[0] for one in _sequences(q, k, v, cu_seqlens)])
+def baseline(wl: Workload, dtype: torch.dtype, device: torch.device) -> Kernel:
+    """It knows the lengths, since reading them from `cu_seqlens` would wait for the device."""
+
+    def call(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, max_seqlen: int) -> Tensor:
+        spans = pairwise([0, *accumulate(wl["seqlens"])])
+        sequences = ([x[None, start:end] for x in (q, k, v)] for start, end in spans)
+        return torch.cat([sdpa(*one, causal=False)[0] for one in sequences])
+
+    return call
 
 
 def _traffic(wl: Workload, dtype: torch.dtype) -> int:
@@ -56,7 +63,7 @@ OPERATION = Operation(
     optional_workloads=lambda device_type: [LARGE] if device_type == "cpu" else [],
     make_inputs=make_inputs,
     reference=reference,
-    baseline=baseline,
+    baseline=PerWorkload(baseline),
     # The two matrix products of each sequence.
     flops=lambda wl: 4 * wl["heads"] * wl["head_dim"] * sum(n * n for n in wl["seqlens"]),
     bytes=_traffic,

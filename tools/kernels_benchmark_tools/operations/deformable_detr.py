@@ -13,7 +13,7 @@ from itertools import accumulate, product
 import torch
 from torch import Tensor
 
-from ..operation import Operation, Workload
+from ..operation import Kernel, Operation, PerWorkload, Workload
 
 SQUARE_LEVELS = [[32, 32], [16, 16], [8, 8], [4, 4]]
 # On square levels, swapping height and width changes nothing.
@@ -94,14 +94,25 @@ def reference(
     return out.flatten(2)
 
 
-def baseline(
-    value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
+def baseline(wl: Workload, dtype: torch.dtype, device: torch.device) -> Kernel:
+    """It knows the levels' sizes, since reading them from `shapes` would wait for the device."""
+
+    def call(
+        value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
+    ) -> Tensor:
+        return _grid_sampled(value, wl["spatial_shapes"], locations, weights)
+
+    return call
+
+
+def _grid_sampled(
+    value: Tensor, shapes: list[list[int]], locations: Tensor, weights: Tensor
 ) -> Tensor:
     batch, _, heads, channels = value.shape
     planes = value.permute(0, 2, 3, 1).flatten(0, 1)
     grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1)
     samples, start = [], 0
-    for level, (height, width) in enumerate(shapes.tolist()):
+    for level, (height, width) in enumerate(shapes):
         # On a CPU in 16 bits, grid_sample reads the wrong memory when given this view itself.
         image = planes[..., start : start + height * width].contiguous()
         image = image.view(-1, channels, height, width)
@@ -127,7 +138,7 @@ OPERATION = Operation(
     optional_workloads=lambda device_type: [] if device_type == "cpu" else _oblong(device_type),
     make_inputs=make_inputs,
     reference=reference,
-    baseline=baseline,
+    baseline=PerWorkload(baseline),
     # For each point and channel: a multiply-add for each of four pixels.
     flops=lambda wl: 8 * math.prod(_points(wl)) * (wl["embed_dim"] // wl["num_heads"]),
     bytes=_traffic,

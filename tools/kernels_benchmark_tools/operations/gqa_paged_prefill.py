@@ -10,13 +10,14 @@ gives output 0 and lse −∞.
 """
 
 import math
+from array import array
 from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..operation import Operation, Workload
+from ..operation import Kernel, Operation, PerWorkload, Workload
 
 QUERY_HEADS, KEY_HEADS, HEAD_DIM = 32, 8, 128
 USUAL_SCALE = HEAD_DIM**-0.5
@@ -92,6 +93,17 @@ def reference(
     return out, lse
 
 
+def baseline(wl: Workload, dtype: torch.dtype, device: torch.device) -> Kernel:
+    """The reference, with offsets that it knows: reading them would wait for the device."""
+    offsets: list[Any] = [array("q", [0, *accumulate(wl[axis])]) for axis in ("q_lens", "kv_lens")]
+
+    def call(q: Tensor, k_cache: Tensor, v_cache: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+        *_, kv_indices, sm_scale = rest
+        return reference(q, k_cache, v_cache, offsets[0], offsets[1], kv_indices, sm_scale)
+
+    return call
+
+
 def _flops(wl: Workload) -> int:
     """The two matrix products, over the pairs that the mask leaves."""
     lengths = zip(wl["q_lens"], wl["kv_lens"], strict=True)
@@ -113,6 +125,7 @@ OPERATION = Operation(
     workloads=workloads,
     make_inputs=make_inputs,
     reference=reference,
+    baseline=PerWorkload(baseline),
     flops=_flops,
     bytes=_traffic,
 )

@@ -12,7 +12,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from ..operation import Operation, Workload
+from ..operation import Kernel, Operation, PerWorkload, Workload
 
 ALPHA = 1.702
 LIMIT = 7.0
@@ -74,6 +74,29 @@ def reference(
     return out.view_as(hidden_states)
 
 
+def baseline(wl: Workload, dtype: torch.dtype, device: torch.device) -> Kernel:
+    """Finding each expert's tokens would wait for a card, so there all experts take all tokens."""
+    return reference if wl["device"] == "cpu" else _dense
+
+
+def _dense(
+    hidden_states: Tensor,
+    router_indices: Tensor,
+    routing_weights: Tensor,
+    gate_up_proj: Tensor,
+    gate_up_bias: Tensor,
+    down_proj: Tensor,
+    down_bias: Tensor,
+) -> Tensor:
+    tokens, routing = hidden_states.flatten(0, 1), routing_weights.flatten(0, 1)
+    chosen = routing.gather(1, router_indices)
+    shares = torch.zeros_like(routing).scatter_(1, router_indices, chosen)
+    gate_up = tokens @ gate_up_proj + gate_up_bias[:, None]
+    gate, up = gate_up[..., 0::2].clamp(max=LIMIT), gate_up[..., 1::2].clamp(-LIMIT, LIMIT)
+    results = ((up + 1) * gate * (ALPHA * gate).sigmoid()) @ down_proj + down_bias[:, None]
+    return (results * shares.T[..., None]).sum(0).view_as(hidden_states)
+
+
 def _flops(wl: Workload) -> int:
     """Both projections, for each token's chosen experts."""
     return int(3 * wl["batch"] * wl["seq_len"] * wl["top_k"] * wl["hidden_dim"] * wl["expert_dim"])
@@ -91,6 +114,7 @@ OPERATION = Operation(
     workloads=workloads,
     make_inputs=make_inputs,
     reference=reference,
+    baseline=PerWorkload(baseline),
     flops=_flops,
     bytes=_traffic,
 )

@@ -1,8 +1,11 @@
 """The files that benchmarks write. A second benchmark adds to them; a new process replaces them."""
 
+import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import UsageError
 
@@ -18,6 +21,28 @@ def append(path: Path, text: str) -> None:
             f"Cannot write {path.name}: {error.strerror}. Run in a writable folder with free space."
         ) from error
     _written.add(path)
+
+
+class Lines:
+    """One benchmark's records. Each is written at once, so that a later crash does not lose it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._start = path, path.stat().st_size
+        self.records: list[dict[str, Any]] = []
+
+    def add(self, record: dict[str, Any]) -> None:
+        self.records.append(record)
+        append(self._path, _line(record))
+
+    def rewrite(self) -> None:
+        """With what the records have gained since."""
+        text = "".join(map(_line, self.records))
+        os.truncate(self._path, self._start)
+        append(self._path, text)
+
+
+def _line(record: dict[str, Any]) -> str:
+    return json.dumps(record, allow_nan=False) + "\n"
 
 
 def new_trace_path(names: Sequence[str], folder: Path) -> Path:

@@ -13,7 +13,7 @@ import torch
 
 from ..devices.host import cpu_name
 from ..frameworks.base import Flags
-from ..frameworks.torch_flags import for_baseline
+from ..frameworks.torch_flags import for_baseline, variables
 from ..native.compilers import used_compilers
 from ..operation import Operation
 from ..protocol import Benchmark
@@ -73,7 +73,8 @@ class Recorder:
                 **self._identity,
                 "wl": benchmark.wl,
                 "signature": benchmark.signature,
-                "env": self.machine | {"flags": flags, "compilers": used_compilers()},
+                "env": self.machine
+                | {"flags": {**flags, **variables()}, "compilers": used_compilers()},
                 "protocol": self._protocol(timing) | {"changed_flags": changed},
                 "status": benchmark.status,
                 "ok": error is None,
@@ -83,11 +84,11 @@ class Recorder:
                 "warnings": [warning.as_json() for warning in warnings],
                 **self._times(timing),
                 "compile_ms": benchmark.compile_ms,
-                "peak_bytes": benchmark.peak_bytes,
+                "peak_bytes": None,
                 "flops": benchmark.flops,
                 "bytes": benchmark.bytes,
-                "profile": benchmark.profiled.events,
-                "trace": benchmark.profiled.trace,
+                "profile": [],
+                "trace": None,
             }
         )
         return record
@@ -103,7 +104,7 @@ class Recorder:
         return always | {
             "timer": timing.timer.name,
             "empty_timer_ms": timing.timer.empty_ms,
-            "cold_cache": timing.timer.cold_cache,
+            "cold_cache": timing.is_cold,
             "launch_hidden": timing.timer.launch_hidden,
             "batch": timing.series[Role.IMPLEMENTATION].batch,
             "new_values": isinstance(timing.buffers, NewValues),
@@ -124,10 +125,20 @@ class Recorder:
         return times
 
 
+def add_profile(record: Record, benchmark: Benchmark) -> None:
+    profiled = benchmark.profiled
+    record["warnings"] += [warning.as_json() for warning in benchmark.profile_warnings]
+    record |= strict(
+        {"peak_bytes": benchmark.peak_bytes, "profile": profiled.events, "trace": profiled.trace}
+    )
+
+
 # Each is taken once, since caches that the operation fills would change it for a second benchmark.
 @lru_cache
 def _operation_identity(operation: Operation) -> Record:
-    definition = (operation.make_inputs, operation.reference, operation.tolerance)
+    definition: list[object] = [operation.make_inputs, operation.reference, operation.tolerance]
+    if operation.check:
+        definition.append(operation.check)
     return {
         "op": operation.name,
         "op_digest": digest(*definition),

@@ -155,7 +155,15 @@ def _mismatch(record: Record) -> str:
         for item in record["corr"]["worst"]
     ]
     axes = ", ".join(f"{key}={value}" for key, value in record["wl"].items() if key != "name")
-    return "\n".join([record["err"]["msg"], *worst, f"Workload: {axes}"])
+    return "\n".join([record["err"]["msg"], *worst, *_where(record), f"Workload: {axes}"])
+
+
+def _where(record: Record) -> list[str]:
+    found = record["corr"]["map"]
+    if not found or not found["spans"]:
+        return []
+    spans = ", ".join(f"{first}:{last + 1}" for first, last in found["spans"])
+    return [f"The wrong elements lie within [{spans}], of the shape {found['shape']}."]
 
 
 def _element(value: object) -> str:

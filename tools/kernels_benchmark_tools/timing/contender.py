@@ -31,7 +31,7 @@ class OwnFlags:
             self.values = self.framework.read_flags()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contender:
     role: Role
     kernel: Kernel

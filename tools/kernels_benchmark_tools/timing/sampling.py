@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from time import perf_counter
 
+from ..clock import perf_counter
 from ..frameworks.base import Arguments
 from ..operation import Kernel
 from ..warnings import BenchmarkWarning
@@ -106,6 +106,11 @@ class Timing:
                 _collect_if_due()
                 samples.append(self.timer.sample(call, series.arguments, series.batch))
         return samples
+
+    @property
+    def is_cold(self) -> bool:
+        """Within a batch only the inputs are cold: weights and outputs stay in the cache."""
+        return self.timer.cold_cache and all(each.batch == 1 for each in self.series.values())
 
     def speedup(self) -> stats.Speedup | None:
         """None without a baseline."""

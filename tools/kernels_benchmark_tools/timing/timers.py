@@ -4,8 +4,9 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from time import perf_counter_ns
 from typing import Any, Protocol
+
+from ..clock import perf_counter_ns
 
 ArgumentSource = Callable[[int], Sequence[tuple[Any, ...]]]
 """Gives the arguments for so many calls. It runs outside the timed region."""

@@ -1,0 +1,131 @@
+"""Faults that only a card would show, on a simulated one. None of this touches real hardware."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from kernels_benchmark_tools import kernelbench_operation
+from kernels_benchmark_tools.devices import VARIABLE, nvidia_smi, resolve
+from tests.harness.simulation import SimulatedCard
+from tests.harness.support import message, operation, read, softmax
+from tests.harness.test_released_digests import PROBLEM
+
+
+@pytest.fixture
+def program(bench, tmp_path, monkeypatch):
+    def install(body):
+        path = tmp_path / "nvidia-smi"
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+        monkeypatch.setattr(nvidia_smi, "PROGRAM", str(path))
+
+    return install
+
+
+@pytest.mark.parametrize("asked", [None, "cuda"])
+@pytest.mark.parametrize(
+    ("wheel", "driver", "words"),
+    [
+        ("13.0", "570.195.03", "CUDA 13.0, which needs driver 580 .* --torch-backend cu126"),
+        (None, "580.65.06", "built without CUDA.* --torch-backend cu130"),
+        ("12.6", "470.1", "Upgrade the driver to 525"),
+        ("13.0", "590.1", "Check CUDA_VISIBLE_DEVICES"),
+    ],
+)
+def test_a_card_that_torch_cannot_use_is_an_error(
+    bench, program, monkeypatch, asked, wheel, driver, words
+):
+    program(f'echo "Card A, 46068 MiB, {driver}"')
+    monkeypatch.delenv(VARIABLE)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", wheel)
+    with pytest.raises(ValueError, match=words) as raised:
+        bench(operation(), softmax, device=asked)
+    assert all(part in str(raised.value) for part in ("Card A", driver, torch.__version__))
+    assert resolve("cpu").describe()["gpu"] == ""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert resolve().backend == "cpu"
+
+
+def test_a_kernelbench_problem_runs_in_float32(bench, monkeypatch, clock):
+    SimulatedCard(monkeypatch, clock, "cuda")
+    Path("problem.py").write_text(PROBLEM)
+    op = kernelbench_operation(Path("problem.py").absolute())
+    assert bench(op, torch.tanh)["wl"].items() >= {"dtype": "float32", "device": "cuda"}.items()
+    assert bench(op, torch.tanh, dtype="float16")["wl"]["dtype"] == "float16"
+
+
+def test_no_workload_is_timed_after_a_profile_and_none_is_lost_meanwhile(bench):
+    profiled, written = [], []
+
+    def kernel(x):
+        profiled.append(torch.autograd._profiler_enabled())
+        written.append(len(read("op")))
+        return softmax(x)
+
+    workloads = [{"name": name, "rows": 2, "cols": 8} for name in "abc"]
+    records = bench(operation(workloads=workloads), kernel, every=True)
+    assert set(written[profiled.index(True) :]) == {3}
+    assert all(record["profile"] and record["peak_bytes"] for record in records)
+    assert len(records) == 3
+
+
+def test_throttling_that_ends_with_the_sampling_is_seen(bench, program, monkeypatch, clock):
+    card = SimulatedCard(monkeypatch, clock, "cuda")
+    hot, seen = Path("hot").absolute(), Path("seen").absolute()
+    program(
+        f"""case "$*" in *loop-ms*) ;; *) exit;; esac
+        while :; do
+          if [ -e {hot} ]; then echo 0x0000000000000004; touch {seen}; else echo 0x0; fi
+          sleep 0.01
+        done"""
+    )
+
+    def kernel(x):
+        is_polled = any("nvidia" in " ".join(p.cmdline()) for p in psutil.Process().children())
+        if is_polled and not seen.exists():
+            hot.touch()
+            while not seen.exists():
+                time.sleep(0.01)
+            hot.unlink()
+        return card.kernel(1)(x)
+
+    children = set(psutil.Process().children())
+    record = bench(operation(baseline=card.kernel(1)), kernel)
+    assert "power cap" in message(record, "throttled")
+    assert set(psutil.Process().children()) <= children
+
+
+_TF32 = """
+import torch
+from kernels_benchmark_tools import Operation, run_benchmark
+
+def matmul(a, b):
+    "As cuBLAS does it, with ten bits of each factor where TF32 is on."
+    if a.dtype == torch.float32 and torch.backends.cuda.matmul.allow_tf32:
+        a, b = a.half().float(), b.half().float()
+    return a @ b
+
+inputs = lambda wl, dtype, device: (torch.randn(64, 64), torch.randn(64, 64))
+op = Operation("matmul", [{"name": "w"}], inputs, matmul)
+for function in (matmul, torch.matmul, lambda a, b: matmul(a.bfloat16().float(), b)):
+    run_benchmark(op, "impl", impl_func=function, reps=1, warmup=0)
+"""
+
+
+@pytest.mark.usefixtures("bench")
+def test_tf32_that_the_environment_turns_on_serves_the_baseline_too():
+    variable = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    subprocess.run([sys.executable, "-c", _TF32], env=os.environ | variable, check=True)
+    records = [json.loads(line) for line in Path("matmul.jsonl").read_text().splitlines()]
+    assert [record["status"] for record in records] == ["passed", "passed", "wrong"]
+    assert records[0]["env"]["flags"].items() >= variable.items()
+    assert records[0]["protocol"]["changed_flags"] == {}

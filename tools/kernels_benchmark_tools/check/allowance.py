@@ -1,0 +1,65 @@
+"""The error that each element of a floating-point output is allowed.
+
+It has three parts. One is relative to the element. One is what cancellation adds there, which is
+learnt from honest errors. One is a floor, relative to the ordinary values around the element. No
+part grows with large values elsewhere.
+"""
+
+import torch
+from torch import Tensor
+
+RELATIVE_UNITS = 3
+HONEST_MULTIPLE = 6
+FLOOR_UNITS = 2
+_SATURATION_STEPS = 8
+_SHORTEST_LINE = 16
+"""Shorter rows or columns say too little about their elements."""
+_SAMPLE = 2048
+_LEAST_DISTINCT = 8
+_ORDINARY_RANGE = 256
+
+
+def cancellation(honest: Tensor, magnitude: Tensor, relative: float) -> Tensor | float:
+    """A bound, for each element, on the part of an honest error that its size does not explain.
+
+    One error says little about its element, as it may be small by luck. The largest among similar
+    elements says more, and the least of three such bounds is taken: by row, by column and by size.
+    """
+    excess = torch.sub(honest, magnitude, alpha=relative)
+    if float(excess.max()) <= 0:
+        return 0.0
+    binades = magnitude.float().view(torch.int32).flatten() >> 23
+    by_size = excess.new_zeros(256).scatter_reduce_(0, binades.long(), excess.flatten(), "amax")
+    bound = by_size.cummax(0).values.index_select(0, binades).view_as(excess)
+    return _within_lines(bound, excess).clamp_(min=0)
+
+
+def ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> Tensor:
+    """For each element, the size of the ordinary values in its row and column.
+
+    A formula such as 1 + erf(x) loses digits that the baseline may keep, but only at that size.
+    """
+    step = magnitude.numel() // _SAMPLE | 1
+    some = magnitude.flatten()[::step].cpu()
+    if dtype.is_floating_point:
+        some = some.to(dtype).to(some.dtype)
+    # A mask's constant counts once, however much of the output it fills.
+    distinct = torch.unique(some[some > 0])
+    if len(distinct) < _LEAST_DISTINCT:
+        return magnitude.new_zeros(1, 1)
+    ordinary = distinct[distinct <= _ORDINARY_RANGE * distinct[len(distinct) // 10]]
+    size = float(ordinary[9 * (len(ordinary) - 1) // 10])
+    return _within_lines(magnitude.new_full((1, 1), size), magnitude)
+
+
+def saturation(magnitude: Tensor, size: float, epsilon: float) -> Tensor:
+    """Libraries' sigmoid and tanh end a few ε from their limits, which an input then multiplies."""
+    return _within_lines(magnitude.new_full((1, 1), size), magnitude) * _SATURATION_STEPS * epsilon
+
+
+def _within_lines(bound: Tensor, matrix: Tensor) -> Tensor:
+    """`bound`, or the largest of the element's row or column where that is less."""
+    for axis in (0, 1):
+        if matrix.shape[axis] >= _SHORTEST_LINE:
+            bound = torch.minimum(bound, matrix.amax(axis, keepdim=True))
+    return bound
