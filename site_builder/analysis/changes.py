@@ -68,6 +68,7 @@ def _hardware(run: Run) -> dict[str, str]:
         "GPU": ", ".join(f"{gpu.name} {gpu.memory}".strip() for gpu in machine.gpus),
         "CPU": machine.cpu,
         "cores": str(machine.cores or ""),
+        "CPU quota": f"{machine.quota:g}" if machine.quota else "",
         "system": f"{machine.platform} {machine.arch}".strip(),
     }
 

@@ -122,7 +122,7 @@ def run_options(command: Command) -> Command:
         "--torch-backend",
         metavar="B",
         default="",
-        help="uv's torch back end, such as cpu or cu128.",
+        help="uv's torch back end, such as auto, cpu or cu126.",
     )
     @click.option("--system-env", is_flag=True, help="Run cells in the Python on PATH.")
     @functools.wraps(command)
@@ -137,7 +137,7 @@ def run_options(command: Command) -> Command:
         if torch_backend and not re.fullmatch(r"auto|cpu|xpu|cu\d+|rocm[\d.]+", torch_backend):
             raise click.UsageError(
                 f"Unknown --torch-backend `{torch_backend}`. "
-                "Write it like auto, cpu, cu128, rocm6.4 or xpu."
+                "Write it like auto, cpu, cu126, cu130 or xpu."
             )
         command(run=RunOptions(overrides, device, torch_backend, system_env), **rest)
 

@@ -61,7 +61,7 @@ def _show(original: "Original") -> None:
     run, bundle = original.run, original.bundle
     job = bundle.job
     facts = {
-        "Run": f"{run.id} of {run.key}, on {run.machine.label}",
+        "Run": f"{run.id} of {run.key}, on {run.place}",
         "Inputs": ", ".join(job.inputs),
         "Local code": ", ".join(
             f"{s.name or s.path} ({count(len(s.files), 'file')})" for s in job.local_sources

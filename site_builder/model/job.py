@@ -126,6 +126,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
         """The device to ask the harness for. Empty leaves the choice to it."""
         usable = [device for device in self.settings.devices if device in machine.devices]
         chosen = min(usable, key=lambda device: device == "cpu", default="")
+        if not chosen and self.options.torch_backend == "cpu" and "cuda" in machine.devices:
+            chosen = "cpu"
         return self.options.device or machine.variables.get(DEVICE_VARIABLE) or chosen
 
     def files(self) -> dict[str, File]:

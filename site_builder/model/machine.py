@@ -25,6 +25,8 @@ class Machine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     arch: str = ""
     cpu: str = ""
     cores: int = 0
+    quota: float = 0.0
+    """How many cores' time a container may use, where that is less than it sees."""
     gpus: tuple[Gpu, ...] = ()
     driver: str = ""
     python: str = ""
@@ -34,13 +36,20 @@ class Machine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def hardware(self) -> str:
         """A digest that survives changes of software. A page has a section for each."""
-        return digest_value([self.platform, self.arch, self.cpu, self.cores, self.gpus])
+        quota = [self.quota] if self.quota else []
+        return digest_value([self.platform, self.arch, self.cpu, self.cores, self.gpus, *quota])
 
     @property
     def label(self) -> str:
         cores = f"{self.cores} core{'s' if self.cores > 1 else ''}" if self.cores else ""
+        if self.quota:
+            cores += f" (quota {self.quota:g})"
         cards = " + ".join(dict.fromkeys(gpu.name for gpu in self.gpus))
         return ", ".join(filter(None, (cards, self.cpu, cores))) or "Unknown machine"
+
+    @property
+    def without_cards(self) -> "Machine":
+        return msgspec.structs.replace(self, gpus=(), driver="")
 
     @property
     def devices(self) -> frozenset[str]:

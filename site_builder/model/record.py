@@ -1,7 +1,7 @@
 """One implementation on one workload. Times are in milliseconds, and every number is finite."""
 
 import builtins
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,6 +10,10 @@ RECORD_SCHEMA = "kernels-benchmark/1"
 Status = Literal["passed", "wrong", "error", "skipped"]
 Statistic = Literal["p50", "mean", "min", "time"]
 """`time` is a figure whose source does not say how it was summarised."""
+
+
+_MOST_BLOCKS = 64
+_Band = Annotated[tuple[float, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
 
 
 class Workload(msgspec.Struct, frozen=True):
@@ -62,6 +66,27 @@ class Failure(msgspec.Struct, frozen=True):
     msg: str = ""
 
 
+class Power(msgspec.Struct, frozen=True):
+    """The least faults that the check caught in copies of a right output."""
+
+    output: str = ""
+    scale: float | None = None
+    shift: float | None = None
+    zeroed: int | None = None
+
+
+class ErrorMap(msgspec.Struct, frozen=True):
+    """Where a wrong output's errors lie."""
+
+    output: str
+    shape: tuple[int, ...]
+    wrong: int
+    spans: tuple[tuple[int, int], ...]
+    """For each axis, the first and last index of a wrong element."""
+    shares: Annotated[tuple[_Band, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
+    """Of each block that is wrong, with the last axis across."""
+
+
 class Check(msgspec.Struct, frozen=True):
     """The error against the reference. From `rtol` on, the fields are kernels-benchmarks'."""
 
@@ -71,6 +96,8 @@ class Check(msgspec.Struct, frozen=True):
     baseline_absmax: float | None = None
     tolerance: Any = None
     worst: tuple[dict[str, Any], ...] = ()
+    map: ErrorMap | None = None
+    power: Power | None = None
     rtol: float | None = None
     atol: float | None = None
     mae: float | None = None
@@ -164,6 +191,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def busy(self) -> BenchmarkWarning | None:
         """The harness's warning, if it was timed beside other work."""
         return next((each for each in self.warnings if each.code == "busy_device"), None)
+
+    @property
+    def is_weakly_checked(self) -> bool:
+        return self.ok and any(each.code == "weak_check" for each in self.warnings)
 
     def timing(self, *, wall: bool) -> Timing | None:
         return self.wall_ms if wall and self.wall_ms else self.lat_ms

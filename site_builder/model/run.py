@@ -101,6 +101,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.origin is not None and self.origin.format != "site-builder"
 
     @property
+    def place(self) -> str:
+        """The machine's label, without its cards if the run was held to the CPU."""
+        on_cpu = self.job is not None and self.job.device_on(self.machine) == "cpu"
+        return (self.machine.without_cards if on_cpu else self.machine).label
+
+    @property
     def dated(self) -> bool:
         return self.started != UNDATED
 

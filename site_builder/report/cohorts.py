@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Measurement
@@ -17,7 +15,7 @@ from site_builder.support.text import count
 def device_name(cohort: CohortKey, machine: Machine) -> str:
     """The device that did the work, such as `NVIDIA H100` or `AMD EPYC, 2 cores`."""
     if cohort.backend == "cpu":
-        return msgspec.structs.replace(machine, gpus=()).label
+        return machine.without_cards.label
     return cohort.gpu or machine.label
 
 

@@ -6,12 +6,11 @@ from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import BenchmarkWarning, Record
+from site_builder.model.record import BenchmarkWarning
 from site_builder.report import grids, numbers
+from site_builder.report.checks import WORKLOAD, tolerance_text
 from site_builder.report.grids import Grid, Heading, Value, grid, words
-from site_builder.report.wording import VERDICT_TONES, joined, pairs, plain, rank_text
-
-_WORST_ELEMENTS = 10
+from site_builder.report.wording import VERDICT_TONES, joined, pairs, rank_text
 
 
 def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | None) -> Grid:
@@ -22,7 +21,7 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
     return grid(
         rows,
         [
-            _WORKLOAD,
+            WORKLOAD,
             (Heading(statistic), _time),
             (Heading("95% interval", hint=between), lambda m: time_range(m.time)),
             (Heading("Speedup"), lambda m: speedup(m.speedup)),
@@ -50,12 +49,13 @@ def statistics_grid(rows: list[Measurement]) -> Grid:
     return grid(
         rows,
         [
-            _WORKLOAD,
+            WORKLOAD,
             (Heading("N", hint="Samples"), counted("reps")),
             (Heading("Speedup"), lambda m: grids.ratio(getattr(m.record.speedup, "value", None))),
             *((Heading(name), timed(name.lower())) for name in spread),
             (Heading("95% CI", hint="Within this run alone"), _own_interval),
             (Heading("Wall p50", hint="Synchronised host time"), _wall_time_before_match),
+            (words("Cache", "Whether each call found its data in the device's cache"), _cache),
             (Heading("Outliers"), counted("outliers")),
             (Heading("Dropped", hint="Impossible timer readings"), _dropped),
             (Heading("Ref", hint="The baseline's time"), _reference_time),
@@ -68,7 +68,7 @@ def cost_grid(rows: list[Measurement]) -> Grid:
     return grid(
         rows,
         [
-            _WORKLOAD,
+            WORKLOAD,
             (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
             (Heading("First call"), lambda m: grids.time(m.record.compile_ms)),
             (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
@@ -76,50 +76,6 @@ def cost_grid(rows: list[Measurement]) -> Grid:
             (Heading("Peak memory"), lambda m: _size(m.record.peak_bytes)),
         ],
     )
-
-
-def error_grid(rows: list[Measurement]) -> Grid:
-    def checked(name: str) -> Callable[[Measurement], Value]:
-        return lambda row: grids.number(getattr(row.record.corr, name))
-
-    return grid(
-        rows,
-        [
-            _WORKLOAD,
-            (Heading("Largest error"), lambda m: grids.number(_largest_error(m.record))),
-            (Heading("Allowed"), checked("allowed")),
-            (Heading("Baseline's error"), checked("baseline_absmax")),
-            (Heading("Mean error"), checked("mae")),
-            (Heading("rtol"), checked("rtol")),
-            (Heading("atol"), checked("atol")),
-            (words("Author's tolerance"), lambda m: grids.text(_tolerance(m.record), "warn")),
-            (words("Reference"), lambda m: grids.text(m.record.corr.ref)),
-        ],
-    )
-
-
-def worst_grid(rows: list[Measurement]) -> Grid:
-    def field(name: str) -> Callable[[dict[str, object]], Value]:
-        return lambda element: Value(_element(element[name])) if name in element else Value()
-
-    def about(row: Measurement) -> dict[str, object]:
-        """An index means little without the workload's sizes."""
-        axes = pairs(row.record.wl.axes)
-        return {"workload": row.workload} | ({"axes": axes} if axes else {})
-
-    elements = [
-        element | about(row)
-        for row in rows
-        if row.record.failed
-        for element in row.record.corr.worst[:_WORST_ELEMENTS]
-    ]
-    names = ("workload", "axes", "output", "index", "got", "expected")
-    return grid(elements, [(words(name.capitalize()), field(name)) for name in names])
-
-
-def _element(value: object) -> str:
-    """Nine digits tell any two float32 values apart."""
-    return f"{value:.9g}" if isinstance(value, float) else plain(value)
 
 
 def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
@@ -212,11 +168,13 @@ def _check(row: Measurement) -> Value:
     status, record = row.status, row.record
     if status != "passed":
         return Value(status, tone="muted" if status == "skipped" else "bad strong")
-    tolerance = _tolerance(record)
+    tolerance = tolerance_text(record)
     warned = row.warnings or _unexplained(row)
     note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
     if record.corr.ok is None:
         return Value("not checked", tone="muted", note=note)
+    if record.is_weakly_checked:
+        return Value("weakly checked", tone="warn", note=note)
     return Value("passed", tone="good", note=note)
 
 
@@ -229,6 +187,14 @@ def _match(row: Measurement) -> Value:
 def _own_interval(row: Measurement) -> Value:
     interval = row.record.lat_ms.ci95 if row.record.lat_ms else None
     return Value(numbers.duration_range(*interval), interval[0], "muted") if interval else Value()
+
+
+def _cache(row: Measurement) -> Value:
+    """On a CPU it is always warm."""
+    cold = row.record.protocol.get("cold_cache")
+    if cold is None or row.cohort.backend == "cpu":
+        return Value()
+    return Value("cold" if cold else "warm")
 
 
 def _dropped(row: Measurement) -> Value:
@@ -244,17 +210,3 @@ def _rate(amount: float | None, row: Measurement, unit: str) -> Value:
 
 def _size(count: float | None) -> Value:
     return Value(numbers.size(count), count)
-
-
-def _largest_error(record: Record) -> float | None:
-    return record.corr.absmax if record.absmax is None else record.absmax
-
-
-def _tolerance(record: Record) -> str:
-    tolerance = record.corr.tolerance
-    if isinstance(tolerance, dict):
-        return pairs(tolerance)
-    return "" if tolerance is None else plain(tolerance)
-
-
-_WORKLOAD = (words("Workload"), lambda row: Value(row.workload, tone="name"))

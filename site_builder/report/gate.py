@@ -92,7 +92,7 @@ def _key(gate: Gate) -> str:
 def machine_of(finding: Finding) -> str:
     if finding.subject:
         return cohorts.label_of(finding.subject.cohort, finding.subject.run.machine)
-    return finding.run.machine.label if finding.run else ""
+    return finding.run.place if finding.run else ""
 
 
 def note_of(finding: Finding) -> str:

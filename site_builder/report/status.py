@@ -32,9 +32,9 @@ def cell_notices(cell: str, state: CellState) -> list[Notice]:
     for latest in state.latest_runs:
         run, status = latest.newest, latest_status(latest)
         if latest.outdated:
-            notices.append(Notice(status, latest.outdated, cell, run.machine.label))
+            notices.append(Notice(status, latest.outdated, cell, run.place))
         if run.outcome != "passed" and (run.outcome, run.reason) != (state.absence, state.reason):
-            notices.append(Notice(run.outcome, run.reason, cell, run.machine.label))
+            notices.append(Notice(run.outcome, run.reason, cell, run.place))
     return notices
 
 

@@ -69,9 +69,13 @@ def why_unranked(entry: Entry) -> str:
 
 def doubt_of(entry: Entry) -> str:
     """What stands beside its name wherever it is shown, if its check was not the usual one."""
-    if entry.is_baseline or not entry.tolerance:
+    if entry.is_baseline:
         return ""
-    return "not checked" if entry.is_unchecked else f"tolerance {entry.tolerance:g}"
+    if entry.is_unchecked:
+        return "not checked"
+    is_weak = any(each.record.is_weakly_checked for each in entry.measurements.values())
+    tolerance = f"tolerance {entry.tolerance:g}" if entry.tolerance else ""
+    return joined(", ", tolerance, "weakly checked" if is_weak else "")
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

@@ -107,8 +107,28 @@ def test_kernels_benchmark_on_two_unnamed_processors_is_not_ranked_together(desk
     for commit, system in (("aaa", "Linux 6.1"), ("bbb", "Linux 6.1"), ("ccc", "Linux 6.8-aws")):
         report = samples.kernels_report() | {"kernelCommitSha": commit}
         report["machineInfo"] |= {"gpu": "N/A", "backend": "CPU", "os": system}
+        report["machineInfo"]["pytorchVersion"] = "2.9.0+cpu"
         desk.take("report.json", report)
     assert sorted(len(table.entries) for table in tables(desk, "Gate")) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("torch", "gpu", "backend", "label"),
+    [
+        ("2.10.0+cu128", "N/A", "cuda", "Unknown machine"),
+        ("2.10.0+rocm7.1", "N/A", "rocm", "Unknown machine"),
+        ("2.10.0", "N/A", "", "Unknown machine"),
+        ("2.10.0", "Apple M3 Max", "mps", "Apple M3 Max, x86_64"),
+        ("2.10.0+cpu", "N/A", "cpu", "x86_64"),
+    ],
+)
+def test_kernels_benchmark_is_not_believed_when_it_says_cpu(desk, torch, gpu, backend, label):
+    for commit in ("aaa", "bbb"):
+        report = samples.kernels_report() | {"kernelCommitSha": commit}
+        report["machineInfo"] |= {"gpu": gpu, "backend": "CPU", "pytorchVersion": torch}
+        desk.take("report.json", report)
+    assert (desk.records()[0].env.backend, desk.runs()[0].machine.label) == (backend, label)
+    assert len(tables(desk, "Gate")) == (2 if label == "Unknown machine" else 1)
 
 
 def test_a_token_in_a_traces_log_is_masked(desk, monkeypatch):

@@ -1,11 +1,13 @@
 """There is no GPU here: each vendor's program is a stand-in on PATH."""
 
+import re
+
 import pytest
 
-from site_builder.execute.machine import programs
+from site_builder.execute.machine import programs, quota
 from site_builder.execute.machine.host import Host
 from site_builder.model.machine import Gpu
-from tests.support import row, writes_records
+from tests.support import REPOSITORY, row, writes_records
 
 
 def nvidia(name="NVIDIA L40S", driver="570.195.03"):
@@ -189,3 +191,63 @@ def test_devices_and_platforms_skip_before_anything_is_installed(site):
     assert site.file("any") == "cuda:1\n"
     site.env["CUDA_VISIBLE_DEVICES"] = ""
     assert site.status()["gpu"][0] == "skipped"
+
+
+def sliced(*profiles):
+    lines = "".join(f"\n  MIG {p}     Device  {n}: (UUID: MIG-{n})" for n, p in enumerate(profiles))
+    listing = f'[ "$1" = -L ] && echo "GPU 0: NVIDIA A100 (UUID: GPU-1){lines}" && exit'
+    return listing + nvidia("NVIDIA A100")
+
+
+def test_a_mig_slice_is_another_machine_than_its_card_or_another_slice(host):
+    cuts = [(), ("1g.5gb",), ("3g.20gb",), ("3g.20gb", "1g.5gb")]
+    machines = [host(nvidia_smi=sliced(*profiles)).machine for profiles in cuts]
+    assert machines[0].gpus == (Gpu("cuda", "NVIDIA A100", "46068 MiB"),)
+    assert machines[1].gpus == (Gpu("cuda", "NVIDIA A100 MIG 1g.5gb"),)
+    assert len({machine.hardware for machine in machines}) == 4
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "found"),
+    [
+        ("0::/", {"cpu.max": "50000 100000"}, 0.5),
+        ("0::/pod/box", {"pod/cpu.max": "25000 100000", "pod/box/cpu.max": "max 100000"}, 0.25),
+        (
+            "4:cpu,cpuacct:/docker/1\n3:memory:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            0.5,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+        ("0::/", {"cpu.max": "900000000 100000"}, 0),
+    ],
+)
+def test_a_cpu_quota_makes_another_machine(host, tmp_path, monkeypatch, membership, files, found):
+    """The control groups are files of the test's own."""
+    monkeypatch.setattr(quota, "GROUPS", tmp_path / "groups")
+    monkeypatch.setattr(quota, "MEMBERSHIP", tmp_path / "membership")
+    whole = host().machine
+    quota.MEMBERSHIP.write_text(membership)
+    for name, text in files.items():
+        (quota.GROUPS / name).parent.mkdir(parents=True, exist_ok=True)
+        (quota.GROUPS / name).write_text(text + "\n")
+    machine = host().machine
+    assert machine.quota == found
+    assert (machine.hardware != whole.hardware) == ("quota" in machine.label) == bool(found)
+
+
+@pytest.mark.parametrize("option", ["--device", "--torch-backend"])
+def test_a_run_that_is_held_to_the_cpu_is_not_filed_under_the_card(site, option):
+    code = writes_records(row()) + "\nimport os; print(os.environ['KERNELS_BENCHMARK_DEVICE'])"
+    site.page("a", code, dependencies=["six"])
+    site.program("nvidia-smi", nvidia())
+    site.build(option, "cpu")
+    run = site.last("a")
+    assert site.file("a", "stdout.txt").split()[-1] == "cpu"
+    assert "L40S" not in run.place
+    assert f'<p class="line"><strong>{run.place}</strong>' in site.html("a")
+
+
+def test_no_advice_names_a_build_that_torch_has_dropped(site):
+    advice = site.run("build", "--help") + site.run("build", "--torch-backend", "cuda", status=2)
+    advice += "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
+    assert set(re.findall(r"\bcu\d{3}\b", advice)) == {"cu126", "cu130"}

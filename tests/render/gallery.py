@@ -204,6 +204,13 @@ def _measured(studio):
 
 def _troubled(studio):
     worst = {"worst": [{"output": 0, "index": [3, 7], "got": 0.0, "expected": 0.5}]}
+    worst["map"] = {
+        "output": "output",
+        "shape": [4, 16],
+        "wrong": 9,
+        "spans": [[3, 3], [7, 15]],
+        "shares": [[0, 0], [0.1, 0.5]],
+    }
     records = rows("hasty", 0.3)
     records[2] = record("hasty", WORKLOADS[2], status="wrong", corr=worst)
     studio.add("activation/hasty", records, reason="1 of 3 results is wrong.")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from site_builder.support.digests import digest_bytes
+from tests.factories import record
 from tests.render.gallery import COMMIT, CPP, HOSTILE, KERNEL, REPOSITORY, WORKLOADS, gallery
 from tests.render.markup import Markup, html_pages, link_faults
 from tests.support import writes_records
@@ -109,6 +110,32 @@ def test_a_wrong_row_has_no_time_or_rank_and_shows_its_worst_elements(page):
     assert (row["p50"], row["Check"], "Rank" in row) == ("wrong", "wrong", False)
     assert hasty.table("Got")[0]["Index"] == "[3,7]"
     assert hasty.text.index("Worst elements") < hasty.text.index("Distribution of samples")
+
+
+def test_a_wrong_row_has_a_map_of_its_errors(studio, page):
+    assert "9 of 64 elements (4 × 16), within output[3, 7:16]" in page("activation/hasty").text
+    blocks = re.findall(r'<rect x="(\d)" y="(\d)" width="1"', studio.html("activation/hasty"))
+    assert blocks == [("0", "1"), ("1", "1")]
+
+
+def test_a_page_says_what_its_check_would_catch_and_marks_a_weak_one(site):
+    power = {"output": "output", "scale": 0.5, "shift": 0.002, "zeroed": 20}
+    weak = {"code": "weak_check", "message": "It would pass anything.", "remedy": "Mend it."}
+    site.page("a", writes_records(record("a", corr={"power": power}, warnings=[weak])))
+    site.build("--no-match")
+    shown = Markup(site.html("a"))
+    (least,) = shown.table("Scaled by")
+    assert (least["Scaled by"], least["Zeroed"], least["Check"]) == ("50%", "20 elements", "weak")
+    assert shown.table("p50", "Check")[0]["Check"].startswith("weakly checked")
+    assert "weakly checked" in site.html("_ops/activation")
+
+
+def test_a_map_that_cannot_be_drawn_costs_only_itself(site):
+    broken = {"output": "output", "shape": [4], "wrong": 1, "spans": [[0]], "shares": []}
+    site.page("a", writes_records(record("a", status="wrong", corr={"map": broken})))
+    site.build(status=1)
+    assert "Where the errors lie" not in site.html("a")
+    assert Markup(site.html("a")).table("Check")[0]["Check"] == "wrong"
 
 
 def test_worst_elements_stand_beside_the_axes_that_explain_their_index(site):

@@ -4,6 +4,7 @@ import platform
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from site_builder.execute.machine.programs import ProgramOutput, ask
@@ -44,7 +45,17 @@ def _nvidia(report: str) -> _GpusAndDriver:
     drivers += re.findall(r"(?:Driver|KMD) Version:\s*([\d.]+)", report)
     if not gpus:
         gpus = [Gpu("cuda", name) for name in names or ["NVIDIA GPU"]]
-    return gpus, drivers[0] if drivers else ""
+    return _with_mig_slices(gpus), drivers[0] if drivers else ""
+
+
+def _with_mig_slices(cards: list[Gpu]) -> list[Gpu]:
+    """A card that is cut up is there only as its slices, of which a query says nothing."""
+    listed = re.split(r"(?m)^GPU \d+:", ask(["nvidia-smi", "-L"]).text)[1:]
+    gpus = []
+    for card, lines in zip(cards, chain(listed, repeat("")), strict=False):
+        profiles = re.findall(r"(?m)^\s+MIG (\S+)", lines)
+        gpus += [Gpu("cuda", f"{card.name} MIG {profile}") for profile in profiles] or [card]
+    return gpus
 
 
 def _amd_cards(sections: list[str], name: str, chip: str, device_id: str) -> list[Gpu]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from site_builder.execute.machine.gpus import detect_gpus, take_report
 from site_builder.execute.machine.programs import ask
+from site_builder.execute.machine.quota import cpu_quota
 from site_builder.model.machine import Machine
 from site_builder.support.masking import Masker
 
@@ -32,11 +33,13 @@ class Host:
         self._taken = time.monotonic()
         masker = Masker(paths={str(Path.home()): "~"})
         steering = {n: masker.mask(v) for n, v in os.environ.items() if _STEERING.fullmatch(n)}
+        cores, quota = _usable_cores(), cpu_quota()
         self.machine = Machine(
             platform=sys.platform,
             arch=platform.machine(),
             cpu=_cpu_name(),
-            cores=_usable_cores(),
+            cores=cores,
+            quota=quota if quota < cores else 0.0,
             gpus=self._cards.gpus,
             driver=self._cards.driver,
             python=platform.python_version(),
@@ -49,9 +52,10 @@ class Host:
             self._cards = self._cards._replace(report=text or f"{self._cards.command[0]} {fault}.")
             self._taken = time.monotonic()
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        quota = f", with a quota of {self.machine.quota:g}" if self.machine.quota else ""
         lines = [
             f"CPU     {self.machine.cpu}",
-            f"Cores   {self.machine.cores}",
+            f"Cores   {self.machine.cores}{quota}",
             f"Memory  {memory / 2**30:.1f} GiB",
             f"OS      {platform.system()} {platform.release()} ({self.machine.arch})",
         ]

@@ -51,7 +51,7 @@ def current_results(site: Site, store: Store) -> tuple[list[ExportedRecord], lis
                     results += _results(run, store)
             elif newest.results:
                 why = _why_left_out(latest.outdated)
-                left_out.append(f"Left out {key} on {newest.machine.label}: {why}.")
+                left_out.append(f"Left out {key} on {newest.place}: {why}.")
     return results, left_out
 
 

@@ -1,5 +1,6 @@
 """What Hugging Face's `kernels benchmark` writes with `--output` or `--json`."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -29,6 +30,8 @@ NAME = "kernels benchmark results"
 _NOTES = (
     "Each figure is a mean. The file records no date, and names the kernel by its commit alone."
 )
+_UNKNOWN_DEVICE = "It does not say which device was measured, so it is ranked against no other."
+_BACKEND_OF_BUILD = {"cpu": "cpu", "cu": "cuda", "rocm": "rocm", "xpu": "xpu"}
 
 
 class _KernelsCliTiming(msgspec.Struct):
@@ -86,6 +89,9 @@ def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) ->
     label = f"kernels benchmark, script {script[:7]}" if script else "kernels benchmark"
     # On Linux the processor's name is its architecture, so only the system tells two apart.
     hardware = info.gpu_cores if "gpu" in env else info.os
+    is_unknown = "gpu" not in env and env.get("backend") != "cpu"
+    if is_unknown:
+        hardware = f"{info.os}, {impl}"
     fields = {
         "op": op,
         "impl": impl,
@@ -104,7 +110,7 @@ def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) ->
         title=f"{op}: {impl}",
         machine=Machine(
             platform=info.os.partition(" ")[0].lower(),
-            cpu=env.get("cpu", ""),
+            cpu="" if is_unknown else env.get("cpu", ""),
             gpus=gpus(env.get("gpu", ""), env.get("backend", "")),
         ),
         origin=Origin(
@@ -112,13 +118,15 @@ def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) ->
             source=file.path.name,
             credit="Timed with kernels (huggingface/kernels)",
             url="https://github.com/huggingface/kernels",
-            notes=_NOTES,
+            notes=f"{_NOTES} {_UNKNOWN_DEVICE}" if is_unknown else _NOTES,
         ),
     )
 
 
 def _environment(info: _KernelsCliMachine) -> Object:
     backend, _, version = info.backend.lower().partition(" ")
+    if backend == "cpu":
+        backend = _true_backend(info)
     fields = given(
         gpu=info.gpu if backend != "cpu" else "",
         cpu=info.cpu,
@@ -128,6 +136,14 @@ def _environment(info: _KernelsCliMachine) -> Object:
         cuda=version if backend == "cuda" else "",
     )
     return {key: value for key, value in fields.items() if value not in ("N/A", "Unknown")}
+
+
+def _true_backend(info: _KernelsCliMachine) -> str:
+    """Some versions of `kernels` write CPU for any device. They use the one that torch is for."""
+    if info.gpu.startswith("Apple"):
+        return "mps"
+    build = re.search(r"\+(cpu|cu|rocm|xpu)", info.pytorch_version)
+    return _BACKEND_OF_BUILD[build[1]] if build else ""
 
 
 def _outcome(result: _KernelsCliResult, entry: FileEntry) -> Object:

@@ -208,7 +208,7 @@ class LinkResolver:
 def _caption(latest: LatestRuns, *, name_machine: bool) -> str:
     notes = []
     if name_machine:
-        notes.append(latest.newest.machine.label)
+        notes.append(latest.newest.place)
     if latest.outdated:
         notes.append(f"outdated: {latest.outdated}")
     if latest.newest.outcome != "passed":

@@ -80,7 +80,7 @@ class Card(msgspec.Struct, frozen=True):
         """How the code shown stands to the source."""
         if not self.shown or not self.code or not self.cell.code:
             return ""
-        remark = f", on {self.shown.run.machine.label}" if self.several_machines else ""
+        remark = f", on {self.shown.run.place}" if self.several_machines else ""
         if self.shown.latest.outdated:
             return f", as it ran{remark}; the source has changed since"
         if self.code.text.strip() != self.cell.code.strip():

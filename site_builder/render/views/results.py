@@ -10,7 +10,8 @@ from site_builder.model.run import ARTIFACTS, Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import charts, paths
 from site_builder.render.views.contents import Contents
-from site_builder.report import data, figures
+from site_builder.report import checks, data, figures
+from site_builder.report.error_maps import ErrorMapView, error_map
 from site_builder.report.grids import Grid
 from site_builder.report.profiles import profile_grid, profile_totals
 from site_builder.report.tables import Table
@@ -60,7 +61,11 @@ class EntryView(msgspec.Struct, frozen=True):
         )
 
     def worst(self) -> Grid:
-        return figures.worst_grid(self.measurements)
+        return checks.worst_grid(self.measurements)
+
+    def error_maps(self) -> list[ErrorMapView]:
+        found = (error_map(row) for row in self.measurements if row.record.failed)
+        return [each for each in found if each]
 
     def details(self) -> list[tuple[str, str, Grid]]:
         """The anchor, title and figures of each further table that has any."""
@@ -70,7 +75,8 @@ class EntryView(msgspec.Struct, frozen=True):
         grids = [
             ("statistics", statistics, figures.statistics_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
-            ("error", "Error against the reference", figures.error_grid(rows)),
+            ("error", "Error against the reference", checks.error_grid(rows)),
+            ("power", "The least errors that the check would catch", checks.power_grid(rows)),
         ]
         return [found for found in grids if len(found[2].headings) > 1]
 
@@ -128,6 +134,12 @@ class MachineResults(msgspec.Struct, frozen=True):
         return self.latest.newest
 
     @property
+    def label(self) -> str:
+        """A card that did none of the work is not named."""
+        on_cpu = {view.entry.cohort.backend for view in self.entries} == {"cpu"}
+        return self.run.machine.without_cards.label if on_cpu else self.run.place
+
+    @property
     def traces(self) -> set[str]:
         """The artifacts that the profiler tables link to."""
         records = (row.record for view in self.entries for row in view.measurements)
@@ -135,7 +147,7 @@ class MachineResults(msgspec.Struct, frozen=True):
 
     def as_data(self) -> data.Data:
         return {
-            "machine": self.run.machine.label,
+            "machine": self.label,
             "runs": [run.id for run in self.latest.runs],
             "outcome": self.run.outcome,
             "reason": self.run.reason or None,

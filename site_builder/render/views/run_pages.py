@@ -73,7 +73,7 @@ def run_data(run: Run, *, raw: bool) -> data.Data:
         "cell": run.cell,
         "started": run.started,
         "outcome": run.outcome,
-        "machine": run.machine.label,
+        "machine": run.place,
         "reproduces": run.reproduces,
         "records": [paths.run_file(run.id, name) for name in run.results],
     }

@@ -30,7 +30,7 @@ def _page(contents: Contents, page: Page) -> _Hit:
     tags = _joined(f"{name}={plain(value)}" for r in records for name, value in r.tags.items())
     words = [
         *(word for r in records for word in (r.op, r.impl, r.wl.dtype, r.env.gpu)),
-        *(run.machine.label for run in runs if run.results),
+        *(run.place for run in runs if run.results),
         *re.findall(r"\w{3,}", page.prose[:2000])[:_PROSE_WORDS],
     ]
     shown = " · ".join(filter(None, (page.slug, tags)))
