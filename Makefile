@@ -39,6 +39,9 @@ gpu-check:
 	if $(PYTHON) -c "import pytest" 2>/dev/null; then \
 		PYTHONPATH=tools $(PYTHON) -m pytest -m gpu tests/harness; \
 	else echo "That Python has no pytest, so the tests marked gpu did not run."; fi
+	if $(PYTHON) -c "import site_builder.cli.build, site_builder.render.site" 2>/dev/null; then \
+		PYTHONPATH=.:tools $(PYTHON) benchmarks/gpu_match.py; \
+	else echo "That Python lacks site-builder's dependencies, so no match was played."; fi
 
 clean:
 	rm -rf .venv .bootstrap
