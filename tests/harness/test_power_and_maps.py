@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.harness.support import assert_wrong, codes, message, operation
-from tests.harness.test_kinds_of_fault import PRODUCT, changed
+from tests.harness.test_kinds_of_fault import PRODUCT, changed, normal
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -51,3 +51,9 @@ def test_a_failure_has_a_map_of_its_errors(bench, place, spans, blocks):
     assert found["spans"] == spans
     shares = torch.tensor(found["shares"])
     assert {tuple(each) for each in shares.nonzero().tolist()} == blocks
+
+
+def test_the_worst_element_is_the_one_that_the_reason_names(bench):
+    op = operation(lambda x: x.exp(), normal((64, 64)))
+    record = bench(op, lambda x: changed(x.exp(), (..., -1), torch.zeros_like))
+    assert f"by up to {record['corr']['worst'][0]['expected']:.3g}," in record["err"]["msg"]

@@ -10,8 +10,7 @@ from torch import Tensor
 
 RELATIVE_UNITS = 3
 HONEST_MULTIPLE = 6
-FLOOR_UNITS = 2
-_SATURATION_STEPS = 8
+_FLOOR_UNITS = 2
 _SHORTEST_LINE = 16
 """Shorter rows or columns say too little about their elements."""
 _SAMPLE = 2048
@@ -34,11 +33,17 @@ def cancellation(honest: Tensor, magnitude: Tensor, relative: float) -> Tensor |
     return _within_lines(bound, excess).clamp_(min=0)
 
 
-def ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> Tensor:
-    """For each element, the size of the ordinary values in its row and column.
+def floor(magnitude: Tensor, dtype: torch.dtype, unit: float, least: float = 0.0) -> Tensor:
+    """Some units of the ordinary values, or `least`; less in a row or column of small values.
 
     A formula such as 1 + erf(x) loses digits that the baseline may keep, but only at that size.
     """
+    rate = _FLOOR_UNITS * unit
+    size = max(_ordinary_size(magnitude, dtype), least / rate)
+    return _within_lines(magnitude.new_full((1, 1), size), magnitude).mul_(rate)
+
+
+def _ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> float:
     step = magnitude.numel() // _SAMPLE | 1
     some = magnitude.flatten()[::step].cpu()
     if dtype.is_floating_point:
@@ -46,15 +51,9 @@ def ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> Tensor:
     # A mask's constant counts once, however much of the output it fills.
     distinct = torch.unique(some[some > 0])
     if len(distinct) < _LEAST_DISTINCT:
-        return magnitude.new_zeros(1, 1)
+        return 0.0
     ordinary = distinct[distinct <= _ORDINARY_RANGE * distinct[len(distinct) // 10]]
-    size = float(ordinary[9 * (len(ordinary) - 1) // 10])
-    return _within_lines(magnitude.new_full((1, 1), size), magnitude)
-
-
-def saturation(magnitude: Tensor, size: float, epsilon: float) -> Tensor:
-    """Libraries' sigmoid and tanh end a few ε from their limits, which an input then multiplies."""
-    return _within_lines(magnitude.new_full((1, 1), size), magnitude) * _SATURATION_STEPS * epsilon
+    return float(ordinary[9 * (len(ordinary) - 1) // 10])
 
 
 def _within_lines(bound: Tensor, matrix: Tensor) -> Tensor:

@@ -98,13 +98,14 @@ class Comparison:
         judgement = Judgement()
         for part in slices:
             some = part.of_values(values)
-            exact = self._reference.answer(some)
+            exact, theirs = self._reference.answer(some), usual and part.of_outputs(usual)
             if self._rules is None:
                 precision = Precision.of(self._case.dtype, values, returned(usual or got))
-                self._rules = self._rules_for(fitted(precision, self._reference, some, exact))
+                precision = fitted(precision, self._reference, some, exact, theirs or {})
+                self._rules = self._rules_for(precision)
             trial = Trial(self._reference, some, exact, self._rules)
             ours = part.of_outputs(got)
-            trial.expect(usual and part.of_outputs(usual))
+            trial.expect(theirs)
             self._require_honest_baseline(trial, is_slice=slices is not WHOLE)
             if mismatch := trial.form_mismatch(ours):
                 return Judgement(mismatch)

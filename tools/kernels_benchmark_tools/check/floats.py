@@ -7,14 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .allowance import (
-    FLOOR_UNITS,
-    HONEST_MULTIPLE,
-    RELATIVE_UNITS,
-    cancellation,
-    ordinary_size,
-    saturation,
-)
+from .allowance import HONEST_MULTIPLE, RELATIVE_UNITS, cancellation, floor
 from .bias import BiasTest, Lean
 from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Expected, Finding, Rules
 from .matrix import peak, rms, sample
@@ -31,6 +24,8 @@ _CLOSE_UNITS = 4
 _LEAST_FOR_BIAS = 64
 _WRONG_SHARE = 0.5
 """A separate baseline whose error is this share of that of zeros is wrong."""
+_SATURATION_STEPS = 8
+"""Libraries' sigmoid and tanh end a few ε from their limits, which an input then multiplies."""
 _FLOAT32_UNIT = ROOMY_STEPS * torch.finfo(torch.float32).eps
 
 
@@ -117,8 +112,8 @@ class ExpectedFloats(Expected):
         if self._baseline_rms > max(_WRONG_SHARE * self._size, least):
             return True
         some, magnitude = sample(sizes), sample(self._magnitude)
-        floor = FLOOR_UNITS * self._unit * ordinary_size(magnitude, self.dtype)
-        return float((some > _WRONG_SHARE * magnitude + floor + least).float().mean()) > 1 / 3
+        limits = _WRONG_SHARE * magnitude + floor(magnitude, self.dtype, self._unit) + least
+        return float((some > limits).float().mean()) > 1 / 3
 
     def _least_error(self) -> float:
         """A step between subnormals, or all of them in a dtype whose subnormals may be flushed."""
@@ -127,8 +122,7 @@ class ExpectedFloats(Expected):
 
     def _set_limits(self, nudged: Tensor | None) -> None:
         magnitude, unit = self._magnitude, self._unit
-        floor = self._floor()
-        allowed = torch.add(floor, magnitude, alpha=RELATIVE_UNITS * unit + self._storage)
+        allowed = torch.add(self._floor(), magnitude, alpha=RELATIVE_UNITS * unit + self._storage)
         honest = None if self._baseline is None else self._baseline.abs()
         if nudged is not None:
             honest = nudged if honest is None else honest.maximum(nudged)
@@ -143,12 +137,12 @@ class ExpectedFloats(Expected):
 
     def _floor(self) -> Tensor:
         magnitude, unit = self._magnitude, self._unit
-        ordinary = FLOOR_UNITS * ordinary_size(magnitude, self.dtype)
         if unit > _FLOAT32_UNIT * MANY:
+            usual = floor(magnitude, self.dtype, unit)
             # A zero is meant, as in a mask, and 16 bits hold it exactly.
-            return (ordinary * unit).where(magnitude > 0, ordinary * _FLOAT32_UNIT)
+            return usual.where(magnitude > 0, usual * (_FLOAT32_UNIT / unit))
         size = min(self._size, self.rules.precision.input_size)
-        return torch.maximum(ordinary * unit, saturation(magnitude, size, self._info.eps))
+        return floor(magnitude, self.dtype, unit, _SATURATION_STEPS * self._info.eps * size)
 
     def _has_had_nudges(self, *, many: bool) -> bool:
         return len(self._nudged_errors) >= (MOST_NUDGES if many else 1)
@@ -191,8 +185,8 @@ class ExpectedFloats(Expected):
             beyond = sizes > allowed
             if not beyond.any():
                 return None
-        blame = (sizes / allowed).where(beyond, 0)
-        worst = self._finding(sizes * beyond, allowed, finding.share)
+        blame = sizes * beyond
+        worst = self._finding(blame, allowed, finding.share)
         return replace(
             worst,
             rms=finding.rms,

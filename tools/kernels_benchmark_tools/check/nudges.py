@@ -28,16 +28,17 @@ class Nudge:
     def apply(self, args: Arguments, originals: Arguments, precision: Precision) -> None:
         """Change `args` in place. Equal values move alike, so ties and symmetries survive."""
         multiplier = random.Random(self.seed).randrange(2**29, 2**31) | 1
-        dtypes = {name: each.dtype for name, each in input_tensors(originals).items()}
+        before = input_tensors(originals)
         for name, tensor in input_tensors(args).items():
             if not is_rounded(tensor.dtype) or _holds_whole_numbers(tensor):
                 continue
-            rounding = precision.unit(dtypes[name], precision.finest_output) / 2
+            rounding = precision.unit(before[name].dtype, precision.finest_output) / 2
             # The product wraps around, to a hash that is spread evenly over the int32 range.
-            hashes = (tensor.real.float().view(torch.int32) * multiplier).float()
+            hashes = before[name].real.float().view(torch.int32) * multiplier
             if self.share < 1:
-                hashes.masked_fill_(hashes.abs() < (1 - self.share) * 2**31, 0)
-            moved = hashes.mul_(self.amplitude * rounding / 2**31) * tensor
+                hashes.masked_fill_(hashes.abs() < int((1 - self.share) * 2**31), 0)
+            moved = hashes.to(tensor.device).to(torch.promote_types(tensor.dtype, torch.float32))
+            moved.mul_(self.amplitude * rounding / 2**31).mul_(tensor)
             _add_within_range(tensor, moved.nan_to_num_(0.0, 0.0, 0.0))
 
 
@@ -46,7 +47,7 @@ def _add_within_range(tensor: torch.Tensor, moved: torch.Tensor) -> None:
     if tensor.is_complex() or tensor.numel() == 1:
         tensor.add_(moved)
         return
-    low, high = tensor.aminmax()
+    low, high = map(float, tensor.aminmax())
     tensor.add_(moved).clamp_(low, high)
 
 
