@@ -1,13 +1,14 @@
 """Each kind of wrong kernel in several forms, beside honest kernels that resemble it."""
 
 import math
+from dataclasses import replace
 from itertools import accumulate
 
 import pytest
 import torch
 from torch.nn import functional as nn
 
-from tests.harness.support import assert_wrong, message, operation
+from tests.harness.support import assert_wrong, message, operation, set_up
 
 BF16, F16, F32 = "bfloat16", "float16", "float32"
 FP8 = torch.float8_e4m3fn
@@ -325,6 +326,22 @@ def test_a_slight_error_in_float32_is_told_of_tolerance(bench):
     assert_wrong(bench(op, slightly_off(nn.silu, 2e-6)), "say by how much with tolerance=")
     assert bench(op, slightly_off(nn.silu, 2e-6), tolerance=1e-5)["ok"]
     assert "tolerance" not in bench(op, torch.relu)["err"]["msg"]
+
+
+@pytest.mark.usefixtures("bench")
+@pytest.mark.parametrize("seed", [11, 14, 85])
+def test_an_element_that_is_alone_in_a_row_of_zeros_may_err_as_others_do(seed):
+    def inputs(wl, dtype, device):
+        x, w = torch.rand(4, 64, 32, 32), (torch.rand(128, 64, 3, 3) - 0.5) / 12
+        return x, w, torch.randn(128, 1, 1) * 0.1
+
+    def unfolded(x, w, bias):
+        return (w.flatten(1) @ nn.unfold(x, 3)).view(4, 128, 30, 30).relu() + bias
+
+    op = operation(lambda x, w, bias: nn.conv2d(x, w).relu() + bias, inputs)
+    benchmark = set_up(replace(op, workloads=[{"name": "w", "seed": seed}]), unfolded)
+    benchmark.check_once()
+    assert benchmark.status == "passed"
 
 
 def recurrence(state, x):

@@ -18,7 +18,7 @@ RMS_UNITS = 1.5
 MANY = 256
 """Fewer elements need several nudges to give an average that can be trusted."""
 MOST_NUDGES = 16
-_REACH_MULTIPLE = 1.5
+_REACH_MULTIPLE, _LUCK_MULTIPLE = 1.5, 4
 _EXCUSED_COUNT, _EXCUSED_SHARE = 32, 0.01
 _CLOSE_UNITS = 4
 _LEAST_FOR_BIAS = 64
@@ -60,6 +60,10 @@ class ExpectedFloats(Expected):
             self._set_limits(moved * (self._gain / amplitude))
         self._nudged_errors.append(rms(moved) * self._gain / amplitude)
         moved *= _REACH_MULTIPLE * self._gain * AMPLITUDE / amplitude
+        if self._baseline is not None:
+            # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
+            worst = 2 * (self._baseline_absmax or 0.0)
+            moved = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=worst))
         self._reach = moved if self._reach is None else self._reach.maximum(moved)
 
     def judge(self, got: Tensor) -> Finding:
