@@ -15,6 +15,7 @@ class NativeBuild(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     ok: bool
     cached: bool = False
+    seconds: float | None = None
     compilers: dict[str, str] = {}
     """The version line of each command."""
     flags: tuple[str, ...] = ()

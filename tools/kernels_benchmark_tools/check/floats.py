@@ -60,10 +60,9 @@ class ExpectedFloats(Expected):
             self._set_limits(moved * (self._gain / amplitude))
         self._nudged_errors.append(rms(moved) * self._gain / amplitude)
         moved *= _REACH_MULTIPLE * self._gain * AMPLITUDE / amplitude
-        if self._baseline is not None:
-            # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
-            worst = 2 * (self._baseline_absmax or 0.0)
-            moved = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=worst))
+        # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
+        worst = 2 * float(self._unexplained().max())
+        moved = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=worst))
         self._reach = moved if self._reach is None else self._reach.maximum(moved)
 
     def judge(self, got: Tensor) -> Finding:
@@ -160,23 +159,28 @@ class ExpectedFloats(Expected):
         rounding = max(RMS_UNITS * self._unit, self._storage / 3) * self._size
         return max(honest, rounding, self._least_error() / 2, self._slack)
 
+    def _unexplained(self) -> Tensor:
+        """The baseline's errors beyond each element's own rounding, which in a mask is large."""
+        if self._baseline is None:
+            return self._magnitude.new_zeros(1)
+        rounding = self._unit + self._storage
+        return torch.sub(self._baseline.abs(), self._magnitude, alpha=rounding).clamp_(min=0)
+
     def _gain_for(self, nudged: Tensor) -> float:
         """Nudges show where errors arise. How large they are in all is the baseline's to say.
 
         An operation can be far more sensitive to its inputs than to any rounding that it needs.
         """
         found = float(nudged.mean())
-        honest = torch.zeros_like(nudged) if self._baseline is None else self._baseline.abs()
-        # The rounding of a mask's constant is large, and says nothing of the other elements.
-        unexplained = torch.sub(honest, self._magnitude, alpha=self._unit + self._storage)
-        least = float(unexplained.clamp_(min=0).mean())
+        least = float(self._unexplained().mean())
+        honest = 0.0 if self._baseline is None else float(self._baseline.abs().mean())
         precision = self.rules.precision
         if precision.is_local:
             # A fast exponential does round its argument.
             precision = precision.roomy()
         unit = precision.unit(self.dtype)
         usual = RMS_UNITS / BASELINE_MULTIPLE * unit * float(self._magnitude.mean())
-        most = max(float(honest.mean()), usual) if nudged.numel() >= MANY else math.inf
+        most = max(honest, usual) if nudged.numel() >= MANY else math.inf
         gain = min(max(found, least), most) / found if found else 1.0
         return gain if math.isfinite(gain) else 1.0
 
