@@ -39,9 +39,12 @@ SETTINGS = {
 }
 SIGNATURES = {
     "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"
-    " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None",
+    " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None"
+    " passes=('forward') configs=None prepare=None",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
-    " bytes=None optional_workloads=() check=None",
+    " bytes=None optional_workloads=() check=None parameters=() constants=() backward_flops=None"
+    " backward_bytes=None",
+    "sweep": "* name=None **axes",
     "load_native": "name sources * cflags=() cuda_cflags=() ldflags=() include_dirs=()",
     "kernelbench_operation": "path sizes=None * name=None check=None",
     "run_benchmark_class": "benchmark kernel impl_name impl_tags=None * name=None reps=None"
@@ -50,6 +53,7 @@ SIGNATURES = {
 OPERATIONS = (
     "ACTIVATION RELU RMS_NORM LAYER_NORM ROTARY CAUSAL_CONV1D ATTENTION DEFORMABLE_DETR OPENAI_MOE"
     " ATTENTION_CAUSAL ATTENTION_VARLEN GQA_PAGED_PREFILL GEMM_LOGSUMEXP"
+    " SOFTMAX LINEAR_CROSS_ENTROPY INT8_MATMUL TOPK"
 )
 
 

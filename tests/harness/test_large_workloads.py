@@ -8,7 +8,8 @@ from torch.nn.functional import layer_norm
 
 from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.check import memory
-from kernels_benchmark_tools.devices import host, resolve
+from kernels_benchmark_tools.devices import host
+from kernels_benchmark_tools.devices.cpu import _tensor_peak
 from kernels_benchmark_tools.operations import built_in
 from tests.harness.simulation import SimulatedCard
 from tests.harness.support import assert_wrong, checked, codes, operation, softmax
@@ -31,7 +32,7 @@ def test_checking_a_large_layer_norm_takes_at_most_five_times_its_inputs(dtype):
         benchmark.warm_up()
         benchmark.check_after_timing()
 
-    assert 3 * memory.LARGE_BYTES < resolve().peak_bytes(check) <= 5 * memory.LARGE_BYTES
+    assert 3 * memory.LARGE_BYTES < _tensor_peak(lambda: check) <= 5 * memory.LARGE_BYTES
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pytest import approx
 
 from kernels_benchmark_tools.errors import BaselineFailed, WrongResult
 from kernels_benchmark_tools.frameworks.pytorch import TORCH, Torch
+from kernels_benchmark_tools.inspection import Inspection
 from kernels_benchmark_tools.timing.contender import Role
 from tests.harness.simulation import SimulatedCard
 from tests.harness.support import checked, operation, softmax
@@ -166,9 +167,10 @@ def test_another_framework_is_checked_timed_and_profiled_against_torchs_baseline
     benchmark.sample(6)
     benchmark.check_after_timing()
     assert not benchmark.remembers_inputs()
-    benchmark.profile(Path("traces/numpy.json"), Path.cwd())
+    inspection = Inspection(benchmark._request, benchmark)
+    inspection.run(Path("traces/numpy.json"), Path.cwd())
     assert benchmark.timing.speedup().value == approx(2, rel=0.001)
-    assert benchmark.profiled.trace == "traces/numpy.json"
+    assert inspection.profiled.trace == "traces/numpy.json"
     with pytest.raises(WrongResult, match="is off by"):
         checked(op, lazily(numpy.sin), framework=LazyNumPy())
     with pytest.raises(WrongResult, match="changed input"):

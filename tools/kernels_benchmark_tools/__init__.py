@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .operation import Operation
 from .operations import KernelTypeEnum
+from .sweeps import sweep
 
 if TYPE_CHECKING:
     from .adapters.kernelbench import kernelbench_operation
@@ -19,6 +20,7 @@ __all__ = [
     "load_native",
     "run_benchmark",
     "run_benchmark_class",
+    "sweep",
 ]
 
 # Each name's module imports torch, which takes seconds.

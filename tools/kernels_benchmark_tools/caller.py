@@ -1,4 +1,4 @@
-"""Paths that a script gives to the harness start at the script's own folder."""
+"""The user's folders. Paths that a script gives to the harness start at the script's own."""
 
 import os
 import sys
@@ -16,3 +16,8 @@ def callers_folder() -> Path:
 def locate(root: Path, name: PathName) -> Path:
     """The absolute path, with links kept: their targets may lie anywhere."""
     return Path(os.path.normpath(root / name))
+
+
+def user_cache() -> Path:
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "kernels-benchmark-tools"

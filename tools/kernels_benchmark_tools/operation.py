@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from .errors import UsageError
 
@@ -18,6 +19,9 @@ Workloads = Iterable[Workload] | Callable[..., Iterable[Workload]]
 Kernel = Callable[..., Any]
 Check = Callable[[tuple[Any, ...], Any], object]
 Count = float | Callable[..., float]
+Pass = Literal["forward", "backward", "full"]
+Config = Mapping[str, Any]
+"""Keyword arguments of an implementation."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class Operation:
         check: `(inputs, output)` to whether the output is right, for an operation that has several
             right answers or is random. It replaces the comparison of values; structure, shape
             and dtype are still held to the baseline's.
+        parameters: The positions of the inputs that are weights, which `prepare=` may pack.
+        constants: The positions of floating-point inputs that get no gradient, such as a mask.
+            Where `make_inputs` sets `requires_grad` on any tensor, that decides instead.
+        backward_flops: As `flops`, for the backward pass alone.
+        backward_bytes: As `bytes`, for the backward pass alone.
     """
 
     name: str
@@ -68,6 +77,10 @@ class Operation:
     bytes: Count | None = None
     optional_workloads: Workloads = ()
     check: Check | None = None
+    parameters: Sequence[int] = ()
+    constants: Sequence[int] = ()
+    backward_flops: Count | None = None
+    backward_bytes: Count | None = None
 
     _dtype: ClassVar[str | None] = None
     """A kind of operation may have its own default, in place of the device's."""
@@ -86,6 +99,8 @@ class Operation:
             require_callable("check", self.check)
         for field in ("workloads", "optional_workloads"):
             object.__setattr__(self, field, _reusable(field, getattr(self, field)))
+        for field in ("parameters", "constants"):
+            object.__setattr__(self, field, _positions(field, getattr(self, field)))
 
     @property
     def effective_baseline(self) -> Kernel | PerWorkload:
@@ -110,6 +125,25 @@ def require_callable(argument: str, value: object) -> None:
         )
 
 
+def configured(kernel: Kernel, config: Config | None) -> Kernel:
+    return functools.partial(kernel, **config) if config else kernel
+
+
+def refusal_to_bind(
+    function: Any, args: Sequence[Any], keywords: Config, *, partial: bool = False
+) -> str | None:
+    """Why the function cannot take these arguments, if its signature shows that."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+    try:
+        (signature.bind_partial if partial else signature.bind)(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    return None
+
+
 def call_with_dtype_if_wanted(function: Callable[..., Any], first: Any, dtype: torch.dtype) -> Any:
     """`function(first, dtype)`, or with as many of those as it asks for."""
     parameters = list(inspect.signature(function).parameters.values())
@@ -129,3 +163,14 @@ def _reusable(field: str, workloads: Any) -> Workloads:
     if isinstance(workloads, (str, Mapping)) or not isinstance(workloads, Iterable):
         raise UsageError(f"{field} must be a list of dicts, such as [{{'name': 'small', 'n': 8}}].")
     return tuple(workloads)
+
+
+def _positions(field: str, given: Any) -> tuple[int, ...]:
+    positions = tuple(given) if isinstance(given, Iterable) else (None,)
+    are_whole = all(type(each) is int and each >= 0 for each in positions)
+    if not are_whole or len(set(positions)) < len(positions):
+        raise UsageError(
+            f"{field}={given!r} must list positions among the inputs, counted from 0 and each "
+            "once, such as [1]."
+        )
+    return positions  # type: ignore[return-value]

@@ -1,28 +1,24 @@
 """One implementation on one workload, as steps that a caller drives."""
 
-import statistics
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
+from .check.failure import Failure
 from .devices.placement import scatter
-from .devices.profiling import Profile, profile
-from .errors import BaselineFailed, Unsupported, WrongResult, describe
+from .errors import BaselineFailed
 from .frameworks.base import Inputs
-from .operation import Workload
+from .operation import Config, Kernel, Pass, Workload, configured
 from .request import Request
-from .timing.contender import Contender, OwnFlags, Role
+from .timing.contender import Contender, OwnFlags, Role, keeping_flags
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
 from .timing.sampling import Timing
 from .timing.timers import Sample
 from .warnings import BenchmarkWarning
 
-PROFILED_CALLS = 3
-SLOW_CALL_MS = 50
 _NO_BASELINE = "the baseline has failed on this workload"
 
 
@@ -37,11 +33,15 @@ class Benchmark:
     """
 
     _impl: Contender
+    _unconfigured: Kernel
     _inputs: Inputs
     _checker: Checker
 
-    def __init__(self, request: Request, wl: Workload, flags: OwnFlags) -> None:
+    def __init__(
+        self, request: Request, wl: Workload, flags: OwnFlags, config: Config | None = None
+    ) -> None:
         self.wl = wl
+        self.config = config
         self.flags = flags
         self.error: Exception | None = None
         self.flops: float | None = None
@@ -50,27 +50,36 @@ class Benchmark:
         self.signature: dict[str, Any] | None = None
         self.compile_ms: float | None = None
         self.timing: Timing | None = None
-        self.peak_bytes: int | None = None
-        self.profiled = Profile()
+        self.prepare_ms: float | None = None
         self._request = request
         self._case = WorkloadCase(request, wl)
         self._wall_time = False
         self._is_scattered = False
-        self._usual_ms = 0.0
-        self.profile_warnings: list[BenchmarkWarning] = []
+
+    @property
+    def failure(self) -> Failure | None:
+        return Failure.of(self.error) if self.error else None
 
     @property
     def status(self) -> str:
-        if self.error is None:
-            return "passed"
-        if isinstance(self.error, WrongResult):
-            return "wrong"
-        return "skipped" if isinstance(self.error, Unsupported) else "error"
+        return self.failure.status if self.failure else "passed"
+
+    @property
+    def baseline_out_of_memory(self) -> bool:
+        return self._case.baseline_out_of_memory
+
+    @property
+    def pass_(self) -> Pass:
+        return self._request.pass_
 
     @property
     def warnings(self) -> list[BenchmarkWarning]:
         of_timing = self.timing.warnings if self.timing else []
         return [*self._case.warnings, *of_timing]
+
+    @property
+    def restores_inputs(self) -> bool:
+        return self._case.must_restore_inputs
 
     @property
     def input_bytes(self) -> int:
@@ -79,15 +88,28 @@ class Benchmark:
     def set_up(self) -> None:
         """Build the implementation and the baseline, and draw the inputs."""
         request, case = self._request, self._case
-        with self._keeping_flags():
-            self.flops = case.count("flops", request.operation.flops)
-            self.bytes = case.count("bytes", request.operation.bytes)
-            kernel = case.build(request.impl, self.flags)
-            self._impl = Contender(Role.IMPLEMENTATION, kernel, self.flags)
+        with keeping_flags(request.framework):
+            self.flops, self.bytes = case.count("flops"), case.count("bytes")
+            self._impl = case.build_implementation(self.flags)
+            self._unconfigured = self._impl.kernel
+            self._impl.kernel = configured(self._unconfigured, self.config)
             case.build_baseline()
             self._inputs = request.framework.copy(case.draw())
         self._checker = Checker(case, self._impl)
         self.corr = self._checker.corr
+
+    def configure(self, config: Config) -> None:
+        """Later steps call the implementation with these keyword arguments."""
+        self._impl.kernel = configured(self._unconfigured, config)
+
+    def check_config(self, config: Config) -> float | None:
+        """`configure`, then check on one new seed. Gives the time of the first call."""
+        self.configure(config)
+        with self._step():
+            self._inputs.redraw(self._case.draw)
+            self._checker.first_call_ms = None
+            self._checker.once(self._inputs)
+        return self._checker.first_call_ms
 
     def check(self) -> None:
         """Raises `WrongResult` unless the implementation is right on three seeds."""
@@ -95,6 +117,8 @@ class Benchmark:
             self._checker.before_timing(self._inputs)
         self.compile_ms = self._checker.first_call_ms
         self.signature = self._checker.signature
+        if self._impl.preparation:
+            self.prepare_ms = self._impl.preparation.usual_ms
 
     def check_once(self) -> None:
         """In place of `check`, on one seed: for a match, whose contenders have passed that."""
@@ -206,42 +230,11 @@ class Benchmark:
         message = "It is quicker on inputs that it has seen, so each timed call got new values."
         self._case.warn("remembers_inputs", message)
 
-    def release(self) -> None:
-        """Free the workload's memory and its samples. Only `profile` may follow."""
-        self._usual_ms = statistics.median(self._warm_timing().series[Role.IMPLEMENTATION].wall)
-        self.timing = self._case.baseline = None
-        del self._impl, self._inputs, self._checker
-
-    def profile(self, trace: Path, folder: Path) -> None:
-        """Peak memory and the profile, whose `trace` goes in `folder`. A failure is a warning.
-
-        It builds the implementation and its inputs anew, so that it can wait until all is timed.
-        """
-        try:
-            with self._keeping_flags():
-                self._profile(trace, folder)
-        except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
-            message = f"The profile is unavailable: {describe(error)}"
-            self.profile_warnings = [BenchmarkWarning("no_profile", message)]
-
     def fail(self, error: Exception) -> None:
         """End with what a step raised. A failed benchmark has no times."""
-        self.error = error.__cause__ if isinstance(error.__cause__, Unsupported) else error
+        self.error = error
         self.timing = None
-        self.compile_ms = None
-
-    def _profile(self, trace: Path, folder: Path) -> None:
-        request, case, framework = self._request, self._case, self._request.framework
-        impl = Contender(Role.IMPLEMENTATION, case.build(request.impl, self.flags), self.flags)
-        inputs = framework.copy(case.draw())
-        buffers = SameValues(framework, inputs, restore=case.must_restore_inputs, cold=False)
-        count = 1 if self._usual_ms > SLOW_CALL_MS else min(PROFILED_CALLS, buffers.max_batch)
-        with framework.gradients(inputs.values), impl.turn() as call:
-            call(*framework.convert(buffers.take(1)[0]))
-            args = framework.convert(buffers.take(1)[0])
-            self.peak_bytes = case.device.peak_bytes(lambda: call(*args))
-            calls = [framework.convert(each) for each in buffers.take(count)]
-            self.profiled = profile(case.device, request.impl_name, call, calls, trace, folder)
+        self.compile_ms = self.prepare_ms = None
 
     def _require_unchanged_inputs(self) -> None:
         buffers = self._warm_timing().buffers
@@ -270,14 +263,6 @@ class Benchmark:
 
     @contextmanager
     def _step(self) -> Iterator[None]:
-        with self._keeping_flags(), self._request.framework.gradients(self._inputs.values):
-            yield
-
-    @contextmanager
-    def _keeping_flags(self) -> Iterator[None]:
         framework = self._request.framework
-        in_force = framework.read_flags()
-        try:
+        with keeping_flags(framework), framework.gradients(self._inputs.values):
             yield
-        finally:
-            framework.apply_flags(in_force)

@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -12,12 +12,16 @@ from .devices import Device
 from .errors import UsageError
 from .frameworks.base import Flags, Framework
 from .operation import (
+    Config,
     Kernel,
     Operation,
+    Pass,
     PerWorkload,
     Workload,
     Workloads,
     call_with_dtype_if_wanted,
+    refusal_to_bind,
+    require_callable,
 )
 from .operations import KernelTypeEnum, built_in
 
@@ -39,6 +43,9 @@ class Request:
     tolerance: float | None
     flags: Flags
     """As the cell had them when it called."""
+    pass_: Pass = "forward"
+    configs: tuple[Config, ...] = ()
+    prepare: Kernel | None = None
 
 
 def parse_operation(kernel_type: Any) -> Operation:
@@ -96,6 +103,68 @@ def parse_tags(tags: Any) -> Mapping[str, Any]:
             "If this is your function, pass it as impl_func=."
         )
     return dict(tags or {})
+
+
+def parse_passes(passes: Any, operation: Operation) -> list[Pass]:
+    """In the usual order, whatever the order given."""
+    known = get_args(Pass)
+    given = (
+        list(passes) if isinstance(passes, Iterable) and not isinstance(passes, str) else [passes]
+    )
+    if not given or any(each not in known for each in given):
+        raise UsageError(
+            f"passes={passes!r} must list one or more of 'forward', 'backward' and 'full', "
+            "such as ('forward', 'backward')."
+        )
+    if operation.check and "forward" not in given:
+        raise UsageError(
+            f"passes={passes!r} leaves the output of {operation.name} unchecked, since its check= "
+            "is applied in the forward pass. Add 'forward'."
+        )
+    return [each for each in known if each in given]
+
+
+def parse_configs(configs: Any, impl: Kernel | PerWorkload) -> tuple[Config, ...]:
+    if configs is None:
+        return ()
+    is_list = isinstance(configs, Iterable) and not isinstance(configs, (str, Mapping))
+    given = list(configs) if is_list else []
+    if not given or not all(map(_is_config, given)):
+        raise UsageError(
+            f"configs={configs!r:.200} must be a list of dicts of keyword arguments for impl_func, "
+            "such as [{'block': 64}, {'block': 128}]."
+        )
+    spelled = [repr(sorted(config.items(), key=lambda item: item[0])) for config in given]
+    for config, spelling in zip(given, spelled, strict=True):
+        if spelled.count(spelling) > 1:
+            raise UsageError(f"configs has {config!r} twice. List each configuration once.")
+        if refusal := refusal_to_bind(impl, (), config, partial=True):
+            raise UsageError(
+                f"configs has {config!r}, which impl_func does not take: {refusal}. "
+                "Use the names of its keyword arguments."
+            )
+    return tuple(map(dict, given))
+
+
+def _is_config(config: Any) -> bool:
+    return isinstance(config, Mapping) and all(isinstance(key, str) for key in config)
+
+
+def parse_prepare(prepare: Any, operation: Operation) -> Kernel | None:
+    if prepare is None:
+        return None
+    require_callable("prepare", prepare)
+    if not operation.parameters:
+        raise UsageError(
+            f"prepare= works on an operation's weights, and {operation.name} names none. "
+            "Give their positions among the inputs, as in Operation(..., parameters=[1])."
+        )
+    if refusal := refusal_to_bind(prepare, operation.parameters, {}):
+        raise UsageError(
+            f"prepare= cannot take the inputs at parameters={list(operation.parameters)}: "
+            f"{refusal}. Give it one argument for each."
+        )
+    return prepare  # type: ignore[no-any-return]
 
 
 def select_workloads(

@@ -1,23 +1,18 @@
-"""`run_benchmark`: measures each workload in turn, and prints and records the results."""
+"""`run_benchmark`, which turns its arguments into requests."""
 
-import gc
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from . import devices, worker
+from . import devices
 from . import request as arguments
 from .errors import UsageError
 from .frameworks.pytorch import TORCH
-from .operation import Kernel, Operation, PerWorkload, Workload, require_callable
+from .measuring import run
+from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from .operations import KernelTypeEnum
-from .protocol import Benchmark
 from .request import DeviceName, DTypeName, Request
-from .results import files, report
-from .results.record import Recorder, add_profile
-from .timing.contender import OwnFlags
 
 
 def run_benchmark(
@@ -33,6 +28,9 @@ def run_benchmark(
     workloads: Iterable[str | Workload] | None = None,
     mutates_inputs: bool = False,
     tolerance: float | None = None,
+    passes: Iterable[Pass] = ("forward",),
+    configs: Iterable[Config] | None = None,
+    prepare: Kernel | None = None,
 ) -> None:
     """Check, time and profile `impl_func`, and write a record a workload to `<operation>.jsonl`.
 
@@ -53,6 +51,11 @@ def run_benchmark(
         mutates_inputs: Allows writing to the arguments, which are then restored before each call.
         tolerance: Allows an error of this share of the reference's largest value, as a quantised
             kernel may need. It is shown beside the result.
+        passes: Any of "forward", "backward" and "full", which is both. Each has its own records.
+        configs: Keyword arguments of `impl_func`. Each set is checked and tried on each workload,
+            and the quickest is measured.
+        prepare: Takes the operation's `parameters`, and returns what replaces them in the calls of
+            `impl_func`. It is timed apart.
 
     Raises:
         ValueError: An argument is unusable.
@@ -74,65 +77,13 @@ def run_benchmark(
             device=devices.resolve(device),
             framework=TORCH,
             flags=TORCH.read_flags(),
+            configs=arguments.parse_configs(configs, impl),
+            prepare=arguments.parse_prepare(prepare, operation),
         )
-        _run(request, arguments.select_workloads(operation, workloads, dtype, request.device))
+        run(
+            [replace(request, pass_=each) for each in arguments.parse_passes(passes, operation)],
+            arguments.select_workloads(operation, workloads, dtype, request.device),
+        )
     except UsageError as error:
         # The traceback then ends at the user's call.
         raise error.with_traceback(None) from None
-
-
-def _measure(benchmark: Benchmark, reps: int | None) -> None:
-    try:
-        benchmark.set_up()
-        benchmark.check()
-        benchmark.warm_up()
-        benchmark.sample(reps)
-        benchmark.check_after_timing()
-        if benchmark.remembers_inputs():
-            benchmark.resample_on_new_values(reps)
-    except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
-        benchmark.fail(error)
-
-
-def _run(request: Request, workloads: Sequence[Workload]) -> None:
-    folder = Path.cwd()
-    name = request.operation.name
-    records_file = folder / f"{name}.jsonl"
-    files.append(records_file, "")
-    request.device.activate()
-    if worker.has_referee() and not worker.serve(request, workloads):
-        return
-    recorder = Recorder(request)
-    flags = OwnFlags(request.framework, request.flags)
-    lines = files.Lines(records_file)
-    passed = []
-    report.show(report.header(name, len(workloads), recorder.machine))
-    for wl in workloads:
-        benchmark = Benchmark(request, wl, flags)
-        _measure(benchmark, request.reps)
-        record = recorder.record(benchmark)
-        lines.add(record)
-        if record["ok"]:
-            benchmark.release()
-            passed.append((benchmark, record))
-        else:
-            report.show(report.workload(record, benchmark))
-            del benchmark
-            # The error's traceback holds the workload's tensors, in a cycle.
-            gc.collect()
-        _release(request)
-    # On a card the profiler's hooks stay, and slow every later launch.
-    for benchmark, record in passed:
-        trace = files.new_trace_path((name, request.impl_name, benchmark.wl["name"]), folder)
-        benchmark.profile(trace, folder)
-        add_profile(record, benchmark)
-        report.show(report.workload(record, benchmark))
-        _release(request)
-    lines.rewrite()
-    report.show(report.summary(lines.records))
-
-
-def _release(request: Request) -> None:
-    # After a fault on a card every call raises, and the remaining rows will say so.
-    with suppress(RuntimeError):
-        request.device.release()

@@ -18,6 +18,7 @@ import statistics
 import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 from typing import IO, Any
 
@@ -25,11 +26,11 @@ from .devices.base import Watch
 from .devices.contention import Contention
 from .devices.placement import leading_from
 from .errors import BaselineFailed, WrongResult, describe
-from .operation import Workload
+from .operation import Pass, Workload
 from .protocol import Benchmark
 from .request import Request
 from .timing.contender import OwnFlags, Role
-from .timing.sampling import TimerFailed
+from .timing.sampling import Series, TimerFailed
 
 REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
 WARM_CALLS = 2
@@ -73,11 +74,22 @@ class _Worker:
         self._watches: dict[str, Watch] = {}
         self._always_faults: set[tuple[str, str]] = set()
 
-    def set_up(self, workload: str, baseline: bool, new_values: bool, processes: int) -> Message:
-        """`processes` is how many of the match's are alive."""
-        benchmark = Benchmark(self._request, self._workloads[workload], self._flags)
-        benchmark.set_up()
-        benchmark.check_once()
+    def set_up(
+        self,
+        workload: str,
+        baseline: bool,
+        new_values: bool,
+        processes: int,
+        pass_: Pass = "forward",
+        config: int | None = None,
+    ) -> Message:
+        """`processes` is how many of the match's are alive. `config` is a position in `configs`."""
+        request = replace(self._request, pass_=pass_)
+        chosen = None if config is None else request.configs[config]
+        benchmark = Benchmark(request, self._workloads[workload], self._flags, chosen)
+        with request.device.within_memory():
+            benchmark.set_up()
+            benchmark.check_once()
         roles = list(Role) if baseline else [Role.IMPLEMENTATION]
         benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or WARM_CALLS)
         assert benchmark.timing is not None
@@ -89,7 +101,7 @@ class _Worker:
         return {
             "timer": benchmark.timing.timer.name,
             "bytes": benchmark.input_bytes,
-            "call_ms": {role: each.latest_ms for role, each in series.items()},
+            "call_ms": {role: _call_ms(each, pass_) for role, each in series.items()},
             "batch": {role: each.batch for role, each in series.items()},
         }
 
@@ -124,6 +136,11 @@ class _Worker:
         if not self._held and not self._on_cpu:
             self._request.device.release()
         return {"busy": " ".join(busy)}
+
+
+def _call_ms(series: Series, pass_: Pass) -> float:
+    """What each call adds to a turn. A backward pass brings its forward pass."""
+    return series.latest_ms + (series.untimed_ms if pass_ == "backward" else 0.0)
 
 
 def _middle(times: Sequence[float]) -> float:

@@ -18,7 +18,16 @@ from .comparison import Comparison
 from .expected import COUNT, Finding
 from .judgement import Judge, Judgement
 from .lazy import is_lazy, reading_its_result
-from .outputs import Form, Outputs, copied, input_tensors, outputs_of, same_bits, tensors_of
+from .outputs import (
+    Differentiated,
+    Form,
+    Outputs,
+    copied,
+    input_tensors,
+    outputs_of,
+    same_bits,
+    tensors_of,
+)
 from .power import Power
 from .predicate import Predicate
 from .signature import signature
@@ -32,10 +41,11 @@ class Checker:
     def __init__(self, case: WorkloadCase, impl: Contender) -> None:
         self._case = case
         self._impl = impl
-        check = case.request.operation.check
+        check = None if case.has_gradients else case.request.operation.check
         self._judge: Judge = Predicate(case, check) if check else Comparison(case)
         self._accepted: Outputs = {}
         self._forms: list[Form] = []
+        self._missing: frozenset[str] = frozenset()
         self._is_timed = False
         self._largest_share = -1.0
         self.first_call_ms: float | None = None
@@ -88,7 +98,8 @@ class Checker:
         self._accepted = {}
 
     def require_unchanged(self, inputs: Inputs, when: str) -> None:
-        if self._case.request.mutates_inputs:
+        # A backward pass may overwrite whatever it saved, and so each call gets restored inputs.
+        if self._case.request.mutates_inputs or self._case.has_gradients:
             return
         if name := inputs.changed():
             reason = f"{when}it changed {name}; if that is meant, pass mutates_inputs=True"
@@ -101,7 +112,7 @@ class Checker:
         self.corr["seeds"] += 1
         self._note(self._judge.judge(inputs, structure, got, with_power=with_power), when)
         if with_power:
-            self.signature = signature(self._case.request.operation, inputs.values, got)
+            self.signature = signature(self._case, inputs.values, got)
         if not memory.is_large(inputs.values, got):
             self._accepted = got
 
@@ -110,12 +121,12 @@ class Checker:
         device, framework = self._case.device, self._impl.framework
         if self._case.must_restore_inputs:
             inputs.restore()
-        args = framework.convert(inputs.args)
-        self._poison_free_memory()
-        with self._impl.turn() as call:
+        with self._impl.turn():
+            call = self._impl.checked_call(inputs)
+            self._poison_free_memory()
             device.synchronize()
             start = perf_counter()
-            result = call(*args)
+            result = call()
             device.synchronize()
             if self.first_call_ms is None:
                 self.first_call_ms = (perf_counter() - start) * 1e3
@@ -123,7 +134,8 @@ class Checker:
         if is_lazy(result):
             self._time_the_reading()
         structure = structure_of(result)
-        del result
+        self._missing = result.missing if isinstance(result, Differentiated) else frozenset()
+        del result, call
         self._forms = [Form.of(each) for each in tensors_of(got).values()]
         self.require_unchanged(inputs, when)
         self._case.note_gradients(inputs)
@@ -164,6 +176,8 @@ class Checker:
             found = judgement.evidence.map()
             self.corr.update(worst=judgement.evidence.worst(), map=found)
             reason = reason.replace(COUNT, f"{found['wrong']} of {math.prod(found['shape'])}")
+            if judgement.evidence.name in self._missing:
+                reason = f"{when}{judgement.evidence.name} is missing: the backward pass gave none"
         self.corr.update(ok=False, reason=reason + judgement.hint)
         raise WrongResult(reason + judgement.hint)
 

@@ -30,6 +30,10 @@ _RANDOM = (
     "the operation is random: its reference gave two answers for the same inputs. "
     "Give the Operation a check=(inputs, output) -> bool that says which answers are right"
 )
+_RANDOM_GRADIENTS = (
+    "the operation is random, so it has no one right gradient to check against. "
+    "Draw its randomness, such as a mask, in make_inputs, or use passes=('forward',)"
+)
 _SEVERAL_ANSWERS = (
     "; if several answers are right, as with ties, give the Operation a "
     "check=(inputs, output) -> bool"
@@ -135,7 +139,7 @@ class Comparison:
 
     def _require_repeatable(self, trial: Trial) -> None:
         if not trial.repeats():
-            raise OperationFailed(_RANDOM)
+            raise OperationFailed(_RANDOM_GRADIENTS if self._case.has_gradients else _RANDOM)
         self._is_repeatable = True
 
 

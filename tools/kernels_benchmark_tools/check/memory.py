@@ -25,9 +25,10 @@ def needed_bytes(values: Arguments, got: Outputs, itemsize: int) -> int:
     return itemsize * (_INPUT_COPIES * inputs + _OUTPUT_COPIES * outputs)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
+def is_out_of_memory(error: BaseException | str) -> bool:
+    """Of an exception, or of its description."""
     # On the host and on MPS, torch raises a plain RuntimeError.
-    says_so = re.search("can't allocate memory|out of memory", str(error))
+    says_so = re.search("can't allocate memory|out of memory|MemoryError|bad_alloc", str(error))
     return isinstance(error, (torch.OutOfMemoryError, MemoryError)) or bool(says_so)
 
 

@@ -2,6 +2,7 @@
 
 The parts of what it returns are named `output`, `output[0]` and so on. What it leaves in its
 arguments is part of its answer too, under the names `input[0]`, `input[1]` and so on.
+The gradients of a backward pass count among what it returns, as `input[0].grad` and so on.
 """
 
 from collections.abc import Mapping
@@ -38,7 +39,18 @@ class Form:
         return None
 
 
+@dataclass(frozen=True)
+class Differentiated:
+    """The result of a forward and a backward pass."""
+
+    parts: dict[str, Any]
+    missing: frozenset[str]
+    """The gradients that it did not give. Zeros stand in for them."""
+
+
 def outputs_of(result: Any, framework: Framework) -> dict[str, Any]:
+    if isinstance(result, Differentiated):
+        return result.parts
     return {f"output{path}": framework.to_host(leaf) for path, leaf in leaves(result)}
 
 
@@ -47,7 +59,11 @@ def input_tensors(args: Arguments) -> dict[str, torch.Tensor]:
 
 
 def returned(outputs: Outputs) -> Outputs:
-    return {name: value for name, value in outputs.items() if name.startswith("output")}
+    return {
+        name: value
+        for name, value in outputs.items()
+        if name.startswith("output") or name.endswith(".grad")
+    }
 
 
 def tensors_of(outputs: Outputs) -> dict[str, torch.Tensor]:

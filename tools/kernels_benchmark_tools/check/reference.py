@@ -1,6 +1,7 @@
 """Runs the operation's definition, in a higher precision."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
 from ..frameworks.trees import map_leaves
 from ..operation import Kernel
 from ..timing.contender import OwnFlags
+from . import passes
 from .case import WorkloadCase
 from .memory import is_out_of_memory
 from .nudges import Nudge
@@ -89,11 +91,19 @@ class Reference:
         if nudged:
             nudged[0].apply(args, values, nudged[1])
         with flags.active():
-            outputs = outputs_of(self._kernel(*args), TORCH)
+            outputs = outputs_of(self._call(self._kernel, args), TORCH)
         left = input_tensors(args)
         if self._changed_inputs is None or (self._case.must_restore_inputs and not nudged):
             self._changed_inputs = self._find_changed(values, left, outputs)
         return copied(outputs) | {name: left[name] for name in self._changed_inputs}
+
+    def _call(self, kernel: Kernel, args: Arguments) -> Any:
+        if not self._case.has_gradients:
+            return kernel(*args)
+        # The definition may work in place, which autograd refuses on a leaf.
+        forward = partial(kernel, *passes.through(torch.clone, args[:-1]))
+        with_output = self._case.request.operation.check is None
+        return passes.differentiate(forward, args, with_output=with_output)
 
     def _find_changed(
         self, values: Arguments, left: dict[str, torch.Tensor], outputs: Outputs

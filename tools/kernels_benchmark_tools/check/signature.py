@@ -7,13 +7,16 @@ import torch
 
 from ..frameworks.base import Arguments
 from ..frameworks.trees import leaves
-from ..operation import Operation
+from .case import WorkloadCase
 from .outputs import Outputs, returned
 
 
-def signature(operation: Operation, values: Arguments, accepted: Outputs) -> dict[str, Any]:
+def signature(case: WorkloadCase, values: Arguments, accepted: Outputs) -> dict[str, Any]:
+    operation = case.request.operation
     names = _parameter_names(operation.baseline) or _parameter_names(operation.reference)
     names += [f"arg{index}" for index in range(len(names), len(values))]
+    if case.has_gradients:
+        names[len(values) - 1] = "upstream"
     inputs = []
     for name, value in zip(names, values, strict=False):
         inputs += [_part(path, leaf) for path, leaf in leaves(value, name)]

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, NamedTuple
 
 import torch
 
@@ -10,6 +11,16 @@ from ..timing.timers import Timer, WallTimer
 from ..warnings import BenchmarkWarning
 
 Watch = Callable[[], list[BenchmarkWarning]]
+LeadIn = Callable[[], Callable[[], object]]
+"""Does what comes before a call, such as the forward pass, and gives the call."""
+
+
+class Peak(NamedTuple):
+    """The most memory that a call holds at once, beyond what was allocated before it."""
+
+    total: int
+    outside: int | None = None
+    """The part that is not in torch's tensors. None where that cannot be seen."""
 
 
 class Device(ABC):
@@ -32,8 +43,8 @@ class Device(ABC):
         """Wait for all work on every stream."""
 
     @abstractmethod
-    def peak_bytes(self, call: Callable[[], object]) -> int | None:
-        """The most memory that `call` holds at once, beyond what was allocated before it."""
+    def peak(self, lead_in: LeadIn) -> Peak | None:
+        """It may make the call more than once."""
 
     @abstractmethod
     def release(self) -> None:
@@ -41,6 +52,10 @@ class Device(ABC):
 
     def activate(self) -> None:  # noqa: B027
         """Get ready to measure."""
+
+    def within_memory(self) -> AbstractContextManager[None]:
+        """A context in which running out of memory raises an error."""
+        return nullcontext()
 
     def describe(self) -> dict[str, str]:
         """The device's fields of a record's `env`."""

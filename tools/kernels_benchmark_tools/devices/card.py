@@ -1,14 +1,13 @@
 """What CUDA, ROCm and XPU share: torch gives their modules the same functions."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from ..timing.timers import Event, WallTimer
-from .base import Device
+from .base import Device, LeadIn, Peak
 
 UNKNOWN_CACHE_BYTES = 128 * 2**20
 
@@ -40,13 +39,14 @@ class Card(Device):
     def describe(self) -> dict[str, str]:
         return super().describe() | {"gpu": self.properties.name}
 
-    def peak_bytes(self, call: Callable[[], object]) -> int:
+    def peak(self, lead_in: LeadIn) -> Peak:
+        call = lead_in()
         self.synchronize()
         before = self.api.memory_allocated(self.index)
         self.api.reset_peak_memory_stats(self.index)
         call()
         self.synchronize()
-        return int(self.api.max_memory_allocated(self.index) - before)
+        return Peak(int(self.api.max_memory_allocated(self.index) - before))
 
     def wall_timer(self) -> WallTimer:
         size = 2 * (self.cache_bytes() or UNKNOWN_CACHE_BYTES)

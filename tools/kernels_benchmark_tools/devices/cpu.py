@@ -1,20 +1,21 @@
 """The processor. Caches stay warm, and the timer is the wall clock."""
 
-import ctypes
-import platform
-from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager
 from itertools import accumulate
 
 import torch
 
 from ..timing.timers import Timer, WallTimer
-from .base import Device, Watch
+from . import heap
+from .base import Device, LeadIn, Peak, Watch
 from .host import Load
 from .kineto import profiler
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _MIN_SAMPLE_MS = 0.05
+_CALL_LABEL = "the measured call"
+_LEAST_OUTSIDE = 2**20
+_PAGES_IN_DOUBT = 2**18
+"""For each thread: Linux adds up resident pages in batches."""
 
 
 class Cpu(Device):
@@ -33,14 +34,13 @@ class Cpu(Device):
         pass
 
     def activate(self) -> None:
-        # glibc returns large blocks to the system, and the next call then times page faults.
-        if libc := _glibc():
-            libc.mallopt(_M_MMAP_MAX, 0)
-            libc.mallopt(_M_TRIM_THRESHOLD, -1)
+        heap.keep_pages()
 
     def release(self) -> None:
-        if libc := _glibc():
-            libc.malloc_trim(0)
+        heap.trim()
+
+    def within_memory(self) -> AbstractContextManager[None]:
+        return heap.within_free_memory()
 
     def wall_timer(self) -> Timer:
         return WallTimer(min_sample_ms=_MIN_SAMPLE_MS)
@@ -49,18 +49,29 @@ class Cpu(Device):
         start = Load.now()
         return lambda: Load.now().warnings_since(start)
 
-    def peak_bytes(self, call: Callable[[], object]) -> int | None:
-        """Of tensors only, and None if the profiler saw none being allocated."""
-        with profiler(None, profile_memory=True) as session:
+    def peak(self, lead_in: LeadIn) -> Peak | None:
+        """Tensors are counted exactly. Other memory shows as resident pages, if there is enough."""
+        tensors = _tensor_peak(lead_in)
+        doubt = max(_LEAST_OUTSIDE, _PAGES_IN_DOUBT * torch.get_num_threads())
+        resident = heap.resident_peak(lead_in)
+        if resident is None:
+            # The call may well allocate in other ways, if it makes no tensor.
+            return Peak(tensors) if tensors else None
+        if resident > tensors + doubt:
+            # What a library sets up once, and keeps, is no part of a call.
+            resident = min(resident, heap.resident_peak(lead_in) or 0)
+        outside = resident - tensors if resident > tensors + doubt else 0
+        return Peak(tensors + outside, outside)
+
+
+def _tensor_peak(lead_in: LeadIn) -> int:
+    # The profiler sees a tensor freed only if it saw it allocated, so it watches the lead-in too.
+    with profiler(None, profile_memory=True) as session:
+        call = lead_in()
+        with torch.profiler.record_function(_CALL_LABEL):
             call()
-        events = [event for event in session.kineto_results.events() if event.name() == "[memory]"]
-        events.sort(key=lambda event: event.start_ns())
-        if not events:
-            return None
-        changes = [event.nbytes() for event in events]
-        return int(max(accumulate(changes, initial=0)))
-
-
-@cache
-def _glibc() -> ctypes.CDLL | None:
-    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+        del call
+    events = sorted(session.kineto_results.events(), key=lambda event: event.start_ns())
+    start = next(event.start_ns() for event in events if event.name() == _CALL_LABEL)
+    changes = [e.nbytes() for e in events if e.name() == "[memory]" and e.start_ns() >= start]
+    return int(max(accumulate(changes, initial=0)))

@@ -40,6 +40,12 @@ def free_bytes() -> int | None:
     return min(free, int(limit) - int(used[1])) if limit.isdigit() and used else free
 
 
+def own_bytes(field: str) -> int | None:
+    """A size that Linux gives for this process, such as `VmRSS`."""
+    found = re.search(rf"(?m)^{field}:\s*(\d+) kB", _read("/proc/self/status"))
+    return 1024 * int(found[1]) if found else None
+
+
 @dataclass(frozen=True)
 class Load:
     """Counters since boot. They stay at zero on systems other than Linux."""

@@ -1,11 +1,10 @@
 """Apple GPUs. Their events can hang or run backwards, so the timer is the wall clock."""
 
 import threading
-from collections.abc import Callable
 
 import torch
 
-from .base import Device
+from .base import Device, LeadIn, Peak
 from .host import cpu_name
 
 
@@ -30,8 +29,9 @@ class Mps(Device):
         # The GPU is part of the chip, and carries its name.
         return super().describe() | {"gpu": cpu_name()}
 
-    def peak_bytes(self, call: Callable[[], object]) -> int:
+    def peak(self, lead_in: LeadIn) -> Peak:
         """A lower bound, by polling: this allocator keeps no peak."""
+        call = lead_in()
         self.synchronize()
         readings, done = [torch.mps.current_allocated_memory()], threading.Event()
 
@@ -49,4 +49,4 @@ class Mps(Device):
         finally:
             done.set()
             poller.join()
-        return max(readings) - readings[0]
+        return Peak(max(readings) - readings[0])

@@ -12,14 +12,13 @@ import fcntl
 import json
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..caller import locate
+from ..caller import locate, user_cache
 from ..errors import UsageError
 from .build import Compilation, compile_in
 from .recipe import Recipe
@@ -38,9 +37,7 @@ class Build:
 def cache_folder() -> Path:
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
         return Path(chosen).expanduser().absolute() / "kernels-benchmark-tools"
-    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    base = Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute()
-    return base / "kernels-benchmark-tools" / "native"
+    return user_cache() / "native"
 
 
 def obtain(recipe: Recipe) -> Build:

@@ -22,6 +22,10 @@ class KernelTypeEnum(str, Enum):
     ATTENTION_VARLEN = "attention_varlen"
     GQA_PAGED_PREFILL = "gqa_paged_prefill"
     GEMM_LOGSUMEXP = "gemm_logsumexp"
+    SOFTMAX = "softmax"
+    LINEAR_CROSS_ENTROPY = "linear_cross_entropy"
+    INT8_MATMUL = "int8_matmul"
+    TOPK = "topk"
 
 
 def built_in(kernel_type: KernelTypeEnum) -> Operation:

@@ -53,4 +53,5 @@ OPERATION = Operation(
     baseline=baseline,
     flops=lambda wl: 2 * wl["width"] * _outputs(wl),
     bytes=lambda wl, dtype: 2 * _outputs(wl) * dtype.itemsize + 4 * wl["dim"] * (wl["width"] + 1),
+    parameters=[1, 2],
 )

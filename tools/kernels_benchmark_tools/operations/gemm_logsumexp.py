@@ -49,4 +49,5 @@ OPERATION = Operation(
     bytes=lambda wl, dtype: (
         wl["features"] * (2 * wl["batch"] + wl["features"] + 2) * dtype.itemsize
     ),
+    parameters=[1, 2, 3],
 )

@@ -44,4 +44,5 @@ OPERATION = Operation(
     # For each element: one for the mean, three for the variance, and three to scale and shift.
     flops=lambda wl: 7 * elements(wl),
     bytes=lambda wl, dtype: 2 * (elements(wl) + wl["hidden_dim"]) * dtype.itemsize,
+    parameters=[1, 2],
 )

@@ -117,4 +117,5 @@ OPERATION = Operation(
     baseline=PerWorkload(baseline),
     flops=_flops,
     bytes=_traffic,
+    parameters=[3, 4, 5, 6],
 )

@@ -69,4 +69,5 @@ OPERATION = Operation(
     bytes=lambda wl, dtype: (
         (4 * math.prod(_shape(wl)) + 2 * wl["seqlen"] * _pairs(wl)) * dtype.itemsize
     ),
+    constants=[2, 3],
 )

@@ -4,24 +4,27 @@ import math
 import platform
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
 import torch
 
+from ..devices.base import Peak
 from ..devices.host import cpu_name
 from ..frameworks.base import Flags
 from ..frameworks.torch_flags import for_baseline, variables
+from ..inspection import Inspection
 from ..native.compilers import used_compilers
-from ..operation import Operation
+from ..operation import Config, Operation
 from ..protocol import Benchmark
 from ..request import Request
 from ..timing import stats
 from ..timing.contender import Role
 from ..timing.input_buffers import NewValues
 from ..timing.sampling import Series, Timing
+from ..tuning import ConfigTrial
 from ..version import PROTOCOL_VERSION
 from ..warnings import BenchmarkWarning
 from .digest import digest
@@ -45,7 +48,7 @@ class Recorder:
             "run": uuid.uuid4().hex,
             **_operation_identity(operation),
             "impl": request.impl_name,
-            "impl_digest": digest(request.impl),
+            "impl_digest": digest(request.impl, *filter(None, (request.configs, request.prepare))),
             "tags": request.tags,
         }
         self._baseline = _baseline_identity(operation)
@@ -58,35 +61,43 @@ class Recorder:
             "threads": request.flags["threads"],
         }
 
-    def record(self, benchmark: Benchmark) -> Record:
-        error, timing = benchmark.error, benchmark.timing
+    def record(self, benchmark: Benchmark, trials: Sequence[ConfigTrial] = ()) -> Record:
+        failure, timing = benchmark.failure, benchmark.timing
         flags = benchmark.flags.values
         theirs = for_baseline(self._request.flags)
         changed = {name: value for name, value in flags.items() if value != theirs[name]}
         warnings = benchmark.warnings + _flag_warnings(changed)
         if timing:
-            warnings += _timing_warnings(timing)
+            warnings += _timing_warnings(timing) + _config_warnings(trials)
         record: Record = strict(
             {
                 "schema": SCHEMA,
                 "ts": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
                 **self._identity,
                 "wl": benchmark.wl,
+                "pass": benchmark.pass_,
+                "config": benchmark.config,
+                "configs": [_trial(trial) for trial in trials],
                 "signature": benchmark.signature,
                 "env": self.machine
                 | {"flags": {**flags, **variables()}, "compilers": used_compilers()},
                 "protocol": self._protocol(timing) | {"changed_flags": changed},
                 "status": benchmark.status,
-                "ok": error is None,
-                "err": {"type": type(error).__name__, "msg": str(error)} if error else None,
+                "ok": failure is None,
+                "err": failure.as_json() if failure else None,
+                "out_of_memory": bool(failure and failure.out_of_memory),
+                "baseline_out_of_memory": benchmark.baseline_out_of_memory,
                 "absmax": benchmark.corr.get("absmax"),
-                "corr": benchmark.corr | {"ok": error is None},
+                "corr": benchmark.corr | {"ok": failure is None},
                 "warnings": [warning.as_json() for warning in warnings],
                 **self._times(timing),
                 "compile_ms": benchmark.compile_ms,
-                "peak_bytes": None,
+                "prepare_ms": benchmark.prepare_ms,
+                **_peak("", None),
+                **_peak("baseline_", None),
                 "flops": benchmark.flops,
                 "bytes": benchmark.bytes,
+                "ceilings": None,
                 "profile": [],
                 "trace": None,
             }
@@ -125,12 +136,47 @@ class Recorder:
         return times
 
 
-def add_profile(record: Record, benchmark: Benchmark) -> None:
-    profiled = benchmark.profiled
-    record["warnings"] += [warning.as_json() for warning in benchmark.profile_warnings]
-    record |= strict(
-        {"peak_bytes": benchmark.peak_bytes, "profile": profiled.events, "trace": profiled.trace}
-    )
+def add_inspection(record: Record, inspection: Inspection) -> None:
+    for warning in inspection.warnings:
+        add_warning(record, warning)
+    record |= _peak("", inspection.peaks[Role.IMPLEMENTATION])
+    record |= _peak("baseline_", inspection.peaks.get(Role.BASELINE))
+    record |= strict({"profile": inspection.profiled.events, "trace": inspection.profiled.trace})
+
+
+def add_warning(record: Record, warning: BenchmarkWarning) -> None:
+    record["warnings"].append(warning.as_json())
+
+
+def _peak(prefix: str, peak: Peak | None) -> Record:
+    total, outside = peak or (None, None)
+    return {f"{prefix}peak_bytes": total, f"{prefix}peak_outside_bytes": outside}
+
+
+def _trial(trial: ConfigTrial) -> Record:
+    failure = trial.failure
+    return {
+        "config": trial.config,
+        "status": failure.status if failure else "passed",
+        "err": failure.as_json() if failure else None,
+        "trial_ms": None if failure else float(f"{trial.ms:.5g}"),
+    }
+
+
+def _config_warnings(trials: Sequence[ConfigTrial]) -> list[BenchmarkWarning]:
+    return [
+        BenchmarkWarning(
+            "config_failed",
+            f"The configuration {spelled(trial.config)} "
+            f"{'gave a wrong result' if trial.failure.status == 'wrong' else 'raised an error'}.",
+        )
+        for trial in trials
+        if trial.failure and trial.failure.status != "skipped"
+    ]
+
+
+def spelled(config: Config) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in strict(config).items()) or "{}"
 
 
 # Each is taken once, since caches that the operation fills would change it for a second benchmark.

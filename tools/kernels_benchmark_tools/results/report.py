@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..protocol import Benchmark
-from .record import Record
+from .record import Record, spelled
 
 _RULE = "=" * 70
 _TEXT_COLUMNS = 2
@@ -41,30 +40,57 @@ def header(operation: str, workloads: int, machine: Mapping[str, Any]) -> str:
     )
 
 
-def workload(record: Record, benchmark: Benchmark) -> str:
-    """The profile of a workload, or why it has none."""
+def own_pass(record: Record) -> list[str]:
+    """Its pass, where that has to be said."""
+    return [] if record["pass"] == "forward" else [record["pass"]]
+
+
+def profile(record: Record, table: str) -> str:
+    return _section("PROFILE TRACE", record, table or "The profile is unavailable.")
+
+
+def failure(record: Record, error: Exception) -> str:
     if record["status"] == "wrong":
-        title, body = "CORRECTNESS FAILURE", _mismatch(record)
-    elif record["status"] == "skipped":
-        title, body = "SKIPPED", record["err"]["msg"]
-    elif benchmark.error is not None:
-        title, body = "ERROR", _users_traceback(benchmark.error)
-    else:
-        title, body = "PROFILE TRACE", benchmark.profiled.table or "The profile is unavailable."
-    return f"\n{_RULE}\n{title}: {record['impl']} | {record['wl']['name']}\n{_RULE}\n{body}"
+        return _section("CORRECTNESS FAILURE", record, _mismatch(record))
+    if record["out_of_memory"]:
+        return _section("OUT OF MEMORY", record, _users_traceback(error))
+    if record["status"] == "skipped":
+        return _section("SKIPPED", record, record["err"]["msg"])
+    return _section("ERROR", record, _users_traceback(error))
+
+
+def _section(title: str, record: Record, body: str) -> str:
+    names = " | ".join([record["impl"], record["wl"]["name"], *own_pass(record)])
+    return f"\n{_RULE}\n{title}: {names}\n{_RULE}\n{body}"
 
 
 def summary(records: Sequence[Record]) -> str:
     first = records[0]
     parts = [
         _table(_COLUMNS, [_statistics(record) for record in records]),
-        "\n".join(f"  {record['wl']['name']}: {_result(record)}" for record in records),
+        "\n".join(f"  {_name(record)}: {_result(record)}{_costs(record)}" for record in records),
         _ONE_PROCESS if any(record["ok"] for record in records) else "",
         _warnings(records),
         f"Implementation: {first['impl_digest'][7:14]}  Benchmark: {first['op_digest'][7:14]}",
         _table(("impl", "wl", "p50(ms)", "ok"), [_p50(record) for record in records]),
     ]
     return "\n" + "\n\n".join(filter(None, parts))
+
+
+def _name(record: Record) -> str:
+    return "/".join([record["wl"]["name"], *own_pass(record)])
+
+
+def _costs(record: Record) -> str:
+    parts = []
+    if record["config"] is not None:
+        parts.append(f"with {spelled(record['config'])}")
+    if record["prepare_ms"] is not None:
+        parts.append(f"prepared in {number(record['prepare_ms'])} ms")
+    ours, theirs = record["peak_bytes"], record["baseline_peak_bytes"]
+    if ours is not None and theirs is not None:
+        parts.append(f"peak {number(ours / 1e6)} MB, the baseline's {number(theirs / 1e6)} MB")
+    return "".join(f"; {part}" for part in parts)
 
 
 def number(value: float | None) -> str:
@@ -91,12 +117,14 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _p50(record: Record) -> list[str]:
     absent = "SKIP" if record["status"] == "skipped" else "FAIL"
+    if record["out_of_memory"]:
+        absent = "OOM"
     p50 = number(record["lat_ms"]["p50"]) if record["ok"] else absent
-    return [record["impl"], record["wl"]["name"], p50, str(record["ok"])]
+    return [record["impl"], _name(record), p50, str(record["ok"])]
 
 
 def _statistics(record: Record) -> list[str]:
-    names = [record["impl"], record["wl"]["name"]]
+    names = [record["impl"], _name(record)]
     lat = record["lat_ms"]
     if lat is None:
         blanks = ["-"] * (len(_COLUMNS) - len(names) - 1)
@@ -126,7 +154,7 @@ def _result(record: Record) -> str:
     """Figures and no verdict: one from a single process could contradict the page's."""
     if not record["ok"]:
         first_line = record["err"]["msg"].strip().partition("\n")[0]
-        return f"{record['status']}: {first_line}"
+        return f"{'out of memory' if record['out_of_memory'] else record['status']}: {first_line}"
     speedup = record["speedup"]
     if speedup is None:
         return "no baseline to compare with"
@@ -140,7 +168,7 @@ def _warnings(records: Sequence[Record]) -> str:
     by_remedy: dict[str, list[str]] = {}
     for record in records:
         for warning in record["warnings"]:
-            line = f"Warning, {record['wl']['name']}: {warning['message']}"
+            line = f"Warning, {_name(record)}: {warning['message']}"
             by_remedy.setdefault(warning["remedy"], []).append(line)
     lines = []
     for remedy, warnings in by_remedy.items():

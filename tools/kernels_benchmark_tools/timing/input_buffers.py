@@ -25,10 +25,10 @@ class SameValues:
             affordable = MAX_COPIED_BYTES // max(1, inputs.nbytes)
             self.max_batch = max(1, min(MAX_COPIES, affordable))
 
-    def take(self, count: int) -> list[Arguments]:
-        """The arguments for so many calls."""
+    def take(self, count: int) -> list[Inputs]:
+        """The inputs of so many calls."""
         if not self._copy_per_call:
-            return [self.copies[0].args] * count
+            return [self.copies[0]] * count
         while len(self.copies) < count:
             self.copies.append(self._framework.copy(self.copies[0].values))
         for inputs in self.copies[:count]:
@@ -36,7 +36,7 @@ class SameValues:
                 inputs.restore()
             else:
                 inputs.touch()
-        return [inputs.args for inputs in self.copies[:count]]
+        return self.copies[:count]
 
 
 class NewValues:
@@ -48,9 +48,9 @@ class NewValues:
         self._draw = draw
         self._inputs = framework.copy(draw())
 
-    def take(self, count: int) -> list[Arguments]:
+    def take(self, count: int) -> list[Inputs]:
         self._inputs.load(self._draw())
-        return [self._inputs.args]
+        return [self._inputs]
 
 
 InputBuffers = SameValues | NewValues

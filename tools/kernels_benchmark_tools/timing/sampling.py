@@ -44,11 +44,17 @@ class Series:
     batch: int = 1
     dropped: int = 0
     latest_ms: float = 0.0
+    untimed_ms: float = 0.0
+    """What the contender did before its latest call, such as the forward pass."""
     lat: list[float] = field(default_factory=list)
     wall: list[float] = field(default_factory=list)
 
     def arguments(self, count: int) -> list[Arguments]:
-        return [self.contender.framework.convert(args) for args in self.buffers.take(count)]
+        taken = self.buffers.take(count)
+        start = perf_counter()
+        calls = [self.contender.arguments(inputs) for inputs in taken]
+        self.untimed_ms = (perf_counter() - start) * 1e3 / count
+        return calls
 
 
 class Timing:

@@ -1,0 +1,147 @@
+"""The backward and full passes: which inputs get gradients, and how a kernel is differentiated.
+
+In these passes the inputs have one more item, the upstream gradients by the name of their output.
+So they are drawn, copied, raised in precision and nudged like any other input.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import Unsupported
+from ..frameworks.base import Arguments, Inputs
+from ..frameworks.pytorch import TORCH, is_wrapper
+from ..frameworks.trees import leaves, map_leaves
+from ..operation import Kernel, Pass
+from ..timing.contender import Contender
+from .outputs import Differentiated, Form, copied, outputs_of
+from .precision import is_rounded
+
+Upstream = Mapping[str, Tensor]
+Graph = tuple[list[Tensor], list[Tensor]]
+"""The outputs of a forward pass that track gradients, and their upstream gradients."""
+
+
+@dataclass
+class TrainingContender(Contender):
+    """Each backward pass has a forward pass of its own, so it may free or overwrite its graph."""
+
+    pass_: Pass = "full"
+    in_place: bool = False
+    """The forward pass may write to its inputs, which autograd refuses on a leaf."""
+    checks_output: bool = True
+
+    @property
+    def timed(self) -> Kernel:
+        return backward if self.pass_ == "backward" else self._full
+
+    def arguments(self, inputs: Inputs) -> Arguments:
+        args, upstream = self._split(inputs)
+        if self.pass_ == "backward":
+            return _graph(self.kernel(*args), upstream)
+        return args, upstream
+
+    def checked_call(self, inputs: Inputs) -> Callable[[], Any]:
+        forward = partial(self.kernel, *self._split(inputs)[0])
+        return partial(differentiate, forward, inputs.args, with_output=self.checks_output)
+
+    def tracking_forms(self, inputs: Inputs) -> dict[str, Form]:
+        """Of the outputs that take an upstream gradient."""
+        result = self.kernel(*self._split(inputs)[0])
+        return {name: Form.of(leaf) for name, leaf in leaves(result, "output") if _tracks(leaf)}
+
+    def _full(self, args: Arguments, upstream: Upstream) -> None:
+        backward(*_graph(self.kernel(*args), upstream))
+
+    def _split(self, inputs: Inputs) -> tuple[Arguments, Upstream]:
+        args = inputs.args[:-1]
+        if self.in_place:
+            args = through(_Alias.apply, args)
+        return self._prepared(inputs, args), inputs.args[-1]
+
+
+class _Alias(torch.autograd.Function):
+    """The same memory, as the result of an earlier layer."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        return gradients[0]
+
+
+def through(layer: Callable[[Tensor], Tensor], args: Arguments) -> Arguments:
+    """With each tensor that needs a gradient passed through the layer."""
+    found: Arguments = map_leaves(lambda leaf: layer(leaf) if _tracks(leaf) else leaf, args)
+    return found
+
+
+def backward(outputs: list[Tensor], upstream: list[Tensor]) -> None:
+    torch.autograd.backward(outputs, upstream)
+
+
+def differentiate(forward: Callable[[], Any], args: Arguments, *, with_output: bool) -> Any:
+    """The output, as it stood before the backward pass, and the gradients left on `args`."""
+    result = forward()
+    if any(is_wrapper(leaf) for _, leaf in leaves(result)):
+        raise Unsupported("Only a result of plain tensors can be timed with its backward pass.")
+    parts = copied(outputs_of(result, TORCH)) if with_output else {}
+    backward(*_graph(result, args[-1]))
+    missing = set()
+    for name, tensor in tracking(args):
+        if tensor.grad is None:
+            missing.add(f"{name}.grad")
+        gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
+        parts[f"{name}.grad"] = TORCH.to_host(gradient)
+    return Differentiated(parts, frozenset(missing))
+
+
+def tracking(args: Arguments) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that need a gradient, by name. Those of a module among the inputs count too."""
+    for name, leaf in leaves(args, "input"):
+        own = leaf.named_parameters(name) if isinstance(leaf, torch.nn.Module) else [(name, leaf)]
+        yield from ((each, tensor) for each, tensor in own if _tracks(tensor))
+
+
+def marked(values: Arguments, constants: Collection[int]) -> Arguments:
+    """Unless `make_inputs` has said which tensors need a gradient, all floating-point ones do."""
+    if any(_tracks(leaf) for _, leaf in leaves(values)):
+        return values
+
+    def mark(leaf: Any) -> Any:
+        is_dense = isinstance(leaf, Tensor) and leaf.layout == torch.strided
+        return leaf.detach().requires_grad_() if is_dense and is_rounded(leaf.dtype) else leaf
+
+    return tuple(
+        value if place in constants else map_leaves(mark, value)
+        for place, value in enumerate(values)
+    )
+
+
+def random_upstream(forms: Mapping[str, Form]) -> Upstream:
+    return {
+        name: torch.randn(form.shape, dtype=form.dtypes[0], device=form.device)
+        for name, form in forms.items()
+    }
+
+
+def _graph(result: Any, upstream: Upstream) -> Graph:
+    """An output that tracks nothing, or has another shape, is left for the check to refuse."""
+    # Walking a nest takes longer than a small kernel does.
+    named = [("output", result)] if isinstance(result, Tensor) else leaves(result, "output")
+    outputs, gradients = [], []
+    for name, output in named:
+        if name in upstream and _tracks(output) and output.shape == upstream[name].shape:
+            outputs.append(output)
+            gradients.append(upstream[name])
+    return outputs, gradients
+
+
+def _tracks(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor) and leaf.requires_grad

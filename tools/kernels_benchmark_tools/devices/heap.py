@@ -1,0 +1,100 @@
+"""The C library's heap, where that is glibc's: keeping it warm, and measuring its use."""
+
+import ctypes
+import platform
+import resource
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from . import host
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_MOST_MAPPINGS = 65536
+_LEAST_MAPPED, _LARGEST_HOLE = 2**16, 2**30
+_IS_MAPPED = 2
+"""A bit of the size that stands before each block."""
+_USABLE_SHARE = 0.9
+
+
+def keep_pages() -> None:
+    """Large blocks would go back to the system, and the next call would then time page faults."""
+    if libc := _glibc():
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def trim() -> None:
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
+@contextmanager
+def within_free_memory() -> Iterator[None]:
+    """An allocation beyond the free memory raises. Otherwise the system would end the process."""
+    free, usual = host.free_bytes(), resource.getrlimit(resource.RLIMIT_DATA)
+    held = host.own_bytes("VmData")
+    if free is not None and held is not None and usual[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (held + int(_USABLE_SHARE * free), usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, usual)
+
+
+def resident_peak(lead_in: Callable[[], Callable[[], object]]) -> int | None:
+    """The most that the call which `lead_in` gives adds to the process's resident memory."""
+    libc = _glibc()
+    if libc is None:
+        return None
+    # What an earlier call left on its inputs is freed now, or it would make new holes.
+    lead_in()
+    with _blocks_mapped(libc):
+        call = lead_in()
+        try:
+            # This sets the high-water mark back to the present size.
+            Path("/proc/self/clear_refs").write_text("5")
+        except OSError:
+            return None
+        before = host.own_bytes("VmRSS")
+        call()
+        after = host.own_bytes("VmHWM")
+    return None if before is None or after is None else after - before
+
+
+@contextmanager
+def _blocks_mapped(libc: ctypes.CDLL) -> Iterator[None]:
+    """Each large block gets pages of its own, which go back to the system when it is freed.
+
+    The heap's holes would be used first, so they are taken up meanwhile, and left untouched.
+    """
+    libc.malloc_trim(0)
+    libc.mallopt(_M_MMAP_MAX, _MOST_MAPPINGS)
+    libc.mallopt(_M_MMAP_THRESHOLD, _LEAST_MAPPED)
+    holes, size = [], _LARGEST_HOLE
+    while size >= _LEAST_MAPPED:
+        block = libc.malloc(size)
+        header = ctypes.sizeof(ctypes.c_size_t)
+        if block and not ctypes.c_size_t.from_address(block - header).value & _IS_MAPPED:
+            holes.append(block)
+        else:
+            libc.free(block)
+            size //= 2
+    try:
+        yield
+    finally:
+        keep_pages()
+        for block in holes:
+            libc.free(block)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    if platform.libc_ver()[0] != "glibc":
+        return None
+    # By name, so that `malloc` is glibc's even where another allocator has been preloaded.
+    libc = ctypes.CDLL("libc.so.6")
+    libc.malloc.argtypes, libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+    libc.free.argtypes, libc.free.restype = [ctypes.c_void_p], None
+    return libc

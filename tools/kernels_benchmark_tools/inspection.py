@@ -1,0 +1,81 @@
+"""Peak memory and the profile of a benchmark that has passed.
+
+On a card the profiler's hooks stay, and slow every later launch. So this waits until all is timed,
+and builds the implementation and its inputs anew.
+"""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .check.case import WorkloadCase
+from .devices.base import Peak
+from .devices.profiling import Profile, profile
+from .errors import describe
+from .operation import configured
+from .protocol import Benchmark
+from .request import Request
+from .timing.contender import Contender, Role, keeping_flags
+from .timing.input_buffers import SameValues
+from .warnings import BenchmarkWarning
+
+PROFILED_CALLS = 3
+SLOW_CALL_MS = 50
+
+
+class Inspection:
+    """It holds none of the benchmark's memory. A failure is a warning."""
+
+    def __init__(self, request: Request, benchmark: Benchmark) -> None:
+        assert benchmark.timing is not None
+        series = benchmark.timing.series
+        self.wl = benchmark.wl
+        self.peaks: dict[Role, Peak | None] = dict.fromkeys(series)
+        self.profiled = Profile()
+        self.warnings: list[BenchmarkWarning] = []
+        self._request, self._flags, self._config = request, benchmark.flags, benchmark.config
+        self._restores_inputs = benchmark.restores_inputs
+        self._is_slow = statistics.median(series[Role.IMPLEMENTATION].wall) > SLOW_CALL_MS
+
+    def run(self, trace: Path, folder: Path) -> None:
+        """The `trace` goes in `folder`."""
+        try:
+            with keeping_flags(self._request.framework):
+                self._run(trace, folder)
+        except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
+            message = f"The profile is unavailable: {describe(error)}"
+            self.warnings.append(BenchmarkWarning("no_profile", message))
+
+    def _run(self, trace: Path, folder: Path) -> None:
+        request, framework = self._request, self._request.framework
+        case = WorkloadCase(request, self.wl)
+        impl = case.build_implementation(self._flags)
+        impl.kernel = configured(impl.kernel, self._config)
+        if Role.BASELINE in self.peaks:
+            case.build_baseline()
+        inputs = framework.copy(case.draw())
+        buffers = SameValues(framework, inputs, restore=self._restores_inputs, cold=False)
+        count = 1 if self._is_slow else min(PROFILED_CALLS, buffers.max_batch)
+        with framework.gradients(inputs.values):
+            for contender in filter(None, (case.baseline, impl)):
+                self._measure_peak(contender, buffers)
+            with impl.turn() as call:
+                calls = [impl.arguments(each) for each in buffers.take(count)]
+                name = request.impl_name
+                self.profiled = profile(request.device, name, call, calls, trace, folder)
+
+    def _measure_peak(self, contender: Contender, buffers: SameValues) -> None:
+        def lead_in() -> Callable[[], object]:
+            return partial(contender.timed, *contender.arguments(buffers.take(1)[0]))
+
+        try:
+            with contender.turn():
+                # A first call may compile, or set up a workspace that it keeps.
+                lead_in()()
+                # The profiler would complain of seeing that call's gradients freed.
+                buffers.take(1)
+                self.peaks[contender.role] = self._request.device.peak(lead_in)
+        except Exception as error:  # noqa: BLE001 - on a CPU it takes the profiler
+            message = f"The {contender.role.value}'s peak memory is unavailable: {describe(error)}"
+            self.warnings.append(BenchmarkWarning("no_peak", message))
