@@ -138,6 +138,39 @@ def record(
     return data
 
 
+CEILINGS = {
+    "method": "A copy, and a product.",
+    "measured": "2026-01-01T00:00:00Z",
+    "bandwidth": [[1e4, 1e10], [1e6, 1e11], [1e8, 1e10]],
+    "arithmetic": {"float32": 1e11},
+}
+
+
+def swept(impl, times, *, sizes=(256, 1024, 4096), megabytes=1.0, pass_="forward", **changes):
+    """Records along the axis `rows`, on which the baseline takes 1 ms and 8 MB for each 1,024.
+
+    `times` are multiples of the baseline's. None stands for running out of memory.
+    """
+    records = []
+    for rows, time in zip(sizes, times, strict=True):
+        scale = rows / 1024
+        fields = {
+            "pass": pass_,
+            "wl": {"rows": rows, "cols": 64},
+            "peak_bytes": round(1e6 * megabytes * scale),
+            "baseline_peak_bytes": round(8e6 * scale),
+            "flops": 2e7 * scale,
+            "bytes": 4e6 * scale,
+            "ceilings": CEILINGS,
+        }
+        if time is None:
+            fields |= {"status": "skipped", "out_of_memory": True, "peak_bytes": None}
+            fields |= {"err": {"type": "OutOfMemoryError", "msg": "Tried to allocate 9 GiB."}}
+        ms = scale * (time or 1)
+        records.append(record(impl, f"rows{rows}", ms, baseline=scale, **fields | changes))
+    return records
+
+
 def minimal(impl: str = "mine", workload: str = "small", p50: float = 1.0) -> dict:
     """The least that a hand-written record holds."""
     return {"impl": impl, "wl": {"name": workload}, "ok": True, "lat_ms": {"p50": p50}}
@@ -262,10 +295,12 @@ class Results:
         for entry in latest_entries(self.site(outdated), entries):
             if entry.contends and entry.run.job:
                 cohorts.setdefault(entry.cohort, []).append(entry)
-        played = {(match.op, run) for match in self.matches for run in match.runs}
+        played = {(match.title, run) for match in self.matches for run in match.runs}
         for found in cohorts.values():
             found.sort(key=lambda entry: (entry.cell, entry.impl))
-            if new := [entry for entry in found if (entry.cohort.op, entry.run.id) not in played]:
+            if new := [
+                entry for entry in found if (entry.cohort.title, entry.run.id) not in played
+            ]:
                 previous = filter(None, (self._previous(entry, entries) for entry in new))
                 seats = [("current", entry) for entry in found]
                 seats += [("previous", entry) for entry in previous]
@@ -338,6 +373,7 @@ class Results:
             contenders,
             map(tuple, played),
             op=seats[0][1].cohort.op,
+            pass_=seats[0][1].cohort.pass_,
             started=timestamp(moment),
             machine=seats[0][1].run.machine,
             dropouts=tuple(dropouts),

@@ -25,7 +25,8 @@ _REVISION_SECONDS, _REVISION_LAUNCHES = 15.0, 4.5
 
 
 def budget_seconds(lineup: Lineup) -> float:
-    return BUDGET * sum({seat.contender.run: seat.seconds for seat in lineup.seats}.values())
+    shares = {seat.contender.run: seat.seconds / seat.passes for seat in lineup.seats}
+    return BUDGET * sum(shares.values())
 
 
 def revision_budget_seconds(match: Match) -> float:

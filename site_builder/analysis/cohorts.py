@@ -2,12 +2,14 @@
 
 import msgspec
 
-from site_builder.model.record import Record, Statistic
+from site_builder.model.record import Pass, Record, Statistic, with_pass
 from site_builder.model.run import Run
 from site_builder.support.digests import digest_value, hex_of
 
 
-class CohortKey(msgspec.Struct, frozen=True, kw_only=True, order=True, cache_hash=True):
+class CohortKey(
+    msgspec.Struct, frozen=True, kw_only=True, order=True, cache_hash=True, omit_defaults=True
+):
     """All that must be equal, besides the workload, for two results to be compared.
 
     The fields' encoded names are hashed into published anchors, so they never change.
@@ -29,6 +31,11 @@ class CohortKey(msgspec.Struct, frozen=True, kw_only=True, order=True, cache_has
     """The name that an importer gave to results which may be compared."""
     statistic: Statistic
     """What the times are. Label them with it: a mean is never a p50."""
+    pass_: Pass = msgspec.field(default="forward", name="pass")
+
+    @property
+    def title(self) -> str:
+        return with_pass(self.op, self.pass_)
 
     @property
     def id(self) -> str:
@@ -54,6 +61,7 @@ def cohort_of(run: Run, record: Record, definition: str, statistic: Statistic) -
         protocol=str(record.protocol.get("version") or ""),
         group=str(record.protocol.get("cohort") or ""),
         statistic=statistic,
+        pass_=record.pass_,
     )
 
 

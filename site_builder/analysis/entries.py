@@ -142,6 +142,7 @@ class Entries:
                 records=records[key],
                 processes=_count_processes(rounds),
                 baseline=self._common_baseline(records[key]),
+                ceilings=records[key][0].ceilings,
             ).estimated(wall=False)
             for key, rounds in of.items()
         }

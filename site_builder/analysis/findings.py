@@ -7,11 +7,13 @@ import msgspec
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.memory import MemoryRise
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 
 GateVerdict = Literal[
     "regression",
+    "more memory",
     "newly wrong",
     "broken",
     "still wrong",
@@ -26,7 +28,7 @@ GateVerdict = Literal[
     "not run",
     "not rerun",
 ]
-ALARMS = ("regression", "newly wrong", "broken")
+ALARMS = ("regression", "more memory", "newly wrong", "broken")
 GateOutcome = Literal["passed", "failed", "outdated", "nothing compared"]
 
 
@@ -44,6 +46,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     after: Measurement | None = None
     comparison: Comparison | None = None
     """Set where the two met in a match."""
+    memory: MemoryRise | None = None
 
     @property
     def subject(self) -> Measurement | None:

@@ -10,10 +10,11 @@ from site_builder.analysis import versions
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entries, Entry
-from site_builder.analysis.findings import Finding, Gate, GateVerdict
+from site_builder.analysis.findings import ALARMS, Finding, Gate, GateVerdict
 from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.memory import MemoryRise, memory_rise
 from site_builder.analysis.versions import Version
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
@@ -97,7 +98,7 @@ class _Version:
 
 def _name(measurement: Measurement) -> tuple[str, str, str]:
     """Under which it may be found in another cohort."""
-    return measurement.cohort.op, measurement.impl, measurement.record.wl.name
+    return measurement.cohort.title, measurement.impl, measurement.record.wl.name
 
 
 def _against_earlier(
@@ -122,6 +123,7 @@ def _against_earlier(
         old = found.before
         if old and old.ok and found.verdict in ("inconclusive", "fixed"):
             found = _as_played(found, step(old.run.id, new.cohort, new.impl), key[2])
+            found = _with_memory(found, memory_rise(old, new, matches.threshold))
         yield found
     names = {_name(measurement) for measurement in now.values()}
     for old in past.nearest.values():
@@ -188,7 +190,16 @@ def _as_played(found: Finding, step: tuple[Entry, Entry] | None, key: WorkloadKe
     return replace(found, before=before, after=after, comparison=compare([before], [after]))
 
 
+def _with_memory(found: Finding, rise: MemoryRise | None) -> Finding:
+    """It needs no match, since memory does not vary as time does."""
+    if rise is None or found.verdict in ALARMS:
+        return found
+    return replace(found, verdict="more memory", memory=rise)
+
+
 def _without_time(old: Measurement | None, new: Measurement) -> GateVerdict:
+    if new.record.out_of_memory and old and old.ok:
+        return "more memory"
     if new.record.failed:
         # An error that has become a wrong answer is news.
         again = old is not None and old.status in (new.status, "wrong")
@@ -241,6 +252,8 @@ def _with_verdict(finding: Finding, result: Comparison) -> Finding:
     verdict: GateVerdict = "regression" if result.verdict == "slower" else result.verdict
     if finding.verdict == "fixed" and not result.changed:
         verdict = "fixed"
+    if finding.memory and verdict != "regression":
+        verdict = "more memory"
     return replace(
         finding, verdict=verdict, before=result.before, after=result.after, comparison=result
     )

@@ -74,7 +74,7 @@ def series_of(runs: Iterable[Sequence[Entry]], matches: Matches) -> tuple[Series
     for entries in runs:
         for entry in entries:
             key = entry.cohort
-            place = (entry.impl, key.op, key.source, key.hardware, key.backend, key.gpu)
+            place = (entry.impl, key.title, key.source, key.hardware, key.backend, key.gpu)
             _continued_by(entry, by_place.setdefault(place, []), entries).append(entry)
     series = [_series(entries, matches) for of_place in by_place.values() for entries in of_place]
     return tuple(sorted(series, key=lambda each: each.points[-1].run.started, reverse=True))

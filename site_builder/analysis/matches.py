@@ -79,9 +79,10 @@ class Matches:
         """An entry for the baseline. It borrows the records of those that it was timed beside."""
         if match.baseline is None or match.baseline not in self.times(match):
             return None
-        borrowed = {
-            key: each for entry in entries for key, each in entry.measurements.items() if each.ok
-        }
+        passed = [pair for entry in entries for pair in entry.measurements.items() if pair[1].ok]
+        # The last wins, so those that know the baseline's memory come last.
+        passed.sort(key=lambda pair: pair[1].baseline_peak_bytes is not None)
+        borrowed = {key: replace(each, is_baseline=True) for key, each in passed}
         entry = replace(entries[0], impl=BASELINE, measurements=borrowed, is_baseline=True)
         return replace(entry, measurements=self._measured(entry, match, match.baseline))
 

@@ -12,7 +12,7 @@ from site_builder.analysis.pooling import pooled_speedup, pooled_time
 from site_builder.analysis.ranks import Rank
 from site_builder.analysis.verdicts import Verdict, verdict_of
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.record import BenchmarkWarning, Record, Status
+from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status
 from site_builder.model.run import Run
 
 Basis = Literal["speedup", "time"]
@@ -58,6 +58,10 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     speedup: Estimate | None = None
     rank: Rank | None = None
     """Set by a `Ranking`."""
+    is_baseline: bool = False
+    """It borrows the records of an implementation that was timed beside it."""
+    ceilings: Ceilings | None = None
+    """Its record's, until a `Ranking` gives the same to all."""
 
     @property
     def record(self) -> Record:
@@ -71,6 +75,16 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def ok(self) -> bool:
         return self.record.ok
+
+    @property
+    def peak_bytes(self) -> float | None:
+        if self.is_baseline:
+            return self.baseline_peak_bytes
+        return self.record.peak_bytes if self.ok else None
+
+    @property
+    def baseline_peak_bytes(self) -> float | None:
+        return self.record.baseline_peak_bytes if self.ok else None
 
     @property
     def verdict(self) -> Verdict | None:

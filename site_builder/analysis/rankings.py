@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from site_builder.analysis.ranks import Rank, ranks
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
 from site_builder.model.match import Match
+from site_builder.model.record import Ceilings
 
 
 class Column(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +33,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     """Its name, with the axes that differ where two have one name."""
     shared: bool
     """It counts in the geometric means."""
+    axes: dict[str, Any]
 
 
 class Ranking(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,9 +61,29 @@ class Ranking(msgspec.Struct, frozen=True, kw_only=True):
         """Those that no other clearly beats, the baseline among them."""
         return [entry for entry in self.lines if entry.rank and entry.rank.place == 1]
 
+    @property
+    def ceilings(self) -> Ceilings | None:
+        found = (each.ceilings for entry in self.lines for each in entry.measurements.values())
+        return next(filter(None, found), None)
+
     def on(self, column: Column) -> list[Measurement]:
         """The measurements of one workload."""
         found = (entry.measurements.get(column.key) for entry in self.lines)
+        return [measurement for measurement in found if measurement]
+
+    def baseline_peak_bytes(self, column: Column) -> float | None:
+        """It needs no match."""
+        found = (each.baseline_peak_bytes for each in self._current(column))
+        return next((size for size in found if size is not None), None)
+
+    def baseline_out_of_memory(self, column: Column) -> bool:
+        records = [each.record for each in self._current(column)]
+        has_run = any(record.baseline for record in records)
+        return not has_run and any(record.baseline_out_of_memory for record in records)
+
+    def _current(self, column: Column) -> list[Measurement]:
+        lines = sorted(self.lines, key=lambda entry: not entry.is_baseline)
+        found = (entry.measurements.get(column.key) for entry in lines if not entry.excluded)
         return [measurement for measurement in found if measurement]
 
 
@@ -88,7 +111,7 @@ def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ran
         taken = any(entry.label == BASELINE for entry in entries)
         entries.append(replace(baseline, label=f"the {BASELINE}" if taken else BASELINE))
     columns = _columns(given, shared)
-    entries = _ranked_on_each(entries, columns)
+    entries = _ranked_on_each(entries, columns, _newest_ceilings(contenders))
     return Ranking(
         cohort=cohort,
         machine=given[0].run.machine,
@@ -140,12 +163,26 @@ def _columns(entries: Sequence[Entry], shared: set[WorkloadKey]) -> tuple[Column
     known = {key: workload for entry in entries for key, workload in entry.workloads.items()}
     labels = workloads.unique_names(known)
     return tuple(
-        Column(key=key, name=known[key].name, label=labels[key], shared=key in shared)
+        Column(
+            key=key,
+            name=known[key].name,
+            label=labels[key],
+            shared=key in shared,
+            axes=known[key].axes,
+        )
         for key in workloads.natural_order(entry.workloads for entry in entries)
     )
 
 
-def _ranked_on_each(entries: list[Entry], columns: Sequence[Column]) -> list[Entry]:
+def _newest_ceilings(entries: Sequence[Entry]) -> Ceilings | None:
+    """Shares of different ceilings could not be compared. Undisturbed ones come first."""
+    found = (each.ceilings for e in entries for each in e.measurements.values() if each.ceilings)
+    return max(found, key=lambda each: (not each.disturbed, each.measured), default=None)
+
+
+def _ranked_on_each(
+    entries: list[Entry], columns: Sequence[Column], ceilings: Ceilings | None
+) -> list[Entry]:
     measured: list[dict[WorkloadKey, Measurement]] = [{} for _ in entries]
     for column in columns:
         key = column.key
@@ -153,7 +190,9 @@ def _ranked_on_each(entries: list[Entry], columns: Sequence[Column]) -> list[Ent
         sure = {n: [each] for n, each in found.items() if each.is_sure and _is_sound(entries[n])}
         places = _places(sure)
         for n, each in found.items():
-            measured[n][key] = replace(each, workload=column.label, rank=places.get(n))
+            measured[n][key] = replace(
+                each, workload=column.label, rank=places.get(n), ceilings=ceilings or each.ceilings
+            )
     return [replace(e, measurements=found) for e, found in zip(entries, measured, strict=True)]
 
 

@@ -91,7 +91,7 @@ def _measurements(run: Run, entries: Entries) -> dict[_Key, Measurement]:
     seen: Counter[object] = Counter()
     for entry in entries.of([run]):
         for workload, measurement in entry.measurements.items():
-            key = (entry.cohort.op, entry.impl, workload, entry.cohort.dtype)
+            key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
             found[*key, seen[key]] = measurement
             seen[key] += 1
     return found

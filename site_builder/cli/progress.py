@@ -157,7 +157,7 @@ class Progress(Observer):
                 say_warning(warning)
 
     def _match_name(self, lineup: Lineup, machine: Machine) -> str:
-        name = f"match of {lineup.op}"
+        name = f"match of {lineup.title}"
         return f"{name} on {machine.label}" if self._name_machines else name
 
 

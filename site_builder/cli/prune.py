@@ -34,7 +34,7 @@ def command(project: Project, keep: int, dry_run: bool) -> None:
     for run in prunable.runs:
         say(f"{verb} run {run.id} of {run.key}")
     for match in prunable.matches:
-        say(f"{verb} match {match.id} of {match.op}")
+        say(f"{verb} match {match.id} of {match.title}")
     for folder in prunable.environments:
         say(f"{verb} {folder}")
     if prunable.revisions:

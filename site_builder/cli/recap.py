@@ -7,7 +7,7 @@ from site_builder.analysis.launches import launch_times
 from site_builder.cli.say import typed
 from site_builder.execute.logs import last_lines
 from site_builder.model.match import Match
-from site_builder.model.record import Record
+from site_builder.model.record import Record, with_pass
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
 from site_builder.report import matches, numbers
 from site_builder.store import Store
@@ -39,7 +39,7 @@ def match_warnings(match: Match) -> list[str]:
     ]
     if match.disturbed:
         warnings.append(
-            f"{match.op}: Other work disturbed the match, so the next build plays it again."
+            f"{match.title}: Other work disturbed the match, so the next build plays it again."
         )
     return warnings
 
@@ -48,7 +48,7 @@ def _figures(records: Sequence[Record]) -> list[str]:
     groups: dict[tuple[str, str], list[Record]] = {}
     for record in records:
         if record.lat_ms:
-            groups.setdefault((record.op, record.impl), []).append(record)
+            groups.setdefault((with_pass(record.op, record.pass_), record.impl), []).append(record)
     lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more

@@ -12,6 +12,7 @@ from site_builder.commands.build.matches import find_due
 from site_builder.commands.build.scheduler import reason_to_run
 from site_builder.errors import Diagnostic
 from site_builder.model.match import Contender
+from site_builder.model.record import Pass
 from site_builder.plan.assess import AssessedState
 from site_builder.settings import Project
 from site_builder.store.records import read_run_records
@@ -34,6 +35,7 @@ class PlannedMatch(msgspec.Struct, frozen=True):
     """A match waits for a stale cell, whose run decides who plays, if anyone."""
     reason: str
     contenders: tuple[Contender, ...] = ()
+    pass_: Pass = msgspec.field(default="forward", name="pass")
 
 
 class ProjectStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,16 +60,16 @@ def find_status(project: Project, options: BuildOptions) -> ProjectStatus:
 def _planned_matches(state: ProjectState, cells: list[PlannedCell]) -> list[PlannedMatch]:
     stale = {(cell.page, cell.cell, cell.machine) for cell in cells if cell.state == "stale"}
     entries = Entries(lambda run: read_run_records(state.store, run))
-    waiting: dict[tuple[str, str], PlannedMatch] = {}
+    waiting: dict[tuple[str, Pass, str], PlannedMatch] = {}
     for entry in latest_entries(state.site(), entries):
-        op, machine = entry.cohort.op, entry.run.machine.label
+        op, pass_, machine = entry.cohort.op, entry.cohort.pass_, entry.run.machine.label
         if (*entry.cell, machine) in stale:
-            reason = f"{entry.cell} runs first"
-            waiting.setdefault((op, machine), PlannedMatch(op, machine, "waiting", reason))
+            planned = PlannedMatch(op, machine, "waiting", f"{entry.cell} runs first", (), pass_)
+            waiting.setdefault((op, pass_, machine), planned)
     due = [
-        PlannedMatch(lineup.op, machine.label, "due", reason, lineup.contenders)
+        PlannedMatch(lineup.op, machine.label, "due", reason, lineup.contenders, lineup.pass_)
         for lineup, machine, reason in find_due(state)
-        if (lineup.op, machine.label) not in waiting
+        if (lineup.op, lineup.pass_, machine.label) not in waiting
     ]
     return sorted([*due, *waiting.values()], key=lambda match: (match.operation, match.machine))
 

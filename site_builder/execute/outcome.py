@@ -81,7 +81,7 @@ def _outcome(
         # What could not be read may have been a wrong result.
         return "failed", lost[0]
     if bad:
-        first = f"{bad[0].impl} on {bad[0].wl.name}: {bad[0].reason}"
+        first = f"{bad[0].impl} on {bad[0].label}: {bad[0].reason}"
         return "wrong", f"{len(bad)} of {len(records)} results did not pass. {first}"[:1000]
     if errors:
         return "failed", " ".join(errors[:5])

@@ -7,6 +7,7 @@ import msgspec
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
+from site_builder.model.record import Pass, with_pass
 from site_builder.model.run import RunId
 
 MATCH_FORMAT = 1
@@ -69,6 +70,7 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str = ""
     """The start time, then part of the file's digest. It is the file's name, and is not in it."""
     op: str
+    pass_: Pass = msgspec.field(default="forward", name="pass")
     started: str
     duration: float
     machine: Machine
@@ -79,6 +81,10 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     dropouts: tuple[Dropout, ...] = ()
     launches: tuple[Launch, ...]
     builder: str = ""
+
+    @property
+    def title(self) -> str:
+        return with_pass(self.op, self.pass_)
 
     @property
     def runs(self) -> set[str]:
@@ -118,9 +124,13 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     call: int
     """Which of the cell's calls of `run_benchmark` with this operation and name, from 0."""
     record: tuple[str, int]
-    """The records file, and which of its records with this operation, name and workload."""
+    """The records file, and which of its records with this operation, pass, name and workload."""
     new_values: bool = False
     """It remembers its inputs, so each call gets new ones."""
+    config: int | None = None
+    """Which of the call's configurations its run chose."""
+    baseline_fits: bool = True
+    """The baseline did not run out of memory."""
 
 
 class Seat(msgspec.Struct, frozen=True, kw_only=True):
@@ -134,6 +144,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     packages: dict[str, str]
     seconds: float
     """How long its run took."""
+    passes: int = 1
+    """How many that run measured. Each has a match of its own."""
     tasks: dict[str, Task]
     """By workload."""
     takes_turns: bool
@@ -146,10 +158,15 @@ class Lineup(msgspec.Struct, frozen=True, kw_only=True):
     """A match that is due: self-contained, like a job."""
 
     op: str
+    pass_: Pass = "forward"
     seats: tuple[Seat, ...]
     workloads: tuple[str, ...]
     baseline: Contender | None
     """It comes after the seats' contenders."""
+
+    @property
+    def title(self) -> str:
+        return with_pass(self.op, self.pass_)
 
     @property
     def contenders(self) -> tuple[Contender, ...]:

@@ -1,7 +1,7 @@
 """One implementation on one workload. Times are in milliseconds, and every number is finite."""
 
 import builtins
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -10,10 +10,18 @@ RECORD_SCHEMA = "kernels-benchmark/1"
 Status = Literal["passed", "wrong", "error", "skipped"]
 Statistic = Literal["p50", "mean", "min", "time"]
 """`time` is a figure whose source does not say how it was summarised."""
+Pass = Literal["forward", "backward", "full"]
+PASSES: tuple[Pass, ...] = get_args(Pass)
 
-
+_Rate = Annotated[float, msgspec.Meta(ge=1, le=1e24)]
+_Bytes = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
 _MOST_BLOCKS = 64
 _Band = Annotated[tuple[float, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
+
+
+def with_pass(name: str, pass_: Pass) -> str:
+    """The forward pass goes without saying."""
+    return name if pass_ == "forward" else f"{name}, {pass_} pass"
 
 
 class Workload(msgspec.Struct, frozen=True):
@@ -139,6 +147,27 @@ class ProfileEvent(msgspec.Struct, frozen=True):
     device_us: float | None = None
 
 
+class ConfigTrial(msgspec.Struct, frozen=True):
+    config: dict[str, Any]
+    status: Status
+    err: Failure | None = None
+    trial_ms: float | None = None
+    """Good only for choosing: the least of several noisy times is too low."""
+
+
+class Ceilings(msgspec.Struct, frozen=True):
+    """The most that a device was seen to do."""
+
+    method: str
+    bandwidth: Annotated[tuple[tuple[_Rate, _Rate], ...], msgspec.Meta(min_length=1, max_length=64)]
+    """Pairs of a working set in bytes and its bytes a second."""
+    arithmetic: dict[str, _Rate | None]
+    """Operations a second, by dtype."""
+    measured: str = ""
+    torch: str = ""
+    disturbed: bool = False
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     """`lat_ms` is set exactly when `status` is `passed`; no other record has any timing."""
 
@@ -150,6 +179,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     line: int
     json: builtins.bytes
     """The line as strict JSON: see `original`."""
+    pass_: Pass = msgspec.field(default="forward", name="pass")
+    config: dict[str, Any] | None = None
+    configs: tuple[ConfigTrial, ...] = ()
     ts: str = ""
     run: str = ""
     op_digest: str = ""
@@ -159,6 +191,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     env: Environment = Environment()
     protocol: dict[str, Any] = {}
     err: Failure | None = None
+    out_of_memory: bool = False
+    baseline_out_of_memory: bool = False
     absmax: float | None = None
     corr: Check = Check()
     warnings: tuple[BenchmarkWarning, ...] = ()
@@ -167,7 +201,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     baseline: Baseline | None = None
     speedup: Speedup | None = None
     compile_ms: float | None = None
-    peak_bytes: float | None = None
+    prepare_ms: float | None = None
+    peak_bytes: _Bytes | None = None
+    peak_outside_bytes: _Bytes | None = None
+    """The part of `peak_bytes` that is not in tensors. None where that could not be seen."""
+    baseline_peak_bytes: _Bytes | None = None
+    ceilings: Ceilings | None = None
     flops: float | None = None
     bytes: float | None = None
     profile: tuple[ProfileEvent, ...] = ()
@@ -181,6 +220,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def failed(self) -> bool:
         """A skip is no failure."""
         return self.status in ("wrong", "error")
+
+    @property
+    def label(self) -> str:
+        """Its workload's name, with its pass."""
+        return with_pass(self.wl.name, self.pass_)
 
     @property
     def timer(self) -> str:

@@ -70,7 +70,7 @@ class MatchPlanner:
         reason = "an edit has not been measured" if previous else self._why(entries, current)
         if self._has_base and not previous:
             return None
-        lineup = _lineup(entries[0].cohort.op, current + previous) if reason and current else None
+        lineup = _lineup(entries[0].cohort, current + previous) if reason and current else None
         if lineup is None or len(lineup.contenders) < 2:
             return None
         return DueMatch(lineup, machine, reason)
@@ -120,7 +120,7 @@ class MatchPlanner:
         return _Seated(old, replace(seat, tasks=tasks)) if seat and tasks else None
 
 
-def _lineup(op: str, seated: list[_Seated]) -> Lineup:
+def _lineup(cohort: CohortKey, seated: list[_Seated]) -> Lineup:
     """The baseline is the one that most contenders were timed against."""
     current = [each for each in seated if each.seat.contender.role == "current"]
     baselines = Counter(filter(None, (_baseline_of(each.entry) for each in current)))
@@ -129,7 +129,8 @@ def _lineup(op: str, seated: list[_Seated]) -> Lineup:
     host = next((seat.contender for seat in seats if seat.has_baseline), None)
     order = workloads.natural_order(each.entry.workloads for each in current)
     return Lineup(
-        op=op,
+        op=cohort.op,
+        pass_=cohort.pass_,
         seats=tuple(seats),
         workloads=tuple(key for key in order if any(key in seat.tasks for seat in seats)),
         baseline=replace(host, role="baseline") if host else None,

@@ -39,6 +39,8 @@ class Seating:
         if bundle is None or not self._plan.conditions_hold(run):
             return None
         records = [each.records[0] for each in entry.measurements.values() if each.ok]
+        store = self._store_of(run)
+        files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
         return Seat(
             contender=Contender(
                 role=role,
@@ -52,7 +54,8 @@ class Seating:
             bundle=replace(bundle, pins=self._pins(run)),
             packages=run.packages,
             seconds=sum(each.duration for each in entry.runs),
-            tasks=self._tasks(entry),
+            passes=len({record.pass_ for found in files.values() for record in found}),
+            tasks=_tasks(entry, files),
             takes_turns=all(record.protocol.get("version") and record.run for record in records),
             has_baseline=False,
         )
@@ -95,16 +98,15 @@ class Seating:
         pins = {name: pin for name, pin in run.packages.items() if own or "@" not in name + pin}
         return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
 
-    def _tasks(self, entry: Entry) -> dict[str, Task]:
-        run, store = entry.run, self._store_of(entry.run)
-        files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
-        tasks = {}
-        for key, measurement in entry.measurements.items():
-            record = measurement.records[0]
-            file = next((name for name, records in files.items() if record in records), None)
-            if measurement.ok and file:
-                tasks[key] = _task(record, file, files)
-        return tasks
+
+def _tasks(entry: Entry, files: dict[str, list[Record]]) -> dict[str, Task]:
+    tasks = {}
+    for key, measurement in entry.measurements.items():
+        record = measurement.records[0]
+        file = next((name for name, records in files.items() if record in records), None)
+        if measurement.ok and file:
+            tasks[key] = _task(record, file, files)
+    return tasks
 
 
 def _task(record: Record, file: str, files: dict[str, list[Record]]) -> Task:
@@ -114,10 +116,13 @@ def _task(record: Record, file: str, files: dict[str, list[Record]]) -> Task:
     # Each call of `run_benchmark` gives its records an id of its own.
     every = [other for records in files.values() for other in namesakes(records)]
     calls = list(dict.fromkeys(other.run for other in sorted(every, key=lambda other: other.ts)))
-    alike = [other for other in namesakes(files[file]) if other.wl.name == record.wl.name]
+    alike = [other for other in namesakes(files[file]) if other.label == record.label]
+    tried = [trial.config for trial in record.configs]
     return Task(
         name=record.wl.name,
         call=calls.index(record.run),
         record=(file, alike.index(record)),
         new_values=bool(record.protocol.get("new_values")),
+        config=tried.index(record.config) if record.config in tried else None,
+        baseline_fits=not record.baseline_out_of_memory,
     )

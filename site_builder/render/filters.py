@@ -15,7 +15,16 @@ from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
 from site_builder.render.paths import match_page, run_file, run_page, web_url
-from site_builder.report import evidence, history, numbers, reproduction, wording
+from site_builder.report import (
+    ceilings,
+    configs,
+    evidence,
+    figures,
+    history,
+    numbers,
+    reproduction,
+    wording,
+)
 from site_builder.support.digests import hex_of
 from site_builder.support.text import count
 
@@ -111,6 +120,12 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "run_file": run_file,
     "run_page": run_page,
     "match_page": match_page,
+    "status_text": wording.status_text,
+    "warnings_of": figures.warnings_of,
+    "config_text": configs.config_text,
+    "share": ceilings.share_value,
+    "bandwidth_grid": ceilings.bandwidth_grid,
+    "arithmetic_grid": ceilings.arithmetic_grid,
     "doubt": wording.doubt_of,
     "percent": numbers.percent,
     "percent_change": numbers.percent_change,

@@ -44,6 +44,9 @@ def distinct_labels(rankings: Sequence[Ranking]) -> list[tuple[str, tuple[str, .
     """For each of an operation's rankings: a label that no other has, and what sets it apart."""
     traits = [_traits(ranking.cohort, ranking.machine) for ranking in rankings]
     labels = [label_of(ranking.cohort, ranking.machine) for ranking in rankings]
+    if {ranking.cohort.pass_ for ranking in rankings} != {"forward"}:
+        named = zip(labels, rankings, strict=True)
+        labels = [f"{label} · {ranking.cohort.pass_} pass" for label, ranking in named]
     namesakes: dict[str, list[dict[str, str]]] = {}
     for label, own in zip(labels, traits, strict=True):
         namesakes.setdefault(label, []).append(own)

@@ -4,7 +4,7 @@ from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
 from site_builder.report import numbers
 from site_builder.report.grids import Heading, Value, words
-from site_builder.report.wording import joined
+from site_builder.report.wording import joined, status_text
 
 REPEAT_KEY = (
     "Figures are p50 (speedup). Change is in time taken, judged by the speedup where both sides "
@@ -41,7 +41,7 @@ def _figure(measurement: Measurement | None) -> str:
     if not measurement:
         return numbers.ABSENT
     if not measurement.time:
-        return measurement.status
+        return status_text(measurement.record)
     statistic, speedup = measurement.cohort.statistic, measurement.speedup
     return joined(
         " ",

@@ -3,11 +3,14 @@
 from typing import Any
 
 from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.curves import Crossing, Curve, crossings, curves_of
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.ranks import Rank
+from site_builder.analysis.roofline import share_of_peak
+from site_builder.model.record import Record
 from site_builder.report.history import break_reasons, series_label
 from site_builder.report.tables import Table
 from site_builder.report.wording import change_text, doubt_of, why_unranked
@@ -20,6 +23,7 @@ def cohort_data(table: Table) -> Data:
     return {
         "table": table.id,
         "operation": cohort.op,
+        "pass": cohort.pass_,
         "machine": table.machine,
         "dtype": cohort.dtype,
         "threads": cohort.threads or None,
@@ -63,12 +67,30 @@ def table_data(table: Table) -> Data:
         "differs": table.differs,
         "entries": [entry_data(entry) for entry in table.ranking.entries],
         "baseline": _results(baseline) if baseline else None,
+        "ceilings": table.ranking.ceilings,
+        "crossings": [
+            _crossing(crossing, curve)
+            for curves in curves_of(table.ranking).values()
+            for curve in curves
+            for crossing in crossings(table.ranking, curve)
+        ],
+    }
+
+
+def _crossing(crossing: Crossing, curve: Curve) -> Data:
+    return {
+        "axis": curve.axis,
+        "at": curve.fixed,
+        "winner": crossing.winner.label,
+        "loser": crossing.loser.label,
+        "between": [crossing.behind, crossing.ahead],
     }
 
 
 def series_data(series: Series) -> Data:
     return {
         "operation": series.cohort.op,
+        "pass": series.cohort.pass_,
         "impl": series.impl,
         "label": series_label(series),
         "points": [_point(point) for point in series.points],
@@ -97,7 +119,8 @@ def _step(step: Comparison) -> Data:
 
 
 def _measurement(measurement: Measurement) -> Data:
-    record = measurement.record
+    record, share = measurement.record, share_of_peak(measurement)
+    own = {} if measurement.is_baseline else _own(record)
     return {
         "name": record.wl.name,
         "axes": record.wl.axes,
@@ -107,7 +130,27 @@ def _measurement(measurement: Measurement) -> Data:
         "verdict": measurement.verdict,
         "rank": _rank(measurement.rank),
         "disturbed": bool(measurement.played and measurement.played.disturbed),
+        "peak_bytes": _whole(measurement.peak_bytes),
+        "baseline_peak_bytes": _whole(measurement.baseline_peak_bytes),
+        "share_of_peak": share.value if share else None,
+        "bound": share.bound if share else None,
+        "over_ceiling": bool(share and share.is_far_over),
+        **own,
     }
+
+
+def _own(record: Record) -> Data:
+    return {
+        "out_of_memory": record.out_of_memory,
+        "baseline_out_of_memory": record.baseline_out_of_memory,
+        "prepare_ms": record.prepare_ms,
+        "config": record.config,
+        "configs": record.configs,
+    }
+
+
+def _whole(size: float | None) -> int | None:
+    return None if size is None else round(size)
 
 
 def _figures(of: Entry | Measurement | Point) -> Data:

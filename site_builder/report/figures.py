@@ -8,9 +8,20 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.record import BenchmarkWarning
 from site_builder.report import grids, numbers
+from site_builder.report.ceilings import bound_value, ceiling_warnings, operations_unit, share_value
 from site_builder.report.checks import WORKLOAD, tolerance_text
+from site_builder.report.configs import config_text
 from site_builder.report.grids import Grid, Heading, Value, grid, words
-from site_builder.report.wording import VERDICT_TONES, joined, pairs, rank_text
+from site_builder.report.wording import (
+    OUT_OF_MEMORY,
+    VERDICT_TONES,
+    joined,
+    pairs,
+    rank_text,
+    status_text,
+)
+
+_PEAK = "The most that a call holds at once, beyond what was allocated before it"
 
 
 def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | None) -> Grid:
@@ -31,6 +42,14 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
                 lambda m: _baseline(m, baseline),
             ),
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
+            (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
+            (
+                Heading("Baseline’s", hint="The baseline's peak memory"),
+                lambda m: _size(m.baseline_peak_bytes),
+            ),
+            (Heading("Of peak", hint="Of what this machine was seen to do"), share_value),
+            (words("Configuration"), lambda m: grids.text(config_text(m.record.config))),
+            (Heading("Prepare", hint="Untimed work on the weights"), _prepare),
             (words("Verdict", "Against the baseline"), _verdict),
             (words("Rank"), _rank),
             (words("Check", "Against the reference"), _check),
@@ -72,17 +91,23 @@ def cost_grid(rows: list[Measurement]) -> Grid:
             (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
             (Heading("First call"), lambda m: grids.time(m.record.compile_ms)),
             (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
-            (Heading("Compute"), lambda m: _rate(m.record.flops, m, "FLOP")),
-            (Heading("Peak memory"), lambda m: _size(m.record.peak_bytes)),
+            (Heading("Compute"), _compute),
+            (words("Bound by", "The ceiling that its share of peak is of"), bound_value),
+            (Heading("Peak memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
+            (Heading("Outside tensors", hint="The part of that which is in no tensor"), _outside),
         ],
     )
+
+
+def warnings_of(row: Measurement) -> list[BenchmarkWarning]:
+    return [*(row.warnings or _unexplained(row)), *ceiling_warnings(row)]
 
 
 def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
     """Each remedy once, with its messages, and the workloads that each message is about."""
     found: dict[str, dict[str, list[str]]] = {}
     for row in rows:
-        for warning in row.warnings or _unexplained(row):
+        for warning in warnings_of(row):
             message = warning.message or warning.code
             found.setdefault(warning.remedy, {}).setdefault(message, []).append(row.workload)
     return [(remedy, list(messages.items())) for remedy, messages in found.items()]
@@ -141,6 +166,8 @@ def _own_wall_time(row: Measurement) -> Value:
 
 
 def _baseline(row: Measurement, in_match: Entry | None) -> Value:
+    if row.record.baseline_out_of_memory:
+        return Value(OUT_OF_MEMORY, tone="muted")
     if row.played:
         theirs = in_match.measurements.get(row.played.workload) if in_match else None
         return grids.time(theirs.time.value) if theirs and theirs.time else Value()
@@ -167,9 +194,9 @@ def _verdict(row: Measurement) -> Value:
 def _check(row: Measurement) -> Value:
     status, record = row.status, row.record
     if status != "passed":
-        return Value(status, tone="muted" if status == "skipped" else "bad strong")
+        return Value(status_text(record), tone="muted" if status == "skipped" else "bad strong")
     tolerance = tolerance_text(record)
-    warned = row.warnings or _unexplained(row)
+    warned = warnings_of(row)
     note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
     if record.corr.ok is None:
         return Value("not checked", tone="muted", note=note)
@@ -210,3 +237,15 @@ def _rate(amount: float | None, row: Measurement, unit: str) -> Value:
 
 def _size(count: float | None) -> Value:
     return Value(numbers.size(count), count)
+
+
+def _compute(row: Measurement) -> Value:
+    return _rate(row.record.flops, row, operations_unit(row.cohort.dtype))
+
+
+def _outside(row: Measurement) -> Value:
+    return _size(row.record.peak_outside_bytes or None)
+
+
+def _prepare(row: Measurement) -> Value:
+    return grids.time(row.record.prepare_ms if row.ok else None)

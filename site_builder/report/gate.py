@@ -10,7 +10,7 @@ from site_builder.analysis.changes import changes_between
 from site_builder.analysis.findings import ALARMS, Finding, Gate
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import Run
-from site_builder.report import cohorts, comparisons
+from site_builder.report import cohorts, comparisons, numbers
 from site_builder.report.grids import Grid
 from site_builder.report.plain_text import (
     markdown_line,
@@ -18,7 +18,7 @@ from site_builder.report.plain_text import (
     terminal_line,
     terminal_table,
 )
-from site_builder.report.wording import change_text, joined, listed
+from site_builder.report.wording import change_text, joined, listed, pairs
 from site_builder.support.text import count
 
 GATE_FORMAT = 1
@@ -101,11 +101,30 @@ def note_of(finding: Finding) -> str:
         return "; ".join(found) or "the workload's axes changed"
     if finding.verdict == "gone" and finding.scope == "cell":
         return "The project no longer has this cell."
-    if finding.comparison:
-        return "Other work disturbed the match." if finding.comparison.disturbed else ""
+    if finding.comparison or finding.memory:
+        disturbed = finding.comparison and finding.comparison.disturbed
+        busy = "Other work disturbed the match." if disturbed else ""
+        return joined(" ", busy, _memory_note(finding), _config_note(finding))
+    if finding.verdict == "more memory":
+        return f"It now runs out of memory. {finding.reason}"
     if finding.verdict == "inconclusive":
         return joined(" ", "No match has compared the two.", finding.reason)
     return finding.reason
+
+
+def _memory_note(finding: Finding) -> str:
+    if not finding.memory:
+        return ""
+    before, after = map(numbers.size, finding.memory)
+    return f"Peak memory rose from {before} to {after}."
+
+
+def _config_note(finding: Finding) -> str:
+    before, after = _sides(finding)
+    if not before or not after or before.record.config == after.record.config:
+        return ""
+    old, new = (pairs(side.record.config or {}) or "none" for side in (before, after))
+    return f"Configuration: {old} → {new}."
 
 
 def _sections(gate: Gate) -> Iterator[_Section]:
@@ -121,7 +140,7 @@ def _sections(gate: Gate) -> Iterator[_Section]:
 
 def _title(finding: Finding) -> str:
     subject = finding.subject
-    names = (subject.cohort.op, subject.impl) if subject else ()
+    names = (subject.cohort.title, subject.impl) if subject else ()
     return joined(" · ", finding.cell, *names, machine_of(finding))
 
 
@@ -169,6 +188,7 @@ def _finding_json(finding: Finding) -> dict[str, object]:
         "cell": finding.cell,
         "machine": machine_of(finding),
         "op": subject.cohort.op if subject else "",
+        "pass": subject.cohort.pass_ if subject else "",
         "impl": subject.impl if subject else "",
         "workload": _workload(finding),
         "verdict": finding.verdict,
@@ -189,4 +209,5 @@ def _side_json(run: Run | None, measurement: Measurement | None) -> dict[str, ob
         "statistic": measurement.cohort.statistic if measurement and measurement.time else None,
         "time_ms": measurement.time if measurement else None,
         "speedup": measurement.speedup if measurement else None,
+        "peak_bytes": measurement.peak_bytes if measurement else None,
     }

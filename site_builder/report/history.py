@@ -2,12 +2,13 @@
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.history import Point, Series, timers_of
+from site_builder.model.record import with_pass
 from site_builder.report import cohorts
 
 
 def series_label(series: Series) -> str:
     newest = series.points[-1].entry
-    return cohorts.label_of(newest.cohort, newest.run.machine)
+    return with_pass(cohorts.label_of(newest.cohort, newest.run.machine), newest.cohort.pass_)
 
 
 def break_reasons(point: Point) -> list[str]:

@@ -58,7 +58,7 @@ def agreement_summary(agreement: Agreement) -> str:
 
 
 def _title(row: Repeated) -> str:
-    return f"{row.original.cohort.op} · {row.original.impl}"
+    return f"{row.original.cohort.title} · {row.original.impl}"
 
 
 def _row(row: Repeated) -> list[Value]:

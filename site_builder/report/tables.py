@@ -8,9 +8,11 @@ from msgspec.structs import replace
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Ranking
 from site_builder.analysis.workloads import alphabetical
+from site_builder.model.record import PASSES
 from site_builder.report import cohorts, numbers
 from site_builder.report.colours import Colours
 from site_builder.report.matches import method_note
+from site_builder.report.memory import memory_summary
 from site_builder.report.wording import listed
 from site_builder.support.text import count
 
@@ -25,6 +27,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     """What keeps it apart from the operation's other tables, such as `dtype: bfloat16`."""
     summary: str
     """A sentence that names the winner, or says why there is none."""
+    memory: str
+    """A sentence on who needs the least memory, if that is much less than the baseline's."""
     notes: tuple[str, ...]
     """Sentences on how it was ranked, and on its intervals."""
     colours: dict[str, int]
@@ -40,8 +44,15 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def qualifier(self) -> str:
-        """The label without the machine."""
-        return self.label.removeprefix(self.machine).strip(" ·,")
+        """The label without the machine and the pass."""
+        label = self.label.replace(f" · {self.pass_name}", "") if self.pass_name else self.label
+        return label.removeprefix(self.machine).strip(" ·,")
+
+    @property
+    def pass_name(self) -> str:
+        """Empty where the operation has only a forward pass."""
+        name = f"{self.ranking.cohort.pass_} pass"
+        return name if f" · {name}" in self.label else ""
 
     def only(self, entry: Entry) -> "Table":
         """With the baseline, but no rival: a rival's edit then redraws less."""
@@ -49,7 +60,10 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
         ranking = replace(self.ranking, lines=(entry, *lines))
         colours = {line.label: self.colours[line.label] for line in ranking.lines}
         notes = tuple(_notes(ranking))
-        return replace(self, ranking=ranking, summary="", notes=notes, colours=colours)
+        memory = memory_summary(ranking)
+        return replace(
+            self, ranking=ranking, summary="", memory=memory, notes=notes, colours=colours
+        )
 
 
 def tables_by_operation(rankings: Iterable[Ranking], colours: Colours) -> dict[str, list[Table]]:
@@ -68,14 +82,16 @@ def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
             label=label,
             differs=differs,
             summary=_summary(ranking),
+            memory=memory_summary(ranking),
             notes=tuple(_notes(ranking)),
             colours={entry.label: colours.of(entry) for entry in ranking.lines},
         )
 
 
-def _prominence(table: Table) -> tuple[bool, bool, int, str]:
+def _prominence(table: Table) -> tuple[bool, bool, int, int, str]:
+    cohort = table.ranking.cohort
     current = sum(entry.contends for entry in table.ranking.entries)
-    return not current, bool(table.ranking.cohort.source), -current, table.label
+    return not current, bool(cohort.source), PASSES.index(cohort.pass_), -current, table.label
 
 
 def _summary(ranking: Ranking) -> str:

@@ -7,8 +7,10 @@ import msgspec
 from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.ranks import Rank
-from site_builder.model.record import BenchmarkWarning
+from site_builder.analysis.roofline import share_of_peak
+from site_builder.model.record import BenchmarkWarning, Record
 
+OUT_OF_MEMORY = "out of memory"
 VERDICT_TONES = {"faster": "good", "slower": "bad"}
 _EXCLUSIONS = {
     "failed": "The cell failed.",
@@ -53,6 +55,10 @@ def rank_text(rank: Rank) -> str:
     return f"#{rank.place} of {rank.of}" + (", tied" if rank.tied else "")
 
 
+def status_text(record: Record) -> str:
+    return OUT_OF_MEMORY if record.out_of_memory and not record.ok else record.status
+
+
 def change_text(change: Change) -> str:
     if not change.before and not change.after:
         return f"{change.name} changed"
@@ -68,14 +74,16 @@ def why_unranked(entry: Entry) -> str:
 
 
 def doubt_of(entry: Entry) -> str:
-    """What stands beside its name wherever it is shown, if its check was not the usual one."""
+    """What stands beside its name wherever it is shown, if its check or its speed is unusual."""
     if entry.is_baseline:
         return ""
     if entry.is_unchecked:
         return "not checked"
     is_weak = any(each.record.is_weakly_checked for each in entry.measurements.values())
     tolerance = f"tolerance {entry.tolerance:g}" if entry.tolerance else ""
-    return joined(", ", tolerance, "weakly checked" if is_weak else "")
+    shares = filter(None, map(share_of_peak, entry.measurements.values()))
+    over = "over the ceiling" if any(share.is_far_over for share in shares) else ""
+    return joined(", ", tolerance, "weakly checked" if is_weak else "", over)
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

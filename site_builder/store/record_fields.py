@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from site_builder.model.record import (
+    PASSES,
     RECORD_SCHEMA,
     Baseline,
     BenchmarkWarning,
@@ -76,6 +77,9 @@ class _RecordParser:
     def record(self, data: Object, json: bytes, line: int, op: str) -> Record:
         if not isinstance(data.get("ok"), bool):
             raise BadRecordError("`ok` must be true or false")
+        if data.get("pass") not in (None, *PASSES):
+            # Left out, it would show a backward time as a forward one.
+            raise BadRecordError("`pass` is unknown", "Use `forward`, `backward` or `full`.")
         corr = self.struct(data.get("corr"), Check, "corr") or Check()
         err = self.failure(data.get("err"))
         status = _status(data, err)
@@ -152,23 +156,24 @@ class _RecordParser:
         return None
 
     def build(self, data: Object, kind: type[T], prefix: str) -> T:
-        types = _field_types(kind)
-        given = {key: value for key, value in data.items() if value is not None and key in types}
+        fields = _fields(kind)
+        given = {key: value for key, value in data.items() if value is not None and key in fields}
         try:
             return msgspec.convert(given, kind)
         except msgspec.ValidationError:
             values = {}
         for key, value in given.items():
             try:
-                values[key] = msgspec.convert(_respelled(value, types[key]), types[key])
+                field = fields[key]
+                values[field.name] = msgspec.convert(_respelled(value, field.type), field.type)
             except msgspec.ValidationError:
                 self.unusable.append(prefix + key)
         return kind(**values)
 
 
 @functools.cache
-def _field_types(kind: type[msgspec.Struct]) -> dict[str, Any]:
-    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
 
 
 def _respelled(value: object, wanted: object) -> object:

@@ -26,19 +26,21 @@ from kernels_benchmark_tools import Operation, run_benchmark
 double = Operation(
     name="double",
     workloads=[{"name": "small", "rows": 64}],
-    make_inputs=lambda wl, dtype, device: (torch.rand(wl["rows"], 64, dtype=dtype, device=device),),
-    reference=lambda x: x * 2,
+    make_inputs=lambda wl, dtype, device: (torch.rand(wl["rows"], 64), torch.tensor(2.0)),
+    reference=lambda x, by: x * by,
+    parameters=[1],
     flops=lambda wl: 64 * wl["rows"],
     bytes=lambda wl, dtype: 128 * wl["rows"] * dtype.itemsize,
 )
 
-def raises(x):
+def raises(x, by):
     raise RuntimeError("no kernel")
 
 options = {"device": "cpu", "warmup": 1}
-run_benchmark(double, "honest", {"family": "torch"}, lambda x: x + x, reps=20, **options)
-run_benchmark(double, "loose", None, lambda x: x + x, reps=2, tolerance=0.01, **options)
-run_benchmark(double, "wrong", None, lambda x: x * float("nan"), reps=2, **options)
+run_benchmark(double, "honest", {"family": "torch"}, lambda x, by, n: x * by, reps=20,
+              configs=[{"n": 1}], prepare=torch.clone, **options)
+run_benchmark(double, "loose", None, lambda x, by: x + x, reps=2, tolerance=0.01, **options)
+run_benchmark(double, "wrong", None, lambda x, by: x * float("nan"), reps=2, **options)
 run_benchmark(double, "raises", None, raises, reps=2, **options)
 """
 DERIVED = {"line", "json", "axes", "value", "statistic"}
@@ -88,10 +90,11 @@ def lost(read, data, path=""):
             yield from lost(each, item, path)
     elif isinstance(read, msgspec.Struct):
         for name in set(read.__struct_fields__) - DERIVED - KERNELS_BENCHMARKS_ONLY:
-            if name not in data:
-                yield f"{path}{name}"
-            elif data[name] is not None:
-                yield from lost(getattr(read, name), data[name], f"{path}{name}.")
+            key = name.removesuffix("_")
+            if key not in data:
+                yield f"{path}{key}"
+            elif data[key] is not None:
+                yield from lost(getattr(read, name), data[key], f"{path}{key}.")
     elif json.loads(json.dumps(read)) != data:
         yield path
 
@@ -102,7 +105,8 @@ def test_every_field_that_the_builder_reads_arrives_unchanged(records):
         assert list(lost(records[impl], records[impl].original())) == []
     honest, loose = records["honest"], records["loose"]
     empty = {name for name in Record.__struct_fields__ if not getattr(honest, name)}
-    assert empty <= {"err", "absmax", "peak_bytes", "warnings"}
+    troubles = {"err", "absmax", "warnings", "out_of_memory", "baseline_out_of_memory"}
+    assert empty <= troubles | {"peak_outside_bytes"}
     assert (honest.lat_ms.statistic, len(honest.lat_ms.raw_times)) == ("p50", 20)
     assert honest.speedup.value == honest.original()["speedup"]["value"]
     assert (honest.wl.axes, honest.timer, honest.env.threads) == ({"rows": 64}, "wall", 1)

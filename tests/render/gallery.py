@@ -13,7 +13,7 @@ from site_builder.pages.notebook import read_notebook
 from site_builder.render.output.cache import RenderCache
 from site_builder.render.site import write_site
 from site_builder.settings import Project, Settings
-from tests.factories import GPU, IMPORTED, Results, minimal, record
+from tests.factories import GPU, IMPORTED, Results, minimal, record, swept
 
 REPOSITORY = "https://github.com/example/kernels"
 COMMIT = Commit(sha="0123456789abcdef" * 2 + "01234567", url=REPOSITORY)
@@ -136,6 +136,7 @@ def gallery(root: Path) -> Studio:
     _measured(studio)
     _troubled(studio)
     _troubled_match(studio)
+    _training(studio)
     studio.notebook("notes/swiglu", NOTEBOOK)
     artifacts = {"artifacts/plot.svg": SVG, "artifacts/a #é/sizes.csv": b"rows,ms\n128,0.15\n"}
     studio.add("notes/swiglu", cell="sizes", code='print("hello")\n', files=artifacts)
@@ -243,3 +244,18 @@ def _troubled_match(studio):
     ]
     out = {"fragile": f"Segmentation fault\n{HOSTILE}"}
     studio.results.match(*runs, launches=12, pairs=True, disturbed=WORKLOADS[2:], out=out)
+
+
+def _training(studio):
+    """Two passes over a sweep, with a crossing, a point out of memory, and configurations."""
+    trials = [
+        {"config": {"chunk": 64}, "status": "passed", "trial_ms": 0.4},
+        {"config": {HOSTILE: HOSTILE}, "status": "error", "err": {"type": "E", "msg": HOSTILE}},
+    ]
+    tuned = {"config": {"chunk": 64}, "configs": trials, "prepare_ms": 3.0}
+    for impl, times, more in (
+        ("chunked", (1.3, 0.9, 0.5), tuned),
+        ("whole", (0.8, 0.8, None), {"megabytes": 12}),
+    ):
+        passes = [swept(impl, times, pass_=each, op="loss", **more) for each in ("forward", "full")]
+        studio.add(f"loss/{impl}", [*passes[0], *passes[1]])

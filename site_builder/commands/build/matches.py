@@ -73,7 +73,7 @@ def play_all(
         except NotRun as error:
             played = None
             message = f"Its match could not be played: {error}."
-            observer.problem(Diagnostic(lineup.op, message, "Build again.", error=False))
+            observer.problem(Diagnostic(lineup.title, message, "Build again.", error=False))
         with publishing:
             stored = _keep(played, match, state) if played else None
             observer.match_finished(lineup, machine, stored)

@@ -65,12 +65,12 @@ class PreviewObserver(Observer):
     def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
         self.terminal.match_started(lineup, machine, reason)
         self.lineup = lineup
-        self._state.update(activity=f"Match of {lineup.op}: starting", output="")
+        self._state.update(activity=f"Match of {lineup.title}: starting", output="")
         self._on_start()
 
     def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
         self.terminal.match_progress(lineup, machine, channel, text)
-        self._state.update(activity=f"Match of {lineup.op}: {text}")
+        self._state.update(activity=f"Match of {lineup.title}: {text}")
 
     def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
         self.terminal.match_finished(lineup, machine, match)

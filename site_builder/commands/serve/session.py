@@ -67,7 +67,7 @@ class PreviewSession:
                     PreviewNotice(f"cancelled {self._observer.job.key}: it was edited", "news")
                 )
             elif lineup := self._observer.lineup:
-                text = f"cancelled the match of {lineup.op}: a file was edited"
+                text = f"cancelled the match of {lineup.title}: a file was edited"
                 self._tell(PreviewNotice(text, "news"))
         except _FAULTS as error:
             self._show([PreviewNotice(str(error))])

@@ -58,6 +58,7 @@ def play(
         match = Match(
             format=MATCH_FORMAT,
             op=lineup.op,
+            pass_=lineup.pass_,
             started=timestamp(started),
             duration=0.0,
             machine=machine,

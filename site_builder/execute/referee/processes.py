@@ -9,7 +9,7 @@ from site_builder.execute.referee.player import PlayerFailed, patience
 from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob, StartedJob
 from site_builder.model.match import Fault, Heat, Launch, Lineup, Seat
-from site_builder.model.record import Record
+from site_builder.model.record import Record, with_pass
 from site_builder.model.run import Run
 from site_builder.store.records import read_records
 
@@ -72,8 +72,8 @@ def _own_records(
     found = {}
     for workload, task in seat.tasks.items():
         file, position = task.record
-        wanted = (lineup.op, seat.impl_name, task.name)
-        alike = [r for r in records.get(file, ()) if (r.op, r.impl, r.wl.name) == wanted]
+        wanted = (lineup.op, seat.impl_name, with_pass(task.name, lineup.pass_))
+        alike = [r for r in records.get(file, ()) if (r.op, r.impl, r.label) == wanted]
         if position >= len(alike):
             raise PlayerFailed(number, "error", f"It wrote no record for {task.name}.", log)
         record = alike[position]

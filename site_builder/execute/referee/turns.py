@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 
@@ -18,7 +18,7 @@ from site_builder.execute.referee.player import (
     PlayerFailed,
     Ready,
 )
-from site_builder.model.match import Heat, Lineup
+from site_builder.model.match import Heat, Lineup, Task
 
 T = TypeVar("T")
 
@@ -113,15 +113,21 @@ class Group:
                     Ready,
                     do="set_up",
                     workload=task.name,
-                    baseline=player in self._hosts,
+                    baseline=player in self._hosts and task.baseline_fits,
                     new_values=task.new_values,
                     processes=len(self._players),
+                    **self._unusual(task),
                 )
                 positions = {"implementation": player.number, "baseline": len(self._lineup.seats)}
                 for role in positions.keys() & ready.call_ms.keys():
                     plans.append(TurnPlan(positions[role], player, task.name, role, ready))
             self._require_room()
         return OpenHeat(workload, plans, heat_seconds(len(self._lineup.workloads)))
+
+    def _unusual(self, task: Task) -> dict[str, Any]:
+        """Only these are sent, since the harness of an older revision knows neither."""
+        found: dict[str, Any] = {} if task.config is None else {"config": task.config}
+        return found if self._lineup.pass_ == "forward" else found | {"pass_": self._lineup.pass_}
 
     def _play_held(self, held: list[OpenHeat]) -> list[Heat]:
         """The heat that is least far on goes next, so that all are spread over the same time."""

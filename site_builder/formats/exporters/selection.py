@@ -62,9 +62,9 @@ def _why_left_out(outdated: str) -> str:
 def _results(run: Run, store: Store) -> Iterator[ExportedRecord]:
     records = read_run_records(store, run)
     kept = _kept_manifests(run, store)
-    passed = {(r.op, r.impl, r.wl.dtype): r for r in records if r.ok}
+    passed = {(r.op, r.pass_, r.impl, r.wl.dtype): r for r in records if r.ok}
     for index, record in enumerate(records):
-        neighbour = passed.get((record.op, record.impl, record.wl.dtype), record)
+        neighbour = passed.get((record.op, record.pass_, record.impl, record.wl.dtype), record)
         yield ExportedRecord(
             run=run,
             source=_source(run, record),

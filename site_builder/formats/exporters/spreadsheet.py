@@ -16,6 +16,7 @@ _COLUMNS = (
     *("wall_ms", "baseline", "speedup", "speedup_low", "speedup_high", "verdict", "absmax"),
     *("reason", "warnings", "axes", "hardware", "threads", "torch", "cohort", "op_digest", "date"),
     *("page", "cell", "run", "source", "credit", "license"),
+    *("pass", "config", "prepare_ms", "peak_bytes", "baseline_peak_bytes"),
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -38,7 +39,9 @@ def _context(result: ExportedRecord) -> dict[str, object]:
     job = result.run.job
     return {
         "op": record.op,
+        "pass": record.pass_,
         "impl": record.impl,
+        "config": "" if record.config is None else msgspec.json.encode(record.config).decode(),
         "workload": record.wl.name,
         "dtype": record.wl.dtype,
         "device": record.wl.device,
@@ -66,6 +69,9 @@ def _numbers(result: ExportedRecord) -> dict[str, object]:
     record = result.record
     row: dict[str, object] = {"absmax": record.absmax}
     if timing := record.lat_ms:
+        row["prepare_ms"] = record.prepare_ms
+        for name in ("peak_bytes", "baseline_peak_bytes"):
+            row[name] = None if (size := getattr(record, name)) is None else round(size)
         row |= {f"{name}_ms": getattr(timing, name) for name in _TIMES}
         row |= {"statistic": timing.statistic, "latency_ms": timing.value, "samples": timing.reps}
         row |= {"timer": record.timer, "wall_ms": record.wall_ms.value if record.wall_ms else None}

@@ -45,7 +45,7 @@ def make_runs(imported: Iterable[ImportedRecord]) -> list[PendingRun]:
 def coverage(records: Iterable[Record]) -> frozenset[str]:
     """What was measured. Only a later run that measures all of it may take a run's place."""
     return frozenset(
-        digest_value([r.op, r.op_digest, r.impl, r.wl, r.env.threads]) for r in records
+        digest_value([r.op, r.op_digest, r.pass_, r.impl, r.wl, r.env.threads]) for r in records
     )
 
 

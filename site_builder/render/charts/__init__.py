@@ -6,15 +6,18 @@ from site_builder.render.charts.content import (
     samples_chart,
     speedup_chart,
 )
+from site_builder.render.charts.curves import curve_charts, roofline_chart
 from site_builder.render.charts.specs import Chart, colour
 from site_builder.render.charts.turns import turns_chart
 
 __all__ = [
     "Chart",
     "colour",
+    "curve_charts",
     "draw",
     "history_chart",
     "latency_chart",
+    "roofline_chart",
     "samples_chart",
     "speedup_chart",
     "turns_chart",

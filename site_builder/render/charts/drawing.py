@@ -1,29 +1,30 @@
 """How each kind of chart is drawn."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import StepPatch
 from matplotlib.transforms import blended_transform_factory
 
-from site_builder.analysis.estimates import Estimate
 from site_builder.render.charts.labels import fitted
+from site_builder.render.charts.marks import ends_of, lay_out, marks
+from site_builder.render.charts.plots import draw_curves, draw_roofline
 from site_builder.render.charts.scales import FORMATTERS, set_scale
 from site_builder.render.charts.specs import (
-    BASELINE,
     KEY,
     LANE,
     LINE,
     WIDTH,
     Chart,
+    CurveChart,
     DotChart,
     HistoryChart,
+    RooflineChart,
     RowChart,
     SamplesChart,
     TurnDot,
@@ -32,11 +33,7 @@ from site_builder.render.charts.specs import (
     colour,
 )
 from site_builder.render.charts.svg import MUTED, RULE, TEXT, own_settings, themed_svg
-from site_builder.report.colours import HUES
 
-# One more than there are hues, so that two implementations of one hue differ in shape.
-_MARKERS = "osD^v<>p"
-assert len(_MARKERS) > HUES
 _HOLLOW: dict[str, Any] = {"linestyle": "", "fillstyle": "none", "markeredgewidth": 1, "alpha": 0.6}
 
 
@@ -52,28 +49,15 @@ def draw_chart(chart: Chart) -> bytes:
                 _history(figure, chart)
             case TurnsChart():
                 _turns(figure, chart)
+            case CurveChart():
+                draw_curves(figure, chart)
+            case RooflineChart():
+                draw_roofline(figure, chart)
         if chart.legend:
-            keys = [Line2D([], [], linestyle="", **_marks(number, 8)) for number in chart.colours]
+            keys = [Line2D([], [], linestyle="", **marks(number, 8)) for number in chart.colours]
             names = [fitted(name, WIDTH - KEY) for name in chart.legend]
             figure.legend(keys, names, loc="upper left", ncols=chart.legend_columns)
         return themed_svg(figure)
-
-
-def _marks(number: int, size: float = 7) -> dict[str, Any]:
-    marker = "X" if number == BASELINE else _MARKERS[number % len(_MARKERS)]
-    # At one nominal size, some shapes look heavier than others.
-    size *= {"s": 0.88, "D": 0.8, "o": 1}.get(marker, 1.15)
-    return {"color": colour(number), "marker": marker, "markersize": size, "clip_on": False}
-
-
-def _lay_out(figure: Figure, chart: Chart, left: int = 0, bottom: int = 0) -> None:
-    """Fit the axes below the legend, leaving so many pixels free at the left and the bottom."""
-    area = (left / WIDTH, bottom / chart.height, 1, 1 - chart.legend_height / chart.height)
-    figure.set_layout_engine(TightLayoutEngine(pad=0.35, h_pad=0.6, rect=area))
-
-
-def _ends(estimates: Iterable[Estimate | None]) -> list[float]:
-    return [end for each in estimates if each for end in (each.low, each.high)]
 
 
 def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str) -> list[int]:
@@ -92,13 +76,13 @@ def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str)
         ink = MUTED if unit == "ratio" and math.isclose(tick, 1) else RULE
         axes.plot([tick] * len(ys), ys, color=ink, zorder=0.5, clip_on=False)
     figure.text(0.5, 6 / chart.height, caption, ha="center", color=MUTED)
-    _lay_out(figure, chart, left=chart.gutter, bottom=LINE)
+    lay_out(figure, chart, left=chart.gutter, bottom=LINE)
     return bottoms
 
 
 def _dots(figure: Figure, chart: DotChart) -> None:
     axes = figure.subplots()
-    ends = _ends(estimate for row in chart.rows for estimate in row.estimates)
+    ends = ends_of(estimate for row in chart.rows for estimate in row.estimates)
     caption = chart.axis_label
     if set_scale(axes, axes.xaxis, ends, chart.unit, WIDTH - chart.gutter - 40):
         caption += " (log scale)"
@@ -111,7 +95,7 @@ def _dots(figure: Figure, chart: DotChart) -> None:
                 # One line holds every interval: a NaN parts them, and each middle has the marker.
                 xs += [estimate.low, estimate.value, estimate.high, math.nan]
                 ys += [bottom - chart.marks_height + (lane + 1) * LANE] * 4
-        axes.plot(xs, ys, linewidth=2, markevery=(1, 4), **_marks(number))
+        axes.plot(xs, ys, linewidth=2, markevery=(1, 4), **marks(number))
 
 
 def _samples(figure: Figure, chart: SamplesChart) -> None:
@@ -148,12 +132,12 @@ def _history(figure: Figure, chart: HistoryChart) -> None:
         last.annotate(step.label, (x, 0), xycoords=beside, ha=side, va="bottom", color=MUTED)
     for index, note in enumerate(reversed(chart.notes)):
         figure.text(0, (index * LINE + 5) / chart.height, note, color=MUTED)
-    _lay_out(figure, chart, bottom=len(chart.notes) * LINE)
+    lay_out(figure, chart, bottom=len(chart.notes) * LINE)
 
 
 def _panel(axes: Axes, chart: HistoryChart, unit: Unit) -> None:
     estimates = [step.time if unit == "time" else step.speedup for step in chart.steps]
-    set_scale(axes, axes.yaxis, _ends(estimates), unit, 100)
+    set_scale(axes, axes.yaxis, ends_of(estimates), unit, 100)
     axes.grid(axis="y")
     if unit == "ratio":
         axes.axhline(1, color=MUTED)
@@ -168,10 +152,10 @@ def _panel(axes: Axes, chart: HistoryChart, unit: Unit) -> None:
         ys.append(estimate.value if estimate else math.nan)
     _separators(axes, [x for x, step in enumerate(chart.steps) if step.marks])
     passed = {x: estimate for x, estimate in enumerate(estimates) if estimate}
-    ends = _ends(passed.values())
+    ends = ends_of(passed.values())
     number = chart.colours[0]
     axes.vlines(list(passed), ends[::2], ends[1::2], colour(number), linewidth=2, alpha=0.55)
-    axes.plot(xs, ys, linewidth=1.2, **_marks(number, 7 if len(estimates) < 27 else 5))
+    axes.plot(xs, ys, linewidth=1.2, **marks(number, 7 if len(estimates) < 27 else 5))
 
 
 def _separators(axes: Axes, xs: Sequence[float]) -> None:
@@ -192,8 +176,8 @@ def _turns(figure: Figure, chart: TurnsChart) -> None:
             starts.append(len(line))
             line += [*launch, TurnDot(math.nan, math.nan)]
             times += [turn.ms for turn in launch]
-        axes.plot(*_coordinates(line), markevery=starts, **_marks(number, 4.5))
-        axes.plot(*_coordinates(contender.retaken), **_HOLLOW, **_marks(number, 5))
+        axes.plot(*_coordinates(line), markevery=starts, **marks(number, 4.5))
+        axes.plot(*_coordinates(contender.retaken), **_HOLLOW, **marks(number, 5))
         times += [turn.ms for turn in contender.retaken]
     caption = "turns, by launch"
     if set_scale(axes, axes.yaxis, times, "time", 160):
@@ -201,7 +185,7 @@ def _turns(figure: Figure, chart: TurnsChart) -> None:
     if any(contender.retaken for contender in chart.contenders):
         caption += " · hollow: retaken"
     axes.set_xlabel(caption)
-    _lay_out(figure, chart)
+    lay_out(figure, chart)
 
 
 def _coordinates(turns: Sequence[TurnDot]) -> tuple[list[float], list[float]]:

@@ -1,6 +1,6 @@
-"""Which of Matplotlib's scales, locators and formatters suit an axis of times or of ratios."""
+"""Which of Matplotlib's scales, locators and formatters suit an axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from matplotlib import ticker
@@ -10,30 +10,44 @@ from matplotlib.axis import Axis, XAxis
 from site_builder.render.charts.labels import text_width
 from site_builder.render.charts.specs import LINE, Unit
 
-_SECONDS = ticker.EngFormatter("s", usetex=False, useMathText=False)
+
+def _formatter(unit: str) -> Callable[..., str]:
+    prefixed = ticker.EngFormatter(unit, usetex=False, useMathText=False)
+    return lambda value, _position=None: prefixed(value) if value else "0"
+
+
+_SECONDS = _formatter("s")
 
 
 def _time(ms: float, _position: float | None = None) -> str:
-    return _SECONDS(ms / 1000) if ms else "0"
+    return _SECONDS(ms / 1000)
 
 
 def _ratio(value: float, _position: float | None = None) -> str:
     return f"{value:.3g}×" if value < 999.5 else f"{value:,.0f}×"
 
 
-FORMATTERS = {"time": _time, "ratio": _ratio}
+FORMATTERS: dict[Unit, Callable[..., str]] = {
+    "time": _time,
+    "ratio": _ratio,
+    "bytes": _formatter("B"),
+    "rate": _formatter(""),
+    "number": lambda value, _position=None: f"{value:,g}",
+}
 
 
-def set_scale(axes: Axes, axis: Axis, values: Sequence[float], unit: Unit, length: int) -> bool:
-    """Times start at zero while that leaves them apart; ratios are always logarithmic.
+def set_scale(
+    axes: Axes, axis: Axis, values: Sequence[float], unit: Unit, length: int, linear: float = 6
+) -> bool:
+    """Amounts start at zero while they lie within a factor of `linear`. Ratios never do.
 
     The axis will be about `length` pixels long. True if a reader must be told of a log scale.
     """
     if unit == "ratio":
         values = [*values, 1]
     low, high = min(values), max(values)
-    if unit == "time" and (high <= 6 * low or low == 0):
-        scale, low, high = "linear", 0, high * 1.05
+    if unit != "ratio" and (high <= linear * low or low == 0):
+        scale, low, high = "linear", 0, high * 1.05 or 1
     else:
         margin = max((high / low) ** 0.05, 1.03)
         scale, low, high = "log", low / margin, high * margin

@@ -18,6 +18,7 @@ LANE = 11
 KEY = 28
 """The room that a name in a legend needs besides its text."""
 _AXIS = 46
+_PLOT = 256
 _WIDEST_GUTTER = 140
 # They stay apart under simulated protanopia, deuteranopia and tritanopia, the first four most of
 # all, and each stands out by 3 to 1 from both a white page and a dark one.
@@ -26,7 +27,7 @@ assert len(_PALETTE) == HUES
 BASELINE = -1
 """The colour number of the baseline."""
 
-Unit = Literal["time", "ratio"]
+Unit = Literal["time", "ratio", "bytes", "rate", "number"]
 
 
 def colour(number: int) -> str:
@@ -162,3 +163,39 @@ class TurnsChart(Chart, frozen=True, kw_only=True):
     @property
     def height(self) -> int:
         return self.legend_height + 170 + _AXIS
+
+
+class CurveChart(Chart, frozen=True, kw_only=True):
+    """A line for each implementation, against one axis of the workloads."""
+
+    unit: Unit
+    x_label: str
+    y_label: str
+    xs: tuple[float, ...] | None
+    """None where the axis has no order. Its points are then not joined."""
+    ticks: tuple[str, ...]
+    lines: tuple[tuple[Estimate | None, ...], ...]
+    out_of_memory: tuple[tuple[int, ...], ...]
+    """For each point, the positions of the lines that ran out of memory there."""
+
+    @property
+    def height(self) -> int:
+        return self.legend_height + _PLOT + LINE * any(self.out_of_memory)
+
+
+class Roof(msgspec.Struct, frozen=True):
+    label: str
+    rate: float
+
+
+class RooflineChart(Chart, frozen=True, kw_only=True):
+    operations: str
+    """What is counted, such as `FLOP`."""
+    arithmetic: Roof
+    bandwidths: tuple[Roof, ...]
+    points: tuple[tuple[tuple[float, float], ...], ...]
+    """For each implementation: operations a byte, and operations a second."""
+
+    @property
+    def height(self) -> int:
+        return self.legend_height + _PLOT + LINE * (len(self.bandwidths) + 1)

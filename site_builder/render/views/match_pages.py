@@ -50,7 +50,8 @@ def _entry_of(contents: Contents, match: Match, contender: Contender) -> Entry |
     if contender.role == "baseline":
         return None
     entries = contents.analysis.entries.get(contender.run, ())
-    return next((e for e in entries if (e.cohort.op, e.impl) == (match.op, contender.impl)), None)
+    wanted = match.title, contender.impl
+    return next((e for e in entries if (e.cohort.title, e.impl) == wanted), None)
 
 
 def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> list[int]:
@@ -92,7 +93,7 @@ def draw_match(
         "raw": paths.match_file(match.id),
     }
     found = {**match_data(match), "comparisons": _comparisons(match, times, inputs.threshold)}
-    return PageContent("match", f"Match of {match.op}", context, found)
+    return PageContent("match", f"Match of {match.title}", context, found)
 
 
 def match_data(match: Match) -> data.Data:
@@ -109,6 +110,7 @@ def match_data(match: Match) -> data.Data:
     return {
         "id": match.id,
         "operation": match.op,
+        "pass": match.pass_,
         "started": match.started,
         "machine": match.machine.label,
         "method": match.method,

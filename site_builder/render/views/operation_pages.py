@@ -4,9 +4,12 @@ import msgspec
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Level
+from site_builder.analysis.memory import heaviest
+from site_builder.analysis.rankings import Column
 from site_builder.render import charts
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
+from site_builder.render.views.curves import CurveView, curve_views
 from site_builder.render.views.results import worth_charting
 from site_builder.render.views.versions import StepLine, step_data, step_lines
 from site_builder.report import data, status
@@ -24,6 +27,10 @@ class TableView(msgspec.Struct, frozen=True):
     table: Table
     lines: list[EntryLine]
     pictures: list[charts.Chart]
+    curves: list[list[CurveView]]
+    roofline: charts.Chart | None
+    heaviest: Column | None
+    """The workload whose peak memory stands beside the ranks."""
 
 
 class OperationInputs(msgspec.Struct, frozen=True):
@@ -46,7 +53,10 @@ def operation_inputs(contents: Contents, operation: str) -> OperationInputs:
     views = []
     for table in contents.operations[operation]:
         lines = [entry_line(contents, entry) for entry in table.ranking.lines]
-        views.append(TableView(table, lines, _charts(table)))
+        curves = curve_views(table)
+        pictures = [] if any(found[0].is_whole for found in curves) else _charts(table)
+        roofline = charts.roofline_chart(table)
+        views.append(TableView(table, lines, pictures, curves, roofline, heaviest(table.ranking)))
     steps = step_lines(contents, operation)
     return OperationInputs(operation, views, contents.unmeasured(operation), steps)
 

@@ -5,17 +5,18 @@ import msgspec
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Evidence
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import Record
+from site_builder.model.record import Record, with_pass
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import charts, paths
 from site_builder.render.views.contents import Contents
-from site_builder.report import checks, data, figures
+from site_builder.render.views.curves import whole_curve_charts
+from site_builder.report import checks, configs, data, figures
 from site_builder.report.error_maps import ErrorMapView, error_map
 from site_builder.report.grids import Grid
 from site_builder.report.profiles import profile_grid, profile_totals
 from site_builder.report.tables import Table
-from site_builder.report.wording import joined, pairs
+from site_builder.report.wording import joined, pairs, status_text
 
 _TIMERS = {"wall": "host clock", "events": "device events"}
 
@@ -63,6 +64,12 @@ class EntryView(msgspec.Struct, frozen=True):
     def worst(self) -> Grid:
         return checks.worst_grid(self.measurements)
 
+    def configs(self) -> Grid:
+        return configs.config_grid(self.measurements)
+
+    def config_failures(self) -> list[tuple[str, str, list[str], str]]:
+        return configs.config_failures(self.measurements)
+
     def error_maps(self) -> list[ErrorMapView]:
         found = (error_map(row) for row in self.measurements if row.record.failed)
         return [each for each in found if each]
@@ -80,12 +87,13 @@ class EntryView(msgspec.Struct, frozen=True):
         ]
         return [found for found in grids if len(found[2].headings) > 1]
 
-    def faults(self) -> dict[tuple[str, str], list[str]]:
-        """The workloads that did not pass, by status and reason."""
-        found: dict[tuple[str, str], list[str]] = {}
+    def faults(self) -> dict[tuple[str, str, str], list[str]]:
+        """The workloads that did not pass, by status, the words for it, and reason."""
+        found: dict[tuple[str, str, str], list[str]] = {}
         for row in self.measurements:
             if row.status != "passed":
-                found.setdefault((row.status, row.record.reason), []).append(row.workload)
+                key = row.status, status_text(row.record), row.record.reason
+                found.setdefault(key, []).append(row.workload)
         return found
 
     def warnings(self) -> list[tuple[str, list[tuple[str, list[str]]]]]:
@@ -116,9 +124,8 @@ class EntryView(msgspec.Struct, frozen=True):
             held = file and not file.private
             trace = paths.run_file(run.id, ARTIFACTS + row.record.trace) if held else ""
             left_out = len(row.record.profile) - len(grid.rows)
-            profiles.append(
-                ProfileView(row.workload, grid, trace, profile_totals(row.record), left_out)
-            )
+            label = with_pass(row.workload, row.cohort.pass_)
+            profiles.append(ProfileView(label, grid, trace, profile_totals(row.record), left_out))
         return profiles
 
 
@@ -191,5 +198,5 @@ def _charts(table: Table, entry: Entry) -> tuple[charts.Chart, ...]:
     drawn = [charts.samples_chart(table, entry)]
     if worth_charting(table):
         own = [charts.latency_chart(table, only=entry), charts.speedup_chart(table, only=entry)]
-        drawn = own + drawn
+        drawn = [*(whole_curve_charts(table) or own), *drawn]
     return tuple(filter(None, drawn))

@@ -71,14 +71,14 @@ def _run(result: ExportedRecord, parts: Object) -> Object:
         sourceNative={
             "source": describe.kebab(source.origin.format if source.origin else "site-builder"),
             "benchmark": (source.origin.source if source.origin else source.page)[:200],
-            "externalId": f"{source.run}/{record.impl}/{record.wl.name}"[:500],
+            "externalId": f"{source.run}/{record.impl}/{record.label}"[:500],
         },
         observedAt=f"{source.started[:23]}Z" if source.started else NO_DATE,
     )
     labels = {RUN_LABEL: source.run}
     if not source.started:
         labels["observed_at"] = "unknown"
-    title = f"{record.op} · {record.wl.name} · {record.impl}"
+    title = f"{describe.operation_name(record)} · {record.wl.name} · {record.impl}"
     return describe.manifest(
         "BenchmarkRun", title, spec, description=_caveats(record), labels=labels
     )

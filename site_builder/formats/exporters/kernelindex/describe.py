@@ -110,21 +110,27 @@ def _argument(argument: _SignatureArgument) -> Object:
     return {"name": name, "scalar": {"dtype": dtype}}
 
 
+def operation_name(record: Record) -> str:
+    """KernelIndex has no passes, so each is an operation of its own."""
+    return record.op if record.pass_ == "forward" else f"{record.op}_{record.pass_}"
+
+
 def operation(record: Record) -> Object:
+    name = operation_name(record)
     signature = _signature(record)
     definition = f", as defined by {record.op_digest}" if record.op_digest else ""
     spec = {
-        "family": kebab(record.op),
+        "family": kebab(name),
         "axes": {axis: {"role": "variable", "type": "integer"} for axis in _axes(record)},
         "inputs": _arguments(signature.inputs),
         "outputs": _arguments(signature.outputs),
         "semantics": {
-            "expression": f"{record.op}{definition}"[:2000],
+            "expression": f"{name}{definition}"[:2000],
             "mutation": "in_place" if record.protocol.get("mutates_inputs") else "none",
             "determinism": _UNSPECIFIED,
         },
     }
-    return manifest("OperationSpec", record.op, spec, labels={"operation": record.op[:200]})
+    return manifest("OperationSpec", name, spec, labels={"operation": name[:200]})
 
 
 def workload(result: ExportedRecord, operation_digest: str) -> Object:

@@ -1,0 +1,38 @@
+"""Peak memory in words."""
+
+from site_builder.analysis.memory import heaviest
+from site_builder.analysis.rankings import Ranking
+from site_builder.report import numbers
+from site_builder.report.wording import listed
+
+_NOTABLE = 1.25
+
+
+def memory_summary(ranking: Ranking) -> str:
+    """Empty unless a sound implementation's differs much from the baseline's."""
+    unfit = [column.label for column in ranking.columns if ranking.baseline_out_of_memory(column)]
+    limit = f"The baseline runs out of memory on {listed(unfit)}." if unfit else ""
+    return f"{_least(ranking)} {limit}".strip()
+
+
+def _least(ranking: Ranking) -> str:
+    column = heaviest(ranking)
+    theirs = ranking.baseline_peak_bytes(column) if column else None
+    if not column or not theirs:
+        return ""
+    sound = (e for e in ranking.entries if e.contends and e.handicap != "dropout")
+    found = ((entry.measurements.get(column.key), entry.label) for entry in sound)
+    sizes = [(m.peak_bytes, label) for m, label in found if m and m.peak_bytes is not None]
+    if not sizes:
+        return ""
+    ours, label = min(sizes)
+    if theirs / _NOTABLE < ours and (len(sizes) > 1 or ours < theirs * _NOTABLE):
+        return ""
+    factor = ""
+    if ours:
+        more_or_less = "less than" if ours < theirs else "as much as"
+        factor = f"{numbers.ratio(max(theirs / ours, ours / theirs))} {more_or_less}"
+    return (
+        f"On {column.label}, {label} needs {numbers.size(ours)} of memory at its peak, "
+        f"{factor or 'against'} the baseline’s {numbers.size(theirs)}."
+    )

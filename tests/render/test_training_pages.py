@@ -1,0 +1,99 @@
+"""What the pages show of passes, curves, memory, configurations and ceilings."""
+
+import random
+
+import pytest
+
+from site_builder.analysis.curves import curves_of
+from site_builder.render.charts import curve_charts, draw, roofline_chart
+from tests.factories import CEILINGS, record, swept, tables_of
+from tests.render.gallery import Studio, _training
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory):
+    studio = Studio(tmp_path_factory.mktemp("training"))
+    _training(studio)
+    studio.play()
+    assert studio.write().problems == ()
+    return studio
+
+
+def test_the_json_has_each_pass_with_its_memory_and_share(studio):
+    forward, full = studio.data("_ops/loss")["tables"]
+    assert (forward["pass"], full["pass"]) == ("forward", "full")
+    entries = {entry["impl"]: entry["workloads"] for entry in full["entries"]}
+    largest = entries["chunked"][2]
+    assert (largest["peak_bytes"], largest["baseline_peak_bytes"]) == (4_000_000, 32_000_000)
+    assert (largest["share_of_peak"], largest["bound"]) == (pytest.approx(0.4), "compute")
+    assert (largest["config"], largest["prepare_ms"]) == ({"chunk": 64}, 3)
+    assert full["baseline"]["workloads"][2]["peak_bytes"] == 32_000_000
+    assert [(w["out_of_memory"], bool(w["rank"])) for w in entries["whole"]] == [
+        (False, True),
+        (False, True),
+        (True, False),
+    ]
+    assert [(c["winner"], c["loser"], c["between"]) for c in full["crossings"]] == [
+        ("chunked", "baseline", [256, 1024])
+    ]
+
+
+def test_the_operations_page_says_the_saving_the_crossing_and_what_did_not_fit(studio):
+    html = studio.html("_ops/loss")
+    assert "chunked needs 4.00 MB of memory at its peak, 8.00× less than the baseline’s" in html
+    assert "chunked overtakes the baseline between rows = 256 and 1,024." in html
+    for text in ("Time against rows", "Speedup against rows", "Peak memory against", "Roofline<"):
+        assert html.count(f"<figcaption>{text}") == 2
+    assert html.count(">out of memory<") == 2
+    charts = [path.read_text() for path in studio.output.rglob("*.svg")]
+    assert any("out of memory" in chart for chart in charts)
+
+
+def test_an_implementations_page_has_its_grid_winner_and_failures(studio):
+    html = studio.html("loss/chunked")
+    assert html.count("✓ 400 µs") == 6
+    assert html.count(": error on rows256, rows1024, rows4096:") == 2
+    assert "<script>document" not in html
+    assert "Out of memory on rows4096:" in studio.html("loss/whole")
+    series = studio.data("loss/chunked")["cells"][0]["history"]
+    assert sorted(each["pass"] for each in series) == ["forward", "full"]
+
+
+def test_a_result_far_over_the_ceiling_is_flagged_wherever_it_is_named(tmp_path):
+    studio = Studio(tmp_path)
+    studio.add("op/lazy", swept("lazy", (0.01, 0.01, 0.01)))
+    studio.play()
+    studio.write()
+    assert all(
+        "over the ceiling" in studio.html(p) for p in ("index", "_ops/activation", "op/lazy")
+    )
+    assert "has probably skipped work" in studio.html("op/lazy")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_curves_of_any_axes_and_sizes_are_drawn(tmp_path, seed):
+    dice = random.Random(seed)
+    pools = [
+        [-3, 0, 0.5, 1e-9, 7, 10**17],
+        ["a" * 90, "$x$", "<b>", True, 3],
+        [10**17, 10**17 + 1],
+        [*range(100)],
+    ]
+    values = dice.sample(pool := pools[seed % 4], dice.randint(2, len(pool)))
+    studio = Studio(tmp_path)
+    rows = [
+        record(
+            workload=f"w{number}",
+            p50=10 ** dice.uniform(-6, 6),
+            wl={"axis " * (1 + 20 * (seed % 2)): value},
+            peak_bytes=dice.choice([0, 10 ** dice.randint(0, 12)]) * (seed % 3),
+            flops=10 ** dice.randint(0, 20),
+            ceilings=CEILINGS,
+        )
+        for number, value in enumerate(values)
+    ]
+    studio.add("op/a", rows)
+    (table,) = tables_of(studio.site(), studio.results.records())["activation"]
+    ((curve,),) = curves_of(table.ranking).values()
+    pictures = [*curve_charts(table, curve), roofline_chart(table)]
+    assert [b"nan" in draw(chart) for chart in pictures] == [False] * 4
