@@ -12,7 +12,7 @@ from site_builder.cli import main
 from site_builder.model.page import CellSettings
 from site_builder.settings import Settings
 from site_builder.store.records import read_run_records
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, TORCH
 
 README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
@@ -115,3 +115,12 @@ def test_the_readmes_script_builds_to_passing_rows(site):
     assert set(checked_rows(site, "activation/chunks")) == {"passed"}
     assert "SwiGLU in chunks" in site.html("activation/chunks")
     assert "NumPy" not in site.file("activation/chunks", "stderr.txt")
+
+
+@pytest.mark.torch
+def test_the_training_example_passes_in_every_pass(site):
+    site.env["OMP_NUM_THREADS"] = "1"
+    site.page("gate", example(DOCS / "training.md", "python"), TORCH)
+    site.build("--no-match")
+    assert checked_rows(site, "gate") == ["passed"] * 9
+    assert site.html("_ops/gate").count("Peak memory against rows</figcaption>") == 3

@@ -44,6 +44,10 @@ TINY = {
     },
     "gqa_paged_prefill": {"q_lens": [3, 4, 2, 0, 1], "kv_lens": [5, 2, 0, 3, 1], "sm_scale": 0.2},
     "gemm_logsumexp": {"batch": 5, "features": 12},
+    "softmax": {"rows": 5, "cols": 11},
+    "linear_cross_entropy": {"tokens": 10, "hidden_dim": 6, "vocab": 13},
+    "int8_matmul": {"m": 3, "n": 5, "k": 11},
+    "topk": {"rows": 3, "cols": 44, "k": 5},
 }
 
 

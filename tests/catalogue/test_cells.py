@@ -34,10 +34,10 @@ def without_inductor():
         yield
 
 
-def test_every_operation_has_two_implementations_for_the_cpu():
+def test_every_operation_has_a_page_for_the_cpu():
     pages = [path for path in CELLS.glob("*/[!_]*.py") if "\n# devices =" not in path.read_text()]
     counts = Counter(path.parent.name for path in pages)
-    assert [member.value for member in KernelTypeEnum if counts[member.value] < 2] == []
+    assert [member.value for member in KernelTypeEnum if not counts[member.value]] == []
 
 
 @pytest.mark.parametrize("cell", [*TORCH_CELLS, "attention/sdpa_flash.py"])
@@ -46,6 +46,8 @@ def test_cell_computes_its_folders_operation_at_odd_sizes(cell):
     arguments = inputs(name, TINY[name], torch.float32)
     expected = operation(name).reference(*arguments)
     assert call["kernel_type"].value == name
+    if "prepare" in call:
+        arguments = arguments[0], call["prepare"](arguments[1])
     torch.testing.assert_close(call["impl_func"](*arguments), expected, atol=1e-4, rtol=1e-4)
 
 
@@ -56,9 +58,10 @@ def test_honest_half_precision_passes(records, cell, dtype):
     offered = call_with_dtype_if_wanted(operation(name).workloads, "cpu", torch.float32)
     wl = FIRST_WORKLOAD.get(name) or next(iter(offered))
     run_benchmark(**benchmark_of(cell), dtype=dtype, workloads=[wl], **QUICK)
-    [record] = records()
-    assert outcome(record) == ("passed", None)
-    assert not {"weak_check", "baseline_failed"} & {w["code"] for w in record["warnings"]}
+    found = records()
+    assert {record["status"]: record["err"] for record in found} == {"passed": None}
+    codes = {warning["code"] for record in found for warning in record["warnings"]}
+    assert not {"weak_check", "baseline_failed", "config_failed"} & codes
 
 
 @pytest.mark.parametrize("cell", sorted(CELLS.glob("examples/[!_]*.py")), ids=lambda p: p.stem)

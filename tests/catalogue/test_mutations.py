@@ -1,4 +1,4 @@
-"""A seeded mutation test of the check, on every built-in operation.
+"""A seeded mutation test of the check, on every built-in operation that rounds.
 
 It takes two seeds, or as many as MUTATION_SEEDS says.
 """
@@ -9,7 +9,6 @@ from dataclasses import replace
 import pytest
 import torch
 
-from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.errors import WrongResult
 from tests.catalogue.support import operation
 from tests.catalogue.variants import FAULTS, SIZES, honest_variants, mutant
@@ -19,7 +18,7 @@ pytestmark = [
     pytest.mark.torch,
     pytest.mark.usefixtures("records", "one_thread"),
     pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str),
-    pytest.mark.parametrize("name", [member.value for member in KernelTypeEnum]),
+    pytest.mark.parametrize("name", SIZES),
 ]
 SEEDS = range(int(os.environ.get("MUTATION_SEEDS", "2")))
 

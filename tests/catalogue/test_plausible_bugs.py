@@ -26,6 +26,10 @@ WORKLOADS = {
     "openai_moe": "B1_S16_E4_H256",
     "gqa_paged_prefill": "N64_ragged",
     "gemm_logsumexp": "B128_F512",
+    "softmax": "R128_C512",
+    "linear_cross_entropy": "T256",
+    "int8_matmul": "M32",
+    "topk": "R32_C2048",
 }
 
 
@@ -129,6 +133,28 @@ BUGS = {
         "weight transposed": argument(1, torch.t),
         "bias ignored": argument(2, torch.zeros_like),
         "subtract ignored": argument(3, torch.zeros_like),
+    },
+    "softmax": {
+        "maximum not taken off": lambda f, x: x.exp() / x.exp().sum(-1, keepdim=True),
+        "one maximum for all rows": lambda f, x: nn.normalize((x - x.max()).exp(), 1, -1, 1e-30),
+        "two halves never joined": lambda f, x: torch.cat([*map(f, x.chunk(2, -1))], -1) / 2,
+    },
+    "linear_cross_entropy": {
+        "padding counted in the mean": lambda f, x, w, t: f(x, w, t) * (t >= 0).float().mean(),
+        "padding taken for class 0": argument(2, lambda target: target.clamp(min=0)),
+        "targets shifted": argument(2, lambda target: target.roll(1)),
+    },
+    "int8_matmul": {
+        "-128 clamped": argument(1, lambda weight: weight.clamp(min=-127)),
+        "summed in 16 bits": lambda f, x, w: f(x, w).short().int(),
+        "last term left out": lambda f, x, w: f(x[:, :-1].contiguous(), w[:, :-1].contiguous()),
+    },
+    "topk": {
+        "by magnitude": lambda f, x, k: (x.gather(1, at := f(x.abs(), k)[1]), at),
+        "ascending": lambda f, x, k: tuple(each.flip(-1) for each in f(x, k)),
+        "starts from zero": argument(0, torch.relu),
+        "tail left out": argument(0, lambda x: x[:, :-1]),
+        "indices off by one": lambda f, x, k: (f(x, k)[0], f(x, k)[1] + 1),
     },
 }
 

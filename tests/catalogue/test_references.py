@@ -130,6 +130,26 @@ def gemm_logsumexp(x, weight, bias, subtract):
     return out
 
 
+def softmax(x):
+    return torch.softmax(x, -1)
+
+
+def linear_cross_entropy(x, weight, target):
+    return functional.cross_entropy(functional.linear(x, weight), target)
+
+
+def int8_matmul(x, weight):
+    rows = [
+        [sum(a * b for a, b in zip(row, column, strict=True)) for column in weight.tolist()]
+        for row in x.tolist()
+    ]
+    return torch.tensor(rows, dtype=torch.int32)
+
+
+def topk(x, k):
+    return tuple(x.topk(k))
+
+
 @pytest.mark.parametrize("name", [member.value for member in KernelTypeEnum])
 def test_reference_agrees_with_an_independent_statement(name):
     arguments = inputs(name)

@@ -25,6 +25,10 @@ ACCELERATOR = {
     "attention_varlen": (3, "small", "large"),
     "gqa_paged_prefill": (7, "N1_KV64", "N4096_KV4096"),
     "gemm_logsumexp": (1, "cuda_B2048_F8192", "cuda_B2048_F8192"),
+    "softmax": (3, "llama3_8b_R64", "llama3_8b_R4096"),
+    "linear_cross_entropy": (4, "llama3_8b_T1024", "llama3_8b_T8192"),
+    "int8_matmul": (3, "llama3_8b_M32", "llama3_8b_M4096"),
+    "topk": (3, "llama3_8b_R1", "llama3_8b_R256"),
 }
 NAMES = [member.value for member in KernelTypeEnum]
 
@@ -49,7 +53,7 @@ def test_inputs_are_made_on_the_device_asked_for(name):
     """The meta device stands in for an accelerator, at the accelerator's sizes."""
     arguments = inputs(name, workloads(name)[-1], torch.bfloat16, "meta")
     assert {a.device.type for a in arguments if isinstance(a, torch.Tensor)} == {"meta"}
-    assert arguments[0].dtype == torch.bfloat16
+    assert arguments[0].dtype == (torch.int8 if name == "int8_matmul" else torch.bfloat16)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "gqa_paged_prefill"])
@@ -77,6 +81,8 @@ def test_paged_prefill_counts_only_the_pages_and_pairs_that_are_used():
         ("attention_causal", 15 / 25),
         ("attention_varlen", 1),
         ("openai_moe", 1),
+        ("linear_cross_entropy", 1),
+        ("int8_matmul", 1),
         ("gemm_logsumexp", (2 * 12 + 4) / (2 * 12)),
     ],
 )
@@ -92,6 +98,7 @@ def test_flops_agree_with_torchs_count_of_the_matrix_products(name, share):
     [
         ("activation", 5),
         ("relu", 1),
+        ("softmax", 5),
         ("rms_norm", 4),
         ("layer_norm", 7),
         ("rotary", 3),

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 from kernels_benchmark_tools.frameworks.trees import leaves, map_leaves
 from tests.catalogue.support import CELLS, baseline_of, benchmark_of, operation
 
+# Int8 matmul and top-k round nothing, so they have no honest error to exceed.
 SIZES = {
     "activation": {"num_tokens": 24, "hidden_dim": 768},
     "relu": {"num_tokens": 24, "hidden_dim": 768},
@@ -38,6 +39,8 @@ SIZES = {
     },
     "gqa_paged_prefill": {"q_lens": [3, 1, 2], "kv_lens": [17, 40, 1]},
     "gemm_logsumexp": {"batch": 32, "features": 256},
+    "softmax": {"rows": 24, "cols": 1024},
+    "linear_cross_entropy": {"tokens": 160, "hidden_dim": 32, "vocab": 512},
 }
 
 
@@ -75,6 +78,8 @@ def exact(name, args, precision=torch.float64):
 def rounded(name, result, dtype):
     if name == "gqa_paged_prefill":
         return result[0].to(dtype), result[1].float()
+    if name == "linear_cross_entropy":
+        return result.float()
     return map_leaves(lambda x: x.to(dtype), result)
 
 
