@@ -40,7 +40,9 @@ SETTINGS = {
 SIGNATURES = {
     "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"
     " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None"
-    " passes=('forward') configs=None prepare=None",
+    " passes=('forward') configs=None prepare=None framework='torch'",
+    "flashinfer_operation": "definition workloads * check=None",
+    "flashinfer_solution": "path",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
     " bytes=None optional_workloads=() check=None parameters=() constants=() backward_flops=None"
     " backward_bytes=None",

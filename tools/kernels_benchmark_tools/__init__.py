@@ -8,6 +8,8 @@ from .operations import KernelTypeEnum
 from .sweeps import sweep
 
 if TYPE_CHECKING:
+    from .adapters.flashinfer.operation import flashinfer_operation
+    from .adapters.flashinfer.solution import flashinfer_solution
     from .adapters.kernelbench import kernelbench_operation
     from .adapters.kernels_class import run_benchmark_class
     from .native import load_native
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = [
     "KernelTypeEnum",
     "Operation",
+    "flashinfer_operation",
+    "flashinfer_solution",
     "kernelbench_operation",
     "load_native",
     "run_benchmark",
@@ -25,6 +29,8 @@ __all__ = [
 
 # Each name's module imports torch, which takes seconds.
 _LAZY = {
+    "flashinfer_operation": "adapters.flashinfer.operation",
+    "flashinfer_solution": "adapters.flashinfer.solution",
     "kernelbench_operation": "adapters.kernelbench",
     "load_native": "native",
     "run_benchmark": "runner",

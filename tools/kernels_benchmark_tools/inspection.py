@@ -1,9 +1,10 @@
-"""Peak memory and the profile of a benchmark that has passed.
+"""Peak memory, working threads and the profile of a benchmark that has passed.
 
 On a card the profiler's hooks stay, and slow every later launch. So this waits until all is timed,
 and builds the implementation and its inputs anew.
 """
 
+import math
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -13,15 +14,18 @@ from .check.case import WorkloadCase
 from .devices.base import Peak
 from .devices.profiling import Profile, profile
 from .errors import describe
+from .frameworks.pytorch import TORCH
 from .operation import configured
 from .protocol import Benchmark
 from .request import Request
+from .threads import count_working
 from .timing.contender import Contender, Role, keeping_flags
 from .timing.input_buffers import SameValues
 from .warnings import BenchmarkWarning
 
 PROFILED_CALLS = 3
 SLOW_CALL_MS = 50
+_COUNTED_MS, _MOST_COUNTED_CALLS = 5, 64
 
 
 class Inspection:
@@ -32,11 +36,12 @@ class Inspection:
         series = benchmark.timing.series
         self.wl = benchmark.wl
         self.peaks: dict[Role, Peak | None] = dict.fromkeys(series)
+        self.threads: dict[Role, int | None] = dict.fromkeys(series)
         self.profiled = Profile()
         self.warnings: list[BenchmarkWarning] = []
         self._request, self._flags, self._config = request, benchmark.flags, benchmark.config
         self._restores_inputs = benchmark.restores_inputs
-        self._is_slow = statistics.median(series[Role.IMPLEMENTATION].wall) > SLOW_CALL_MS
+        self._call_ms = {role: statistics.median(each.wall) for role, each in series.items()}
 
     def run(self, trace: Path, folder: Path) -> None:
         """The `trace` goes in `folder`."""
@@ -56,10 +61,16 @@ class Inspection:
             case.build_baseline()
         inputs = framework.copy(case.draw())
         buffers = SameValues(framework, inputs, restore=self._restores_inputs, cold=False)
-        count = 1 if self._is_slow else min(PROFILED_CALLS, buffers.max_batch)
+        is_slow = self._call_ms[Role.IMPLEMENTATION] > SLOW_CALL_MS
+        count = 1 if is_slow else min(PROFILED_CALLS, buffers.max_batch)
         with framework.gradients(inputs.values):
             for contender in filter(None, (case.baseline, impl)):
                 self._measure_peak(contender, buffers)
+                if request.device.backend == "cpu":
+                    self._count_threads(contender, buffers)
+            if framework is not TORCH:
+                # Torch's profiler sees nothing of another framework.
+                return
             with impl.turn() as call:
                 calls = [impl.arguments(each) for each in buffers.take(count)]
                 name = request.impl_name
@@ -75,7 +86,22 @@ class Inspection:
                 lead_in()()
                 # The profiler would complain of seeing that call's gradients freed.
                 buffers.take(1)
-                self.peaks[contender.role] = self._request.device.peak(lead_in)
+                peak = self._request.device.peak(lead_in)
+            # Another framework makes no tensors, so only memory outside them says anything.
+            if contender.framework is TORCH or (peak and peak.outside):
+                self.peaks[contender.role] = peak
         except Exception as error:  # noqa: BLE001 - on a CPU it takes the profiler
             message = f"The {contender.role.value}'s peak memory is unavailable: {describe(error)}"
             self.warnings.append(BenchmarkWarning("no_peak", message))
+
+    def _count_threads(self, contender: Contender, buffers: SameValues) -> None:
+        wanted = math.ceil(_COUNTED_MS / self._call_ms[contender.role])
+        taken = buffers.take(min(wanted, _MOST_COUNTED_CALLS, buffers.max_batch))
+        with contender.turn() as call:
+            calls = [contender.arguments(each) for each in taken]
+
+            def work() -> None:
+                for args in calls:
+                    call(*args)
+
+            self.threads[contender.role] = count_working(work)

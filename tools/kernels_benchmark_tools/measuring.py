@@ -40,7 +40,8 @@ def run(requests: Sequence[Request], workloads: Sequence[Workload]) -> None:
         names = [name, first.impl_name, record["wl"]["name"], *report.own_pass(record)]
         inspection.run(files.new_trace_path(names, folder), folder)
         add_inspection(record, inspection)
-        report.show(report.profile(record, inspection.profiled.table))
+        if first.framework.name == "torch":
+            report.show(report.profile(record, inspection.profiled.table))
         _release(first)
     lines.rewrite()
     report.show(report.summary(lines.records))

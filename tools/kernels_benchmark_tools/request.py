@@ -2,15 +2,18 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, get_args
+from importlib import import_module
+from typing import Any, Literal, get_args
 
 import torch
 
-from .devices import Device
+from .devices import Device, resolve
 from .errors import UsageError
 from .frameworks.base import Flags, Framework
+from .frameworks.pytorch import TORCH
 from .operation import (
     Config,
     Kernel,
@@ -27,6 +30,7 @@ from .operations import KernelTypeEnum, built_in
 
 DTypeName = str | torch.dtype
 DeviceName = str | torch.device
+FrameworkName = Literal["torch", "jax", "numpy"]
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,37 @@ def parse_tags(tags: Any) -> Mapping[str, Any]:
     return dict(tags or {})
 
 
-def parse_passes(passes: Any, operation: Operation) -> list[Pass]:
+def parse_framework(name: Any) -> Framework:
+    if name not in get_args(FrameworkName):
+        raise UsageError(
+            f"framework={name!r} must be 'torch', 'jax' or 'numpy'. "
+            "Numba and ONNX Runtime take 'numpy'."
+        )
+    if name == "torch":
+        return TORCH
+    if name == "jax":
+        # It would take most of a card, which it has to share with the baseline and its rivals.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        framework: Framework = import_module(f"{__package__}.frameworks.{name}").FRAMEWORK
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"framework={name!r} needs the package {error.name}. Add it to the cell's dependencies."
+        ) from None
+    return framework
+
+
+def parse_device(requested: DeviceName | None, framework: Framework) -> Device:
+    if framework.name == "numpy" and not str(requested or "cpu").lower().startswith("cpu"):
+        raise UsageError(
+            f"device={requested!r} cannot hold NumPy's arrays. Leave it out, to use the CPU."
+        )
+    device = resolve("cpu" if framework.name == "numpy" else requested)
+    framework.require_device(device.torch_device)
+    return device
+
+
+def parse_passes(passes: Any, operation: Operation, framework: Framework) -> list[Pass]:
     """In the usual order, whatever the order given."""
     known = get_args(Pass)
     given = (
@@ -115,6 +149,11 @@ def parse_passes(passes: Any, operation: Operation) -> list[Pass]:
         raise UsageError(
             f"passes={passes!r} must list one or more of 'forward', 'backward' and 'full', "
             "such as ('forward', 'backward')."
+        )
+    if framework is not TORCH and set(given) != {"forward"}:
+        raise UsageError(
+            f"passes={passes!r} needs torch's autograd, which framework={framework.name!r} lacks. "
+            "To time gradients, define an Operation whose outputs they are."
         )
     if operation.check and "forward" not in given:
         raise UsageError(

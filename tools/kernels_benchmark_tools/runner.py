@@ -5,14 +5,12 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from . import devices
 from . import request as arguments
 from .errors import UsageError
-from .frameworks.pytorch import TORCH
 from .measuring import run
 from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from .operations import KernelTypeEnum
-from .request import DeviceName, DTypeName, Request
+from .request import DeviceName, DTypeName, FrameworkName, Request
 
 
 def run_benchmark(
@@ -31,6 +29,7 @@ def run_benchmark(
     passes: Iterable[Pass] = ("forward",),
     configs: Iterable[Config] | None = None,
     prepare: Kernel | None = None,
+    framework: FrameworkName = "torch",
 ) -> None:
     """Check, time and profile `impl_func`, and write a record a workload to `<operation>.jsonl`.
 
@@ -56,6 +55,7 @@ def run_benchmark(
             and the quickest is measured.
         prepare: Takes the operation's `parameters`, and returns what replaces them in the calls of
             `impl_func`. It is timed apart.
+        framework: Whose arrays `impl_func` and `prepare` take and give. Converting is not timed.
 
     Raises:
         ValueError: An argument is unusable.
@@ -65,6 +65,8 @@ def run_benchmark(
         tags = arguments.parse_tags(impl_tags)
         impl = operation._adopt(impl_func)
         require_callable("impl_func", impl)
+        library = arguments.parse_framework(framework)
+        chosen_passes = arguments.parse_passes(passes, operation, library)
         request = Request(
             operation=operation,
             impl_name=arguments.parse_name(impl_name),
@@ -74,14 +76,14 @@ def run_benchmark(
             warmup=arguments.parse_count("warmup", warmup, 0),
             mutates_inputs=bool(mutates_inputs),
             tolerance=arguments.parse_tolerance(tolerance, operation.tolerance),
-            device=devices.resolve(device),
-            framework=TORCH,
-            flags=TORCH.read_flags(),
+            device=arguments.parse_device(device, library),
+            framework=library,
+            flags=library.read_flags(),
             configs=arguments.parse_configs(configs, impl),
             prepare=arguments.parse_prepare(prepare, operation),
         )
         run(
-            [replace(request, pass_=each) for each in arguments.parse_passes(passes, operation)],
+            [replace(request, pass_=each) for each in chosen_passes],
             arguments.select_workloads(operation, workloads, dtype, request.device),
         )
     except UsageError as error:

@@ -102,6 +102,7 @@ class WorkloadCase:
             self.drop_baseline(str(failure))
             inputs.restore()
             return None, None
+        self.request.framework.require_dtypes(outputs)
         self.baseline_mutates |= inputs.changed() is not None
         self.note_gradients(inputs)
         return structure_of(result), outputs | input_tensors(inputs.args)
@@ -129,6 +130,7 @@ class WorkloadCase:
         if self.has_gradients:
             values = passes.marked(values, self.request.operation.constants)
         self._require_usable_positions(values)
+        self.request.framework.require_dtypes(values)
         if not self.has_gradients:
             return values
         return *values, passes.random_upstream(self._upstream_forms(values))

@@ -14,7 +14,7 @@ from functools import cache
 import torch
 
 from ..frameworks.base import Inputs
-from .contention import threads
+from ..threads import threads
 
 ARENA_BYTES = 48 * 2**20
 _ALIGNMENT = 64

@@ -46,11 +46,20 @@ class Inputs(Protocol):
 
 
 class Framework(Protocol):
+    name: str
+    version: str
+
+    def require_device(self, device: Any) -> None:
+        """Ends the cell as a skip if it cannot work on this torch device."""
+
+    def require_dtypes(self, values: Any) -> None:
+        """Raises `Unsupported` if it has no array for one of the tensors among the values."""
+
     def copy(self, values: Arguments) -> Inputs:
         """New buffers that hold these values."""
 
     def convert(self, args: Arguments) -> Arguments:
-        """The framework's own arrays over the same memory. This is never timed."""
+        """The framework's own arrays, over the same memory if it can. This is never timed."""
 
     def wait(self, kernel: Kernel) -> Kernel:
         """The kernel, made so that its work is done once the device has synchronised."""

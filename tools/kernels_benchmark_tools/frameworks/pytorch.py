@@ -13,6 +13,15 @@ from .trees import leaves
 
 
 class Torch(Framework):
+    name = "torch"
+    version = str(torch.__version__)
+
+    def require_device(self, device: torch.device) -> None:
+        pass
+
+    def require_dtypes(self, values: Any) -> None:
+        pass
+
     def copy(self, values: Arguments) -> Inputs:
         return TorchInputs(values)
 

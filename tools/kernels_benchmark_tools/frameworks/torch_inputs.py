@@ -46,7 +46,7 @@ class TorchInputs:
             self._allocate(self.values)
             return
         for buffer, source in zip(self._buffers, self._sources, strict=True):
-            buffer.copy_(source)
+            self._fill(buffer, source)
         if not unnoticed:
             self.touch()
         for tensor in _tensors(self.args):
@@ -60,7 +60,7 @@ class TorchInputs:
         if _layout(self.args) != self._layout:
             self._allocate(self.values)
         sources = zip(_storages(self.args), self._sources, strict=True)
-        moved = {key: place(source.numel()).copy_(source) for key, source in sources}
+        moved = {key: self._fill(place(source.numel()), source) for key, source in sources}
         self.args = map_leaves(lambda x: _view(x, moved) if _is_dense(x) else x, self.args)
         self._buffers = list(moved.values())
 
@@ -72,6 +72,9 @@ class TorchInputs:
         if _layout(self.args) != self._layout:
             return "the shape or storage of an input"
         return first_difference(self.args, self.values)
+
+    def _fill(self, buffer: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+        return buffer.copy_(source)
 
     def _allocate(self, values: Arguments) -> None:
         sources = _storages(values)

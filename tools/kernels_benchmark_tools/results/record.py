@@ -54,6 +54,8 @@ class Recorder:
         self._baseline = _baseline_identity(operation)
         self.machine = {
             "torch": str(torch.__version__),
+            "framework": request.framework.name,
+            "framework_version": request.framework.version,
             **request.device.describe(),
             "py": platform.python_version(),
             "plat": platform.platform(),
@@ -95,6 +97,8 @@ class Recorder:
                 "prepare_ms": benchmark.prepare_ms,
                 **_peak("", None),
                 **_peak("baseline_", None),
+                "threads_used": None,
+                "baseline_threads_used": None,
                 "flops": benchmark.flops,
                 "bytes": benchmark.bytes,
                 "ceilings": None,
@@ -141,6 +145,8 @@ def add_inspection(record: Record, inspection: Inspection) -> None:
         add_warning(record, warning)
     record |= _peak("", inspection.peaks[Role.IMPLEMENTATION])
     record |= _peak("baseline_", inspection.peaks.get(Role.BASELINE))
+    record["threads_used"] = inspection.threads[Role.IMPLEMENTATION]
+    record["baseline_threads_used"] = inspection.threads.get(Role.BASELINE)
     record |= strict({"profile": inspection.profiled.events, "trace": inspection.profiled.trace})
 
 

@@ -30,13 +30,16 @@ def show(text: str) -> None:
 
 def header(operation: str, workloads: int, machine: Mapping[str, Any]) -> str:
     noun = "workload" if workloads == 1 else "workloads"
+    framework = ""
+    if machine["framework"] != "torch":
+        framework = f"\n  Arrays   {machine['framework']} {machine['framework_version']}"
     return (
         f"Running {operation} benchmark on {machine['backend']} "
         f"with {workloads} {noun}.\n\n"
         f"  GPU      {machine['gpu'] or 'N/A'}\n"
         f"  CPU      {machine['cpu']} (threads: {machine['threads']})\n"
         f"  OS       {machine['plat']}\n"
-        f"  PyTorch  {machine['torch']}"
+        f"  PyTorch  {machine['torch']}{framework}"
     )
 
 

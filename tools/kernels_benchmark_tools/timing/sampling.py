@@ -6,12 +6,14 @@ import random
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from ..clock import perf_counter
 from ..frameworks.base import Arguments
 from ..operation import Kernel
+from ..threads import wait_until_idle
 from ..warnings import BenchmarkWarning
 from . import stats
 from .contender import Contender, Role
@@ -48,6 +50,15 @@ class Series:
     """What the contender did before its latest call, such as the forward pass."""
     lat: list[float] = field(default_factory=list)
     wall: list[float] = field(default_factory=list)
+
+    _last_framework: ClassVar[str] = "torch"
+    """That of the process's latest turn, whose threads may still be spinning."""
+
+    def turn(self) -> AbstractContextManager[Kernel]:
+        if self.contender.framework.name != Series._last_framework:
+            Series._last_framework = self.contender.framework.name
+            wait_until_idle()
+        return self.contender.turn()
 
     def arguments(self, count: int) -> list[Arguments]:
         taken = self.buffers.take(count)
@@ -104,7 +115,7 @@ class Timing:
         """One contender alone. The samples, valid or not, are the caller's and join no series."""
         series = self.series[role]
         samples = []
-        with _collector_off(), series.contender.turn() as call:
+        with _collector_off(), series.turn() as call:
             for _ in range(untimed):
                 _collect_if_due()
                 call(*series.arguments(1)[0])
@@ -139,7 +150,7 @@ class Timing:
 
     def _take(self, series: Series, batch: int) -> Sample:
         _collect_if_due()
-        with series.contender.turn() as call:
+        with series.turn() as call:
             if not self.timer.cold_cache and series.latest_ms < LEAD_IN_MS:
                 # The other has left its data in the caches, and may have let threads sleep.
                 call(*series.arguments(1)[0])
@@ -190,7 +201,7 @@ class Timing:
 
 
 def _warm_up(series: Series, wall: Timer, calls: int | None) -> None:
-    with series.contender.turn() as call:
+    with series.turn() as call:
         if calls is None:
             _warm_until_steady(series, wall, call)
         else:

@@ -1,0 +1,160 @@
+"""FlashInfer-Bench's definitions, workloads and solutions."""
+
+import json
+
+import pytest
+
+from kernels_benchmark_tools import flashinfer_operation, flashinfer_solution
+from tests import flashinfer_files as files
+from tests.flashinfer_files import FILLING, RETURNING, definition, solution, workload
+from tests.harness.support import assert_wrong
+
+WORKLOADS = "workloads/gather.jsonl"
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    files.write_data_set(tmp_path / "data")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def play(bench, data):
+    """Each call gives the records of one solution."""
+
+    def play(document, **options):
+        (data / "solution.json").write_text(json.dumps(document))
+        op = flashinfer_operation(data / "definition.json", data / WORKLOADS)
+        return bench(op, flashinfer_solution(data / "solution.json"), every=True, **options)[-2:]
+
+    return play
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        solution(RETURNING, destination_passing_style=False),
+        solution(FILLING, destination_passing_style=True),
+        solution(FILLING),
+        solution(RETURNING),
+        solution(
+            RETURNING.replace("y.bfloat16(), y.sum(1)", "{'total': y.sum(1), 'y': y.bfloat16()}"),
+            entry_point="run",
+            language="Python",
+        ),
+        solution("from parts.work import run", {"parts/work.py": FILLING}),
+        solution("from .work import run", {"work.py": RETURNING}),
+    ],
+)
+def test_a_solution_passes_in_either_calling_style(play, document):
+    small, large = play(document)
+    assert [(record["status"], record["err"]) for record in (small, large)] == [
+        ("passed", None)
+    ] * 2
+    axes = {"rows": 9, "hidden": 64, "scale": 0.3, "dtype": "bfloat16", "device": "cpu", "seed": 0}
+    assert large["wl"] == {"name": "rows=9 (00000009)", **axes}
+    assert [each["name"] for each in large["signature"]["inputs"]] == ["x", "order", "scale"]
+    assert large["speedup"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        RETURNING.replace(".index_select(0, order)", ""),
+        RETURNING.replace("scale *", "0.31 *"),
+        FILLING.replace("y.copy_(wide)", "y[1:] = wide[1:]"),
+    ],
+)
+def test_a_wrong_solution_is_refused(play, code):
+    for record in play(solution(code)):
+        assert_wrong(record, "output[")
+
+
+def test_two_solutions_keep_their_own_modules_and_digests(play):
+    right, _ = play(solution("from work import run", {"work.py": RETURNING}))
+    wrong, _ = play(solution("from work import run", {"work.py": RETURNING.replace("1)", "0)")}))
+    assert (right["status"], wrong["status"]) == ("passed", "wrong")
+    assert right["impl_digest"] != wrong["impl_digest"]
+
+
+def test_the_operations_digest_follows_the_reference_alone(play, data):
+    def digest_with(reference):
+        (data / "definition.json").write_text(json.dumps(definition(reference=reference)))
+        return play(solution())[0]["op_digest"]
+
+    first = digest_with(files.REFERENCE)
+    (data / WORKLOADS).write_text(
+        json.dumps(workload(5)) + "\n" + json.dumps(workload(9, uuid="a"))
+    )
+    assert digest_with(f"# A comment\n{files.REFERENCE}") == first
+    assert digest_with(files.REFERENCE.replace("-1", "1")) != first
+    assert first == "PINNED"
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({"language": "triton"}, "by_index_select is written in triton, and needs a card."),
+        (
+            {"target_hardware": ["B200"]},
+            "by_index_select needs a card: its target_hardware is B200.",
+        ),
+    ],
+)
+def test_a_solution_that_needs_a_card_is_skipped_unread(play, spec, reason):
+    found = play(solution("import a_package_for_cards", **spec))
+    assert [(record["status"], record["err"]["msg"]) for record in found] == [
+        ("skipped", reason)
+    ] * 2
+
+
+def test_files_as_windows_saves_them_read_alike(play, data):
+    for name in ("definition.json", WORKLOADS):
+        text = (data / name).read_text()
+        (data / name).write_text(f"{text}\n\n", encoding="utf-8-sig", newline="\r\n")
+    assert [record["status"] for record in play(solution())] == ["passed"] * 2
+
+
+def test_another_dtype_is_refused(play):
+    assert "fixes the dtypes of its inputs" in play(solution(), dtype="float32")[0]["err"]["msg"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "is missing. Download it"), (b"version https://git-lfs", "git lfs pull")],
+)
+def test_a_lost_tensor_file_is_named(play, data, content, message):
+    blob = data / "blob/order.safetensors"
+    blob.write_bytes(content) if content else blob.unlink()
+    error = play(solution())[1]["err"]["msg"]
+    assert "gather.jsonl:2: `workload.inputs.order`" in error and message in error
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("definition.json", '{\n"name": ', "definition.json:2: it is cut short"),
+        ("definition.json", [], "definition.json: its content must be an object"),
+        (
+            "definition.json",
+            definition(axes={}),
+            "`inputs.x.shape[0]` is 'rows', which is not among",
+        ),
+        ("definition.json", definition(reference="def run(:"), "`reference` is not Python"),
+        ("definition.json", definition(reference="x = 1"), "does not define a function named run"),
+        ("definition.json", definition(name="other"), "gather.jsonl has no workload of other"),
+        (WORKLOADS, workload(5, axes={}), "gather.jsonl:1: `workload.axes.rows` is missing"),
+        (WORKLOADS, workload(5, axes={"rows": "5"}), "must be a whole number"),
+        (WORKLOADS, workload(5, inputs={"z": {}}), "`workload.inputs.z` is no input of gather_h64"),
+        ("solution.json", solution(more={"../x.py": ""}), "`sources[1].path` is '../x.py'"),
+        ("solution.json", solution(entry_point="a.py::f"), "names a.py, which is not among"),
+        ("solution.json", solution(language="go"), "solution.json: `spec.language` must be one of"),
+    ],
+)
+def test_a_malformed_file_is_named_with_its_place(data, name, content, message):
+    (data / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    with pytest.raises(ValueError) as refusal:
+        flashinfer_operation(data / "definition.json", data / WORKLOADS)
+        flashinfer_solution(data / "solution.json")
+    assert message in str(refusal.value)

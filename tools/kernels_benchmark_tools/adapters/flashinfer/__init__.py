@@ -1,0 +1,1 @@
+"""FlashInfer-Bench's definitions as operations, and its solutions as implementations."""

@@ -1,0 +1,55 @@
+"""JAX as a `Framework`."""
+
+from typing import Any
+
+import jax
+import torch
+
+from ..errors import skip
+from ..operation import Kernel
+from .numpy import NumPy
+
+_PLATFORMS = {"cpu": "cpu", "cuda": "gpu"}
+
+
+class Jax(NumPy):
+    name = "jax"
+    version = jax.__version__
+
+    def require_device(self, device: torch.device) -> None:
+        try:
+            jax.devices(_PLATFORMS.get(device.type, device.type))
+        except RuntimeError:
+            skip(
+                f"JAX {self.version} has no back end for {device.type} here. Depend on a build "
+                "that has one, such as jax[cuda12], or pass device='cpu'."
+            )
+
+    def wait(self, kernel: Kernel) -> Kernel:
+        def waiting(*args: Any) -> Any:
+            result = kernel(*args)
+            # Walking a nest takes microseconds, which a kernel with one output need not pay.
+            if hasattr(result, "block_until_ready"):
+                return result.block_until_ready()
+            return jax.block_until_ready(result)  # type: ignore[no-untyped-call]
+
+        return waiting
+
+    def to_host(self, output: Any) -> Any:
+        if isinstance(output, jax.Array):
+            return torch.from_dlpack(output)  # type: ignore[attr-defined]
+        return super().to_host(output)
+
+    def _array(self, tensor: torch.Tensor) -> Any:
+        """JAX's arrays have no strides."""
+        return jax.block_until_ready(jax.dlpack.from_dlpack(tensor.contiguous()))  # type: ignore[no-untyped-call]
+
+    def _why_lacking(self, dtype: str) -> str | None:
+        if not hasattr(jax.numpy, dtype):
+            return f"JAX has no {dtype}. Choose another dtype=, such as 'float32'."
+        if jax.dtypes.canonicalize_dtype(getattr(jax.numpy, dtype)).name != dtype:
+            return f"JAX has no {dtype} until jax.config.update('jax_enable_x64', True) is called."
+        return None
+
+
+FRAMEWORK = Jax()

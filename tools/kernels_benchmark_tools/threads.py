@@ -1,0 +1,63 @@
+"""This process's threads, where Linux lists them: which are working, and when they have stopped."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+TASKS = "/proc/self/task"
+_LONGEST_SPIN_SECONDS = 0.3
+_WORKING_SHARE = 0.25
+"""Of the busiest thread's time."""
+
+_restless: set[int] = set()
+"""Threads that have outlasted a wait, and are not waited for again."""
+
+
+def threads() -> list[int]:
+    """It is read on every turn of a match, so without `Path`."""
+    with suppress(OSError):
+        return [int(name) for name in os.listdir(TASKS)]  # noqa: PTH208
+    return []
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+
+
+def wait_until_idle() -> None:
+    """A pool's threads spin for milliseconds after their work, and would hinder another pool's."""
+    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
+    others = set(threads()) - _restless - {threading.get_native_id()}
+    while running := set(filter(_is_running, others)):
+        if time.monotonic() > deadline:
+            _restless.update(running)
+            return
+
+
+def count_working(work: Callable[[], object]) -> int | None:
+    """How many threads share the work, up to the number of cores."""
+    wait_until_idle()
+    before = _run_times()
+    work()
+    spent = [ns - before.get(thread, 0) for thread, ns in _run_times().items()]
+    working = [ns for ns in spent if ns >= _WORKING_SHARE * max(spent)]
+    return min(len(working), cores()) or None
+
+
+def _is_running(thread: int) -> bool:
+    # It may have ended.
+    with suppress(OSError):
+        return Path(f"{TASKS}/{thread}/stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
+    return False
+
+
+def _run_times() -> dict[int, int]:
+    """From each thread's own clock, since the figures in /proc move only at the system's tick."""
+    times = {}
+    for thread in threads():
+        with suppress(OSError):
+            times[thread] = time.clock_gettime_ns(~thread << 3 | 6)
+    return times
