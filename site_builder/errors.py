@@ -16,7 +16,9 @@ class Diagnostic(msgspec.Struct, frozen=True):
     error: bool = True
 
     def __str__(self) -> str:
-        place = f"{self.path}:{self.line}" if self.line else self.path
+        # The lines of a Jupyter notebook's code and prose are not those of its file.
+        has_line = self.line and not self.path.endswith(".ipynb")
+        place = f"{self.path}:{self.line}" if has_line else self.path
         return " ".join(filter(None, (f"{place}:", self.message, self.remedy)))
 
 

@@ -87,6 +87,12 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def is_unchecked(self) -> bool:
         return self.tolerance == math.inf
 
+    @property
+    def threads_used(self) -> int | None:
+        """The most, since a small workload may be left to one thread."""
+        counts = (each.threads_used for each in self.measurements.values())
+        return max(filter(None, counts), default=None)
+
     def over(self, keys: Iterable[WorkloadKey]) -> list[Measurement]:
         return [self.measurements[key] for key in keys]
 

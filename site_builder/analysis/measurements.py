@@ -87,6 +87,10 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         return self.record.baseline_peak_bytes if self.ok else None
 
     @property
+    def threads_used(self) -> int | None:
+        return self.record.baseline_threads_used if self.is_baseline else self.record.threads_used
+
+    @property
     def verdict(self) -> Verdict | None:
         """Against the baseline. Only a match can show that a difference is real."""
         if not self.speedup:

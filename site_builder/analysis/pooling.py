@@ -12,6 +12,8 @@ from typing import NamedTuple
 from site_builder.analysis.estimates import Estimate, around, half_width, t_quantile
 from site_builder.model.record import Record, Timing
 
+_MANY_SAMPLES = 30
+
 
 class Reading(NamedTuple):
     """What one process measured."""
@@ -64,4 +66,5 @@ def _time(timing: Timing) -> Reading:
     if not deviation or not timing.reps or timing.reps < 0 or deviation < 0:
         return Reading(timing.value, 0.0)
     error = (1.25 if by_median else 1) * deviation / math.sqrt(min(timing.reps, 10**9))
-    return Reading(timing.value, math.log1p(min(1.96 * error / timing.value, 1e6)))
+    quantile = t_quantile(0.975, timing.reps - 1) if 1 < timing.reps < _MANY_SAMPLES else 1.96
+    return Reading(timing.value, math.log1p(min(quantile * error / timing.value, 1e6)))

@@ -14,7 +14,7 @@ from site_builder.formats.importers.location import Missing
 from site_builder.formats.importers.published import PublishedSite, open_page
 from site_builder.model.job import Bundle, Content, Job, RunOptions
 from site_builder.model.machine import Machine
-from site_builder.model.page import DEVICES, Cell, CellKey
+from site_builder.model.page import DEVICES, SOURCE_SUFFIXES, Cell, CellKey
 from site_builder.model.record import Record
 from site_builder.model.requirements import name_of, pinned
 from site_builder.model.run import SCRIPT, Run
@@ -43,7 +43,7 @@ class Original(NamedTuple):
 
 def choose_runs(address: str, machine: Machine) -> tuple[PublishedSite, list[Run]]:
     """One run of each of the page's benchmarks, from hardware like ours where it has one."""
-    if address.endswith((".py", ".md")):
+    if address.endswith(SOURCE_SUFFIXES):
         remedy = "Name its built page, which ends in .html. To measure it again, `build --rerun`."
         raise SourceError(address, "It is a page's source.", remedy)
     site, ids = open_page(address)

@@ -6,12 +6,14 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from importlib import resources
 from pathlib import Path
 
 from site_builder.errors import SourceError
 from site_builder.execute.environments import remove_scratch
 from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle, File, LocalSource
+from site_builder.model.jupyter import JUPYTER_SUFFIX, MARKER, OUTPUTS
 from site_builder.store import write_content
 from site_builder.support.files import below
 from site_builder.support.text import encode_script
@@ -46,6 +48,16 @@ def stage_project(bundle: Bundle, root: Path) -> Path:
     code = "\n" * (job.first_line - 1) + bundle.code
     script.write_bytes(encode_script(code))
     return script
+
+
+def stage_command(script: Path, scratch: Path) -> list[str | Path]:
+    """The arguments with which Python runs a staged script."""
+    if script.suffix != JUPYTER_SUFFIX:
+        return [script]
+    driver = scratch / "jupyter" / "run_notebook.py"
+    driver.parent.mkdir()
+    driver.write_bytes(resources.files(__package__).joinpath(driver.name).read_bytes())
+    return [driver, script, MARKER, OUTPUTS]
 
 
 def stage_sources(bundle: Bundle, folder: Path) -> Path:

@@ -25,7 +25,8 @@ from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import decide_outcome, unmet_requirements
 from site_builder.execute.process import Process, Sink, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
-from site_builder.execute.stage import scratch_folder, stage_needs, stage_project
+from site_builder.execute.reports import convert_reports
+from site_builder.execute.stage import scratch_folder, stage_command, stage_needs, stage_project
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.requirements import pinned
@@ -92,7 +93,7 @@ class PreparedJob:
             stderr = held.enter_context(self._output_to(draft.folder / STDERR, "stderr"))
             self.report("stage", "running")
             with start_process(
-                [self.environment.python, script],
+                [self.environment.python, *stage_command(script, scratch)],
                 cwd=script.parent,
                 env={**self._variables(), **need_variables, **variables},
                 masker=masker,
@@ -183,6 +184,7 @@ class StartedJob:
         job, folder = bundle.job, self._draft.folder
         ended = self.process.wait()
         artifacts = self._collector.collect(folder, self._masker)
+        convert_reports(artifacts, folder, job.cell)
         result = decide_outcome(ended, bundle.timeout, artifacts, folder)
         unmet = unmet_requirements(job, environment) if job.options.system_env else []
         run = msgspec.structs.replace(

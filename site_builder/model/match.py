@@ -152,6 +152,7 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     """False for a cell that writes its own records."""
     has_baseline: bool
     """Its environment can play the match's baseline."""
+    framework: str = "torch"
 
 
 class Lineup(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from site_builder.errors import Diagnostic
+from site_builder.model.jupyter import JUPYTER_SUFFIX
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e8)]
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps")
 PLATFORMS = ("linux", "darwin", "windows")
+SOURCE_SUFFIXES = (".py", ".md", JUPYTER_SUFFIX)
 
 
 class CellKey(NamedTuple):
@@ -84,12 +86,14 @@ class Page(msgspec.Struct, frozen=True, kw_only=True):
     """`a/b` for `cells/a/b.py`, which becomes `a/b.html`."""
     path: str
     """The source file, from the project's root."""
-    kind: Literal["script", "notebook"]
+    kind: Literal["script", "notebook", "jupyter"]
     title: str
     prose: str = ""
     """Markdown, without the title. A notebook's still holds its cells' fences."""
     prose_line: int = 1
     """The line of `path` on which `prose` starts."""
+    blocks: tuple[str | None, ...] = ()
+    """A Jupyter notebook's Markdown cells, with None in the place of each code cell."""
     cells: tuple[Cell, ...] = ()
     look: Look = Look()
     problems: tuple[Diagnostic, ...] = ()

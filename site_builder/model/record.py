@@ -57,6 +57,8 @@ class Timing(msgspec.Struct, frozen=True):
 
 class Environment(msgspec.Struct, frozen=True):
     torch: str = ""
+    framework: str = "torch"
+    framework_version: str = ""
     cuda: str = ""
     gpu: str = ""
     sm: str = ""
@@ -206,6 +208,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     peak_outside_bytes: _Bytes | None = None
     """The part of `peak_bytes` that is not in tensors. None where that could not be seen."""
     baseline_peak_bytes: _Bytes | None = None
+    threads_used: int | None = None
+    """How many were seen to share a call's work. `env.threads` is how many torch may use."""
+    baseline_threads_used: int | None = None
+    counters: dict[str, float | str] = {}
     ceilings: Ceilings | None = None
     flops: float | None = None
     bytes: float | None = None

@@ -11,7 +11,8 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.model.page import Page
+from site_builder.model.jupyter import JUPYTER_SUFFIX
+from site_builder.model.page import SOURCE_SUFFIXES, Page
 from site_builder.pages.script import read_script
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
@@ -39,7 +40,8 @@ def find_pages(project: Project, index: Index) -> DiscoveredPages:
             else:
                 found.modules.append(project.relative(file))
     claimed = {c.script for page in found.pages for c in page.cells if c.script != page.path}
-    found.pages = _merge_namesakes([page for page in found.pages if page.path not in claimed])
+    unclaimed = [page for page in found.pages if page.path not in claimed]
+    found.pages = _merge_namesakes(_without_paired(unclaimed, found.problems))
     found.modules = [path for path in found.modules if path not in claimed]
     return found
 
@@ -64,7 +66,7 @@ def _walk(
     if any(entry.name == "pyvenv.cfg" for entry in entries):
         return
     for entry in entries:
-        is_source = entry.name.endswith((".py", ".md")) and (entry.is_symlink() or entry.is_file())
+        is_source = entry.name.endswith(SOURCE_SUFFIXES) and (entry.is_symlink() or entry.is_file())
         # `entry.is_dir` raises for a link that leads to itself.
         is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
         if entry.name.startswith(("_", ".")) or not (is_source or is_folder):
@@ -91,7 +93,8 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
     # macOS may spell accents apart from their letters; one page must keep one address.
     slug = unicodedata.normalize("NFC", name.removesuffix(file.suffix))
     try:
-        text = read_source(file, path)
+        is_jupyter = file.suffix == JUPYTER_SUFFIX
+        text = read_source(file, path, limits.JUPYTER_BYTES if is_jupyter else limits.SOURCE_BYTES)
         key = f"page {project.settings.run_bare_fences} {path}\n{text}"
         reading = index.recall(key, _ParsedPage, lambda: _parse(project, text, slug, path))
         page = reading.page
@@ -111,6 +114,10 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
 def _parse(project: Project, text: str, slug: str, path: str) -> _ParsedPage:
     if path.endswith(".py"):
         return _ParsedPage(read_script(text, slug, path))
+    if path.endswith(JUPYTER_SUFFIX):
+        from site_builder.pages.jupyter import read_jupyter
+
+        return _ParsedPage(read_jupyter(text, slug, path, project))
     from site_builder.pages.notebook import read_notebook
 
     page = read_notebook(text, slug, path, project)
@@ -120,6 +127,19 @@ def _parse(project: Project, text: str, slug: str, path: str) -> _ParsedPage:
 def _stamp_scripts(project: Project, page: Page) -> str:
     others = [project.root / cell.script for cell in page.cells if cell.script != page.path]
     return stamp(others) if others else ""
+
+
+def _without_paired(pages: list[Page], problems: list[Diagnostic]) -> list[Page]:
+    """Jupytext keeps a Jupyter notebook and a script of one name alike. The script is the page."""
+    texts = {page.slug: page.path for page in pages if not page.path.endswith(JUPYTER_SUFFIX)}
+    kept = []
+    for page in pages:
+        if page.slug not in texts or not page.path.endswith(JUPYTER_SUFFIX):
+            kept.append(page)
+        else:
+            message = f"It is not in the site, since {texts[page.slug]} has the same name."
+            problems.append(Diagnostic(page.path, message, "Rename it to show both.", error=False))
+    return kept
 
 
 def _merge_namesakes(pages: list[Page]) -> list[Page]:

@@ -29,12 +29,12 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
             if cell:
                 cells.append(cell)
     problems = [*front.problems, *reader.problems, *_hidden_fences(tokens, path, prose_line)]
-    title = _take_title(tokens, lines, front.title)
+    title = take_title(tokens, lines, front.title)
     return Page(
         slug=slug,
         path=path,
         kind="notebook",
-        title=title or _default_title(slug, project),
+        title=title or default_title(slug, project),
         prose="\n".join(lines),
         prose_line=prose_line,
         cells=tuple(cells),
@@ -43,7 +43,7 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
     )
 
 
-def _take_title(tokens: list[Token], lines: list[str], stated: str) -> str:
+def take_title(tokens: list[Token], lines: list[str], stated: str) -> str:
     """Blank the heading that gives the title, which keeps every other line's number."""
     index = next((n for n, token in enumerate(tokens) if token.type == "heading_open"), None)
     if index is None or tokens[index].tag != "h1" or tokens[index].level:
@@ -56,7 +56,7 @@ def _take_title(tokens: list[Token], lines: list[str], stated: str) -> str:
     return stated or heading
 
 
-def _default_title(slug: str, project: Project) -> str:
+def default_title(slug: str, project: Project) -> str:
     folder, name = posixpath.split(slug)
     if name != "index":
         return name

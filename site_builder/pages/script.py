@@ -9,6 +9,7 @@ import tokenize
 import warnings
 from typing import NamedTuple
 
+from site_builder.model.jupyter import JUPYTER_SUFFIX
 from site_builder.model.page import Cell, Page
 from site_builder.pages.header import find_header, is_code, read_header
 
@@ -46,6 +47,9 @@ def code_alone(cell: Cell) -> str:
     """The part of a cell that can change a result: neither its header nor its prose."""
     lines = cell.code.split("\n")
     dropped = set(find_header(lines, cell.script) or ())
+    if cell.script.endswith(JUPYTER_SUFFIX):
+        # Its outputs are placed by the numbers of its code cells, so none is passed over.
+        return "\n".join(line for number, line in enumerate(lines) if number not in dropped)
     docstring = _find_docstring(cell.code)
     if docstring and "__doc__" not in cell.code:
         dropped.update(docstring.lines)

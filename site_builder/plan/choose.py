@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from site_builder.errors import UsageError, suggest
-from site_builder.model.page import Page
+from site_builder.model.page import SOURCE_SUFFIXES, Page
 from site_builder.settings import Project
 
 
@@ -45,5 +45,5 @@ def _spellings(project: Project, name: str) -> list[str]:
         for folder in (project.cells, project.output):
             if spelling.is_relative_to(folder):
                 places.append(spelling.relative_to(folder).as_posix())
-    stems = [p.rpartition(".")[0] if p.endswith((".py", ".md", ".html")) else p for p in places]
+    stems = [p.rpartition(".")[0] if p.endswith((*SOURCE_SUFFIXES, ".html")) else p for p in places]
     return [unicodedata.normalize("NFC", stem) for stem in stems]

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 
 from site_builder.errors import Diagnostic, SourceError, suggest
-from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.page import SOURCE_SUFFIXES, Cell, CellKey, Page
 
 
 class NeedsGraph:
@@ -47,7 +47,7 @@ class NeedsGraph:
 
     def _resolve(self, page: Page, name: str, line: int) -> list[CellKey]:
         file, _, cell = name.rpartition(":")
-        if name.endswith((".py", ".md")):
+        if name.endswith(SOURCE_SUFFIXES):
             file, cell = name, ""
         folder = posixpath.dirname(page.path)
         path = unicodedata.normalize("NFC", posixpath.normpath(posixpath.join(folder, file)))

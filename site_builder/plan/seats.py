@@ -58,6 +58,7 @@ class Seating:
             tasks=_tasks(entry, files),
             takes_turns=all(record.protocol.get("version") and record.run for record in records),
             has_baseline=False,
+            framework=records[0].env.framework,
         )
 
     def _bundle(self, run: Run) -> Bundle | None:

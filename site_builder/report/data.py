@@ -134,6 +134,7 @@ def _measurement(measurement: Measurement) -> Data:
         "baseline_peak_bytes": _whole(measurement.baseline_peak_bytes),
         "share_of_peak": share.value if share else None,
         "bound": share.bound if share else None,
+        "threads_used": measurement.threads_used,
         "over_ceiling": bool(share and share.is_far_over),
         **own,
     }
@@ -146,6 +147,8 @@ def _own(record: Record) -> Data:
         "prepare_ms": record.prepare_ms,
         "config": record.config,
         "configs": record.configs,
+        "framework": record.env.framework if record.env.framework_version else None,
+        "counters": record.counters,
     }
 
 

@@ -89,7 +89,11 @@ def cost_grid(rows: list[Measurement]) -> Grid:
         [
             WORKLOAD,
             (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
-            (Heading("First call"), lambda m: grids.time(m.record.compile_ms)),
+            (
+                Heading("First call", hint="It includes any compiling"),
+                lambda m: grids.time(m.record.compile_ms),
+            ),
+            (Heading("Threads", hint="Seen to share the work"), _threads_used),
             (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
             (Heading("Compute"), _compute),
             (words("Bound by", "The ceiling that its share of peak is of"), bound_value),
@@ -97,6 +101,21 @@ def cost_grid(rows: list[Measurement]) -> Grid:
             (Heading("Outside tensors", hint="The part of that which is in no tensor"), _outside),
         ],
     )
+
+
+def counters_grid(rows: list[Measurement]) -> Grid:
+    def counter(name: str) -> Callable[[Measurement], Value]:
+        def read(row: Measurement) -> Value:
+            value = row.record.counters.get(name, "")
+            if isinstance(value, str):
+                return grids.text(value)
+            is_count = value.is_integer() and abs(value) < 1e12
+            return grids.whole(int(value)) if is_count else grids.number(value)
+
+        return read
+
+    names = dict.fromkeys(name for row in rows for name in row.record.counters)
+    return grid(rows, [WORKLOAD, *((Heading(name), counter(name)) for name in names)])
 
 
 def warnings_of(row: Measurement) -> list[BenchmarkWarning]:
@@ -249,3 +268,7 @@ def _outside(row: Measurement) -> Value:
 
 def _prepare(row: Measurement) -> Value:
     return grids.time(row.record.prepare_ms if row.ok else None)
+
+
+def _threads_used(row: Measurement) -> Value:
+    return grids.whole(row.threads_used)

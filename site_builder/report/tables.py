@@ -29,6 +29,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     """A sentence that names the winner, or says why there is none."""
     memory: str
     """A sentence on who needs the least memory, if that is much less than the baseline's."""
+    threads: str
+    """A sentence on the contenders' threads, if they differ."""
     notes: tuple[str, ...]
     """Sentences on how it was ranked, and on its intervals."""
     colours: dict[str, int]
@@ -62,7 +64,13 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
         notes = tuple(_notes(ranking))
         memory = memory_summary(ranking)
         return replace(
-            self, ranking=ranking, summary="", memory=memory, notes=notes, colours=colours
+            self,
+            ranking=ranking,
+            summary="",
+            memory=memory,
+            threads=_threads(ranking),
+            notes=notes,
+            colours=colours,
         )
 
 
@@ -83,6 +91,7 @@ def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
             differs=differs,
             summary=_summary(ranking),
             memory=memory_summary(ranking),
+            threads=_threads(ranking),
             notes=tuple(_notes(ranking)),
             colours={entry.label: colours.of(entry) for entry in ranking.lines},
         )
@@ -134,6 +143,18 @@ def _why_no_leader(ranking: Ranking) -> str:
     return "no implementation here is both current and correct."
 
 
+def _threads(ranking: Ranking) -> str:
+    names: dict[int, list[str]] = {}
+    for entry in ranking.lines:
+        if entry.threads_used and not entry.excluded:
+            name = "the baseline" if entry.is_baseline else entry.label
+            names.setdefault(entry.threads_used, []).append(name)
+    if len(names) < 2:
+        return ""
+    groups = (f"{listed(names[n])} worked on {count(n, 'thread')}" for n in sorted(names))
+    return f"Threads differ: {'; '.join(groups)}."
+
+
 def _notes(ranking: Ranking) -> Iterator[str]:
     cohort = ranking.cohort
     shown = [m for entry in ranking.lines for m in entry.measurements.values() if m.time]
@@ -146,7 +167,7 @@ def _notes(ranking: Ranking) -> Iterator[str]:
             "A figure from outside a match has the interval of its own runs' samples. "
             "Another process may lie well outside it, so it shows no difference to be real."
         )
-    if cohort.source and any(entry.is_unchecked for entry in ranking.entries):
+    if (cohort.source or cohort.group) and any(entry.is_unchecked for entry in ranking.entries):
         yield "The source does not say that the outputs were checked."
     if any(each.wall for each in shown):
         yield "Timers differ, so times here are wall times, which include the launch."

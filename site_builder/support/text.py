@@ -23,16 +23,16 @@ def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {plural or noun + 's'}"
 
 
-def read_source(path: Path, shown: str) -> str:
+def read_source(path: Path, shown: str, limit: int = limits.SOURCE_BYTES) -> str:
     """The text of a page, module or settings file. Errors call the file `shown`."""
     try:
         with path.open("rb") as file:
-            data = file.read(limits.SOURCE_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         remedy = "Check that it exists and that you may read it."
         raise SourceError(shown, f"It cannot be read: {error.strerror}.", remedy) from None
-    if len(data) > limits.SOURCE_BYTES:
-        message = f"It is over the limit of {limits.megabytes(limits.SOURCE_BYTES)} for a source."
+    if len(data) > limit:
+        message = f"It is over the limit of {limits.megabytes(limit)} for a source."
         raise SourceError(shown, message, "Move its data to a file of its own.")
     return decode(data, shown)
 

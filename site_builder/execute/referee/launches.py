@@ -116,6 +116,8 @@ def _baseline_hosts(players: list[Player]) -> list[Player]:
     able = [player for player in players if player.seat.has_baseline]
     most = max((len(player.seat.tasks) for player in able), default=0)
     able = [player for player in able if len(player.seat.tasks) == most]
+    # Beside another framework, each turn would first wait for the other's threads to stop.
+    able = [player for player in able if player.seat.framework == "torch"] or able
     return random.sample(able, min(len(able), LEAST_ROUNDS))
 
 

@@ -11,13 +11,22 @@ import msgspec
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.formats.importers import (
     flashinfer,
+    google_benchmark,
     jsonl,
     kernelbench,
     kernelindex,
     kernels_cli,
+    liger,
+    nvbench,
+    pytest_benchmark,
     stores,
 )
-from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, read_foreign_file
+from site_builder.formats.importers.foreign_file import (
+    TABLE_SUFFIXES,
+    FileEntry,
+    ForeignFile,
+    read_foreign_file,
+)
 from site_builder.formats.importers.imported_record import ImportedRecord
 from site_builder.formats.importers.intake import Holdings, ImportTally, intake
 from site_builder.formats.importers.runs import make_runs
@@ -35,12 +44,23 @@ class FormatReader(Protocol):
     def read(self, file: ForeignFile, /) -> Iterable[ImportedRecord]: ...
 
 
-READERS: tuple[FormatReader, ...] = (jsonl, kernelbench, kernels_cli, flashinfer, kernelindex)
+READERS: tuple[FormatReader, ...] = (
+    jsonl,
+    kernelbench,
+    kernels_cli,
+    flashinfer,
+    kernelindex,
+    google_benchmark,
+    pytest_benchmark,
+    nvbench,
+    liger,
+)
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", *TABLE_SUFFIXES)
 _KNOWN = (
     "Give a site-builder store or site, kernels-benchmarks records, `kernels benchmark` JSON, "
-    "KernelBench timings, FlashInfer-Bench traces or KernelIndex manifests."
+    "KernelBench timings, FlashInfer-Bench traces, KernelIndex manifests, Liger's CSV, or the JSON "
+    "of Google Benchmark, pytest-benchmark or nvbench."
 )
 
 

@@ -1,5 +1,6 @@
-"""A foreign file as a list of values, whether it is JSON, JSON Lines or YAML."""
+"""A foreign file as a list of values, whether it is JSON, JSON Lines, YAML or CSV."""
 
+import csv
 import json
 import re
 from collections.abc import Iterator
@@ -13,14 +14,18 @@ from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.formats.importers.location import Folder, read
 from site_builder.store.record_fields import Object
+from site_builder.support.delimited import numbered_rows
 from site_builder.support.nesting import containers
-from site_builder.support.text import decode
+from site_builder.support.text import decode, decode_table
 
 T = TypeVar("T")
 Name = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=1000)]
 Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**53 - 1)]
 
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+_MOST_TITLE_ROWS = 20
 _MOST_DEPTH = 24
 _MOST_VALUES = 50_000_000
 # Files that were joined keep a byte-order mark at the start of each.
@@ -64,11 +69,25 @@ class FileEntry:
 class ForeignFile:
     path: Path
     entries: tuple[FileEntry, ...]
+    cell: str = ""
+    """The cell that wrote it, if it is an artifact."""
+
+    @property
+    def impl(self) -> str:
+        """For a format that names no implementation."""
+        return self.cell or self.path.stem
 
 
 def read_foreign_file(path: Path) -> ForeignFile:
-    shown, real = str(path), path.resolve()
-    text = decode(read(Folder(real.parent), real.name, limits.RECORD_FILE_BYTES), shown)
+    real = path.resolve()
+    return parse_foreign_file(read(Folder(real.parent), real.name, limits.RECORD_FILE_BYTES), path)
+
+
+def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
+    shown = str(path)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return ForeignFile(path, tuple(_table_rows(decode_table(data), path)))
+    text = decode(data, shown)
     try:
         values = list(_values(text, path))
     except RecursionError:
@@ -80,6 +99,25 @@ def read_foreign_file(path: Path) -> ForeignFile:
         entry = _as_strict_json(entry)
         entries += entry.items() if isinstance(value, list) else [entry]
     return ForeignFile(path, tuple(entries))
+
+
+def _table_rows(text: str, path: Path) -> Iterator[FileEntry]:
+    """Each as an object, keyed by the headings. Those are the first of the fullest rows."""
+    rows: list[tuple[int, list[str]]] = []
+    try:
+        for line, row in numbered_rows(text, path.suffix.lower()):
+            rows.append((line, [cell.strip() for cell in row]))
+    except csv.Error as error:
+        after = rows[-1][0] + 1 if rows else 1
+        raise SourceError(str(path), f"It is not CSV: {error}.", _FIX, after) from None
+    start, headings = max(
+        rows[:_MOST_TITLE_ROWS], key=lambda each: sum(map(bool, each[1])), default=(0, [])
+    )
+    keys = [heading.lower() for heading in headings]
+    for line, row in rows:
+        # Files that were joined repeat their headings.
+        if line > start and row[1:] != headings[1:]:
+            yield FileEntry(dict(zip(keys, row, strict=False)), str(path), line)
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:

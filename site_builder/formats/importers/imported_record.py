@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import msgspec
 
 from site_builder.formats.fields import given
-from site_builder.formats.importers.foreign_file import FileEntry
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.model.machine import Gpu, Machine
 from site_builder.model.record import Record
 from site_builder.model.run import Origin
@@ -63,6 +64,34 @@ def cohort(label: str, *facts: object, timer: str = "unspecified") -> Object:
         "op_digest": digest_value([label, *facts]),
         "protocol": {"cohort": label, "timer": timer},
     }
+
+
+def cohort_on_host(file: ForeignFile, label: str, host: object, *, timer: str = "wall") -> Object:
+    """A cell's run describes its machine itself, so there the file's `host` must not count."""
+    return cohort(label, None if file.cell else host, timer=timer)
+
+
+def timed(**times: object) -> Object:
+    """The fields of a result that has a time, and that nothing checked."""
+    return {"ok": True, "lat_ms": given(**times)}
+
+
+def counters(values: Mapping[str, object]) -> dict[str, float | str]:
+    """Those that a table can show."""
+    found: dict[str, float | str] = {}
+    for name, value in values.items():
+        if isinstance(value, bool | str):
+            found[name] = str(value)
+        elif isinstance(value, int | float) and math.isfinite(value):
+            found[name] = value
+    return found
+
+
+def workload(name: str, axes: Mapping[str, object], **known: str) -> Object:
+    """An axis that has the name of one of a workload's own keys gets an underscore."""
+    own = ("name", "dtype", "device", "seed")
+    renamed = {f"{key}_" if key in own else key: value for key, value in axes.items()}
+    return {"name": name, **given(**known), **renamed}
 
 
 def mean_timing(mean: float, std: float, count: int, **others: object) -> Object:

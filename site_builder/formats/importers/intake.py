@@ -9,6 +9,7 @@ import msgspec
 
 from site_builder.errors import SourceError
 from site_builder.formats.importers.runs import PendingRun, coverage
+from site_builder.model.page import SOURCE_SUFFIXES
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.settings import Project
 from site_builder.store import Store, write_content
@@ -66,7 +67,7 @@ class Holdings:
         """A run of the same id, which has the numbers alone, gives way."""
         if run.id in self.runs:
             self.store.remove(run.id)
-        if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in (".py", ".md")):
+        if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in SOURCE_SUFFIXES):
             self.store.mark_imported(run.id)
         self.store.publish(run, draft)
         self._note(run)

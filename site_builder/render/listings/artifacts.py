@@ -1,12 +1,12 @@
 """An artifact shown in place: an image, a table, or else a download."""
 
 import csv
-import io
 import re
 from html import escape
 from pathlib import Path, PurePosixPath
 
 from site_builder.report import numbers
+from site_builder.support.delimited import numbered_rows
 from site_builder.support.text import decode_table
 
 TABLE_ROWS = 100
@@ -41,7 +41,7 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     try:
         with path.open("rb") as file:
             data = file.read(_TABLE_BYTES + 1)
-        rows = _rows(decode_table(data[:_TABLE_BYTES]), suffix)
+        rows = [row for _, row in numbered_rows(decode_table(data[:_TABLE_BYTES]), suffix)]
     except (OSError, csv.Error):
         return None
     cut = len(data) > _TABLE_BYTES
@@ -59,23 +59,6 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     if width > TABLE_COLUMNS:
         notes.append(f"first {TABLE_COLUMNS} of {width:,} columns")
     return _table_html(head, body, min(width, TABLE_COLUMNS)), ", ".join(notes)
-
-
-def _rows(text: str, suffix: str) -> list[list[str]]:
-    if "\0" in text:
-        return []
-    if declared := re.match(r"sep=([,;\t|])\r?\n", text):
-        delimiter, text = declared[1], text[declared.end() :]
-    else:
-        delimiter = "\t" if suffix == ".tsv" else _delimiter(text)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-    return [row for row in rows if any(cell.strip() for cell in row)]
-
-
-def _delimiter(text: str) -> str:
-    """The one that splits the most of the first lines. Decimal commas leave the header whole."""
-    lines = re.sub(r'"[^"]*"', "", text[:10_000]).splitlines()[:20]
-    return max(",;\t", key=lambda mark: sum(mark in line for line in lines))
 
 
 def _table_html(head: list[str], body: list[list[str]], width: int) -> str:

@@ -18,7 +18,7 @@ _PLAIN_TEXT = re.compile(rf"{_PLAIN_LINE}(?:\n+{_PLAIN_LINE})*")
 def render_prose(page: Page, resolver: LinkResolver, reserved: Collection[str] = ()) -> Prose:
     """`reserved` holds the ids that the page's template uses."""
     text = page.prose.strip("\n")
-    if not text:
+    if not text and not page.blocks:
         return Prose()
     if page.kind == "script" and _PLAIN_TEXT.fullmatch(text):
         paragraphs = re.split(r"\n\n+", escape(text, quote=False))

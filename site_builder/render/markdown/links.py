@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from site_builder.errors import suggest
-from site_builder.model.page import CellKey, Page
+from site_builder.model.page import SOURCE_SUFFIXES, CellKey, Page
 from site_builder.model.run import ARTIFACTS
 from site_builder.model.site import LatestRuns, Site
 from site_builder.render import paths
@@ -95,7 +95,7 @@ class LinkResolver:
         if artifact := self._linked_artifact(page, name):
             return artifact
         slugs = [posixpath.relpath(f"/{slug}", f"/{folder}") + suffix for slug in self._pages]
-        remedy = suggest(written, slugs) if suffix in (".md", ".py", ".html") else ""
+        remedy = suggest(written, slugs) if suffix in (*SOURCE_SUFFIXES, ".html") else ""
         if not remedy.startswith("Did you mean"):
             remedy = "Correct the path, or add the file."
         watched = source if path.is_relative_to(self._project.root) else ""

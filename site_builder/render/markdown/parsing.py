@@ -1,8 +1,9 @@
 """A page's prose as Markdown tokens, with an anchor on each heading."""
 
 import functools
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -12,6 +13,8 @@ from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
 from site_builder.render.markdown.headings import TocEntry, slugify, unused_anchor
 from site_builder.render.markdown.html_tags import ids_in
+from site_builder.render.markdown.maths import maths_plugin
+from site_builder.render.markdown.prose import SLOT, code_cell_slot
 
 _ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
 
@@ -22,13 +25,24 @@ class ParsedProse:
     def __init__(self, page: Page, reserved: Collection[str] = ()) -> None:
         self._reserved = reserved
         # A docstring is full of `Tensor<float>` and `<<<grid>>>`, which must stay text.
-        self.parser = _parser(html=page.kind == "notebook")
-        self.tokens = self.parser.parse(page.prose)
+        self.parser = _parser(html=page.kind != "script", maths=page.kind == "jupyter")
+        self.tokens = self._parse_blocks(page.blocks or (page.prose,))
         self.anchors = _ids_in_raw_html(self.tokens)
-        self.title_anchor = self._new_anchor(page.title) if page.kind == "notebook" else ""
+        self.title_anchor = self._new_anchor(page.title) if page.kind != "script" else ""
         """The anchor of a notebook's title. It is empty if a heading has taken it over."""
         self.headings: list[TocEntry] = []
         self._anchor_headings()
+
+    def _parse_blocks(self, blocks: Sequence[str | None]) -> list[Token]:
+        """Each on its own, so that a fence which one leaves open does not swallow the next."""
+        tokens, code_cells = [], itertools.count(1)
+        for block in blocks:
+            if block is None:
+                slot = f"{SLOT}{code_cell_slot(next(code_cells))}{SLOT}\n"
+                tokens.append(Token("html_inline", "", 0, content=slot))
+            else:
+                tokens += self.parser.parse(block)
+        return tokens
 
     def _new_anchor(self, text: str) -> str:
         anchor = unused_anchor(text, self.anchors, self._reserved)
@@ -65,9 +79,11 @@ def replace_with_html(token: Token, html: str) -> None:
 
 
 @functools.cache
-def _parser(*, html: bool) -> MarkdownIt:
+def _parser(*, html: bool, maths: bool) -> MarkdownIt:
     parser = new_parser(html=html)
     parser.inline.ruler.before("image", "artifact", _artifact_rule)
+    if maths:
+        parser.use(maths_plugin)
     return parser
 
 

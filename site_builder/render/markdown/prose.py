@@ -12,6 +12,11 @@ SLOT = "\0"
 """Stands on each side of a cell's id. Markdown turns an author's NUL into U+FFFD."""
 
 
+def code_cell_slot(number: int) -> str:
+    """Stands for a Jupyter notebook's code cell. No id holds a slash."""
+    return f"/{number}"
+
+
 class Prose(msgspec.Struct, frozen=True, kw_only=True):
     intro: str = ""
     """What comes before a notebook's first heading or cell; all of a script's prose."""

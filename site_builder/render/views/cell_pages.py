@@ -15,7 +15,7 @@ from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.lead import split_lead
 from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.views import cards, sources
+from site_builder.render.views import cards, jupyter, sources
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.results import MachineResults, labels_of, machine_results
 from site_builder.report import data, status
@@ -130,6 +130,7 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
         "lead": lead,
         "more": more,
         "cards": shown,
+        "code_cells": _code_cells(draft, contents, page, shown),
         "files": list({f.path: f for card in shown for f in card.files}.values()),
         "measured": measured,
         "measured_labels": labels_of(measured),
@@ -159,8 +160,9 @@ def _card(
     numbered = page.page.look.show_line_numbers
     if shown:
         run, traces = shown.run, shown.traces
+        in_place = jupyter.shown_artifacts(page.page, run)
         code = cards.run_code(draft, store, run, numbered=numbered)
-        outputs = cards.run_outputs(draft, store, run, {*prose.embedded, *traces})
+        outputs = cards.run_outputs(draft, store, run, {*prose.embedded, *traces, *in_place})
         files = sources.run_sources(draft, store, run)
     else:
         code = cards.source_code(draft, cell.id, cell.code, numbered=numbered)
@@ -179,6 +181,14 @@ def _card(
         link if cell.code else None,
         files,
     )
+
+
+def _code_cells(
+    draft: PageDraft, contents: Contents, page: Page, shown: list[Card]
+) -> dict[str, list[jupyter.CodeCell]]:
+    if not page.blocks or not shown[0].code:
+        return {}
+    return jupyter.code_cells(draft, contents.store, page, shown[0].code.text, shown[0].run)
 
 
 def _reports(

@@ -81,6 +81,7 @@ class EntryView(msgspec.Struct, frozen=True):
         statistics = "Statistics of the run before the match" if played else "Statistics"
         grids = [
             ("statistics", statistics, figures.statistics_grid(rows)),
+            ("counters", "Counters", figures.counters_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
             ("error", "Error against the reference", checks.error_grid(rows)),
             ("power", "The least errors that the check would catch", checks.power_grid(rows)),
@@ -107,6 +108,9 @@ class EntryView(msgspec.Struct, frozen=True):
             "CPU": env.cpu,
             "OS": env.plat,
             "PyTorch": joined(" · ", env.torch, f"CUDA {env.cuda}" if env.cuda else ""),
+            "Arrays": ""
+            if env.framework == "torch"
+            else f"{env.framework} {env.framework_version}",
             "Threads": str(env.threads or ""),
             "Timer": _TIMERS.get(record.timer, record.timer) if "timer" in record.protocol else "",
             "Baseline": baseline.name if baseline and baseline.name != "baseline" else "",

@@ -1,5 +1,6 @@
 """The files that a cell reads, and where its source can be browsed."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -11,6 +12,7 @@ from site_builder.render import paths
 from site_builder.render.listings.highlight import LANGUAGES, highlight
 from site_builder.render.page_writer import PageDraft
 from site_builder.render.raw import read_input
+from site_builder.render.views.embedded_code import embedded_files
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes
 
@@ -33,6 +35,7 @@ class SourceFile(msgspec.Struct, frozen=True):
     private: bool = False
     code: str = ""
     lines: int = 0
+    note: str = ""
 
 
 def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
@@ -48,6 +51,14 @@ def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
             room -= file.size
             sources.append(_highlighted_file(draft, path, content))
             continue
+        if (
+            path.endswith(".json")
+            and not file.private
+            and file.size <= min(room, _SHOWN_FILE_BYTES)
+        ):
+            embedded = _embedded(draft, path, read_input(store, file.digest) or b"")
+            room -= sum(each.size for each in embedded)
+            sources += embedded
         held = not file.private and draft.has(paths.input_file(file.digest))
         url = draft.link(paths.input_file(file.digest)) if held else ""
         sources.append(SourceFile(path, file.digest, file.size, url, file.private))
@@ -62,7 +73,26 @@ def current_sources(draft: PageDraft, contents: dict[str, bytes]) -> list[Source
         room -= len(contents[path])
         if room >= 0:
             sources.append(_highlighted_file(draft, path, contents[path]))
+    for path in sorted(path for path in contents if path.endswith(".json"))[:LISTED_FILES]:
+        room -= len(contents[path])
+        if room >= 0:
+            sources += _embedded(draft, path, contents[path])
     return sources
+
+
+def _embedded(draft: PageDraft, path: str, content: bytes) -> list[SourceFile]:
+    return [
+        msgspec.structs.replace(
+            _highlighted_file(draft, _file_name(each.path), each.content.encode()),
+            path=f"{path}: {each.path}",
+            note=each.note,
+        )
+        for each in embedded_files(content)[:LISTED_FILES]
+    ]
+
+
+def _file_name(path: str) -> str:
+    return re.sub(r"[^\w.-]|^\.|^$", "_", path.rpartition("/")[2][-100:])
 
 
 def _is_code(path: str) -> bool:

@@ -1,0 +1,165 @@
+"""What an nvbench program writes with `--json`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from site_builder.formats.fields import given
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
+    cohort,
+    counters,
+    failure,
+    gpus,
+    timed,
+    to_record,
+    workload,
+)
+from site_builder.model.machine import Machine
+from site_builder.model.run import Origin
+from site_builder.store.record_fields import Object
+
+NAME = "nvbench results"
+MARK = b'"nvbench"'
+_NOTES = "Each figure is a mean. The file records no date."
+_TIMERS = {"cold/time/gpu": "events", "cpu_only/time/cpu": "wall", "batch/time/gpu": "batch events"}
+"""The first of these that a state has is its time."""
+_UNITS = {
+    "duration": "s",
+    "item_rate": "1/s",
+    "frequency": "Hz",
+    "bytes": "B",
+    "byte_rate": "B/s",
+    "percentage": "fraction",
+}
+_TYPES = {"int64": int, "float64": float}
+
+
+class _NvbenchValue(msgspec.Struct):
+    name: str
+    type: str
+    value: Any
+
+
+class _NvbenchSummary(msgspec.Struct):
+    tag: str
+    hint: str = ""
+    data: list[_NvbenchValue] | None = None
+
+
+class _NvbenchState(msgspec.Struct):
+    name: str
+    device: int | None = None
+    axis_values: list[_NvbenchValue] | None = None
+    summaries: list[_NvbenchSummary] | None = None
+    is_skipped: bool = False
+    skip_reason: str = ""
+
+
+class _NvbenchBenchmark(msgspec.Struct):
+    name: Name
+    states: list[Any] | None
+
+
+class _NvbenchDevice(msgspec.Struct):
+    id: int
+    name: Name
+
+
+class _NvbenchReport(msgspec.Struct):
+    devices: list[_NvbenchDevice] | None
+    benchmarks: list[_NvbenchBenchmark]
+
+
+def recognises(entry: FileEntry) -> bool:
+    return entry.has("devices", "benchmarks")
+
+
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    for entry in file.entries:
+        report = entry.parse(_NvbenchReport)
+        cards = {device.id: device.name for device in report.devices or ()}
+        for number, benchmark in enumerate(report.benchmarks):
+            states = entry.child("benchmarks").child(number).child("states")
+            for state in states.items() if benchmark.states else ():
+                yield _imported(state, benchmark.name, cards, file)
+
+
+def _imported(
+    entry: FileEntry, op: str, cards: dict[int, str], file: ForeignFile
+) -> ImportedRecord:
+    state = entry.parse(_NvbenchState)
+    if state.device is not None and state.device not in cards:
+        raise entry.error(f"its `device`, {state.device}, is not among the file's `devices`")
+    card = "" if state.device is None else cards[state.device]
+    name = state.name.removeprefix(f"Device={state.device}").strip() or "default"
+    axes = {axis.name: _typed(axis, entry) for axis in state.axis_values or ()}
+    timer, outcome = _outcome(state, entry)
+    fields = {
+        "op": op,
+        "impl": file.impl,
+        "wl": workload(name, axes),
+        "env": given(gpu=card, backend="cuda" if card else "cpu"),
+        **cohort("nvbench", op, timer=timer),
+        **outcome,
+    }
+    return ImportedRecord(
+        entry=entry,
+        record=to_record(fields, entry),
+        content=[op, card, state],
+        page=("nvbench", op, file.impl),
+        title=f"{op}: {file.impl}",
+        machine=Machine(gpus=gpus(card, "cuda")),
+        origin=Origin(
+            format="nvbench",
+            source=file.path.name,
+            credit="Timed with nvbench (NVIDIA/nvbench)",
+            url="https://github.com/NVIDIA/nvbench",
+            notes=_NOTES,
+        ),
+    )
+
+
+def _typed(named: _NvbenchValue, entry: FileEntry) -> Any:
+    """Numbers are written as text."""
+    try:
+        return _TYPES.get(named.type, str)(named.value)
+    except (TypeError, ValueError):
+        raise entry.error(f"{named.value!r} is not a number of type {named.type}") from None
+
+
+def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
+    """Its timer, and its fields."""
+    if state.is_skipped:
+        # An exception in the benchmark is reported as a skip.
+        has_raised = state.skip_reason.startswith("Unexpected error")
+        kind, status = ("Error", "error") if has_raised else ("Skipped", "skipped")
+        return "events", failure(kind, state.skip_reason, status)
+    values, units = {}, {}
+    for summary in state.summaries or ():
+        tag = summary.tag.removeprefix("nv/")
+        for named in (each for each in summary.data or () if each.name == "value"):
+            values[tag] = _typed(named, entry)
+            units[tag] = f" ({_UNITS[summary.hint]})" if summary.hint in _UNITS else ""
+    source = next((tag for tag in _TIMERS if f"{tag}/mean" in values), None)
+    if source is None:
+        raise entry.error("it was not skipped, and has no mean time among its `summaries`")
+
+    def number(tag: str) -> float:
+        """Zero for one that is absent or not finite, as the noise of one sample is."""
+        value = values.get(tag)
+        return value if isinstance(value, int | float) and math.isfinite(value) else 0
+
+    mean = 1e3 * number(f"{source}/mean")
+    times = timed(
+        mean=mean,
+        std=mean * number(f"{source}/stdev/relative") or None,
+        min=1e3 * number(f"{source}/min") or None,
+        max=1e3 * number(f"{source}/max") or None,
+        reps=number(f"{source.partition('/')[0]}/sample_size") or None,
+    )
+    others = {tag + units[tag]: value for tag, value in values.items() if source not in tag}
+    return _TIMERS[source], times | {"counters": counters(others)}

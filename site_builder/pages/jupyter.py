@@ -1,0 +1,127 @@
+"""A Jupyter notebook as a page. Nothing is read of its saved outputs."""
+
+import json
+import posixpath
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from site_builder.errors import SourceError
+from site_builder.model.jupyter import MARKER, join_code_cells
+from site_builder.model.page import Cell, Header, Page
+from site_builder.model.requirements import name_of
+from site_builder.pages.header import read_header
+from site_builder.pages.notebook import default_title, take_title
+from site_builder.pages.notebook_markdown import block_parser
+from site_builder.settings import Project
+
+_SAVE_AGAIN = "Open it in Jupyter and save it again."
+
+
+class _JupyterCell(msgspec.Struct):
+    cell_type: str
+    source: str | list[str]
+    attachments: dict[str, dict[str, Any]] | None = None
+
+    @property
+    def text(self) -> str:
+        return re.sub(r"\r\n?", "\n", "".join(self.source)).rstrip().lstrip("\n")
+
+
+class _Kernel(msgspec.Struct):
+    language: str = "python"
+
+
+class _JupyterMetadata(msgspec.Struct):
+    kernelspec: _Kernel | None = None
+
+
+class _JupyterFile(msgspec.Struct):
+    cells: list[_JupyterCell]
+    metadata: _JupyterMetadata | None = None
+
+
+def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | None:
+    """None for a notebook with no header, which is no page."""
+    if "/// script" not in text:
+        return None
+    cells = [cell for cell in _parse(text, path).cells if cell.text and cell.cell_type != "raw"]
+    code = join_code_cells([cell.text for cell in cells if cell.cell_type == "code"])
+    header = _header(code, path)
+    if header is None:
+        return None
+    blocks = [None if cell.cell_type == "code" else _markdown(cell) for cell in cells]
+    title = _take_first_title(blocks)
+    whole = Cell(
+        id=posixpath.basename(slug),
+        code=code,
+        script=path,
+        base=posixpath.dirname(path),
+        header=header,
+        collapse_code=True,
+        collapse_output=True,
+    )
+    return Page(
+        slug=slug,
+        path=path,
+        kind="jupyter",
+        title=title or default_title(slug, project),
+        prose="\n\n".join(filter(None, blocks)),
+        blocks=tuple(blocks),
+        cells=(whole,),
+    )
+
+
+def _parse(text: str, path: str) -> _JupyterFile:
+    try:
+        # Half of a surrogate pair, which JSON allows, is not text.
+        document = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
+        notebook = msgspec.json.decode(document, type=_JupyterFile)
+    except json.JSONDecodeError as error:
+        message = f"It is cut short, or is not JSON, on line {error.lineno} ({error.msg})."
+        raise SourceError(path, message, "Restore it, or resolve its merge conflict.") from None
+    except (ValueError, RecursionError) as error:
+        message = f"It is not a notebook of format 4: {str(error).replace('`$.', '`')}."
+        raise SourceError(path, message, _SAVE_AGAIN) from None
+    kernel = (notebook.metadata and notebook.metadata.kernelspec) or _Kernel()
+    if not kernel.language.lower().startswith("python"):
+        raise SourceError(path, f"Its language is {kernel.language}.", "Use a Python kernel.")
+    return notebook
+
+
+def _header(code: str, path: str) -> Header | None:
+    try:
+        header = read_header(code, path)
+    except SourceError as error:
+        problem = error.problem
+        above = "".join(f"{line}\n" for line in code.split("\n")[: problem.line])
+        _, *sources = re.split(MARKER, above)
+        line = sources[-1].count("\n")
+        message = f"In code cell {len(sources)}, line {line}: {problem.message}"
+        raise SourceError(path, message, problem.remedy) from None
+    if header is None or "ipython" in map(name_of, header.dependencies):
+        return header
+    return replace(header, dependencies=(*header.dependencies, "ipython"))
+
+
+def _markdown(cell: _JupyterCell) -> str:
+    """A pasted image is kept in the notebook, so it goes into the page."""
+    text = cell.text
+    for name, forms in (cell.attachments or {}).items():
+        for mime, data in forms.items():
+            encoded = "".join(data if isinstance(data, list) else [str(data)]).replace("\n", "")
+            for spelling in (name, name.replace(" ", "%20")):
+                text = text.replace(f"attachment:{spelling}", f"data:{mime};base64,{encoded}")
+    return text
+
+
+def _take_first_title(blocks: list[str | None]) -> str:
+    for number, block in enumerate(blocks):
+        if block is not None:
+            lines = block.split("\n")
+            title = take_title(block_parser().parse(block), lines, "")
+            blocks[number] = "\n".join(lines)
+            return title
+    return ""

@@ -1,0 +1,26 @@
+"""The rows of a CSV or TSV file, as a spreadsheet in any language saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+
+def numbered_rows(text: str, suffix: str) -> Iterator[tuple[int, list[str]]]:
+    """Those that hold anything, each with the line on which it ends. Raises `csv.Error`."""
+    if "\0" in text:
+        return
+    if declared := re.match(r"sep=([,;\t|])\r?\n", text):
+        delimiter, text = declared[1], "\n" + text[declared.end() :]
+    else:
+        delimiter = "\t" if suffix == ".tsv" else _delimiter(text)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    for row in rows:
+        if any(cell.strip() for cell in row):
+            yield rows.line_num, row
+
+
+def _delimiter(text: str) -> str:
+    """The one that splits the most of the first lines. Decimal commas leave the header whole."""
+    lines = re.sub(r'"[^"]*"', "", text[:10_000]).splitlines()[:20]
+    return max(",;\t", key=lambda mark: sum(mark in line for line in lines))
