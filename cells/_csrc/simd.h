@@ -19,6 +19,9 @@ using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 
 constexpr float kLog2E = 1.4426950408889634f;
 
+// Elements below which another thread costs more to wake than it saves.
+constexpr int64_t kGrain = 16384;
+
 inline Floats splat(float value) { return value - Floats{}; }
 
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
@@ -34,6 +37,20 @@ inline Floats load(const float* from, int64_t count = kLanes) {
 
 inline void store(float* to, Floats value, int64_t count = kLanes) {
   std::memcpy(to, &value, count * sizeof(float));
+}
+
+inline float sum(Floats lanes) {
+  for (int half = kLanes / 2; half; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
+
+// Calls step(at, count) for each whole vector of [begin, end), and then for what is left.
+template <typename Step>
+inline void for_each_vector(int64_t begin, int64_t end, Step step) {
+  for (; begin + kLanes <= end; begin += kLanes) step(begin, kLanes);
+  if (begin < end) step(begin, end - begin);
 }
 
 // 2^x, as 2^n times a Taylor polynomial of the remainder, which lies in [-1/2, 1/2]. The clamps

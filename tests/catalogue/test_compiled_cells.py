@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch.utils import cpp_extension
 
-from kernels_benchmark_tools import run_benchmark
+from kernels_benchmark_tools import run_benchmark, sweep
 from tests.catalogue.support import CELLS, QUICK, benchmark_of, inputs, operation, outcome
 
 pytestmark = pytest.mark.torch
@@ -35,6 +35,19 @@ def swiglu(tmp_path_factory):
 @pytest.fixture(scope="module")
 def prefill(tmp_path_factory):
     return built("gqa_paged_prefill/cpp_tiled.py", tmp_path_factory)
+
+
+@pytest.mark.parametrize(
+    ("cell", "workloads"),
+    [
+        ("rms_norm/cpp_fused", sweep(batch=2, seq_len=[1, 70], hidden_dim=[3, 64, 531])),
+        ("softmax/cpp_fused", sweep(rows=[1, 70], cols=[2, 64, 531])),
+        ("int8_matmul/cpp_packed", sweep(m=[1, 29], n=[3, 64, 133], k=[1, 67])),
+    ],
+)
+def test_cpp_kernel_passes_at_sizes_that_fill_no_vector(records, cell, workloads):
+    run_benchmark(**benchmark_of(f"{cell}.py"), workloads=workloads, **QUICK)
+    assert [outcome(record) for record in records()] == [("passed", None)] * len(workloads)
 
 
 @pytest.mark.parametrize("shape", [(0, 8), (3, 0), (1, 2), (7, 2 * 37), (300, 2 * 257)])

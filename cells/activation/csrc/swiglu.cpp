@@ -10,9 +10,6 @@
 
 namespace {
 
-// Outputs below which another thread costs more to wake than it saves.
-constexpr int64_t kGrain = 16384;
-
 inline simd::Floats gated(simd::Floats gate, simd::Floats up) {
   return gate / (1.0f + simd::exp2(gate * -simd::kLog2E)) * up;
 }
@@ -36,7 +33,7 @@ at::Tensor forward(const at::Tensor& input) {
   const float* in = x.const_data_ptr<float>();
   float* out = result.mutable_data_ptr<float>();
 
-  const int64_t rows_per_task = kGrain / std::max<int64_t>(width, 1) + 1;
+  const int64_t rows_per_task = simd::kGrain / std::max<int64_t>(width, 1) + 1;
   at::parallel_for(0, rows, rows_per_task, [=](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const float* gate = in + 2 * row * width;
