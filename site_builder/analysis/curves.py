@@ -12,7 +12,8 @@ from site_builder.analysis.rankings import Column, Ranking
 
 _MOST_AXES = 32
 _MOST_CATEGORIES = 8
-_LARGEST = 1e18
+_LARGEST = 1e15
+"""Beyond it, neighbouring whole numbers are too close for a chart's floats."""
 
 
 class Curve(msgspec.Struct, frozen=True):

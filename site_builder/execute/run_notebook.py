@@ -102,7 +102,7 @@ class _Tee:
 class _Publisher(DisplayPublisher):
     shell: Any
 
-    def publish(self, data: Any, *_: Any, transient: Any = None, **options: Any) -> None:  # type: ignore[override]
+    def publish(self, data: Any, *_: Any, transient: Any = None, **options: Any) -> None:
         handle = str((transient or {}).get("display_id") or "")
         self.shell.outputs.show(data, handle=handle, update=bool(options.get("update")))
 

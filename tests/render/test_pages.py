@@ -253,9 +253,12 @@ def test_json_holds_the_figures_in_full(studio):
 
 
 def test_the_manual_names_every_key_of_the_json(studio):
+    # Their keys are the author's, or a record's, which its schema describes.
+    not_the_sites = {"axes", "at", "config", "configs", "counters", "ceilings"}
+
     def keys(value):
         if isinstance(value, dict):
-            return set(value).union(*(keys(inner) for key, inner in value.items() if key != "axes"))
+            return set(value).union(*(keys(value[key]) for key in value.keys() - not_the_sites))
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
     manual = (Path(__file__).parents[2] / "docs/site.md").read_text()

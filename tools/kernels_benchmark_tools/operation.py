@@ -173,4 +173,4 @@ def _positions(field: str, given: Any) -> tuple[int, ...]:
             f"{field}={given!r} must list positions among the inputs, counted from 0 and each "
             "once, such as [1]."
         )
-    return positions  # type: ignore[return-value]
+    return positions

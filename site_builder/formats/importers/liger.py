@@ -23,6 +23,7 @@ from site_builder.model.machine import Machine
 from site_builder.model.record import PASSES
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
+from site_builder.support.digests import digest_value
 
 NAME = "Liger-Kernel results"
 MARK = b"kernel_provider"

@@ -119,7 +119,8 @@ def _draw_out_of_memory(figure: Figure, axes: Axes, chart: CurveChart, xs: Seque
             # They gather towards the middle, so that the last point's stay within the picture.
             aside = 9 * order * (-1 if x > xs[len(xs) // 2 - 1] else 1)
             moved = offset_copy(above, figure, aside, LINE * 0.6, "points")
-            style = marks(chart.colours[place], 7) | {"fillstyle": "none", "markeredgewidth": 1.3}
+            style = marks(chart.colours[place], 7)
+            style.update(fillstyle="none", markeredgewidth=1.3)
             axes.plot([x], [1], transform=moved, in_layout=False, **style)
     if any(chart.out_of_memory):
         beside = offset_copy(axes.transAxes, figure, -62, LINE * 0.6 - 4, "points")
@@ -144,7 +145,7 @@ def draw_roofline(figure: Figure, chart: RooflineChart) -> None:
     axes.set_ylabel(f"{chart.operations}/s (log scale)", color=TEXT)
     keys = axes.plot([min(ridges), high], [top, top], color=TEXT, linewidth=1.4)
     for roof, ridge, dashes in zip(chart.bandwidths, ridges, _DASHES[1:], strict=False):
-        style = {"color": TEXT, "linewidth": 1.4, "linestyle": dashes}
+        style: dict[str, Any] = {"color": TEXT, "linewidth": 1.4, "linestyle": dashes}
         keys += axes.plot([low, ridge], [low * roof.rate, top], **style)
     for own, number in reversed(list(zip(chart.points, chart.colours, strict=True))):
         axes.plot([x for x, _ in own], [y for _, y in own], linestyle="", **marks(number, 6))

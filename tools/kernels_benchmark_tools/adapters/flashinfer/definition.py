@@ -89,7 +89,7 @@ class Definition:
 
     def _parsed_reference(self) -> ast.Module:
         try:
-            return ast.parse(self._source.of(str))
+            return ast.parse(str(self._source.of(str)))
         except SyntaxError as error:
             cause = f"is not Python, on its line {error.lineno}: {error.msg}"
             raise self._source.error(cause) from None
