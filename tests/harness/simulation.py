@@ -12,7 +12,7 @@ import torch
 
 from kernels_benchmark_tools.check import checker
 from kernels_benchmark_tools.devices import VARIABLE, base, card, nvidia_smi
-from kernels_benchmark_tools.timing import sampling, timers
+from kernels_benchmark_tools.timing import preparation, sampling, timers
 from tests.harness.support import softmax
 
 L2_BYTES = 4096
@@ -24,7 +24,7 @@ class Clock:
 
     def install(self, monkeypatch):
         monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
-        for module in (sampling, checker):
+        for module in (sampling, checker, preparation):
             monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
         return self
 

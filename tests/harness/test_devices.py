@@ -201,11 +201,11 @@ def test_only_the_device_modules_and_the_flags_name_cuda():
     naming = {
         path.relative_to(package).parts[0]
         for path in package.rglob("*.py")
-        if path.name != "torch_flags.py"
+        if path.name not in ("torch_flags.py", "jax.py", "solution.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if "cuda" in (getattr(node, "value", None), getattr(node, "attr", None))
     }
-    # Building .cu sources has to ask torch about its CUDA toolchain.
+    # Building .cu sources asks torch about its toolchain. JAX and FlashInfer have their own names.
     assert naming - {"native"} == {"devices"}
 
 

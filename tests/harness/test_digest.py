@@ -1,5 +1,5 @@
 import runpy
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 
 import pytest
@@ -124,3 +124,18 @@ target = Scale(2)
 """
     variants = [source, source.replace("(2)", "(3)"), source.replace("x *", "x +")]
     assert len({digest_of(variant) for variant in variants}) == 3
+
+
+def test_a_cached_property_counts_by_its_code_and_a_nameless_descriptor_by_its_kind():
+    class Field:
+        def __get__(self, instance, owner):
+            return 1
+
+    def kernel_with(scale):
+        class Kernel:
+            field = Field()
+            factor = cached_property(lambda self: scale)
+
+        return Kernel()
+
+    assert digest(kernel_with(2)) == digest(kernel_with(2)) != digest(kernel_with(3))

@@ -84,7 +84,8 @@ def test_an_answer_kept_by_value_is_timed_on_new_values(bench, clock, framework)
             kept[key] = compute(x)
         return kept[key]
 
-    record = bench(operation(), clock.taking(1, remembering), framework=framework)
+    op = operation(baseline=clock.taking(10))
+    record = bench(op, clock.taking(1, remembering), framework=framework)
     assert "remembers_inputs" in codes(record)
     assert record["lat_ms"]["p50"] == pytest.approx(11, rel=1e-2)
 

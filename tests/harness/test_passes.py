@@ -209,4 +209,20 @@ def test_autograd_through_each_built_in_definition_passes(bench, name, dtype):
     wl = {"name": "w", **SIZES[name]}
     record = bench(KernelTypeEnum(name), kernel, passes=["full"], workloads=[wl], dtype=dtype)
     assert (record["status"], record["err"]) == ("passed", None)
-    assert not {"weak_check", "baseline_failed"} & codes(record)
+    # A mean gives every feature of a bias one gradient, and torch's grid_sample is coarse.
+    expected = {"weak_check"} if name == "gemm_logsumexp" else set()
+    if (name, dtype) == ("deformable_detr", "bfloat16"):
+        expected = {"weak_check", "baseline_failed"}
+    assert {"weak_check", "baseline_failed"} & codes(record) == expected
+
+
+@pytest.mark.parametrize("cols", [200, 8192])
+def test_the_gradient_of_a_maximum_is_excused_and_no_other_error_there(bench, cols):
+    def naive(x, leak=0.0):
+        top = x.max(-1, keepdim=True).values
+        weights = (x - top).exp()
+        return weights / weights.sum(-1, keepdim=True) + leak * (top - top.detach())
+
+    options = {"passes": ["backward"], "workloads": [{"name": "w", "rows": 64, "cols": cols}]}
+    assert bench(KernelTypeEnum.SOFTMAX, naive, **options)["status"] == "passed"
+    assert_wrong(bench(KernelTypeEnum.SOFTMAX, lambda x: naive(x, 1e-6), **options), ".grad")

@@ -64,6 +64,22 @@ BUILT_IN = {
         "d821b062af20a2f6373f031bf961e9f5c2dda7630e5fc61499ba98dff8042f9e",
         "fbeaac63913980f124e73d6e89424bb41b8d5341beb911abd1f187ba716df94b",
     ),
+    "int8_matmul": (
+        "acea4cdf13826ef0148da3eaa5d681da3fd13646f7924ff641fe1ff13b11097f",
+        "7a5c8dcfcc7f9d9d212f8557cefb664761ad1de2e614c7e7a6a409fb1f0739f1",
+    ),
+    "linear_cross_entropy": (
+        "58e2c2b087b9d5de1ce1f340712c9675aed1f55a5ab4b1785cb66cd788e6dd73",
+        "f29b94431929f1e18b6e2946c94d07068ad55d536d501a5922207bc188360fd4",
+    ),
+    "softmax": (
+        "5cff45519a0f61896c35eee65861041e808c2f4582456711cd7c728e13f02e77",
+        "1c869ea8c45eaca4d2ae2d9055f58c961827aa0acf4ab34227efe8d6d2331191",
+    ),
+    "topk": (
+        "1ef23e1e0be7006f6d7cc5ca8ac813de482aa2057ac3dae89875e536070057c0",
+        "5bc3d208b6fcc2616d240ce2ce4a23c91b0a242c1e2fb5e5365492569853e6b0",
+    ),
 }
 # The same, and of the implementation.
 ADAPTED = {

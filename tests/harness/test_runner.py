@@ -55,7 +55,7 @@ def test_the_schema_describes_every_field_of_every_kind_of_record(bench):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     for function in (softmax, torch.zeros_like, lambda x: 1 / 0):
         record = bench(operation(), function)
-        assert record.keys() == SCHEMA["properties"].keys()
+        assert record.keys() == SCHEMA["properties"].keys() - {"counters"}
         for part in ("env", "protocol", "corr"):
             assert record[part].keys() <= SCHEMA["properties"][part]["properties"].keys()
 
@@ -76,7 +76,8 @@ def test_the_statistics_are_printed(bench, clock, capsys):
     row = dict(zip(lines[at].split(), lines[at + 1].split(), strict=True))
     expected = {"N": "6", "Speedup": "1.50x", "p50(ms)": "2.00", "Ref(ms)": "3.00", "Match": "yes"}
     assert row.items() >= (expected | {"GB/s": "2.00", "TFLOP/s": "2.00"}).items()
-    assert "  only: speedup 1.500x, 95% CI 1.500-1.500 within this process" in lines
+    speedup = "  only: speedup 1.500x, 95% CI 1.500-1.500 within this process; peak "
+    assert any(line.startswith(speedup) for line in lines)
     digests = record["impl_digest"][7:14], record["op_digest"][7:14]
     assert "Implementation: {}  Benchmark: {}".format(*digests) in lines
     assert f"  PyTorch  {torch.__version__}" in lines
@@ -107,7 +108,9 @@ def test_an_exception_costs_one_row(bench, capsys, error):
         return softmax(x)
 
     records = bench(operation(workloads=THREE), fails_once, every=True)
-    assert [record["status"] for record in records] == ["passed", "error", "passed"]
+    status = "error" if isinstance(error, KeyError) else "skipped"
+    assert [record["status"] for record in records] == ["passed", status, "passed"]
+    assert records[1]["out_of_memory"] == (status == "skipped")
     assert records[1]["err"] == {"type": type(error).__name__, "msg": str(error)}
     printed = capsys.readouterr().out
     assert "in fails_once" in printed
@@ -218,7 +221,7 @@ def test_gradients_are_on_only_for_inputs_that_ask(bench):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({"kernel_type": "softmax"}, "member of KernelTypeEnum: .*ACTIVATION"),
+        ({"kernel_type": "softmin"}, "member of KernelTypeEnum: .*ACTIVATION"),
         ({"impl_name": None}, "must be a name"),
         ({"impl_func": None}, "impl_func must be a function"),
         ({"impl_tags": softmax, "impl_func": None}, "pass it as impl_func="),

@@ -139,7 +139,7 @@ def test_a_turn_on_a_card_finds_the_cache_cold_and_ends_idle(monkeypatch, clock,
     assert card.free_at["main"] <= clock.ms
 
 
-def test_another_framework_is_checked_timed_and_profiled_against_torchs_baseline(clock):
+def test_another_framework_is_checked_and_timed_against_torchs_baseline(clock):
     numpy = pytest.importorskip("numpy")
 
     class LazyNumPy(Torch):
@@ -170,7 +170,7 @@ def test_another_framework_is_checked_timed_and_profiled_against_torchs_baseline
     inspection = Inspection(benchmark._request, benchmark)
     inspection.run(Path("traces/numpy.json"), Path.cwd())
     assert benchmark.timing.speedup().value == approx(2, rel=0.001)
-    assert inspection.profiled.trace == "traces/numpy.json"
+    assert (inspection.profiled.trace, inspection.warnings) == (None, [])
     with pytest.raises(WrongResult, match="is off by"):
         checked(op, lazily(numpy.sin), framework=LazyNumPy())
     with pytest.raises(WrongResult, match="changed input"):

@@ -56,5 +56,8 @@ class Expected(ABC):
     def admit(self, nudged: Tensor, amplitude: float) -> None:
         """Learn from the reference's answer to inputs that were moved by so many roundings."""
 
+    def admit_definition(self, rounded: Tensor) -> None:  # noqa: B027 - integers are not rounded
+        """Learn from the definition's answer in the workload's own precision."""
+
     @abstractmethod
     def judge(self, got: Tensor) -> Finding: ...

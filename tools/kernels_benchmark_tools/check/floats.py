@@ -63,7 +63,15 @@ class ExpectedFloats(Expected):
         # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
         worst = 2 * float(self._unexplained().max())
         moved = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=worst))
-        self._reach = moved if self._reach is None else self._reach.maximum(moved)
+        self._extend_reach(moved)
+
+    def admit_definition(self, rounded: Tensor) -> None:
+        errors = self._reference.errors(rounded).abs().nan_to_num_(0.0, posinf=0.0)
+        excess = cancellation(errors, self._magnitude, self._unit)
+        self._extend_reach(torch.add(self._allowed, excess, alpha=HONEST_MULTIPLE))
+
+    def _extend_reach(self, reach: Tensor) -> None:
+        self._reach = reach if self._reach is None else self._reach.maximum(reach)
 
     def judge(self, got: Tensor) -> Finding:
         errors = self._reference.errors(got)

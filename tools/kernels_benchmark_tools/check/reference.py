@@ -70,6 +70,18 @@ class Reference:
                 raise
             return None
 
+    def own_gradients(self, values: Arguments) -> Outputs:
+        """The definition's, in the workload's own precision, where that is float32.
+
+        Autograd through a formula rounds where no fused baseline does, as in a maximum's gradient.
+        """
+        if not self._case.has_gradients or self._precision != torch.float64:
+            return {}
+        rounded = Reference(self._case)
+        rounded._precision = None
+        outputs = rounded.attempt(values) or {}
+        return {name: value for name, value in outputs.items() if name.endswith(".grad")}
+
     def form_of(self, name: str, exact: Outputs) -> Form:
         """For an output whose form no baseline has shown."""
         value, case = exact[name], self._case

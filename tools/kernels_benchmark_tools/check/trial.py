@@ -59,6 +59,11 @@ class Trial:
     def judge(self, got: Outputs) -> dict[str, Finding]:
         """The reference is nudged only as often as it takes to excuse or refuse the answer."""
         findings = {name: each.judge(got[name]) for name, each in self.expected.items()}
+        if any(finding.mismatch and not finding.is_final for finding in findings.values()):
+            rounded = self._reference.own_gradients(self._values)
+            for name in rounded.keys() & findings.keys():
+                self.expected[name].admit_definition(self._usable(rounded, name))
+                findings[name] = self.expected[name].judge(got[name])
         for nudge in NUDGES:
             failed = [name for name, finding in findings.items() if finding.mismatch]
             if not failed or any(findings[name].is_final for name in failed):

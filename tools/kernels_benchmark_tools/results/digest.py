@@ -23,6 +23,7 @@ from .syntax import canonical, definition_of, mentions
 
 _PACKAGE = __name__.partition(".")[0]
 _DEFINITIONS = (f"{_PACKAGE}.operations", f"{_PACKAGE}.adapters")
+_FRAMEWORKS = ("torch", "jax", "jaxlib")
 _CALLED_METHODS = ("__init__", "__post_init__", "__call__", "__getitem__")
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
@@ -36,7 +37,7 @@ class Walk:
     """Describes a value, and all that it uses, as nested lists of text."""
 
     def __init__(self, packages: set[str]) -> None:
-        self._own_packages = packages - {"torch", _PACKAGE, *sys.stdlib_module_names}
+        self._own_packages = packages - {*_FRAMEWORKS, _PACKAGE, *sys.stdlib_module_names}
         self._folders = tuple(str(p) for p in (Path.cwd(), Path.cwd().parent) if p.name)
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -87,7 +88,7 @@ class Walk:
         if isinstance(value, ModuleType) and self._is_own(value):
             return "module"
         if isinstance(value, (type, ModuleType)) or inspect.isroutine(value):
-            return value.__name__
+            return getattr(value, "__name__", type(value).__name__)
         if package_of(value) == "torch":
             return self._torch_object(value)
         state = getattr(value, "__dict__", {}) if self._is_own(value) else {}
@@ -141,6 +142,8 @@ def unwrapped(value: Any) -> Any:
         return unwrapped(value.build)
     if isinstance(value, property):
         return value.fget
+    if isinstance(value, functools.cached_property):
+        return value.func
     if isinstance(value, (staticmethod, classmethod)):
         return unwrapped(value.__func__)
     if isinstance(value, (type, ModuleType)) or not callable(value):
