@@ -135,6 +135,8 @@ def test_a_csv_as_people_save_it_is_the_same_source(desk, save):
         ("n.json", nvbench(mean="fast"), "`benchmarks[0].states[0]`: 'fast' is not a number"),
         ("n.json", nvbench(device=3), "its `device`, 3, is not among"),
         ("l.csv", LIGER.replace("1.5,", "x,"), "l.csv:3: Bad record: `y_value_50` is 'x'"),
+        ("l.csv", LIGER.replace(",1024,", ',"1,024",'), "'1,024', which may have a thousands"),
+        ("l.csv", LIGER.replace(",1024,", ",1\xa0024,"), "which may have a thousands separator"),
         ("l.csv", LIGER.replace("MB", "Mb"), "l.csv:6: Bad record: `metric_unit` is 'Mb'"),
         ("l.csv", LIGER[:-40], "l.csv:7: Bad record: Object missing required field"),
     ],

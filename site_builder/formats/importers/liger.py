@@ -1,6 +1,7 @@
 """The CSV to which Liger-Kernel's benchmark scripts append."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -33,6 +34,7 @@ _SCALES = {
     "memory": {"KB": 2.0**10, "MB": 2.0**20, "GB": 2.0**30},
 }
 """To milliseconds and to bytes."""
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+|[1-9]\d{0,2}(\.\d{3}){2,}")
 
 
 class _LigerRow(msgspec.Struct):
@@ -118,21 +120,31 @@ def _workload(row: _LigerRow, entry: FileEntry) -> Object:
         raise entry.error("`extra_benchmark_config_str` is not a JSON object") from None
     dtype = str(config.pop("dtype", None) or "").removeprefix("torch.")
     try:
-        number = float(row.x_value.replace(",", "."))
+        number = _number(entry, "x_value", row.x_value)
         x: object = int(number) if number.is_integer() else number
     except ValueError:
         x = row.x_value
     return workload(f"{row.x_name}={x}", config | {row.x_name: x}, dtype=dtype)
 
 
+def _number(entry: FileEntry, column: str, text: str) -> float:
+    """A spreadsheet may have saved a decimal comma. Raises `ValueError` on other text."""
+    if _GROUPED.fullmatch(text):
+        raise entry.error(
+            f"`{column}` is {text!r}, which may have a thousands separator",
+            "Save the numbers without one, and with a decimal point.",
+        )
+    return float(text.replace(",", "."))
+
+
 def _figure(entry: FileEntry, column: str) -> float | None:
-    """None where the benchmark gave none. A spreadsheet may have saved a decimal comma."""
+    """None where the benchmark gave none."""
     row = entry.parse(_LigerRow)
     scales, text = _SCALES[row.metric_name], getattr(row, column)
     if row.metric_unit not in scales:
         raise entry.error(f"`metric_unit` is {row.metric_unit!r}", f"Use {' or '.join(scales)}.")
     try:
-        value = float(text.replace(",", ".") or "nan")
+        value = _number(entry, column, text or "nan")
     except ValueError:
         raise entry.error(f"`{column}` is {text!r}, which is not a number") from None
     if value < 0:
