@@ -11,9 +11,9 @@ An `Operation` needs workloads, a way to make inputs, and a reference. This one 
 over rows. The baseline is left out, so it is the reference at the workload's own precision. `bytes`
 is optional, and gives the page its bandwidth.
 
-The implementation is the usual stable form, with a pass over the data for each step, so it is slower
-than the baseline's one kernel. The inputs are spread widely on purpose: with nearly equal logits a
-constant is nearly right, and a check has little to find.
+The implementation is the usual stable form, with a pass over the data for each step, so it is
+slower than the baseline's one kernel. The inputs are spread widely on purpose: with nearly equal
+logits a constant is nearly right, and a check has little to find.
 
 To rank several implementations, move the `Operation` to a module whose name starts with `_`, and
 import it from each cell.

@@ -10,8 +10,8 @@
 The baseline holds the logits of every token, and then their log-probabilities and gradients too.
 This kernel makes the logits of a few tokens at a time, and saves only each token's log-sum-exp.
 
-The backward pass makes each chunk's logits again. That costs a third matrix product, but on a CPU
-a chunk stays in the cache, which the whole does not.
+The backward pass makes each chunk's logits again. That costs one more matrix product, so the
+kernel trades time for memory.
 """
 
 from collections.abc import Iterator

@@ -76,8 +76,10 @@ def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | No
 
 def _parse(text: str, path: str) -> _JupyterFile:
     try:
-        # Half of a surrogate pair, which JSON allows, is not text.
-        document = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
+        # A saved output may hold NaN, which is not JSON, or half of a surrogate pair, which is
+        # not text.
+        saved = json.loads(text, parse_constant=lambda _: None)
+        document = json.dumps(saved, ensure_ascii=False).encode(errors="replace")
         notebook = msgspec.json.decode(document, type=_JupyterFile)
     except json.JSONDecodeError as error:
         message = f"It is cut short, or is not JSON, on line {error.lineno} ({error.msg})."
