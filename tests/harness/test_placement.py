@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import subprocess
 import sys
@@ -55,3 +56,19 @@ def test_a_neighbour_on_the_same_core_is_noticed():
         os.sched_setaffinity(0, allowed)
         neighbour.kill()
         neighbour.wait()
+
+
+@on_linux
+def test_threads_that_wake_each_other_are_disturbed_only_by_a_rival(monkeypatch):
+    start = Contention(at=0, running=0, waiting=0, faults=0, sleeps=0)
+    end = Contention(at=100, running=50, waiting=40, faults=0, sleeps=9)
+    neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        assert max(end.share_lost_since(start) for _ in range(5)) == 0.4
+    finally:
+        neighbour.kill()
+        neighbour.wait()
+    # The machine that runs the tests need not be idle.
+    monkeypatch.setattr("kernels_benchmark_tools.devices.contention.has_rivals", lambda: False)
+    assert end.share_lost_since(start) == 0
+    assert dataclasses.replace(end, sleeps=0).share_lost_since(start) == 0.4

@@ -9,6 +9,7 @@ from pathlib import Path
 
 TASKS = "/proc/self/task"
 _LONGEST_SPIN_SECONDS = 0.3
+_SETTLING_SECONDS = 0.0003
 _WORKING_SHARE = 0.25
 """Of the busiest thread's time."""
 
@@ -35,6 +36,16 @@ def wait_until_idle() -> None:
         if time.monotonic() > deadline:
             _restless.update(running)
             return
+
+
+def has_rivals() -> bool:
+    """Whether a thread of another process is on a core, or waiting for one, just now."""
+    # The scheduler counts a thread that has gone to sleep until its core next chooses one.
+    time.sleep(_SETTLING_SECONDS)
+    own = sum(map(_is_running, threads()))
+    with suppress(OSError):
+        return int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[0]) > own
+    return True
 
 
 def count_working(work: Callable[[], object]) -> int | None:

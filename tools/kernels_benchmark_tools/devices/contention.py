@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..clock import perf_counter_ns, process_time_ns
-from ..threads import TASKS, cores, threads
+from ..threads import TASKS, cores, has_rivals, threads
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Contention:
     running: int
     waiting: int
     faults: int
+    sleeps: int
 
     @classmethod
     def now(cls) -> "Contention":
@@ -27,11 +28,14 @@ class Contention:
                     waiting += int(file.read(100).split()[1])
         usage = resource.getrusage(resource.RUSAGE_SELF)
         faults = usage.ru_minflt + usage.ru_majflt
-        return cls(perf_counter_ns(), process_time_ns(), waiting, faults)
+        return cls(perf_counter_ns(), process_time_ns(), waiting, faults, usage.ru_nvcsw)
 
     def share_lost_since(self, start: "Contention") -> float:
-        """For which its threads waited for a core."""
+        """For which other work kept its threads from a core. Ask as soon as the span has ended."""
         elapsed = self.at - start.at
         # A process with more threads than cores waits for itself, which is its own doing.
         left_to_others = cores() * elapsed - (self.running - start.running)
-        return max(0, min(self.waiting - start.waiting, left_to_others)) / elapsed
+        lost = max(0, min(self.waiting - start.waiting, left_to_others)) / elapsed
+        # Threads that sleep and wake each other, as JAX's do, also wait on an idle machine.
+        is_own_doing = lost and self.sleeps > start.sleeps and not has_rivals()
+        return 0.0 if is_own_doing else lost
