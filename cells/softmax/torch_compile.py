@@ -7,8 +7,8 @@
 # ///
 """Softmax through `torch.compile`
 
-Inductor fuses the [five steps](torch_eager.py) into loops over one row at a time. That is what the
-baseline's kernel already does, so compiling wins back what the steps lost, and no more.
+Inductor fuses the [five steps](torch_eager.py) into loops over one row at a time, as the baseline's
+kernel already does. So there is nothing to win, and every call pays for checking the guards.
 """
 
 import torch

@@ -20,6 +20,7 @@ class SameValues:
         self._framework = framework
         self._restore = restore
         self._copy_per_call = restore or cold
+        self.is_constant = not self._copy_per_call
         self.max_batch = MAX_BATCH
         if self._copy_per_call:
             affordable = MAX_COPIED_BYTES // max(1, inputs.nbytes)
@@ -43,6 +44,7 @@ class NewValues:
     """Every call gets values that no call has had."""
 
     max_batch = 1
+    is_constant = False
 
     def __init__(self, framework: Framework, draw: Callable[[], Arguments]) -> None:
         self._draw = draw

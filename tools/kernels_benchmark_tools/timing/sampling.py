@@ -1,6 +1,7 @@
 """Warms contenders up, chooses their timer, and samples them in pairs or alone."""
 
 import gc
+import itertools
 import math
 import random
 import statistics
@@ -19,7 +20,7 @@ from . import stats
 from .contender import Contender, Role
 from .input_buffers import InputBuffers
 from .stopping import reason_to_stop
-from .timers import NO_WORK, Sample, Timer
+from .timers import NO_WORK, ArgumentSource, Sample, Timer
 
 WARM_SECONDS = {Role.IMPLEMENTATION: 0.16, Role.BASELINE: 0.02}
 WARM_CAP_SECONDS = 1.0
@@ -30,6 +31,8 @@ STEADY = 0.03
 PROBES = 5
 LEAD_IN_MS = 20
 """Quicker calls are sampled straight after an untimed one, where caches are meant to be warm."""
+WAKING_CALLS, WAKING_MS = 64, 6.0
+"""JAX's threads have slept through the others' turns, and take this long to settle."""
 
 
 class TimerFailed(Exception):
@@ -66,6 +69,26 @@ class Series:
         calls = [self.contender.arguments(inputs) for inputs in taken]
         self.untimed_ms = (perf_counter() - start) * 1e3 / count
         return calls
+
+    @property
+    def converts_ahead(self) -> bool:
+        """Converting between two calls takes long enough for JAX's threads to fall asleep."""
+        return self.contender.framework.name == "jax" and self.buffers.is_constant
+
+    def source(self, calls: int) -> ArgumentSource:
+        """For so many calls in a row, and the one more that an `EventTimer` makes."""
+        if not self.converts_ahead:
+            return self.arguments
+        ready = iter(self.arguments(calls + 1))
+        return lambda count: list(itertools.islice(ready, count))
+
+    @property
+    def lead_in(self) -> int:
+        """The untimed calls before a sample."""
+        if self.latest_ms >= LEAD_IN_MS:
+            return 0
+        affordable = math.ceil(WAKING_MS / max(self.latest_ms, 1e-3))
+        return min(WAKING_CALLS, affordable) if self.converts_ahead else 1
 
 
 class Timing:
@@ -116,12 +139,15 @@ class Timing:
         series = self.series[role]
         samples = []
         with _collector_off(), series.turn() as call:
+            if timed and series.converts_ahead:
+                untimed = max(untimed, series.lead_in)
+            arguments = series.source(untimed + timed * (series.batch + 1))
             for _ in range(untimed):
                 _collect_if_due()
-                call(*series.arguments(1)[0])
+                call(*arguments(1)[0])
             for _ in range(timed):
                 _collect_if_due()
-                samples.append(self.timer.sample(call, series.arguments, series.batch))
+                samples.append(self.timer.sample(call, arguments, series.batch))
         return samples
 
     @property
@@ -151,10 +177,12 @@ class Timing:
     def _take(self, series: Series, batch: int) -> Sample:
         _collect_if_due()
         with series.turn() as call:
-            if not self.timer.cold_cache and series.latest_ms < LEAD_IN_MS:
-                # The other has left its data in the caches, and may have let threads sleep.
-                call(*series.arguments(1)[0])
-            sample = self.timer.sample(call, series.arguments, batch)
+            # The other has left its data in the caches, and may have let threads sleep.
+            lead_in = 0 if self.timer.cold_cache else series.lead_in
+            arguments = series.source(lead_in + batch)
+            for _ in range(lead_in):
+                call(*arguments(1)[0])
+            sample = self.timer.sample(call, arguments, batch)
         series.latest_ms = sample.wall
         return sample
 
