@@ -140,7 +140,7 @@ def test_implementations_of_one_class_share_an_operation(records):
 def test_a_failing_setup_costs_only_its_own_row(records):
     class Broken(RMSScaleBenchmark):
         def setup_small(self):
-            raise MemoryError("too large")
+            raise ValueError("too large")
 
     run_benchmark_class(Broken, KERNEL, "mine", **QUICK)
     assert [record["status"] for record in records()] == ["error", "passed"]

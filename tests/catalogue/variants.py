@@ -105,7 +105,7 @@ def honest_variants(name, dtype):
 
 
 def rms(values):
-    return float(values.square().mean().sqrt())
+    return float(values.detach().square().mean().sqrt())
 
 
 def _first(result):
@@ -117,6 +117,9 @@ def honest_error(name, args, dtype):
     right = _first(exact(name, args))
     errors = [_first(each(*args)) - right for each in honest_variants(name, dtype).values()]
     rounding = right * torch.finfo(dtype).eps * (torch.rand_like(right) - 0.5)
+    if right.numel() == 1:
+        # One draw may be next to nothing, so take a typical one.
+        rounding = right * torch.finfo(dtype).eps / 12**0.5
     return right, max([*errors, rounding], key=rms)
 
 
@@ -126,10 +129,15 @@ def _one_element(right, error):
     return fault.view(right.shape)
 
 
+def _noise(right, error):
+    noise = torch.randn_like(right)
+    return noise * rms(error) / rms(noise)
+
+
 # Each gives a fault of the size of the honest error.
 FAULTS = {
     "amplified": lambda right, error: error,
-    "noise": lambda right, error: rms(error) * torch.randn_like(right),
+    "noise": _noise,
     "scaled": lambda right, error: right * rms(error) / rms(right),
     "shifted": lambda right, error: torch.full_like(right, rms(error)),
     "one element": _one_element,

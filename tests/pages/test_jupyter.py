@@ -152,3 +152,10 @@ def test_one_without_a_header_or_beside_its_script_only_warns(site):
     assert site.build() == ["paired"]
     assert site.last("paired").job.script == "cells/paired.py"
     assert "notes.ipynb: It has no PEP 723" in site.said and "has the same name" in site.said
+
+
+def test_saved_outputs_may_hold_nan(site):
+    saved = [{"output_type": "display_data", "data": {"application/json": [float("nan")]}}]
+    site.write("cells/odd.ipynb", notebook(HEADER, code("print('ran')", saved)))
+    site.build()
+    assert texts(site, "odd")[-1] == ["ran"]
