@@ -25,6 +25,14 @@ def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
     return (*_code(before.job, after.job), *_machine(before, after), *_software(before, after))
 
 
+def environment_facts(run: Run) -> dict[str, str]:
+    """All that is recorded of where and how it ran, its packages aside."""
+    machine = run.machine
+    facts = _hardware(run) | {"driver": machine.driver} | _python(run) | machine.variables
+    facts |= _conditions(run, "compiler:") | (_options(run.job) if run.job else {})
+    return {name: value for name, value in facts.items() if value}
+
+
 def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
     if not old or not new:
         return

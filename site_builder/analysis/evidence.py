@@ -17,7 +17,14 @@ class Gap(msgspec.Struct, frozen=True):
     """Something that keeps a run from the next level."""
 
     kind: Literal[
-        "source", "packages", "withheld", "not stored", "samples", "no repeat", "no agreement"
+        "source",
+        "unpublished",
+        "packages",
+        "withheld",
+        "not stored",
+        "samples",
+        "no repeat",
+        "no agreement",
     ]
     files: tuple[str, ...] = ()
 
@@ -41,6 +48,13 @@ def evidence_of(
     if gaps := tuple(_gaps(run, read(run), has_input)):
         return Evidence("reported", gaps, found)
     return Evidence("reproducible", (Gap("no agreement" if found else "no repeat"),), found)
+
+
+def without_files(evidence: Evidence) -> Evidence:
+    """That of a run whose numbers are all that the site publishes."""
+    if evidence.level != "reproducible":
+        return evidence
+    return Evidence("reported", (Gap("unpublished"),), evidence.repeats)
 
 
 def best_of(rounds: Sequence[Evidence]) -> Evidence:

@@ -17,6 +17,11 @@ class Step(msgspec.Struct, frozen=True):
     comparison: Comparison | None
     """Where the two met in a match."""
 
+    @property
+    def after(self) -> Run:
+        """The run that the comparison is of."""
+        return self.comparison.after.run if self.comparison else self.point.run
+
 
 def steps_of(series: Series) -> Iterator[Step]:
     """Oldest first. Rounds and reruns of one version make no step."""

@@ -1,6 +1,5 @@
 """What a run or a match found, or where it went wrong, in a few lines."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from site_builder.analysis.launches import launch_times
@@ -12,10 +11,10 @@ from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
 from site_builder.report import matches, numbers
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
+from site_builder.support.causes import find_cause, own_file
 from site_builder.support.text import count
 
 _MOST_LINES = 10
-_FRAME = re.compile(r'\s*File "(.+)", line (\d+)')
 
 
 def recap(store: Store, run: Run) -> list[str]:
@@ -70,12 +69,14 @@ def _span(values: Sequence[float], show: Callable[[float], str]) -> str:
 
 
 def _place(store: Store, run: Run) -> list[str]:
-    """The deepest line of the traceback that is in the user's own code."""
+    """The innermost place of the cause that is in the user's own code."""
     if run.job is None or not store.path(run, STDERR).is_file():
         return []
-    own = {run.job.script, *run.job.inputs}
-    frames = filter(None, map(_FRAME.match, last_lines(store.folder(run.id))))
-    return [f"at {frame[1]}:{frame[2]}" for frame in frames if frame[1] in own][-1:]
+    cause = find_cause(last_lines(store.folder(run.id)))
+    for path, line in cause.places if cause else ():
+        if name := own_file(path, [run.job.script, *run.job.inputs]):
+            return [f"at {name}:{line}"]
+    return []
 
 
 def _log(store: Store, run: Run, *names: str) -> list[str]:

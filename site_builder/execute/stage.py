@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -54,10 +54,24 @@ def stage_command(script: Path, scratch: Path) -> list[str | Path]:
     """The arguments with which Python runs a staged script."""
     if script.suffix != JUPYTER_SUFFIX:
         return [script]
-    driver = scratch / "jupyter" / "run_notebook.py"
-    driver.parent.mkdir()
-    driver.write_bytes(resources.files(__package__).joinpath(driver.name).read_bytes())
-    return [driver, script, MARKER, OUTPUTS]
+    return [_stage_own("run_notebook.py", scratch / "jupyter"), script, MARKER, OUTPUTS]
+
+
+def stage_plotting(script: Path, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables with which `plt.show()` leaves its figures beside the script."""
+    backend = _stage_own("site_builder_plots.py", scratch / "plots")
+    modules = (variables.get("PYTHONPATH"), str(backend.parent))
+    return {
+        "MPLBACKEND": f"module://{backend.stem}",
+        "PYTHONPATH": os.pathsep.join(filter(None, modules)),
+        "SITE_BUILDER_FIGURES": str(script.parent),
+    }
+
+
+def _stage_own(name: str, folder: Path) -> Path:
+    folder.mkdir()
+    (folder / name).write_bytes(resources.files(__package__).joinpath(name).read_bytes())
+    return folder / name
 
 
 def stage_sources(bundle: Bundle, folder: Path) -> Path:

@@ -26,7 +26,13 @@ from site_builder.execute.outcome import decide_outcome, unmet_requirements
 from site_builder.execute.process import Process, Sink, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
 from site_builder.execute.reports import convert_reports
-from site_builder.execute.stage import scratch_folder, stage_command, stage_needs, stage_project
+from site_builder.execute.stage import (
+    scratch_folder,
+    stage_command,
+    stage_needs,
+    stage_plotting,
+    stage_project,
+)
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.requirements import pinned
@@ -35,6 +41,8 @@ from site_builder.support.masking import Masker
 
 # Without bytecode torch takes twice as long to import; the others would let outside code in.
 _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH")
+# With the fault handler, a crash in native code says which line of Python called it.
+_ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "PYTHONFAULTHANDLER": "1"}
 _BUILDERS_OWN = ("UVNOTE_", "KERNELS_BENCHMARK_REFEREE")
 
 
@@ -85,6 +93,8 @@ class PreparedJob:
         with scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
             script = stage_project(self.bundle, scratch / "project")
             need_variables = stage_needs(self.bundle, scratch / "needs")
+            own = self._variables()
+            own |= stage_plotting(script, scratch, own)
             collector = ArtifactCollector(self.bundle.job, scratch / "project")
             masker = Masker(paths=self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
@@ -95,7 +105,7 @@ class PreparedJob:
             with start_process(
                 [self.environment.python, *stage_command(script, scratch)],
                 cwd=script.parent,
-                env={**self._variables(), **need_variables, **variables},
+                env={**own, **need_variables, **variables},
                 masker=masker,
                 stdout=stdout,
                 stderr=stderr,
@@ -137,7 +147,7 @@ class PreparedJob:
         variables["PATH"] = os.pathsep.join(programs)
         if device := self.bundle.job.device_on(self.host.machine):
             variables[DEVICE_VARIABLE] = device
-        return variables | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        return variables | _ALWAYS
 
     def _path_names(self, scratch: Path) -> dict[str, str]:
         """What stands for each of this machine's folders in what is stored."""

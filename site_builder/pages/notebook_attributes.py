@@ -4,11 +4,12 @@ import re
 import shlex
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.page import Seconds
 from site_builder.pages.header import is_requirement
-from site_builder.pages.notebook_front_matter import switch, unknown
+from site_builder.pages.notebook_front_matter import is_near, switch, unknown
 
 _SWITCHES = ("collapse-code", "collapse-output", "collapsed", "run")
 _NAMES = ("id", "deps", "outputs", "needs", "depends", "timeout", "script", *_SWITCHES)
@@ -19,6 +20,7 @@ _BETWEEN_REQUIREMENTS = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 
 class FenceAttributes(msgspec.Struct, kw_only=True):
     given: bool = False
+    """One of them is ours. `title=` and `linenums=` are for other tools, and make no cell."""
     id: str = ""
     script: str = ""
     deps: tuple[str, ...] = ()
@@ -33,15 +35,16 @@ def read_attributes(text: str, shown: str, line: int) -> FenceAttributes:
     """`text` is what follows the fence's language."""
     if "=" not in text and not set(text.split()) & set(_SWITCHES):
         return FenceAttributes()
-    attributes = FenceAttributes(given=True)
+    attributes = FenceAttributes()
     seen = set()
     try:
         words = _split(text)
     except ValueError:
-        words = []
+        words, attributes.given = [], True
         attributes.problems.append(Diagnostic(shown, "A quote is never closed.", "Close it.", line))
     for word in words:
         name, equals, value = word.partition("=")
+        attributes.given |= is_near(name, _NAMES)
         try:
             if name in seen:
                 raise SourceError(shown, f"`{name}` is given twice.", "Remove one.", line)
@@ -80,7 +83,9 @@ def _set(attributes: FenceAttributes, name: str, value: str, shown: str, line: i
     elif name == "timeout":
         attributes.timeout = _seconds(value, shown, line)
     else:
-        attributes.problems.append(unknown("attribute", name, _NAMES, shown, line))
+        # A misspelt attribute would change how the cell runs.
+        problem = unknown("attribute", name, _NAMES, shown, line)
+        attributes.problems.append(replace(problem, error=is_near(name, _NAMES)))
 
 
 def _items(parts: list[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from markdown_it.token import Token
 from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.model.page import Cell, Header
+from site_builder.model.page import SOURCE_SUFFIXES, Cell, Header
 from site_builder.pages.header import check_settings, read_header
 from site_builder.pages.notebook_attributes import FenceAttributes, is_id, read_attributes
 from site_builder.pages.notebook_front_matter import FrontMatter
@@ -37,7 +37,8 @@ class CellReader:
         attributes = read_attributes(info[1] or "", self._path, line)
         if not attributes.switches.get("run", True):
             return None
-        self.problems += attributes.problems
+        if attributes.given:
+            self.problems += attributes.problems
         cell = self._bare_cell(fence, line, attributes)
         try:
             if attributes.script:
@@ -48,6 +49,10 @@ class CellReader:
             header = read_header(cell.code, cell.script, cell.first_line)
             if not (header or attributes.given or self._project.settings.run_bare_fences):
                 return None
+            if header and not attributes.given:
+                self.problems += attributes.problems
+            if header and attributes.script:
+                header = self._needs_from_page(header, cell.script)
             self._check_closed(fence, line)
             cell = replace(cell, header=self._merge(header or Header(), attributes, line))
         except SourceError as error:
@@ -92,6 +97,17 @@ class CellReader:
             message = f"The script {cell.script} does not exist."
             raise SourceError(self._path, message, remedy, cell.fence_line)
         return read_source(file, cell.script)
+
+    def _needs_from_page(self, header: Header, script: str) -> Header:
+        """A script writes them from its own folder. One that is not there is left as written."""
+        folder = (self._project.root / self._path).parent
+        needs = []
+        for name in header.settings.needs:
+            file = name if name.endswith(SOURCE_SUFFIXES) else name.rpartition(":")[0]
+            beside = os.path.normpath((self._project.root / script).parent / file)
+            is_there = file and os.path.isfile(beside)  # noqa: PTH113
+            needs.append(os.path.relpath(beside, folder) + name[len(file) :] if is_there else name)
+        return replace(header, settings=replace(header.settings, needs=tuple(needs)))
 
     def _check_closed(self, fence: Token, line: int) -> None:
         start, end = fence.map or (0, 0)

@@ -43,10 +43,15 @@ def switch(key: str, value: str, shown: str, line: int) -> bool:
     return value.lower() in _TRUE
 
 
+def is_near(key: str, known: tuple[str, ...]) -> bool:
+    return bool(difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75))
+
+
 def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) -> Diagnostic:
-    """A near miss is a mistake. Anything else may be meant for another tool, as uvnote allows."""
-    if difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75):
-        return Diagnostic(shown, f"Unknown {kind} `{key}`.", suggest(key.lower(), known), line)
+    """A warning, since it may be meant for another tool, as uvnote allows."""
+    if is_near(key, known):
+        remedy = suggest(key.lower(), known)
+        return Diagnostic(shown, f"Unknown {kind} `{key}`.", remedy, line, error=False)
     remedy = f"The known ones are {', '.join(known)}."
     return Diagnostic(shown, f"The {kind} `{key}` is ignored.", remedy, line, error=False)
 

@@ -41,6 +41,8 @@ def plain_text(inline: Token) -> str:
     for child in inline.children or ():
         if child.type in ("text", "text_special", "code_inline"):
             words.append(child.content)
+        elif child.type == "math_inline":
+            words.append(f"${child.content}$")
         elif child.type in ("softbreak", "hardbreak"):
             words.append(" ")
     return "".join(words).strip()

@@ -1,12 +1,10 @@
 """A script as a page: its header, and its docstring as title and prose."""
 
-import ast
 import inspect
 import io
 import posixpath
 import re
 import tokenize
-import warnings
 from typing import NamedTuple
 
 from site_builder.model.jupyter import JUPYTER_SUFFIX
@@ -14,6 +12,7 @@ from site_builder.model.page import Cell, Page
 from site_builder.pages.header import find_header, is_code, read_header
 
 _BLANK = {tokenize.COMMENT, tokenize.NL}
+_STRING = re.compile(r"(?is)(?P<prefix>[ru]?)(?P<quote>\"{3}|'{3}|\"|')(?P<text>.*)(?P=quote)")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
@@ -63,14 +62,21 @@ def _find_docstring(code: str) -> _Docstring | None:
     tokens = tokenize.generate_tokens(io.StringIO(code).readline)
     significant = (token for token in tokens if token.type not in _BLANK)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            first = next(significant)
-            if first.type != tokenize.STRING or next(significant).type != tokenize.NEWLINE:
-                return None
-            text = ast.literal_eval(first.string)
-    except (tokenize.TokenError, SyntaxError, ValueError):
+        first = next(significant)
+        if first.type != tokenize.STRING or next(significant).type != tokenize.NEWLINE:
+            return None
+    except (tokenize.TokenError, SyntaxError):
         return None
-    if not isinstance(text, str):
+    string = _STRING.fullmatch(first.string)
+    if string is None:
         return None
-    without_surrogates = text.encode(errors="replace").decode()
-    return _Docstring(without_surrogates, range(first.start[0] - 1, first.end[0]))
+    text = string["text"] if string["prefix"] in ("r", "R") else _as_typed(string["text"])
+    return _Docstring(text, range(first.start[0] - 1, first.end[0]))
+
+
+def _as_typed(text: str) -> str:
+    r"""Python would read `\frac` as a form feed. An author who knows that doubles each one."""
+    before_words = re.findall(r"(\\+)[A-Za-z]", text)
+    if before_words and all(len(run) % 2 == 0 for run in before_words):
+        text = text.replace("\\\\", "\\")
+    return re.sub(r"\A\\(?=\n)", "", text)

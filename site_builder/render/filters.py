@@ -11,20 +11,31 @@ from markupsafe import Markup, escape
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.leads import lead_of
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
-from site_builder.render.paths import match_page, run_file, run_page, web_url
+from site_builder.render.paths import (
+    match_page,
+    run_file,
+    run_page,
+    side_by_side_page,
+    side_id,
+    slug,
+    web_url,
+)
 from site_builder.report import (
     ceilings,
     configs,
     evidence,
     figures,
     history,
+    leads,
     numbers,
     reproduction,
     wording,
 )
+from site_builder.report.plain_text import markdown_line
 from site_builder.support.digests import hex_of
 from site_builder.support.text import count
 
@@ -117,6 +128,12 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "series_label": history.series_label,
     "break_reasons": history.break_reasons,
     "agreement_summary": reproduction.agreement_summary,
+    "certainty": leads.certainty,
+    "lead": lead_of,
+    "markdown": markdown_line,
+    "side_id": side_id,
+    "side_by_side_page": side_by_side_page,
+    "slug": slug,
     "run_file": run_file,
     "run_page": run_page,
     "match_page": match_page,

@@ -9,6 +9,7 @@ from site_builder.support.digests import digest_file, digest_value
 
 _LIBRARIES = (
     "jinja2",
+    "latex2mathml",
     "markdown-it-py",
     "matplotlib",
     "mdit-py-plugins",

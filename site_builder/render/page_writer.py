@@ -1,23 +1,26 @@
 """Writes an HTML page, the JSON beside it, and the files that it brings along."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import msgspec
 
 from site_builder.errors import Diagnostic
 from site_builder.render import charts, paths
+from site_builder.render.charts.embedding import captioned, chart_csv
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.markdown import Prose
 from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget, files_to_publish
 from site_builder.render.output.cache import Rendered
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.theme import Theme
+from site_builder.report.glossary import Glossary
 from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, digest_file
 
 DATA_FORMAT = 1
-Kind = Literal["index", "page", "operation", "run", "match", "methodology"]
+Kind = Literal["index", "page", "operation", "run", "log", "match", "compare", "methodology"]
 
 
 class PageContent(msgspec.Struct, frozen=True):
@@ -27,6 +30,8 @@ class PageContent(msgspec.Struct, frozen=True):
     """For the template `<kind>.html`."""
     data: dict[str, Any]
     """For the JSON beside the page."""
+    further: Iterable[tuple[str, "PageContent"]] = ()
+    """Pages that come and go with it, by name."""
 
 
 class _RenderedPage(Rendered, frozen=True):
@@ -70,6 +75,17 @@ class PageDraft:
         inputs = [code_fingerprint(), chart.digest]
         self.files |= self._output.cache.reuse_or_draw(name, Rendered, draw, inputs).files
         return self.link(name)
+
+    def embed_chart(self, chart: charts.Chart, subject: str) -> str:
+        """Publish it under a name that lasts, with a caption and its data. Give that name."""
+        names = (f"{subject} {chart.name} {again or ''}" for again in itertools.count())
+        stable = (paths.embedded_chart(self.name, words) for words in names)
+        name = next(name for name in stable if name not in self.files)
+        self.attach_chart(chart)
+        if drawn := self._output.read(paths.chart_file(chart.digest)):
+            self.write(name, captioned(drawn, chart, subject))
+            self.write(name.removesuffix(".svg") + ".csv", chart_csv(chart))
+        return name
 
     def use(self, prose: Prose) -> None:
         self.prose_links += prose.links
@@ -122,7 +138,15 @@ class PageWriter:
 
     def _write(self, name: str, draw: Callable[[PageDraft], PageContent]) -> _RenderedPage:
         draft = PageDraft(name, self._output)
-        content = draw(draft)
+        self._render(draft, draw(draft))
+        return _RenderedPage(draft.files, draft.prose_links, draft.problems)
+
+    def _render(self, draft: PageDraft, content: PageContent) -> None:
+        for name, further in content.further:
+            part = PageDraft(name, self._output)
+            self._render(part, further)
+            draft.files |= part.files
+        name = draft.name
         root = paths.root_of(name)
         data = {
             "format": DATA_FORMAT,
@@ -139,12 +163,14 @@ class PageWriter:
             "data": data,
             "link": draft.link,
             "chart_url": draft.attach_chart,
+            "embedded_chart": draft.embed_chart,
+            "explained": Glossary(),
             "address": name,
         }
         html, template_problems = self._theme.render(f"{content.kind}.html", context)
         draft.write(paths.data_file(name), encode_data(data))
         draft.write(name, html.encode(errors="replace"))
-        return _RenderedPage(draft.files, draft.prose_links, draft.problems + template_problems)
+        draft.problems += template_problems
 
 
 def encode_data(data: object) -> bytes:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entry
 from site_builder.support.digests import digest_value, hex_of
 
 FRONT = "index"
@@ -21,6 +23,47 @@ def run_page(run_id: str) -> str:
 
 def run_file(run_id: str, name: str) -> str:
     return f"_runs/{run_id}/{name}"
+
+
+def log_page(run_id: str, name: str, number: int) -> str:
+    """Of a long log, such as `stdout.txt`."""
+    return run_file(run_id, f"{name.removesuffix('.txt')}-{number}.html")
+
+
+def side_by_side_page(operation_page: str) -> str:
+    return operation_page.replace("_ops/", "_compare/", 1)
+
+
+def side_id(entry: Entry) -> str:
+    """What that page's address calls an implementation, whatever its version."""
+    return f"{entry.label}@{entry.cohort.id}"
+
+
+def version_id(impl: str, cohort: CohortKey, run_id: str) -> str:
+    return f"{impl}@{cohort.dtype}-{cohort.pass_}@{run_id}"
+
+
+def source_script(digest: str) -> str:
+    """A source's text as a script, since a page opened from `file://` can load nothing else."""
+    return f"_assets/sources/{hex_of(digest)[:16]}.js"
+
+
+def embedded_chart(page: str, words: str) -> str:
+    """It stays when the figures change, unlike `chart_file`."""
+    return f"_charts/{page.removesuffix('.html')}/{slug(words)}.svg"
+
+
+def badge_file(page: str, words: str = "") -> str:
+    stem = f"_badges/{page.removesuffix('.html')}"
+    return f"{stem}/{slug(words)}.svg" if words else f"{stem}.svg"
+
+
+def slug(words: str) -> str:
+    """A digest stands for what is left out of one that is too long, or is not ASCII."""
+    name = re.sub(r"[^a-z0-9_]+", "-", words.lower()).strip("-")
+    if len(name) > 150 or not re.sub(r"\W", "", words).isascii():
+        return f"{name[:140]}-{hex_of(digest_value(words))[:8]}"
+    return name
 
 
 def match_page(match_id: str) -> str:

@@ -15,16 +15,24 @@ from site_builder.support.digests import digest_bytes, digest_file
 
 
 def raw_runs(site: Site, recent: int) -> set[str]:
-    """Ids of the runs that pages show, and of each cell's most recent on each hardware."""
+    """Ids of the runs that pages show, and of each cell's most recent on each hardware.
+
+    The newest run of each recent version is among them, however many rounds have followed it.
+    """
     chosen: set[str] = set()
     for state in site.states.values():
         for latest in state.latest_runs:
             chosen.update(run.id for run in latest.runs)
     counts: collections.Counter[tuple[CellKey, str]] = collections.Counter()
+    versions: dict[tuple[CellKey, str], list[object]] = collections.defaultdict(list)
     for run in reversed(site.runs):
         place = (run.key, run.machine.hardware)
         counts[place] += 1
         if counts[place] <= recent:
+            chosen.add(run.id)
+        version = (run.job.digest, run.packages) if run.job else run.id
+        if not run.reproduces and len(versions[place]) < recent and version not in versions[place]:
+            versions[place].append(version)
             chosen.add(run.id)
     return chosen
 

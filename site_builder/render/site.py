@@ -10,6 +10,7 @@ from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
 from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder
+from site_builder.render.output.host_limits import size_warnings
 from site_builder.render.page_writer import (
     DATA_FORMAT,
     PageContent,
@@ -34,6 +35,7 @@ from site_builder.render.views.overview import (
 )
 from site_builder.render.views.run_pages import draw_run, run_data, run_inputs
 from site_builder.render.views.search import search_index
+from site_builder.render.views.side_by_side import draw_sides, sides_inputs, sides_of
 from site_builder.report import data
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -58,6 +60,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
     problems += [*contents.problems, *theme.problems, *writer.problems, *output.problems]
+    problems += size_warnings(project.output, files)
     return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
 
 
@@ -92,6 +95,12 @@ def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
 
 def _write_operations(contents: Contents, writer: PageWriter) -> None:
     for operation in contents.operations:
+        if sides := sides_of(contents, operation):
+            name = paths.side_by_side_page(contents.operation_pages[operation])
+            draw = functools.partial(
+                draw_sides, contents=contents, operation=operation, sides=sides
+            )
+            writer.page(name, sides_inputs(contents, sides), draw)
         inputs = operation_inputs(contents, operation)
         draw = functools.partial(draw_operation, inputs=inputs)
         writer.page(contents.operation_pages[operation], inputs, draw)

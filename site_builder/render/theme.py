@@ -54,6 +54,9 @@ class Theme:
         found = {
             name: path.read_bytes() for name, path in self._ours.items() if path.suffix in _ASSETS
         }
+        # Modules cannot be loaded from `file://`, so the script's parts are joined in one scope.
+        parts = [found.pop(name) for name in list(found) if name.startswith("script/")]
+        found["site.js"] = b'(() => {\n"use strict";\n%s})();\n' % b"\n".join(parts)
         for name, path in self._theirs.items():
             if path.suffix.lower() in _ASSETS and (content := self._read_asset(path)) is not None:
                 found[name] = content

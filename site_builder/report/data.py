@@ -7,6 +7,7 @@ from site_builder.analysis.curves import Crossing, Curve, crossings, curves_of
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
+from site_builder.analysis.leads import Lead, lead_of
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.ranks import Rank
 from site_builder.analysis.roofline import share_of_peak
@@ -58,7 +59,14 @@ def table_summary_data(table: Table) -> Data:
     leaders = [{"impl": e.impl, "page": e.cell.page} for e in ranking.leaders if not e.is_baseline]
     baseline_leads = any(entry.is_baseline for entry in ranking.leaders)
     found = {"summary": table.summary, "leaders": leaders, "baseline_leads": baseline_leads}
-    return cohort_data(table) | found
+    return cohort_data(table) | found | {"lead": _lead(lead_of(ranking))}
+
+
+def _lead(lead: Lead | None) -> Data | None:
+    if lead is None:
+        return None
+    ratio, is_clear = estimate_data(lead.comparison.ratio), lead.comparison.verdict == "slower"
+    return {"first": lead.first.impl, "second": lead.second.impl, "ratio": ratio, "clear": is_clear}
 
 
 def table_data(table: Table) -> Data:

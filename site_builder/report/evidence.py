@@ -5,6 +5,7 @@ from site_builder.report.wording import listed
 
 _GAPS = {
     "source": "The source is not here.",
+    "unpublished": "Its code and inputs are no longer published here.",
     "packages": "The package versions are not recorded.",
     "withheld": "Inputs are withheld: {files}.",
     "not stored": "Inputs are not in the store: {files}.",

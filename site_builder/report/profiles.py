@@ -1,15 +1,20 @@
 """A workload's profiler events, as a table."""
 
-from site_builder.model.record import Record
+from site_builder.model.record import ProfileEvent, Record
 from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, grid, words
 
 _SHOWN_EVENTS = 200
 
 
+def events_of(record: Record) -> list[ProfileEvent]:
+    """Without the label around the calls, whose time is mostly the profiler's own."""
+    return [event for event in record.profile if event.kernel or event.name != record.impl]
+
+
 def profile_grid(record: Record) -> Grid:
     """Device columns appear only where the profiler saw the device work."""
-    events = record.profile[:_SHOWN_EVENTS]
+    events = events_of(record)[:_SHOWN_EVENTS]
     host_total, device_total = _self_times(record)
 
     def micro(us: float | None) -> Value:
@@ -43,7 +48,8 @@ def profile_totals(record: Record) -> str:
 
 
 def _self_times(record: Record) -> tuple[float, float]:
-    host = sum(event.self_cpu_us or 0 for event in record.profile)
+    events = events_of(record)
+    host = sum(event.self_cpu_us or 0 for event in events)
     # An operator's row repeats the device time of its kernels.
-    counted = [event for event in record.profile if event.kernel] or record.profile
+    counted = [event for event in events if event.kernel] or events
     return host, sum(event.self_device_us or 0 for event in counted)

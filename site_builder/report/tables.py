@@ -11,6 +11,7 @@ from site_builder.analysis.workloads import alphabetical
 from site_builder.model.record import PASSES
 from site_builder.report import cohorts, numbers
 from site_builder.report.colours import Colours
+from site_builder.report.leads import margin_text, name_of
 from site_builder.report.matches import method_note
 from site_builder.report.memory import memory_summary
 from site_builder.report.wording import listed
@@ -27,6 +28,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     """What keeps it apart from the operation's other tables, such as `dtype: bfloat16`."""
     summary: str
     """A sentence that names the winner, or says why there is none."""
+    margin: str
+    """Sentences on how far ahead the fastest is, and how surely."""
     memory: str
     """A sentence on who needs the least memory, if that is much less than the baseline's."""
     threads: str
@@ -43,6 +46,12 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def machine(self) -> str:
         return cohorts.device_name(self.ranking.cohort, self.ranking.machine)
+
+    @property
+    def subject(self) -> str:
+        """Unlike the label, it stays the same when the operation gains other tables."""
+        cohort = self.ranking.cohort
+        return f"{cohort.title} · {cohorts.label_of(cohort, self.ranking.machine)}"
 
     @property
     def qualifier(self) -> str:
@@ -67,6 +76,7 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
             self,
             ranking=ranking,
             summary="",
+            margin="",
             memory=memory,
             threads=_threads(ranking),
             notes=notes,
@@ -90,6 +100,7 @@ def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
             label=label,
             differs=differs,
             summary=_summary(ranking),
+            margin=margin_text(ranking),
             memory=memory_summary(ranking),
             threads=_threads(ranking),
             notes=tuple(_notes(ranking)),
@@ -109,7 +120,7 @@ def _summary(ranking: Ranking) -> str:
     ranked = sum(entry.rank is not None for entry in ranking.lines)
     shared = sum(column.shared for column in ranking.columns)
     over = count(shared, "workload" if shared == len(ranking.columns) else "shared workload")
-    names = ["the baseline" if entry.is_baseline else entry.label for entry in ranking.leaders]
+    names = [*map(name_of, ranking.leaders)]
     if len(names) > 1:
         summary = f"No winner: {listed(names)} are tied over {over}."
     elif ranked == 1 and ranking.leaders[0].is_baseline:
@@ -147,8 +158,7 @@ def _threads(ranking: Ranking) -> str:
     names: dict[int, list[str]] = {}
     for entry in ranking.lines:
         if entry.threads_used and not entry.excluded:
-            name = "the baseline" if entry.is_baseline else entry.label
-            names.setdefault(entry.threads_used, []).append(name)
+            names.setdefault(entry.threads_used, []).append(name_of(entry))
     if len(names) < 2:
         return ""
     groups = (f"{listed(names[n])} worked on {count(n, 'thread')}" for n in sorted(names))

@@ -1,9 +1,11 @@
-"""The rows of a CSV or TSV file, as a spreadsheet in any language saves it."""
+"""The rows of a CSV or TSV file, as a spreadsheet in any language saves and opens it."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def numbered_rows(text: str, suffix: str) -> Iterator[tuple[int, list[str]]]:
@@ -24,3 +26,20 @@ def _delimiter(text: str) -> str:
     """The one that splits the most of the first lines. Decimal commas leave the header whole."""
     lines = re.sub(r'"[^"]*"', "", text[:10_000]).splitlines()[:20]
     return max(",;\t", key=lambda mark: sum(mark in line for line in lines))
+
+
+def encode_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    table = io.StringIO()
+    csv.writer(table).writerows(map(_as_text, row) for row in rows)
+    text = table.getvalue()
+    # Excel reads UTF-8 only after a byte-order mark, which other readers take for part of a name.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, unless a quote comes first."""
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\0", "\ufffd")
+    risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    return f"'{text}" if risky else text

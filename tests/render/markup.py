@@ -1,6 +1,7 @@
 """Reading built pages in tests."""
 
 import re
+from collections import Counter
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -61,9 +62,10 @@ def link_faults(folder: Path) -> list[str]:
     """Each address that would fail from `file://`, under a sub-path, or without indexes."""
     folder = folder.resolve()
     pages = {folder / name: Markup((folder / name).read_text()) for name in html_pages(folder)}
+    ids = {path: Counter(page.ids) for path, page in pages.items()}
     faults = []
     for path, page in pages.items():
-        faults += [f"{path}: the id {i} repeats" for i in set(page.ids) if page.ids.count(i) > 1]
+        faults += [f"{path}: the id {i} repeats" for i, times in ids[path].items() if times > 1]
         for address in page.links + page.loads:
             parts = urlsplit(address)
             if parts.scheme or parts.netloc:
@@ -73,6 +75,6 @@ def link_faults(folder: Path) -> list[str]:
             target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
             if not target.is_relative_to(folder) or not target.is_file():
                 faults.append(f"{path}: {address} is no file of the site")
-            elif target in pages and unquote(parts.fragment) not in ("", *pages[target].ids):
+            elif target in pages and parts.fragment and not ids[target][unquote(parts.fragment)]:
                 faults.append(f"{path}: {address} names no section")
     return faults

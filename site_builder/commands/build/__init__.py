@@ -77,7 +77,7 @@ def build(
                 scheduler.run()
             played = []
             if not options.no_run and not options.no_match and has_due_matches(state):
-                played = _play_matches(project, state, executor, observer, cancel)
+                played = _play_matches(project, options, state, executor, observer, cancel)
             site = state.site()
         if options.ray:
             held.enter_context(machine_lock)
@@ -109,6 +109,7 @@ def has_due_matches(state: ProjectState) -> bool:
 
 def _play_matches(
     project: Project,
+    options: BuildOptions,
     state: ProjectState,
     executor: Executor,
     observer: Observer,
@@ -117,9 +118,13 @@ def _play_matches(
     """The cells' pages are written first, so that they can be read while the matches go on."""
     from site_builder.commands.build.matches import find_due, play_all
 
-    publish_site(project, state.site(), state.store, state.index)
-    observer.written()
-    return play_all(find_due(state), state, executor, observer, cancel)
+    def draw() -> None:
+        publish_site(project, state.site(), state.store, state.index)
+        observer.written()
+
+    draw()
+    after_each = draw if options.redraw else lambda: None
+    return play_all(find_due(state), state, executor, observer, cancel, after_each=after_each)
 
 
 def current_site(project: Project) -> Site:

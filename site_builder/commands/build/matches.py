@@ -49,6 +49,7 @@ def play_all(
     observer: Observer,
     cancel: threading.Event,
     budget: Callable[[Match], float] | None = None,
+    after_each: Callable[[], object] = lambda: None,
 ) -> list[Match]:
     """One after another, or side by side where the executor has machines to spare.
 
@@ -77,6 +78,7 @@ def play_all(
         with publishing:
             stored = _keep(played, match, state) if played else None
             observer.match_finished(lineup, machine, stored)
+            after_each()
         return stored
 
     with ThreadPoolExecutor(executor.matches_at_once()) as pool:

@@ -16,8 +16,10 @@ from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.settings import Project
+from site_builder.store.index import stamp
 from site_builder.support.locks import Cancelled
 
+_POLL_SECONDS = 0.3
 _FAULTS = (UsageError, SourceError, OSError)
 
 
@@ -39,6 +41,7 @@ class PreviewSession:
         self._observer = PreviewObserver(server.state, self._check_running, self._written)
         self._watcher = Watcher(self._on_edit)
         self._told: set[PreviewNotice] = set()
+        self._drawn_store = ""
 
     def run(self) -> None:
         """Ends only by an exception: an interrupt, or a command that is unusable from the start."""
@@ -47,7 +50,24 @@ class PreviewSession:
             self._build(no_run=True)
             while True:
                 self._rebuild()
-                self._edited.wait()
+                while not self._edited.wait(_POLL_SECONDS):
+                    if self._store_stamp() != self._drawn_store:
+                        self._redraw()
+
+    def _store_stamp(self) -> str:
+        """Another command, such as `import`, adds a run or a match by one rename."""
+        return stamp(self._project.results / name for name in ("runs", "matches", "guests"))
+
+    def _redraw(self) -> None:
+        self._cancel, self._drawn_store = threading.Event(), self._store_stamp()
+        try:
+            self._build(no_run=True)
+        except Cancelled:
+            pass
+        except _FAULTS as error:
+            self._show([PreviewNotice(str(error))])
+        finally:
+            self._observer.become_idle()
 
     def _rebuild(self) -> None:
         """Draw first, so that prose and errors appear before any cell runs."""
@@ -81,6 +101,7 @@ class PreviewSession:
         with self._terminal(self._project) as terminal:
             self._observer.terminal = terminal
             result = build(self._project, options, self._observer, self._cancel)
+            self._drawn_store = self._store_stamp()
         if result.rewritten:
             self._server.state.reload()
         if self._watcher.follow(self._project, result.sources):

@@ -1,13 +1,12 @@
 """Results as CSV, one row each."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 import msgspec
 
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.model.run import Origin
+from site_builder.support.delimited import encode_csv
 
 _TIMES = ("p10", "p50", "p90", "mean", "std", "min", "max", "iqr")
 _COLUMNS = (
@@ -18,19 +17,11 @@ _COLUMNS = (
     *("page", "cell", "run", "source", "credit", "license"),
     *("pass", "config", "prepare_ms", "peak_bytes", "baseline_peak_bytes"),
 )
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write(results: Sequence[ExportedRecord]) -> bytes:
-    table = io.StringIO()
-    writer = csv.DictWriter(table, _COLUMNS)
-    writer.writeheader()
-    for result in results:
-        row = _context(result) | _numbers(result)
-        writer.writerow({column: _as_text(value) for column, value in row.items()})
-    text = table.getvalue()
-    # Excel reads UTF-8 only after a byte-order mark, which other readers take for part of a name.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    rows = (_context(result) | _numbers(result) for result in results)
+    return encode_csv([_COLUMNS, *([row.get(column) for column in _COLUMNS] for row in rows)])
 
 
 def _context(result: ExportedRecord) -> dict[str, object]:
@@ -84,12 +75,3 @@ def _numbers(result: ExportedRecord) -> dict[str, object]:
         if speedup.ci95:
             row["speedup_low"], row["speedup_high"] = speedup.ci95
     return row
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, unless a quote comes first."""
-    if not isinstance(value, str):
-        return value
-    text = value.replace("\0", "\ufffd")
-    risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
-    return f"'{text}" if risky else text

@@ -3,6 +3,7 @@
 from site_builder.render.charts.content import (
     history_chart,
     latency_chart,
+    ranking_chart,
     samples_chart,
     speedup_chart,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "draw",
     "history_chart",
     "latency_chart",
+    "ranking_chart",
     "roofline_chart",
     "samples_chart",
     "speedup_chart",

@@ -13,6 +13,7 @@ from site_builder.render.charts.specs import (
     DotRow,
     Histogram,
     HistoryChart,
+    RankingChart,
     SamplesChart,
     Step,
     Unit,
@@ -25,6 +26,7 @@ from site_builder.support.text import count
 MOST_ROWS = 24
 MOST_ENTRIES = 8
 MOST_STEPS = 40
+_MOST_RANKED = 10
 _BINS = 45
 _REACHES = (1.02, 1.05, 1.1, 1.25, 1.5, 2.0)
 _MARKS = {"code": "C", "packages": "P", "driver": "D"}
@@ -40,6 +42,31 @@ def latency_chart(table: Table, only: Entry | None = None) -> Chart | None:
 
 def speedup_chart(table: Table, only: Entry | None = None) -> Chart | None:
     return _dot_chart(table, only, "ratio", "Speedup over the baseline", "higher is better")
+
+
+def ranking_chart(table: Table) -> Chart | None:
+    """The geometric means of those that have a rank."""
+    ranked = [entry for entry in table.ranking.lines if entry.rank and entry.time]
+    if len(ranked) < 2:
+        return None
+    entries = ranked[:_MOST_RANKED]
+    is_sped = all(entry.speedup for entry in entries)
+    name = "Speedup over the baseline" if is_sped else "Time"
+    better = "higher" if is_sped else "lower"
+    workloads = count(sum(column.shared for column in table.ranking.columns), "workload")
+    fewer = part(len(entries), len(ranked), "first", "implementations")
+    return RankingChart(
+        title=f"{name}, with 95% intervals{fewer}",
+        alt=f"{name} of {', '.join(entry.label for entry in entries)}, from fastest to slowest. "
+        "The table has each figure.",
+        colours=tuple(table.colours[entry.label] for entry in entries),
+        unit="ratio" if is_sped else "time",
+        rows=tuple(
+            DotRow(joined(", ", e.label, doubt_of(e)), (e.speedup if is_sped else e.time,))
+            for e in entries
+        ),
+        axis_label=f"over {workloads}; {better} is better",
+    )
 
 
 def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:

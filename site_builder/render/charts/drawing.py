@@ -24,6 +24,7 @@ from site_builder.render.charts.specs import (
     CurveChart,
     DotChart,
     HistoryChart,
+    RankingChart,
     RooflineChart,
     RowChart,
     SamplesChart,
@@ -43,6 +44,8 @@ def draw_chart(chart: Chart) -> bytes:
         match chart:
             case DotChart():
                 _dots(figure, chart)
+            case RankingChart():
+                _ranking(figure, chart)
             case SamplesChart():
                 _samples(figure, chart)
             case HistoryChart():
@@ -80,13 +83,25 @@ def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str)
     return bottoms
 
 
-def _dots(figure: Figure, chart: DotChart) -> None:
+def _scaled_rows(figure: Figure, chart: DotChart | RankingChart) -> tuple[Axes, list[int]]:
     axes = figure.subplots()
     ends = ends_of(estimate for row in chart.rows for estimate in row.estimates)
     caption = chart.axis_label
     if set_scale(axes, axes.xaxis, ends, chart.unit, WIDTH - chart.gutter - 40):
         caption += " (log scale)"
-    bottoms = _rows(figure, chart, axes, chart.unit, caption)
+    return axes, _rows(figure, chart, axes, chart.unit, caption)
+
+
+def _ranking(figure: Figure, chart: RankingChart) -> None:
+    axes, bottoms = _scaled_rows(figure, chart)
+    for row, number, bottom in zip(chart.rows, chart.colours, bottoms, strict=True):
+        for estimate in filter(None, row.estimates):
+            xs = [estimate.low, estimate.value, estimate.high]
+            axes.plot(xs, [bottom - LANE] * 3, linewidth=2, markevery=[1], **marks(number))
+
+
+def _dots(figure: Figure, chart: DotChart) -> None:
+    axes, bottoms = _scaled_rows(figure, chart)
     for lane, number in enumerate(chart.colours):
         xs: list[float] = []
         ys: list[float] = []

@@ -28,6 +28,7 @@ BASELINE = -1
 """The colour number of the baseline."""
 
 Unit = Literal["time", "ratio", "bytes", "rate", "number"]
+_QUANTITIES = {"time": "time", "ratio": "speedup", "bytes": "memory"}
 
 
 def colour(number: int) -> str:
@@ -47,6 +48,11 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     def digest(self) -> str:
         """Of what the picture shows, and not of how it is drawn."""
         return hex_of(digest_value(msgspec.structs.replace(self, title="", alt="")))[:20]
+
+    @property
+    def name(self) -> str:
+        """For its address."""
+        return type(self).__name__.removesuffix("Chart")
 
     @property
     def width(self) -> int:
@@ -111,8 +117,23 @@ class DotChart(RowChart, frozen=True, kw_only=True):
     unit: Unit
 
     @property
+    def name(self) -> str:
+        return _QUANTITIES[self.unit]
+
+    @property
     def marks_height(self) -> int:
         return (len(self.colours) + 1) * LANE
+
+
+class RankingChart(RowChart, frozen=True, kw_only=True):
+    """A row for each implementation, with one estimate."""
+
+    rows: tuple[DotRow, ...]
+    unit: Unit
+
+    @property
+    def marks_height(self) -> int:
+        return 2 * LANE
 
 
 class SamplesChart(RowChart, frozen=True, kw_only=True):
@@ -177,6 +198,10 @@ class CurveChart(Chart, frozen=True, kw_only=True):
     lines: tuple[tuple[Estimate | None, ...], ...]
     out_of_memory: tuple[tuple[int, ...], ...]
     """For each point, the positions of the lines that ran out of memory there."""
+
+    @property
+    def name(self) -> str:
+        return f"{_QUANTITIES[self.unit]} against {self.x_label}"
 
     @property
     def height(self) -> int:

@@ -22,15 +22,14 @@ LANGUAGES = {
 }
 
 
-def highlight(code: str, language_or_filename: str, *, numbered: bool = False) -> str:
-    """The inside of a `<pre class="code">`. An unknown language gives escaped text."""
+def highlight(code: str, language_or_filename: str) -> str:
+    """The inside of a `<pre class="code">`, in which no element outlasts its line.
+
+    An unknown language gives escaped text.
+    """
     code = code.removesuffix("\n")
     lexer = _lexer(language_or_filename) if len(code) <= _HIGHLIGHTED_CHARACTERS else None
-    text = _marked(code, lexer) if lexer else html.escape(code, quote=False)
-    # CSS numbers the empty elements, so that the numbers are never copied with the code.
-    if numbered:
-        return "<i></i>" + text.replace("\n", "\n<i></i>")
-    return text
+    return _marked(code, lexer) if lexer else html.escape(code, quote=False)
 
 
 @functools.cache
@@ -59,8 +58,11 @@ def _marked(code: str, lexer: "Lexer") -> str:
         while kind not in STANDARD_TYPES and kind.parent is not None:
             kind = kind.parent
         name = STANDARD_TYPES.get(kind, "")
-        plain = name in _PLAIN or not text.strip()
-        pieces.append(text if plain else f'<span class="{name}">{text}</span>')
+        lines = (
+            line if name in _PLAIN or not line.strip() else f'<span class="{name}">{line}</span>'
+            for line in text.split("\n")
+        )
+        pieces.append("\n".join(lines))
     return "".join(pieces)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from rich.style import Style
 
-WHOLE_BYTES = 256 * 1024
+WHOLE_BYTES = 16 * 2**20
 """A larger file is shown as its first and last `END_BYTES`."""
 END_BYTES = 64 * 1024
 
@@ -38,6 +38,8 @@ class Excerpt(NamedTuple):
     head: str
     tail: str = ""
     omitted: int = 0
+    tail_line: int = 0
+    """The number of the line of the file on which `tail` starts."""
 
 
 def file_to_html(path: Path) -> Excerpt:
@@ -48,7 +50,10 @@ def file_to_html(path: Path) -> Excerpt:
         head = _trim_head(file.read(END_BYTES))
         file.seek(size - END_BYTES)
         tail = _trim_tail(file.read(END_BYTES))
-    return Excerpt(text_to_html(head), text_to_html(tail), size - len(head) - len(tail))
+        file.seek(0)
+        breaks = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(END_BYTES), b""))
+    omitted = size - len(head) - len(tail)
+    return Excerpt(text_to_html(head), text_to_html(tail), omitted, breaks - tail.count(b"\n") + 1)
 
 
 def _trim_head(data: bytes) -> bytes:

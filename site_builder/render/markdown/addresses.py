@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from site_builder.errors import Diagnostic, suggest
 from site_builder.model.page import Page
 from site_builder.render.listings.artifacts import artifact_html
-from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget
+from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget, is_part_of_cell
 from site_builder.render.markdown.remote import is_remote, stand_in
 
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*:", re.IGNORECASE)
@@ -81,7 +81,7 @@ class PageAddresses:
         message = f"Broken link `{unquote(url)}`."
         if slug != self._page.slug:
             self._report(self._resolve(LinkQuery("anchor", slug, anchor)), message, offset)
-        elif anchor not in self._anchors:
+        elif anchor not in self._anchors and not is_part_of_cell(self._page, anchor):
             remedy = f"The page has no such heading. {suggest(anchor, self._anchors)}"
             self._warn(message, remedy, offset)
 

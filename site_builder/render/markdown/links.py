@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import posixpath
+import re
 from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -19,6 +20,7 @@ from site_builder.settings import Project
 from site_builder.store import Store
 
 _ELSEWHERE = "_assets/files/"
+_PART_OF_CELL = re.compile(r"(?:code|output|stderr|uv-logs|artifacts)-(?P<id>.+?)(?:-L\d+){0,2}")
 
 
 class LinkQuery(NamedTuple):
@@ -43,6 +45,11 @@ class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 def files_to_publish(targets: Iterable[LinkTarget]) -> dict[str, str]:
     """The project's files among the targets, by their names in the site."""
     return {target.name: target.source for target in targets if target.name and target.source}
+
+
+def is_part_of_cell(page: Page, anchor: str) -> bool:
+    found = _PART_OF_CELL.fullmatch(anchor)
+    return found is not None and any(cell.id == found["id"] for cell in page.cells)
 
 
 class LinkResolver:
@@ -200,7 +207,7 @@ class LinkResolver:
         from site_builder.render.markdown.parsing import ParsedProse
 
         known = ParsedProse(page).anchors
-        if anchor in known:
+        if anchor in known or is_part_of_cell(page, anchor):
             return LinkTarget(name=f"{page.slug}.html")
         return LinkTarget(fault=f"{page.path} has no such heading. {suggest(anchor, known)}")
 

@@ -18,6 +18,7 @@ def maths_plugin(parser: MarkdownIt) -> None:
         allow_labels=False,
         allow_space=False,
         allow_digits=False,
+        allow_blank_lines=False,
         double_inline=True,
     )
     parser.use(amsmath_plugin)

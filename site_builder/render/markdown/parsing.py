@@ -25,7 +25,7 @@ class ParsedProse:
     def __init__(self, page: Page, reserved: Collection[str] = ()) -> None:
         self._reserved = reserved
         # A docstring is full of `Tensor<float>` and `<<<grid>>>`, which must stay text.
-        self.parser = _parser(html=page.kind != "script", maths=page.kind == "jupyter")
+        self.parser = _parser(html=page.kind != "script")
         self.tokens = self._parse_blocks(page.blocks or (page.prose,))
         self.anchors = _ids_in_raw_html(self.tokens)
         self.title_anchor = self._new_anchor(page.title) if page.kind != "script" else ""
@@ -79,11 +79,10 @@ def replace_with_html(token: Token, html: str) -> None:
 
 
 @functools.cache
-def _parser(*, html: bool, maths: bool) -> MarkdownIt:
+def _parser(*, html: bool) -> MarkdownIt:
     parser = new_parser(html=html)
     parser.inline.ruler.before("image", "artifact", _artifact_rule)
-    if maths:
-        parser.use(maths_plugin)
+    parser.use(maths_plugin)
     return parser
 
 

@@ -12,6 +12,7 @@ from site_builder.render.markdown.addresses import PageAddresses
 from site_builder.render.markdown.headings import table_of_contents
 from site_builder.render.markdown.html_tags import find_tags
 from site_builder.render.markdown.links import LinkResolver
+from site_builder.render.markdown.maths import mathml
 from site_builder.render.markdown.parsing import ParsedProse, replace_with_html
 from site_builder.render.markdown.prose import SLOT, Prose
 from site_builder.render.markdown.raw_html import rewrite_html
@@ -81,6 +82,8 @@ def _rewrite_block(token: Token, addresses: PageAddresses) -> None:
     elif token.type == "commented_fence":
         code = highlight(token.content, "python")
         replace_with_html(token, f'<pre class="code commented" tabindex="0">{code}</pre>\n')
+    elif token.type == "fence" and token.info.strip() == "math":
+        replace_with_html(token, mathml(token.content, displayed=True))
     elif token.type in ("fence", "code_block"):
         words = token.info.split()
         code = highlight(token.content, words[0]) if words else escape(token.content)

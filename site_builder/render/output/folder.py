@@ -48,6 +48,11 @@ class OutputFolder:
         self._publish(name, digest, lambda: self._partial.write_bytes(data))
         return digest
 
+    def read(self, name: str) -> bytes:
+        """Empty if it could not be written."""
+        path = self._folder / name
+        return path.read_bytes() if path.is_file() else b""
+
     def copy(self, name: str, source: Path, digest: str) -> None:
         """Publish a file whose digest is known. It is not read if the site already holds it."""
         self._publish(name, short(digest), lambda: shutil.copyfile(source, self._partial))

@@ -15,9 +15,11 @@ from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.lead import split_lead
 from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.views import cards, jupyter, sources
+from site_builder.render.views import badges, cards, jupyter, sources
 from site_builder.render.views.contents import Contents
+from site_builder.render.views.failures import FailureView
 from site_builder.render.views.results import MachineResults, labels_of, machine_results
+from site_builder.render.views.versions import newest_steps, step_sides
 from site_builder.report import data, status
 from site_builder.report.status import Notice, PageStatus
 
@@ -30,6 +32,7 @@ SECTIONS = (
     "provenance",
     "history",
     "reproduce",
+    "embed",
     "pages",
 )
 
@@ -54,6 +57,8 @@ class PageInputs(msgspec.Struct, frozen=True):
     runs: list[Run]
     repository: Commit | None
     trail: list[tuple[str, str]]
+    versions: list[tuple[str, str, list[str]]]
+    """A series' id, a run that began a version, and the side-by-side view of that step."""
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -70,6 +75,10 @@ class Card(msgspec.Struct, frozen=True):
     @property
     def run(self) -> Run | None:
         return self.shown.run if self.shown else None
+
+    @property
+    def failure(self) -> FailureView | None:
+        return cards.failure(self.run, self.code, self.outputs, self.files)
 
     @property
     def several_machines(self) -> bool:
@@ -91,7 +100,15 @@ class Card(msgspec.Struct, frozen=True):
 def page_inputs(contents: Contents, page: Page) -> PageInputs:
     cells = [_cell_inputs(contents, page, cell) for cell in page.cells]
     repository = sources.repository_of(page, contents.site.repository)
-    return PageInputs(page, cells, contents.runs[page.slug], repository, contents.trail(page.slug))
+    runs, trail = contents.runs[page.slug], contents.trail(page.slug)
+    operations = {series.cohort.op for cell in cells for series, _ in cell.history}
+    versions = [
+        (series.id, step.point.run.id, [contents.operation_pages[name], *step_sides(series, step)])
+        for name in sorted(operations & contents.operation_pages.keys())
+        for series, step in newest_steps(contents, name)
+        if step.point.run.page == page.slug and not series.cohort.source
+    ]
+    return PageInputs(page, cells, runs, repository, trail, versions)
 
 
 def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
@@ -121,7 +138,10 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
     measured = [m for cell in inputs.cells for m in cell.machines if m.entries]
     history = [found for cell in inputs.cells for found in cell.history]
     charted = {point.run.id for series, _ in history for point in series.points}
-    lead, more = split_lead(prose.intro) if measured else (prose.intro, "")
+    lead, more = (
+        split_lead(prose.intro) if measured and page.kind == "script" else (prose.intro, "")
+    )
+    state = status.page_status(page, contents.states(page))
     context = {
         "page": page,
         "anchors": anchors,
@@ -132,13 +152,16 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
         "cards": shown,
         "code_cells": _code_cells(draft, contents, page, shown),
         "files": list({f.path: f for card in shown for f in card.files}.values()),
+        "file_runs": {f.path: card.run.id for card in shown if card.run for f in card.files},
         "measured": measured,
         "measured_labels": labels_of(measured),
-        "reports": _reports(draft, contents, shown),
+        "reports": _reports(contents, shown),
         "benchmark": bool(measured) or any(map(_is_benchmark, shown)),
         "history": history,
+        "versions": {(series, run): view for series, run, view in inputs.versions},
         "other_runs": [run for run in inputs.runs if run.id not in charted],
         "hub": sources.hub_link(page),
+        "badges": badges.publish(draft, page, state, measured),
         "listing": [],
         "overview": None,
         "style": _style(page.look),
@@ -157,15 +180,14 @@ def _card(
 ) -> Card:
     cell, state, store = inputs.cell, inputs.state, contents.store
     shown = inputs.shown
-    numbered = page.page.look.show_line_numbers
     if shown:
         run, traces = shown.run, shown.traces
         in_place = jupyter.shown_artifacts(page.page, run)
-        code = cards.run_code(draft, store, run, numbered=numbered)
+        code = cards.run_code(draft, store, run)
         outputs = cards.run_outputs(draft, store, run, {*prose.embedded, *traces, *in_place})
         files = sources.run_sources(draft, store, run)
     else:
-        code = cards.source_code(draft, cell.id, cell.code, numbered=numbered)
+        code = cards.source_code(draft, cell)
         outputs, files = None, sources.current_sources(draft, state.sources)
     commit = shown.run.commit if shown else None
     link = sources.source_link(cell.script, cell.first_line, commit, page.repository)
@@ -191,16 +213,14 @@ def _code_cells(
     return jupyter.code_cells(draft, contents.store, page, shown[0].code.text, shown[0].run)
 
 
-def _reports(
-    draft: PageDraft, contents: Contents, shown: list[Card]
-) -> list[tuple[Run, cards.LogExcerpt | None]]:
+def _reports(contents: Contents, shown: list[Card]) -> list[tuple[Run, str | None]]:
     """One report for each hardware, from a run that measured something if there is one."""
     every = [found for card in shown for found in card.machines]
     runs: dict[str, Run] = {}
     for found in sorted(every, key=lambda found: not found.entries):
         runs.setdefault(found.run.machine.hardware, found.run)
-    reports = ((run, cards.machine_report(draft, contents.store, run)) for run in runs.values())
-    return [(run, report) for run, report in reports if report or not run.origin]
+    reports = ((run, cards.machine_report(contents.store, run)) for run in runs.values())
+    return [(run, report) for run, report in reports if report is not None or not run.origin]
 
 
 def _is_benchmark(card: Card) -> bool:

@@ -62,14 +62,18 @@ class Contents:
 
     def _generated(self) -> set[str]:
         """The files, other than pages and raw files, that prose may link to."""
+        cohorts = (table.ranking.cohort for table in self.tables)
+        measured_here = {cohort.op for cohort in cohorts if not cohort.source}
         pages = {
             paths.METHODOLOGY,
             *map(paths.folder_page, self.folders),
             *self.operation_pages.values(),
+            *(paths.side_by_side_page(self.operation_pages[name]) for name in measured_here),
             *(paths.run_page(run.id) for run in self.site.runs),
             *(paths.match_page(match.id) for match in self.matches),
         }
-        return {paths.API_INDEX, *pages, *map(paths.data_file, pages)}
+        badges = (paths.badge_file(f"{slug}.html") for slug in self.pages)
+        return {paths.API_INDEX, *pages, *badges, *map(paths.data_file, pages)}
 
     def inputs_held(self, run: Run) -> list[bool]:
         """Unlike a run's own files, its inputs may reach the store later, or be lost."""

@@ -12,6 +12,7 @@ from site_builder.model.page import Page
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.render import paths
 from site_builder.render.listings.highlight import highlight
+from site_builder.render.listings.lines import numbered_code
 from site_builder.render.listings.terminal import text_to_html
 from site_builder.render.markdown.prose import code_cell_slot
 from site_builder.render.page_writer import PageDraft
@@ -58,7 +59,8 @@ def code_cells(
     for number, source in enumerate(sources, 1):
         own = (each for each in outputs if each.cell == number and each.kind != "stop")
         shown = [_output_html(draft, run, each) for each in own] if run else []
-        cell = CodeCell(number, highlight(source, "python"), shown, number > last)
+        html = numbered_code(highlight(source, "python"), f"code-cell-{number}")
+        cell = CodeCell(number, html, shown, number > last)
         placed.setdefault(code_cell_slot(min(number, places)), []).append(cell)
     return placed
 

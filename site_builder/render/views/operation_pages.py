@@ -26,6 +26,7 @@ class EntryLine(msgspec.Struct, frozen=True):
 class TableView(msgspec.Struct, frozen=True):
     table: Table
     lines: list[EntryLine]
+    headline: charts.Chart | None
     pictures: list[charts.Chart]
     curves: list[list[CurveView]]
     roofline: charts.Chart | None
@@ -56,7 +57,8 @@ def operation_inputs(contents: Contents, operation: str) -> OperationInputs:
         curves = curve_views(table)
         pictures = [] if any(found[0].is_whole for found in curves) else _charts(table)
         roofline = charts.roofline_chart(table)
-        views.append(TableView(table, lines, pictures, curves, roofline, heaviest(table.ranking)))
+        headline, largest = charts.ranking_chart(table), heaviest(table.ranking)
+        views.append(TableView(table, lines, headline, pictures, curves, roofline, largest))
     steps = step_lines(contents, operation)
     return OperationInputs(operation, views, contents.unmeasured(operation), steps)
 

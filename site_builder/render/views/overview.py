@@ -1,6 +1,7 @@
 """What the front page and the folders' pages list."""
 
 import posixpath
+import re
 from typing import Any
 
 import msgspec
@@ -30,6 +31,18 @@ class Headline(msgspec.Struct, frozen=True):
     """The operation's."""
     leaders: list[EntryLine]
     """Without a match, the entry that is listed first stands in for them."""
+    titles: list[str]
+    """Of its entries' pages."""
+
+    @property
+    def known_as(self) -> str:
+        """The word with which all the titles begin, where the operation's name lacks it."""
+        first = {title.split(" ")[0].strip(",:") for title in self.titles}
+        if len(self.titles) < 2 or len(first) > 1:
+            return ""
+        word = first.pop()
+        name = re.sub(r"[\W_]", "", self.table.ranking.cohort.op).casefold()
+        return "" if re.sub(r"[\W_]", "", word).casefold() in name else word
 
 
 class Board(msgspec.Struct, frozen=True):
@@ -128,7 +141,8 @@ def _lead(contents: Contents, table: Table) -> Headline:
     ]
     named = [e for e in ranking.leaders if not _trails_baseline(e, ranking)] or listed_first
     leaders = [entry_line(contents, entry) for entry in named]
-    return Headline(table, contents.operation_pages[table.ranking.cohort.op], leaders)
+    titles = [contents.pages[entry.cell.page].title for entry in ranking.entries]
+    return Headline(table, contents.operation_pages[ranking.cohort.op], leaders, titles)
 
 
 def _trails_baseline(entry: Entry, ranking: Ranking) -> bool:

@@ -14,7 +14,7 @@ from site_builder.render.views.curves import whole_curve_charts
 from site_builder.report import checks, configs, data, figures
 from site_builder.report.error_maps import ErrorMapView, error_map
 from site_builder.report.grids import Grid
-from site_builder.report.profiles import profile_grid, profile_totals
+from site_builder.report.profiles import events_of, profile_grid, profile_totals
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, pairs, status_text
 
@@ -51,6 +51,10 @@ class EntryView(msgspec.Struct, frozen=True):
         """One that speaks for all, on what the workloads have in common."""
         records = [row.record for row in self.measurements]
         return next((record for record in records if record.ok), records[0])
+
+    @property
+    def subject(self) -> str:
+        return f"{self.entry.impl} · {self.table.subject}"
 
     @property
     def tags(self) -> str:
@@ -122,12 +126,12 @@ class EntryView(msgspec.Struct, frozen=True):
     def profiles(self, *, raw: bool) -> list[ProfileView]:
         run = self.entry.run
         profiles = []
-        for row in (row for row in self.measurements if row.record.profile):
+        for row in (row for row in self.measurements if events_of(row.record)):
             grid = profile_grid(row.record)
             file = run.artifacts.get(row.record.trace) if raw else None
             held = file and not file.private
             trace = paths.run_file(run.id, ARTIFACTS + row.record.trace) if held else ""
-            left_out = len(row.record.profile) - len(grid.rows)
+            left_out = len(events_of(row.record)) - len(grid.rows)
             label = with_pass(row.workload, row.cohort.pass_)
             profiles.append(ProfileView(label, grid, trace, profile_totals(row.record), left_out))
         return profiles
@@ -154,7 +158,7 @@ class MachineResults(msgspec.Struct, frozen=True):
     def traces(self) -> set[str]:
         """The artifacts that the profiler tables link to."""
         records = (row.record for view in self.entries for row in view.measurements)
-        return {record.trace for record in records if record.profile}
+        return {record.trace for record in records if events_of(record)}
 
     def as_data(self) -> data.Data:
         return {

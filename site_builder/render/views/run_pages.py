@@ -3,7 +3,7 @@
 import msgspec
 
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.evidence import Evidence
+from site_builder.analysis.evidence import Evidence, without_files
 from site_builder.analysis.site import list_alone
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
@@ -12,6 +12,7 @@ from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.raw import published_files
 from site_builder.render.views import cards, sources, versions
 from site_builder.render.views.contents import Contents
+from site_builder.render.views.logs import log_pages
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import data
 from site_builder.report.colours import Colours
@@ -40,6 +41,9 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
     page, state = contents.pages.get(run.page), contents.site.states.get(run.key)
     latest_runs = state.latest_runs if state else ()
     own = [latest for latest in latest_runs if any(r.id == run.id for r in latest.runs)]
+    evidence = contents.analysis.evidence.get(run.id)
+    if evidence and run.id not in contents.raw:
+        evidence = without_files(evidence)
     return RunInputs(
         run,
         run.id in contents.raw,
@@ -48,7 +52,7 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         bool(own),
         own[0].outdated if own else "",
         [entry.cohort for entry in contents.analysis.entries.get(run.id, ())],
-        contents.analysis.evidence.get(run.id),
+        evidence,
         run.reproduces in contents.run_ids,
         contents.inputs_held(run),
         contents.previous_versions.get(run.id),
@@ -84,14 +88,18 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
     alone = LatestRuns((run,), inputs.outdated)
     measured = MachineResults(alone, inputs.evidence, _entry_views(contents, run))
     files = published_files(run, raw=raw)
+    code = cards.run_code(draft, store, run) if raw else None
+    outputs = cards.run_outputs(draft, store, run, measured.traces) if raw else None
+    read = sources.run_sources(draft, store, run) if raw else []
     context: dict[str, object] = {
         "run": run,
         "inputs": inputs,
         "measured": measured,
-        "code": cards.run_code(draft, store, run) if raw else None,
-        "outputs": cards.run_outputs(draft, store, run, measured.traces) if raw else None,
-        "report": cards.machine_report(draft, store, run) if raw else None,
-        "sources": sources.run_sources(draft, store, run) if raw else [],
+        "code": code,
+        "outputs": outputs,
+        "failure": cards.failure(run, code, outputs, read),
+        "report": cards.machine_report(store, run) if raw else None,
+        "sources": read,
         "source": sources.ran_link(run),
         "files": sorted(files)[: sources.LISTED_FILES],
     }
@@ -104,6 +112,5 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
         **run_data(run, raw=raw),
         "files": [paths.run_file(run.id, name) for name in files],
     }
-    return PageContent(
-        "run", f"Run of {inputs.page_title or run.title or run.page}", context, found
-    )
+    title = f"Run of {inputs.page_title or run.title or run.page}"
+    return PageContent("run", title, context, found, log_pages(store, run) if raw else ())

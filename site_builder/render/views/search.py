@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from site_builder.model.page import Page
+from site_builder.model.page import Cell, Page
+from site_builder.model.requirements import pinned
 from site_builder.render import paths
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.overview import board_id
@@ -18,7 +19,7 @@ _Hit = tuple[str, str, str, str, str]
 
 def search_index(contents: Contents) -> bytes:
     hits = [*_operations(contents), *(_page(contents, page) for page in contents.pages.values())]
-    hits += [*_hardware(contents), *_workloads(contents)]
+    hits += [*_hardware(contents), *_workloads(contents), *_packages(contents)]
     hits.append(("Page", "Methodology", paths.METHODOLOGY, "", "columns verdict evidence interval"))
     return f"window.siteSearch={json.dumps(hits, separators=(',', ':'))};\n".encode()
 
@@ -28,6 +29,8 @@ def _page(contents: Contents, page: Page) -> _Hit:
     runs = [latest.newest for state in states for latest in state.latest_runs]
     records = [record for run in runs for record in contents.records.get(run.id, ())]
     tags = _joined(f"{name}={plain(value)}" for r in records for name, value in r.tags.items())
+    declared = [] if records else [tag for cell in page.cells for tag in _declared_tags(cell)]
+    tags = tags or _joined(declared)
     words = [
         *(word for r in records for word in (r.op, r.impl, r.wl.dtype, r.env.gpu)),
         *(run.place for run in runs if run.results),
@@ -40,7 +43,32 @@ def _page(contents: Contents, page: Page) -> _Hit:
 def _operations(contents: Contents) -> Iterable[_Hit]:
     for operation, tables in contents.operations.items():
         machines = _joined((table.machine for table in tables), "; ")
-        yield ("Operation", operation, contents.operation_pages[operation], machines, "")
+        # People know an operation by the name that its pages give it, such as SwiGLU.
+        slugs = (entry.cell.page for table in tables for entry in table.ranking.entries)
+        titles = _joined(word for slug in slugs for word in contents.pages[slug].title.split())
+        yield ("Operation", operation, contents.operation_pages[operation], machines, titles)
+
+
+def _declared_tags(cell: Cell) -> list[str]:
+    """Those of a cell that has written no record, as far as its code spells them out."""
+    tables = re.findall(r"impl_tags\s*=\s*(\{[^{}]*\}|dict\([^()]*\))", cell.code)
+    pairs = re.findall(r"""([\w-]+)["']?\s*[:=]\s*["']([^"'\n]*)""", " ".join(tables))
+    return [f"{name}={value}" for name, value in pairs]
+
+
+def _packages(contents: Contents) -> Iterable[_Hit]:
+    """What each cell installed, or what it asks for if it has not run."""
+    for page in contents.pages.values():
+        states = contents.states(page)
+        for cell in page.cells:
+            runs = [latest.newest for latest in states[cell.id].latest_runs]
+            # The page lists the packages of the run whose code it shows.
+            shown = min(runs, key=lambda run: run.outcome == "skipped", default=None)
+            installed = shown.packages.items() if shown else ()
+            names = [pinned(name, version).replace(" ", "") for name, version in installed]
+            url = quote(f"{page.slug}.html") + (f"#packages-{quote(cell.id)}" if names else "")
+            if names := names or [each.replace(" ", "") for each in cell.header.dependencies]:
+                yield ("Package", page.title, url, page.slug, _joined(names))
 
 
 def _hardware(contents: Contents) -> Iterable[_Hit]:

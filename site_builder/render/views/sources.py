@@ -10,11 +10,12 @@ from site_builder.model.page import Page
 from site_builder.model.run import Commit, Run
 from site_builder.render import paths
 from site_builder.render.listings.highlight import LANGUAGES, highlight
+from site_builder.render.listings.lines import numbered_code
 from site_builder.render.page_writer import PageDraft
 from site_builder.render.raw import read_input
 from site_builder.render.views.embedded_code import embedded_files
 from site_builder.store import Store
-from site_builder.support.digests import digest_bytes
+from site_builder.support.digests import digest_bytes, digest_value, hex_of
 
 LISTED_FILES = 200
 _SHOWN_FILE_BYTES = 256_000
@@ -36,6 +37,15 @@ class SourceFile(msgspec.Struct, frozen=True):
     code: str = ""
     lines: int = 0
     note: str = ""
+
+    @property
+    def id(self) -> str:
+        """The same on every page that shows it, so that a link to its lines serves on each."""
+        return f"file-{hex_of(digest_value(self.path))[:6]}"
+
+    @property
+    def html(self) -> str:
+        return numbered_code(self.code, self.id)
 
 
 def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
@@ -106,7 +116,7 @@ def _highlighted_file(draft: PageDraft, path: str, content: bytes) -> SourceFile
         digest_bytes(content),
         len(content),
         draft.attach_source(path, content),
-        code=highlight(text, path, numbered=True),
+        code=highlight(text, path),
         lines=line_count(text),
     )
 
@@ -139,6 +149,8 @@ def source_link(
         query = "?plain=1" if path.endswith(".md") else ""
         url += f"{query}#L{line}"
     label = "GitHub" if urlsplit(url).hostname == "github.com" else "Repository"
+    if commit and commit.dirty:
+        label += ", without its uncommitted changes"
     return ExternalLink(label, url)
 
 

@@ -8,6 +8,8 @@ import msgspec
 
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.history import Series
+from site_builder.analysis.steps import Step
 from site_builder.analysis.verdicts import Verdict
 from site_builder.model.job import File
 from site_builder.model.record import Status
@@ -40,6 +42,7 @@ class StepLine(msgspec.Struct, frozen=True, kw_only=True):
     ratio: Estimate | None
     verdict: Verdict | None
     match: str | None
+    sides: list[str]
 
 
 class FileDiff(msgspec.Struct, frozen=True):
@@ -48,10 +51,18 @@ class FileDiff(msgspec.Struct, frozen=True):
     why_not: str = ""
 
 
-def step_lines(contents: Contents, operation: str) -> list[StepLine]:
-    """The newest, first."""
+def newest_steps(contents: Contents, operation: str) -> list[tuple[Series, Step]]:
     own = contents.steps.get(operation, [])
-    newest = sorted(own, key=lambda pair: pair[1].point.run.started, reverse=True)[:LISTED_STEPS]
+    return sorted(own, key=lambda pair: pair[1].point.run.started, reverse=True)[:LISTED_STEPS]
+
+
+def step_sides(series: Series, step: Step) -> list[str]:
+    """The two versions, as the side-by-side page calls them."""
+    cohort = step.point.entry.cohort
+    return [paths.version_id(series.impl, cohort, run.id) for run in (step.before, step.after)]
+
+
+def step_lines(contents: Contents, operation: str) -> list[StepLine]:
     return [
         StepLine(
             impl=series.impl,
@@ -66,8 +77,9 @@ def step_lines(contents: Contents, operation: str) -> list[StepLine]:
             ratio=step.comparison.ratio if step.comparison else None,
             verdict=step.comparison.verdict if step.comparison else None,
             match=step.comparison.match if step.comparison else None,
+            sides=[] if series.cohort.source else step_sides(series, step),
         )
-        for series, step in newest
+        for series, step in newest_steps(contents, operation)
     ]
 
 
@@ -92,7 +104,8 @@ def code_diff(store: Store, before: Run, after: Run, *, raw: bool) -> list[FileD
     found, room = [], _SHOWN_CHARACTERS
     for path, *files in list(_changed_files(before, after))[:LISTED_FILES]:
         old, new = (
-            _text(store, run, file) for run, file in zip((before, after), files, strict=True)
+            comparable_text(store, run, file)
+            for run, file in zip((before, after), files, strict=True)
         )
         if any(file and file.private for file in files):
             found.append(FileDiff(path, why_not="private"))
@@ -118,7 +131,7 @@ def _changed_files(before: Run, after: Run) -> Iterator[tuple[str, File | None, 
             yield path, old.get(path), new.get(path)
 
 
-def _text(store: Store, run: Run, file: File | None) -> str | None:
+def comparable_text(store: Store, run: Run, file: File | None) -> str | None:
     """None unless the store has it, and it is short text."""
     if file is None:
         return ""

@@ -13,6 +13,7 @@ from .base import Device
 from .kineto import profiler
 
 TABLE_ROWS = 20
+_NO_OPERATORS = "It calls none of torch's operators."
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ def profile(
     events.sort(key=lambda event: -getattr(event, order))
     (folder / trace).parent.mkdir(exist_ok=True)
     session.export_chrome_trace(str(folder / trace))
+    # The label's own time is mostly the profiler's.
+    averages[:] = [e for e in averages if not (e.is_user_annotation and e.key == name)]
     return Profile(
-        table=averages.table(sort_by=order, row_limit=TABLE_ROWS),
+        table=averages.table(sort_by=order, row_limit=TABLE_ROWS) or _NO_OPERATORS,
         events=[_event(event, on_device) for event in events],
         trace=trace.as_posix() if (folder / trace).exists() else None,
     )

@@ -1,0 +1,182 @@
+"""One page for each operation, on which a reader sets any two implementations or versions.
+
+It holds each side once, and the script picks two. So files grow with the sides, and not the pairs.
+"""
+
+import itertools
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from site_builder.analysis.changes import environment_facts
+from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.pairs import meeting
+from site_builder.model.job import File
+from site_builder.model.run import SCRIPT, Run
+from site_builder.render import paths
+from site_builder.render.page_writer import PageContent, PageDraft
+from site_builder.render.views.contents import Contents
+from site_builder.render.views.sources import LISTED_FILES
+from site_builder.render.views.versions import comparable_text, newest_steps
+from site_builder.report import numbers
+from site_builder.report.data import Data, estimate_data
+from site_builder.report.history import series_label
+from site_builder.report.wording import doubt_of, joined, why_unranked
+
+MOST_ANCHORS = 30
+"""Only so many of a table's sides are compared with all of its others."""
+
+
+class Side(msgspec.Struct, frozen=True):
+    ids: tuple[str, ...]
+    """What an address may call it."""
+    label: str
+    group: str
+    note: str
+    entry: Entry
+
+
+def sides_of(contents: Contents, operation: str) -> list[Side]:
+    """The current ones by rank, then earlier versions. What was imported has nothing to compare."""
+    tables = [table for table in contents.operations[operation] if not table.ranking.cohort.source]
+    sides = [
+        Side(
+            (paths.side_id(entry), *_version_ids(entry)),
+            entry.label,
+            table.label,
+            _note(entry),
+            entry,
+        )
+        for table in tables
+        for entry in table.ranking.lines
+    ]
+    known = {name for side in sides for name in side.ids}
+    for series, step in newest_steps(contents, operation):
+        for run in (step.after, step.before):
+            entries = contents.analysis.entries.get(run.id, ())
+            wanted = series.impl, series.cohort.title
+            for entry in (e for e in entries if (e.impl, e.cohort.title) == wanted):
+                ids = _version_ids(entry)
+                if known.isdisjoint(ids):
+                    known.update(ids)
+                    label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
+                    group = f"Earlier versions · {series_label(series)}"
+                    sides.append(Side(ids, label, group, "An earlier version.", entry))
+    return sides
+
+
+def _version_ids(entry: Entry) -> tuple[str, ...]:
+    runs = () if entry.is_baseline else entry.runs
+    return tuple(paths.version_id(entry.impl, entry.cohort, run.id) for run in runs)
+
+
+def _note(entry: Entry) -> str:
+    why = why_unranked(entry)
+    return joined(" ", why and f"Not ranked: {why}", doubt_of(entry).capitalize())
+
+
+def sides_inputs(contents: Contents, sides: list[Side]) -> list[object]:
+    """Runs and matches never change, so their ids stand for them."""
+    matches = contents.analysis.matches
+    return [
+        matches.threshold,
+        *(
+            (side.ids, side.label, side.group, side.note, side.entry.run.id in contents.raw)
+            for side in sides
+        ),
+        *(contents.inputs_held(side.entry.run) for side in sides),
+        *([match.id for match in matches.of(side.entry)] for side in sides),
+    ]
+
+
+def draw_sides(
+    draft: PageDraft, contents: Contents, operation: str, sides: list[Side]
+) -> PageContent:
+    runs = [None if side.entry.is_baseline else side.entry.run for side in sides]
+    files = _files_that_differ(runs)
+    found = {
+        "runs": sorted({run.id for run in runs if run}, reverse=True),
+        "operation": operation,
+        "sides": [
+            {
+                "ids": side.ids,
+                "label": side.label,
+                "group": side.group,
+                "note": side.note,
+                "run": run and run.id,
+                "facts": environment_facts(run) if run else {},
+                "packages": run.packages if run else {},
+                "files": [_file(draft, contents, run, *each) for each in own.items()]
+                if run
+                else [],
+            }
+            for side, run, own in zip(sides, runs, files, strict=True)
+        ],
+        "pairs": list(_pairs(contents, sides)),
+    }
+    context = {"operation_page": contents.operation_pages[operation]}
+    return PageContent("compare", f"{operation}, side by side", context, found)
+
+
+def _files_that_differ(runs: list[Run | None]) -> list[dict[str, File]]:
+    """Each run's script, and then those of its files that not all the runs share."""
+    own = [run.job.own_files() if run and run.job else {} for run in runs]
+    real = [files for run, files in zip(runs, own, strict=True) if run]
+    found = []
+    for run, files in zip(runs, own, strict=True):
+        differing = [
+            (path, file)
+            for path, file in sorted(files.items())
+            if any(other.get(path) != file for other in real)
+        ]
+        script = run.files.get(SCRIPT) if run else None
+        first = {run.job.script: script} if run and run.job and script else {}
+        found.append(first | dict(differing[:LISTED_FILES]))
+    return found
+
+
+def _file(draft: PageDraft, contents: Contents, run: Run, path: str, file: File) -> Data:
+    text = comparable_text(contents.store, run, file) if run.id in contents.raw else None
+    script = None if text is None else paths.source_script(file.digest)
+    if script:
+        name, content = json.dumps(script), json.dumps(text)
+        draft.write(script, f"(window.siteSources??={{}})[{name}]={content};\n".encode())
+    return {"path": path, "digest": file.digest, "script": script}
+
+
+def _pairs(contents: Contents, sides: list[Side]) -> Iterator[Data]:
+    cohorts: dict[object, list[int]] = {}
+    for number, side in enumerate(sides):
+        cohorts.setdefault(side.entry.cohort, []).append(number)
+    for members in cohorts.values():
+        anchors = set(members[:MOST_ANCHORS])
+        for one, other in itertools.combinations(members, 2):
+            a, b = sides[one].entry, sides[other].entry
+            if one not in anchors and a.cell != b.cell:
+                continue
+            if met := meeting(a, b, contents.analysis.matches):
+                yield {
+                    "sides": [one, other],
+                    "match": met.overall.match,
+                    "disturbed": met.overall.disturbed,
+                    "overall": _comparison(met.overall),
+                    "workloads": [_workload(each) for each in met.workloads],
+                }
+
+
+def _workload(comparison: Comparison) -> Data:
+    both = comparison.before, comparison.after
+    times = [numbers.duration(each.time.value if each.time else None) for each in both]
+    return {"name": comparison.before.workload, "times": times} | _comparison(comparison)
+
+
+def _comparison(comparison: Comparison) -> Data:
+    """The words serve either order, so that the script works nothing out."""
+    ratio = comparison.ratio
+    words = [
+        [numbers.ratio(each.value), numbers.ratio_range(each.low, each.high)]
+        for each in (ratio, ratio.inverse)
+    ]
+    return {"ratio": estimate_data(ratio), "verdict": comparison.verdict, "words": words}

@@ -1,0 +1,86 @@
+"""The terms that pages explain where they appear."""
+
+from typing import NamedTuple
+
+from site_builder.support.digests import digest_value, hex_of
+
+# Each with the section of the methodology that says more.
+_TERMS = {
+    "p50": (
+        "The median time of one call: half of the calls were quicker. Lower is better.",
+        "columns",
+    ),
+    "Time": (
+        "The time of one call. p50 is the median: half of the calls were quicker. Over several "
+        "workloads it is their geometric mean, in which each counts alike.",
+        "columns",
+    ),
+    "Speedup": (
+        "The baseline's time divided by this one's, so 2× is twice as fast. The baseline is the "
+        "operation as a PyTorch user would write it.",
+        "columns",
+    ),
+    "95% interval": (
+        "The range in which the true figure probably lies: 19 of 20 such ranges hold it. The "
+        "narrower it is, the surer the figure. A ratio whose range holds 1× shows no difference.",
+        "intervals",
+    ),
+    "Lead": (
+        "How many times as fast the fastest is as the next. A lead is clear when its interval "
+        "lies above 1× and it is larger than the site's threshold, which is usually 2%.",
+        "verdicts",
+    ),
+    "Rank": (
+        "One plus the number of rivals that are clearly faster. Those that the match cannot tell "
+        "apart are tied.",
+        "ranks",
+    ),
+    "Tie": (
+        "None of them is clearly faster than another: either they run at the same speed, or the "
+        "match could not tell them apart.",
+        "ranks",
+    ),
+    "Verdict": (
+        "Faster or slower: the difference is real, and large enough to count. Same: it is surely "
+        "too small to count. Inconclusive: the match could not tell.",
+        "verdicts",
+    ),
+    "Check": (
+        "Whether the output matched the reference, which is the operation's plain definition in "
+        "higher precision. A wrong result gets no time.",
+        "columns",
+    ),
+    "Evidence": (
+        "How far a result can be verified. Reported: only the numbers are here. Reproducible: so "
+        "are the code, inputs, package versions and samples. Replicated: a rerun has agreed.",
+        "evidence",
+    ),
+    "Workload": (
+        "One size of input. Its name gives the sizes, and its axes are listed on each "
+        "implementation's page.",
+        "columns",
+    ),
+}
+
+
+class Term(NamedTuple):
+    id: str
+    name: str
+    text: str
+    section: str
+
+
+class Glossary:
+    """The terms that one page has used."""
+
+    def __init__(self) -> None:
+        self.used: dict[str, Term] = {}
+
+    def use(self, name: str, hint: str = "") -> Term | None:
+        """`hint` says what it means in this place. None if there is nothing to explain."""
+        text, section = _TERMS.get(name, ("", ""))
+        text = f"{text} {hint}.".strip() if hint else text
+        if not text:
+            return None
+        term = Term(f"term-{hex_of(digest_value([name, text]))[:6]}", name, text, section)
+        return self.used.setdefault(term.id, term)

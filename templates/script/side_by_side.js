@@ -1,0 +1,109 @@
+// The page holds every side. `?a=` and `?b=` choose two.
+function sideBySide(form) {
+  const { sides, pairs } = JSON.parse(document.getElementById("sides-data").textContent);
+  const pickers = all("select", form);
+  const inSite = (name) => new URL(`../${name}`, assets).href;
+  const place = (id) => document.getElementById(`${id}-body`);
+  const note = (...parts) => make("p", { className: "note" }, ...parts);
+  const named = (name) => sides.findIndex((side) => side.ids.includes(name) || side.label === name);
+
+  function table(label, headings, rows) {
+    const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+    const whole = make("table", { className: "figures" }, make("thead", {}, row("th", headings)), make("tbody", {}, ...rows.map((cells) => row("td", cells))));
+    return make("div", { className: "table-scroll", tabIndex: 0, role: "group", ariaLabel: label }, whole);
+  }
+
+  function showSpeed(a, b) {
+    const pair = pairs.find((each) => a !== b && each.sides.includes(a) && each.sides.includes(b));
+    const [one, other] = [sides[a].label, sides[b].label];
+    const notes = [sides[a], sides[b]].filter((side) => side.note).map((side) => note(`${side.label}: ${side.note}`));
+    if (!pair) {
+      const why = a === b ? "Choose two that differ." : "These two have not met in a match, so there is no measured ratio.";
+      return place("speed").replaceChildren(make("p", { className: "answer" }, why), ...notes);
+    }
+    // A pair's ratio is its second side's time over its first's, which is how fast the first is.
+    const flip = Number(pair.sides[0] !== a);
+    const verdict = (found) => {
+      const winner = { slower: pair.sides[0], faster: pair.sides[1] }[found.verdict];
+      return winner === undefined ? { same: "the same speed", inconclusive: "too close to call" }[found.verdict] : `${sides[winner].label} is faster`;
+    };
+    const [ratio, interval] = pair.overall.words[flip];
+    const over = `${pair.workloads.length} workload${pair.workloads.length > 1 ? "s" : ""}`;
+    const rows = pair.workloads.map((each) => [each.name, each.times[flip], each.times[1 - flip], ...each.words[flip], verdict(each)]);
+    place("speed").replaceChildren(
+      make("p", { className: "answer" }, `Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
+      ...notes,
+      table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", "Verdict"], rows),
+      note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), pair.disturbed ? ", which other work disturbed." : "."),
+    );
+  }
+
+  function showDifferences(id, key, one, other) {
+    if (!one.run || !other.run) return place(id).replaceChildren(note("The baseline plays in the other contenders’ environments."));
+    const names = [...new Set([...Object.keys(one[key]), ...Object.keys(other[key])])];
+    const rows = names.map((name) => [name, one[key][name] ?? "–", other[key][name] ?? "–"]).filter(([, a, b]) => a !== b);
+    const shown = rows.length ? [table(`Differences in ${id}`, ["Name", one.label, other.label], rows)] : [];
+    const alike = names.length - rows.length;
+    place(id).replaceChildren(...shown, note(rows.length ? `${alike} more ${alike === 1 ? "is" : "are"} the same.` : "No difference is recorded."));
+  }
+
+  // The scripts face each other, then files of one path, then files of one kind.
+  function pairFiles(one, other) {
+    const [left, right] = [[...one.files], [...other.files]];
+    const found = left.length && right.length ? [[left.shift(), right.shift()]] : [];
+    for (const key of [(file) => file.path, (file) => file.path.split(".").pop()]) {
+      for (const file of [...left]) {
+        const index = right.findIndex((each) => key(each) === key(file));
+        if (index >= 0) found.push([left.splice(left.indexOf(file), 1)[0], right.splice(index, 1)[0]]);
+      }
+    }
+    return [...found, ...left.map((file) => [file, null]), ...right.map((file) => [null, file])].filter(([a, b]) => a?.digest !== b?.digest);
+  }
+
+  async function textOf(file) {
+    if (!file) return "";
+    if (file.script && !window.siteSources?.[file.script]) await loadScript(inSite(file.script)).catch(() => {});
+    return window.siteSources?.[file.script];
+  }
+
+  async function fileDiff(files) {
+    const texts = await Promise.all(files.map(textOf));
+    const title = [...new Set(files.map((file) => file?.path ?? "no such file"))].join(" → ");
+    const body = texts.includes(undefined) ? note("It differs, but is not shown: it is private, large, binary or no longer published.") : diffTable(...texts);
+    return make("section", { className: "cell" }, make("header", {}, make("span", { className: "name" }, title)), body);
+  }
+
+  let latest;
+  async function showCode(one, other) {
+    if (!one.run || !other.run) {
+      latest = null;
+      return place("code").replaceChildren(note("The baseline is part of the operation’s definition, and has no page of its own."));
+    }
+    const runs = [one, other].map((side) => make("a", { href: inSite(`_runs/${side.run}.html#code`) }, side.label));
+    const mine = (latest = Promise.all(pairFiles(one, other).map(fileDiff)));
+    place("code").replaceChildren();
+    const diffs = await mine;
+    if (mine === latest) place("code").replaceChildren(note(diffs.length ? "" : "No file differs. ", "In full: ", runs[0], " and ", runs[1], "."), ...diffs);
+  }
+
+  function show() {
+    const missing = ["a", "b"].map(recall).filter((name) => name && named(name) < 0);
+    const a = Math.max(named(recall("a")), 0);
+    const rival = sides.findIndex((side, index) => index !== a && side.group === sides[a].group);
+    const b = named(recall("b")) >= 0 ? named(recall("b")) : rival >= 0 ? rival : Math.min(Number(!a), sides.length - 1);
+    [pickers[0].value, pickers[1].value] = [a, b];
+    showSpeed(a, b);
+    if (missing.length) place("speed").prepend(make("p", { className: "notice outdated" }, `This page no longer has ${missing.join(" or ")}, so it shows another.`));
+    showDifferences("packages", "packages", sides[a], sides[b]);
+    showDifferences("machine", "facts", sides[a], sides[b]);
+    showCode(sides[a], sides[b]);
+  }
+
+  form.onchange = () => {
+    remember("a", sides[pickers[0].value].ids[0], { asStep: true });
+    remember("b", sides[pickers[1].value].ids[0]);
+    show();
+  };
+  all("[data-scripted]").forEach((part) => (part.hidden = part.dataset.scripted === "no"));
+  followAddress(show);
+}
