@@ -23,6 +23,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if "PIP_FIND_LINKS" in os.environ:
     os.environ.setdefault("UV_FIND_LINKS", ",".join(os.environ["PIP_FIND_LINKS"].split()))
 
+# Two workers whose threads each spin on every core would starve one another.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def shared_cache(tmp_path_factory):

@@ -11,8 +11,8 @@ _TERMS = {
         "columns",
     ),
     "Time": (
-        "The time of one call. p50 is the median: half of the calls were quicker. Over several "
-        "workloads it is their geometric mean, in which each counts alike.",
+        "The time of one call. Lower is better. Over several workloads it is their geometric "
+        "mean, in which each counts alike.",
         "columns",
     ),
     "Speedup": (
@@ -36,7 +36,7 @@ _TERMS = {
         "ranks",
     ),
     "Tie": (
-        "None of them is clearly faster than another: either they run at the same speed, or the "
+        "No contender is clearly faster than another: either they run at the same speed, or the "
         "match could not tell them apart.",
         "ranks",
     ),

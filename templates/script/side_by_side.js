@@ -89,7 +89,8 @@ function sideBySide(form) {
   function show() {
     const missing = ["a", "b"].map(recall).filter((name) => name && named(name) < 0);
     const a = Math.max(named(recall("a")), 0);
-    const rival = sides.findIndex((side, index) => index !== a && side.group === sides[a].group);
+    const rivals = sides.filter((side, index) => index !== a && side.group === sides[a].group);
+    const rival = sides.indexOf(rivals.find((side) => side.run) ?? rivals[0]);
     const b = named(recall("b")) >= 0 ? named(recall("b")) : rival >= 0 ? rival : Math.min(Number(!a), sides.length - 1);
     [pickers[0].value, pickers[1].value] = [a, b];
     showSpeed(a, b);

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.browser.hosting import hosted
+
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _QUIET = [
     "--disable-background-networking",
@@ -56,3 +58,14 @@ def gallery_folder(tmp_path_factory):
     studio = gallery(tmp_path_factory.mktemp("gallery"))
     assert studio.write().problems == ()
     return studio.output
+
+
+@pytest.fixture(scope="package")
+def host(gallery_folder):
+    with hosted(gallery_folder) as address:
+        yield address
+
+
+@pytest.fixture(params=["host", "file"])
+def top(request, host, gallery_folder):
+    return host if request.param == "host" else gallery_folder.as_uri() + "/"

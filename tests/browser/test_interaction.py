@@ -4,23 +4,13 @@ import re
 
 import pytest
 
-from tests.browser.hosting import hosted
+from site_builder.model.site import CellState
+from tests.factories import record
 from tests.render.gallery import CPP, HOSTILE, Studio
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def host(gallery_folder):
-    with hosted(gallery_folder) as address:
-        yield address
-
-
-@pytest.fixture(params=["host", "file"])
-def top(request, host, gallery_folder):
-    return host if request.param == "host" else gallery_folder.as_uri() + "/"
 
 
 def first_cells(tab, table):
@@ -59,6 +49,65 @@ def test_search_finds_each_kind_of_thing(tab, host):
     expect(tab.locator(".search p")).to_have_text("Nothing matches.")
 
 
+def test_search_forgives_case_separators_and_a_typo(open_tab, tmp_path):
+    studio = Studio(tmp_path)
+    installed = {"torch": "2.13.0"}
+    for op, title in (("activation", "SwiGLU"), ("rms_norm", "Norm"), ("layer_norm", "Norm")):
+        records = [record("eager", op=op)]
+        studio.add(f"{op}/eager", records, title=f"{title} in eager mode", packages=installed)
+    code = 'run_benchmark(op, "a", impl_tags={"family": "cutlass"})\n'
+    studio.unrun("gemm/card", CellState(absence="skipped", reason="No card."), code=code)
+    studio.write()
+    tab = open_tab()
+    tab.goto((studio.output / "index.html").as_uri())
+    search(tab, "")
+    wanted = {
+        "swiglu": "_ops/activation.html",
+        "RMS Norm": "_ops/rms_norm.html",
+        "layernrom": "_ops/layer_norm.html",
+        "cutlass": "gemm/card.html",
+        "torch==2.13 rms": "rms_norm/eager.html#packages-eager",
+    }
+    for words, address in wanted.items():
+        tab.fill(".search input", words)
+        found = tab.locator(".search a").first.get_attribute("href")
+        assert found == f"{studio.output.as_uri()}/{address}", words
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_term_is_explained_by_keyboard_and_by_touch(open_tab, host, scripts):
+    tab = open_tab(width=375, has_touch=True, java_script_enabled=scripts)
+    tab.goto(host + "activation/fused.html")
+    term = tab.locator("[data-sort=results-1-1] th", has_text="p50").locator(".term")
+    explanation = tab.locator(".explanation", has_text="The median time of one call")
+    assert not explanation.is_visible()
+    term.press("Enter")
+    assert explanation.is_visible()
+    tab.keyboard.press("Escape")
+    assert not explanation.is_visible()
+    term.tap()
+    box = explanation.bounding_box()
+    assert 0 <= box["x"] < box["x"] + box["width"] <= 375
+    assert "?" not in tab.url
+
+
+def test_a_wide_table_keeps_its_first_column_on_a_phone(open_tab, host):
+    tab = open_tab(width=375)
+    tab.goto(host + "_ops/activation.html")
+    name = tab.locator(".matrix tbody td").first
+    before = name.bounding_box()["x"]
+    box = tab.locator(".table-scroll:has(.matrix)").first
+    assert box.evaluate("box => (box.scrollLeft = 200, box.scrollLeft)") == 200
+    assert name.bounding_box()["x"] == before
+
+
+def test_a_transparent_plot_lies_on_white_in_the_dark_theme(open_tab, host):
+    tab = open_tab(color_scheme="dark")
+    tab.goto(host + "notes/swiglu.html")
+    plot = tab.locator("img[src$='plot.svg']").first
+    expect(plot).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
 def test_arrows_choose_a_result_and_escape_closes(tab, host):
     tab.goto(host + "index.html")
     search(tab, "eager")
@@ -74,7 +123,7 @@ def test_sorting_is_by_value_and_survives_a_reload(tab, top):
     table = "[data-sort=results-1-1]"
     tab.goto(top + "activation/hasty.html")
     original = first_cells(tab, table)
-    tab.locator(f"{table} th button", has_text="p50").focus()
+    tab.locator(f"{table} th button.sort", has_text="p50").focus()
     tab.keyboard.press("Enter")
     tab.keyboard.press("Space")
     # The wrong row has no time, and stays last.
@@ -82,9 +131,24 @@ def test_sorting_is_by_value_and_survives_a_reload(tab, top):
     assert first_cells(tab, table) == descending != original
     tab.reload()
     assert first_cells(tab, table) == descending
-    tab.locator(f"{table} th[aria-sort=descending] button").press("Enter")
+    tab.locator(f"{table} th[aria-sort=descending] button.sort").press("Enter")
     assert first_cells(tab, table) == original
     assert "?" not in tab.url
+
+
+def test_a_sort_is_kept_by_name_and_the_back_button_undoes_it(tab, top):
+    table = "[data-sort=results-1-1]"
+    tab.goto(top + "relu/eager.html")
+    original = first_cells(tab, table)
+    for _ in range(2):
+        tab.locator(f"{table} th button.sort", has_text="p50").click()
+    assert tab.url.endswith("?sort-results-1-1=-p50")
+    assert first_cells(tab, table) == original[::-1]
+    tab.go_back()
+    expect(tab.locator(f"{table} th[aria-sort=ascending]")).to_contain_text("p50")
+    tab.go_back()
+    expect(tab.locator(f"{table} th[aria-sort]")).to_have_count(0)
+    assert first_cells(tab, table) == original
 
 
 def test_times_sort_across_units(tab, host):
@@ -114,7 +178,7 @@ def test_copy_buttons_copy_code_without_line_numbers_and_the_command(open_tab, h
     tab.goto(host + "activation/fused.html?sort-results-1-1=2#history")
     wanted = {
         "#source-1 .copy": CPP.decode().rstrip("\n"),
-        ".copyable .copy": f"site-builder reproduce {host}activation/fused.html",
+        ".copyable:has([data-address]) .copy": f"site-builder reproduce {host}activation/fused.html",
     }
     for button, text in wanted.items():
         tab.locator(button).evaluate(
@@ -140,7 +204,7 @@ def test_sections_fold_and_no_dead_control_shows_without_scripts(open_tab, top):
     tab.locator("#uv-logs-fused summary").press("Enter")
     assert tab.get_by_text("Installed 11 packages").is_visible()
     tab.goto(top + "index.html")
-    assert tab.locator("button:visible, input:visible").count() == 0
+    assert tab.locator("button:visible:not([popovertarget]), input:visible").count() == 0
 
 
 def test_print_is_light_unfolded_and_without_controls(open_tab, host):

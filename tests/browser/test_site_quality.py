@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import statistics
 from pathlib import Path
 from urllib.parse import quote
 
@@ -80,6 +81,16 @@ def test_shared_styles_and_scripts_are_small(folder):
     assert sum(len(gzip.compress(path.read_bytes())) for path in shared) <= 50_000
 
 
+def test_a_typical_page_is_at_most_50_kb_gzipped(folder):
+    kinds = {
+        n: json.loads((folder / n).with_suffix(".json").read_text()) for n in html_pages(folder)
+    }
+    pages = [(folder / name).read_bytes() for name in kinds if kinds[name]["kind"] == "page"]
+    sizes = [len(gzip.compress(page)) for page in pages if b'id="results-1-1"' in page]
+    assert statistics.median(sizes or [0]) <= 50_000
+    assert sizes or GIVEN
+
+
 @pytest.mark.parametrize(
     ("place", "scheme", "scripts"),
     [("host", "light", True), ("file", "dark", True), ("file", "light", False)],
@@ -129,7 +140,7 @@ def test_the_results_table_is_on_the_first_screen(tab, folder, tops):
 
 
 def test_tab_reaches_every_control_and_shows_where_it_is(tab, folder, tops):
-    controls = "a[href], button, input, summary, [tabindex]"
+    controls = ":is(a[href], button, input, select, summary, [tabindex]):not([tabindex='-1'])"
     watch = """controls => {
         window.missed = new Set([...document.querySelectorAll(controls)]
             .filter(control => control.checkVisibility()));
@@ -139,7 +150,8 @@ def test_tab_reaches_every_control_and_shows_where_it_is(tab, folder, tops):
         });
         return missed.size;
     }"""
-    for name in samples(folder)[:2]:
+    compared = [name for name in samples(folder) if name.startswith("_compare/")]
+    for name in samples(folder)[:2] + compared:
         tab.goto(tops["file"] + quote(name))
         for _ in range(tab.evaluate(watch, controls)):
             tab.keyboard.press("Tab")

@@ -29,7 +29,7 @@ author: Example Lab
 show_line_numbers: true
 on_huggingface: example/swiglu
 ---
-Why the [fused kernel](../activation/fused.py) wins.[^bytes]
+Why the [fused kernel](../activation/fused.py) of $\\frac{x_i}{1 + e^{-x_i}}$ wins.[^bytes]
 
 ## Set-up
 
@@ -220,6 +220,16 @@ def _troubled(studio):
     traceback = {"stderr.txt": b"Traceback:\n  line 3\n\x1b[31mValueError: no such tile\x1b[0m\n"}
     reason = "ValueError: no such tile"
     studio.add("relu/crash", outcome="failed", exit_status=1, reason=reason, files=traceback)
+    long = b"".join(b"note: instantiated from line %d\n" % n for n in range(2600))
+    log = long + b"csrc/relu.cpp:5:19: error: 'expo' was not declared\n" + long
+    studio.add(
+        "relu/uncompiled",
+        outcome="failed",
+        exit_status=1,
+        reason="The cell exited with status 1.",
+        files={"stderr.txt": log},
+        inputs={"cells/relu/csrc/relu.cpp": CPP},
+    )
     skipped = CellState(
         absence="skipped",
         reason="It needs a cuda device, and the machine has none.",

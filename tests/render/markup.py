@@ -16,12 +16,15 @@ class Markup(HTMLParser):
         super().__init__()
         self.ids, self.links, self.loads, self.tags, self.tables = [], [], [], [], []
         self._pieces, self._cell = [], None
+        self.scripts = 0
+        """Those that run. A block of JSON does not."""
         self.feed(html)
         self.text = _squeezed(self._pieces)
 
     def handle_starttag(self, tag, attrs):
         values = dict(attrs)
         self.tags.append(tag)
+        self.scripts += tag == "script" and values.get("type") != "application/json"
         self.ids += [values["id"]] if "id" in values else []
         addresses = [values[name] for name in ("href", "src") if name in values]
         (self.links if tag == "a" else self.loads).extend(addresses)

@@ -164,4 +164,4 @@ def test_hostile_names_stay_text_on_the_matchs_page(studio):
         assert said in page.text
     for name in html_pages(studio.output):
         shown = Markup((studio.output / name).read_text())
-        assert (shown.tags.count("script"), "x" in shown.loads) == (1, False), name
+        assert (shown.scripts, "x" in shown.loads) == (1, False), name

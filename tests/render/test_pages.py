@@ -175,10 +175,22 @@ def test_the_front_page_names_leaders_ties_and_what_is_amiss(page):
     leaders = {row["Operation"]: row["Leader"] for row in front.table("Leader")}
     assert leaders["activation"] == "fused won"
     # `where` is in the tie as well, but its figure is below 1×.
-    assert sorted(leaders["relu"].split()) == ["baseline", "eager", "tied"]
+    assert sorted(leaders["relu"].split()) == ["baseline", "eager", "no", "tied:", "winner"]
     assert "where are tied" in page("_ops/relu").text
     for said in ("failed Crash", "wrong Hasty", "skipped Cuda", "outdated Old", "broken Typo"):
         assert said in front.text
+
+
+def test_the_front_page_and_an_operations_say_by_how_much_and_how_surely(studio, page):
+    leads = {row["Operation"]: row["Lead"] for row in page("index").table("Leader")}
+    assert re.fullmatch(r"2.00× as fast as \w+ 1.9\d–2.0\d×: a clear lead", leads["activation"])
+    assert leads["relu"].endswith("the same speed")
+    assert leads["rotary"] == "–"
+    assert "a clear lead. It leads on every workload." in page("_ops/activation").text
+    assert "On 1 of the 3 workloads another is faster: chunked." in page("_ops/loss").text
+    lead = studio.data("_ops/activation")["tables"][0]["lead"]
+    assert (lead["first"], lead["clear"]) == ("fused", True)
+    assert lead["ratio"]["value"] == pytest.approx(2)
 
 
 def test_an_operation_ranks_each_cohort_apart(page):
@@ -191,7 +203,7 @@ def test_an_operation_ranks_each_cohort_apart(page):
     matrix = operation.table("Workload")
     assert re.fullmatch(r"650 µs #1 2.00× 1.\d\d–2.\d\d×", matrix[2]["fused p50"])
     assert "../activation/cuda.html" in operation.links
-    assert sum(address.startswith("../_assets/charts/") for address in operation.loads) == 4
+    assert sum(address.startswith("../_assets/charts/") for address in operation.loads) == 6
 
 
 def test_an_import_keeps_its_credit_and_its_statistic(page):
@@ -211,7 +223,7 @@ def test_users_text_stays_text_everywhere(studio, page):
     assert page("odd/a b#é?").text.count(HOSTILE) >= 5
     for name in html_pages(studio.output):
         html = (studio.output / name).read_text()
-        assert Markup(html).tags.count("script") == 1, name
+        assert Markup(html).scripts == 1, name
         assert "x" not in Markup(html).loads, name
     assert "site-builder reproduce 'odd/a b#é?.html'" in page("odd/a b#é?").text
 
@@ -255,6 +267,7 @@ def test_json_holds_the_figures_in_full(studio):
 def test_the_manual_names_every_key_of_the_json(studio):
     # Their keys are the author's, or a record's, which its schema describes.
     not_the_sites = {"axes", "at", "config", "configs", "counters", "ceilings"}
+    not_the_sites |= {"facts", "packages"}
 
     def keys(value):
         if isinstance(value, dict):

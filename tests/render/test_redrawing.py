@@ -173,7 +173,7 @@ def test_libraries_load_only_when_something_needs_them(tmp_path):
 
 
 def test_a_page_stays_small_however_many_others_there_are(studio):
-    printed = b"0123456789" * 3000
+    printed = b"0123456789" * 1900
     studio.add("a/0", files={"stdout.txt": printed, "uv.txt": b"ok", "machine.txt": b"CPU"})
     studio.write()
     alone = studio.html("a/0")

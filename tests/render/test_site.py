@@ -11,9 +11,10 @@ from site_builder.model.page import Cell, CellKey, CellSettings
 from site_builder.model.run import Commit
 from site_builder.model.site import CellState
 from site_builder.render import charts
+from site_builder.render.output import host_limits
 from site_builder.support.digests import digest_bytes, hex_of
 from tests.factories import GPU, IMPORTED, jsonl, minimal, record
-from tests.render.gallery import CPP, Studio
+from tests.render.gallery import COMMIT, CPP, Studio
 from tests.render.markup import Markup, html_pages, link_faults
 
 
@@ -134,7 +135,7 @@ def test_a_skipped_page_still_shows_another_machines_run(studio):
 
 def test_stderr_alone_does_not_look_like_failure(studio):
     studio.add("a", files={"stderr.txt": b"Installed 3 hooks\n"})
-    assert "Standard error 18 B Installed 3 hooks" in built(studio, "a").text
+    assert "Standard error 1 line, 18 B Installed 3 hooks" in built(studio, "a").text
     for mark in ("fail", "notice", "badge", "GPU"):
         assert mark not in studio.html("a")
 
@@ -205,7 +206,7 @@ def test_a_notebook_folds_cells_and_names_its_repository(studio):
     studio.notebook("n", f"---\non_github: own/er\n---\n{fence}")
     studio.states[CellKey("n", "c")] = CellState(absence="not run")
     built(studio, "n")
-    assert '<details id="code-c">' in studio.html("n")
+    assert "open" not in re.search('<details id="code-c"[^>]*>', studio.html("n"))[0]
     assert "https://github.com/own/er/blob/HEAD/cells/n.md?plain=1#L5" in studio.html("n")
 
 
@@ -239,3 +240,60 @@ def test_any_mix_of_runs_is_drawn_with_sound_links(studio, seed):
     for name in html_pages(studio.output):
         text = Markup(studio.html(name.removesuffix(".html"))).text
         assert not re.search(r"\b(None|nan|inf|Undefined)\b", text), name
+
+
+def test_a_notebooks_long_introduction_stays_above_its_results(studio):
+    paragraphs = "\n\n".join(f"Paragraph {n}. {'word ' * 80}" for n in range(6))
+    studio.notebook("n", f"# N\n\n{paragraphs}\n\n```python id=c\nprint('hello')\n```\n")
+    studio.add("n", [record()], cell="c")
+    built(studio, "n")
+    assert studio.html("n").index("Paragraph 5") < studio.html("n").index('id="results-1-1"')
+
+
+def test_the_profilers_label_around_the_calls_is_no_row(studio):
+    events = [
+        {"name": "eager", "calls": 3, "self_cpu_us": 12_300.0, "cpu_us": 12_318.0},
+        {"name": "aten::silu", "calls": 3, "self_cpu_us": 18.0, "cpu_us": 18.0},
+    ]
+    studio.add("a", [record("eager", profile=events)])
+    text = built(studio, "a").text
+    assert "aten::silu" in text and "12.3 ms" not in text
+
+
+@pytest.mark.parametrize("dirty", [False, True])
+def test_a_link_to_github_says_when_the_tree_was_dirty(studio, dirty):
+    studio.add("a", commit=replace(COMMIT, dirty=dirty))
+    assert ("GitHub, without its uncommitted changes" in built(studio, "a").text) == dirty
+
+
+def test_rounds_do_not_push_the_last_versions_code_off_the_site(studio):
+    oldest, previous = (studio.add("a", [record()], code=f"x = {n}\n") for n in (0, 1))
+    for _ in range(3):
+        studio.add("a", [record()], code="x = 2\n")
+    built(studio, "a")
+    for run, is_published in ((previous, True), (oldest, False)):
+        assert (studio.output / f"_runs/{run.id}/script.py").exists() == is_published
+        evidence = studio.data(f"_runs/{run.id}")["evidence"]
+        assert evidence == ("reproducible" if is_published else "reported")
+
+
+def test_what_a_host_would_refuse_gets_a_warning(tmp_path):
+    def warnings(**sizes):
+        for name, size in sizes.items():
+            with (tmp_path / name).open("wb") as sparse:
+                sparse.truncate(size)
+        return list(host_limits.size_warnings(tmp_path, sizes))
+
+    assert warnings(trace=100 * 2**20) == []
+    (found,) = warnings(trace=100 * 2**20 + 1)
+    assert "/trace" in str(found) and "100 MiB" in str(found) and not found.error
+    (found,) = warnings(**{f"trace{n}": 10**8 + n for n in range(10)})
+    assert "trace9" in str(found) and "1 GB" in str(found)
+
+
+def test_a_build_reports_an_artifact_over_the_limit(studio, monkeypatch):
+    monkeypatch.setattr(host_limits, "FILE_BYTES", 10**6)
+    studio.add("a", files={"artifacts/big.bin": bytes(2 * 10**6)})
+    for _ in range(2):
+        (found,) = studio.write().problems
+        assert "artifacts/big.bin" in str(found)

@@ -94,7 +94,7 @@ def test_styles_never_change_the_text(parts):
 
 def test_a_file_up_to_the_limit_is_whole(tmp_path):
     (tmp_path / "out").write_bytes(b"x" * WHOLE_BYTES)
-    assert file_to_html(tmp_path / "out") == ("x" * WHOLE_BYTES, "", 0)
+    assert file_to_html(tmp_path / "out") == ("x" * WHOLE_BYTES, "", 0, 0)
 
 
 def test_a_huge_file_gives_whole_lines_from_each_end_without_being_read(tmp_path):
@@ -104,7 +104,7 @@ def test_a_huge_file_gives_whole_lines_from_each_end_without_being_read(tmp_path
         file.seek(100 << 20)
         file.write(lines + b"last\n")
     tracemalloc.start()
-    head, tail, omitted = file_to_html(path)
+    head, tail, omitted, tail_line = file_to_html(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (set(head.splitlines()), set(tail.splitlines())) == (
@@ -112,20 +112,22 @@ def test_a_huge_file_gives_whole_lines_from_each_end_without_being_read(tmp_path
         {"a line", "last"},
     )
     assert len(head) + omitted + len(tail) == path.stat().st_size
+    assert tail_line + len(tail.splitlines()) - 1 == 2 * END_BYTES + 2
     assert peak < 20 << 20
 
 
 @pytest.mark.parametrize("unit", ["日", "\x1b[38;5;200m日"])
 def test_one_huge_line_is_cut_between_characters(tmp_path, unit):
-    (tmp_path / "out").write_text(unit * WHOLE_BYTES, encoding="utf-8")
-    head, tail, omitted = file_to_html(tmp_path / "out")
+    (tmp_path / "out").write_text(unit * (WHOLE_BYTES // len(unit)), encoding="utf-8")
+    head, tail, omitted, _ = file_to_html(tmp_path / "out")
     assert set(shown(head)) == set(shown(tail)) == {"日"}
     assert omitted > 0
 
 
 def test_a_huge_progress_bar_shows_only_its_end(tmp_path):
-    (tmp_path / "out").write_bytes(b"start\n" + b"".join(b"\r%d" % n for n in range(100_001)))
-    assert file_to_html(tmp_path / "out")[:2] == ("start\n", "100000")
+    steps = b"".join(b"\r%200d" % n for n in range(100_001))
+    (tmp_path / "out").write_bytes(b"start\n" + steps)
+    assert file_to_html(tmp_path / "out")[:2] == ("start\n", f"{100_000:200}")
 
 
 def test_output_without_colour_does_not_load_rich():

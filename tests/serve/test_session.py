@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -27,6 +28,16 @@ def test_only_what_an_edit_concerns_runs_again(site):
         assert preview.said.count("error: failing") == 1
     assert [len(site.runs(page)) for page in ("reader", "failing")] == [2, 1]
     assert site.mentions(".preview") == []
+
+
+def test_an_import_by_another_command_appears(site):
+    site.write("cells/notes.md", "Some words")
+    theirs = site.write("../theirs.jsonl", json.dumps(row("from_elsewhere")))
+    with serving(site) as preview:
+        preview.shows("notes", "Some words")
+        preview.settle()
+        site.run("import", theirs)
+        preview.shows("index", "from_elsewhere")
 
 
 def test_a_folder_that_is_replaced_is_still_watched(site):

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import blended_transform_factory, offset_copy
 
 from site_builder.render.charts.labels import fitted, text_width
 from site_builder.render.charts.marks import ends_of, lay_out, marks
@@ -123,7 +123,8 @@ def _draw_out_of_memory(figure: Figure, axes: Axes, chart: CurveChart, xs: Seque
             style.update(fillstyle="none", markeredgewidth=1.3)
             axes.plot([x], [1], transform=moved, in_layout=False, **style)
     if any(chart.out_of_memory):
-        beside = offset_copy(axes.transAxes, figure, -62, LINE * 0.6 - 4, "points")
+        at_the_edge = blended_transform_factory(figure.transFigure, axes.transAxes)
+        beside = offset_copy(at_the_edge, figure, 2, LINE * 0.6 - 4, "points")
         axes.text(0, 1, f"{_OUT_OF_MEMORY}:", transform=beside, in_layout=False, color=MUTED)
 
 

@@ -1,0 +1,126 @@
+"""Links to lines, long logs, two sides at once, and snippets to embed."""
+
+import re
+from urllib.request import urlopen
+
+import pytest
+
+from tests.render.gallery import CPP, Studio, rows
+
+pytestmark = pytest.mark.browser
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def copying(open_tab):
+    return open_tab(permissions=["clipboard-read", "clipboard-write"])
+
+
+def copied(tab, button):
+    tab.evaluate("navigator.clipboard.writeText('')")
+    button.click()
+    while not (text := tab.evaluate("navigator.clipboard.readText()")):
+        tab.wait_for_timeout(20)
+    return text
+
+
+def test_a_range_opens_its_section_and_is_marked(tab, top):
+    tab.goto(top + "activation/fused.html#uv-logs-fused-L1-L2")
+    expect(tab.locator(".cited")).to_have_text(["Installed 11 packages in 80ms", "+ torch==2.13.0"])
+    expect(tab.locator(".cited").last).to_be_in_viewport()
+    tab.evaluate("location.hash = 'uv-logs-fused-L9'")
+    expect(tab.locator(".citation")).to_contain_text("not on this page")
+    assert tab.locator(".cited").count() == 0
+
+
+def test_clicked_lines_give_their_text_and_a_link_to_the_runs_page(copying, host):
+    tab, lines = copying, CPP.decode().splitlines()[3:5]
+    tab.goto(host + "activation/fused.html#source-1")
+    tab.locator("#source-1 a[data-n='4']").click()
+    tab.locator("#source-1 a[data-n='5']").click(modifiers=["Shift"])
+    assert tab.url.endswith("-L4-L5")
+    assert copied(tab, tab.get_by_role("button", name="Copy text")).splitlines() == lines
+    link = copied(tab, tab.get_by_role("button", name="Copy permanent link"))
+    assert link.startswith(host + "_runs/")
+    tab.goto(link)
+    expect(tab.locator(".cited")).to_have_text(lines)
+
+
+def test_lines_are_chosen_by_keyboard_and_selected_without_their_numbers(tab, host):
+    tab.goto(host + "activation/fused.html#source-1")
+    listing = tab.locator("#source-1 pre")
+    for key in ("j", "j", "j", "Shift+J"):
+        listing.press(key)
+    assert tab.url.endswith("-L3-L4")
+    listing.select_text()
+    assert tab.evaluate("getSelection().toString()").strip() == CPP.decode().strip()
+
+
+def test_a_failures_banner_leads_to_its_lines(tab, top):
+    tab.goto(top + "relu/uncompiled.html")
+    for label, text in (("Standard error, line 2,601", "'expo'"), ("relu.cpp, line 5", "std::exp")):
+        tab.locator(".notice").get_by_role("link", name=label).click()
+        expect(tab.locator(".cited")).to_contain_text(text)
+        expect(tab.locator(".cited")).to_be_in_viewport()
+
+
+def test_any_of_100_000_lines_has_a_link_and_no_page_holds_them_all(tab, tmp_path):
+    studio = Studio(tmp_path)
+    log = "".join(f"step {number}\n" for number in range(1, 100_001))
+    studio.add("long", files={"stdout.txt": log.encode()})
+    studio.write()
+    page = (studio.output / "long.html").as_uri()
+    tab.goto(page)
+    assert tab.locator("#output-long a[data-n]").count() == 600
+    tab.goto(page + "#output-long-L77777")
+    expect(tab.locator(".cited")).to_have_text("step 77777")
+    expect(tab.locator(".cited")).to_be_in_viewport()
+    assert tab.locator("a[data-n]").count() == 5000
+
+
+def test_two_sides_show_their_ratio_and_what_differs(tab, tmp_path):
+    studio = Studio(tmp_path)
+    studio.add("op/a", rows("a", 0.5), code="x = 1\ntile = 8\n", packages={"torch": "2.12.0"})
+    studio.add("op/b", rows("b", 0.25), code="x = 1\ntile = 16\n", packages={"torch": "2.13.0"})
+    studio.play()
+    studio.write()
+    tab.goto((studio.output / "op/a.html").as_uri())
+    tab.get_by_role("link", name="Side by side").first.click()
+    expect(tab.locator(".answer")).to_contain_text("a is 0.500× as fast as b")
+    expect(tab.locator("#speed-body td:last-child")).to_have_text(["b is faster"] * 3)
+    expect(tab.locator(".diff .removed, .diff .added")).to_have_text(["tile = 8", "tile = 16"])
+    expect(tab.locator("#packages-body td")).to_have_text(["torch", "2.12.0", "2.13.0"])
+    tab.select_option("select[name=b]", label="baseline")
+    tab.reload()
+    expect(tab.locator(".answer")).to_contain_text("a is 2.00× as fast as baseline")
+    tab.go_back()
+    expect(tab.locator(".answer")).to_contain_text("as fast as b ")
+
+
+def test_two_versions_of_a_page_are_two_sides(tab, top):
+    tab.goto(top + "activation/fused.html")
+    tab.locator("a[href*='_compare/'][href*='b=']").last.click()
+    expect(tab.locator(".answer")).to_contain_text(re.compile(r"1\.60×|0\.625×"))
+    changed = tab.locator(".diff").first.locator(".removed, .added")
+    expect(changed).to_have_count(2)
+    assert sorted(changed.all_inner_texts()) == ["tile = 16", "tile = 8"]
+
+
+def test_two_sides_can_be_read_without_scripts(open_tab, host):
+    tab = open_tab(java_script_enabled=False)
+    tab.goto(host + "_compare/activation.html")
+    assert tab.get_by_role("heading", name="fused against eager").is_visible()
+    assert tab.get_by_role("cell", name="2.00×", exact=True).count() >= 3
+
+
+def test_a_snippet_to_embed_names_a_picture_that_is_there(copying, host):
+    copying.goto(host + "activation/fused.html")
+    chart = copied(copying, copying.get_by_role("button", name="Copy Markdown").first)
+    badge = copying.locator("pre:has([data-in-site])").first.text_content()
+    for snippet, folder in ((chart, "_charts"), (badge, "_badges")):
+        picture, page = re.fullmatch(r"\[!\[.+]\((\S+)\)]\((\S+)\)", snippet).groups()
+        assert picture.startswith(f"{host}{folder}/activation/fused")
+        assert page == host + "activation/fused.html"
+        with urlopen(picture) as response:
+            assert response.read().startswith(b"<svg")

@@ -1,0 +1,62 @@
+"""What authors type in prose, fences and front matter gives the page that they mean."""
+
+import pytest
+from selectolax.lexbor import LexborHTMLParser
+
+from tests.support import script
+
+MATHS = r"Of $a_i * b_j$ and $c_k * d$, at $5 or $6." + "\n\n" + r"$$\frac{x}{\theta}$$"
+
+
+def test_maths_is_typeset_and_a_price_is_text(site):
+    site.write("cells/notes.md", f"# Notes\n\n{MATHS}\n")
+    site.page("plain", doc=f"Plain\n\n{MATHS}\n")
+    site.page("doubled", doc=f"Doubled\n\n{MATHS}\n".replace("\\", "\\\\"))
+    site.write("cells/raw.py", script(doc=f"Raw\n\n{MATHS}\n").replace('"""', 'r"""', 1))
+    site.build()
+    for slug in ("notes", "plain", "doubled", "raw"):
+        page = LexborHTMLParser(site.html(slug))
+        assert [len(math.css("msub")) for math in page.css("math")] == [2, 1, 0], slug
+        assert page.css_first("math[display=block] mfrac").text() == "xθ", slug
+        assert "at $5 or $6." in page.css_first("p:has(math)").text(), slug
+
+
+def test_another_tools_fences_and_keys_are_shown_and_not_run(site):
+    site.write(
+        "cells/notes.md",
+        "---\nsubtitle: More\n---\n# Notes\n\n[Out](#output-ran), [code](#code-ran-L1).\n\n"
+        '```python title="a.py"\nraise SystemExit("first")\n```\n\n'
+        '```python linenums="1"\nraise SystemExit("second")\n```\n\n'
+        "```python id=ran\nprint(1)\n```\n",
+    )
+    assert len(site.build()) == 1
+    assert "subtitle" in site.said and "link" not in site.said
+    assert "first" in site.html("notes") and "second" in site.html("notes")
+
+
+def test_a_script_cell_finds_what_it_needs_from_its_own_folder(site):
+    site.page("op/data", "open('n.txt', 'w').write('7')")
+    site.page("op/_user", needs=["data"])
+    site.write("cells/notes.md", "```python id=user script=op/_user.py\n```\n")
+    site.build()
+    assert [(run.page, run.outcome) for run in site.runs()] == [
+        ("op/data", "passed"),
+        ("notes", "passed"),
+    ]
+
+
+@pytest.mark.parametrize("saving", ["", "plt.savefig('own.png')"])
+def test_each_plot_that_is_shown_appears_once(site, saving):
+    code = f"""
+        import matplotlib.pyplot as plt
+        plt.plot([1, 2])
+        plt.show()
+        plt.plot([2, 1])
+        {saving}
+        plt.show()
+    """
+    site.page("plots", code, ["matplotlib"])
+    site.build()
+    pictures = LexborHTMLParser(site.html("plots")).css(".artifact img")
+    names = [picture.attributes["src"].rpartition("/")[2] for picture in pictures]
+    assert names == ["figure-1.png", "own.png" if saving else "figure-2.png"]
