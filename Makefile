@@ -3,6 +3,7 @@ ARGS ?=
 
 BIN := .venv/bin
 UV := .bootstrap/bin/uv
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
 AXE := .bootstrap/axe/node_modules/axe-core/axe.min.js
 
 # uv ignores pip's settings, and a local wheelhouse can save a 3 GB download of torch.
@@ -21,7 +22,12 @@ serve: .venv/.builder
 	$(BIN)/site-builder serve $(ARGS)
 
 test: lint $(AXE)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+ifdef ARGS
+	$(PYTEST) $(ARGS)
+else
+	$(PYTEST) -m "not alone" --numprocesses 2 --dist loadfile
+	$(PYTEST) -m alone
+endif
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -178,7 +178,7 @@ def test_copy_buttons_copy_code_without_line_numbers_and_the_command(open_tab, h
     tab.goto(host + "activation/fused.html?sort-results-1-1=2#history")
     wanted = {
         "#source-1 .copy": CPP.decode().rstrip("\n"),
-        ".copyable:has([data-address]) .copy": f"site-builder reproduce {host}activation/fused.html",
+        "pre:has([data-address]) + .copy": f"site-builder reproduce {host}activation/fused.html",
     }
     for button, text in wanted.items():
         tab.locator(button).evaluate(

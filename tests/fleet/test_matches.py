@@ -182,6 +182,7 @@ def test_ending_the_driver_ends_every_contender_even_a_stopped_one(site, cluster
     assert not matches(site)
 
 
+@pytest.mark.alone
 def test_cells_of_the_harness_take_turns_on_a_node(site, cluster):
     # A node has no network, so its Python is given torch and the harness.
     packages, harness = cluster.root / "with-torch", "kernels_benchmark_tools"

@@ -178,6 +178,7 @@ def test_a_wrong_argument_is_named(bench, options, message):
 
 @on_linux
 @pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.alone
 def test_the_threads_that_share_the_work_are_counted(bench, count):
     from concurrent.futures import ThreadPoolExecutor
 
@@ -198,6 +199,7 @@ def test_the_threads_that_share_the_work_are_counted(bench, count):
 
 
 @on_linux
+@pytest.mark.alone
 def test_a_spinning_thread_is_waited_for(monkeypatch):
     monkeypatch.setattr(threads, "_LONGEST_SPIN_SECONDS", 60)
     spinner = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 2_000_000))

@@ -33,6 +33,7 @@ def test_scattered_inputs_move_but_keep_their_values_strides_and_overlaps():
 
 @on_linux
 @pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two cores")
+@pytest.mark.alone
 def test_the_leading_thread_is_held_on_the_chosen_core_and_all_are_then_let_go():
     allowed = os.sched_getaffinity(0)
     for core in (0, 1):
@@ -42,6 +43,7 @@ def test_the_leading_thread_is_held_on_the_chosen_core_and_all_are_then_let_go()
 
 
 @on_linux
+@pytest.mark.alone
 def test_a_neighbour_on_the_same_core_is_noticed():
     allowed = os.sched_getaffinity(0)
     neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
@@ -59,6 +61,7 @@ def test_a_neighbour_on_the_same_core_is_noticed():
 
 
 @on_linux
+@pytest.mark.alone
 def test_threads_that_wake_each_other_are_disturbed_only_by_a_rival(monkeypatch):
     start = Contention(at=0, running=0, waiting=0, faults=0, sleeps=0)
     end = Contention(at=100, running=50, waiting=40, faults=0, sleeps=9)

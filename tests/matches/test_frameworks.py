@@ -8,7 +8,7 @@ from tests import flashinfer_files
 from tests.jupyter_files import notebook
 from tests.support import TORCH, script
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.alone]
 
 OPERATION = """
 from kernels_benchmark_tools import flashinfer_operation, flashinfer_solution, run_benchmark

@@ -8,7 +8,7 @@ import pytest
 
 from tests.matches.cells import gate, harness_cell, matches
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.alone]
 
 CELL = """
 class Double(torch.autograd.Function):

@@ -8,7 +8,7 @@ import pytest
 from tests.matches.cells import gate, harness_cell, matches, places, table
 from tests.support import is_alive, wait_until
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.alone]
 
 # Stands in for a card, which we lack: each process claims a share when it first computes.
 SHARED_CARD = """

@@ -1,8 +1,13 @@
 """What authors type in prose, fences and front matter gives the page that they mean."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from site_builder.pages.notebook_markdown import new_parser
+from site_builder.report.grids import Grid, Heading, Value
+from site_builder.report.plain_text import markdown_table
 from tests.support import script
 
 MATHS = r"Of $a_i * b_j$ and $c_k * d$, at $5 or $6." + "\n\n" + r"$$\frac{x}{\theta}$$"
@@ -36,7 +41,7 @@ def test_another_tools_fences_and_keys_are_shown_and_not_run(site):
 
 def test_a_script_cell_finds_what_it_needs_from_its_own_folder(site):
     site.page("op/data", "open('n.txt', 'w').write('7')")
-    site.page("op/_user", needs=["data"])
+    site.page("op/_user", needs=["data.py"])
     site.write("cells/notes.md", "```python id=user script=op/_user.py\n```\n")
     site.build()
     assert [(run.page, run.outcome) for run in site.runs()] == [
@@ -60,3 +65,10 @@ def test_each_plot_that_is_shown_appears_once(site, saving):
     pictures = LexborHTMLParser(site.html("plots")).css(".artifact img")
     names = [picture.attributes["src"].rpartition("/")[2] for picture in pictures]
     assert names == ["figure-1.png", "own.png" if saving else "figure-2.png"]
+
+
+@given(st.text(st.sampled_from([*"ab|`\\*_<>[]&$"]), min_size=1, max_size=12))
+def test_a_name_stays_one_cell_of_text_in_a_markdown_table(name):
+    table = markdown_table(Grid([Heading("Name"), Heading("Next")], [[Value(name), Value("x")]]))
+    cells = LexborHTMLParser(new_parser(html=True).render(table)).css("td")
+    assert [cell.text() for cell in cells] == [name, "x"]

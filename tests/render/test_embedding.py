@@ -71,7 +71,7 @@ def test_names_stay_text_in_pictures_and_sheets(studio):
     for path in studio.output.glob("_[bc]*/**/*.svg"):
         assert not ElementTree.parse(path).findall(".//{*}script")
     assert badge(studio, "op/a")[0].startswith("</pre><script>")
-    assert sheet(studio, "_charts/_ops/*/*-speedup.csv")[1][0]["workload"] == "'=1+1"
+    assert sheet(studio, "_charts/_ops/*/*-time.csv")[1][0]["workload"] == "'=1+1"
 
 
 def test_files_grow_with_the_implementations_and_not_their_pairs(studio):

@@ -43,9 +43,9 @@ def _page(contents: Contents, page: Page) -> _Hit:
 def _operations(contents: Contents) -> Iterable[_Hit]:
     for operation, tables in contents.operations.items():
         machines = _joined((table.machine for table in tables), "; ")
-        # People know an operation by the name that its pages give it, such as SwiGLU.
+        # People know an operation by the word with which its pages' titles begin, such as SwiGLU.
         slugs = (entry.cell.page for table in tables for entry in table.ranking.entries)
-        titles = _joined(word for slug in slugs for word in contents.pages[slug].title.split())
+        titles = _joined(contents.pages[slug].title.partition(" ")[0] for slug in slugs)
         yield ("Operation", operation, contents.operation_pages[operation], machines, titles)
 
 
