@@ -54,3 +54,17 @@ def test_they_are_ranked_together_and_the_solution_is_on_its_page(site):
     assert "solution by_index_select, by Example Lab. Licence: Apache-2.0." in page
     assert "index_select" in page and "# &lt;b&gt;" in page
     assert "The reference of the FlashInfer-Bench definition gather_h64." in page
+
+
+def test_a_workloads_file_that_git_ignores_gets_the_remedy(site):
+    site.git("init")
+    site.write(".gitignore", "*.jsonl\n")
+    site.write("cells/op/definition.json", json.dumps(flashinfer_files.definition()))
+    site.write("cells/op/sizes.jsonl", "")
+    code = """
+        from kernels_benchmark_tools import flashinfer_operation
+        flashinfer_operation("definition.json", "sizes.jsonl")
+    """
+    site.page("op/a", code, TORCH)
+    site.build(status=1)
+    assert 'inputs = ["sizes.jsonl"]' in site.said

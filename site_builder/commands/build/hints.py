@@ -9,8 +9,8 @@ from site_builder.model.job import Job
 from site_builder.settings import Project
 
 _MISSING_FILE = re.compile(
-    r"No such file or directory: '([^']+)'|([^\s:]+): No such file or directory"
-    r"|can't open file '([^']+)'|(\S+) (?:not found|does not exist)"
+    r"No such file or directory: '([^']+)'|([^\s:]+)(?<! read): No such file or directory"
+    r"|can't open file '([^']+)'|(\S+) (?:not found|does not exist|cannot be read: No such file)"
 )
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 
