@@ -54,6 +54,14 @@ def test_the_peak_is_within_5_percent_of_what_is_allocated(bench, kernel, sizes,
     assert record["baseline_peak_bytes"] == SIZE
 
 
+@pytest.mark.parametrize("rows", [192, 200, 256, 300])
+def test_a_small_output_that_is_no_tensor_is_counted_to_within_2_percent(bench, rows):
+    record = bench(
+        operation(lambda x: x + x, rows=rows, cols=2048), lambda x: x + x, framework="numpy"
+    )
+    assert record["peak_bytes"] == pytest.approx(rows * 2048 * 4, rel=0.02)
+
+
 def test_each_pass_has_its_own_peak(bench):
     class Hoarding(torch.autograd.Function):
         @staticmethod

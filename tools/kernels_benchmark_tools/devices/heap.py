@@ -57,10 +57,15 @@ def resident_peak(lead_in: Callable[[], Callable[[], object]]) -> int | None:
             Path("/proc/self/clear_refs").write_text("5")
         except OSError:
             return None
-        before = host.own_bytes("VmRSS")
-        call()
-        after = host.own_bytes("VmHWM")
-    return None if before is None or after is None else after - before
+        # The mark lags by some pages for each core. Counting pages is exact, but sees only
+        # what the call still holds at its end.
+        before, pages_before = host.own_bytes("VmRSS"), host.own_bytes("Rss", "smaps_rollup")
+        result = call()
+        after, pages_after = host.own_bytes("VmHWM"), host.own_bytes("Rss", "smaps_rollup")
+        del result
+    if before is None or after is None:
+        return None
+    return max(after - before, (pages_after or 0) - (pages_before or 0))
 
 
 @contextmanager

@@ -40,9 +40,9 @@ def free_bytes() -> int | None:
     return min(free, int(limit) - int(used[1])) if limit.isdigit() and used else free
 
 
-def own_bytes(field: str) -> int | None:
+def own_bytes(field: str, file: str = "status") -> int | None:
     """A size that Linux gives for this process, such as `VmRSS`."""
-    found = re.search(rf"(?m)^{field}:\s*(\d+) kB", _read("/proc/self/status"))
+    found = re.search(rf"(?m)^{field}:\s*(\d+) kB", _read(f"/proc/self/{file}"))
     return 1024 * int(found[1]) if found else None
 
 
