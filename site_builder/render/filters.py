@@ -13,6 +13,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.leads import lead_of
 from site_builder.analysis.measurements import Measurement
+from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render.charts import colour
 from site_builder.render.paths import (
@@ -102,6 +103,12 @@ def against(time: Estimate, best: float) -> str:
     return f"{numbers.ratio(time.value / best)} as long"
 
 
+def requested_versions(run: Run) -> str:
+    """What was installed for each package that the cell names."""
+    names = map(requirements.name_of, run.job.dependencies if run.job else ())
+    return ", ".join(f"{name} {run.packages[name]}" for name in names if name in run.packages)
+
+
 def withheld(runs: list[Run]) -> list[str]:
     files = (pair for run in runs if run.job for pair in run.job.files().items())
     return sorted({name for name, file in files if file.private})
@@ -159,4 +166,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "positions": positions,
     "ticks": ticks,
     "withheld": withheld,
+    "requested_versions": requested_versions,
 }

@@ -52,12 +52,21 @@ _TERMS = {
     ),
     "Evidence": (
         "How far a result can be verified. Reported: only the numbers are here. Reproducible: so "
-        "are the code, inputs, package versions and samples. Replicated: a rerun has agreed.",
+        "is all that a rerun needs, but none has agreed yet. Replicated: a rerun has agreed.",
         "evidence",
     ),
+    "Dirty": (
+        "The files had changes that were not in this commit. The code shown here is what ran, so "
+        "the result is no less sure.",
+        "evidence",
+    ),
+    "Share of peak": (
+        "Its speed, as a share of the most that this machine's memory or arithmetic allows. "
+        "Higher is better.",
+        "columns",
+    ),
     "Workload": (
-        "One size of input. Its name gives the sizes, and its axes are listed on each "
-        "implementation's page.",
+        "One size of input. Its name abbreviates its axes, which the operation's page spells out.",
         "columns",
     ),
 }

@@ -6,6 +6,7 @@ from site_builder.report import numbers
 from site_builder.report.wording import listed
 
 _NOTABLE = 1.25
+_ALIKE = 1.05
 
 
 def memory_summary(ranking: Ranking) -> str:
@@ -25,7 +26,8 @@ def _least(ranking: Ranking) -> str:
     sizes = [(m.peak_bytes, label) for m, label in found if m and m.peak_bytes is not None]
     if not sizes:
         return ""
-    ours, label = min(sizes)
+    # Of those that need about as little, the fastest is named.
+    ours, label = next(each for each in sizes if each[0] <= min(sizes)[0] * _ALIKE)
     if theirs / _NOTABLE < ours and (len(sizes) > 1 or ours < theirs * _NOTABLE):
         return ""
     factor = ""

@@ -32,10 +32,12 @@ function sideBySide(form) {
     const rows = pair.workloads.map((each) => [each.name, each.times[flip], each.times[1 - flip], ...each.words[flip], verdict(each)]);
     place("speed").replaceChildren(
       make("p", { className: "answer" }, `Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
+      note([...new Set([sides[a].group, sides[b].group])].join("; ")),
       ...notes,
       table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", "Verdict"], rows),
       note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), pair.disturbed ? ", which other work disturbed." : "."),
     );
+    all("tbody tr", place("speed"))[rows.findIndex(([name]) => name === recall("workload"))]?.classList.add("chosen");
   }
 
   function showDifferences(id, key, one, other) {

@@ -98,6 +98,16 @@ def test_two_sides_show_their_ratio_and_what_differs(tab, tmp_path):
     expect(tab.locator(".answer")).to_contain_text("as fast as b ")
 
 
+def test_a_link_to_one_size_names_its_figures_and_leads_to_that_size(tab, host):
+    tab.goto(host + "_ops/activation.html")
+    tab.locator(".matrix").first.get_by_role("link", name="T128_D2048").click()
+    name = "cell => getComputedStyle(cell, '::before').content"
+    assert tab.locator("tr:target .best").evaluate(name) == '"fused"'
+    tab.locator("tr:target .fastest a").click()
+    expect(tab.locator("tr.chosen td").first).to_have_text("T128_D2048")
+    expect(tab.locator("#speed-body")).to_contain_text("Example CPU")
+
+
 def test_two_versions_of_a_page_are_two_sides(tab, top):
     tab.goto(top + "activation/fused.html")
     tab.locator("a[href*='_compare/'][href*='b=']").last.click()

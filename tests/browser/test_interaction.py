@@ -163,7 +163,10 @@ def test_a_filter_is_kept_in_the_address(tab, top):
     assert tab.locator(".search").count() == 0
     tab.keyboard.press("Backspace")
     tab.reload()
-    assert first_cells(tab, ".matrix") == ["T128_D768", "T1024_D768"]
+    assert tab.locator(".matrix td:first-child a:visible").all_inner_texts() == [
+        "T128_D768",
+        "T1024_D768",
+    ]
     assert tab.input_value("[data-filter=workload]") == "d768"
 
 

@@ -152,7 +152,6 @@ def test_default_ids_are_uvnote_s_and_survive_edits_to_prose(read):
         ("\n```python id=a\nprint(1)\n\nProse\n", 2, "never closed"),
         ("<details>\n" + fence("id=a"), 2, "empty line"),
         ("\n" + fence(code="# /// script\n# dependencies = numpy\n# ///\n"), 4, "Bad TOML"),
-        ("---\ntitle: T\nplatfroms: linux\n---\n", 3, "Did you mean `platforms`?"),
         ("---\nplatforms: [linx]\n---\n", 2, "linux"),
         ("---\ntitle: T\ntheme: drak\n---\n", 3, "Did you mean `dark`?"),
         ("---\nauthor: A\ntitle: a: b\n---\n", 3, "Bad YAML"),
@@ -171,6 +170,12 @@ def test_a_fault_is_an_error_with_its_file_line_and_remedy(read, text, line, wor
 def test_keys_for_other_tools_are_only_warnings(read):
     page = read("---\ndate: 2026-01-01\n---\n" + fence("id=a linenums=1"))
     assert ([p.line for p in page.problems], page.broken) == ([2, 4], False)
+
+
+def test_a_key_near_a_known_one_is_a_warning_that_suggests_it(read):
+    page = read("---\nsubtitle: T\nplatfroms: linux\n---\n")
+    assert ([p.line for p in page.problems], page.broken) == ([2, 3], False)
+    assert "Did you mean `platforms`?" in str(page.problems[1])
 
 
 def test_a_script_cell_runs_its_file(read, tmp_path):

@@ -297,3 +297,10 @@ def test_a_build_reports_an_artifact_over_the_limit(studio, monkeypatch):
     for _ in range(2):
         (found,) = studio.write().problems
         assert "artifacts/big.bin" in str(found)
+
+
+def test_a_failure_comes_before_the_pages_prose(studio):
+    studio.add("a", outcome="failed", reason="No such tile.")
+    studio.edits["a"] = {"prose": "Why it is fast."}
+    text = built(studio, "a").text
+    assert text.index("No such tile.") < text.index("Why it is fast.")

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from site_builder.analysis.curves import curves_of
+from site_builder.render import charts
 from site_builder.render.charts import curve_charts, draw, roofline_chart
 from tests.factories import CEILINGS, record, swept, tables_of
 from tests.render.gallery import Studio, _training
@@ -97,3 +98,13 @@ def test_curves_of_any_axes_and_sizes_are_drawn(tmp_path, seed):
     ((curve,),) = curves_of(table.ranking).values()
     pictures = [*curve_charts(table, curve), roofline_chart(table)]
     assert [b"nan" in draw(chart) for chart in pictures] == [False] * 4
+
+
+def test_of_those_that_need_about_as_little_memory_the_fastest_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
+    studio = Studio(tmp_path)
+    studio.add("op/a", swept("slow", (2, 2, 2), megabytes=1.0))
+    studio.add("op/b", swept("quick", (0.5, 0.5, 0.5), megabytes=1.02))
+    studio.play()
+    studio.write()
+    assert "quick needs 4.08 MB" in studio.html("_ops/activation")
