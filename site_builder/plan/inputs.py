@@ -74,12 +74,16 @@ class InputFinder:
         for module in mentions.modules:
             for path in self._module_files(folder, module):
                 self._add(path)
-                if self._project_files.gitignore.ignores(path):
+                if self._project_files.gitignore.ignores(path) or self._links_to_private(path):
                     self.private.add(path)
         for literal in mentions.literals:
             for base in {self._folder, folder}:
                 for path in self._named_files(base, literal):
                     self._add(path)
+
+    def _links_to_private(self, path: Path) -> bool:
+        is_link = Path(os.path.realpath(path)) != path
+        return is_link and path not in self.declared and not self._is_publishable(path)
 
     def _module_files(self, importer: Path, module: str) -> Iterator[Path]:
         level = len(module) - len(module.lstrip("."))

@@ -15,7 +15,12 @@ T = TypeVar("T")
 MASK = "***masked***"
 _MASK = MASK.encode()
 _SHORTEST = 12
-_SECRET_WORDS = {"TOKEN", "KEY", "SECRET", "PASSWORD", "CREDENTIALS"}
+# A short word must stand alone, as in `GH_PAT`. A long one may end another, as in `PGPASSWORD`.
+_SECRET_NAME = re.compile(
+    r"(?:(?<![A-Z])(?:KEY|PAT|PASS)|(?:API|ACCESS|SECRET|PRIVATE|AUTH)KEY"
+    r"|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(?![A-Z])"
+)
+_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;:]*[A-Za-z]")
 # `{password}` and `$PASSWORD` in a URL are code, and masking them would change the script.
 _URL_PASSWORD = re.compile(
     rb"(://[\w.%+@~-]{0,256}:)(?![{$]|\*\*\*masked)([\w.%+@~!$&()*,;=:#?^|-]{1,2048})(?=@[\w\[])"
@@ -27,7 +32,7 @@ _LONGEST_URL = 4096
 def find_secrets(environ: Mapping[str, str]) -> set[str]:
     values = [_hugging_face_token(environ)]
     for name, value in environ.items():
-        if _SECRET_WORDS.intersection(re.split(r"[^A-Z]+", name.upper())):
+        if _SECRET_NAME.search(name.upper()):
             values += value.splitlines()
         for _, password in _URL_PASSWORD.findall(os.fsencode(value)):
             values += [os.fsdecode(password), unquote(os.fsdecode(password))]
@@ -96,6 +101,22 @@ class Masker:
         return value if masked == encoded else msgspec.json.decode(masked, type=kind)
 
     def _without_secrets(self, data: bytes) -> bytes:
+        data = self._without_whole_secrets(data)
+        if b"\x1b" not in data or not self._is_broken_by_colours(data):
+            return data
+        return b"".join(
+            self._without_whole_secrets(_COLOUR_CODE.sub(b"", line))
+            if self._is_broken_by_colours(line)
+            else line
+            for line in data.splitlines(keepends=True)
+        )
+
+    def _is_broken_by_colours(self, data: bytes) -> bool:
+        """As when `grep --color` marks a part of a secret."""
+        plain = _COLOUR_CODE.sub(b"", data)
+        return self._without_whole_secrets(plain) != plain
+
+    def _without_whole_secrets(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(secret, _MASK)
         if b"://" in data and b"@" in data:

@@ -3,6 +3,7 @@ import functools
 import http.server
 import threading
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -104,3 +105,31 @@ def test_a_secret_variable_that_spells_a_pages_name_is_explained(site):
     site.page("gemm_logsumexp/a")
     site.env["MATRIX_KEY"] = "gemm_logsumexp"
     assert "unset the variable" in site.run("build", status=2)
+
+
+@pytest.mark.parametrize("name", ["PGPASSWORD", "NGC_APIKEY", "GH_PAT", "DB_PASS", "NPM_AUTHTOKEN"])
+def test_names_that_run_words_together_or_shorten_them_count(name):
+    harmless = dict.fromkeys(["PATH", "PASSES", "MONKEY", "COMPAT", "PWD"], "b" * 12)
+    assert find_secrets({name: "a" * 12, "HF_TOKEN_PATH": "/absent"} | harmless) == {"a" * 12}
+
+
+@given(st.integers(1, len(TOKEN) - 1), st.integers(1, 60))
+def test_a_secret_that_colour_codes_break_is_masked_and_other_lines_keep_theirs(cut, size):
+    coloured = b"\x1b[32mfine\x1b[0m\n"
+    data = coloured + f"t={TOKEN[:cut]}\x1b[01;31m\x1b[K{TOKEN[cut:]}\x1b[m\n".encode()
+    stream = MaskedStream(Masker({TOKEN}))
+    pieces = [stream.feed(data[at : at + size]) for at in range(0, len(data), size)]
+    assert b"".join(pieces) + stream.close() == coloured + f"t={MASK}\n".encode()
+
+
+def test_a_linked_file_with_a_secret_and_a_module_that_links_elsewhere_are_withheld(site):
+    site.env["MY_TOKEN"] = TOKEN
+    site.write("cells/notes.md", "See the [settings](settings.txt).")
+    site.write("cells/settings.txt", f"token = {TOKEN}")
+    targets = {"_outside": "../home/keys.py", "_hidden": ".private/keys.py"}
+    for name, target in targets.items():
+        (site.root / f"cells/{name}.py").symlink_to(site.write(target, f"KEY = 'only mine{name}'"))
+    site.page("a", "import _hidden, _outside")
+    assert site.build() == ["a"]
+    assert "cells/notes.md:1" in site.said and "holds a secret" in site.said
+    assert site.mentions(TOKEN) == site.mentions("only mine") == []

@@ -18,6 +18,7 @@ from site_builder.model.site import LatestRuns, Site
 from site_builder.render import paths
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.support.masking import Masker
 
 _ELSEWHERE = "_assets/files/"
 _PART_OF_CELL = re.compile(r"(?:code|output|stderr|uv-logs|artifacts)-(?P<id>.+?)(?:-L\d+){0,2}")
@@ -134,6 +135,8 @@ class LinkResolver:
             return "it is in a folder of the builder's. Copy it beside the page."
         if not os.access(real, os.R_OK):
             return "it cannot be read. Check its permissions."
+        if Masker().file_holds_secret(real):
+            return "it holds a secret. Take that out, or remove the link."
         return ""
 
     @functools.cached_property
