@@ -16,7 +16,7 @@ from site_builder.store.contents import write_content
 from site_builder.store.match_file import encode_match, read_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
 from site_builder.support.digests import digest_file, hex_of
-from site_builder.support.files import below, write_atomically
+from site_builder.support.files import below, rename_durably, write_atomically
 
 # A run's bytes are hashed, so git must neither convert its line ends nor leave a file out.
 _GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n/.partial/\n"}
@@ -95,12 +95,14 @@ class Store:
     def publish(self, run: Run, draft: Path) -> None:
         """Make a draft that holds `run.files` a run. Add its inputs first."""
         (draft / RUN_FILE).write_bytes(encode_run(run))
-        if not self._runs.is_dir():
-            for name, content in _GIT_FILES.items():
-                if not (self.root / name).exists():
-                    write_atomically(self.root / name, content)
-            self._runs.mkdir(exist_ok=True)
-        draft.rename(self.folder(run.id))
+        self._guard_from_git()
+        self._runs.mkdir(exist_ok=True)
+        rename_durably(draft, self.folder(run.id))
+
+    def _guard_from_git(self) -> None:
+        for name, content in _GIT_FILES.items():
+            if not (self.root / name).exists():
+                write_atomically(self.root / name, content)
 
     def add_input(self, digest: str, content: Content) -> None:
         """Keep an input once, whatever number of runs read it."""
@@ -110,7 +112,7 @@ class Store:
         with self.draft() as draft:
             write_content(draft / "input", content, digest)
             target.parent.mkdir(exist_ok=True)
-            (draft / "input").replace(target)
+            rename_durably(draft / "input", target)
 
     def match_path(self, match_id: str) -> Path:
         return self.root / "matches" / f"{match_id}.json"
@@ -141,7 +143,7 @@ class Store:
     def publish_match(self, match_id: str, file: Path) -> None:
         """Make a file in a draft a match."""
         self.match_path(match_id).parent.mkdir(exist_ok=True)
-        file.replace(self.match_path(match_id))
+        rename_durably(file, self.match_path(match_id))
 
     def imported_ids(self) -> set[str]:
         """Ids of runs that get a page although the project has no source for them."""
@@ -158,5 +160,7 @@ class Store:
         (self._imported / run_id).unlink(missing_ok=True)
 
     def sweep(self) -> None:
-        """Remove the drafts of a build that was killed."""
+        """Remove the drafts of a build that was killed, and restore what a copy left out."""
         shutil.rmtree(self._partial, ignore_errors=True)
+        if self._runs.is_dir() and os.access(self.root, os.W_OK):
+            self._guard_from_git()

@@ -30,6 +30,24 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def rename_durably(source: Path, target: Path) -> None:
+    """Of a file or a folder. After a power cut, `target` is whole or absent."""
+    for path in (*source.rglob("*"), source):
+        _flush(path)
+    source.replace(target)
+    # The target's folder may be new too.
+    for folder in target.parents[:2]:
+        _flush(folder)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def bundled(name: str) -> Path:
     """Our `templates` or `harness` folder: inside the package when installed, else beside it."""
     package = Path(__file__).parents[1]
