@@ -12,8 +12,10 @@ import tomli_w
 from site_builder.execute.process import start_process
 from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.model.job import HARNESS, Bundle
-from site_builder.model.requirements import LOCAL, map_strings, name_of, pinned
+from site_builder.model.requirements import LOCAL, map_indexes, map_strings, name_of, pinned
 from site_builder.support.masking import Masker
+from site_builder.support.text import read_source
+from site_builder.support.toml_tables import parse_toml
 
 _TIMEOUT_SECONDS = 3 * 3600
 # uv only warns of these, and going on without the cell's index could install a namesake.
@@ -21,6 +23,7 @@ _IGNORED_SETTING = re.compile(
     r"Ignoring (unknown setting \S+) in `pyproject.toml`"
     r"|Failed to parse `pyproject.toml` during settings discovery(?s:.*?)\^\n *(.+)"
 )
+_NOT_IN_A_CONFIG_FILE = {"sources", "environments", "required-environments", "conflicts"}
 _REMEDIES = (
     ("No space left|quota exceeded", "Free some space (`site-builder prune` helps)."),
     ("error sending request", "Check the network, or pass --system-env."),
@@ -48,6 +51,7 @@ class Uv:
         self, folder: Path, masker: Masker, report: Callable[[str], None], cancel: threading.Event
     ) -> None:
         self._folder, self._masker, self._report, self._cancel = folder, masker, report, cancel
+        self._variables = uv_variables()
         self.log = bytearray()
 
     def write_project(self, bundle: Bundle, local_root: Path, pins: dict[str, str]) -> None:
@@ -72,6 +76,11 @@ class Uv:
         document = {"project": map_strings(project, resolve), "tool": {"uv": settings}}
         self._folder.mkdir(exist_ok=True)
         (self._folder / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
+        if chosen := self._variables.get("UV_CONFIG_FILE"):
+            # uv then reads no other settings, so the job's must be in that file too.
+            merged = self._folder / "merged.toml"
+            merged.write_text(tomli_w.dumps(_above_file(settings, Path(chosen))), "utf-8")
+            self._variables["UV_CONFIG_FILE"] = str(merged)
 
     def run(self, *arguments: str | Path) -> None:
         self._folder.mkdir(exist_ok=True)
@@ -79,7 +88,7 @@ class Uv:
         with start_process(
             [uv_program(), "--color=never", "--no-progress", *arguments],
             cwd=self._folder,
-            env=uv_variables(),
+            env=self._variables,
             masker=self._masker,
             stdout=self._keep_output,
             stderr=self._keep_output,
@@ -99,6 +108,21 @@ class Uv:
     def _keep_output(self, data: bytes) -> None:
         self.log += data
         self._report(data.decode(errors="replace"))
+
+
+def _above_file(settings: dict[str, Any], path: Path) -> dict[str, Any]:
+    """As uv merges its own files: lists are joined, and of other values the job's wins."""
+
+    def absolute(place: str) -> str:
+        return place if "://" in place else str(path.parent / place)
+
+    merged = map_indexes(parse_toml(read_source(path, str(path)), str(path)), absolute)
+    if "cache-dir" in merged:
+        merged["cache-dir"] = absolute(merged["cache-dir"])
+    for key, value in settings.items():
+        if key not in _NOT_IN_A_CONFIG_FILE:
+            merged[key] = value + merged.get(key, []) if isinstance(value, list) else value
+    return merged
 
 
 def _versions(

@@ -226,3 +226,16 @@ def test_an_overridden_package_keeps_its_source(site):
     site.page("path", code, ["six"], header)
     site.build("path")
     assert site.file("path") == "path\n"
+
+
+def test_a_cells_settings_and_overrides_apply_beside_a_config_file(site, tmp_path):
+    for version in "123":
+        make_wheel(tmp_path / "config/wheels", "widget", version)
+    (tmp_path / "config/uv.toml").write_text('no-index = true\nfind-links = ["wheels"]\n')
+    site.env["UV_CONFIG_FILE"] = str(tmp_path / "config/uv.toml")
+    site.env.pop("UV_FIND_LINKS", None)
+    site.page("a", "import widget", ["widget"], '[tool.uv]\nconstraint-dependencies = ["widget<3"]')
+    site.build()
+    assert site.last("a").packages == {"widget": "2"}
+    site.build("--override", "widget==1")
+    assert site.last("a").packages == {"widget": "1"}
