@@ -1,5 +1,6 @@
 """The project: where its folders are, and what its `pyproject.toml` sets."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -78,6 +79,19 @@ def load_project(
         settings=settings,
     )
     check_folders(project)
+    return project
+
+
+def project_around(project: Project) -> Project:
+    """The nearest that holds a site, from this one's root up to the top of its repository."""
+    for folder in (project.root, *project.root.parents):
+        file = folder / "pyproject.toml"
+        has_settings = file.is_file() and b"tool.site-builder" in file.read_bytes()
+        if has_settings or (folder / "cells").is_dir() or (folder / "results/runs").is_dir():
+            with contextlib.chdir(folder):
+                return load_project()
+        if (folder / ".git").exists():
+            break
     return project
 
 

@@ -5,7 +5,7 @@ import click
 from site_builder.cli.options import project_options
 from site_builder.cli.say import say, say_problem, say_warning
 from site_builder.errors import Diagnostic
-from site_builder.settings import Project
+from site_builder.settings import Project, project_around
 from site_builder.support.text import count
 
 
@@ -28,6 +28,11 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     def waiting() -> None:
         click.echo("Waiting for another command to finish with the results folder.", err=True)
 
+    given = click.get_current_context().params
+    if not (given["cells_folder"] or given["results_folder"]):
+        here, project = project.root, project_around(project)
+        if project.root != here:
+            say(f"Importing into {project.results}.")
     added, refused = 0, 0
     for outcome in import_all(project, paths, Credit(credit, licence), waiting):
         if isinstance(outcome, Diagnostic):

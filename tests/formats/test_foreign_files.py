@@ -1,5 +1,7 @@
 """What each foreign format becomes."""
 
+import json
+
 import pytest
 
 from site_builder.commands.build import current_site
@@ -85,6 +87,23 @@ def test_traces_keep_their_status_and_a_workload_alone_is_no_result(desk):
     assert desk.records()[0].lat_ms.statistic == "mean"
     assert desk.records()[2].reason == "TIMEOUT: it went badly"
     assert desk.runs()[0].started == "2026-02-02T08:30:00.250000Z"
+
+
+def test_traces_without_a_uuid_meet_on_the_same_workload(desk):
+    traces = [trace(8), trace(8, solution="other"), trace(16)]
+    for each in traces:
+        del each["workload"]["uuid"]
+    desk.take("t.jsonl", traces)
+    (table,) = tables(desk, "norm_h64")
+    assert sorted(len(table.on(column)) for column in table.columns) == [1, 2]
+
+
+def test_an_import_from_a_subfolder_goes_to_the_projects_store(site):
+    site.page("op/a")
+    file = site.write("logs/t.jsonl", json.dumps(trace()))
+    site.run("import", file.name, cwd=file.parent)
+    assert len(site.runs()) == 1
+    assert list(file.parent.iterdir()) == [file]
 
 
 def test_traces_rank_by_their_own_time_and_not_by_an_unsteady_reference(desk):

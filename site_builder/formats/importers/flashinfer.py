@@ -20,6 +20,7 @@ from site_builder.formats.importers.imported_record import (
 from site_builder.model.machine import Machine
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
+from site_builder.support.digests import digest_value, hex_of
 
 NAME = "FlashInfer-Bench traces"
 _LOG_CHARACTERS = 2000
@@ -32,7 +33,7 @@ _NOTES = (
 
 class _FlashInferWorkload(msgspec.Struct):
     axes: dict[str, int]
-    uuid: Name
+    uuid: Name | None = None
     inputs: dict[str, Any] = {}
 
 
@@ -123,8 +124,9 @@ def _imported(
 def _workload(workload: _FlashInferWorkload) -> Object:
     """Workloads with the same axes can differ in their data, so the name ends with the id."""
     sizes = [f"{axis}={size}" for axis, size in sorted(workload.axes.items())]
-    name = " ".join([*sizes, f"({workload.uuid[:8]})"])
-    return workload.axes | {"name": name, "uuid": workload.uuid}
+    uuid = workload.uuid or hex_of(digest_value([sizes, workload.inputs]))[:32]
+    name = " ".join([*sizes, f"({uuid[:8]})"])
+    return workload.axes | {"name": name, "uuid": uuid}
 
 
 def _outcome(evaluation: _FlashInferEvaluation, entry: FileEntry) -> Object:
