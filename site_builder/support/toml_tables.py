@@ -13,11 +13,13 @@ from site_builder.support.nesting import too_deep
 T = TypeVar("T", bound=msgspec.Struct)
 
 _PLACE = re.compile(r" \(at (?:line (\d+).*|end of document)\)$")
+# The parser's memory grows with the square of a key's parts.
+_HUGE_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 
 
 def parse_toml(text: str, shown: str, first_line: int = 1) -> dict[str, Any]:
     try:
-        table = tomllib.loads(text)
+        table = None if _HUGE_KEY.search(text) else tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         cause, place = _PLACE.sub("", str(error)), _PLACE.search(str(error))
         line = int(place[1]) if place and place[1] else len(text.splitlines())

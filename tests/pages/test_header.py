@@ -8,6 +8,7 @@ from site_builder.errors import SourceError
 from site_builder.pages.header import read_header
 from site_builder.pages.script import code_alone, read_script
 from site_builder.support.text import decode
+from site_builder.support.toml_tables import parse_toml
 from tests.support import script
 
 CLEAN = script("print('é')", ["six>=1"], doc="Title\n\nProse.\n", timeout=5)
@@ -142,3 +143,10 @@ def test_a_written_header_reads_back(dependencies, authors, newline, encoding):
     header = page_of(newline.join(lines).encode(encoding)).cells[0].header
     assert header.dependencies == tuple(dependencies)
     assert header.settings.authors == tuple(authors)
+
+
+@pytest.mark.parametrize("part", ["a", '"a b"', "'a'", " a "])
+def test_a_key_of_30_000_parts_is_refused_before_it_is_parsed(part):
+    with pytest.raises(SourceError, match="nested too deeply"):
+        parse_toml(".".join([part] * 30_000) + " = 1", "a.toml")
+    assert len(parse_toml(f"sizes = {[0.5] * 30_000}", "a.toml")["sizes"]) == 30_000

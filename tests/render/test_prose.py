@@ -349,3 +349,9 @@ print(render_prose(page, None).intro.strip(), "markdown_it" in sys.modules)
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed == "<p>One pass (fused), 2 reads.</p> False\n"
+
+
+def test_equal_headings_are_numbered_past_anchors_that_are_taken(folder):
+    page = folder.notebook("n", "# T\n\n## a-2\n\n" + "## a\n\n" * 8000)
+    anchors = [entry.id for entry in folder.render(page, reserved={"a-3"}).toc]
+    assert anchors[:4] + anchors[-1:] == ["a-2", "a", "a-1", "a-4", "a-8001"]

@@ -1,7 +1,8 @@
 """The anchors of a page's headings, and its table of contents."""
 
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
 
 import msgspec
 
@@ -19,13 +20,10 @@ def slugify(text: str) -> str:
     return re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") or "section"
 
 
-def unused_anchor(text: str, taken: Collection[str], reserved: Collection[str]) -> str:
-    anchor = slugify(text)
-    count = 0
-    while anchor in taken or anchor in reserved:
-        count += 1
-        anchor = f"{slugify(text)}-{count}"
-    return anchor
+def anchors_for(slug: str) -> Iterator[str]:
+    """Those that equal headings take, one after another."""
+    yield slug
+    yield from (f"{slug}-{count}" for count in itertools.count(1))
 
 
 def table_of_contents(headings: list[TocEntry]) -> tuple[TocEntry, ...]:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -11,7 +11,7 @@ from markdown_it.token import Token
 
 from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
-from site_builder.render.markdown.headings import TocEntry, slugify, unused_anchor
+from site_builder.render.markdown.headings import TocEntry, anchors_for, slugify
 from site_builder.render.markdown.html_tags import ids_in
 from site_builder.render.markdown.maths import maths_plugin
 from site_builder.render.markdown.prose import SLOT, code_cell_slot
@@ -24,6 +24,7 @@ class ParsedProse:
 
     def __init__(self, page: Page, reserved: Collection[str] = ()) -> None:
         self._reserved = reserved
+        self._unused: dict[str, Iterator[str]] = {}
         # A docstring is full of `Tensor<float>` and `<<<grid>>>`, which must stay text.
         self.parser = _parser(html=page.kind != "script")
         self.tokens = self._parse_blocks(page.blocks or (page.prose,))
@@ -45,7 +46,9 @@ class ParsedProse:
         return tokens
 
     def _new_anchor(self, text: str) -> str:
-        anchor = unused_anchor(text, self.anchors, self._reserved)
+        slug = slugify(text)
+        unused = self._unused.setdefault(slug, anchors_for(slug))
+        anchor = next(a for a in unused if a not in self.anchors and a not in self._reserved)
         self.anchors.add(anchor)
         return anchor
 
