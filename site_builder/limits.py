@@ -6,6 +6,8 @@ SOURCE_BYTES = 2 * MB
 JUPYTER_BYTES = 256 * MB
 FOLDER_DEPTH = 32
 STREAM_BYTES = 256 * MB
+STREAM_END_BYTES = MB
+"""What is kept from each end of a stream that was over its limit."""
 INPUT_FILES = 20_000
 INPUT_BYTES = 4096 * MB
 ARTIFACT_FILES = 10_000

@@ -42,6 +42,9 @@ class ArtifactCollector:
         self._folder = posixpath.dirname(job.script)
         self._outputs = [posixpath.normpath(name) for name in job.settings.outputs]
         self._private = {f.digest for f in job.files().values() if f.private and f.size}
+        self._witness = root.with_name("witness")
+        """Gone if the scratch copy was deleted, even if the cell has made its folders again."""
+        self._witness.touch()
         self._before = {path: _version_of(status) for path, status in self._walk(root, 0)}
 
     def collect(self, draft: Path, masker: Masker) -> CollectedArtifacts:
@@ -55,6 +58,11 @@ class ArtifactCollector:
                 self._keep(name, path, draft, masker, collected)
             except _ArtifactRefused as refusal:
                 collected.errors.append(f"The artifact `{_printable(name)}` was refused: {refusal}")
+        if not (self._witness.exists() and self._root.exists()):
+            collected.errors.append(
+                "The cell's working folder was deleted while it ran, so results may be lost. "
+                "Leave the cache folder alone during a build, and build again."
+            )
         written = [self._relative(name) for name in changed]
         for wanted in self._outputs:
             if not any(_is_named(name, wanted) for name in written):

@@ -7,8 +7,8 @@ A generation is never changed once it is ready. A job holds a shared lock on the
 """
 
 import contextlib
-import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from site_builder.model.job import Job, LocalSource, contents
@@ -35,14 +35,12 @@ def sweep_scratch(cache: Path) -> None:
 
 
 def remove_scratch(folder: Path) -> None:
-    """A cell may have left folders that cannot be written."""
-    shutil.rmtree(folder, ignore_errors=True)
-    for parent, names, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in names):
-            with contextlib.suppress(OSError):
-                if not child.is_symlink():
-                    child.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    """A cell may have left folders that cannot be written, or too deep for Python's recursion."""
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], check=False, capture_output=True)
 
 
 def short_name(value: object) -> str:

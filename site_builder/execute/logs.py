@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from site_builder import limits
 from site_builder.model.run import STDERR
 from site_builder.support.causes import find_cause
 
@@ -17,6 +18,18 @@ def read_tail(path: Path, size: int = _TAIL_BYTES) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - size))
         return file.read().decode(errors="replace")
+
+
+def keep_ends(path: Path) -> None:
+    """Cut the middle from a log that is longer than its two ends."""
+    size, end = path.stat().st_size, limits.STREAM_END_BYTES
+    if size > 2 * end:
+        with path.open("r+b") as file:
+            file.seek(size - end)
+            tail = file.read()
+            file.seek(end)
+            file.write(f"\n[{size - 2 * end:,} bytes were left out here]\n".encode() + tail)
+            file.truncate()
 
 
 def last_lines(run_folder: Path) -> list[str]:

@@ -20,7 +20,7 @@ from site_builder.execute.artifacts import ArtifactCollector
 from site_builder.execute.conditions import Conditions, condition_names
 from site_builder.execute.draft import RunDraft
 from site_builder.execute.interface import ReportProgress
-from site_builder.execute.logs import read_tail
+from site_builder.execute.logs import keep_ends, read_tail
 from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import decide_outcome, unmet_requirements
 from site_builder.execute.process import Process, Sink, start_process
@@ -193,6 +193,9 @@ class StartedJob:
         bundle, environment = self._prepared.bundle, self._prepared.environment
         job, folder = bundle.job, self._draft.folder
         ended = self.process.wait()
+        if ended.ended_by == "output":
+            keep_ends(folder / STDOUT)
+            keep_ends(folder / STDERR)
         artifacts = self._collector.collect(folder, self._masker)
         convert_reports(artifacts, folder, job.cell)
         result = decide_outcome(ended, bundle.timeout, artifacts, folder)

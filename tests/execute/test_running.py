@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from site_builder.render.listings.lines import plain
 from tests.support import COMMAND, is_alive, row, wait_until, writes_records
 
 FAMILY = """
@@ -77,8 +78,8 @@ def test_100_mb_of_output_takes_little_memory_and_shows_head_and_tail(site):
     )
     assert int(said.split()[-1]) * (1 if sys.platform == "darwin" else 1024) < 200e6
     page = site.html("loud")
-    assert "the-head\nxxx" in page
-    assert "xxx\nthe-tail" in page
+    assert "the-head\nxxx" in plain(page)
+    assert "xxx\nthe-tail" in plain(page)
     assert len(page) < 2e6
     assert (site.output / f"_runs/{site.last('loud').id}/stdout.txt").stat().st_size > 100e6
 
@@ -87,6 +88,42 @@ def test_output_without_end_is_stopped(site):
     site.page("a", "import os\nwhile True: os.write(1, b'x' * 65535 + b'\\n')")
     site.build(status=1)
     assert "more than the limit of 256 MB" in site.said
+    kept = site.file("a")
+    assert kept.startswith("xxx") and "bytes were left out here]\n" in kept
+    assert 2 * 2**20 < len(kept) < 2 * 2**20 + 100
+
+
+@pytest.mark.parametrize("remade", [False, True])
+def test_a_run_whose_cache_is_deleted_under_it_does_not_pass(site, tmp_path, remade):
+    site.env["SITE_BUILDER_CACHE_DIR"] = str(tmp_path / "cache")
+    code = f"""
+        import os, shutil
+        {writes_records(row(ok=False))}
+        here = os.getcwd()
+        shutil.rmtree({str(tmp_path / "cache")!r})
+        {"os.makedirs(here)" * remade}
+    """
+    site.page("a", code)
+    site.build(status=1)
+    assert site.last("a").outcome == "failed"
+    assert "was deleted while it ran" in site.last("a").reason
+
+
+def test_a_cell_that_nests_1100_folders_fails_alone(site, shared_cache):
+    site.page("deep", "import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d')")
+    site.page("other")
+    site.build(status=1)
+    assert [run.outcome for run in site.runs()] == ["failed", "passed"]
+    assert "nested its folders too deeply" in site.said
+    assert list((shared_cache / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize("script", ["copy", "user"])
+def test_a_file_named_like_a_module_is_named_as_the_cause(site, script):
+    site.write("cells/op/copy.py", "size = 1")
+    site.page(f"op/{script}", "from copy import deepcopy")
+    site.build(status=1)
+    assert "cells/op/copy.py hides the module `copy`" in site.last(f"op/{script}").reason
 
 
 def test_artifacts_keep_odd_names_and_each_page_has_its_own(site):

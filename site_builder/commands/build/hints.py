@@ -3,9 +3,11 @@
 import os
 import posixpath
 import re
+import sys
 from pathlib import Path
 
 from site_builder.model.job import Job
+from site_builder.model.requirements import name_of
 from site_builder.settings import Project
 
 _MISSING_FILE = re.compile(
@@ -16,6 +18,8 @@ _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 
 
 def hint_for(project: Project, job: Job, stderr: str) -> str:
+    if clash := _clash_hint(job, stderr):
+        return clash
     if module := _MISSING_MODULE.search(stderr):
         return _module_hint(project, job, module[1])
     folder = (project.root / job.script).parent
@@ -26,6 +30,22 @@ def hint_for(project: Project, job: Job, stderr: str) -> str:
             inside = path.is_relative_to(project.root) and not folder.is_relative_to(path)
             if inside and os.path.exists(path) and project.relative(path) not in job.inputs:  # noqa: PTH110
                 return _declare(project, path, folder)
+    return ""
+
+
+def _clash_hint(job: Job, stderr: str) -> str:
+    """Python looks in the script's folder first."""
+    if not re.search(r"(?m)^(?:Import|ModuleNotFound|Attribute)Error", stderr):
+        return ""
+    packages = (name_of(each).replace("-", "_") for each in job.dependencies)
+    taken = {*sys.stdlib_module_names, *packages}
+    folder = posixpath.dirname(job.script)
+    for path in (job.script, *job.inputs):
+        name = posixpath.basename(path).removesuffix(".py")
+        # A script that was imported in the module's place is named twice.
+        is_blamed = stderr.count(path) > (path == job.script)
+        if name in taken and is_blamed and path == posixpath.join(folder, f"{name}.py"):
+            return f"{path} hides the module `{name}` from the cell's imports. Rename the file."
     return ""
 
 
