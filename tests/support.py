@@ -77,7 +77,9 @@ class Sandbox:
     def __init__(self, root, cache):
         self.root = root
         self.command = COMMAND
-        self.env = {**os.environ, "SITE_BUILDER_CACHE_DIR": str(cache), "CI": "true"}
+        # A cell may run a pytest of its own, which must not take itself for one of our workers.
+        inherited = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+        self.env = inherited | {"SITE_BUILDER_CACHE_DIR": str(cache), "CI": "true"}
         root.mkdir(parents=True, exist_ok=True)
 
     @property
