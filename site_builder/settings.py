@@ -26,6 +26,8 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab"):
     timeout: Seconds = 1800
     published_runs: Annotated[int, msgspec.Meta(ge=1)] = 5
     """Recent runs of each cell, on each machine, whose raw files are published."""
+    keep_runs: tuple[str, ...] = ()
+    """Ids of runs that `prune` never removes."""
     repository: str = ""
     """The web address for source links, where git's `origin` does not give it."""
     run_bare_fences: bool = False

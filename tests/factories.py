@@ -424,7 +424,8 @@ class Results:
 def tables_of(site: Site, records: dict, matches=()) -> dict:
     """Each operation's tables, as the site shows them."""
     found = analyse(site, records, matches)
-    colours = Colours(entry for entries in found.entries.values() for entry in entries)
+    own = (e for entries in found.entries.values() for e in entries if not e.run.reproduces)
+    colours = Colours((entry.cohort.op, entry.cell, entry.impl) for entry in own)
     return tables_by_operation(found.rankings, colours)
 
 

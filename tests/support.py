@@ -80,6 +80,8 @@ class Sandbox:
         # A cell may run a pytest of its own, which must not take itself for one of our workers.
         inherited = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
         self.env = inherited | {"SITE_BUILDER_CACHE_DIR": str(cache), "CI": "true"}
+        # Tests run side by side, so each cache stands for a machine of its own.
+        self.env["SITE_BUILDER_LOCK_DIR"] = f"{cache}-machine"
         root.mkdir(parents=True, exist_ok=True)
 
     @property

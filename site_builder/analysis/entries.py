@@ -15,7 +15,7 @@ from site_builder.analysis.ranks import Rank
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
-from site_builder.model.record import Record, Status, Workload
+from site_builder.model.record import Record, Status, Subject, Workload
 from site_builder.model.run import Run
 
 Exclusion = Literal["", "outdated", "failed", "skipped", "superseded"]
@@ -93,6 +93,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         counts = (each.threads_used for each in self.measurements.values())
         return max(filter(None, counts), default=None)
 
+    def with_reruns(self, reruns: Iterable[Run], rival: "Entry") -> "Entry":
+        """For finding its match with the rival, which one of its `reruns` may have played."""
+        others = (run for run in reruns if run not in rival.runs)
+        return msgspec.structs.replace(self, runs=(*self.runs, *others))
+
     def over(self, keys: Iterable[WorkloadKey]) -> list[Measurement]:
         return [self.measurements[key] for key in keys]
 
@@ -103,9 +108,18 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 class Entries:
     """Makes entries from runs. All that come from one `Entries` can be compared."""
 
-    def __init__(self, read: Callable[[Run], Sequence[Record]]) -> None:
+    def __init__(
+        self, read: Callable[[Run], Sequence[Record]], subjects: Iterable[Subject] = ()
+    ) -> None:
+        """Given the `subjects` of all the runs, oldest first, it may be asked in any order."""
         self._read = read
         self._operations, self._baselines = Definitions(), Definitions()
+        for subject in subjects:
+            self.definitions_of(subject)
+
+    def definitions_of(self, subject: Subject) -> tuple[str, str]:
+        """The ids of its operation and its baseline."""
+        return self._operations.id_of(*subject.operation), self._baselines.id_of(*subject.baseline)
 
     def of(self, runs: Sequence[Run]) -> list[Entry]:
         """Pool the rounds of one cell, given newest first. Entries come as they were measured."""

@@ -12,12 +12,11 @@ from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.findings import ALARMS, Finding, Gate, GateVerdict
 from site_builder.analysis.launches import ERROR_RATE
-from site_builder.analysis.matches import Matches
+from site_builder.analysis.matches import Matches, MatchSource
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.memory import MemoryRise, memory_rise
 from site_builder.analysis.versions import Version
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run, hardware_and_device
@@ -31,13 +30,14 @@ _Measurements = dict[_Key, Measurement]
 def gate(
     site: Site,
     read: Callable[[Run], Sequence[Record]],
-    matches: Sequence[Match],
+    matches: MatchSource,
     base: Sequence[Run] | None = None,
     threshold: float = THRESHOLD,
 ) -> Gate:
     """Compare with the runs of `base`, or without it with the site's own earlier ones."""
     entries, played = Entries(read), Matches(matches, threshold)
-    earlier = versions.by_cell(site.runs if base is None else base)
+    own = versions.by_cell(site.runs)
+    earlier = own if base is None else versions.by_cell(base)
     choose = versions.against_history if base is None else versions.against_base
     findings = [*_broken_pages(site)]
     for cell, state in sorted(site.states.items()):
@@ -49,7 +49,8 @@ def gate(
             if not after and current.newest.results:
                 findings.append(_about_cell(current.newest, "not rerun"))
             elif after and (before or not after[0].origin):
-                findings += _against_earlier(after, before, entries, played)
+                alike = versions.reruns(after, own.get(cell, ()))
+                findings += _against_earlier(after, alike, before, entries, played)
     for cell in sorted(earlier.keys() - site.states.keys()):
         last = earlier[cell][-1]
         if last.results and not last.origin:
@@ -102,7 +103,7 @@ def _name(measurement: Measurement) -> tuple[str, str, str]:
 
 
 def _against_earlier(
-    after: Version, before: list[Version], entries: Entries, matches: Matches
+    after: Version, reruns: Sequence[Run], before: list[Version], entries: Entries, matches: Matches
 ) -> Iterator[Finding]:
     run, latest = after[0], _Version(after, entries)
     now = latest.measurements
@@ -116,7 +117,8 @@ def _against_earlier(
     @functools.cache
     def step(old_run: str, cohort: CohortKey, impl: str) -> tuple[Entry, Entry] | None:
         old = past.versions[old_run].entries[cohort, impl]
-        return matches.step(old, latest.entries[cohort, impl])
+        new = latest.entries[cohort, impl]
+        return matches.step(old, new) or matches.step(old, new.with_reruns(reruns, old))
 
     for key, new in now.items():
         found = _about_workload(new, past.same.get(key, []), past.named.get(_name(new)))

@@ -9,6 +9,7 @@ import msgspec
 from site_builder.analysis.changes import Change, changes_between
 from site_builder.analysis.cohorts import CohortKey, short_id
 from site_builder.analysis.comparison import Comparison, compare
+from site_builder.analysis.drift import Costs, Drift, drift_of
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate, mean_of_all
 from site_builder.analysis.launches import ratio_of, time_of
@@ -42,6 +43,8 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     """Its baseline is another than before, so only the speedup's line breaks."""
     step: Comparison | None
     """Against its previous version, where the two met in a match."""
+    drift: Drift | None
+    """Since the last point that passed."""
 
     @property
     def run(self) -> Run:
@@ -157,11 +160,18 @@ def _break(segment: _Segment, entry: Entry) -> Break | None:
 
 def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterator[Point]:
     passed: dict[str, Entry] = {}
+    last_costs: Costs = {}
     for entry in segment.entries:
         status = _status(entry)
         shared = list(segment.shared) if status == "passed" else []
         last = next(reversed(passed.values()), None) if shared else None
         time, speedup, disturbed = _means(entry, shared, matches)
+        rebased = last is not None and _baselines(last) != _baselines(entry)
+        costs: Costs = {"time": time} if time else {}
+        if speedup:
+            costs["speedup"] = speedup.inverse
+        if rebased:
+            last_costs.pop("speedup", None)
         yield Point(
             entry=entry,
             status=status,
@@ -170,12 +180,13 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
             disturbed=disturbed,
             changes=changes_between(previous, entry.run) if previous else (),
             broken=segment.broken if entry is segment.entries[0] else None,
-            rebased=last is not None and _baselines(last) != _baselines(entry),
+            rebased=rebased,
             step=_step(entry, passed, shared, matches),
+            drift=drift_of(last, last_costs, entry, costs) if last else None,
         )
         previous = entry.run
         if shared:
-            passed[entry.run.id] = entry
+            passed[entry.run.id], last_costs = entry, costs
 
 
 def _means(

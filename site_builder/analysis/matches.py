@@ -1,6 +1,6 @@
 """Finding the match that speaks for an entry, and giving the entry that match's figures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -14,28 +14,26 @@ from site_builder.settings import THRESHOLD
 BASELINE = "baseline"
 _Identity = tuple[str, str, str, int]
 """A run's id, an operation, an implementation, and the line of its first record."""
+MatchSource = Sequence[Match] | Callable[[str], Sequence[Match]]
+"""Matches, or a way to read those of a run, given its id."""
 
 
 class Matches:
-    def __init__(self, matches: Iterable[Match] = (), threshold: float = THRESHOLD) -> None:
-        """Oldest first. `threshold` is the least difference that counts in them."""
+    def __init__(self, matches: MatchSource = (), threshold: float = THRESHOLD) -> None:
+        """`threshold` is the least difference that counts in them."""
         self.threshold = threshold
-        self._of: dict[_Identity, list[Match]] = {}
+        self._of_run = matches if callable(matches) else _by_run(matches)
         self._times: dict[str, dict[int, LaunchTimes]] = {}
-        for match in matches:
-            for contender in match.contenders:
-                if contender.role != "baseline":
-                    self._of.setdefault(_identity(match, contender), []).append(match)
 
     def of(self, entry: Entry) -> list[Match]:
         """Those in which any of its rounds played, newest first."""
-        found = (match for identity in _identities(entry) for match in self._of.get(identity, ()))
+        found = (match for identity in _identities(entry) for match in self._of(identity))
         return sorted(found, key=lambda match: (match.started, match.id), reverse=True)
 
     def current(self, entries: Sequence[Entry]) -> Match | None:
         """The newest whose contenders all still stand as these entries, or dropped out of it."""
         standing = {_identities(entry)[0] for entry in entries}
-        found = {m.id: m for identity in standing for m in self._of.get(identity, ())}
+        found = {m.id: m for identity in standing for m in self._of(identity)}
         for match in sorted(found.values(), key=lambda m: (m.started, m.id), reverse=True):
             current = {n: c for n, c in enumerate(match.contenders) if c.role == "current"}
             stands = {n for n, c in current.items() if _identity(match, c) in standing}
@@ -86,6 +84,14 @@ class Matches:
         entry = replace(entries[0], impl=BASELINE, measurements=borrowed, is_baseline=True)
         return replace(entry, measurements=self._measured(entry, match, match.baseline))
 
+    def _of(self, identity: _Identity) -> list[Match]:
+        return [
+            match
+            for match in self._of_run(identity[0])
+            for contender in match.contenders
+            if contender.role != "baseline" and _identity(match, contender) == identity
+        ]
+
     def _measured(
         self, entry: Entry, match: Match, position: int
     ) -> dict[WorkloadKey, Measurement]:
@@ -106,6 +112,14 @@ class Matches:
             for key, measurement in entry.measurements.items()
             if key in own and measurement.ok
         }
+
+
+def _by_run(matches: Iterable[Match]) -> Callable[[str], Sequence[Match]]:
+    found: dict[str, list[Match]] = {}
+    for match in matches:
+        for run_id in match.runs:
+            found.setdefault(run_id, []).append(match)
+    return lambda run_id: found.get(run_id, ())
 
 
 def _identity(match: Match, contender: Contender) -> _Identity:

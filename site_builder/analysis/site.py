@@ -1,4 +1,4 @@
-"""From a site's runs to all the numbers on its pages, in time linear in the runs."""
+"""From a site's runs to all the numbers on its pages. A run is read when it is asked for."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,26 +8,28 @@ import msgspec
 from site_builder.analysis.entries import Entries, Entry, Exclusion
 from site_builder.analysis.evidence import Evidence, best_of, evidence_of
 from site_builder.analysis.history import Series, series_of
-from site_builder.analysis.matches import Matches
+from site_builder.analysis.matches import Matches, MatchSource
 from site_builder.analysis.rankings import Ranking, rank_cohorts
-from site_builder.model.match import Match
 from site_builder.model.page import CellKey
-from site_builder.model.record import Record
+from site_builder.model.record import Record, Subject, subjects_of
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns, Site
 from site_builder.settings import THRESHOLD
+from site_builder.support.lazy import Lazy
 
 
 class Analysis(msgspec.Struct, frozen=True, kw_only=True):
     """Runs and cells that have no records are in none of these."""
 
     rankings: list[Ranking]
-    entries: dict[str, list[Entry]]
+    entries: Mapping[str, list[Entry]]
     """Each run's own, unranked, by run id, oldest first."""
     matches: Matches
-    history: dict[CellKey, tuple[Series, ...]]
-    evidence: dict[str, Evidence]
+    history: Mapping[CellKey, tuple[Series, ...]]
+    evidence: Mapping[str, Evidence]
     """By run id."""
+    definitions: dict[Subject, tuple[str, str]]
+    """The ids of each subject's operation and baseline."""
 
     def evidence_of(self, rounds: Iterable[Run]) -> Evidence | None:
         found = [self.evidence[run.id] for run in rounds if run.id in self.evidence]
@@ -37,33 +39,41 @@ class Analysis(msgspec.Struct, frozen=True, kw_only=True):
 def analyse(
     site: Site,
     records: Mapping[str, Sequence[Record]],
-    matches: Sequence[Match] = (),
+    matches: MatchSource = (),
     has_input: Callable[[str], bool] = lambda digest: True,
     threshold: float = THRESHOLD,
+    subjects: Sequence[Subject] | None = None,
 ) -> Analysis:
-    """`records` is by run id. `has_input` says whether the store holds the input with a digest."""
+    """`records` is by run id. `has_input` says whether the store holds the input with a digest.
+
+    `subjects` are those of all the records, oldest first. Without them every run is read at once.
+    """
 
     def read(run: Run) -> Sequence[Record]:
         return records.get(run.id, ())
 
-    entries, played = Entries(read), Matches(matches, threshold)
-    measured = [run for run in site.runs if read(run)]
-    own = {run.id: entries.of([run]) for run in measured}
-    by_cell: dict[CellKey, list[list[Entry]]] = {}
-    for run in measured:
-        if not run.reproduces:
-            by_cell.setdefault(run.key, []).append(own[run.id])
+    measured = {run.id: run for run in site.runs if run.results and run.id in records}
+    if subjects is None:
+        subjects = subjects_of(record for run in measured.values() for record in read(run))
+    entries, played = Entries(read, subjects), Matches(matches, threshold)
+    by_cell: dict[CellKey, list[str]] = {}
     repeats: dict[str, list[Run]] = {}
     for run in site.runs:
         if run.reproduces:
             repeats.setdefault(run.reproduces, []).append(run)
+        elif run.id in measured:
+            by_cell.setdefault(run.key, []).append(run.id)
     stored = functools.cache(has_input)
+    own = Lazy(measured, lambda run_id: entries.of([measured[run_id]]))
     return Analysis(
         rankings=rank_cohorts(latest_entries(site, entries), played),
         entries=own,
         matches=played,
-        history={cell: series_of(runs, played) for cell, runs in by_cell.items()},
-        evidence={r.id: evidence_of(r, repeats.get(r.id, ()), read, stored) for r in measured},
+        history=Lazy(by_cell, lambda cell: series_of([own[run] for run in by_cell[cell]], played)),
+        evidence=Lazy(
+            measured, lambda run: evidence_of(measured[run], repeats.get(run, ()), read, stored)
+        ),
+        definitions={subject: entries.definitions_of(subject) for subject in subjects},
     )
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.history import Point, Series
-from site_builder.model.run import Run
+from site_builder.model.run import Run, RunSummary
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -21,6 +21,11 @@ class Step(msgspec.Struct, frozen=True):
     def after(self) -> Run:
         """The run that the comparison is of."""
         return self.comparison.after.run if self.comparison else self.point.run
+
+    def spans(self, run: RunSummary) -> bool:
+        """Whether that run, of the same cell, came between its two ends."""
+        first, last = self.before, self.point.run
+        return first.started < run.started < last.started and run.place == last.place
 
 
 def steps_of(series: Series) -> Iterator[Step]:

@@ -1,4 +1,4 @@
-"""How far a reader's run may lie from the publisher's, and still bear it out.
+"""How far two runs of the same code may lie apart: a reader's and the publisher's, or two nights'.
 
 The two never meet in a match, and one process says nothing of the next. So this is a stated
 tolerance, chosen from reruns on a shared CPU. It decides no rank and no regression.
@@ -9,7 +9,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.estimates import around
+from site_builder.analysis.estimates import Estimate, around
 from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.measurements import Basis, Measurement, basis_of, timers_differ
 
@@ -36,14 +36,19 @@ def compare_runs(
     basis = basis or basis_of([before, after])
     old, new = before.cost(basis), after.cost(basis)
     # The original alone sets it, or a change would widen its own allowance.
-    tolerated = math.log1p(_tolerance(before, basis))
-    width = math.hypot(tolerated, tolerated, old.half_width, new.half_width)
-    strictness = NormalDist().inv_cdf(1 - ERROR_RATE / 2 / tests) / _Z_95
-    ratio = around(new.value / old.value, strictness * width, 1)
+    ratio = tolerant_ratio(old, new, tolerance_of(before, basis), tests)
     return Comparison(before=before, after=after, ratio=ratio, basis=basis)
 
 
-def _tolerance(measurement: Measurement, basis: Basis) -> float:
+def tolerant_ratio(old: Estimate, new: Estimate, tolerance: float, tests: int = 1) -> Estimate:
+    """`new` as a multiple of `old`, with an interval that allows each of them the tolerance."""
+    tolerated = math.log1p(tolerance)
+    width = math.hypot(tolerated, tolerated, old.half_width, new.half_width)
+    strictness = NormalDist().inv_cdf(1 - ERROR_RATE / 2 / tests) / _Z_95
+    return around(new.value / old.value, strictness * width, 1)
+
+
+def tolerance_of(measurement: Measurement, basis: Basis) -> float:
     """The further a speedup is from 1, the less noise its two sides share."""
     on_host = measurement.wall or measurement.record.timer == "wall"
     tolerance = ON_HOST if on_host else ON_DEVICE

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from site_builder.model.page import CellKey
-from site_builder.model.run import Run, hardware_and_device
+from site_builder.model.run import Run, hardware_and_device, newest_rounds, version_of
 
 Version = tuple[Run, ...]
-"""Runs of one job that followed each other and ended alike, newest first."""
+"""The newest rounds of a job whose runs followed each other and ended alike, newest first."""
 
 
 def by_cell(runs: Iterable[Run]) -> dict[CellKey, list[Run]]:
@@ -27,11 +27,20 @@ def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list
     """
     own = {run.id for run in latest}
     here, elsewhere = _split([run for run in runs if run.id not in own], latest[0])
-    here = [*itertools.dropwhile(lambda run: _likeness(run) == _likeness(latest[0]), here)]
+    alike = reruns(latest, runs)
     older = _versions([run for run in elsewhere if run.started < latest[0].started])
-    if not here and len(latest) > 1:
+    if changed := here[len(alike) :]:
+        return latest, [*_versions(changed), *older]
+    if len(latest) > 1:
         return latest[:1], [latest[1:], *older]
-    return latest, [*_versions(here), *older]
+    return latest, [*_versions(alike), *older]
+
+
+def reruns(latest: Version, runs: Sequence[Run]) -> tuple[Run, ...]:
+    """The earlier runs of the same version. One of them may have met the version before."""
+    own, version = {run.id for run in latest}, version_of(latest[0])
+    here, _ = _split([run for run in runs if run.id not in own], latest[0])
+    return tuple(itertools.takewhile(lambda run: version_of(run) == version, here))
 
 
 def against_base(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:
@@ -59,10 +68,4 @@ def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
 
 
 def _versions(runs: Sequence[Run]) -> list[Version]:
-    return [tuple(group) for _, group in itertools.groupby(runs, _likeness)]
-
-
-def _likeness(run: Run) -> object:
-    if not run.job:
-        return run.id
-    return run.job.digest, run.machine, run.packages, run.conditions, run.outcome
+    return [newest_rounds(list(group)) for _, group in itertools.groupby(runs, version_of)]

@@ -10,12 +10,14 @@ from site_builder.commands.build.matches import find_due, play_all
 from site_builder.errors import UsageError
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
+from site_builder.model.match import Match
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.plan.renames import follow_renames
 from site_builder.plan.stored_runs import in_order
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.played import matches_by_run
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
@@ -37,23 +39,21 @@ def run_gate(
     if base_runs and find_due(state, (theirs, base_runs)):
         with (
             locks.hold(project.results, observer.waiting),
-            locks.hold(project.cache, observer.waiting),
+            locks.hold_machine(project.cache, observer.waiting),
         ):
             state = ProjectState(project, options, executor)
             play_all(
                 find_due(state, (theirs, base_runs)), state, executor, observer, threading.Event()
             )
-    matches, damage = state.store.load_matches()
-    if base_runs:
-        base_matches, base_damage = theirs.load_matches()
-        matches += base_matches
-        damage += base_damage
+    own_matches, damage = state.matches()
+    base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
+    base_matches = matches_by_run(theirs, base_summaries)
     site = state.site()
     if pages:
         slugs = {page.slug for page in state.pages}
         site = site.only(slugs)
         base_runs = base_runs and [run for run in base_runs if run.page in slugs]
-    for problem in [*state.problems, *damage]:
+    for problem in [*state.problems, *damage, *base_damage]:
         observer.problem(problem)
     if not site.runs and not any(page.broken for page in site.pages):
         place = project.relative(project.results)
@@ -62,6 +62,9 @@ def run_gate(
 
     def read(run: Run) -> list[Record]:
         return read_run_records(stores.get(run.id, theirs), run)
+
+    def matches(run_id: str) -> list[Match]:
+        return own_matches(run_id) + base_matches(run_id)
 
     return gate(site, read, matches, base_runs, project.threshold)
 

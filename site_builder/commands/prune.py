@@ -2,36 +2,50 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
+from site_builder.analysis.retention import Retention, kept_matches, kept_runs
 from site_builder.analysis.site import latest_entries
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.project_state import require_site
-from site_builder.errors import Diagnostic
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
+from site_builder.execute.native_cache import unused_native_builds
 from site_builder.model.match import Match
-from site_builder.model.run import Run, hardware_and_device
+from site_builder.model.run import Run, RunSummary, summarise_run
 from site_builder.model.site import Site
 from site_builder.settings import Project
-from site_builder.store import Store
+from site_builder.store import Store, timestamp
 from site_builder.store.cached import package_store, revision_store
 from site_builder.store.index import every_index
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
 from site_builder.support.digests import hex_of
 
+_NATIVE_BUILD_DAYS = 30
+
+
+class PruneOptions(NamedTuple):
+    keep: int
+    chosen: tuple[str, ...] = ()
+    days: int | None = None
+    dry_run: bool = False
+
 
 class Prunable(NamedTuple):
-    runs: list[Run]
+    runs: list[RunSummary]
     matches: list[Match]
+    """Without their launches."""
     inputs: list[Path]
     environments: list[Path]
+    native_builds: list[Path]
     revisions: list[Path]
     """The store of `diff` and `bisect`, if there is one."""
     size: int
@@ -39,70 +53,84 @@ class Prunable(NamedTuple):
     problems: list[Diagnostic]
 
 
-def prune(project: Project, keep: int, *, dry_run: bool, waiting: Callable[[], object]) -> Prunable:
+def prune(project: Project, options: PruneOptions, waiting: Callable[[], object]) -> Prunable:
     """What was removed, or in a dry run what would be."""
     require_site(project)
-    if dry_run:
-        return _find_prunable(project, keep)
-    with locks.hold(project.results, waiting), locks.hold(project.cache, waiting):
-        prunable = _find_prunable(project, keep)
+    if options.dry_run:
+        return _find_prunable(project, options)
+    with locks.hold(project.results, waiting), locks.hold_machine(project.cache, waiting):
+        prunable = _find_prunable(project, options)
         _remove(project, prunable)
     return prunable
 
 
-def _find_prunable(project: Project, keep: int) -> Prunable:
+def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
     state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
-    site = state.site()
-    stored = state.plan.history.runs
+    site, store, history = state.site(), state.store, state.plan.history
+    stored = [*history.archived, *map(summarise_run, history.runs)]
+    rule = _retention(project, options, store)
     # In the site, the runs of a renamed cell have its present name.
-    shown = {run.id: run for run in site.runs}
-    played, match_damage = state.store.load_matches()
-    current = _current_matches(site, state.store, played)
-    kept = _kept_ids(site, [shown.get(run.id, run) for run in stored], keep, current)
-    runs = [run for run in stored if run.id not in kept]
-    needed = {match.id for match in (*current, *_step_matches(played, kept))}
+    shown = {run.id: run for run in (*site.archived, *map(summarise_run, site.runs))}
+    named = sorted((shown.get(run.id, run) for run in stored), key=lambda run: run.started)
+    current = _current_matches(site, state)
+    kept = kept_runs(named, _needed_runs(site, current), rule)
+    runs = sorted((run for run in stored if run.id not in kept), key=lambda run: run.started)
+    played, match_damage = store.match_summaries()
+    needed = kept_matches(played, kept, rule) | {match.id for match in current}
     readable = {run.id for run in stored}
     matches = [
         match
-        for match in played
-        if match.id not in needed and not _has_unreadable_run(match, state.store, readable)
+        for match in (summary.match for summary in played)
+        if match.id not in needed and not _has_unreadable_run(match, store, readable)
     ]
     # A run that cannot be read may use any input.
-    inputs = [] if state.damage else _unused_inputs(project, [r for r in stored if r.id in kept])
+    inputs = [] if state.damage else _unused_inputs(project, map(store.describe, kept & readable))
     used = environments.names_in_use(site) | _used_elsewhere(project, state.index.path)
     for bundle in state.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
+    native = unused_native_builds(_days_ago(options.days or _NATIVE_BUILD_DAYS))
     revisions = [folder for folder in [revision_store(project).root] if folder.is_dir()]
-    paths = [*(state.store.folder(run.id) for run in runs), *inputs, *unused, *revisions]
-    paths += [state.store.match_path(match.id) for match in matches]
-    size = sum(map(_size_of, paths))
-    return Prunable(runs, matches, inputs, unused, revisions, size, [*state.damage, *match_damage])
+    paths = [*(store.folder(run.id) for run in runs), *inputs, *unused, *native, *revisions]
+    paths += [store.match_path(match.id) for match in matches]
+    size, problems = sum(map(_size_of, paths)), [*state.damage, *match_damage]
+    return Prunable(runs, matches, inputs, unused, native, revisions, size, problems)
 
 
-def _current_matches(site: Site, store: Store, played: list[Match]) -> list[Match]:
+def _days_ago(days: int) -> datetime:
+    return datetime.now(UTC) - timedelta(days=days)
+
+
+def _retention(project: Project, options: PruneOptions, store: Store) -> Retention:
+    """A mistyped id would cost the run that it was meant to keep, so it is refused."""
+    for where, ids in (("--keep-run", options.chosen), ("keep-runs", project.settings.keep_runs)):
+        for run_id in ids:
+            if not run_id or not store.folder(run_id).is_dir() or "/" in run_id:
+                raise UsageError(
+                    f"{where}: {project.relative(store.root)}/runs has no run `{run_id}`. "
+                    "Copy its id from its page. Nothing was removed."
+                )
+    since = "" if options.days is None else timestamp(_days_ago(options.days))
+    return Retention(options.keep, frozenset(options.chosen + project.settings.keep_runs), since)
+
+
+def _current_matches(site: Site, state: ProjectState) -> list[Match]:
     """Each cohort's, and the one that it would have again if its outdated cells were restored."""
-    if not played:
-        return []
     cohorts: dict[CohortKey, list[Entry]] = defaultdict(list)
-    for entry in latest_entries(site, Entries(lambda run: read_run_records(store, run))):
+    for entry in latest_entries(site, Entries(lambda run: read_run_records(state.store, run))):
         cohorts[entry.cohort].append(entry)
-    matches, found = Matches(played), []
+    matches, found = Matches(state.matches()[0]), []
     for entries in cohorts.values():
         found.append(matches.current([entry for entry in entries if entry.contends]))
         found.append(matches.current(entries))
     return [match for match in found if match]
 
 
-def _step_matches(played: list[Match], kept: set[str]) -> list[Match]:
-    """For each two kept versions that met, their newest undisturbed match."""
-    newest = {}
-    for match in played:
-        for old, new in match.steps:
-            before, after = match.contenders[old], match.contenders[new]
-            if before.run in kept and after.run in kept and not match.disturbed:
-                newest[match.op, before, after] = match
-    return list(newest.values())
+def _needed_runs(site: Site, current: list[Match]) -> set[str]:
+    """Whatever a page shows, and whatever played in a match that ranks it."""
+    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+    shown = {run.id for latest in latest_runs for run in latest.runs}
+    return shown.union(*(match.runs for match in current))
 
 
 def _has_unreadable_run(match: Match, store: Store, readable: set[str]) -> bool:
@@ -110,23 +138,8 @@ def _has_unreadable_run(match: Match, store: Store, readable: set[str]) -> bool:
     return any(store.folder(run_id).exists() for run_id in match.runs - readable)
 
 
-def _kept_ids(site: Site, runs: list[Run], keep: int, current: list[Match]) -> set[str]:
-    """On each machine: the latest runs, the latest that passed, and whatever a page shows."""
-    kept = {run_id for match in current for run_id in match.runs}
-    for state in site.states.values():
-        for latest in state.latest_runs:
-            kept.update(run.id for run in latest.runs)
-    series = defaultdict(list)
-    for run in runs:
-        series[run.key, hardware_and_device(run), bool(run.reproduces)].append(run)
-    for members in series.values():
-        passed = [run for run in members if run.outcome == "passed"]
-        kept.update(run.id for run in members[-keep:] + passed[-1:])
-    return kept | {run.id for run in runs if run.reproduces in kept}
-
-
-def _unused_inputs(project: Project, kept: list[Run]) -> list[Path]:
-    files = [file for run in kept if run.job for file in run.job.files().values()]
+def _unused_inputs(project: Project, kept: Iterable[Run]) -> list[Path]:
+    files = {file for run in kept if run.job for file in run.job.files().values()}
     public = {hex_of(file.digest) for file in files if not file.private}
     private = {hex_of(file.digest) for file in files if file.private}
     return [
@@ -171,7 +184,7 @@ def _remove(project: Project, prunable: Prunable) -> None:
         store.match_path(match.id).unlink()
     for path in prunable.inputs:
         path.unlink()
-    for folder in prunable.revisions:
+    for folder in (*prunable.revisions, *prunable.native_builds):
         shutil.rmtree(folder, ignore_errors=True)
     for folder in prunable.environments:
         # Without its marker, what a kill leaves of the folder is never taken as whole.

@@ -99,7 +99,10 @@ def run_again(
     """Run the job on this machine, and store the run as a reproduction."""
     (machine,) = executor.machines()
     job, run = original.bundle.job, original.run
-    with locks.hold(project.results, observer.waiting), locks.hold(project.cache, observer.waiting):
+    with (
+        locks.hold(project.results, observer.waiting),
+        locks.hold_machine(project.cache, observer.waiting),
+    ):
         observer.started(job, machine, "to reproduce it")
         recorder = RunRecorder(project, executor, observer, commit=None)
         repeat = recorder.run(original.bundle, machine, run.title, None, reproduces=run.id)

@@ -51,7 +51,7 @@ def find_status(project: Project, options: BuildOptions) -> ProjectStatus:
     with open_executor(project, options) as executor:
         state = ProjectState(project, options, executor)
         cells = list(_planned_cells(state, options))
-        _, damage = state.store.load_matches()
+        _, damage = state.store.match_summaries()
         return ProjectStatus(
             cells=cells, problems=[*state.problems, *damage], matches=_planned_matches(state, cells)
         )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class LocalExecutor:
-    """Its caller holds the machine: see `locks.hold` on the cache folder."""
+    """Its caller holds the machine: see `locks.hold_machine`."""
 
     def __init__(self, cache: Path, jobs: int = 1) -> None:
         self._cache, self._jobs = cache, jobs

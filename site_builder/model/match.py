@@ -117,6 +117,20 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return next((out for out in self.dropouts if out.contender == contender), None)
 
 
+class MatchSummary(msgspec.Struct, frozen=True, array_like=True):
+    """What is known of a match without reading it."""
+
+    match: Match
+    """Without its launches."""
+    launches: int
+    disturbed: bool
+
+
+def summarise_match(match: Match) -> MatchSummary:
+    bare = msgspec.structs.replace(match, launches=())
+    return MatchSummary(bare, len(match.launches), match.disturbed)
+
+
 class Task(msgspec.Struct, frozen=True, kw_only=True):
     """One workload of one contender: where in its cell to find it."""
 

@@ -1,6 +1,7 @@
 """One implementation on one workload. Times are in milliseconds, and every number is finite."""
 
 import builtins
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -264,3 +265,25 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         """The object as it was written, except that NaN and infinity are null."""
         found: dict[str, Any] = msgspec.json.decode(self.json)
         return found
+
+
+class Subject(msgspec.Struct, frozen=True, array_like=True):
+    """What a record measured, and against which code."""
+
+    op: str
+    impl: str
+    operation: tuple[str, str]
+    """The digest and the fingerprint of its definition."""
+    baseline: tuple[str, str]
+
+
+def subjects_of(records: Iterable[Record]) -> list[Subject]:
+    """Each once, in the order in which they were measured."""
+    found = []
+    for record in records:
+        baseline = (
+            (record.baseline.digest, record.baseline.fingerprint) if record.baseline else None
+        )
+        operation = record.op_digest, record.op_fingerprint
+        found.append(Subject(record.op, record.impl, operation, baseline or ("", "")))
+    return list(dict.fromkeys(found))

@@ -1,5 +1,8 @@
 """A run: what `run.json` holds."""
 
+import itertools
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -7,6 +10,7 @@ import msgspec
 from site_builder.model.job import File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
+from site_builder.support.digests import digest_value, hex_of
 
 RUN_FORMAT = 1
 UNDATED = "1970-01-01T00:00:00.000000Z"
@@ -25,6 +29,10 @@ ARTIFACTS = "artifacts/"
 RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\Z")]
 """The start time in UTC, then 48 bits that are random or, for an import, taken from a digest."""
 Outcome = Literal["passed", "wrong", "failed", "skipped"]
+
+_BETWEEN_ROUNDS = timedelta(hours=12)
+_LOST_RECORDS = ("This line was not read: ", " more lines were not read.", " for records. Split it")
+"""How earlier releases warned of what now fails a run."""
 
 
 class Commit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -89,6 +97,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reproduces: RunId | None = None
     follows: tuple[RunId, ...] = ()
     """Runs of the cell that were stored before it, although a wrong clock dates them after it."""
+    rerun: bool = False
+    """`--rerun` asked for it, so it is no round of the runs before it."""
     builder: str = ""
 
     @property
@@ -123,3 +133,85 @@ def hardware_and_device(run: Run) -> tuple[str, str]:
     """A cell has latest runs for each of these."""
     device = run.job.options.device if run.job else ""
     return run.machine.hardware, device
+
+
+def version_of(run: Run) -> object:
+    """Equal for runs that did the same work in the same place, and ended alike."""
+    if not run.job:
+        return run.id
+    return run.job.digest, run.machine, run.packages, run.conditions, run.outcome
+
+
+def failed_if_records_were_lost(run: Run) -> Run:
+    if run.outcome == "passed":
+        for warning in run.warnings:
+            if any(words in warning for words in _LOST_RECORDS):
+                return msgspec.structs.replace(run, outcome="failed", reason=warning)
+    return run
+
+
+class RunSummary(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What is known of a run without reading it."""
+
+    id: str
+    page: str
+    cell: str
+    started: str
+    outcome: Outcome
+    place: str
+    reproduces: str | None
+    rerun: bool
+    results: tuple[str, ...]
+    misdated: bool
+    """It follows runs that are dated after it."""
+    private: tuple[str, ...]
+    """The paths of its private inputs."""
+    hardware: str
+    """A digest of `hardware_and_device`."""
+    version: str
+    """A digest of `version_of`."""
+    source: str
+    """Its job's `source_digest`."""
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.page, self.cell)
+
+
+def summarise_run(run: Run) -> RunSummary:
+    run = failed_if_records_were_lost(run)
+    return RunSummary(
+        id=run.id,
+        page=run.page,
+        cell=run.cell,
+        started=run.started,
+        outcome=run.outcome,
+        place=run.place,
+        reproduces=run.reproduces,
+        rerun=run.rerun,
+        results=run.results,
+        misdated=bool(run.follows),
+        private=tuple(run.job.private_files()) if run.job else (),
+        hardware=hex_of(digest_value(hardware_and_device(run)))[:16],
+        version=hex_of(digest_value(version_of(run)))[:16],
+        source=run.job.source_digest if run.job else "",
+    )
+
+
+def is_next_round(earlier: Run | RunSummary, later: Run | RunSummary) -> bool:
+    """For two runs of one version. Otherwise the later is a point in time of its own."""
+    if later.rerun:
+        return False
+    return abs(moment_of(later) - moment_of(earlier)) <= _BETWEEN_ROUNDS
+
+
+def moment_of(run: Run | RunSummary) -> timedelta:
+    """Since 1970. A hand-written start may name no time zone."""
+    return datetime.fromisoformat(run.started).replace(tzinfo=None) - datetime(1970, 1, 1)
+
+
+def newest_rounds(runs: Sequence[Run]) -> tuple[Run, ...]:
+    """Of runs of one version, newest first."""
+    pairs = itertools.pairwise(runs)
+    rounds = itertools.takewhile(lambda pair: is_next_round(pair[1], pair[0]), pairs)
+    return (*runs[:1], *(earlier for _, earlier in rounds))

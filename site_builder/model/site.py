@@ -7,7 +7,7 @@ import msgspec
 
 from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey, Page
-from site_builder.model.run import Commit, Run
+from site_builder.model.run import Commit, Run, RunSummary
 
 MANIFEST = ".site-builder.jsonl"
 """The list of a site's files. A folder that holds one is a site."""
@@ -36,6 +36,12 @@ class CellState(msgspec.Struct, frozen=True):
     sources: dict[str, bytes] = {}
     """For a cell with no run at all, its small public inputs, by path from the project's root."""
 
+    @property
+    def inputs(self) -> list[object]:
+        """All that a page draws from it. A run never changes, so its id stands for it."""
+        shown = [([run.id for run in latest.runs], latest.outdated) for latest in self.latest_runs]
+        return [shown, self.absence, self.reason, self.sources]
+
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
     pages: tuple[Page, ...]
@@ -44,7 +50,9 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     imported_pages: tuple[Page, ...] = ()
     """Pages with no source here, made up for imported runs: a title, and cells with no code."""
     runs: tuple[Run, ...] = ()
-    """Every run of those pages, oldest first, with reproductions."""
+    """Those of these pages that are shown in full, oldest first, with reproductions."""
+    archived: tuple[RunSummary, ...] = ()
+    """Their other runs, which a long history leaves out, oldest first."""
     repository: Commit | None = None
     """Where the sources are kept. It names no commit."""
 
@@ -54,6 +62,7 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
             pages=tuple(page for page in self.pages if page.slug in slugs),
             states={key: state for key, state in self.states.items() if key.page in slugs},
             runs=tuple(run for run in self.runs if run.page in slugs),
+            archived=tuple(run for run in self.archived if run.page in slugs),
             repository=self.repository,
         )
 

@@ -43,7 +43,8 @@ class MatchPlanner:
         self._site, self._entries, self._matches = site, entries, matches
         self._seating = seating
         self._has_base = base is not None
-        self._earlier = versions.by_cell(site.runs if base is None else base)
+        self._own = versions.by_cell(site.runs)
+        self._earlier = self._own if base is None else versions.by_cell(base)
 
     def due(self, machines: Sequence[Machine], wanted: Collection[CellKey]) -> Iterator[DueMatch]:
         """For each cohort on these machines that has one of the wanted cells."""
@@ -95,16 +96,17 @@ class MatchPlanner:
         earlier = self._earlier.get(entry.cell, [])
         choose = versions.against_base if self._has_base else versions.against_history
         after, before = choose(entry.runs, earlier)
+        reruns = versions.reruns(entry.runs, self._own.get(entry.cell, []))
         for version in before if after else ():
-            is_own_round = version[0] in entry.runs
-            if is_own_round or version[0].machine != entry.run.machine:
+            is_own_run = version[0] in entry.runs or (not self._has_base and version[0] in reruns)
+            if is_own_run or version[0].machine != entry.run.machine:
                 return None
             for old in self._entries.of(version):
                 if (old.cohort, old.impl) == (
                     entry.cohort,
                     entry.impl,
                 ) and "passed" in old.statuses:
-                    return self._unless_met(old, entry)
+                    return self._unless_met(old, entry.with_reruns(reruns, old))
         return None
 
     def _unless_met(self, old: Entry, new: Entry) -> _Seated | None:

@@ -14,7 +14,7 @@ from site_builder.plan.assess import Plan
 def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
     """Paths that are private now, or were and are no longer read."""
     jobs = [bundle.job for bundle in plan.jobs.bundles.values()]
-    paths: set[str] = set()
+    paths = {path for run in plan.history.archived for path in run.private}
     for run in plan.history.runs:
         if run.job and not run.reproduces:
             paths.update(run.job.private_files())

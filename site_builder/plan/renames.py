@@ -9,6 +9,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.plan.assess import Plan
 from site_builder.store import Store
+from site_builder.store.records import read_subjects
 
 _Implementations = list[tuple[str, str]]
 
@@ -32,10 +33,10 @@ def follow_renames(plan: Plan, runs: Sequence[Run], store: Store) -> list[Run]:
     position = {run.id: number for number, run in enumerate(runs)}
     began = {key: position[own[0].id] for key, own in by_cell.items()}
     ended = {key: position[own[-1].id] for key, own in by_cell.items()}
-    measured = {key: _first_measured(plan, plan.history.of(key)[::-1], plan.store) for key in live}
+    measured = {key: _first_measured(plan.history.of(key)[::-1], plan.store) for key in live}
     renamed: dict[CellKey, CellKey] = {}
     for old in sorted(gone, key=ended.__getitem__, reverse=True):
-        last_measured = _first_measured(plan, by_cell[old][::-1], store)
+        last_measured = _first_measured(by_cell[old][::-1], store)
         later = [key for key in live if began.get(key, len(runs)) > ended[old]]
         heirs = [key for key in later if measured[key] == last_measured]
         if last_measured and len(heirs) == 1:
@@ -48,19 +49,9 @@ def _moved(run: Run, key: CellKey) -> Run:
     return msgspec.structs.replace(run, page=key.page, cell=key.cell)
 
 
-def _first_measured(plan: Plan, runs: Sequence[Run], store: Store) -> _Implementations:
+def _first_measured(runs: Sequence[Run], store: Store) -> _Implementations:
     """What the first of the runs measured, not counting those that stopped part of the way."""
     for run in runs:
         if run.results and run.outcome in ("passed", "wrong"):
-            return _implementations(plan, run, store)
+            return sorted({(each.op, each.impl) for each in read_subjects(store, run)})
     return []
-
-
-def _implementations(plan: Plan, run: Run, store: Store) -> _Implementations:
-    def read() -> _Implementations:
-        from site_builder.store.records import read_run_records
-
-        return sorted({(record.op, record.impl) for record in read_run_records(store, run)})
-
-    files = [(name, run.files[name].digest) for name in run.results]
-    return plan.jobs.index.recall(["implementations", files], _Implementations, read)

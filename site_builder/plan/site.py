@@ -1,6 +1,11 @@
 """Putting together all that a site is made from."""
 
-from site_builder.model.run import Commit
+from collections.abc import Container, Iterator
+
+from msgspec.structs import replace
+
+from site_builder.model.page import CellKey
+from site_builder.model.run import Commit, RunSummary
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.imported_pages import make_imported_pages
@@ -15,7 +20,9 @@ def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> 
     own = [run for run in plan.history.runs if run.key not in imported_states]
     imported = [run for run in plan.history.runs if run.key in imported_states]
     followed = follow_renames(plan, own, plan.store)
-    renamed = [run for run, stored in zip(followed, own, strict=True) if run.key != stored.key]
+    pairs = list(zip(own, followed, strict=True))
+    renamed = [run for stored, run in pairs if run.key != stored.key]
+    names = {stored.key: run.key for stored, run in pairs if run.key != stored.key}
     withheld = withheld_paths(plan, renamed)
     states = cell_states(plan, withheld) | imported_states
     runs = [run for run in followed + imported if run.key in states]
@@ -27,5 +34,17 @@ def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> 
         states=states,
         imported_pages=imported_pages,
         runs=tuple(in_order(runs)),
+        archived=tuple(_archived(plan.history.archived, names, states)),
         repository=repository,
     )
+
+
+def _archived(
+    runs: list[RunSummary], names: dict[CellKey, CellKey], cells: Container[tuple[str, str]]
+) -> Iterator[RunSummary]:
+    """Those of the site's cells, under their present names."""
+    for run in runs:
+        if (run.page, run.cell) in cells:
+            yield run
+        elif name := names.get(run.key):
+            yield replace(run, page=name.page, cell=name.cell)

@@ -10,20 +10,26 @@ import msgspec
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
-from site_builder.model.run import Run, hardware_and_device
+from site_builder.model.run import (
+    Run,
+    RunSummary,
+    failed_if_records_were_lost,
+    hardware_and_device,
+    newest_rounds,
+)
 from site_builder.store import timestamp
 
 _CLOCK_SKEW = timedelta(minutes=5)
-_LOST_RECORDS = ("This line was not read: ", " more lines were not read.", " for records. Split it")
-"""How earlier releases warned of what now fails a run."""
 
 
 class StoredRuns:
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], archived: Iterable[RunSummary] = ()) -> None:
+        self.archived = list(archived)
+        """Those that a long history leaves out, oldest first. None of them can be current."""
         self.runs: list[Run] = []
         """Oldest first, with reproductions."""
         self._by_cell: dict[CellKey, list[Run]] = defaultdict(list)
-        for run in in_order(map(_failed_if_records_were_lost, runs)):
+        for run in in_order(map(failed_if_records_were_lost, runs)):
             self.add(run)
 
     def add(self, run: Run) -> None:
@@ -76,7 +82,7 @@ class StoredRuns:
         older = alike[alike.index(newest) :]
         passed = itertools.takewhile(lambda run: run.outcome == "passed", older)
         software = (newest.conditions, newest.packages)
-        return tuple(run for run in passed if (run.conditions, run.packages) == software)
+        return newest_rounds([run for run in passed if (run.conditions, run.packages) == software])
 
 
 def has_failed(run: Run) -> bool:
@@ -111,14 +117,6 @@ def in_order(runs: Iterable[Run]) -> list[Run]:
         return made_before.get(run.id, run.started), run.id not in made_before
 
     return sorted(by_date, key=moment)
-
-
-def _failed_if_records_were_lost(run: Run) -> Run:
-    if run.outcome == "passed":
-        for warning in run.warnings:
-            if any(words in warning for words in _LOST_RECORDS):
-                return msgspec.structs.replace(run, outcome="failed", reason=warning)
-    return run
 
 
 def _backend(run: Run) -> str:

@@ -134,6 +134,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "gap_text": evidence.gap_text,
     "series_label": history.series_label,
     "break_reasons": history.break_reasons,
+    "drift_text": history.drift_text,
     "agreement_summary": reproduction.agreement_summary,
     "certainty": leads.certainty,
     "lead": lead_of,

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +13,7 @@ from site_builder.render.charts.embedding import captioned, chart_csv
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.markdown import Prose
 from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget, files_to_publish
-from site_builder.render.output.cache import Rendered
+from site_builder.render.output.cache import Rendered, short
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.theme import Theme
 from site_builder.report.glossary import Glossary
@@ -59,6 +60,11 @@ class PageDraft:
         """Publish a file for as long as this page needs it."""
         self.files[name] = self._output.write(name, content)
 
+    def copy(self, name: str, source: Path, digest: str) -> None:
+        """The same, for a file whose digest is known."""
+        self._output.copy(name, source, digest)
+        self.files[name] = short(digest)
+
     def attach_source(self, name: str, content: bytes) -> str:
         """Publish a source file, and give its URL."""
         target = paths.source_file(digest_bytes(content), name)
@@ -102,6 +108,7 @@ class PageWriter:
         self._theme = theme
         self._resolver = resolver
         self._link_targets: list[LinkTarget] = []
+        self._written: list[_RenderedPage] = []
 
     @property
     def sources(self) -> set[str]:
@@ -110,16 +117,20 @@ class PageWriter:
 
     def page(self, name: str, inputs: object, draw: Callable[[PageDraft], PageContent]) -> None:
         """`inputs` is all that `draw` reads, the store's immutable files and links aside."""
-        page = self._output.cache.reuse_or_draw(
-            name,
-            _RenderedPage,
-            draw=lambda: self._write(name, draw),
-            inputs=[self._theme.fingerprint, self._project.settings.title, inputs],
-            discovered_inputs=self._resolve_links,
-        )
-        self._output.keep(page.files)
-        self._link_targets += self._resolve_links(page)
-        self.problems += page.problems
+        self._reuse_or_draw(name, inputs, lambda: self._write(name, draw))
+
+    def group(self, name: str, inputs: object, write_pages: Callable[[], None]) -> None:
+        """Pages that are kept together, without a look at each, while `inputs` stay the same."""
+
+        def draw() -> _RenderedPage:
+            self._written = []
+            write_pages()
+            files = {name: digest for page in self._written for name, digest in page.files.items()}
+            links = [link for page in self._written for link in page.links]
+            problems = [problem for page in self._written for problem in page.problems]
+            return _RenderedPage(files, links, problems)
+
+        self._reuse_or_draw(name, inputs, draw)
 
     def copy_linked_files(self) -> None:
         """Publish the project's files that prose shows or links to."""
@@ -132,6 +143,19 @@ class PageWriter:
                 self.problems.append(Diagnostic(source, message, "Build again.", error=False))
             else:
                 self._output.copy(name, path, digest)
+
+    def _reuse_or_draw(self, name: str, inputs: object, draw: Callable[[], _RenderedPage]) -> None:
+        page = self._output.cache.reuse_or_draw(
+            name,
+            _RenderedPage,
+            draw,
+            inputs=[self._theme.fingerprint, self._project.settings.title, inputs],
+            discovered_inputs=self._resolve_links,
+        )
+        self._output.keep(page.files)
+        self._link_targets += self._resolve_links(page)
+        self.problems += page.problems
+        self._written.append(page)
 
     def _resolve_links(self, page: _RenderedPage) -> list[LinkTarget]:
         return [self._resolver.resolve(query) for query in page.links]

@@ -10,6 +10,7 @@ from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
 from site_builder.render.output.folder import OutputFolder
+from site_builder.render.page_writer import PageDraft
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes, digest_file
 
@@ -43,19 +44,23 @@ def published_files(run: Run, *, raw: bool) -> list[str]:
 
 
 def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) -> list[Diagnostic]:
+    """Those in `raw`, with their inputs. Another run's page brings its numbers along."""
     inputs: set[str] = set()
-    for run in site.runs:
-        description = (store.folder(run.id) / RUN_FILE).read_bytes()
-        output.write(paths.run_file(run.id, RUN_FILE), description)
-        for name in published_files(run, raw=run.id in raw):
-            output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
-        if run.job and run.id in raw:
+    for run in (run for run in site.runs if run.id in raw):
+        publish_run(run, store, output, raw=True)
+        if run.job:
             inputs.update(file.digest for file in run.job.files().values() if not file.private)
     problems = []
     for digest in sorted(inputs):
         if problem := _publish_input(digest, store, output):
             problems.append(problem)
     return problems
+
+
+def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
+    output.write(paths.run_file(run.id, RUN_FILE), (store.folder(run.id) / RUN_FILE).read_bytes())
+    for name in published_files(run, raw=raw):
+        output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:

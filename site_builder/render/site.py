@@ -1,11 +1,15 @@
 """Writes a site: the list of steps."""
 
 import functools
+import heapq
 import posixpath
+from collections.abc import Iterable
+from operator import attrgetter
 
 import msgspec
 
 from site_builder.model.page import Page
+from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import Site, Written
 from site_builder.render import paths, raw
 from site_builder.render.output.cache import RenderCache
@@ -19,8 +23,10 @@ from site_builder.render.page_writer import (
     encode_data,
 )
 from site_builder.render.theme import Theme
+from site_builder.render.views.archive import ArchivedInputs, draw_archived_run
 from site_builder.render.views.cell_pages import PageInputs, draw_page, page_inputs
 from site_builder.render.views.contents import Contents
+from site_builder.render.views.groups import Group, group_inputs, groups_of
 from site_builder.render.views.match_pages import draw_match, match_data, match_inputs
 from site_builder.render.views.operation_pages import draw_operation, operation_inputs
 from site_builder.render.views.overview import (
@@ -49,9 +55,10 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     writer = PageWriter(project, output, theme, contents.resolver)
     _write_assets(output, theme)
     problems = raw.publish_runs(site, store, output, contents.raw)
-    _write_matches(contents, writer)
-    _write_pages(contents, writer)
-    _write_operations(contents, writer)
+    for group in groups_of(contents):
+        write = functools.partial(_write_group, contents, writer, group)
+        # The cache forgets an output when the file that it is named after leaves the site.
+        writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
     _write_folders(contents, writer)
     writer.page(paths.METHODOLOGY, project.threshold, lambda _: _methodology(project.threshold))
     output.write(paths.SEARCH_INDEX, search_index(contents))
@@ -71,21 +78,29 @@ def _write_assets(output: OutputFolder, theme: Theme) -> None:
         output.write(f"_assets/{name}", content)
 
 
-def _write_matches(contents: Contents, writer: PageWriter) -> None:
-    for match in contents.matches:
-        inputs = match_inputs(contents, match)
-        draw = functools.partial(draw_match, contents=contents, match=match, inputs=inputs)
-        writer.page(paths.match_page(match.id), inputs, draw)
-
-
-def _write_pages(contents: Contents, writer: PageWriter) -> None:
-    for slug in sorted({*contents.pages, *contents.runs}):
-        for run in reversed(contents.runs[slug]):
-            inputs = run_inputs(contents, run)
-            draw = functools.partial(draw_run, contents=contents, inputs=inputs)
-            writer.page(paths.run_page(run.id), inputs, draw)
-        if slug in contents.pages and posixpath.basename(slug) != paths.FRONT:
+def _write_group(contents: Contents, writer: PageWriter, group: Group) -> None:
+    for summary in group.matches:
+        inputs = match_inputs(contents, summary.match)
+        draw = functools.partial(draw_match, store=contents.store, inputs=inputs)
+        writer.page(paths.match_page(inputs.id), inputs, draw)
+    for slug in group.slugs:
+        _write_runs(contents, writer, contents.pages[slug])
+        if posixpath.basename(slug) != paths.FRONT:
             _write_page(contents, writer, contents.pages[slug])
+    for operation in group.operations:
+        _write_operation(contents, writer, operation)
+
+
+def _write_runs(contents: Contents, writer: PageWriter, page: Page) -> None:
+    trail = contents.trail(page.slug)
+    for summary in contents.archived[page.slug]:
+        archived = ArchivedInputs(summary, page.title, trail)
+        draw = functools.partial(draw_archived_run, store=contents.store, inputs=archived)
+        writer.page(paths.run_page(summary.id), archived, draw)
+    for run in reversed(contents.runs[page.slug]):
+        inputs = run_inputs(contents, run)
+        draw = functools.partial(draw_run, contents=contents, inputs=inputs)
+        writer.page(paths.run_page(run.id), inputs, draw)
 
 
 def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
@@ -93,17 +108,14 @@ def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
     writer.page(f"{page.slug}.html", inputs, lambda draft: draw_page(draft, contents, inputs))
 
 
-def _write_operations(contents: Contents, writer: PageWriter) -> None:
-    for operation in contents.operations:
-        if sides := sides_of(contents, operation):
-            name = paths.side_by_side_page(contents.operation_pages[operation])
-            draw = functools.partial(
-                draw_sides, contents=contents, operation=operation, sides=sides
-            )
-            writer.page(name, sides_inputs(contents, sides), draw)
-        inputs = operation_inputs(contents, operation)
-        draw = functools.partial(draw_operation, inputs=inputs)
-        writer.page(contents.operation_pages[operation], inputs, draw)
+def _write_operation(contents: Contents, writer: PageWriter, operation: str) -> None:
+    if sides := sides_of(contents, operation):
+        name = paths.side_by_side_page(contents.operation_pages[operation])
+        draw = functools.partial(draw_sides, contents=contents, operation=operation, sides=sides)
+        writer.page(name, sides_inputs(contents, sides), draw)
+    inputs = operation_inputs(contents, operation)
+    draw = functools.partial(draw_operation, inputs=inputs)
+    writer.page(contents.operation_pages[operation], inputs, draw)
 
 
 class _FolderInputs(msgspec.Struct, frozen=True):
@@ -147,6 +159,9 @@ def _methodology(threshold: float) -> PageContent:
 
 def _api_index(contents: Contents) -> data.Data:
     pages = [listed(contents, contents.pages[slug]) for slug in sorted(contents.pages)]
+    runs: Iterable[Run | RunSummary] = heapq.merge(
+        contents.site.archived, contents.site.runs, key=attrgetter("started")
+    )
     return {
         "format": DATA_FORMAT,
         "kind": "api",
@@ -154,6 +169,6 @@ def _api_index(contents: Contents) -> data.Data:
         "title": contents.title,
         "pages": listing_data([("", pages)]),
         "operations": operations_data(contents),
-        "runs": [run_data(run, raw=run.id in contents.raw) for run in contents.site.runs],
-        "matches": [match_data(match) for match in contents.matches],
+        "runs": [run_data(run, raw=run.id in contents.raw) for run in runs],
+        "matches": [match_data(summary) for summary in contents.matches],
     }

@@ -18,26 +18,28 @@ class Colours:
     Past `HUES` implementations the numbers go on, and charts tell them apart by their markers.
     """
 
-    def __init__(self, oldest_first: Iterable[Entry] = ()) -> None:
+    def __init__(self, oldest_first: Iterable[tuple[str, CellKey, str]] = ()) -> None:
+        """Each is an operation, a cell and an implementation."""
         self._given: dict[str, dict[tuple[CellKey, str], int]] = {}
         self._taken: dict[str, set[int]] = {}
         self._usual: dict[str, int] = {}
-        for entry in oldest_first:
-            if not entry.run.reproduces:
-                self.of(entry)
+        for op, cell, impl in oldest_first:
+            self.of_name(op, cell, impl)
 
     def of(self, entry: Entry) -> int:
         if entry.is_baseline:
             return BASELINE_COLOUR
-        op, key = entry.cohort.op, (entry.cell, entry.impl)
+        return self.of_name(entry.cohort.op, entry.cell, entry.impl)
+
+    def of_name(self, op: str, cell: CellKey, impl: str) -> int:
         given, taken = self._given.setdefault(op, {}), self._taken.setdefault(op, set())
-        if key not in given:
+        if (cell, impl) not in given:
             first = len(given) // HUES * HUES
-            wanted = (first + hue for hue in self._preferences(entry.impl))
-            given[key] = next(colour for colour in wanted if colour not in taken)
-            taken.add(given[key])
-            self._usual.setdefault(entry.impl, given[key] % HUES)
-        return given[key]
+            wanted = (first + hue for hue in self._preferences(impl))
+            given[cell, impl] = next(colour for colour in wanted if colour not in taken)
+            taken.add(given[cell, impl])
+            self._usual.setdefault(impl, given[cell, impl] % HUES)
+        return given[cell, impl]
 
     def _preferences(self, impl: str) -> list[int]:
         usual = [self._usual[impl]] if impl in self._usual else []

@@ -4,6 +4,7 @@ from typing import Any
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.curves import Crossing, Curve, crossings, curves_of
+from site_builder.analysis.drift import Drift
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
@@ -114,7 +115,13 @@ def _point(point: Point) -> Data:
         "changes": [change_text(change) for change in point.changes],
         "breaks": break_reasons(point),
         "step": _step(point.step) if point.step else None,
+        "drift": _drift(point.drift) if point.drift else None,
     }
+
+
+def _drift(drift: Drift) -> Data:
+    ratio = estimate_data(drift.ratio)
+    return {"from": drift.since.id, "ratio": ratio, "basis": drift.basis, "cause": drift.cause}
 
 
 def _step(step: Comparison) -> Data:

@@ -1,9 +1,10 @@
 """A history in words."""
 
+from site_builder.analysis.drift import Drift
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.history import Point, Series, timers_of
 from site_builder.model.record import with_pass
-from site_builder.report import cohorts
+from site_builder.report import cohorts, numbers
 
 
 def series_label(series: Series) -> str:
@@ -25,6 +26,16 @@ def break_reasons(point: Point) -> list[str]:
             return [f"timer: {_timers(before)} → {_timers(after)}"]
         case "workloads":
             return ["the workloads changed"]
+
+
+def drift_text(drift: Drift) -> str:
+    slower = drift.ratio.value > 1
+    factor = numbers.ratio((drift.ratio if slower else drift.ratio.inverse).value)
+    against = ", against the baseline," if drift.basis == "speedup" else ""
+    return (
+        f"{factor} {'slower' if slower else 'faster'}{against} than on {drift.since.started[:10]}, "
+        f"with the same code. The change is the {drift.cause}’s."
+    )
 
 
 def _timers(entry: Entry) -> str:

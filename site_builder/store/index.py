@@ -1,6 +1,5 @@
 """What earlier builds worked out. It is a cache: deleting it costs only time."""
 
-import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -8,11 +7,35 @@ from typing import TypeVar
 
 import msgspec
 
+from site_builder.model.match import MatchSummary
+from site_builder.model.record import Subject
+from site_builder.model.run import RunSummary
 from site_builder.settings import Project
+from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_bytes, digest_value, hex_of
-from site_builder.support.files import write_atomically
 
 T = TypeVar("T")
+
+
+class IndexedRun(msgspec.Struct, array_like=True, gc=False):
+    signature: int
+    """Of `run.json` and the records, when they were checked."""
+    summary: RunSummary
+    whole: int = 0
+    """The signature of all its files, if they have been checked."""
+    subjects: list[Subject] | None = None
+
+
+class IndexedMatch(msgspec.Struct, array_like=True, gc=False):
+    signature: int
+    summary: MatchSummary
+
+
+class StoreIndex(msgspec.Struct):
+    """The sound runs and matches, by id. Each is read again when its signature changes."""
+
+    runs: dict[str, IndexedRun] = {}
+    matches: dict[str, IndexedMatch] = {}
 
 
 class IndexFile(msgspec.Struct):
@@ -21,8 +44,7 @@ class IndexFile(msgspec.Struct):
     root: str = ""
     memo: dict[str, msgspec.Raw] = {}
     """The answers for `Index.recall`, by the digest of the question."""
-    verified: dict[str, int] = {}
-    """Marks of the runs whose files `Store.load` has checked."""
+    store: StoreIndex = msgspec.field(default_factory=StoreIndex)
     environments: list[str] = []
     """Those that the project uses, which `prune` keeps."""
 
@@ -48,10 +70,7 @@ def files_in(folder: Path) -> list[str]:
 
 
 def _read(path: Path) -> IndexFile:
-    try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=IndexFile)
-    except (OSError, msgspec.DecodeError):
-        return IndexFile()
+    return read_cached(path, IndexFile) or IndexFile()
 
 
 def every_index(cache: Path) -> Iterator[tuple[Path, IndexFile]]:
@@ -65,13 +84,14 @@ class Index:
     def __init__(self, project: Project) -> None:
         folders = ascii([str(project.root), str(project.cells), str(project.results)])
         self.path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
-        self._before = _read(self.path)
+        saved = _read(self.path)
         self.builder = stamp(files_in(Path(__file__).parents[1]))
-        self._old = self._before.memo if self._before.builder == self.builder else {}
+        trusted = saved if saved.builder == self.builder else IndexFile()
+        self._old = trusted.memo
         self._new: dict[str, msgspec.Raw] = {}
         self._root = str(project.root)
-        self.verified = dict(self._before.verified)
-        self.environments = self._before.environments
+        self.store = trusted.store
+        self.environments = saved.environments
 
     def recall(self, question: object, kind: type[T], compute: Callable[[], T]) -> T:
         """The answer that `compute` gave to the same question before, else a new one."""
@@ -86,9 +106,7 @@ class Index:
 
     def save(self) -> None:
         """Keep what this build asked for, and forget the rest."""
-        saved = IndexFile(self.builder, self._root, self._new, self.verified, self.environments)
-        if saved != self._before:
-            with contextlib.suppress(OSError):
-                # It holds sources as they were written, so nobody else may read it.
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_atomically(self.path, msgspec.msgpack.encode(saved))
+        memo = dict(sorted(self._new.items()))
+        write_cached(
+            self.path, IndexFile(self.builder, self._root, memo, self.store, self.environments)
+        )

@@ -9,7 +9,7 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import Diagnostic
-from site_builder.model.record import Record
+from site_builder.model.record import Record, Subject, subjects_of
 from site_builder.model.run import Run
 from site_builder.store import Store
 from site_builder.store.record_fields import BadRecordError, is_record, parse_record
@@ -44,6 +44,16 @@ def read_run_records(store: Store, run: Run) -> list[Record]:
         found, _ = read_records(store.path(run, name), name)
         records += found
     return records
+
+
+def read_subjects(store: Store, run: Run) -> list[Subject]:
+    """Those of its records. The index keeps them."""
+    indexed = store.index.runs.get(run.id)
+    if indexed is None:
+        return subjects_of(read_run_records(store, run))
+    if indexed.subjects is None:
+        indexed.subjects = subjects_of(read_run_records(store, run))
+    return indexed.subjects
 
 
 def _too_large(path: Path, shown: str) -> list[Diagnostic]:

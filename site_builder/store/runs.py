@@ -1,32 +1,39 @@
 """The store: runs and matches, immutable and in plain files, each published by one rename."""
 
 import contextlib
+import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.model.job import Content
-from site_builder.model.match import Match
-from site_builder.model.run import RUN_FILE, Run
+from site_builder.model.match import Match, MatchSummary, summarise_match
+from site_builder.model.run import RUN_FILE, Run, RunSummary, summarise_run
 from site_builder.store.contents import write_content
+from site_builder.store.index import IndexedMatch, IndexedRun, StoreIndex, stamp
 from site_builder.store.match_file import encode_match, read_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
 from site_builder.support.digests import digest_file, hex_of
-from site_builder.support.files import below, rename_durably, write_atomically
+from site_builder.support.files import below, rename_durably, signature, write_atomically
 
 # A run's bytes are hashed, so git must neither convert its line ends nor leave a file out.
 _GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n/.partial/\n"}
+_BY_DATE = attrgetter("started", "id")
+T = TypeVar("T")
 
 
 class Store:
     """Writers hold `locks.hold(store.root)`; readers need no lock."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, index: StoreIndex | None = None) -> None:
         self.root = root
+        self.index = index or StoreIndex()
         self._runs = root / "runs"
         self._partial = root / ".partial"
         self._imported = root / "guests"
@@ -42,20 +49,36 @@ class Store:
         """One of `job.files()`. It is absent if private, or if the run was imported without it."""
         return self.root / "inputs" / hex_of(digest)
 
-    def load(self, verified: dict[str, int] | None = None) -> tuple[list[Run], list[Diagnostic]]:
-        """Every sound run, oldest first, and a warning for each that is not.
+    def load(self) -> tuple[list[Run], list[Diagnostic]]:
+        """Every sound run, oldest first, and a warning for each that is not."""
+        summaries, problems = self.summaries()
+        runs, damage = _sound(self.read, [summary.id for summary in summaries])
+        return runs, problems + damage
 
-        `verified` remembers the runs whose digests were checked, so that unchanged files are not
-        read again.
-        """
-        runs, problems = [], []
-        known = {} if verified is None else verified
-        for name in self._folders():
-            try:
-                runs.append(self._read(name, known))
-            except SourceError as error:
-                problems.append(msgspec.structs.replace(error.problem, error=False))
-        return sorted(runs, key=lambda run: (run.started, run.id)), problems
+    def summaries(self) -> tuple[list[RunSummary], list[Diagnostic]]:
+        """Of every run whose `run.json` and records are sound, oldest first."""
+        indexed, problems = _sound(self._indexed_run, self._folders())
+        self.index.runs = {each.summary.id: each for each in indexed}
+        return sorted((each.summary for each in indexed), key=_BY_DATE), problems
+
+    def read(self, run_id: str) -> Run:
+        """With every file checked. Those that the index knows to be unchanged are not read."""
+        indexed = self.index.runs.get(run_id) or self._indexed_run(run_id)
+        run = self.describe(run_id)
+        with self._passed_over_if_unreadable(run_id):
+            now = self._signature(run_id, _kept(run, run.files))
+            if indexed.whole != now:
+                self._verify(run, run.files)
+                indexed.whole = now
+        return run
+
+    def describe(self, run_id: str) -> Run:
+        """From its `run.json` alone."""
+        with self._passed_over_if_unreadable(run_id):
+            run = decode_run((self.folder(run_id) / RUN_FILE).read_bytes(), self._shown(run_id))
+        if run.id != run_id:
+            raise SourceError(self._shown(run_id), f"The folder holds run {run.id}.", PASSED_OVER)
+        return run
 
     def _folders(self) -> list[str]:
         if not self._runs.is_dir():
@@ -63,24 +86,39 @@ class Store:
         with os.scandir(self._runs) as entries:
             return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
 
-    def _read(self, name: str, verified: dict[str, int]) -> Run:
-        folder, shown = self.folder(name), f"{self.root.name}/runs/{name}"
+    def _indexed_run(self, run_id: str) -> IndexedRun:
+        known = self.index.runs.get(run_id)
         try:
-            run = decode_run((folder / RUN_FILE).read_bytes(), shown)
-            if run.id != name:
-                raise SourceError(shown, f"The folder holds run {run.id}.", PASSED_OVER)
-            kept = {path: file for path, file in run.files.items() if not file.private}
-            stats = [os.stat(f"{folder}/{path}") for path in (RUN_FILE, *kept)]  # noqa: PTH116
-            signature = hash(tuple((s.st_size, s.st_ctime_ns, s.st_ino) for s in stats))
-            if verified.get(name) != signature:
-                for path, file in kept.items():
-                    if digest_file(folder / path) != file.digest:
-                        raise SourceError(shown, f"{path} was changed.", PASSED_OVER)
-                verified[name] = signature
+            if known and known.signature == self._signature(run_id, known.summary.results):
+                return known
+        except OSError:
+            pass  # Reading it gives the cause.
+        run = self.describe(run_id)
+        with self._passed_over_if_unreadable(run_id):
+            now = self._signature(run_id, _kept(run, run.results))
+            self._verify(run, run.results)
+        self.index.runs[run_id] = IndexedRun(now, summarise_run(run))
+        return self.index.runs[run_id]
+
+    def _signature(self, run_id: str, names: Iterable[str]) -> int:
+        folder = f"{self._runs}/{run_id}/"
+        return signature([folder + name for name in (RUN_FILE, *names)])
+
+    def _verify(self, run: Run, names: Iterable[str]) -> None:
+        for name in _kept(run, names):
+            if digest_file(self.path(run, name)) != run.files[name].digest:
+                raise SourceError(self._shown(run.id), f"{name} was changed.", PASSED_OVER)
+
+    def _shown(self, run_id: str) -> str:
+        return f"{self.root.name}/runs/{run_id}"
+
+    @contextlib.contextmanager
+    def _passed_over_if_unreadable(self, run_id: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             message = f"{Path(error.filename or '').name} cannot be read: {error.strerror}."
-            raise SourceError(shown, message, PASSED_OVER) from None
-        return run
+            raise SourceError(self._shown(run_id), message, PASSED_OVER) from None
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
@@ -117,20 +155,39 @@ class Store:
     def match_path(self, match_id: str) -> Path:
         return self.root / "matches" / f"{match_id}.json"
 
-    def match_files(self) -> list[Path]:
+    def match_ids(self) -> list[str]:
         """Oldest first."""
-        return sorted((self.root / "matches").glob("[0-9]*.json"))
+        names = glob.glob("[0-9]*.json", root_dir=self.root / "matches")  # noqa: PTH207 (quicker)
+        return sorted(name.removesuffix(".json") for name in names)
+
+    def match_stamp(self) -> str:
+        """A digest that changes whenever a match is added, changed or removed."""
+        return stamp(f"{self.root}/matches/{match_id}.json" for match_id in self.match_ids())
 
     def load_matches(self) -> tuple[list[Match], list[Diagnostic]]:
         """Every sound match, oldest first, and a warning for each that is not."""
-        matches, problems = [], []
-        for path in self.match_files():
-            shown = f"{self.root.name}/matches/{path.name}"
-            try:
-                matches.append(read_match(path, shown))
-            except SourceError as error:
-                problems.append(msgspec.structs.replace(error.problem, error=False))
-        return sorted(matches, key=lambda match: (match.started, match.id)), problems
+        matches, problems = _sound(self.read_match, self.match_ids())
+        return sorted(matches, key=_BY_DATE), problems
+
+    def match_summaries(self) -> tuple[list[MatchSummary], list[Diagnostic]]:
+        """The same, without their turns."""
+        indexed, problems = _sound(self._indexed_match, self.match_ids())
+        self.index.matches = {each.summary.match.id: each for each in indexed}
+        summaries = (each.summary for each in indexed)
+        return sorted(summaries, key=lambda each: _BY_DATE(each.match)), problems
+
+    def read_match(self, match_id: str) -> Match:
+        return read_match(self.match_path(match_id), f"{self.root.name}/matches/{match_id}.json")
+
+    def _indexed_match(self, match_id: str) -> IndexedMatch:
+        try:
+            now = signature([f"{self.root}/matches/{match_id}.json"])
+        except OSError:
+            now = 0  # Reading it gives the cause.
+        known = self.index.matches.get(match_id)
+        if known and known.signature == now:
+            return known
+        return IndexedMatch(now, summarise_match(self.read_match(match_id)))
 
     def add_match(self, match: Match) -> Match:
         """The match with its id."""
@@ -164,3 +221,18 @@ class Store:
         shutil.rmtree(self._partial, ignore_errors=True)
         if self._runs.is_dir() and os.access(self.root, os.W_OK):
             self._guard_from_git()
+
+
+def _sound(read: Callable[[str], T], ids: Iterable[str]) -> tuple[list[T], list[Diagnostic]]:
+    """Those that can be read, and a warning for each of the others."""
+    found, problems = [], []
+    for name in ids:
+        try:
+            found.append(read(name))
+        except SourceError as error:
+            problems.append(msgspec.structs.replace(error.problem, error=False))
+    return found, problems
+
+
+def _kept(run: Run, names: Iterable[str]) -> list[str]:
+    return [name for name in names if not run.files[name].private]

@@ -1,9 +1,18 @@
 """Small file operations that every layer needs done the same way."""
 
 import os
+from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
 from site_builder.errors import SourceError
+
+_MARKS = attrgetter("st_size", "st_ctime_ns", "st_ino")
+
+
+def signature(paths: Iterable[str]) -> int:
+    """A number that changes whenever one of the files is written."""
+    return hash(tuple(map(_MARKS, map(os.stat, paths))))
 
 
 def is_safe_name(name: str) -> bool:

@@ -7,6 +7,9 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+_MACHINE_FOLDER = "/tmp"
+"""Every user can open it, and none can delete it or take it over. `TMPDIR` differs by user."""
+
 
 class Cancelled(Exception):
     """The work was called off by its caller."""
@@ -34,6 +37,18 @@ def hold(
         yield
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def hold_machine(
+    cache: Path, waiting: Callable[[], object], cancel: threading.Event | None = None
+) -> Iterator[None]:
+    """The cache, and then the machine, which other users and other caches share."""
+    machine = Path(os.environ.get("SITE_BUILDER_LOCK_DIR") or _MACHINE_FOLDER).expanduser()
+    with contextlib.ExitStack() as held:
+        for folder in dict.fromkeys([cache, machine.resolve()]):
+            held.enter_context(hold(folder, waiting, cancel))
+        yield
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

@@ -141,6 +141,7 @@ class Cluster:
             "PATH": f"{folder}/bin:{self._python.parent}:/usr/bin:/bin",
             "HOME": str(folder),
             "SITE_BUILDER_CACHE_DIR": str(folder / "cache"),
+            "SITE_BUILDER_LOCK_DIR": str(folder / "machine"),
             "NODE": folder.name,
             "PYTHONUNBUFFERED": "1",
             "RAY_worker_niceness": "0",

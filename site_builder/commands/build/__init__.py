@@ -18,7 +18,7 @@ from site_builder.model.match import Match
 from site_builder.model.site import Site
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project
-from site_builder.store.index import Index, stamp
+from site_builder.store.index import Index
 from site_builder.support import locks
 
 __all__ = [
@@ -61,8 +61,8 @@ def build(
     with contextlib.ExitStack() as held:
         for folder in (project.results, project.output):
             held.enter_context(locks.hold(folder, observer.waiting, cancel))
-        # The cache's lock stands for this machine. With Ray, only drawing the site needs that.
-        machine_lock = locks.hold(project.cache, observer.waiting, cancel)
+        # With Ray, only drawing the site needs this machine.
+        machine_lock = locks.hold_machine(project.cache, observer.waiting, cancel)
         if not options.ray:
             held.enter_context(machine_lock)
             environments.sweep_scratch(project.cache)
@@ -102,7 +102,7 @@ def has_due_matches(state: ProjectState) -> bool:
         return False
     current = [[run.id for each in plan[key] for run in each.runs] for key in plan.jobs.bundles]
     runs = [run.id for run in plan.history.runs]
-    matches = stamp(state.store.match_files())
+    matches = state.store.match_stamp()
     question = ["due matches", runs, current, matches, sorted(state.wanted), plan.machines]
     return state.index.recall(question, bool, find)
 

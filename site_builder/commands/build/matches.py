@@ -35,7 +35,7 @@ def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
     planner = MatchPlanner(
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
-        Matches(state.store.load_matches()[0]),
+        Matches(state.matches()[0]),
         Seating(state.plan, store_of, state.project),
         base[1] if base else None,
     )

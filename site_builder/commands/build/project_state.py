@@ -1,15 +1,19 @@
 """The pages and the store as a build finds them."""
 
+from collections.abc import Callable
 from functools import cached_property
 
+from site_builder.analysis.thinning import matches_in_full
 from site_builder.commands.build.options import BuildOptions
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.interface import Executor
+from site_builder.model.match import Match
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Commit
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
+from site_builder.plan.history import HistoryReader
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.repository import find_commit, find_repository
 from site_builder.plan.site import make_site
@@ -17,6 +21,7 @@ from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index
+from site_builder.store.played import matches_by_run
 
 
 class ProjectState:
@@ -35,9 +40,11 @@ class ProjectState:
         require_site(project)
         jobs = ProjectJobs(project, self.index, options.run)
         self.damage: list[Diagnostic] = []
+        self._reader: HistoryReader | None = None
         if stored is None:
-            runs, self.damage = Store(project.results).load(self.index.verified)
-            stored = Store(project.results), StoredRuns(runs)
+            store = Store(project.results, self.index.store)
+            self._reader = HistoryReader(store, jobs, project.settings.published_runs)
+            stored, self.damage = (store, self._reader.read()), self._reader.damage
         self.store, history = stored
         self.imported_ids = self.store.imported_ids()
         self.plan = Plan(
@@ -68,7 +75,15 @@ class ProjectState:
         return find_commit(self.project, self.repository)
 
     def site(self) -> Site:
+        if self._reader:
+            self.plan.history = self._reader.updated(self.plan.history)
         return make_site(self.plan, self.imported_ids, self.repository)
+
+    def matches(self) -> tuple[Callable[[str], list[Match]], list[Diagnostic]]:
+        """A way to read each run's matches, and a warning for each match that is damaged."""
+        summaries, damage = self.store.match_summaries()
+        archived = {run.id for run in self.plan.history.archived}
+        return matches_by_run(self.store, matches_in_full(summaries, archived)), damage
 
 
 def require_site(project: Project) -> None:

@@ -2,7 +2,7 @@
 
 from site_builder.errors import Diagnostic
 from site_builder.execute.environments import names_in_use
-from site_builder.model.site import CellState, Site, Written
+from site_builder.model.site import Site, Written
 from site_builder.render.output.cache import RenderCache, Rendered
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -52,17 +52,13 @@ def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[st
         "pages": site.pages,
         "imported pages": site.imported_pages,
         "repository": site.repository,
-        "cells": [(key, _cell_inputs(state)) for key, state in site.states.items()],
+        "cells": [(key, state.inputs) for key, state in site.states.items()],
         "runs": [run.id for run in site.runs],
-        "matches": stamp(store.match_files()),
+        "archived": [(run.id, run.page, run.cell) for run in site.archived],
+        "matches": store.match_stamp(),
         "stored inputs": stamp([store.root / "inputs"]),
         "private files": _private_digests(site),
     }
-
-
-def _cell_inputs(state: CellState) -> list[object]:
-    shown = [([run.id for run in latest.runs], latest.outdated) for latest in state.latest_runs]
-    return [shown, state.absence, state.reason, state.sources]
 
 
 def _private_digests(site: Site) -> list[str]:

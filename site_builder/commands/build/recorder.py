@@ -52,6 +52,7 @@ class RunRecorder:
         last: Run | None,
         reproduces: str | None = None,
         earlier: Sequence[Run] = (),
+        rerun: bool = False,
     ) -> Run | None:
         """The stored run. A skip that only repeats `last` is not stored again."""
         bundle, warnings = self._without_secret_inputs(bundle)
@@ -72,6 +73,7 @@ class RunRecorder:
                 commit=self._commit,
                 reproduces=reproduces,
                 follows=dated_after(run, earlier),
+                rerun=rerun,
                 reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),
             )

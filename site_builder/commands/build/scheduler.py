@@ -141,7 +141,9 @@ class Scheduler:
         earlier = self._plan.history.of_job(job, machine)
         last = earlier[0] if earlier else None
         title, stored = self._titles[job.page], self._plan.history.of(job.key)
-        return pool.submit(self._recorder.run, task.bundle, machine, title, last, earlier=stored)
+        rerun = self._options.rerun and not self.made[job.key, task.machine]
+        run = self._recorder.run
+        return pool.submit(run, task.bundle, machine, title, last, earlier=stored, rerun=rerun)
 
     def _finish(self, task: _Assignment, done: "Future[Run | None]") -> None:
         job = task.bundle.job

@@ -54,7 +54,7 @@ def open_bench(
         cause = "What is installed in the Python on PATH is the same on both sides."
         remedy = "Name the package under test in the cell's [tool.uv.sources]."
         observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
-    with locks.hold(project.cache, observer.waiting), contextlib.ExitStack() as scratch:
+    with locks.hold_machine(project.cache, observer.waiting), contextlib.ExitStack() as scratch:
         environments.sweep_scratch(project.cache)
         yield Bench(project, repository, options, observer, current_cells, scratch)
 

@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder
@@ -40,7 +41,7 @@ class Relay:
         self._variables = _undo_ray()
         self._cache = cache_folder(self._variables)
         self._runtime = WorkerRuntime(self._cache / "ray", self._variables)
-        self._locks: dict[str, int] = {}
+        self._locks: dict[str, contextlib.ExitStack] = {}
         self._workers: dict[str, _Worker] = {}
 
     def add_code(self, name: str, archive: bytes) -> None:
@@ -55,16 +56,19 @@ class Relay:
         self._runtime.add_packages(name, pins, archive)
 
     def lock(self, token: str, shared: bool) -> bool:
-        """Try for the lock that a local build holds: see `locks.hold`."""
-        self._cache.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._cache, os.O_RDONLY)
+        """Try for the locks that a local build holds: see `locks.hold_machine`."""
+        machine = Path(self._variables.get("SITE_BUILDER_LOCK_DIR") or "/tmp").expanduser()
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return False
-        self._locks[token] = descriptor
+        with contextlib.ExitStack() as held:
+            for folder in dict.fromkeys([self._cache.resolve(), machine.resolve()]):
+                folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                try:
+                    fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return False
+            self._locks[token] = held.pop_all()
         if not shared:
             # As `environments.sweep_scratch`, which is not on the node yet.
             for folder in self._cache.glob("scratch/" + "[0-9a-f]" * 12):
@@ -73,7 +77,7 @@ class Relay:
 
     def unlock(self, token: str) -> None:
         if token in self._locks:
-            os.close(self._locks.pop(token))
+            self._locks.pop(token).close()
 
     def start(self, token: str, names: list[str], variables: dict[str, str]) -> None:
         ours, theirs = socket.socketpair()

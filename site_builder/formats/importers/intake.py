@@ -47,12 +47,12 @@ class Holdings:
     """The store and what it holds. Its user holds the store's lock."""
 
     def __init__(self, project: Project) -> None:
-        self.store = Store(project.results)
+        self.store = Store(project.results, Index(project).store)
         self.store.sweep()
         self.runs: dict[str, Run] = {}
         self._cells = project.cells
         self._pages: dict[str, list[Run]] = defaultdict(list)
-        runs, _ = self.store.load(Index(project).verified)
+        runs, _ = self.store.load()
         for run in runs:
             self._note(run)
 

@@ -38,7 +38,7 @@ class _WholeStore(RunSource):
         self._store = Store(path)
 
     def matches_of(self, run_ids: Collection[str]) -> list[str]:
-        return [path.stem for path in self._store.match_files()]
+        return self._store.match_ids()
 
 
 def holds_runs(path: Path) -> bool:

@@ -155,7 +155,7 @@ def _bins(logs: Iterable[float], reach: float) -> tuple[int, ...]:
     return tuple(counts)
 
 
-def history_chart(series: Series, colour: int) -> Chart | None:
+def history_chart(series: Series, colour: int, archived: int = 0) -> Chart | None:
     """Runs stand at equal distances, so that rounds a minute apart do not hide each other."""
     points = series.points[-MOST_STEPS:]
     times = [point.time.value for point in points if point.time]
@@ -168,6 +168,8 @@ def history_chart(series: Series, colour: int) -> Chart | None:
     if any(step.speedup for step in steps):
         panels.append(("ratio", f"speedup{mean}"))
     fewer = part(len(points), len(series.points), "last", "runs")
+    if archived:
+        fewer = f" ({len(points)} of {len(series.points) + archived:,} runs; fewer of the older)"
     return HistoryChart(
         title=f"History, with 95% intervals{fewer}",
         alt=f"The {series.cohort.statistic} of {series.impl} over {len(points)} runs, between "

@@ -2,13 +2,13 @@
 of its files is no longer as it was written.
 
 That one rule serves at every size, and outputs nest: the site is an output, and drawing it asks
-for each page, which asks for its charts and its compiled templates. So an idle build stops at the
-site, before any drawing library is imported, and an edit redraws only the outputs that it reaches.
+for each group of pages, then for each page, then for its charts and its compiled templates. So an
+idle build stops at the site, before any drawing library is imported, and an edit redraws only the
+outputs that it reaches.
 
 The cache is one file in the user's cache folder. Deleting it costs only time.
 """
 
-import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -17,8 +17,8 @@ from typing import Self, TypeVar
 
 import msgspec
 
+from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of
-from site_builder.support.files import write_atomically
 
 
 class Rendered(msgspec.Struct, frozen=True):
@@ -59,18 +59,14 @@ class RenderCache:
         self._folder = str(folder)
         self._path = cache_folder / "render" / f"{short(digest_value(ascii(folder)))}.msgpack"
         self._changed = False
-        try:
-            self._saved = msgspec.msgpack.decode(self._path.read_bytes(), type=_CacheFile)
-        except (OSError, ValueError, msgspec.DecodeError):
-            self._saved = _CacheFile()
+        self._saved = read_cached(self._path, _CacheFile) or _CacheFile()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._changed:
-            with contextlib.suppress(OSError):
-                write_atomically(self._path, msgspec.msgpack.encode(self._saved))
+            write_cached(self._path, self._saved)
 
     def reuse_or_draw(
         self,

@@ -1,14 +1,16 @@
 """The page of a script or a notebook, and of an imported implementation."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from site_builder.analysis.drift import Drift
 from site_builder.analysis.history import Series
 from site_builder.model.job import HARNESS
 from site_builder.model.page import Cell, CellKey, Look, Page
-from site_builder.model.run import Commit, Run
+from site_builder.model.run import Commit, Run, RunSummary
 from site_builder.model.site import CellState
 from site_builder.render import charts
 from site_builder.render.listings.highlight import style_rules
@@ -55,6 +57,7 @@ class PageInputs(msgspec.Struct, frozen=True):
     page: Page
     cells: list[CellInputs]
     runs: list[Run]
+    archived: list[RunSummary]
     repository: Commit | None
     trail: list[tuple[str, str]]
     versions: list[tuple[str, str, list[str]]]
@@ -108,7 +111,7 @@ def page_inputs(contents: Contents, page: Page) -> PageInputs:
         for series, step in newest_steps(contents, name)
         if step.point.run.page == page.slug and not series.cohort.source
     ]
-    return PageInputs(page, cells, runs, repository, trail, versions)
+    return PageInputs(page, cells, runs, contents.archived[page.slug], repository, trail, versions)
 
 
 def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
@@ -126,7 +129,10 @@ def _cell_inputs(contents: Contents, page: Page, cell: Cell) -> CellInputs:
 
 
 def _history_chart(contents: Contents, series: Series) -> charts.Chart | None:
-    return charts.history_chart(series, contents.colours.of(series.points[-1].entry))
+    newest = series.points[-1]
+    of_cell = (run for run in contents.archived[newest.run.page] if run.cell == newest.run.cell)
+    archived = sum(run.place == newest.run.place for run in of_cell)
+    return charts.history_chart(series, contents.colours.of(newest.entry), archived)
 
 
 def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageContent:
@@ -158,8 +164,10 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
         "reports": _reports(contents, shown),
         "benchmark": bool(measured) or any(map(_is_benchmark, shown)),
         "history": history,
+        "drifts": [*_drifts(measured, history)],
         "versions": {(series, run): view for series, run, view in inputs.versions},
         "other_runs": [run for run in inputs.runs if run.id not in charted],
+        "archived": inputs.archived,
         "hub": sources.hub_link(page),
         "badges": badges.publish(draft, page, state, measured),
         "listing": [],
@@ -167,6 +175,17 @@ def draw_page(draft: PageDraft, contents: Contents, inputs: PageInputs) -> PageC
         "style": _style(page.look),
     }
     return PageContent("page", page.title, context, _data(contents, inputs))
+
+
+def _drifts(
+    measured: list[MachineResults], history: list[tuple[Series, charts.Chart | None]]
+) -> Iterator[tuple[Series, Drift]]:
+    """Those of the results that the page shows."""
+    shown = {run.id for found in measured for run in found.latest.runs}
+    for series, _ in history:
+        for point in series.points:
+            if point.drift and point.run.id in shown:
+                yield series, point.drift
 
 
 def _anchor(name: str, page: Page) -> str:
@@ -245,6 +264,7 @@ def _data(contents: Contents, inputs: PageInputs) -> dict[str, Any]:
     newest_first = sorted(shown, key=lambda run: (run.started, run.id), reverse=True)
     return {
         "runs": [run.id for run in newest_first],
+        "archived": [run.id for run in inputs.archived],
         "page": page.slug,
         "status": status.page_status(page, contents.states(page)),
         "problems": [str(problem) for problem in page.problems],

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import posixpath
 from collections.abc import Container, Iterable
 
@@ -9,8 +10,9 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.history import Series
 from site_builder.analysis.site import analyse
 from site_builder.analysis.steps import Step, steps_of
+from site_builder.analysis.thinning import matches_in_full
 from site_builder.model.page import CellKey, Page
-from site_builder.model.run import Run
+from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import CellState, Site
 from site_builder.render import paths
 from site_builder.render.markdown.links import LinkResolver
@@ -20,7 +22,9 @@ from site_builder.report.status import Notice, page_notices
 from site_builder.report.tables import Table, tables_by_operation
 from site_builder.settings import Project
 from site_builder.store import Store
-from site_builder.store.records import read_run_records
+from site_builder.store.played import matches_by_run
+from site_builder.store.records import read_run_records, read_subjects
+from site_builder.support.lazy import Lazy
 
 
 def folders_of(tables: Iterable[Table]) -> list[str]:
@@ -40,6 +44,7 @@ class Contents:
     ) -> None:
         self.site, self.store = site, store
         self._published = published
+        self._steps: dict[CellKey, list[tuple[Series, Step]]] = {}
         self.title = project.settings.title
         self.raw = raw_runs(site, project.settings.published_runs)
         self.pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
@@ -47,14 +52,28 @@ class Contents:
         """Of each page, newest first."""
         for run in reversed(site.runs):
             self.runs[run.page].append(run)
-        self.run_ids = {run.id for run in site.runs}
+        self.archived: dict[str, list[RunSummary]] = collections.defaultdict(list)
+        """Likewise."""
+        for summary in reversed(site.archived):
+            self.archived[summary.page].append(summary)
+        self.page_of = {run.id: run.page for run in site.runs}
+        """By the id of every run, archived or not."""
+        self.page_of |= {run.id: run.page for run in site.archived}
         self.folders = {""}.union(*map(paths.folders_above, self.pages))
-        self.records = {run.id: read_run_records(store, run) for run in site.runs if run.results}
-        has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
-        stored, self.problems = store.load_matches()
-        self.matches = [match for match in stored if match.runs & self.run_ids]
-        self.analysis = analyse(site, self.records, self.matches, has_input, project.threshold)
-        self.colours = Colours(e for found in self.analysis.entries.values() for e in found)
+        measured = {run.id: run for run in site.runs if run.results}
+        self.records = Lazy(measured, lambda run_id: read_run_records(store, measured[run_id]))
+        self.subjects = {run.id: read_subjects(store, run) for run in measured.values()}
+        self.has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
+        stored, self.problems = store.match_summaries()
+        self.matches = [each for each in stored if each.match.runs & self.page_of.keys()]
+        in_full = matches_in_full(self.matches, {run.id for run in site.archived})
+        self.matches_in_full = {summary.match.id for summary in in_full}
+        subjects = [*dict.fromkeys(itertools.chain(*self.subjects.values()))]
+        played = matches_by_run(store, in_full)
+        self.analysis = analyse(
+            site, self.records, played, self.has_input, project.threshold, subjects
+        )
+        self.colours = Colours(self.names(site.runs))
         self.operations = tables_by_operation(self.analysis.rankings, self.colours)
         self.tables = [table for tables in self.operations.values() for table in tables]
         self.operation_pages = paths.operation_pages(self.operations)
@@ -69,11 +88,17 @@ class Contents:
             *map(paths.folder_page, self.folders),
             *self.operation_pages.values(),
             *(paths.side_by_side_page(self.operation_pages[name]) for name in measured_here),
-            *(paths.run_page(run.id) for run in self.site.runs),
-            *(paths.match_page(match.id) for match in self.matches),
+            *map(paths.run_page, self.page_of),
+            *(paths.match_page(summary.match.id) for summary in self.matches),
         }
         badges = (paths.badge_file(f"{slug}.html") for slug in self.pages)
         return {paths.API_INDEX, *pages, *badges, *map(paths.data_file, pages)}
+
+    def names(self, runs: Iterable[Run]) -> list[tuple[str, CellKey, str]]:
+        """Each operation, cell and implementation that these runs measured, once."""
+        own = (run for run in runs if not run.reproduces)
+        found = ((s.op, run.key, s.impl) for run in own for s in self.subjects.get(run.id, ()))
+        return list(dict.fromkeys(found))
 
     def inputs_held(self, run: Run) -> list[bool]:
         """Unlike a run's own files, its inputs may reach the store later, or be lost."""
@@ -92,20 +117,28 @@ class Contents:
                 found[entry.run.id].append((table, entry))
         return found
 
-    @functools.cached_property
-    def steps(self) -> dict[str, list[tuple[Series, Step]]]:
-        """By operation."""
-        found: dict[str, list[tuple[Series, Step]]] = collections.defaultdict(list)
-        for of_cell in self.analysis.history.values():
-            for series in of_cell:
-                found[series.cohort.op] += [(series, step) for step in steps_of(series)]
-        return found
+    def steps(self, cell: CellKey) -> list[tuple[Series, Step]]:
+        """Without those that span archived runs, among which there may be other versions."""
+        if cell not in self._steps:
+            archived = [run for run in self.archived[cell.page] if run.cell == cell.cell]
+            self._steps[cell] = [
+                (series, step)
+                for series in self.analysis.history.get(cell, ())
+                for step in steps_of(series)
+                if not any(step.spans(run) for run in archived)
+            ]
+        return self._steps[cell]
+
+    def cells_of(self, operation: str) -> list[CellKey]:
+        """Those that have measured it."""
+        return self._cells.get(operation, [])
 
     @functools.cached_property
-    def previous_versions(self) -> dict[str, Run]:
-        """By the id of the run that began the next."""
-        steps = (step for found in self.steps.values() for _, step in found)
-        return {step.point.run.id: step.before for step in steps}
+    def _cells(self) -> dict[str, list[CellKey]]:
+        found = collections.defaultdict(list)
+        for operation, cell in dict.fromkeys(name[:2] for name in self.names(self.site.runs)):
+            found[operation].append(cell)
+        return found
 
     def unmeasured(self, operation: str) -> list[tuple[str, str, Notice]]:
         """The slug and title of each page without results that shares a folder with its pages."""

@@ -3,15 +3,16 @@
 import msgspec
 
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.launches import ratio_of
+from site_builder.analysis.launches import launch_times, ratio_of
 from site_builder.analysis.verdicts import verdict_of
-from site_builder.model.match import Contender, Match
+from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
 from site_builder.render import charts, paths
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views.contents import Contents
 from site_builder.report import data, matches
 from site_builder.report.colours import BASELINE_COLOUR, HUES, Colours
 from site_builder.report.wording import doubt_of
+from site_builder.store import Store
 
 _MOST_CHARTS = 4
 
@@ -29,20 +30,24 @@ class MatchInputs(msgspec.Struct, frozen=True):
     table: str
     """The anchor of the table whose figures are this match's, if there is one."""
     threshold: float
+    archived: bool
+    """Its page is brief: it has no charts, and does not set rivals against each other."""
 
 
 def match_inputs(contents: Contents, match: Match) -> MatchInputs:
     tables = contents.operations.get(match.op, [])
     own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
-    entries = [_entry_of(contents, match, contender) for contender in match.contenders]
+    archived = match.id not in contents.matches_in_full
+    entries = [None if archived else _entry_of(contents, match, c) for c in match.contenders]
     return MatchInputs(
         match.id,
-        sorted(match.runs & contents.run_ids),
+        sorted(match.runs & contents.page_of.keys()),
         _colours(match, entries, contents.colours),
         [doubt_of(entry) if entry else "" for entry in entries],
         contents.operation_pages.get(match.op, ""),
         own[0] if own else "",
         contents.analysis.matches.threshold,
+        archived,
     )
 
 
@@ -65,13 +70,12 @@ def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> lis
     return found
 
 
-def draw_match(
-    draft: PageDraft, contents: Contents, match: Match, inputs: MatchInputs
-) -> PageContent:
-    times, labels = contents.analysis.matches.times(match), matches.contender_labels(match)
-    draft.write(paths.match_file(match.id), contents.store.match_path(match.id).read_bytes())
+def draw_match(draft: PageDraft, store: Store, inputs: MatchInputs) -> PageContent:
+    match = store.read_match(inputs.id)
+    times, labels = launch_times(match), matches.contender_labels(match)
+    draft.write(paths.match_file(match.id), store.match_path(match.id).read_bytes())
     pairs = matches.pairs_of(match, times)
-    rivals = matches.rival_pairs(match, times)
+    rivals = [] if inputs.archived else matches.rival_pairs(match, times)
     pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
     workloads = matches.workload_labels(match)
     context = {
@@ -88,15 +92,17 @@ def draw_match(
             for old, new in pairs
         ],
         "rounds": matches.rounds_grid(match),
-        "pictures": _charts(match, labels, inputs.colours),
+        "pictures": [] if inputs.archived else _charts(match, labels, inputs.colours),
         "workloads": len(workloads),
         "raw": paths.match_file(match.id),
     }
-    found = {**match_data(match), "comparisons": _comparisons(match, times, inputs.threshold)}
+    found = match_data(summarise_match(match))
+    found["comparisons"] = _comparisons(match, times, inputs.threshold)
     return PageContent("match", f"Match of {match.title}", context, found)
 
 
-def match_data(match: Match) -> data.Data:
+def match_data(summary: MatchSummary) -> data.Data:
+    match = summary.match
     contenders = [
         {
             "role": each.role,
@@ -114,8 +120,8 @@ def match_data(match: Match) -> data.Data:
         "started": match.started,
         "machine": match.machine.label,
         "method": match.method,
-        "launches": len(match.launches),
-        "disturbed": match.disturbed,
+        "launches": summary.launches,
+        "disturbed": summary.disturbed,
         "contenders": contenders,
         "runs": sorted(match.runs, reverse=True),
         "file": paths.match_file(match.id),

@@ -1,15 +1,18 @@
 """The page of one run: what it measured, printed and used."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Evidence, without_files
 from site_builder.analysis.site import list_alone
-from site_builder.model.run import Run
+from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
 from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.raw import published_files
+from site_builder.render.raw import publish_run, published_files
 from site_builder.render.views import cards, sources, versions
 from site_builder.render.views.contents import Contents
 from site_builder.render.views.logs import log_pages
@@ -44,6 +47,7 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
     evidence = contents.analysis.evidence.get(run.id)
     if evidence and run.id not in contents.raw:
         evidence = without_files(evidence)
+    previous = [step.before for _, step in contents.steps(run.key) if step.point.run.id == run.id]
     return RunInputs(
         run,
         run.id in contents.raw,
@@ -53,14 +57,14 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         own[0].outdated if own else "",
         [entry.cohort for entry in contents.analysis.entries.get(run.id, ())],
         evidence,
-        run.reproduces in contents.run_ids,
+        run.reproduces in contents.page_of,
         contents.inputs_held(run),
-        contents.previous_versions.get(run.id),
+        previous[-1] if previous else None,
     )
 
 
-def _entry_views(contents: Contents, run: Run) -> tuple[EntryView, ...]:
-    rankings = list_alone(contents.analysis.entries.get(run.id, ()))
+def entry_views(entries: Iterable[Entry]) -> tuple[EntryView, ...]:
+    rankings = list_alone(entries)
     return tuple(
         EntryView(table.only(entry))
         for tables in tables_by_operation(rankings, Colours()).values()
@@ -69,7 +73,7 @@ def _entry_views(contents: Contents, run: Run) -> tuple[EntryView, ...]:
     )
 
 
-def run_data(run: Run, *, raw: bool) -> data.Data:
+def run_data(run: Run | RunSummary, *, raw: bool) -> data.Data:
     return {
         "id": run.id,
         "raw": raw,
@@ -86,7 +90,9 @@ def run_data(run: Run, *, raw: bool) -> data.Data:
 def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageContent:
     run, raw, store = inputs.run, inputs.raw, contents.store
     alone = LatestRuns((run,), inputs.outdated)
-    measured = MachineResults(alone, inputs.evidence, _entry_views(contents, run))
+    views = entry_views(contents.analysis.entries.get(run.id, ()))
+    measured = MachineResults(alone, inputs.evidence, views)
+    publish_run(run, store, draft, raw=False)
     files = published_files(run, raw=raw)
     code = cards.run_code(draft, store, run) if raw else None
     outputs = cards.run_outputs(draft, store, run, measured.traces) if raw else None
@@ -106,11 +112,16 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
     if before := inputs.previous:
         context["diffs"] = versions.code_diff(store, before, run, raw=raw)
         context["compare_url"] = versions.compare_url(before.commit, run.commit)
-    found = {
+    title = f"Run of {inputs.page_title or run.title or run.page}"
+    found = run_page_data(measured, raw=raw)
+    return PageContent("run", title, context, found, log_pages(store, run) if raw else ())
+
+
+def run_page_data(measured: MachineResults, *, raw: bool) -> data.Data:
+    run = measured.run
+    return {
         "runs": [run.id],
         **measured.as_data(),
         **run_data(run, raw=raw),
-        "files": [paths.run_file(run.id, name) for name in files],
+        "files": [paths.run_file(run.id, name) for name in published_files(run, raw=raw)],
     }
-    title = f"Run of {inputs.page_title or run.title or run.page}"
-    return PageContent("run", title, context, found, log_pages(store, run) if raw else ())

@@ -52,7 +52,8 @@ class FileDiff(msgspec.Struct, frozen=True):
 
 
 def newest_steps(contents: Contents, operation: str) -> list[tuple[Series, Step]]:
-    own = contents.steps.get(operation, [])
+    found = (pair for cell in contents.cells_of(operation) for pair in contents.steps(cell))
+    own = [(series, step) for series, step in found if series.cohort.op == operation]
     return sorted(own, key=lambda pair: pair[1].point.run.started, reverse=True)[:LISTED_STEPS]
 
 

@@ -45,6 +45,9 @@ def obtain(recipe: Recipe) -> Build:
     key = recipe.key()
     entry = cache_folder() / f"{recipe.name}-{key}"
     if found := _find(entry, recipe):
+        # `site-builder prune` removes the builds that nothing has used for long.
+        with suppress(OSError):
+            os.utime(entry)
         return found
     with _locked(entry):
         return _find(entry, recipe) or _create(entry, recipe, key)
