@@ -67,9 +67,8 @@ def make_wheel(folder, name, version, code=""):
         wheel.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
-        wheel.writestr(
-            f"{info}/RECORD", f"{name}.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n"
-        )
+        listed = "".join(f"{each.filename},,{each.file_size}\n" for each in wheel.infolist())
+        wheel.writestr(f"{info}/RECORD", f"{listed}{info}/RECORD,,\n")
     return path
 
 

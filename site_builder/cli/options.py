@@ -95,9 +95,10 @@ def _check_overrides(
     for value in values:
         if not is_requirement(value):
             raise click.BadParameter(
-                f"`{value}` is not a requirement. Write it like torch==2.13.0."
+                f"`{value}` is not a requirement. Write it like torch==2.13.0, "
+                "or 'name @ ./folder' for a local package."
             )
-        if name_of(value) == HARNESS or re.search(r"@\s*(?:file:|[./])", value):
+        if name_of(value) == HARNESS:
             raise click.BadParameter(
                 f"Name the source of `{value}` in the cell's [tool.uv.sources]."
             )

@@ -10,7 +10,7 @@ from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
 from site_builder.model.job import RunOptions
-from site_builder.model.requirements import LOCAL, map_strings, pinned
+from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_strings, pinned
 from site_builder.settings import Project
 from site_builder.support.text import count
 
@@ -40,6 +40,8 @@ def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
     from site_builder.commands.reproduce import choose_runs, fetch
     from site_builder.execute.local import LocalExecutor
 
+    if any(map(DIRECT_PATH.fullmatch, run.overrides)):
+        raise UsageError("--override: A reproduction takes no local package. Name a version.")
     executor = LocalExecutor(project.cache)
     (machine,) = executor.machines()
     site, runs = choose_runs(page, machine)

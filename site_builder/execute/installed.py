@@ -1,5 +1,6 @@
 """What is installed in a folder of packages."""
 
+import csv
 import json
 import os
 from importlib.metadata import distributions
@@ -44,3 +45,25 @@ def _modified(entry: os.DirEntry[str]) -> int:
     if entry.is_dir() and not entry.name.endswith(".dist-info"):
         return 0
     return entry.stat(follow_symlinks=False).st_mtime_ns
+
+
+def damaged_packages(folder: Path) -> list[str]:
+    """Those with a file that is missing, or has another size than it was installed with."""
+    sound: set[str] = set()
+    owners: dict[str, str] = {}
+    for record in folder.glob("*.dist-info/RECORD"):
+        package = name_of(record.parent.name.partition("-")[0])
+        lines = record.read_text("utf-8", "replace").splitlines()
+        for path, *_, size in filter(lambda row: len(row) == 3 and row[2], csv.reader(lines)):
+            # Two packages may install the same file, of which only one copy is left.
+            owners[path] = package
+            if _size(f"{folder}/{path}") == size:
+                sound.add(path)
+    return sorted({package for path, package in owners.items() if path not in sound})
+
+
+def _size(path: str) -> str:
+    try:
+        return str(os.path.getsize(path))  # noqa: PTH202 (a Path for each of many files is slow)
+    except OSError:
+        return ""

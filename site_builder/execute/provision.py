@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder.execute import environments
-from site_builder.execute.installed import fingerprint, list_packages
+from site_builder.execute.installed import damaged_packages, fingerprint, list_packages
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.programs import ask
 from site_builder.execute.pythons import (
@@ -51,6 +51,8 @@ class _Generation(msgspec.Struct, frozen=True, kw_only=True):
     local: dict[str, str]
     fingerprint: str
     upgrade: str
+    irregular: list[str] = []
+    """Packages whose files differ from their own list even when they are fresh."""
 
 
 class Provisioner:
@@ -132,7 +134,7 @@ class Provisioner:
             ready = None
         if ready and _is_intact(folder, ready):
             return ready
-        # A cell changed it. The next one gets the same versions, as they were.
+        # A cell changed it, or it is damaged. The next one gets the same versions, as they were.
         pins = ready.packages if ready else self._bundle.pins
         ready = self._create(folder / os.urandom(4).hex(), request, pins)
         write_atomically(folder / "current.json", msgspec.json.encode(ready))
@@ -153,7 +155,11 @@ class Provisioner:
                 choices = [f"--torch-backend={backend}"] if backend else []
                 if self._bundle.upgrade:
                     choices.append("--refresh")
-                uv.run("pip", "install", *python, *choices, "-r", "pyproject.toml")
+                install = ["pip", "install", *python, *choices, "-r", "pyproject.toml"]
+                uv.run(*install)
+                # uv links files from its cache, so damage to an environment reaches that too.
+                if damaged := damaged_packages(_site_packages(venv)):
+                    uv.run(*install, "--no-cache", *(f"--reinstall-package={p}" for p in damaged))
             packages, local = list_packages(_site_packages(venv), self._local_root)
             local = {name: path for name, path in local.items() if self._is_local(path)}
             if local:
@@ -166,6 +172,7 @@ class Provisioner:
             local=local,
             fingerprint=fingerprint(_site_packages(venv)),
             upgrade=self._bundle.upgrade,
+            irregular=damaged_packages(_site_packages(venv)),
         )
 
     def _is_local(self, path: str) -> bool:
@@ -176,7 +183,7 @@ class Provisioner:
         if not paths:
             return None
         layer = generation / "layers" / environments.layer_name(self._job)
-        if not (layer / "uv.txt").exists():
+        if not (layer / "uv.txt").exists() or damaged_packages(layer):
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
@@ -229,7 +236,8 @@ def _is_intact(folder: Path, ready: _Generation) -> bool:
     venv = folder / ready.generation / "venv"
     try:
         whole = (venv / "bin/python").exists() and (venv.parent / "uv.txt").exists()
-        return whole and fingerprint(_site_packages(venv)) == ready.fingerprint
+        unchanged = whole and fingerprint(_site_packages(venv)) == ready.fingerprint
+        return unchanged and damaged_packages(_site_packages(venv)) == ready.irregular
     except OSError:
         return False
 

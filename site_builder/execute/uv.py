@@ -12,7 +12,14 @@ import tomli_w
 from site_builder.execute.process import start_process
 from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.model.job import HARNESS, Bundle
-from site_builder.model.requirements import LOCAL, map_indexes, map_strings, name_of, pinned
+from site_builder.model.requirements import (
+    DIRECT_PATH,
+    LOCAL,
+    map_indexes,
+    map_strings,
+    name_of,
+    pinned,
+)
 from site_builder.support.masking import Masker
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
@@ -64,7 +71,9 @@ class Uv:
             return text
 
         settings: dict[str, Any] = map_strings(job.uv, resolve)
-        settings |= _versions(settings, map_strings(job.options.overrides, resolve), pins)
+        # A local package that overrides another is among the job's sources and settings already.
+        overrides = [item for item in job.options.overrides if not DIRECT_PATH.fullmatch(item)]
+        settings |= _versions(settings, map_strings(overrides, resolve), pins)
         given = [*map(name_of, job.dependencies), *(source.name for source in job.local_sources)]
         if HARNESS not in given and HARNESS not in settings["sources"]:
             # Another package may ask for it, and in an index a stranger could own the name.

@@ -7,6 +7,9 @@ from typing import Any
 LOCAL = "{local}/"
 """In a job, this stands before the path of one of its local sources."""
 
+DIRECT_PATH = re.compile(r"([^@;]+?)\s*@\s*(?:file:(?://)?|(?=[./]))(\S+)(.*)")
+"""A requirement for a local package: its name, its path, and any marker."""
+
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 
 

@@ -160,6 +160,7 @@ class RunSummary(msgspec.Struct, frozen=True, array_like=True, gc=False):
     outcome: Outcome
     place: str
     reproduces: str | None
+    origin: Origin | None
     rerun: bool
     results: tuple[str, ...]
     misdated: bool
@@ -188,6 +189,7 @@ def summarise_run(run: Run) -> RunSummary:
         outcome=run.outcome,
         place=run.place,
         reproduces=run.reproduces,
+        origin=run.origin,
         rerun=run.rerun,
         results=run.results,
         misdated=bool(run.follows),

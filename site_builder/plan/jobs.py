@@ -1,16 +1,18 @@
 """From the pages on disk to a job for each cell."""
 
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote, unquote
 
 import msgspec
 
 from site_builder.errors import Diagnostic, SourceError, UsageError
 from site_builder.model.job import Bundle, Job, RunOptions, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
-from site_builder.model.requirements import map_strings
+from site_builder.model.requirements import DIRECT_PATH, map_strings
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
-from site_builder.plan.inputs import InputFinder
+from site_builder.plan.inputs import InputFinder, joined
 from site_builder.plan.mentions import Mentions, python_mentions
 from site_builder.plan.needs import NeedsGraph
 from site_builder.plan.project_files import ProjectFiles, check_totals
@@ -30,7 +32,11 @@ class ProjectJobs:
     """The project's sources, read once. `pages` and each bundle's `job` hold no secret."""
 
     def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
-        self._project, self._options = project, options
+        overrides = tuple(_from_root(override, project) for override in options.overrides)
+        self._project, self._options = (
+            project,
+            msgspec.structs.replace(options, overrides=overrides),
+        )
         self.index = index
         self._project_files = ProjectFiles(project, index)
         self._sources = SourceReader(self._project_files)
@@ -42,9 +48,8 @@ class ProjectJobs:
         self.sources: set[str] = set()
         self.pages = [self._masked(self._add_page(page)) for page in found.pages]
         self._share_privacy()
-        self.problems = found.problems + [
-            _not_a_page(path) for path in found.modules if path not in self.sources
-        ]
+        unused = [_not_a_page(path) for path in found.modules if path not in self.sources]
+        self.problems = [*found.problems, *unused, *self._withheld_although_listed()]
 
     def _masked(self, page: Page) -> Page:
         masked = self.masker.mask_value(page, Page)
@@ -68,6 +73,17 @@ class ProjectJobs:
             if exposed:
                 job = withhold_files(bundle.job, {file.digest for file in exposed})
                 self.bundles[key] = msgspec.structs.replace(bundle, job=job)
+
+    def _withheld_although_listed(self) -> Iterator[Diagnostic]:
+        """A site cannot show a file on one page and hide it on another, so it hides it."""
+        jobs = [bundle.job for bundle in self.bundles.values()]
+        hidden_by = {name: job.script for job in jobs for name in job.private_files()}
+        for job in jobs if hidden_by else ():
+            public = {name for name, file in job.files().items() if not file.private}
+            if name := min(public & hidden_by.keys(), default=None):
+                message = f"It lists {name} in `inputs`, but {hidden_by[name]} keeps that private."
+                remedy = "It is withheld for both. List it in that script's `inputs` too."
+                yield Diagnostic(job.script, message, remedy, error=False)
 
     def _add_page(self, page: Page) -> Page:
         problems = list(self.graph.problems.get(page.slug, ()))
@@ -132,6 +148,17 @@ class ProjectJobs:
         secrets: dict[str, str] = {}
         map_strings(values, lambda text: secrets.setdefault(self.masker.mask(text), text))
         return secrets
+
+
+def _from_root(override: str, project: Project) -> str:
+    """A run is published, so it names a local package from the project's root."""
+    local = DIRECT_PATH.fullmatch(override)
+    if not local:
+        return override
+    path = joined(project.root, unquote(local[2]))
+    if not path.exists():
+        raise UsageError(f"--override: `{local[2]}` does not exist. Write it from {project.root}.")
+    return f"{local[1]} @ ./{quote(project.relative(path))}"
 
 
 def _names(page: Page) -> list[str]:

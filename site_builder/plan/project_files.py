@@ -12,12 +12,14 @@ from site_builder.errors import SourceError
 from site_builder.model.job import Content, File
 from site_builder.model.site import MANIFEST
 from site_builder.plan.ignore import GitIgnore
+from site_builder.plan.repository import git_converts_line_ends
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.digests import digest_bytes, digest_file
 
 _SMALL = limits.MB
 _KEPT_IN_MEMORY = 32 * limits.MB
+_CONVERTED_BYTES = 64 * limits.MB
 # A file can change twice within one tick of its clock, so a recent time proves nothing.
 _SETTLED_NS = 2_000_000_000
 _TRIM = "Name fewer or smaller files, and have the cell download or generate large data."
@@ -104,8 +106,9 @@ class ProjectFiles:
             message = f"It is over the limit of {limits.megabytes(limits.INPUT_BYTES)} for inputs."
             raise SourceError(shown, message, _TRIM)
         content: Content = path
-        if size <= _SMALL and self._held < _KEPT_IN_MEMORY:
-            content = path.read_bytes()
+        converted = size <= _CONVERTED_BYTES and self._was_checked_out_with_crlf(path)
+        if converted or (size <= _SMALL and self._held < _KEPT_IN_MEMORY):
+            content = path.read_bytes().replace(b"\r\n", b"\n") if converted else path.read_bytes()
             digest, size = digest_bytes(content), len(content)
             self._held += size
         elif time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
@@ -114,6 +117,16 @@ class ProjectFiles:
             digest = self.index.recall(["digest", stamp([path])], str, lambda: digest_file(path))
         self.contents.setdefault(digest, content)
         return File(digest, size, executable=bool(status.st_mode & stat.S_IXUSR))
+
+    def _was_checked_out_with_crlf(self, path: Path) -> bool:
+        """It then counts, and reaches the cell, as it is in the repository."""
+        with path.open("rb") as file:
+            start = file.read(1 << 16)
+        if b"\r\n" not in start or b"\0" in start:
+            return False
+        return self.index.recall(
+            ["crlf", stamp([path])], bool, lambda: git_converts_line_ends(path)
+        )
 
     def text(self, path: Path) -> str:
         """A source that is only scanned, so a wrong encoding does no harm."""

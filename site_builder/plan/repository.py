@@ -1,5 +1,6 @@
 """What git knows about the project. All of it is optional."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -42,6 +43,18 @@ def find_commit(project: Project, repository: Commit | None) -> Commit | None:
     paths = [".", *(f":(exclude,literal){path}" for path in ours)]
     dirty = bool(_git(project.root, "--no-optional-locks", "status", "--porcelain", "--", *paths))
     return msgspec.structs.replace(repository or Commit(), sha=sha, dirty=dirty)
+
+
+def git_converts_line_ends(path: Path) -> bool:
+    """Whether git holds this file with LF, and would commit it so, as under `core.autocrlf`."""
+    if not _git(path.parent, "ls-files", "--eol", "--", f":(literal){path.name}").startswith(
+        "i/lf"
+    ):
+        return False
+    content = path.read_bytes().replace(b"\r\n", b"\n")
+    blob = b"blob %d\0%s" % (len(content), content)
+    ids = {hashlib.new(name, blob).hexdigest() for name in ("sha1", "sha256")}
+    return _git(path.parent, "hash-object", "--", path.name) in ids
 
 
 def global_ignore_file(folder: Path) -> Path:

@@ -9,14 +9,16 @@ from urllib.parse import unquote
 
 import msgspec
 
+from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.model.job import HARNESS, File, LocalSource
 from site_builder.model.page import Cell
-from site_builder.model.requirements import LOCAL, map_indexes, name_of
+from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
 from site_builder.pages.header import check_uv_table
 from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import InputFinder, joined, line_in
 from site_builder.plan.project_files import ProjectFiles
+from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
 from site_builder.support.files import bundled
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
@@ -30,7 +32,6 @@ _PROJECT_ONLY = {
     *("override-dependencies", "constraint-dependencies", "build-constraint-dependencies"),
     *("environments", "required-environments"),
 }
-_DIRECT_PATH = re.compile(r"([^@;]+?)\s*@\s*(?:file:(?://)?|(?=[./]))(\S+)(.*)")
 
 
 class JobDependencies(NamedTuple):
@@ -108,6 +109,12 @@ class DependencyLocaliser:
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
         dependencies = [self._without_path(item, given) for item in header.dependencies]
         replaced = [self._without_path(item, given) for item in uv.get("override-dependencies", ())]
+        # An override may need other versions of anything, so a lock gives way to it.
+        if overrides:
+            replaced = self._with_local_overrides(replaced, overrides, given)
+        else:
+            replaced += self._apply_lock(uv, given)
+        overrides = tuple(item for item in overrides if not DIRECT_PATH.fullmatch(item))
         if replaced:
             uv["override-dependencies"] = replaced
         names = {name_of(item) for item in (*dependencies, *replaced)}
@@ -126,6 +133,36 @@ class DependencyLocaliser:
             uv["sources"] = sources
         local = tuple(source for _, source in sorted(self._local.items()))
         return JobDependencies(tuple(dependencies), uv, local)
+
+    def _with_local_overrides(
+        self, replaced: list[str], overrides: tuple[str, ...], given: dict[str, Any]
+    ) -> list[str]:
+        """Each becomes a path source, so that it counts by its files and travels with the job."""
+        for local in filter(None, map(DIRECT_PATH.fullmatch, overrides)):
+            name = name_of(local[1])
+            given[name] = {"path": str(self._project.root / unquote(local[2]))}
+            replaced = [*(item for item in replaced if name_of(item) != name), local[1]]
+        return replaced
+
+    def _apply_lock(self, uv: dict[str, Any], given: dict[str, Any]) -> list[str]:
+        """Versions become constraints. Commits need overrides, which are returned."""
+        locked = self._locked()
+        commits = [item for item in locked if " @ " in item]
+        for item in commits:
+            given.pop(name_of(item), None)
+        if versions := [item for item in locked if item not in commits]:
+            uv["constraint-dependencies"] = [*uv.get("constraint-dependencies", ()), *versions]
+        return commits
+
+    def _locked(self) -> list[str]:
+        shown = self._cell.script + LOCK_SUFFIX
+        path = self._project.root / shown
+        if path.name not in self._sources.project_files.names(path.parent):
+            return []
+        text = read_source(path, shown, limits.LOCK_BYTES)
+        question = ["lock", text, self._cell.header]
+        index = self._sources.project_files.index
+        return index.recall(question, list[str], lambda: locked_requirements(text, self._cell))
 
     def _needs_our_harness(self, dependencies: list[str], sources: dict[str, Any]) -> bool:
         """Its name must never be looked up in an index, where a stranger could own it."""
@@ -148,7 +185,7 @@ class DependencyLocaliser:
 
     def _without_path(self, requirement: str, given: dict[str, Any]) -> str:
         """`name @ file:…` is a path source by another spelling."""
-        match = _DIRECT_PATH.fullmatch(requirement)
+        match = DIRECT_PATH.fullmatch(requirement)
         if not match:
             return requirement
         given[name_of(requirement)] = {"path": unquote(match[2])}

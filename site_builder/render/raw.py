@@ -1,8 +1,9 @@
 """The store's files that the site publishes as they are."""
 
 import collections
-import os
 import posixpath
+
+import msgspec
 
 from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
@@ -12,7 +13,7 @@ from site_builder.render import paths
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.page_writer import PageDraft
 from site_builder.store import Store
-from site_builder.support.digests import digest_bytes, digest_file
+from site_builder.support.digests import digest_bytes
 
 
 def raw_runs(site: Site, recent: int) -> set[str]:
@@ -58,21 +59,23 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
 
 
 def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
-    output.write(paths.run_file(run.id, RUN_FILE), (store.folder(run.id) / RUN_FILE).read_bytes())
+    description = (store.folder(run.id) / RUN_FILE).read_bytes()
+    # Indentation is a fifth of its size, which adds up over a long history.
+    compact = description if raw else msgspec.json.format(description, indent=-1)
+    output.write(paths.run_file(run.id, RUN_FILE), compact)
     for name in published_files(run, raw=raw):
         output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
-    """The store checks a run's files when it is loaded, but not the inputs."""
     name, path = paths.input_file(digest), store.input_path(digest)
     if not path.is_file():
         return None
-    if output.holds(name, digest) or (os.access(path, os.R_OK) and digest_file(path) == digest):
+    if store.has_input(digest):
         output.copy(name, path, digest)
         return None
     shown = f"{store.root.name}/{path.relative_to(store.root)}"
-    remedy = "Restore it, or run its cells again with --rerun."
+    remedy = "Restore it from a copy of the store, or import one."
     return Diagnostic(shown, "This input is damaged, and was not published.", remedy, error=False)
 
 

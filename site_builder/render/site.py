@@ -170,5 +170,8 @@ def _api_index(contents: Contents) -> data.Data:
         "pages": listing_data([("", pages)]),
         "operations": operations_data(contents),
         "runs": [run_data(run, raw=run.id in contents.raw) for run in runs],
-        "matches": [match_data(summary) for summary in contents.matches],
+        "matches": [
+            match_data(summary, archived=summary.match.id not in contents.matches_in_full)
+            for summary in contents.matches
+        ],
     }

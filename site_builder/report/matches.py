@@ -76,13 +76,15 @@ def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
     return [(fastest, number) for number in rivals if number != fastest]
 
 
-def ratio_grid(match: Match, before: LaunchTimes, after: LaunchTimes, threshold: float) -> Grid:
+def ratio_grid(
+    match: Match, before: LaunchTimes, after: LaunchTimes, threshold: float, *, brief: bool
+) -> Grid:
     """A row for each workload, and one for all: the ratio of the times in each launch."""
     labels = {
         key: name for key, name in workload_labels(match).items() if key in before and key in after
     }
     disturbed = match.disturbed_workloads
-    launches = range(len(match.launches))
+    launches = range(0 if brief else len(match.launches))
     subsets = [(name, [key]) for key, name in labels.items()]
     if len(labels) > 1:
         subsets.append(("All (geometric mean)", list(labels)))

@@ -32,10 +32,12 @@ class IndexedMatch(msgspec.Struct, array_like=True, gc=False):
 
 
 class StoreIndex(msgspec.Struct):
-    """The sound runs and matches, by id. Each is read again when its signature changes."""
+    """What is sound, by id. Each is read again when its signature changes."""
 
     runs: dict[str, IndexedRun] = {}
     matches: dict[str, IndexedMatch] = {}
+    inputs: dict[str, int] = {}
+    """The signature of each, by digest, when it was found sound."""
 
 
 class IndexFile(msgspec.Struct):

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -48,6 +48,20 @@ class Store:
     def input_path(self, digest: str) -> Path:
         """One of `job.files()`. It is absent if private, or if the run was imported without it."""
         return self.root / "inputs" / hex_of(digest)
+
+    def has_input(self, digest: str) -> bool:
+        """Whether it is there, and is what its digest says."""
+        path = self.input_path(digest)
+        if not path.is_file():
+            return False
+        try:
+            now = signature([str(path)])
+            if self.index.inputs.get(digest) != now and digest_file(path) != digest:
+                return False
+        except OSError:
+            return False
+        self.index.inputs[digest] = now
+        return True
 
     def load(self) -> tuple[list[Run], list[Diagnostic]]:
         """Every sound run, oldest first, and a warning for each that is not."""
@@ -137,6 +151,12 @@ class Store:
         self._runs.mkdir(exist_ok=True)
         rename_durably(draft, self.folder(run.id))
 
+    def rewrite(self, run: Run) -> None:
+        """For a corrected credit, which is the only change that a run ever has."""
+        with self.draft() as draft:
+            (draft / RUN_FILE).write_bytes(encode_run(run))
+            rename_durably(draft / RUN_FILE, self.folder(run.id) / RUN_FILE)
+
     def _guard_from_git(self) -> None:
         for name, content in _GIT_FILES.items():
             if not (self.root / name).exists():
@@ -144,13 +164,21 @@ class Store:
 
     def add_input(self, digest: str, content: Content) -> None:
         """Keep an input once, whatever number of runs read it."""
-        target = self.input_path(digest)
-        if target.is_file() and digest_file(target) == digest:
+        if self.has_input(digest):
             return
+        target = self.input_path(digest)
         with self.draft() as draft:
             write_content(draft / "input", content, digest)
             target.parent.mkdir(exist_ok=True)
             rename_durably(draft / "input", target)
+
+    def repair_inputs(self, contents: Mapping[str, Content]) -> None:
+        """Replace those that are damaged, given their true contents by digest."""
+        for digest, content in contents.items():
+            if self.input_path(digest).exists():
+                # If it cannot be done, drawing the site says what is damaged.
+                with contextlib.suppress(OSError, SourceError):
+                    self.add_input(digest, content)
 
     def match_path(self, match_id: str) -> Path:
         return self.root / "matches" / f"{match_id}.json"

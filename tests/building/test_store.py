@@ -1,10 +1,11 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
 from site_builder.store import runs
-from tests.factories import Results
-from tests.support import Sandbox, make_wheel
+from tests.factories import Results, record
+from tests.support import Sandbox, make_wheel, writes_records
 
 
 def test_damaged_and_newer_runs_are_named_passed_over_and_never_deleted(site):
@@ -117,3 +118,39 @@ def test_two_cells_may_publish_a_stores_first_runs_at_once(tmp_path, monkeypatch
     monkeypatch.setattr(runs, "write_atomically", overtaken)
     one.add("a")
     assert sorted(run.page for run in one.store.load()[0]) == ["a", "b"]
+
+
+def test_a_truncated_input_is_repaired_or_else_said(site):
+    site.page("a", "open('input.txt')\n" + writes_records(record()))
+    site.write("cells/input.txt", "the first version")
+    site.build()
+    first, (stored,) = site.last("a"), (site.root / "results/inputs").iterdir()
+    stored.write_text("the f")
+    assert site.build() == []
+    assert stored.read_text() == "the first version"
+    site.write("cells/input.txt", "the second version")
+    site.build("--no-match")
+
+    def evidence():
+        return json.loads((site.output / f"_runs/{first.id}.json").read_text())["evidence"]
+
+    assert evidence() == "reproducible"
+    stored.write_text("the f")
+    site.build("--no-match")
+    assert f"inputs/{stored.name}: This input is damaged" in site.said
+    assert evidence() == "reported"
+
+
+def test_a_truncated_file_in_an_environment_is_repaired(tmp_path):
+    site = Sandbox(tmp_path / "project", tmp_path / "cache")
+    make_wheel(tmp_path / "wheels", "demo", "1", "WHOLE = True\n")
+    site.package("local", "local", "A = 1\nWHOLE = True\n")
+    header = f'[tool.uv]\nfind-links = ["{tmp_path}/wheels"]\nsources.local.path = "../local"'
+    site.page(
+        "a", "import demo, local\nassert demo.WHOLE and local.WHOLE", ["demo", "local"], header
+    )
+    site.build()
+    for name in ("site-packages/demo.py", "local/__init__.py"):
+        (path,) = (tmp_path / "cache/environments").glob(f"**/{name}")
+        os.truncate(path, 5)
+        assert site.build("--rerun") == ["a"]

@@ -1,10 +1,8 @@
 """`configs=`: each is checked and tried, and the winner is measured afresh."""
 
-from collections import Counter
-
 import pytest
 
-from kernels_benchmark_tools import sweep
+from kernels_benchmark_tools import sweep, tuning
 from tests.harness.support import assert_wrong, message, operation, softmax
 
 BLOCKS = [{"block": size} for size in (1, 2, 3)]
@@ -24,12 +22,14 @@ def test_each_workload_gets_its_own_quickest(bench, clock):
     assert [t["trial_ms"] for t in first["configs"]] == pytest.approx([1, 1.05, 1.1], rel=1e-3)
 
 
-def test_luck_in_the_trial_does_not_reach_the_result(bench, clock):
-    calls = Counter()
+def test_luck_in_the_trial_does_not_reach_the_result(bench, clock, monkeypatch):
+    lucky, take_turns = {2}, tuning._take_turns
+    monkeypatch.setattr(
+        tuning, "_take_turns", lambda *arguments: take_turns(*arguments) or lucky.clear()
+    )
 
     def kernel(x, block):
-        calls[block] += 1
-        return clock.taking(1 if block == 2 and calls[block] <= calls[1] + 3 else 2)(x)
+        return clock.taking(1 if block in lucky else 2)(x)
 
     record = bench(operation(), kernel, configs=BLOCKS, warmup=10)
     assert record["config"] == {"block": 2}

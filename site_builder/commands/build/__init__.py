@@ -70,6 +70,8 @@ def build(
             state = ProjectState(project, options, executor)
             held.callback(state.index.save)
             state.store.sweep()
+            bundles = state.plan.jobs.bundles.values()
+            state.store.repair_inputs(dict(pair for b in bundles for pair in b.contents.items()))
             for problem in state.problems:
                 observer.problem(problem)
             scheduler = Scheduler(project, options, state, executor, observer, cancel)

@@ -44,7 +44,7 @@ def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> _R
 
 
 def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[str, object]:
-    """All that the site is drawn from. A run never changes, so its id stands for it."""
+    """All that the site is drawn from. But for its credit, a run's id stands for it."""
     return {
         "builder": index.builder,
         "templates": stamp([*files_in(bundled("templates")), *files_in(project.templates)]),
@@ -53,10 +53,10 @@ def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[st
         "imported pages": site.imported_pages,
         "repository": site.repository,
         "cells": [(key, state.inputs) for key, state in site.states.items()],
-        "runs": [run.id for run in site.runs],
-        "archived": [(run.id, run.page, run.cell) for run in site.archived],
+        "runs": [(run.id, run.origin) for run in site.runs],
+        "archived": [(run.id, run.page, run.cell, run.origin) for run in site.archived],
         "matches": store.match_stamp(),
-        "stored inputs": stamp([store.root / "inputs"]),
+        "stored inputs": stamp(files_in(store.root / "inputs")),
         "private files": _private_digests(site),
     }
 

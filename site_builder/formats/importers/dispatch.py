@@ -175,5 +175,6 @@ class Importer:
         pending_runs = make_runs(credited)
         with intake(self._holdings) as waiting:
             for pending in pending_runs:
+                waiting.correct_credit(pending.run.id, self._credit, tally)
                 waiting.add_pending(pending, tally)
         return tally if pending_runs else None

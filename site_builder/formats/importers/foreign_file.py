@@ -1,6 +1,7 @@
 """A foreign file as a list of values, whether it is JSON, JSON Lines, YAML or CSV."""
 
 import csv
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -89,9 +90,12 @@ def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
         return ForeignFile(path, tuple(_table_rows(decode_table(data), path)))
     text = decode(data, shown)
     try:
-        values = list(_values(text, path))
+        values = list(itertools.islice(_values(text, path), limits.IMPORTED_ENTRIES + 1))
     except RecursionError:
         raise SourceError(shown, "It is nested too deeply.", _FIX) from None
+    if len(values) > limits.IMPORTED_ENTRIES:
+        message = f"It has over the limit of {limits.IMPORTED_ENTRIES:,} entries."
+        raise SourceError(shown, message, "Split the file.")
     entries: list[FileEntry] = []
     for line, value in values:
         entry = FileEntry(value, shown, line if len(values) > 1 else None)
@@ -170,6 +174,9 @@ def _check_size(entry: FileEntry, text_length: int) -> None:
     """A few YAML aliases can stand for billions of values."""
     allowed = min(10_000 + 10 * text_length, _MOST_VALUES)
     for depth, container in containers(entry.value):
+        if len(container) > limits.IMPORTED_ENTRIES:
+            cause = f"a list has over the limit of {limits.IMPORTED_ENTRIES:,} entries"
+            raise entry.error(cause, "Split the file.")
         parts = [*container, *container.values()] if isinstance(container, dict) else container
         allowed -= len(parts) + sum(len(part) // 100 for part in parts if isinstance(part, str))
         if allowed < 0 or (parts and depth >= _MOST_DEPTH):

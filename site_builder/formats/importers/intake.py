@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.errors import SourceError
 from site_builder.formats.importers.runs import PendingRun, coverage
@@ -25,6 +26,7 @@ class ImportTally(msgspec.Struct):
     kind: str
     added: int = 0
     known: int = 0
+    recredited: int = 0
     results: int = 0
     matches_added: int = 0
     matches_known: int = 0
@@ -33,6 +35,8 @@ class ImportTally(msgspec.Struct):
     def __str__(self) -> str:
         results = f"{count(self.results, 'result')}, " if self.results else ""
         brought = count(self.added, "new run") + _already(self.known)
+        if self.recredited:
+            brought += f"; corrected the credit of {self.recredited:,}"
         if self.matches_added or self.matches_known:
             brought += f"; {count(self.matches_added, 'new match', 'new matches')}"
             brought += _already(self.matches_known)
@@ -80,6 +84,7 @@ class Intake:
         self.holdings = holdings
         self._draft = draft
         self._runs: dict[str, Run] = {}
+        self._recredited: list[Run] = []
         self._inputs: dict[str, Path] = {}
         self._matches: dict[str, Path] = {}
 
@@ -97,7 +102,7 @@ class Intake:
     def wants_input(self, digest: str) -> Path | None:
         """Where to put an input, unless it is here already."""
         path = self._inputs.setdefault(digest, self._draft / f"input-{len(self._inputs)}")
-        if path.exists() or self.holdings.store.input_path(digest).exists():
+        if path.exists() or self.holdings.store.has_input(digest):
             return None
         return path
 
@@ -117,10 +122,17 @@ class Intake:
         if run.id in known or run.id in self._runs or pending.exported_from <= known:
             tally.known += 1
             return
-        folder = self.add_run(msgspec.structs.replace(run, cell=self._cell(pending)))
+        folder = self.add_run(replace(run, cell=self._cell(pending)))
         for name, data in pending.contents.items():
             write_content(folder / name, data, run.files[name].digest)
         tally.added += 1
+
+    def correct_credit(self, run_id: str, credit: dict[str, str], tally: ImportTally) -> None:
+        """Give a run that is already in the store these fields of `Origin`."""
+        held = self.holdings.runs.get(run_id)
+        if held and held.origin and (origin := replace(held.origin, **credit)) != held.origin:
+            self._recredited.append(replace(held, origin=origin))
+            tally.recredited += 1
 
     def _cell(self, pending: PendingRun) -> str:
         """A later run that measures all that an earlier one did continues that one's history."""
@@ -146,6 +158,9 @@ class Intake:
         for digest, path in self._inputs.items():
             if path.exists():
                 self.holdings.store.add_input(digest, path)
+        for run in self._recredited:
+            self.holdings.store.rewrite(run)
+            self.holdings.runs[run.id] = run
         for run in self._runs.values():
             self.holdings.publish(run, self._draft / run.id)
 

@@ -1,5 +1,6 @@
 """Records, one a line: kernels-benchmarks', our harness's, and those that we export."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,6 +32,9 @@ _OPERATIONS = (
     "rms_norm",
     "rotary",
 )
+_COPIED_NAME = re.compile(
+    rf"(?:kernels-benchmarks-|copy of )?({'|'.join(_OPERATIONS)})(?:[\W_]+(?:\d+|copy))*\W*"
+)
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -49,8 +53,9 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 
 
 def _operation(path: Path) -> str:
-    named = [op for op in _OPERATIONS if op in path.stem.lower()]
-    return named[0] if len(named) == 1 else path.stem
+    """A copy's number or date is no part of the name, but any other word is."""
+    copied = _COPIED_NAME.fullmatch(path.stem.lower())
+    return copied[1] if copied else path.stem
 
 
 def _from_harness(entry: FileEntry, record: Record, file: ForeignFile) -> ImportedRecord:

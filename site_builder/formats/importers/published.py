@@ -24,6 +24,9 @@ RUN_FILE_BYTES = 32 * limits.MB
 _RUN_FILES = limits.ARTIFACT_FILES + 100
 _RUN_BYTES = limits.ARTIFACT_BYTES + 4 * limits.STREAM_BYTES
 _RUN_PAGE = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}")
+# A Hugging Face Space puts its variables into all the HTML that it serves.
+_INJECTED = re.compile(rb"<script>window\.huggingface\s*=.*?</script>", re.DOTALL)
+_INJECTED_BYTES = limits.MB
 _ASK_AGAIN = "Fetch it again, or ask its publisher to rebuild."
 
 
@@ -39,6 +42,8 @@ class _PublishedRun(msgspec.Struct):
 class _PublishedMatch(msgspec.Struct):
     id: RunId
     runs: list[RunId]
+    file: str | None = None
+    """None for an archived match, whose turns are not published."""
 
 
 class _PublishedIndex(_PublishedJson):
@@ -105,6 +110,7 @@ class RunSource:
     def _fetch(self, name: str, file: File, target: Path) -> None:
         shown = self.location.shown(name)
         changed = "It does not match the digest that its run records."
+        room = _INJECTED_BYTES if name.lower().endswith((".html", ".htm")) else 0
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             copy = target.open("wb")
@@ -113,7 +119,9 @@ class RunSource:
             raise SourceError(shown, message, "It was refused.") from None
         try:
             with copy:
-                copy.writelines(chunks(self.location, name, file.size, changed))
+                copy.writelines(chunks(self.location, name, file.size + room, changed))
+            if room and target.stat().st_size > file.size:
+                target.write_bytes(_INJECTED.sub(b"", target.read_bytes(), count=1))
             if digest_file(target) != file.digest:
                 raise SourceError(shown, changed, _ASK_AGAIN)
         except SourceError:
@@ -125,7 +133,7 @@ class PublishedSite(RunSource):
     def __init__(self, top: Location) -> None:
         super().__init__(top, "_runs/", "_runs/inputs/")
         index = _read_data(top, SITE_INDEX, _PublishedIndex)
-        self._matches = {match.id: match.runs for match in index.matches}
+        self._matches = {match.id: match.runs for match in index.matches if match.file}
         self.raw = {run.id: run.raw for run in index.runs}
         """For every run, whether its raw files and inputs are published beside its numbers."""
 

@@ -63,7 +63,7 @@ class Contents:
         measured = {run.id: run for run in site.runs if run.results}
         self.records = Lazy(measured, lambda run_id: read_run_records(store, measured[run_id]))
         self.subjects = {run.id: read_subjects(store, run) for run in measured.values()}
-        self.has_input = functools.cache(lambda digest: store.input_path(digest).is_file())
+        self.has_input = functools.cache(store.has_input)
         stored, self.problems = store.match_summaries()
         self.matches = [each for each in stored if each.match.runs & self.page_of.keys()]
         in_full = matches_in_full(self.matches, {run.id for run in site.archived})

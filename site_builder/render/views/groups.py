@@ -37,7 +37,7 @@ def groups_of(contents: Contents) -> list[Group]:
 
 
 def group_inputs(contents: Contents, group: Group) -> dict[str, object]:
-    """All that its pages are drawn from. Runs and matches never change, so ids stand for them."""
+    """All that its pages are drawn from. But for its credit, a run's id stands for it."""
     pages = [contents.pages[slug] for slug in group.slugs]
     runs = [run for slug in group.slugs for run in contents.runs[slug]]
     archived = [run for slug in group.slugs for run in contents.archived[slug]]
@@ -48,8 +48,8 @@ def group_inputs(contents: Contents, group: Group) -> dict[str, object]:
     return {
         "pages": pages,
         "cells": [s.inputs for page in pages for s in contents.states(page).values()],
-        "runs": [(run.id, run.key, run.id in contents.raw) for run in runs],
-        "archived": [(run.id, run.page, run.cell) for run in archived],
+        "runs": [(run.id, run.key, run.origin, run.id in contents.raw) for run in runs],
+        "archived": [(run.id, run.page, run.cell, run.origin) for run in archived],
         "originals": [run.reproduces in contents.page_of for run in runs if run.reproduces],
         "inputs": [(file, contents.has_input(file.digest)) for file in files],
         "published inputs": [contents.inputs_held(run) for run in runs],

@@ -31,7 +31,7 @@ class MatchInputs(msgspec.Struct, frozen=True):
     """The anchor of the table whose figures are this match's, if there is one."""
     threshold: float
     archived: bool
-    """Its page is brief: it has no charts, and does not set rivals against each other."""
+    """Its page is brief: it has no launches or turns, and sets no rivals against each other."""
 
 
 def match_inputs(contents: Contents, match: Match) -> MatchInputs:
@@ -73,9 +73,11 @@ def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> lis
 def draw_match(draft: PageDraft, store: Store, inputs: MatchInputs) -> PageContent:
     match = store.read_match(inputs.id)
     times, labels = launch_times(match), matches.contender_labels(match)
-    draft.write(paths.match_file(match.id), store.match_path(match.id).read_bytes())
+    brief = inputs.archived
+    if not brief:
+        draft.write(paths.match_file(match.id), store.match_path(match.id).read_bytes())
     pairs = matches.pairs_of(match, times)
-    rivals = [] if inputs.archived else matches.rival_pairs(match, times)
+    rivals = [] if brief else matches.rival_pairs(match, times)
     pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
     workloads = matches.workload_labels(match)
     context = {
@@ -87,21 +89,21 @@ def draw_match(draft: PageDraft, store: Store, inputs: MatchInputs) -> PageConte
             (
                 labels[old],
                 labels[new],
-                matches.ratio_grid(match, times[old], times[new], inputs.threshold),
+                matches.ratio_grid(match, times[old], times[new], inputs.threshold, brief=brief),
             )
             for old, new in pairs
         ],
         "rounds": matches.rounds_grid(match),
-        "pictures": [] if inputs.archived else _charts(match, labels, inputs.colours),
+        "pictures": [] if brief else _charts(match, labels, inputs.colours),
         "workloads": len(workloads),
         "raw": paths.match_file(match.id),
     }
-    found = match_data(summarise_match(match))
+    found = match_data(summarise_match(match), archived=brief)
     found["comparisons"] = _comparisons(match, times, inputs.threshold)
     return PageContent("match", f"Match of {match.title}", context, found)
 
 
-def match_data(summary: MatchSummary) -> data.Data:
+def match_data(summary: MatchSummary, *, archived: bool) -> data.Data:
     match = summary.match
     contenders = [
         {
@@ -124,7 +126,7 @@ def match_data(summary: MatchSummary) -> data.Data:
         "disturbed": summary.disturbed,
         "contenders": contenders,
         "runs": sorted(match.runs, reverse=True),
-        "file": paths.match_file(match.id),
+        "file": None if archived else paths.match_file(match.id),
     }
 
 

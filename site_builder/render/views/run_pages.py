@@ -92,7 +92,8 @@ def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageCon
     alone = LatestRuns((run,), inputs.outdated)
     views = entry_views(contents.analysis.entries.get(run.id, ()))
     measured = MachineResults(alone, inputs.evidence, views)
-    publish_run(run, store, draft, raw=False)
+    if not raw:
+        publish_run(run, store, draft, raw=False)
     files = published_files(run, raw=raw)
     code = cards.run_code(draft, store, run) if raw else None
     outputs = cards.run_outputs(draft, store, run, measured.traces) if raw else None
