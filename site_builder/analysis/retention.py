@@ -8,9 +8,9 @@ from site_builder.analysis.thinning import series_of_points, step_ends
 from site_builder.model.match import MatchSummary
 from site_builder.model.run import RunSummary, moment_of
 
-_WEEK = 7
-_FIRST_MONDAY = 4
-"""In days since 1970."""
+_WEEK = 7 * 86400
+_FIRST_MONDAY = 4 * 86400
+"""In seconds since 1970."""
 
 
 class Retention(NamedTuple):
@@ -39,7 +39,7 @@ def kept_runs(runs: Sequence[RunSummary], needed: Iterable[str], rule: Retention
 def _landmarks(runs: Sequence[RunSummary]) -> Iterable[str]:
     """The last point of each week, and both ends of each step."""
     for points in series_of_points(runs):
-        weekly = {(moment_of(point[-1]).days - _FIRST_MONDAY) // _WEEK: point for point in points}
+        weekly = {(moment_of(point[-1]) - _FIRST_MONDAY) // _WEEK: point for point in points}
         passed = [point for point in points if point[0].outcome == "passed"]
         for point in (points[0], *weekly.values(), *step_ends(points), *step_ends(passed)):
             yield from (run.id for run in point)

@@ -1,6 +1,7 @@
 """The `site-builder` command. Each subcommand is a module here, imported only when it is used."""
 
 import errno
+import gc
 import importlib
 import io
 import keyword
@@ -97,6 +98,8 @@ def _terminate(number: int, _: FrameType | None) -> None:
 @click.version_option(package_name="site-builder")
 def main() -> None:
     """Run benchmark scripts, and publish their results as a static site."""
+    # A build makes many objects and few cycles, so the usual pace of collection wastes time.
+    gc.set_threshold(100_000)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminate)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -30,7 +30,7 @@ RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\
 """The start time in UTC, then 48 bits that are random or, for an import, taken from a digest."""
 Outcome = Literal["passed", "wrong", "failed", "skipped"]
 
-_BETWEEN_ROUNDS = timedelta(hours=12)
+_SECONDS_BETWEEN_ROUNDS = 12 * 3600
 _LOST_RECORDS = ("This line was not read: ", " more lines were not read.", " for records. Split it")
 """How earlier releases warned of what now fails a run."""
 
@@ -204,12 +204,12 @@ def is_next_round(earlier: Run | RunSummary, later: Run | RunSummary) -> bool:
     """For two runs of one version. Otherwise the later is a point in time of its own."""
     if later.rerun:
         return False
-    return abs(moment_of(later) - moment_of(earlier)) <= _BETWEEN_ROUNDS
+    return abs(moment_of(later) - moment_of(earlier)) <= _SECONDS_BETWEEN_ROUNDS
 
 
-def moment_of(run: Run | RunSummary) -> timedelta:
-    """Since 1970. A hand-written start may name no time zone."""
-    return datetime.fromisoformat(run.started).replace(tzinfo=None) - datetime(1970, 1, 1)
+def moment_of(run: Run | RunSummary) -> float:
+    """In seconds since 1970."""
+    return datetime.fromisoformat(run.started).timestamp()
 
 
 def newest_rounds(runs: Sequence[Run]) -> tuple[Run, ...]:

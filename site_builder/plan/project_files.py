@@ -106,9 +106,12 @@ class ProjectFiles:
             message = f"It is over the limit of {limits.megabytes(limits.INPUT_BYTES)} for inputs."
             raise SourceError(shown, message, _TRIM)
         content: Content = path
-        converted = size <= _CONVERTED_BYTES and self._was_checked_out_with_crlf(path)
-        if converted or (size <= _SMALL and self._held < _KEPT_IN_MEMORY):
-            content = path.read_bytes().replace(b"\r\n", b"\n") if converted else path.read_bytes()
+        is_held = size <= _SMALL and self._held < _KEPT_IN_MEMORY
+        with path.open("rb") as file:
+            start = file.read() if is_held else file.read(1 << 16)
+        converted = size <= _CONVERTED_BYTES and self._was_checked_out_with_crlf(path, start)
+        if is_held or converted:
+            content = path.read_bytes().replace(b"\r\n", b"\n") if converted else start
             digest, size = digest_bytes(content), len(content)
             self._held += size
         elif time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
@@ -118,10 +121,8 @@ class ProjectFiles:
         self.contents.setdefault(digest, content)
         return File(digest, size, executable=bool(status.st_mode & stat.S_IXUSR))
 
-    def _was_checked_out_with_crlf(self, path: Path) -> bool:
+    def _was_checked_out_with_crlf(self, path: Path, start: bytes) -> bool:
         """It then counts, and reaches the cell, as it is in the repository."""
-        with path.open("rb") as file:
-            start = file.read(1 << 16)
         if b"\r\n" not in start or b"\0" in start:
             return False
         return self.index.recall(

@@ -67,7 +67,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
     problems += [*contents.problems, *theme.problems, *writer.problems, *output.problems]
-    problems += size_warnings(project.output, files)
+    problems += size_warnings(project.output, {name: cache.file_size(name) for name in files})
     return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
 
 

@@ -1,11 +1,13 @@
 """A run's `run.json`: its id, its start time, and its bytes."""
 
+import functools
 import os
 from datetime import UTC, datetime
 
 import msgspec
 
 from site_builder.errors import SourceError
+from site_builder.model.job import Job
 from site_builder.model.run import RUN_FILE, RUN_FORMAT, Run
 from site_builder.support.digests import hex_of
 from site_builder.support.files import is_safe_name
@@ -34,11 +36,14 @@ def encode_run(run: Run) -> bytes:
 def decode_run(data: bytes, shown: str) -> Run:
     """Read a `run.json` from anywhere, refusing a newer format and names that lead out."""
     try:
-        version = msgspec.json.decode(data, type=Versioned).format
+        fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        job = fields.pop("job", b"null")
+        rest = msgspec.json.encode(fields)
+        version = msgspec.json.decode(rest, type=Versioned).format
         if version > RUN_FORMAT:
             message = f"The run has format {version}; this version reads up to {RUN_FORMAT}."
             raise SourceError(shown, message, "It was passed over. Upgrade site-builder.")
-        run = msgspec.json.decode(data, type=Run)
+        run = msgspec.structs.replace(msgspec.json.decode(rest, type=Run), job=_job(bytes(job)))
         datetime.fromisoformat(run.started)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise SourceError(shown, f"{RUN_FILE} is damaged: {error}.", PASSED_OVER) from None
@@ -48,3 +53,10 @@ def decode_run(data: bytes, shown: str) -> Run:
     if RUN_FILE in run.files or not set(run.results) <= set(run.files):
         raise SourceError(shown, f"{RUN_FILE} lists the wrong files.", PASSED_OVER)
     return run
+
+
+@functools.lru_cache(maxsize=256)
+def _job(data: bytes) -> Job | None:
+    """It is most of the file, and every night's run of a cell has the same."""
+    job: Job | None = msgspec.json.decode(data, type=Job | None)
+    return job

@@ -89,7 +89,9 @@ class Store:
     def describe(self, run_id: str) -> Run:
         """From its `run.json` alone."""
         with self._passed_over_if_unreadable(run_id):
-            run = decode_run((self.folder(run_id) / RUN_FILE).read_bytes(), self._shown(run_id))
+            run = decode_run(
+                Path(f"{self._runs}/{run_id}/{RUN_FILE}").read_bytes(), self._shown(run_id)
+            )
         if run.id != run_id:
             raise SourceError(self._shown(run_id), f"The folder holds run {run.id}.", PASSED_OVER)
         return run

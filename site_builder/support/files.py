@@ -18,7 +18,7 @@ def signature(paths: Iterable[str]) -> int:
 def is_safe_name(name: str) -> bool:
     """Whether a relative POSIX name stays inside whatever folder it is joined to."""
     parts = name.split("/")
-    return "\0" not in name and not any(part in ("", ".", "..") for part in parts)
+    return "\0" not in name and {"", ".", ".."}.isdisjoint(parts)
 
 
 def below(folder: Path, name: str) -> Path:

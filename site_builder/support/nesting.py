@@ -16,7 +16,9 @@ def containers(value: object) -> Iterator[tuple[int, Container]]:
         depth, container = waiting.pop()
         yield depth, container
         children = container.values() if isinstance(container, dict) else container
-        waiting += [(depth + 1, child) for child in children if isinstance(child, (dict, list))]
+        # Most values are in long lists of samples, which this passes over at once.
+        if not set(map(type, children)) <= {float, int}:
+            waiting += [(depth + 1, child) for child in children if isinstance(child, (dict, list))]
 
 
 def too_deep(value: object, levels: int) -> bool:

@@ -279,9 +279,6 @@ def test_rounds_do_not_push_the_last_versions_code_off_the_site(studio):
 
 def test_what_a_host_would_refuse_gets_a_warning(tmp_path):
     def warnings(**sizes):
-        for name, size in sizes.items():
-            with (tmp_path / name).open("wb") as sparse:
-                sparse.truncate(size)
         return list(host_limits.size_warnings(tmp_path, sizes))
 
     assert warnings(trace=100 * 2**20) == []

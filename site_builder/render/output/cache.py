@@ -12,6 +12,7 @@ The cache is one file in the user's cache folder. Deleting it costs only time.
 import os
 import stat
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -19,6 +20,8 @@ import msgspec
 
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of
+
+_MARKS = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
 class Rendered(msgspec.Struct, frozen=True):
@@ -40,6 +43,7 @@ class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
     signature: int
     """A hash of the file's status, which changes whenever its content does."""
     digest: str
+    size: int
 
 
 class _CacheFile(msgspec.Struct):
@@ -56,9 +60,11 @@ class RenderCache:
 
     def __init__(self, folder: Path, cache_folder: Path) -> None:
         self.redrawn: set[str] = set()
-        self._folder = str(folder)
+        self._folder = f"{folder}/"
         self._path = cache_folder / "render" / f"{short(digest_value(ascii(folder)))}.msgpack"
         self._changed = False
+        self._seen: dict[str, str] = {}
+        """The digest of each file that this build has looked at or written."""
         self._saved = read_cached(self._path, _CacheFile) or _CacheFile()
 
     def __enter__(self) -> Self:
@@ -101,43 +107,40 @@ class RenderCache:
 
     def file_digest(self, name: str) -> str | None:
         """Of a plain file in the output folder. It is read only if its status has changed."""
-        signature = self._signature(name)
-        if signature is None:
-            return None
-        cached = self._saved.digests.get(name)
-        if cached and cached.signature == signature:
-            return cached.digest
+        if name in self._seen:
+            return self._seen[name]
         try:
-            digest = short(digest_file(Path(self._folder, name)))
-        except PermissionError:
+            status = os.lstat(self._folder + name)
+            cached = self._saved.digests.get(name)
+            if cached and cached.signature == hash(_MARKS(status)):
+                self._seen[name] = cached.digest
+            elif stat.S_ISREG(status.st_mode):
+                self._note(name, status, short(digest_file(Path(self._folder, name))))
+        except OSError:
             return None
-        self._saved.digests[name] = _CachedDigest(signature, digest)
-        self._changed = True
-        return digest
+        return self._seen.get(name)
+
+    def file_size(self, name: str) -> int:
+        return self._saved.digests[name].size if self.file_digest(name) else 0
 
     def note_written(self, name: str, digest: str) -> None:
         """Spare `file_digest` the reading of a file that was just written."""
-        self._saved.digests[name] = _CachedDigest(self._signature(name) or 0, digest)
-        self._changed = True
+        self._note(name, os.lstat(self._folder + name), digest)
 
     def forget(self, names: Iterable[str]) -> None:
         """Drop files that have left the site, and the outputs that are named after them."""
         for name in names:
             self._saved.outputs.pop(name, None)
             self._saved.digests.pop(name, None)
+            self._seen.pop(name, None)
             self._changed = True
 
     def _is_intact(self, rendered: Rendered) -> bool:
-        return all(self.file_digest(name) == digest for name, digest in rendered.files.items())
+        return list(map(self.file_digest, rendered.files)) == list(rendered.files.values())
 
-    def _signature(self, name: str) -> int | None:
-        try:
-            status = os.lstat(f"{self._folder}/{name}")
-        except OSError:
-            return None
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    def _note(self, name: str, status: os.stat_result, digest: str) -> None:
+        self._saved.digests[name] = _CachedDigest(hash(_MARKS(status)), digest, status.st_size)
+        self._seen[name], self._changed = digest, True
 
 
 def _decode(encoded: msgspec.Raw, kind: type[R]) -> R | None:

@@ -60,8 +60,8 @@ class OutputFolder:
     def keep(self, files: Mapping[str, str]) -> None:
         """Keep in the site those of an output's files that are in place."""
         for name, digest in files.items():
-            if name not in self and is_publishable(name) and self.holds(name, digest):
-                self._published[name] = digest
+            if self.cache.file_digest(name) == digest and is_publishable(name):
+                self._published.setdefault(name, digest)
 
     def finish(self) -> tuple[str, ...]:
         """Delete what is left over from earlier builds, and give the names of the site's files."""
@@ -72,6 +72,7 @@ class OutputFolder:
         if not self.holds(MANIFEST, digest_bytes(manifest)):
             self._partial.write_bytes(manifest)
             self._partial.replace(self._folder / MANIFEST)
+            self.cache.note_written(MANIFEST, short(digest_bytes(manifest)))
         return (MANIFEST, *sorted(self._published))
 
     def _left_over(self) -> list[str]:
@@ -87,6 +88,7 @@ class OutputFolder:
             return
         if digest not in self._listed.get(name, ()):
             append_to_manifest(self._folder, name, digest)
+            self.cache.forget([MANIFEST])
         if not self.holds(name, digest):
             try:
                 fill_partial()
@@ -134,6 +136,7 @@ class OutputFolder:
                 twin = published.get(name.casefold())
                 if twin is None or not path.samefile(top / twin):
                     path.unlink()
+                    self.cache.forget([name])
             _remove_empty_folders(top, name)
 
 
