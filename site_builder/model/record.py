@@ -2,9 +2,10 @@
 
 import builtins
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 RECORD_SCHEMA = "kernels-benchmark/1"
 
@@ -265,6 +266,20 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         """The object as it was written, except that NaN and infinity are null."""
         found: dict[str, Any] = msgspec.json.decode(self.json)
         return found
+
+
+T = TypeVar("T", Record, Baseline)
+
+
+def without_samples(record: Record) -> Record:
+    """A tenth of its size, for a history. One sample stays, to show that there were some."""
+
+    def cut(timed: T) -> T:
+        timings = {name: getattr(timed, name) for name in ("lat_ms", "wall_ms")}
+        kept = {n: replace(t, raw_times=t.raw_times[:1]) for n, t in timings.items() if t}
+        return replace(timed, **kept)
+
+    return replace(cut(record), json=b"", baseline=record.baseline and cut(record.baseline))
 
 
 class Subject(msgspec.Struct, frozen=True, array_like=True):

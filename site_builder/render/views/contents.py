@@ -12,6 +12,7 @@ from site_builder.analysis.site import analyse
 from site_builder.analysis.steps import Step, steps_of
 from site_builder.analysis.thinning import matches_in_full
 from site_builder.model.page import CellKey, Page
+from site_builder.model.record import Record, without_samples
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import CellState, Site
 from site_builder.render import paths
@@ -60,8 +61,10 @@ class Contents:
         """By the id of every run, archived or not."""
         self.page_of |= {run.id: run.page for run in site.archived}
         self.folders = {""}.union(*map(paths.folders_above, self.pages))
+        latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+        self._shown = {run.id for latest in latest_runs for run in latest.runs}
         measured = {run.id: run for run in site.runs if run.results}
-        self.records = Lazy(measured, lambda run_id: read_run_records(store, measured[run_id]))
+        self.records = Lazy(measured, lambda run_id: self._read(measured[run_id]))
         self.subjects = {run.id: read_subjects(store, run) for run in measured.values()}
         self.has_input = functools.cache(store.has_input)
         stored, self.problems = store.match_summaries()
@@ -78,6 +81,10 @@ class Contents:
         self.tables = [table for tables in self.operations.values() for table in tables]
         self.operation_pages = paths.operation_pages(self.operations)
         self.resolver = LinkResolver(project, site, store, self._generated())
+
+    def _read(self, run: Run) -> list[Record]:
+        records = read_run_records(self.store, run)
+        return records if run.id in self._shown else [*map(without_samples, records)]
 
     def _generated(self) -> set[str]:
         """The files, other than pages and raw files, that prose may link to."""
