@@ -149,6 +149,9 @@ class Sandbox:
     def runs(self, page=None):
         return [run for run in self.store.load()[0] if page in (None, run.page)]
 
+    def match_files(self):
+        return [self.store.match_path(name) for name in self.store.match_ids()]
+
     def last(self, page):
         return self.runs(page)[-1]
 

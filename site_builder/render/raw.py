@@ -3,8 +3,6 @@
 import collections
 import posixpath
 
-import msgspec
-
 from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
@@ -59,10 +57,7 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
 
 
 def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
-    description = (store.folder(run.id) / RUN_FILE).read_bytes()
-    # Indentation is a fifth of its size, which adds up over a long history.
-    compact = description if raw else msgspec.json.format(description, indent=-1)
-    output.write(paths.run_file(run.id, RUN_FILE), compact)
+    output.write(paths.run_file(run.id, RUN_FILE), (store.folder(run.id) / RUN_FILE).read_bytes())
     for name in published_files(run, raw=raw):
         output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
 

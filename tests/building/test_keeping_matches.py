@@ -89,7 +89,7 @@ def test_a_match_that_is_missing_or_changed_keeps_its_runs_out(site, played):
 
 
 def test_an_import_mends_a_damaged_match(played, original):
-    played.store.match_files()[0].write_text("{")
+    played.match_files()[0].write_text("{")
     assert "1 new match." in played.run("import", original.store.root)
     assert matches(played) == matches(original)
 
@@ -133,7 +133,7 @@ def test_bad_matches_are_named_and_passed_over(played, original):
         names_each(played.run(command), causes)
     names_each(original.run("compare", played.root), causes)
     assert ranks(played) == ranks(original)
-    assert len(played.store.match_files()) == len(causes) + 1
+    assert len(played.match_files()) == len(causes) + 1
 
 
 def test_a_bad_match_refuses_its_store(site, played, tmp_path):
@@ -208,7 +208,7 @@ def test_an_imported_run_cannot_add_packages_to_a_match(site, played, tmp_path):
     make_wheel(tmp_path / "wheels", "unasked", "1.0")
     run = played.last("fast")
     rewrite(played, replace(run, packages={**run.packages, "unasked": "1.0"}))
-    played.store.match_files()[0].unlink()
+    played.match_files()[0].unlink()
     site.env["UV_FIND_LINKS"] = str(tmp_path / "wheels")
     site.env["SITE_BUILDER_CACHE_DIR"] = str(tmp_path / "cache")
     site.run("import", played.store.root)

@@ -24,7 +24,7 @@ COMMANDS = {
     "import": f"paths --credit --license {FOLDERS}",
     "export": f"--format {FOLDERS}",
     "reproduce": f"page --yes {JOB} --cells --results",
-    "prune": f"--keep --dry-run {FOLDERS}",
+    "prune": f"--keep --keep-run --older-than --dry-run {FOLDERS}",
 }
 CHOICES = {
     "diff": "table markdown json",
@@ -32,7 +32,7 @@ CHOICES = {
     "export": "kernelindex jsonl csv",
 }
 SETTINGS = {
-    Settings: "title cells results output timeout published-runs repository run-bare-fences"
+    Settings: "title cells results output timeout published-runs keep-runs repository run-bare-fences"
     " ray-claim threshold",
     CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
     " authors source architectures",

@@ -33,7 +33,7 @@ def test_importing_again_with_another_credit_corrects_it_on_the_site(desk):
     ("stem", "operation"),
     [
         ("attention_causal", "attention_causal"),
-        ("leaky-relu", "leaky-relu"),
+        ("leaky_relu", "leaky_relu"),
         ("attention", "attention"),
         ("Attention (1)", "attention"),
         ("attention_2026-01-31", "attention"),
@@ -63,5 +63,5 @@ def test_a_site_is_imported_and_reproduced_from_a_host_that_injects_a_script(des
         reader.run("reproduce", f"{address}/a.html", "--yes")
         (artifact,) = site.output.glob("_runs/*/artifacts/plot.html")
         artifact.write_bytes(artifact.read_bytes().replace(b"A plot", b"A plan"))
-        assert "does not match the digest" in Desk(desk.root / "other").refusal(address)
+        assert "does not match the digest" in Desk(tmp_path / "other").refusal(address)
     assert desk.store.load() == site.store.load()

@@ -57,7 +57,7 @@ def test_deleting_or_damaging_a_match_loses_only_the_ranks(site):
     typed_cell(site, "a", 1.0)
     typed_cell(site, "b", 2.0)
     site.build()
-    (path,) = site.store.match_files()
+    (path,) = site.match_files()
     path.write_bytes(path.read_bytes().replace(b'"1":2.0', b'"1":0.5'))
     assert "It was changed" in site.run("build", "--no-run")
     assert places(site, "sum") == {"a": None, "b": None}

@@ -133,7 +133,7 @@ def test_pages_show_before_their_match_and_an_edit_cancels_it(site, tmp_path):
         preview.shows("notes", "New words")
         assert not is_alive(int(first.name))
         assert "cancelled the match of sum" in preview.said
-        assert site.store.match_files() == []
+        assert site.match_files() == []
         gate.touch()
         preview.shows("_ops/sum", "_matches/")
-    assert [len(site.runs()), len(site.store.match_files())] == [2, 1]
+    assert [len(site.runs()), len(site.match_files())] == [2, 1]

@@ -32,9 +32,7 @@ _OPERATIONS = (
     "rms_norm",
     "rotary",
 )
-_COPIED_NAME = re.compile(
-    rf"(?:kernels-benchmarks-|copy of )?({'|'.join(_OPERATIONS)})(?:[\W_]+(?:\d+|copy))*\W*"
-)
+_COPIED_NAME = re.compile(rf"(?:.*[- .])?({'|'.join(_OPERATIONS)})(?:[\W_]+(?:\d+|copy))*\W*")
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -53,7 +51,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 
 
 def _operation(path: Path) -> str:
-    """A copy's number or date is no part of the name, but any other word is."""
+    """A label in front, or a copy's number or date, is no part of the name. Another word is."""
     copied = _COPIED_NAME.fullmatch(path.stem.lower())
     return copied[1] if copied else path.stem
 
