@@ -45,8 +45,9 @@ def command(
     output: Path | None,
     **choices: Any,
 ) -> None:
-    """Play the working tree against the git revision REV, where their jobs differ.
+    """Say whether a change since the git revision REV made a kernel slower or wrong.
 
+    Each cell that differs plays a match against its version in REV.
     REV may be OLD..NEW for two revisions, or OLD...NEW to start from their merge base.
     Exits with 1 on a regression or a newly wrong result.
     """

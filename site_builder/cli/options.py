@@ -29,8 +29,8 @@ def _folder_option(*names: str, purpose: str) -> Callable[[Command], Command]:
 def project_options_without_output(command: Command) -> Command:
     """Adds --cells and --results, and passes `project`."""
 
-    @_folder_option("--cells", purpose="The pages.")
-    @_folder_option("--results", purpose="The run store.")
+    @_folder_option("--cells", purpose="The folder of pages.")
+    @_folder_option("--results", purpose="The store of runs and matches.")
     @functools.wraps(command)
     def with_project(
         cells_folder: Path | None,
@@ -45,7 +45,7 @@ def project_options_without_output(command: Command) -> Command:
 
 def project_options(command: Command) -> Command:
     """Adds --cells, --results and --output, and passes `project`."""
-    add_output = _folder_option("-o", "--output", purpose="The site.")
+    add_output = _folder_option("-o", "--output", purpose="Where the site is written.")
     return add_output(project_options_without_output(command))
 
 
@@ -151,7 +151,7 @@ rounds_option = click.option(
     type=click.IntRange(min=1),
     default=1,
     metavar="N",
-    help="Have N current runs of each benchmark.",
+    help="Run each benchmark until it has N current runs.",
 )
 ray_option = click.option(
     "--ray", metavar="ADDRESS", default="", help="Use the nodes of a Ray cluster."

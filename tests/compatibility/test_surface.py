@@ -32,8 +32,8 @@ CHOICES = {
     "export": "kernelindex jsonl csv",
 }
 SETTINGS = {
-    Settings: "title cells results output timeout published-runs keep-runs repository run-bare-fences"
-    " ray-claim threshold",
+    Settings: "title cells results output timeout published-runs keep-runs repository"
+    " run-bare-fences ray-claim threshold",
     CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
     " authors source architectures",
 }
