@@ -1,34 +1,27 @@
 """The README and the manual say what is so."""
 
+import ast
+import json
 import re
 from urllib.parse import unquote, urlsplit
 
 import click
 import msgspec
 import pytest
-from markdown_it import MarkdownIt
 
 from site_builder.cli import main
 from site_builder.model.page import CellSettings
 from site_builder.settings import Settings
 from site_builder.store.records import read_run_records
-from tests.support import REPOSITORY, TORCH
+from tests.manual.reading import DOCS, README, blocks, files_to_save, spans
+from tests.support import REPOSITORY
 
-README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"
-PAGES = [README, *sorted(DOCS.glob("*.md"))]
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
 COMMANDS = {
     name: main.get_command(click.Context(main), name)
     for name in main.list_commands(click.Context(main))
 }
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page):
-    return MarkdownIt().enable("table").parse(page.read_text())
-
-
-def spans(page):
-    return [span for block in blocks(page) for span in block.children or ()]
 
 
 def links(page):
@@ -55,6 +48,14 @@ def checked_rows(site, page):
     return [record.status for record in read_run_records(site.store, site.last(page))]
 
 
+def follow(site, guide, folder):
+    site.env["OMP_NUM_THREADS"] = "1"
+    site.run("init")
+    for name, code in files_to_save(DOCS / "guides" / guide).items():
+        site.write(name, code)
+    site.build(folder, "--no-match")
+
+
 @every_page
 def test_relative_links_and_anchors_resolve(page):
     broken = []
@@ -68,7 +69,17 @@ def test_relative_links_and_anchors_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(README))
+    assert {page.relative_to(REPOSITORY).as_posix() for page in PAGES[1:]} <= set(links(README))
+
+
+def test_troubleshooting_quotes_messages_that_the_code_has():
+    sources = [*(REPOSITORY / "site_builder").rglob("*.py"), *(REPOSITORY / "tools").rglob("*.py")]
+    nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_text())))
+    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    rows = re.findall(r"(?m)^\| (`+)(.+?)\1 \|", (DOCS / "troubleshooting.md").read_text())
+    phrases = [phrase.strip() for _, message in rows for phrase in message.split("…")]
+    assert len(phrases) > 30
+    assert [phrase for phrase in phrases if phrase not in texts] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -118,9 +129,14 @@ def test_the_readmes_script_builds_to_passing_rows(site):
 
 
 @pytest.mark.torch
-def test_the_training_example_passes_in_every_pass(site):
-    site.env["OMP_NUM_THREADS"] = "1"
-    site.page("gate", example(DOCS / "training.md", "python"), TORCH)
-    site.build("--no-match")
-    assert checked_rows(site, "gate") == ["passed"] * 9
+def test_the_training_guide_passes_in_every_pass(site):
+    follow(site, "training-kernel.md", "gate")
+    assert checked_rows(site, "gate/recomputing") == ["passed"] * 9
     assert site.html("_ops/gate").count("Peak memory against rows</figcaption>") == 3
+
+
+@pytest.mark.torch
+def test_the_frameworks_guide_puts_both_kernels_in_one_table(site):
+    follow(site, "compare-frameworks.md", "frameworks")
+    (table,) = json.loads((site.output / "_ops/softmax.json").read_text())["tables"]
+    assert {entry["impl"] for entry in table["entries"]} == {"jax_jit", "torch_steps"}
