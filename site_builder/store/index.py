@@ -3,16 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from site_builder.model.match import MatchSummary
 from site_builder.model.record import Subject
 from site_builder.model.run import RunSummary
-from site_builder.settings import Project
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_bytes, digest_value, hex_of
+
+if TYPE_CHECKING:
+    # A Ray node imports this module, and lacks the packages that the settings need.
+    from site_builder.settings import Project
 
 T = TypeVar("T")
 
@@ -83,7 +86,7 @@ def every_index(cache: Path) -> Iterator[tuple[Path, IndexFile]]:
 class Index:
     """One project's index. What it remembers holds only for the builder that wrote it."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: "Project") -> None:
         folders = ascii([str(project.root), str(project.cells), str(project.results)])
         self.path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
         saved = _read(self.path)

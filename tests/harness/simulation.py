@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import torch
 
+from kernels_benchmark_tools import measuring
 from kernels_benchmark_tools.check import checker
 from kernels_benchmark_tools.devices import VARIABLE, base, card, nvidia_smi
 from kernels_benchmark_tools.timing import preparation, sampling, timers
@@ -26,6 +27,8 @@ class Clock:
         monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
         for module in (sampling, checker, preparation):
             monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
+        # Real copies take no time on this clock, so measuring ceilings by it would never end.
+        monkeypatch.setattr(measuring, "ceilings", lambda device, dtypes: None)
         return self
 
     def read(self):
