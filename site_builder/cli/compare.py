@@ -36,5 +36,5 @@ def command(
             "--no-match plays one after an edit, if this machine ran the earlier version."
         )
     if found.outcome == "nothing compared":
-        say_warning("No time was compared, so no regression could have been found.")
+        say_warning(judging.NOTHING_COMPARED)
     judging.exit_by(found, strict)

@@ -68,5 +68,5 @@ def command(
     elif found.outcome == "nothing compared":
         can_borrow = not current_cells and found.tally.keys() & {"new", "not comparable"}
         hint = " To judge both sides by today's cells, pass --current-cells." if can_borrow else ""
-        say_warning(f"No time was compared, so no regression could have been found.{hint}")
+        say_warning(judging.NOTHING_COMPARED + hint)
     judging.exit_by(found, strict)

@@ -16,6 +16,7 @@ from site_builder.store import Store
 if TYPE_CHECKING:
     from site_builder.analysis.findings import Gate
 
+NOTHING_COMPARED = "No time was compared, so no regression could have been found."
 _STATUS = {"passed": 0, "nothing compared": 0, "failed": 1, "outdated": 2}
 
 

@@ -142,7 +142,7 @@ class Progress(Observer):
             say(f"        {self._match_name(lineup, machine)}: {launch}")
 
     def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
-        from site_builder.cli.recap import match_recap, match_warnings
+        from site_builder.report.recap import match_recap, match_warnings
 
         if self._view:
             self._view.remove(_match_identity(lineup))

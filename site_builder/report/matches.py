@@ -1,21 +1,18 @@
 """A match in words, tables and JSON."""
 
-import math
 from collections import Counter
 
 import msgspec
 
-from site_builder.analysis.launches import LaunchTimes, ratio_of, time_of
-from site_builder.analysis.verdicts import verdict_of
+from site_builder.analysis.contenders import judge, launch_ratio
+from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
 from site_builder.model.match import Match
 from site_builder.model.record import Workload
-from site_builder.report import grids, numbers
+from site_builder.report import grids
 from site_builder.report.grids import Grid, Heading, Value, words
 from site_builder.report.wording import VERDICT_TONES
 from site_builder.support.text import count
-
-Times = dict[int, LaunchTimes]
 
 
 def method_note(match: Match, launches: int) -> str:
@@ -56,26 +53,6 @@ def _workload(key: WorkloadKey) -> Workload:
     return Workload(name, axes=axes)
 
 
-def pairs_of(match: Match, times: Times) -> list[tuple[int, int]]:
-    """What the match's page compares: each edit, and everyone else with one reference."""
-    reference = match.baseline if match.baseline in times else min(times, default=None)
-    current = [n for n in times if match.contenders[n].role == "current" and n != reference]
-    against = [(reference, number) for number in current if reference is not None]
-    steps = [(old, new) for old, new in match.steps if old in times and new in times]
-    return steps + against
-
-
-def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
-    """The fastest implementation with each of the others, which is what a lead rests on."""
-    rivals = [number for number in times if match.contenders[number].role == "current"]
-    widest = max((list(times[number]) for number in rivals), key=len, default=[])
-    whole = [number for number in rivals if times[number].keys() >= set(widest)]
-    if not whole:
-        return []
-    fastest = min(whole, key=lambda number: time_of(times[number], widest).value)
-    return [(fastest, number) for number in rivals if number != fastest]
-
-
 def ratio_grid(
     match: Match, before: LaunchTimes, after: LaunchTimes, threshold: float, *, brief: bool
 ) -> Grid:
@@ -90,8 +67,7 @@ def ratio_grid(
         subsets.append(("All (geometric mean)", list(labels)))
     rows = []
     for name, keys in subsets:
-        ratio = ratio_of(before, after, keys)
-        verdict = verdict_of(ratio, threshold) if disturbed.isdisjoint(keys) else "inconclusive"
+        ratio, verdict = judge(match, before, after, keys, threshold)
         note = "" if disturbed.isdisjoint(keys) else "disturbed"
         rows.append(
             [
@@ -101,7 +77,7 @@ def ratio_grid(
                 Value(f"{ratio.value:.3f}", ratio.value, "strong"),
                 Value(f"{ratio.low:.3f}–{ratio.high:.3f}", ratio.low, "muted"),
                 Value(verdict, tone=VERDICT_TONES.get(verdict, "muted"), note=note),
-                *(_launch_ratio(before, after, keys, launch) for launch in launches),
+                *(_launch_value(launch_ratio(before, after, keys, launch)) for launch in launches),
             ]
         )
     headings = [words("Workload"), Heading("Theirs"), Heading("Its own"), Heading("Ratio")]
@@ -109,17 +85,8 @@ def ratio_grid(
     return Grid([*headings, *(Heading(f"Launch {launch + 1}") for launch in launches)], rows)
 
 
-def _launch_ratio(
-    before: LaunchTimes, after: LaunchTimes, keys: list[WorkloadKey], launch: int
-) -> Value:
-    logs = []
-    for key in keys:
-        old, new = before[key][launch], after[key][launch]
-        if old is None or new is None:
-            return Value()
-        logs.append(new - old)
-    ratio = math.exp(sum(logs) / len(logs))
-    return Value(f"{ratio:.3f}", ratio, "muted")
+def _launch_value(ratio: float | None) -> Value:
+    return Value() if ratio is None else Value(f"{ratio:.3f}", ratio, "muted")
 
 
 def rounds_grid(match: Match) -> Grid:
@@ -144,18 +111,3 @@ def rounds_grid(match: Match) -> Grid:
         Heading("Disturbed", hint=hint),
     ]
     return Grid(headings, rows)
-
-
-def recap(match: Match, times: Times, threshold: float) -> list[str]:
-    """A line for each comparison, over all of its workloads."""
-    labels, lines = contender_labels(match), []
-    for old, new in pairs_of(match, times):
-        if keys := [key for key in times[old] if key in times[new]]:
-            ratio = ratio_of(times[old], times[new], keys)
-            verdict = "inconclusive" if match.disturbed else verdict_of(ratio, threshold)
-            speedup = ratio.inverse
-            figure = (
-                f"{numbers.ratio(speedup.value)} ({numbers.ratio_range(speedup.low, speedup.high)})"
-            )
-            lines.append(f"{labels[new]}: {figure} the speed of {labels[old]}: {verdict}")
-    return lines

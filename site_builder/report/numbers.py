@@ -2,6 +2,8 @@
 
 import math
 
+from site_builder.analysis.estimates import Estimate
+
 ABSENT = "–"
 _TIME_UNITS = ("ns", "µs", "ms", "s")
 _PREFIXES = ("", "k", "M", "G", "T", "P")
@@ -36,6 +38,11 @@ def duration_range(low_ms: float, high_ms: float) -> str:
 def ratio(value: float | None) -> str:
     """`1.50×`."""
     return ABSENT if (text := number(value)) == ABSENT else f"{text}×"
+
+
+def ratio_and_range(estimate: Estimate) -> str:
+    """`1.50× (1.40–1.60×)`."""
+    return f"{ratio(estimate.value)} ({ratio_range(estimate.low, estimate.high)})"
 
 
 def ratio_range(low: float, high: float) -> str:

@@ -117,7 +117,7 @@ def test_the_history_marks_changes_and_breaks(results):
     for options in ({}, {"code": "new"}, {"code": "new", "packages": {"torch": "3"}}):
         run = results.add("op/a", [record(env={"threads": 1 + len(options) // 2})], **options)
     chart = charts.history_chart(analyse(results.site(), results.records()).history[run.key][0], 0)
-    assert [(s.marks, s.breaks) for s in chart.steps] == [("", False), ("C", False), ("P", True)]
+    assert [(s.marks, s.breaks) for s in chart.points] == [("", False), ("C", False), ("P", True)]
     assert {"C", "P"} <= set(texts(chart))
     assert b"stroke-dasharray" in charts.draw(chart)
 

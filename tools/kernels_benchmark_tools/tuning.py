@@ -44,7 +44,7 @@ def try_configs(request: Request, wl: Workload, flags: OwnFlags) -> list[ConfigT
             trial.first_call_ms = benchmark.check_config(trial.config)
         except Exception as error:  # noqa: BLE001 - the other configurations go on
             trial.failure = Failure.of(error)
-    _take_turns(request, benchmark, [trial for trial in trials if not trial.failure])
+    _take_turns(benchmark, [trial for trial in trials if not trial.failure])
     return trials
 
 
@@ -53,7 +53,7 @@ def ranked(trials: list[ConfigTrial]) -> list[ConfigTrial]:
     return sorted((trial for trial in trials if not trial.failure), key=lambda trial: trial.ms)
 
 
-def _take_turns(request: Request, benchmark: Benchmark, playing: list[ConfigTrial]) -> None:
+def _take_turns(benchmark: Benchmark, playing: list[ConfigTrial]) -> None:
     start, chance = perf_counter(), random.Random()
     for played in range(1, MOST_ROUNDS + 1):
         for trial in chance.sample(playing, len(playing)):

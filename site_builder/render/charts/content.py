@@ -13,9 +13,9 @@ from site_builder.render.charts.specs import (
     DotRow,
     Histogram,
     HistoryChart,
+    HistoryPoint,
     RankingChart,
     SamplesChart,
-    Step,
     Unit,
 )
 from site_builder.report import numbers
@@ -161,11 +161,11 @@ def history_chart(series: Series, colour: int, archived: int = 0) -> Chart | Non
     times = [point.time.value for point in points if point.time]
     if len(times) < 2:
         return None
-    steps = tuple(_step(point) for point in points)
+    drawn = tuple(_history_point(point) for point in points)
     averaged = any(len(point.entry.measurements) > 1 for point in points)
     mean = ", geometric mean" if averaged else ""
     panels: list[tuple[Unit, str]] = [("time", f"{series.cohort.statistic}{mean}")]
-    if any(step.speedup for step in steps):
+    if any(point.speedup for point in drawn):
         panels.append(("ratio", f"speedup{mean}"))
     fewer = part(len(points), len(series.points), "last", "runs")
     if archived:
@@ -177,25 +177,25 @@ def history_chart(series: Series, colour: int, archived: int = 0) -> Chart | Non
         "The table has each run and what changed.",
         colours=(colour,),
         panels=tuple(panels),
-        steps=steps,
-        notes=_notes(steps),
+        points=drawn,
+        notes=_notes(drawn),
     )
 
 
-def _notes(steps: tuple[Step, ...]) -> tuple[str, ...]:
-    marks = "".join(step.marks for step in steps)
+def _notes(points: tuple[HistoryPoint, ...]) -> tuple[str, ...]:
+    marks = "".join(point.marks for point in points)
     letters = [meaning for mark, meaning in _MEANINGS.items() if mark in marks]
     lines = []
-    if any(step.breaks or step.rebased for step in steps[1:]):
+    if any(point.breaks or point.rebased for point in points[1:]):
         lines.append("dashed: not comparable")
-    if not all(step.time for step in steps):
+    if not all(point.time for point in points):
         lines.append("a gap: did not pass")
     return tuple(" · ".join(phrases) for phrases in (letters, lines) if phrases)
 
 
-def _step(point: Point) -> Step:
+def _history_point(point: Point) -> HistoryPoint:
     marks = {_MARKS.get(change.kind, "O") for change in point.changes}
-    return Step(
+    return HistoryPoint(
         label=point.run.started[:10] if point.run.dated else "undated",
         time=point.time,
         speedup=point.speedup,

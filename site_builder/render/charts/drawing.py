@@ -136,36 +136,36 @@ def _samples(figure: Figure, chart: SamplesChart) -> None:
 def _history(figure: Figure, chart: HistoryChart) -> None:
     panels = figure.subplots(len(chart.panels), squeeze=False)[:, 0]
     for axes, (unit, name) in zip(panels, chart.panels, strict=True):
-        axes.set(title=name, xlim=(-0.5, len(chart.steps) - 0.5), xticks=[])
+        axes.set(title=name, xlim=(-0.5, len(chart.points) - 0.5), xticks=[])
         _panel(axes, chart, unit)
     last = panels[-1]
-    marked = {x: "\n".join(step.marks) for x, step in enumerate(chart.steps) if step.marks}
+    marked = {x: "\n".join(point.marks) for x, point in enumerate(chart.points) if point.marks}
     last.set_xticks(list(marked), list(marked.values()), color=TEXT)
     caption = last.set_xlabel("runs, in order")
-    for x, side, step in ((0, "left", chart.steps[0]), (1, "right", chart.steps[-1])):
+    for x, side, point in ((0, "left", chart.points[0]), (1, "right", chart.points[-1])):
         beside = ("axes fraction", caption)
-        last.annotate(step.label, (x, 0), xycoords=beside, ha=side, va="bottom", color=MUTED)
+        last.annotate(point.label, (x, 0), xycoords=beside, ha=side, va="bottom", color=MUTED)
     for index, note in enumerate(reversed(chart.notes)):
         figure.text(0, (index * LINE + 5) / chart.height, note, color=MUTED)
     lay_out(figure, chart, bottom=len(chart.notes) * LINE)
 
 
 def _panel(axes: Axes, chart: HistoryChart, unit: Unit) -> None:
-    estimates = [step.time if unit == "time" else step.speedup for step in chart.steps]
+    estimates = [point.time if unit == "time" else point.speedup for point in chart.points]
     set_scale(axes, axes.yaxis, ends_of(estimates), unit, 100)
     axes.grid(axis="y")
     if unit == "ratio":
         axes.axhline(1, color=MUTED)
     xs: list[float] = []
     ys: list[float] = []
-    for x, (step, estimate) in enumerate(zip(chart.steps, estimates, strict=True)):
-        if x and (step.breaks or (step.rebased and unit == "ratio")):
+    for x, (point, estimate) in enumerate(zip(chart.points, estimates, strict=True)):
+        if x and (point.breaks or (point.rebased and unit == "ratio")):
             axes.axvline(x - 0.5, color=MUTED, linestyle=(0, (4, 3)))
             xs.append(x)
             ys.append(math.nan)
         xs.append(x)
         ys.append(estimate.value if estimate else math.nan)
-    _separators(axes, [x for x, step in enumerate(chart.steps) if step.marks])
+    _separators(axes, [x for x, point in enumerate(chart.points) if point.marks])
     passed = {x: estimate for x, estimate in enumerate(estimates) if estimate}
     ends = ends_of(passed.values())
     number = chart.colours[0]

@@ -58,8 +58,8 @@ def _rows(chart: Chart) -> Iterator[_Row]:
             yield from _curves(chart)
         case specs.HistoryChart():
             yield "date", *_headings("time"), *_headings("ratio"), "changes"
-            for step in chart.steps:
-                yield step.label, *_figures(step.time), *_figures(step.speedup), step.marks
+            for point in chart.points:
+                yield point.label, *_figures(point.time), *_figures(point.speedup), point.marks
         case specs.SamplesChart():
             yield from _histograms(chart)
         case specs.TurnsChart():

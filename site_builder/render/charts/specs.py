@@ -142,7 +142,7 @@ class SamplesChart(RowChart, frozen=True, kw_only=True):
     """The bins run from 1/reach to reach times each workload's own figure, in equal ratios."""
 
 
-class Step(msgspec.Struct, frozen=True):
+class HistoryPoint(msgspec.Struct, frozen=True):
     """One run in a history."""
 
     label: str
@@ -156,13 +156,13 @@ class Step(msgspec.Struct, frozen=True):
 
 class HistoryChart(Chart, frozen=True, kw_only=True):
     panels: tuple[tuple[Unit, str], ...]
-    steps: tuple[Step, ...]
+    points: tuple[HistoryPoint, ...]
     notes: tuple[str, ...]
     """Lines of text that explain the marks."""
 
     @property
     def height(self) -> int:
-        marks = max(len(step.marks) for step in self.steps)
+        marks = max(len(point.marks) for point in self.points)
         return len(self.panels) * 136 + marks * 12 + (len(self.notes) + 1) * LINE + 6
 
 

@@ -56,10 +56,7 @@ def _result(entry: Entry, threshold: float) -> tuple[str, str]:
     """Only a figure that has a rank is shown without a word of caution."""
     doubt = doubt_of(entry)
     if entry.speedup:
-        speedup = entry.speedup
-        figure = (
-            f"{numbers.ratio(speedup.value)} ({numbers.ratio_range(speedup.low, speedup.high)})"
-        )
+        figure = numbers.ratio_and_range(entry.speedup)
     elif entry.time:
         figure = numbers.duration(entry.time.value)
     else:

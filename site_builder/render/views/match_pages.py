@@ -2,9 +2,9 @@
 
 import msgspec
 
+from site_builder.analysis.contenders import Times, judge, pairs_of, rival_pairs
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.launches import launch_times, ratio_of
-from site_builder.analysis.verdicts import verdict_of
+from site_builder.analysis.launches import launch_times
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
 from site_builder.render import charts, paths
 from site_builder.render.page_writer import PageContent, PageDraft
@@ -76,8 +76,8 @@ def draw_match(draft: PageDraft, store: Store, inputs: MatchInputs) -> PageConte
     brief = inputs.archived
     if not brief:
         draft.write(paths.match_file(match.id), store.match_path(match.id).read_bytes())
-    pairs = matches.pairs_of(match, times)
-    rivals = [] if brief else matches.rival_pairs(match, times)
+    pairs = pairs_of(match, times)
+    rivals = [] if brief else rival_pairs(match, times)
     pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
     workloads = matches.workload_labels(match)
     context = {
@@ -130,20 +130,18 @@ def match_data(summary: MatchSummary, *, archived: bool) -> data.Data:
     }
 
 
-def _comparisons(match: Match, times: matches.Times, threshold: float) -> list[data.Data]:
+def _comparisons(match: Match, times: Times, threshold: float) -> list[data.Data]:
     workloads, found = matches.workload_labels(match), []
-    for old, new in matches.pairs_of(match, times):
+    for old, new in pairs_of(match, times):
         for key in (key for key in workloads if key in times[old] and key in times[new]):
-            ratio = ratio_of(times[old], times[new], [key])
+            ratio, verdict = judge(match, times[old], times[new], [key], threshold)
             found.append(
                 {
                     "before": old,
                     "after": new,
                     "workload": workloads[key],
                     "ratio": data.estimate_data(ratio),
-                    "verdict": "inconclusive"
-                    if key in match.disturbed_workloads
-                    else verdict_of(ratio, threshold),
+                    "verdict": verdict,
                 }
             )
     return found

@@ -1,0 +1,60 @@
+"""A match on its own, without its runs: which contenders to compare, and what it found."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.launches import LaunchTimes, ratio_of, time_of
+from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Match
+
+Times = dict[int, LaunchTimes]
+"""By contender."""
+
+
+def pairs_of(match: Match, times: Times) -> list[tuple[int, int]]:
+    """What the match's page compares: each edit, and everyone else with one reference."""
+    reference = match.baseline if match.baseline in times else min(times, default=None)
+    current = [n for n in times if match.contenders[n].role == "current" and n != reference]
+    against = [(reference, number) for number in current if reference is not None]
+    steps = [(old, new) for old, new in match.steps if old in times and new in times]
+    return steps + against
+
+
+def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
+    """The fastest implementation with each of the others, which is what a lead rests on."""
+    rivals = [number for number in times if match.contenders[number].role == "current"]
+    widest = max((list(times[number]) for number in rivals), key=len, default=[])
+    whole = [number for number in rivals if times[number].keys() >= set(widest)]
+    if not whole:
+        return []
+    fastest = min(whole, key=lambda number: time_of(times[number], widest).value)
+    return [(fastest, number) for number in rivals if number != fastest]
+
+
+def judge(
+    match: Match,
+    before: LaunchTimes,
+    after: LaunchTimes,
+    workloads: Sequence[WorkloadKey],
+    threshold: float,
+) -> tuple[Estimate, Verdict]:
+    """How much longer `after` takes on these workloads, and whether that counts."""
+    ratio = ratio_of(before, after, workloads)
+    is_quiet = match.disturbed_workloads.isdisjoint(workloads)
+    return ratio, verdict_of(ratio, threshold) if is_quiet else "inconclusive"
+
+
+def launch_ratio(
+    before: LaunchTimes, after: LaunchTimes, workloads: Sequence[WorkloadKey], launch: int
+) -> float | None:
+    """The same ratio in one launch. None if either side lost that launch."""
+    logs = []
+    for key in workloads:
+        old, new = before[key][launch], after[key][launch]
+        if old is None or new is None:
+            return None
+        logs.append(new - old)
+    return math.exp(statistics.fmean(logs))

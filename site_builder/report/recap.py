@@ -1,0 +1,64 @@
+"""What a run or a match found, in a few lines."""
+
+from collections.abc import Callable, Sequence
+
+from site_builder.analysis.contenders import judge, pairs_of
+from site_builder.analysis.launches import launch_times
+from site_builder.model.match import Match
+from site_builder.model.record import Record, with_pass
+from site_builder.report import numbers
+from site_builder.report.matches import contender_labels, method_note
+from site_builder.support.text import count
+
+_MOST_LINES = 10
+
+
+def match_recap(match: Match, threshold: float) -> list[str]:
+    """A line for each comparison, over all of its workloads."""
+    times, labels, lines = launch_times(match), contender_labels(match), []
+    for old, new in pairs_of(match, times):
+        if keys := [key for key in times[old] if key in times[new]]:
+            ratio, verdict = judge(match, times[old], times[new], keys, threshold)
+            speedup = numbers.ratio_and_range(ratio.inverse)
+            lines.append(f"{labels[new]}: {speedup} the speed of {labels[old]}: {verdict}")
+    method = [method_note(match, len(match.launches))] if match.why else []
+    return lines[:_MOST_LINES] + method
+
+
+def match_warnings(match: Match) -> list[str]:
+    labels = contender_labels(match)
+    warnings = [
+        f"{match.contenders[out.contender].key}: {labels[out.contender]} is out of the match. "
+        f"{out.reason}"
+        for out in match.dropouts
+    ]
+    if match.disturbed:
+        warnings.append(
+            f"{match.title}: Other work disturbed the match, so the next build plays it again."
+        )
+    return warnings
+
+
+def records_recap(records: Sequence[Record]) -> list[str]:
+    groups: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        if record.lat_ms:
+            groups.setdefault((with_pass(record.op, record.pass_), record.impl), []).append(record)
+    lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
+    more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
+    return lines[:_MOST_LINES] + more
+
+
+def _measured(rows: Sequence[Record]) -> str:
+    times = [row.lat_ms for row in rows if row.lat_ms]
+    statistic = " or ".join(sorted({time.statistic for time in times}))
+    parts = [f"{statistic} {_span([time.value for time in times], numbers.duration)}"]
+    if speedups := [row.speedup.value for row in rows if row.speedup]:
+        parts.append(f"speedup {_span(speedups, numbers.ratio)}")
+    warned = sum(bool(row.warnings) for row in rows)
+    doubts = f", {warned:,} with warnings" if warned else ""
+    return f"{', '.join(parts)} ({count(len(rows), 'workload')}{doubts})"
+
+
+def _span(values: Sequence[float], show: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys([show(min(values)), show(max(values))]))
