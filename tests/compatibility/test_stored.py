@@ -28,6 +28,8 @@ def contents(folder):
 
 
 def holds(whole, part):
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
     if not isinstance(part, dict):
         return whole == part
     return all(key in whole and holds(whole[key], value) for key, value in part.items())
