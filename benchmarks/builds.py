@@ -63,9 +63,9 @@ def one_round(command: Sequence[str], pages: int) -> tuple[list[Cost], int]:
         for number in range(pages):
             write_page(folder, number)
         costs = [measure(command, folder), measure(command, folder)]
-        write_page(folder, 1, "print('edited')\n")
+        write_page(folder, 1, "print('edited'.upper())\n")
         costs.append(measure(command, folder))
-        if "edited\n" not in next(folder.glob("output/**/page0001.html")).read_text():
+        if "EDITED" not in next(folder.glob("output/**/page0001.html")).read_text():
             sys.exit(f"{shlex.join(command)} did not show the edited cell's output.")
         page = next(folder.glob("output/**/page0000.html")).stat().st_size
         return costs, page - len(page_code(0)) - LINES * (len(LINE.format(0, 0)) + 1)
