@@ -9,7 +9,7 @@ from site_builder.cli.options import project_options_without_output, run_options
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
-from site_builder.model.job import RunOptions
+from site_builder.model.job import HARNESS, Job, RunOptions
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_strings, pinned
 from site_builder.settings import Project
 from site_builder.support.text import count
@@ -64,7 +64,7 @@ def _show(original: "Original") -> None:
     job = bundle.job
     facts = {
         "Run": f"{run.id} of {run.key}, on {run.place}",
-        "Inputs": ", ".join(job.inputs),
+        "Inputs": ", ".join(_inputs(job)),
         "Local code": ", ".join(
             f"{s.name or s.path} ({count(len(s.files), 'file')})" for s in job.local_sources
         ),
@@ -82,6 +82,13 @@ def _show(original: "Original") -> None:
         if value:
             say(f"{name:13}{value}")
     say("")
+
+
+def _inputs(job: Job) -> list[str]:
+    """The harness's many files would bury the others, and it is named as local code."""
+    harnesses = (source for source in job.local_sources if source.name == HARNESS)
+    theirs = {f"{source.path}/{name}" for source in harnesses for name in source.files}
+    return [path for path in job.inputs if path not in theirs]
 
 
 def _versions(original: "Original") -> str:

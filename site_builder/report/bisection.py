@@ -6,7 +6,7 @@ from site_builder.analysis.bisection import Bisection, Probe
 from site_builder.analysis.comparison import Comparison
 from site_builder.model.run import Revision
 from site_builder.report import numbers
-from site_builder.report.gate import gate_data, gate_text, json_text
+from site_builder.report.gate import gate_data, gate_tables, json_text
 from site_builder.report.plain_text import terminal_line
 from site_builder.report.wording import joined, listed
 
@@ -19,7 +19,7 @@ def probe_text(probe: Probe) -> str:
 
 
 def bisection_text(found: Bisection) -> str:
-    return "\n".join([gate_text(found.gate), "", *map(terminal_line, _conclusion(found))])
+    return "\n".join([gate_tables(found.gate), "", *map(terminal_line, _conclusion(found))])
 
 
 def bisection_json(found: Bisection) -> str:
@@ -77,8 +77,9 @@ def _on_time(found: Bisection, first: Revision) -> Iterator[str]:
         yield f"The search ended at {first}, but could not confirm it. Try again with --rerun."
     step = f"It takes {_change(found.step)} against {found.parent}." if found.step else ""
     yield joined(" ", step, f"The whole range takes {_change(found.ends)}.")
+    yield "These figures are over the workloads that slowed most, so they may exceed the table's."
     if found.outcome == "slower" and found.is_spread:
-        yield "So the slowdown is spread over several commits."
+        yield "The slowdown is spread over several commits, as this one explains only a part."
         if (last := found.merge or first) != found.bad:
             yield f"For any that come later, bisect {last.sha[:7]}..{found.bad.sha[:7]}."
 

@@ -48,11 +48,15 @@ def gate_summary(gate: Gate) -> str:
 
 
 def gate_text(gate: Gate) -> str:
+    return joined("\n\n", gate_tables(gate), terminal_line(gate_summary(gate)))
+
+
+def gate_tables(gate: Gate) -> str:
     parts = []
     for title, lines, grid in _sections(gate):
         table = terminal_table(grid) if grid else []
         parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
-    return joined("\n\n", *parts, _key(gate), terminal_line(gate_summary(gate)))
+    return joined("\n\n", *parts, _key(gate))
 
 
 def gate_markdown(gate: Gate) -> str:

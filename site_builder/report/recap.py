@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 from site_builder.analysis.contenders import judge, pairs_of
 from site_builder.analysis.launches import launch_times
+from site_builder.analysis.verdicts import Verdict
 from site_builder.model.match import Match
 from site_builder.model.record import Record, with_pass
 from site_builder.report import numbers
 from site_builder.report.matches import contender_labels, method_note
+from site_builder.report.wording import listed
 from site_builder.support.text import count
 
 _MOST_LINES = 10
@@ -20,9 +22,21 @@ def match_recap(match: Match, threshold: float) -> list[str]:
         if keys := [key for key in times[old] if key in times[new]]:
             ratio, verdict = judge(match, times[old], times[new], keys, threshold)
             speedup = numbers.ratio_and_range(ratio.inverse)
-            lines.append(f"{labels[new]}: {speedup} the speed of {labels[old]}: {verdict}")
+            singles = [judge(match, times[old], times[new], [key], threshold)[1] for key in keys]
+            found = f"{verdict}{_exceptions(verdict, singles)}"
+            lines.append(f"{labels[new]}: {speedup} the speed of {labels[old]}: {found}")
     method = [method_note(match, len(match.launches))] if match.why else []
     return lines[:_MOST_LINES] + method
+
+
+def _exceptions(overall: Verdict, singles: Sequence[Verdict]) -> str:
+    """A mean can hide a clear loss on one workload, or a clear gain."""
+    others = [
+        f"{verdict} on {singles.count(verdict)}"
+        for verdict in ("faster", "slower")
+        if verdict != overall and verdict in singles
+    ]
+    return f", but {' and '.join(others)} of {count(len(singles), 'workload')}" if others else ""
 
 
 def match_warnings(match: Match) -> list[str]:
@@ -56,7 +70,8 @@ def _measured(rows: Sequence[Record]) -> str:
     if speedups := [row.speedup.value for row in rows if row.speedup]:
         parts.append(f"speedup {_span(speedups, numbers.ratio)}")
     warned = sum(bool(row.warnings) for row in rows)
-    doubts = f", {warned:,} with warnings" if warned else ""
+    codes = sorted({warning.code for row in rows for warning in row.warnings})
+    doubts = f", {warned:,} with warnings: {listed(codes)}" if warned else ""
     return f"{', '.join(parts)} ({count(len(rows), 'workload')}{doubts})"
 
 

@@ -121,3 +121,13 @@ def test_a_withheld_input_is_named(site, reader):
     site.page("a", f"print({row()})", private=["w.pt"])
     site.build()
     assert "cells/w.pt was withheld" in reader.run("reproduce", site.output / "a.html", status=1)
+
+
+def test_the_harness_does_not_bury_the_inputs_that_a_reader_must_review(site):
+    site.package("tools", "kernels_benchmark_tools", "")
+    site.write("cells/sizes.txt", "1")
+    source = '[tool.uv.sources]\nkernels-benchmark-tools = { path = "../tools" }'
+    site.page("a", "open('sizes.txt')", ["kernels-benchmark-tools"], source, inputs=["../tools"])
+    site.build()
+    said = site.run("reproduce", site.output / "a.html", input="n\n", status=2)
+    assert "Inputs       cells/sizes.txt\nLocal code   kernels-benchmark-tools (2 files)" in said

@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from site_builder.model.match import Heat
+from site_builder.report.recap import match_recap
+from tests.factories import contender, made_up_match
 from tests.support import row, writes_records
 
 WARNING = {"code": "busy", "message": "Other work ran.", "remedy": "Stop it."}
@@ -20,9 +23,28 @@ def test_a_build_prints_what_each_implementation_measured(site):
     site.page("page", writes_records(small, large, row("b"), name="op.jsonl"))
     site.build()
     assert [line.strip() for line in site.said.splitlines() if " on op: " in line] == [
-        "a on op: p50 20.0 µs to 3.00 ms, speedup 1.50× to 2.00× (2 workloads, 1 with warnings)",
+        "a on op: p50 20.0 µs to 3.00 ms, speedup 1.50× to 2.00× "
+        "(2 workloads, 1 with warnings: busy)",
         "b on op: p50 1.00 ms (1 workload)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("times", "verdict"),
+    [
+        ((0.5, 0.5, 0.5), "faster"),
+        ((0.5, 0.5, 1.5), "faster, but slower on 1 of 3 workloads"),
+        ((0.5, 1.0, 2.0), "same, but faster on 1 and slower on 1 of 3 workloads"),
+    ],
+)
+def test_a_matchs_verdict_names_the_workloads_that_go_against_it(times, verdict):
+    heats = tuple(
+        Heat(workload=f"w{number}", rounds=({0: time, 1: 1.0},) * 4)
+        for number, time in enumerate(times)
+    )
+    match = made_up_match([contender(), contender("baseline", "baseline")], [heats] * 3)
+    (line,) = match_recap(match, 0.02)
+    assert line.endswith(f"the speed of baseline: {verdict}")
 
 
 def test_a_wrong_result_has_no_figure_and_names_its_output(site):

@@ -38,6 +38,9 @@ def test_the_first_slower_commit_is_found_past_a_broken_one_and_found_again_from
     assert repo.state() == before
     assert bisect(repo, made) == found
     assert "played" not in repo.said
+    said = repo.site.run("bisect", f"{made[0]}..{made[-1]}", PAGE)
+    assert "(Takes 1.05) is the first commit that is slower." in said
+    assert "Failed" not in said
     assert f"{made[6][:7]} (Takes 1.05) is the first" in repo.site.run(
         "bisect", f"{made[0]}..", PAGE
     )
