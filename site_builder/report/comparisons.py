@@ -7,9 +7,9 @@ from site_builder.report.grids import Heading, Value, words
 from site_builder.report.wording import joined, status_text
 
 REPEAT_KEY = (
-    "Figures are p50 (speedup). Change is how much longer the kernel took. Where both runs have "
-    "one baseline, it is worked out from the speedups, so that a slower machine does not count. "
-    "Noise is the least change that two separate runs can show: a smaller one agrees."
+    "Figures are p50 (speedup). Change is the loss of speedup, so that a slower machine does not "
+    "count; without a common baseline, it is the rise in time. Noise is the least change that two "
+    "separate runs can show: a smaller one agrees."
 )
 
 

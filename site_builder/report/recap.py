@@ -30,13 +30,12 @@ def match_recap(match: Match, threshold: float) -> list[str]:
 
 
 def _exceptions(overall: Verdict, singles: Sequence[Verdict]) -> str:
-    """A mean can hide a clear loss on one workload, or a clear gain."""
-    others = [
-        f"{verdict} on {singles.count(verdict)}"
-        for verdict in ("faster", "slower")
-        if verdict != overall and verdict in singles
-    ]
-    return f", but {' and '.join(others)} of {count(len(singles), 'workload')}" if others else ""
+    """A mean can hide a loss behind a gain. One workload alone may stand out by chance."""
+    if not {"faster", "slower"} <= {overall, *singles}:
+        return ""
+    others = (verdict for verdict in ("faster", "slower") if verdict != overall)
+    counts = " and ".join(f"{verdict} on {singles.count(verdict)}" for verdict in others)
+    return f", but {counts} of {count(len(singles), 'workload')}"
 
 
 def match_warnings(match: Match) -> list[str]:

@@ -33,6 +33,7 @@ def test_a_build_prints_what_each_implementation_measured(site):
     ("times", "verdict"),
     [
         ((0.5, 0.5, 0.5), "faster"),
+        ((0.97, 1.0, 1.0), "same"),
         ((0.5, 0.5, 1.5), "faster, but slower on 1 of 3 workloads"),
         ((0.5, 1.0, 2.0), "same, but faster on 1 and slower on 1 of 3 workloads"),
     ],
