@@ -1,7 +1,9 @@
 import json
 import re
 import shutil
+import time
 
+from site_builder.support import locks
 from tests.serve.previews import serving, waits_for
 from tests.support import is_alive, row, wait_until, writes_records
 
@@ -28,6 +30,20 @@ def test_only_what_an_edit_concerns_runs_again(site):
         assert preview.said.count("error: failing") == 1
     assert [len(site.runs(page)) for page in ("reader", "failing")] == [2, 1]
     assert site.mentions(".preview") == []
+
+
+def test_settings_that_are_saved_while_pages_are_drawn_are_not_lost(site):
+    site.write("cells/notes.md", "Some words")
+    with serving(site) as preview:
+        preview.shows("notes", "Some words")
+        preview.settle()
+        # The next drawing has read the settings, and then waits for the lock.
+        with locks.hold(site.output):
+            site.write("cells/notes.md", "Other words")
+            wait_until(lambda: "Waiting for another build" in preview.said)
+            site.write("pyproject.toml", '[tool.site-builder]\ntitle = "Renamed"')
+            time.sleep(1)  # The watcher gathers edits for up to 0.4 s.
+        preview.shows("notes", "Renamed")
 
 
 def test_an_import_by_another_command_appears(site):

@@ -71,15 +71,11 @@ class PreviewSession:
 
     def _rebuild(self) -> None:
         """Draw first, so that prose and errors appear before any cell runs."""
-        self._edited.clear()
         self._cancel = threading.Event()
         try:
-            self._project = self._load()
-            self._server.folder = self._project.output
-            self._build(no_run=True)
+            self._draw_edits()
             if self._edited.is_set():  # Only once, or a stream of edits would starve the cells.
-                self._edited.clear()
-                self._build(no_run=True)
+                self._draw_edits()
             self._build(no_run=False)
         except Cancelled:
             if self._observer.job:
@@ -93,6 +89,13 @@ class PreviewSession:
             self._show([PreviewNotice(str(error))])
         finally:
             self._observer.become_idle()
+
+    def _draw_edits(self) -> None:
+        """Any of the edits may have been to the settings."""
+        self._edited.clear()
+        self._project = self._load()
+        self._server.folder = self._project.output
+        self._build(no_run=True)
 
     def _build(self, *, no_run: bool) -> None:
         options = replace(
