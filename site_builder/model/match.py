@@ -1,5 +1,6 @@
 """A match: implementations that took turns on one machine. Times are in milliseconds."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -65,7 +66,7 @@ class Heat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 Launch = tuple[Heat, ...]
 
 
-class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     format: int
     id: str = ""
     """The start time, then part of the file's digest. It is the file's name, and is not in it."""
@@ -109,9 +110,10 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def disturbed(self) -> bool:
         return bool(self.disturbed_workloads)
 
-    @property
-    def disturbed_workloads(self) -> set[str]:
-        return {heat.workload for launch in self.launches for heat in launch if heat.disturbed}
+    @cached_property
+    def disturbed_workloads(self) -> frozenset[str]:
+        heats = (heat for launch in self.launches for heat in launch)
+        return frozenset(heat.workload for heat in heats if heat.disturbed)
 
     def dropout(self, contender: int) -> Dropout | None:
         return next((out for out in self.dropouts if out.contender == contender), None)
