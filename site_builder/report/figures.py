@@ -44,7 +44,7 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
             (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (
-                Heading("Baseline’s memory", hint="The baseline's peak memory"),
+                Heading("Baseline’s", hint="The baseline's peak memory"),
                 lambda m: _size(m.baseline_peak_bytes),
             ),
             (Heading("Of peak", hint="Of what this machine was seen to do"), share_value),
