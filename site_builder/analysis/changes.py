@@ -38,16 +38,20 @@ def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
         return
     if old.code_digest != new.code_digest:
         yield Change("code", new.script)
-    for change in _differing("code", _inputs(old), _inputs(new)):
+    named = old.inputs.keys() | new.inputs.keys()
+    for change in _differing("code", _inputs(old, named), _inputs(new, named)):
         yield Change("code", change.name)
     if sorted(old.dependencies) != sorted(new.dependencies) or old.uv != new.uv:
         yield Change("packages", "declared dependencies")
     yield from _differing("options", _options(old), _options(new))
 
 
-def _inputs(job: Job) -> dict[str, object]:
+def _inputs(job: Job, named: set[str]) -> dict[str, object]:
+    """A package counts by those of its files that are not `named` on their own."""
     found: dict[str, object] = dict(contents(job.inputs))
-    found |= {s.name or s.path: s.protocol or s.code for s in job.local_sources}
+    for source in job.local_sources:
+        code = {n: digest for n, digest in source.code.items() if source.place(n) not in named}
+        found[source.name or source.path] = source.protocol or code
     return found | {f"{need.page}:{need.cell}": contents(need.artifacts) for need in job.needs}
 
 

@@ -9,7 +9,7 @@ from site_builder.cli.options import project_options_without_output, run_options
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
-from site_builder.model.job import HARNESS, Job, RunOptions
+from site_builder.model.job import HARNESS, Job, LocalSource, RunOptions
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_strings, pinned
 from site_builder.settings import Project
 from site_builder.support.text import count
@@ -64,10 +64,8 @@ def _show(original: "Original") -> None:
     job = bundle.job
     facts = {
         "Run": f"{run.id} of {run.key}, on {run.place}",
-        "Inputs": ", ".join(_inputs(job)),
-        "Local code": ", ".join(
-            f"{s.name or s.path} ({count(len(s.files), 'file')})" for s in job.local_sources
-        ),
+        "Inputs": ", ".join(job.shown_files()),
+        "Local code": ", ".join(_with_size(job, source) for source in job.local_sources),
         "Artifacts of": ", ".join(f"{need.page}:{need.cell}" for need in job.needs),
         "Asks for": ", ".join([*job.dependencies, *job.options.overrides]),
         "Versions": _versions(original),
@@ -84,11 +82,10 @@ def _show(original: "Original") -> None:
     say("")
 
 
-def _inputs(job: Job) -> list[str]:
-    """The harness's many files would bury the others, and it is named as local code."""
-    harnesses = (source for source in job.local_sources if source.name == HARNESS)
-    theirs = {f"{source.path}/{name}" for source in harnesses for name in source.files}
-    return [path for path in job.inputs if path not in theirs]
+def _with_size(job: Job, source: LocalSource) -> str:
+    paths = map(source.place, source.files)
+    own = [path for path in paths if source.name == HARNESS or not job.is_in_harness(path)]
+    return f"{source.name or source.path} ({count(len(own), 'file')})"
 
 
 def _versions(original: "Original") -> str:

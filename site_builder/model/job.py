@@ -10,6 +10,7 @@ import msgspec
 
 from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey, CellSettings
+from site_builder.model.requirements import name_of
 from site_builder.support.digests import digest_value
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
@@ -51,6 +52,10 @@ class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
         if not self.name:
             return found
         return {name: found[name] for name in found if not _DOCS_AND_TESTS.fullmatch(name)}
+
+    def place(self, name: str) -> str:
+        """The path of one of its files, from the project's root."""
+        return posixpath.normpath(f"{self.path}/{name}")
 
 
 class Need(msgspec.Struct, frozen=True):
@@ -103,6 +108,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
     def source_digest(self) -> str:
         """Of what the project's own files decide."""
         sources = [(s.name, s.protocol or s.code) for s in self.local_sources]
+        # Only a new run can store files that the last one withheld.
+        published = sorted(source.name for source in self.published_sources)
         return digest_value(
             [
                 self.code_digest,
@@ -114,8 +121,14 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
                 sorted(self.settings.outputs),
                 sorted(self.settings.env),
                 self.pins_cpu,
+                *published,
             ]
         )
+
+    @property
+    def published_sources(self) -> list[LocalSource]:
+        names = set(map(name_of, self.settings.publish))
+        return [source for source in self.local_sources if source.name in names - {HARNESS}]
 
     @property
     def pins_cpu(self) -> bool:
@@ -147,8 +160,22 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
         for source in self.local_sources:
             if not source.protocol:
                 for name in source.code:
-                    found[posixpath.normpath(f"{source.path}/{name}")] = source.files[name]
+                    found[source.place(name)] = source.files[name]
         return found
+
+    def is_in_harness(self, path: str) -> bool:
+        """A package at the project's root holds the harness's files too."""
+        return any(
+            path.startswith(f"{source.path}/") and path[len(source.path) + 1 :] in source.files
+            for source in self.local_sources
+            if source.name == HARNESS
+        )
+
+    def shown_files(self) -> dict[str, File]:
+        """Its inputs and its published packages' code, by path. The harness would bury them."""
+        found = {s.place(name): s.files[name] for s in self.published_sources for name in s.code}
+        found |= self.inputs
+        return {path: file for path, file in found.items() if not self.is_in_harness(path)}
 
     def private_files(self) -> dict[str, File]:
         groups = (self.inputs, *(source.files for source in self.local_sources))

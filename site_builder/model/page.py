@@ -31,6 +31,8 @@ class CellSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
+    publish: tuple[str, ...] = ()
+    """The names of the path dependencies whose files readers may have."""
     needs: tuple[str, ...] = ()
     """Ids on the page, or `path/page.ext[:id]` from the page's folder."""
     env: tuple[str, ...] = ()

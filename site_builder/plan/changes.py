@@ -52,6 +52,8 @@ def source_changes(old: Job, new: Job) -> Iterator[str]:
     for name in ("outputs", "env"):
         if sorted(getattr(old.settings, name)) != sorted(getattr(new.settings, name)):
             yield f"`{name}` changed"
+    if [s.name for s in old.published_sources] != [s.name for s in new.published_sources]:
+        yield "`publish` changed"
     if old.pins_cpu != new.pins_cpu:
         yield "`devices` changed"
 

@@ -1,6 +1,8 @@
 """From the pages on disk to a job for each cell."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -62,27 +64,39 @@ class ProjectJobs:
 
     def _share_privacy(self) -> None:
         """A file that is private to one cell is private to all that read it."""
-        private: set[str] = set()
-        for bundle in self.bundles.values():
-            private.update(name for name, file in bundle.job.inputs.items() if file.private)
+        inputs = (item for bundle in self.bundles.values() for item in bundle.job.inputs.items())
+        private = {self._place(name) for name, file in inputs if file.private}
         if not private:
             return
         for key, bundle in self.bundles.items():
-            files = bundle.job.files()
-            exposed = [files[name] for name in files.keys() & private if not files[name].private]
-            if exposed:
-                job = withhold_files(bundle.job, {file.digest for file in exposed})
+            public = {name: file for name, file in bundle.job.files().items() if not file.private}
+            if exposed := {public[name].digest for name in public if self._place(name) in private}:
+                job = withhold_files(bundle.job, exposed)
                 self.bundles[key] = msgspec.structs.replace(bundle, job=job)
+
+    def _place(self, name: str) -> Path:
+        """A package that holds the project has other names for the project's files."""
+        return joined(self._project.root, name)
+
+    @cached_property
+    def hidden_by(self) -> dict[str, str]:
+        """For each name of a private file, a script that keeps it private."""
+        jobs = [bundle.job for bundle in self.bundles.values()]
+        found = {name: job.script for job in jobs for name in job.private_files()}
+        published = {f"{s.path}/{n}" for j in jobs for s in j.published_sources for n in s.files}
+        places = {self._place(name): found[name] for name in found} if published else {}
+        aliases = {name: places.get(self._place(name)) for name in published}
+        return {name: script for name, script in aliases.items() if script} | found
 
     def _withheld_although_listed(self) -> Iterator[Diagnostic]:
         """A site cannot show a file on one page and hide it on another, so it hides it."""
-        jobs = [bundle.job for bundle in self.bundles.values()]
-        hidden_by = {name: job.script for job in jobs for name in job.private_files()}
-        for job in jobs if hidden_by else ():
+        hidden_by = self.hidden_by
+        for job in (bundle.job for bundle in self.bundles.values() if hidden_by):
             public = {name for name, file in job.files().items() if not file.private}
             if name := min(public & hidden_by.keys(), default=None):
-                message = f"It lists {name} in `inputs`, but {hidden_by[name]} keeps that private."
-                remedy = "It is withheld for both. List it in that script's `inputs` too."
+                listing = f"lists {name} in `inputs`" if name in job.inputs else f"publishes {name}"
+                message = f"It {listing}, but {hidden_by[name]} keeps that private."
+                remedy = "It is withheld for both. Add its package to that script's `publish`."
                 yield Diagnostic(job.script, message, remedy, error=False)
 
     def _add_page(self, page: Page) -> Page:

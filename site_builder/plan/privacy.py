@@ -21,8 +21,7 @@ def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
     if paths:
         for job in jobs:
             paths.difference_update(job.files())
-    for job in jobs:
-        paths.update(job.private_files())
+    paths.update(plan.jobs.hidden_by)
     # Which files a broken page's `private` means is unknown, so all of them wait for its repair.
     for page in plan.jobs.pages:
         for cell in page.cells:

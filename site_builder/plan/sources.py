@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from site_builder import limits
-from site_builder.errors import SourceError
+from site_builder.errors import SourceError, suggest
 from site_builder.model.job import HARNESS, File, LocalSource
 from site_builder.model.page import Cell
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
@@ -100,10 +100,12 @@ class DependencyLocaliser:
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
         self._wants_harness = False
+        self._published = set(map(name_of, cell.header.settings.publish))
 
     def declared(self, overrides: tuple[str, ...]) -> JobDependencies:
         header = self._cell.header
         if not header.dependencies:
+            self._check_published({})
             return JobDependencies((), {}, ())
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
@@ -131,8 +133,20 @@ class DependencyLocaliser:
                 dependencies.append(HARNESS)
         if sources:
             uv["sources"] = sources
+        self._check_published(given)
         local = tuple(source for _, source in sorted(self._local.items()))
         return JobDependencies(tuple(dependencies), uv, local)
+
+    def _check_published(self, given: dict[str, Any]) -> None:
+        """A path that an override replaces is still a path dependency."""
+        known = {source.name for source in self._local.values() if source.name}
+        known |= {name for name in given if any("path" in s for s in _as_list(given[name]))}
+        for name in self._cell.header.settings.publish:
+            if name_of(name) not in known:
+                remedy = "Name a package that has a `path` in [tool.uv.sources]."
+                nearby = suggest(name, sorted(known))
+                message = f"`{name}` in `publish` is no path dependency."
+                raise self._error(message, nearby if nearby.startswith("Did") else remedy)
 
     def _with_local_overrides(
         self, replaced: list[str], overrides: tuple[str, ...], given: dict[str, Any]
@@ -248,7 +262,7 @@ class DependencyLocaliser:
     def _add(self, name: str, top: Path) -> None:
         files = {}
         for member, (path, file) in self._sources.files(top, with_ignored=not name).items():
-            listed = name == HARNESS or path in self._inputs.declared
+            listed = name == HARNESS or name in self._published or path in self._inputs.declared
             public = listed and path not in self._inputs.private
             files[member] = file if public else msgspec.structs.replace(file, private=True)
         shown = self._project.relative(top)

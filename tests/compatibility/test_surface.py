@@ -35,7 +35,7 @@ SETTINGS = {
     Settings: "title cells results output timeout published-runs keep-runs repository"
     " run-bare-fences ray-claim threshold",
     CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
-    " authors source architectures",
+    " authors source architectures publish",
 }
 SIGNATURES = {
     "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"

@@ -109,7 +109,7 @@ class Contents:
 
     def inputs_held(self, run: Run) -> list[bool]:
         """Unlike a run's own files, its inputs may reach the store later, or be lost."""
-        files = run.job.inputs.values() if run.job else ()
+        files = run.job.shown_files().values() if run.job else ()
         return [paths.input_file(file.digest) in self._published for file in files]
 
     def entries_of(self, newest: Run) -> list[tuple[Table, Entry]]:

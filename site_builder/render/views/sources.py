@@ -50,7 +50,7 @@ class SourceFile(msgspec.Struct, frozen=True):
 
 def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
     """The inputs of a run whose raw files are published, code first."""
-    inputs = run.job.inputs if run.job else {}
+    inputs = run.job.shown_files() if run.job else {}
     sources = []
     room = _SHOWN_BYTES
     for path in sorted(inputs, key=lambda path: (not _is_code(path), path))[:LISTED_FILES]:

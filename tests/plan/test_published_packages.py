@@ -1,0 +1,75 @@
+"""`publish`: a path dependency that readers may see and rerun."""
+
+import pytest
+
+from tests.factories import record
+from tests.support import Sandbox, writes_records
+
+CODE = f"def measure(): {writes_records(record(p50=1.0))}"
+CALL = "import kernels; kernels.measure()"
+
+
+def source(path):
+    return f'[tool.uv.sources]\nkernels = {{ path = "../{path}" }}'
+
+
+@pytest.mark.parametrize("folder", [".", "lib", "../beside"])
+def test_a_published_package_is_shown_and_reproduced_and_its_prose_reruns_nothing(
+    site, tmp_path, folder
+):
+    site.package(folder, "kernels", CODE)
+    site.write(f"{folder}/README.md", "First")
+    site.page("a", CALL, ["kernels"], source(folder))
+    site.build()
+    assert site.mentions("def measure") == []
+    site.page("a", CALL, ["kernels"], source(folder), publish=["Kernels"])
+    assert site.status()["a"] == ("stale", "`publish` changed")
+    assert site.build() == ["a"]
+    assert "src/kernels/__init__.py" in (site.output / "a.html").read_text()
+    site.write(f"{folder}/README.md", "Second")
+    assert site.build() == []
+    reader = Sandbox(tmp_path / "reader", tmp_path / "reader-cache")
+    said = reader.run("reproduce", site.output / "a.html", "--yes")
+    assert "kernels (3 files)" in said
+    assert reader.last("a").outcome == "passed"
+    site.page("a", CALL, ["kernels"], source(folder))
+    site.build()
+    assert not [path for path in site.mentions("def measure") if site.output in path.parents]
+
+
+def test_a_file_that_another_cell_keeps_private_is_never_stored(site):
+    site.package(".", "kernels", CODE)
+    site.write("data/weights.txt", "confidential")
+    site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
+    site.page("b", "pass", private=["../data/weights.txt"])
+    site.build()
+    assert site.mentions("def measure") != []
+    assert site.mentions("confidential") == []
+
+
+def test_a_private_package_inside_a_published_one_stays_off_the_site(site):
+    site.package(".", "kernels", CODE)
+    site.package("inner", "inner", "VERSION = 'confidential'")
+    site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
+    site.page("b", "pass", ["inner"], '[tool.uv.sources]\ninner = { path = "../inner" }')
+    site.build()
+    assert "cells/a.py: It publishes ./inner/pyproject.toml, but cells/b.py keeps" in site.said
+    assert not [path for path in site.mentions("confidential") if site.output in path.parents]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("kernel", "Did you mean `kernels`?"), ("..", "Name a package that has")]
+)
+def test_publishing_what_is_no_path_dependency_is_an_error(site, name, remedy):
+    site.package("lib", "kernels", CODE)
+    site.page("a", CALL, ["kernels"], source("lib"), publish=[name])
+    assert site.build(status=1) == []
+    assert f"`{name}` in `publish` is no path dependency. {remedy}" in site.said
+
+
+def test_an_edit_to_a_package_in_inputs_is_named_once(site):
+    for p50 in (1.0, 1.1):
+        site.package("lib", "kernels", f"def measure(): {writes_records(record(p50=p50))}")
+        site.page("a", CALL, ["kernels"], source("lib"), inputs=["../lib"])
+        site.build()
+    assert "Since then: lib/src/kernels/__init__.py changed\n" in site.run("compare", status=1)
