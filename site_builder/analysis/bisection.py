@@ -21,6 +21,23 @@ class Probe(NamedTuple):
     note: str = ""
 
 
+class Slowdown(NamedTuple):
+    """The workloads of one implementation on which two ends differ most."""
+
+    rows: frozenset[tuple[CohortKey, str, str]]
+
+    @property
+    def cohort(self) -> CohortKey:
+        return next(iter(self.rows))[0]
+
+    def within(self, gate: Gate) -> Comparison | None:
+        """Over all of them, if one undisturbed match measured them all."""
+        found = [each for each in _measured(gate) if _row(each) in self.rows]
+        if len(found) != len(self.rows) or len({each.match for each in found}) > 1:
+            return None
+        return compare([each.before for each in found], [each.after for each in found])
+
+
 class Bisection(msgspec.Struct, frozen=True, kw_only=True):
     outcome: BisectOutcome
     """`spread` and `unconfirmed` mean that `first` was not surely slower than its parent."""
@@ -29,6 +46,8 @@ class Bisection(msgspec.Struct, frozen=True, kw_only=True):
     gate: Gate
     """Of `first` against `parent`, or else of the two ends."""
     ends: Comparison | None = None
+    slowdown: Slowdown | None = None
+    """The workloads that `ends` and `step` are over."""
     first: Revision | None = None
     """Where the search ended."""
     parent: Revision | None = None
@@ -48,19 +67,6 @@ class Bisection(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_spread(self) -> bool:
         return bool(self.step and self.ends and leaves_more(self.step, self.ends))
-
-
-class Slowdown(NamedTuple):
-    """The workloads of one implementation on which two ends differ most."""
-
-    rows: frozenset[tuple[CohortKey, str, str]]
-
-    def within(self, gate: Gate) -> Comparison | None:
-        """Over all of them, if one undisturbed match measured them all."""
-        found = [each for each in _measured(gate) if _row(each) in self.rows]
-        if len(found) != len(self.rows) or len({each.match for each in found}) > 1:
-            return None
-        return compare([each.before for each in found], [each.after for each in found])
 
 
 def slowdown_in(gate: Gate) -> Slowdown | None:

@@ -12,6 +12,7 @@ from site_builder.analysis.bisection import (
     shows_slowdown,
     slowdown_in,
 )
+from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
@@ -86,7 +87,8 @@ class _Search:
             return ends
         self._observer.step(f"The ends differ. {probe_text(Probe(bad, 'bad', whole))}")
         found = self._narrow(ends, functools.partial(self._probe_time, good, slowdown, whole))
-        found = replace(found, outcome="unconfirmed", ends=whole, step=slowdown.within(found.gate))
+        step = slowdown.within(found.gate)
+        found = replace(found, outcome="unconfirmed", ends=whole, slowdown=slowdown, step=step)
         if found.step and found.step.verdict == "slower":
             return self._into_merge(replace(found, outcome="slower"))
         return self._past_drift(found)
@@ -105,8 +107,8 @@ class _Search:
     def _fault(self, revision: Revision) -> PageFault | None:
         return fault_at(self._bench, revision, self._slugs)
 
-    def _gate(self, old: Revision, new: Revision) -> Gate:
-        return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs)[1]
+    def _gate(self, old: Revision, new: Revision, only: CohortKey | None = None) -> Gate:
+        return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs, only)[1]
 
     def _probe_fault(self, wanted: PageFault, revision: Revision) -> Probe:
         fault = self._fault(revision)
@@ -119,7 +121,7 @@ class _Search:
     ) -> Probe:
         if fault := self._fault(revision):
             return Probe(revision, "skipped", note=str(fault))
-        gate = self._gate(good, revision)
+        gate = self._gate(good, revision, only=slowdown.cohort)
         if change := slowdown.within(gate):
             return Probe(revision, "bad" if shows_slowdown(change, whole) else "good", change)
         cell = str(whole.after.run.key)

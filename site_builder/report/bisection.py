@@ -68,7 +68,7 @@ def _conclusion(found: Bisection) -> Iterator[str]:
 
 
 def _on_time(found: Bisection, first: Revision) -> Iterator[str]:
-    assert found.ends
+    assert found.ends and found.slowdown
     if found.outcome == "slower":
         yield f"{first} is the first commit that is slower."
     elif found.outcome == "spread":
@@ -77,7 +77,8 @@ def _on_time(found: Bisection, first: Revision) -> Iterator[str]:
         yield f"The search ended at {first}, but could not confirm it. Try again with --rerun."
     step = f"It takes {_change(found.step)} against {found.parent}." if found.step else ""
     yield joined(" ", step, f"The whole range takes {_change(found.ends)}.")
-    yield "These figures are over the workloads that slowed most, so they may exceed the table's."
+    workloads = listed(sorted(workload for _, _, workload in found.slowdown.rows))
+    yield f"These figures cover what slowed most: {workloads} of {found.slowdown.cohort.title}."
     if found.outcome == "slower" and found.is_spread:
         yield "The slowdown is spread over several commits, as this one explains only a part."
         if (last := found.merge or first) != found.bad:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from site_builder.analysis.budget import revision_budget_seconds
+from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
@@ -97,12 +98,17 @@ class Bench:
     def records(self, run: Run) -> list[Record]:
         return read_run_records(self.store, run)
 
-    def compare(self, old: Side, new: Side, slugs: Collection[str]) -> tuple[Pairing, Gate]:
-        """Run the cells of these pages that differ, play their matches, and judge them."""
+    def compare(
+        self, old: Side, new: Side, slugs: Collection[str], only: CohortKey | None = None
+    ) -> tuple[Pairing, Gate]:
+        """Run the cells of these pages that differ, play their matches, and judge them.
+
+        With `only`, no match is played for another operation or pass than that cohort's.
+        """
         pairing = Pairing(old, new, slugs, self._is_private)
         self.run(old, pairing.old_cells)
         self.run(new, pairing.new_cells)
-        self._play(pairing)
+        self._play(pairing, only)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
         found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
         return pairing, replace(found, findings=tuple(pairing.completed(found.findings)))
@@ -110,7 +116,7 @@ class Bench:
     def _is_private(self, path: str) -> bool:
         return path in self._private or self._gitignore.ignores(joined(self._project.root, path))
 
-    def _play(self, pairing: Pairing) -> None:
+    def _play(self, pairing: Pairing, only: CohortKey | None) -> None:
         state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)
         planner = MatchPlanner(
             pairing.site(),
@@ -121,7 +127,8 @@ class Bench:
         )
         reason = f"{pairing.new.name} against {pairing.old.name}"
         found = planner.due(state.plan.machines, pairing.new_cells)
-        due = [match._replace(reason=reason) for match in found]
+        wanted = (match for match in found if not only or match.lineup.title == only.title)
+        due = [match._replace(reason=reason) for match in wanted]
         cancel = threading.Event()
         play_all(due, state, self._executor, self._observer, cancel, revision_budget_seconds)
 
