@@ -44,7 +44,7 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
             (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (
-                Heading("Baseline’s", hint="The baseline's peak memory"),
+                Heading("Baseline’s memory", hint="At its peak"),
                 lambda m: _size(m.baseline_peak_bytes),
             ),
             (Heading("Of peak", hint="Of what this machine was seen to do"), share_value),
@@ -78,7 +78,7 @@ def statistics_grid(rows: list[Measurement]) -> Grid:
             (Heading("Outliers"), counted("outliers")),
             (Heading("Dropped", hint="Impossible timer readings"), _dropped),
             (Heading("Ref", hint="The baseline's time"), _reference_time),
-            (words("Match"), _match),
+            (words("Match", "Whether its output passed the check"), _match),
         ],
     )
 

@@ -30,11 +30,9 @@ def _least(ranking: Ranking) -> str:
     ours, label = next(each for each in sizes if each[0] <= min(sizes)[0] * _ALIKE)
     if theirs / _NOTABLE < ours and (len(sizes) > 1 or ours < theirs * _NOTABLE):
         return ""
-    factor = ""
-    if ours:
-        more_or_less = "less than" if ours < theirs else "as much as"
-        factor = f"{numbers.ratio(max(theirs / ours, ours / theirs))} {more_or_less}"
+    factor = ours / theirs
+    share = numbers.ratio(factor) if factor > 1 else f"{numbers.number(100 * factor)}% of"
     return (
         f"On {column.label}, {label} needs {numbers.size(ours)} of memory at its peak, "
-        f"{factor or 'against'} the baseline’s {numbers.size(theirs)}."
+        f"{share if ours else 'against'} the baseline’s {numbers.size(theirs)}."
     )

@@ -42,14 +42,19 @@ def ratio(value: float | None) -> str:
 
 def ratio_and_range(estimate: Estimate) -> str:
     """`1.50× (1.40–1.60×)`."""
-    return f"{ratio(estimate.value)} ({ratio_range(estimate.low, estimate.high)})"
+    value, low, high = estimate.value, estimate.low, estimate.high
+    shown = f"{value:#.4g}×" if _needs_fourth_digit(low, high) else ratio(value)
+    return f"{shown} ({ratio_range(low, high)})"
 
 
 def ratio_range(low: float, high: float) -> str:
-    """With a fourth digit where three would make the two ends alike."""
-    if low < high and number(low) == number(high):
+    if _needs_fourth_digit(low, high):
         return f"{low:#.4g}–{high:#.4g}×"
     return f"{number(low)}–{number(high)}×"
+
+
+def _needs_fourth_digit(low: float, high: float) -> bool:
+    return low < high and number(low) == number(high)
 
 
 def percent(fraction: float) -> str:

@@ -1,6 +1,7 @@
 """What the pages show of passes, curves, memory, configurations and ceilings."""
 
 import random
+import re
 
 import pytest
 
@@ -41,7 +42,7 @@ def test_the_json_has_each_pass_with_its_memory_and_share(studio):
 
 def test_the_operations_page_says_the_saving_the_crossing_and_what_did_not_fit(studio):
     html = studio.html("_ops/loss")
-    assert "On rows1024, chunked needs 1.00 MB of memory at its peak, 8.00× less than" in html
+    assert "On rows1024, chunked needs 1.00 MB of memory at its peak, 12.5% of the baseline" in html
     assert "chunked overtakes the baseline between rows = 256 and 1,024." in html
     for text in ("Time against rows", "Speedup against rows", "Peak memory against", "Roofline<"):
         assert html.count(f"<figcaption>{text}") == 2
@@ -108,3 +109,14 @@ def test_of_those_that_need_about_as_little_memory_the_fastest_is_named(tmp_path
     studio.play()
     studio.write()
     assert "quick needs 4.08 MB" in studio.html("_ops/activation")
+
+
+def test_a_ranking_says_whose_memory_was_not_measured_and_its_chart_has_the_figures(tmp_path):
+    studio = Studio(tmp_path)
+    studio.add("op/lean", [record("lean", p50=0.5, peak_bytes=10**6, baseline_peak_bytes=10**6)])
+    studio.add("op/blind", [record("blind", p50=2.0)])
+    studio.play()
+    studio.write()
+    assert studio.html("_ops/activation").count(">not measured<") == 1
+    (chart,) = studio.output.glob("_charts/_ops/**/*-ranking.svg")
+    assert re.findall(r">(\d\.\d\d+×)<", chart.read_text()) == ["2.00×", "1.00×", "0.500×"]

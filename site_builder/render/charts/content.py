@@ -55,6 +55,8 @@ def ranking_chart(table: Table) -> Chart | None:
     better = "higher" if is_sped else "lower"
     workloads = count(sum(column.shared for column in table.ranking.columns), "workload")
     fewer = part(len(entries), len(ranked), "first", "implementations")
+    estimates = [entry.speedup if is_sped else entry.time for entry in entries]
+    show = numbers.ratio if is_sped else numbers.duration
     return RankingChart(
         title=f"{name}, with 95% intervals{fewer}",
         alt=f"{name} of {', '.join(entry.label for entry in entries)}, from fastest to slowest. "
@@ -62,9 +64,10 @@ def ranking_chart(table: Table) -> Chart | None:
         colours=tuple(table.colours[entry.label] for entry in entries),
         unit="ratio" if is_sped else "time",
         rows=tuple(
-            DotRow(joined(", ", e.label, doubt_of(e)), (e.speedup if is_sped else e.time,))
-            for e in entries
+            DotRow(joined(", ", entry.label, doubt_of(entry)), (estimate,))
+            for entry, estimate in zip(entries, estimates, strict=True)
         ),
+        figures=tuple(show(estimate.value) for estimate in estimates if estimate),
         axis_label=f"over {workloads}; {better} is better",
     )
 

@@ -79,7 +79,7 @@ def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str)
         ink = MUTED if unit == "ratio" and math.isclose(tick, 1) else RULE
         axes.plot([tick] * len(ys), ys, color=ink, zorder=0.5, clip_on=False)
     figure.text(0.5, 6 / chart.height, caption, ha="center", color=MUTED)
-    lay_out(figure, chart, left=chart.gutter, bottom=LINE)
+    lay_out(figure, chart, left=chart.gutter, bottom=LINE, right=chart.margin)
     return bottoms
 
 
@@ -87,13 +87,16 @@ def _scaled_rows(figure: Figure, chart: DotChart | RankingChart) -> tuple[Axes, 
     axes = figure.subplots()
     ends = ends_of(estimate for row in chart.rows for estimate in row.estimates)
     caption = chart.axis_label
-    if set_scale(axes, axes.xaxis, ends, chart.unit, WIDTH - chart.gutter - 40):
+    if set_scale(axes, axes.xaxis, ends, chart.unit, WIDTH - chart.gutter - chart.margin - 40):
         caption += " (log scale)"
     return axes, _rows(figure, chart, axes, chart.unit, caption)
 
 
 def _ranking(figure: Figure, chart: RankingChart) -> None:
     axes, bottoms = _scaled_rows(figure, chart)
+    across = blended_transform_factory(figure.transFigure, axes.transData)
+    for text, bottom in zip(chart.figures, bottoms, strict=True):
+        figure.text(1, bottom - LANE + 4, text, ha="right", transform=across)
     for row, number, bottom in zip(chart.rows, chart.colours, bottoms, strict=True):
         for estimate in filter(None, row.estimates):
             xs = [estimate.low, estimate.value, estimate.high]

@@ -22,10 +22,12 @@ def marks(number: int, size: float = 7) -> dict[str, Any]:
     return {"color": colour(number), "marker": marker, "markersize": size, "clip_on": False}
 
 
-def lay_out(figure: Figure, chart: Chart, left: int = 0, bottom: int = 0, top: int = 0) -> None:
+def lay_out(
+    figure: Figure, chart: Chart, left: int = 0, bottom: int = 0, top: int = 0, right: int = 0
+) -> None:
     """Fit the axes below the legend, leaving so many pixels free at each side."""
     above = (chart.legend_height + top) / chart.height
-    area = (left / WIDTH, bottom / chart.height, 1, 1 - above)
+    area = (left / WIDTH, bottom / chart.height, 1 - right / WIDTH, 1 - above)
     figure.set_layout_engine(TightLayoutEngine(pad=0.35, h_pad=0.6, rect=area))
 
 

@@ -100,6 +100,11 @@ class RowChart(Chart, frozen=True, kw_only=True):
         return widest if widest <= _WIDEST_GUTTER else 0
 
     @property
+    def margin(self) -> int:
+        """The room at the right."""
+        return 0
+
+    @property
     def marks_height(self) -> int:
         return 30
 
@@ -130,6 +135,12 @@ class RankingChart(RowChart, frozen=True, kw_only=True):
 
     rows: tuple[DotRow, ...]
     unit: Unit
+    figures: tuple[str, ...]
+    """Each row's value in words, as the chart may be embedded without its table."""
+
+    @property
+    def margin(self) -> int:
+        return max(map(text_width, self.figures))
 
     @property
     def marks_height(self) -> int:
