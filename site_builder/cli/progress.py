@@ -15,6 +15,7 @@ from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import Lineup, Match
+from site_builder.model.record import with_pass
 from site_builder.model.run import Run
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -40,6 +41,8 @@ class Progress(Observer):
         self._total = 0
         self._started_count = 0
         self._has_waited = False
+        self._has_shown_figures = False
+        self._has_explained_matches = False
         self._launches: dict[str, str] = {}
         self._start_times: dict[str, float] = {}
 
@@ -120,10 +123,14 @@ class Progress(Observer):
             click.echo(f"{outcome} {name} in {seconds:.1f} s")
             for line in recap(self._store, run):
                 say(f"        {line}")
+            self._has_shown_figures |= bool(run.results)
             for warning in run.warnings:
                 say_warning(f"{job.script}: {warning}")
 
     def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
+        if self._has_shown_figures and not self._has_explained_matches:
+            self._has_explained_matches = True
+            self.step("The figures above are rough: each is from one process. Matches decide.")
         self._started_count += 1
         name, contenders = self._match_name(lineup, machine), len(lineup.contenders)
         title = f"[{self._started_count}/{self._total}] {name}, {contenders} contenders"
@@ -157,7 +164,8 @@ class Progress(Observer):
                 say_warning(warning)
 
     def _match_name(self, lineup: Lineup, machine: Machine) -> str:
-        name = f"match of {lineup.title}"
+        has_others = any(seat.passes > 1 for seat in lineup.seats)
+        name = f"match of {with_pass(lineup.op, lineup.pass_, has_others=has_others)}"
         return f"{name} on {machine.label}" if self._name_machines else name
 
 

@@ -21,9 +21,9 @@ _MOST_BLOCKS = 64
 _Band = Annotated[tuple[float, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
 
 
-def with_pass(name: str, pass_: Pass) -> str:
-    """The forward pass goes without saying."""
-    return name if pass_ == "forward" else f"{name}, {pass_} pass"
+def with_pass(name: str, pass_: Pass, *, has_others: bool = False) -> str:
+    """The forward pass goes without saying, unless it stands among others."""
+    return name if pass_ == "forward" and not has_others else f"{name}, {pass_} pass"
 
 
 class Workload(msgspec.Struct, frozen=True):

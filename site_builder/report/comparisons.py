@@ -7,8 +7,9 @@ from site_builder.report.grids import Heading, Value, words
 from site_builder.report.wording import joined, status_text
 
 REPEAT_KEY = (
-    "Figures are p50 (speedup). Change is the loss of speedup, so that a slower machine does not "
-    "count; without a common baseline, it is the rise in time. Noise is the least change that two "
+    "Figures are p50 (speedup), each from a run of its own, so the published ones are those of the "
+    "page's statistics, and not of its match. Change is in the speedup, so that a slower machine "
+    "does not count; without a common baseline, it is in time. Noise is the least change that two "
     "separate runs can show: a smaller one agrees."
 )
 
@@ -33,9 +34,15 @@ def row(
     verdict: str,
     note: str,
 ) -> list[Value]:
-    change = numbers.percent_change(comparison.ratio.value) if comparison else ""
+    change = _change(comparison) if comparison else ""
     noise = f"{comparison.noise - 1:,.1%}" if comparison else ""
     return [Value(text) for text in (workload, *map(_figure, sides), change, noise, verdict, note)]
+
+
+def _change(comparison: Comparison) -> str:
+    if comparison.basis == "speedup":
+        return f"speedup {numbers.percent_change(comparison.ratio.inverse.value)}"
+    return numbers.percent_change(comparison.ratio.value)
 
 
 def _figure(measurement: Measurement | None) -> str:

@@ -1,12 +1,13 @@
 """The gate's findings, as text, Markdown and JSON."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from site_builder.analysis.changes import changes_between
+from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.findings import ALARMS, Finding, Gate
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.run import Run
@@ -133,7 +134,8 @@ def _config_note(finding: Finding) -> str:
 
 def _sections(gate: Gate) -> Iterator[_Section]:
     shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
-    for title, group in itertools.groupby(shown, _title):
+    titles = cohorts.titles(each.subject.cohort for each in gate.findings if each.subject)
+    for title, group in itertools.groupby(shown, lambda finding: _title(finding, titles)):
         findings = list(group)
         if findings[0].scope == "cell":
             lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
@@ -142,9 +144,9 @@ def _sections(gate: Gate) -> Iterator[_Section]:
             yield _Section(title, _what_changed(findings), _grid(findings))
 
 
-def _title(finding: Finding) -> str:
+def _title(finding: Finding, titles: Mapping[CohortKey, str]) -> str:
     subject = finding.subject
-    names = (subject.cohort.title, subject.impl) if subject else ()
+    names = (titles[subject.cohort], subject.impl) if subject else ()
     return joined(" · ", finding.cell, *names, machine_of(finding))
 
 

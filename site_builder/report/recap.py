@@ -9,7 +9,7 @@ from site_builder.model.match import Match
 from site_builder.model.record import Record, with_pass
 from site_builder.report import numbers
 from site_builder.report.matches import contender_labels, method_note
-from site_builder.report.wording import listed
+from site_builder.report.wording import joined, listed
 from site_builder.support.text import count
 
 _MOST_LINES = 10
@@ -54,9 +54,11 @@ def match_warnings(match: Match) -> list[str]:
 
 def records_recap(records: Sequence[Record]) -> list[str]:
     groups: dict[tuple[str, str], list[Record]] = {}
+    trained = {record.op for record in records if record.pass_ != "forward"}
     for record in records:
         if record.lat_ms:
-            groups.setdefault((with_pass(record.op, record.pass_), record.impl), []).append(record)
+            title = with_pass(record.op, record.pass_, has_others=record.op in trained)
+            groups.setdefault((title, record.impl), []).append(record)
     lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more
@@ -69,8 +71,8 @@ def _measured(rows: Sequence[Record]) -> str:
     if speedups := [row.speedup.value for row in rows if row.speedup]:
         parts.append(f"speedup {_span(speedups, numbers.ratio)}")
     warned = sum(bool(row.warnings) for row in rows)
-    codes = sorted({warning.code for row in rows for warning in row.warnings})
-    doubts = f", {warned:,} with warnings: {listed(codes)}" if warned else ""
+    codes = sorted({warning.code for row in rows for warning in row.warnings if warning.code})
+    doubts = joined(": ", f", {warned:,} with warnings", listed(codes)) if warned else ""
     return f"{', '.join(parts)} ({count(len(rows), 'workload')}{doubts})"
 
 

@@ -5,7 +5,7 @@ import itertools
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import busy_warning
 from site_builder.analysis.reproduction import Agreement, Repeated
-from site_builder.report import comparisons
+from site_builder.report import cohorts, comparisons
 from site_builder.report.grids import Grid, Value
 from site_builder.report.numbers import percent_change
 from site_builder.report.plain_text import terminal_line, terminal_table
@@ -23,7 +23,12 @@ _REFUSALS = {
 
 def agreement_text(agreement: Agreement) -> str:
     parts = []
-    for title, rows in itertools.groupby(agreement.rows, _title):
+    titles = cohorts.titles(row.original.cohort for row in agreement.rows)
+
+    def title_of(row: Repeated) -> str:
+        return f"{titles[row.original.cohort]} · {row.original.impl}"
+
+    for title, rows in itertools.groupby(agreement.rows, title_of):
         grid = Grid(comparisons.headings("Published", "Here"), [_row(row) for row in rows])
         parts.append("\n".join([terminal_line(title), *terminal_table(grid)]))
     if any(row.comparison for row in agreement.rows):
@@ -54,11 +59,11 @@ def agreement_summary(agreement: Agreement) -> str:
         case "inconclusive":
             return "The repeat fails as the original did, so no time was confirmed."
     every = f"all {total}" if len(agreement.rows) > 1 else total
-    return f"The repeat agrees within noise on {every}."
-
-
-def _title(row: Repeated) -> str:
-    return f"{row.original.cohort.title} · {row.original.impl}"
+    noise = max(row.comparison.noise for row in agreement.rows if row.comparison) - 1
+    return (
+        f"The repeat agrees within noise on {every}. "
+        f"A difference of up to {noise:.0%} could go unseen."
+    )
 
 
 def _row(row: Repeated) -> list[Value]:

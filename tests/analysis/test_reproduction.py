@@ -37,6 +37,9 @@ def test_a_repeat_within_noise_agrees_and_makes_the_run_replicated(results):
     text = agreement_text(found)
     assert "1.00 ms (1.00×)  1.20 ms (1.02×)" in text
     assert "torch: 2.13.0 → 2.13.1" in text
+    assert "speedup +1.7%" in text
+    widest = max(row.comparison.noise for row in found.rows) - 1
+    assert text.endswith(f"A difference of up to {widest:.0%} could go unseen.")
 
 
 @pytest.mark.parametrize(

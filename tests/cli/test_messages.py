@@ -29,6 +29,16 @@ def test_a_build_prints_what_each_implementation_measured(site):
     ]
 
 
+def test_a_build_names_the_forward_pass_among_others_and_needs_no_code_for_a_warning(site):
+    backward = row("a") | {"pass": "backward", "warnings": ["Odd."]}
+    site.page("page", writes_records(row("a"), backward, name="op.jsonl"))
+    site.build("--no-match")
+    assert [line.strip() for line in site.said.splitlines() if " on op" in line] == [
+        "a on op, forward pass: p50 1.00 ms (1 workload)",
+        "a on op, backward pass: p50 1.00 ms (1 workload, 1 with warnings)",
+    ]
+
+
 @pytest.mark.parametrize(
     ("times", "verdict"),
     [

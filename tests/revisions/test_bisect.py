@@ -1,7 +1,11 @@
 """`site-builder bisect`, in real repositories."""
 
+import json
+import re
+
 import pytest
 
+from tests.factories import record
 from tests.revisions.history import PAGE
 
 
@@ -44,6 +48,20 @@ def test_the_first_slower_commit_is_found_past_a_broken_one_and_found_again_from
     assert f"{made[6][:7]} (Takes 1.05) is the first" in repo.site.run(
         "bisect", f"{made[0]}..", PAGE
     )
+
+
+def test_the_search_plays_only_the_pass_that_slowed_and_names_it(repo):
+    made = []
+    for number, backward in enumerate((1.0, 1.0, 1.0, 1.05, 1.05)):
+        records = (record(), record(p50=backward, **{"pass": "backward"}))
+        repo.site.write("src/kernel.json", "".join(f"{json.dumps(each)}\n" for each in records))
+        repo.site.write("src/build.txt", f"# {number}")
+        made.append(repo.commit("Edit"))
+    found = bisect(repo, made)
+    assert found["commit"] == made[3]
+    assert found["summary"].endswith("slowed most: small of activation, backward pass.")
+    played = re.findall(r"played +match of activation, (\w+) pass", repo.said)
+    assert (played.count("forward"), played.count("backward")) == (2, 4)
 
 
 def test_a_broken_commit_just_before_the_answer_is_named(repo):

@@ -17,6 +17,7 @@ _COLUMNS = (
     *("GB/s", "TFLOP/s", "Match"),
 )
 _ONE_PROCESS = (
+    "Ref is the baseline's p50, and Match says whether the output passed the check.\n"
     "These figures are of this one process, and another may give different ones.\n"
     "The site's pages allow for that, and give the verdict."
 )
