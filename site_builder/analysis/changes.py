@@ -38,7 +38,7 @@ def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
         return
     if old.code_digest != new.code_digest:
         yield Change("code", new.script)
-    named = old.inputs.keys() | new.inputs.keys()
+    named = old.shown_files().keys() | new.shown_files().keys()
     for change in _differing("code", _inputs(old, named), _inputs(new, named)):
         yield Change("code", change.name)
     if sorted(old.dependencies) != sorted(new.dependencies) or old.uv != new.uv:
@@ -48,7 +48,8 @@ def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
 
 def _inputs(job: Job, named: set[str]) -> dict[str, object]:
     """A package counts by those of its files that are not `named` on their own."""
-    found: dict[str, object] = dict(contents(job.inputs))
+    files = job.own_files()
+    found: dict[str, object] = {path: files[path].digest for path in named & files.keys()}
     for source in job.local_sources:
         code = {n: digest for n, digest in source.code.items() if source.place(n) not in named}
         found[source.name or source.path] = source.protocol or code

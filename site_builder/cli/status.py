@@ -47,9 +47,10 @@ def _show(status: ProjectStatus, *, name_machines: bool) -> None:
         place = f" on {cell.machine}" if name_machines else ""
         why = f": {cell.reason}" if cell.reason else ""
         say(f"{cell.state:8}{CellKey(cell.page, cell.cell)}{place}{why}")
+    trained = {match.operation for match in status.matches if match.pass_ != "forward"}
     for match in status.matches:
         place = f" on {match.machine}" if name_machines else ""
-        name = with_pass(match.operation, match.pass_)
+        name = with_pass(match.operation, match.pass_, has_others=match.operation in trained)
         say(f"{match.state:8}match of {name}{place}: {match.reason}")
     stale = [cell for cell in status.cells if cell.state == "stale"]
     summary = f"{count(len(stale), 'cell')} would run."

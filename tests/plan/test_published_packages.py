@@ -67,9 +67,10 @@ def test_publishing_what_is_no_path_dependency_is_an_error(site, name, remedy):
     assert f"`{name}` in `publish` is no path dependency. {remedy}" in site.said
 
 
-def test_an_edit_to_a_package_in_inputs_is_named_once(site):
+@pytest.mark.parametrize("listed", [{"inputs": ["../lib"]}, {"publish": ["kernels"]}])
+def test_an_edit_to_a_public_package_is_named_once_by_its_file(site, listed):
     for p50 in (1.0, 1.1):
         site.package("lib", "kernels", f"def measure(): {writes_records(record(p50=p50))}")
-        site.page("a", CALL, ["kernels"], source("lib"), inputs=["../lib"])
+        site.page("a", CALL, ["kernels"], source("lib"), **listed)
         site.build()
     assert "Since then: lib/src/kernels/__init__.py changed\n" in site.run("compare", status=1)
