@@ -20,7 +20,7 @@ _STRICT = 0.001
 _FIRM = 0.01
 """Enough for a rank. An edit needs `_STRICT`, as the gate shares its error rate among many."""
 _SPARE_LAUNCHES = 2
-_REVISION_SECONDS, _REVISION_LAUNCHES = 15.0, 4.5
+_RERUN_SECONDS, _RERUN_LAUNCHES = 15.0, 4.5
 """The half lets a fourth launch fit, however the sum of their times rounds."""
 
 
@@ -29,9 +29,9 @@ def budget_seconds(lineup: Lineup) -> float:
     return BUDGET * sum(shares.values())
 
 
-def revision_budget_seconds(match: Match) -> float:
-    """For `diff` and `bisect`, whose runs are no guide, since most of them have to compile."""
-    return max(_REVISION_SECONDS, _REVISION_LAUNCHES * match.duration / len(match.launches))
+def rerun_budget_seconds(match: Match) -> float:
+    """For `diff`, `bisect` and `reproduce`, whose runs are no guide: most have to compile."""
+    return max(_RERUN_SECONDS, _RERUN_LAUNCHES * match.duration / len(match.launches))
 
 
 def wants_launch(match: Match, budget: float, threshold: float) -> bool:

@@ -1,10 +1,11 @@
 """How far a run can be believed. The level is derived from what is there, never declared."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
 
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import Agreement, agreement
 from site_builder.model.record import Record
 from site_builder.model.run import SCRIPT, Run
@@ -39,13 +40,14 @@ class Evidence(msgspec.Struct, frozen=True):
 def evidence_of(
     run: Run,
     repeats: Sequence[Run],
-    read: Callable[[Run], Sequence[Record]],
+    records: Mapping[str, Sequence[Record]],
+    matches: Matches,
     has_input: Callable[[str], bool],
 ) -> Evidence:
-    found = tuple(agreement(run, read(run), repeat, read(repeat)) for repeat in repeats)
+    found = tuple(agreement(run, repeat, records, matches) for repeat in repeats)
     if any(each.agrees for each in found):
         return Evidence("replicated", (), found)
-    if gaps := tuple(_gaps(run, read(run), has_input)):
+    if gaps := tuple(_gaps(run, records.get(run.id, ()), has_input)):
         return Evidence("reported", gaps, found)
     return Evidence("reproducible", (Gap("no agreement" if found else "no repeat"),), found)
 

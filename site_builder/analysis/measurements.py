@@ -137,6 +137,6 @@ def basis_of(measurements: Sequence[Measurement]) -> Basis:
 
 
 def busy_warning(*measurements: Measurement) -> BenchmarkWarning | None:
-    """The harness's warning, if any of these was timed beside other work."""
-    records = (record for each in measurements for record in each.records)
+    """The harness's warning, if any of these was timed beside other work, and in no match."""
+    records = (record for each in measurements if not each.played for record in each.records)
     return next((record.busy for record in records if record.busy), None)

@@ -1,8 +1,8 @@
 """Whether a reader's repeat of a run bears it out."""
 
+import itertools
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -12,10 +12,12 @@ from site_builder.analysis.changes import Change, changes_between
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.estimates import around
+from site_builder.analysis.figures import Figures, figures_of
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement, busy_warning
 from site_builder.analysis.tolerance import compare_runs
-from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.job import contents
+from site_builder.model.match import Dropout
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.support.digests import hex_of
@@ -27,7 +29,6 @@ Refusal = Literal["", "itself", "other job", "skipped", "failed", "no records"]
 _WIDEST = {"speedup": 1.5, "time": 2.5}
 # Neighbours on a shared host can all but double its times, and leave its speedups as they were.
 _SHARED_HOST = 2.0
-_Key = tuple[str, str, WorkloadKey, str, int]
 
 
 class Repeated(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,12 +37,16 @@ class Repeated(msgspec.Struct, frozen=True, kw_only=True):
     original: Measurement
     repeat: Measurement | None
     verdict: RepeatVerdict
-    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted"] = ""
+    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted", "strayed"] = ""
     comparison: Comparison | None = None
     obstacle: Change | None = None
     """The difference that keeps the two from being compared."""
     moved: Comparison | None = None
     """The test, of the speedup or of the time, that the repeat failed."""
+    dropout: Dropout | None = None
+    """The repeat passed in its run, but answered wrongly in its match."""
+    is_mean: bool = False
+    """Its figures are the geometric means of the implementation's other rows."""
 
 
 class Agreement(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,25 +62,37 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
     def agrees(self) -> bool:
         return self.verdict == "agrees"
 
+    @property
+    def is_played(self) -> bool:
+        """Some of its figures are from matches."""
+        return any(row.original.played for row in self.rows)
+
 
 def agreement(
-    original: Run,
-    original_records: Sequence[Record],
-    repeat: Run,
-    repeat_records: Sequence[Record],
+    original: Run, repeat: Run, records: Mapping[str, Sequence[Record]], matches: Matches
 ) -> Agreement:
-    """It agrees when the same job, on the same kind of device, gave the same figures."""
-    entries = Entries(lambda run: original_records if run is original else repeat_records)
-    theirs, ours = _measurements(original, entries), _measurements(repeat, entries)
+    """It agrees when the same job, on the same kind of device, gave the same figures.
+
+    Those are their matches' figures if both have played, as those are what a page shows.
+    `records` is by run id.
+    """
+    entries = Entries(lambda run: records.get(run.id, ()))
+    theirs = dict(figures_of(entries.of([original]), records, matches))
+    ours = dict(figures_of(entries.of([repeat]), records, matches))
     tests = max(2 * len(theirs), 1)
-    any_repeated = next(iter(ours.values()), None)
-    rows = [
-        _beside(old, ours[key], tests) if key in ours else _missing(old, any_repeated)
-        for key, old in theirs.items()
-    ]
+    any_repeated = next((each.own for each in ours.values()), None)
+    rows: list[Repeated] = []
+    for _, group in itertools.groupby(theirs, lambda key: (theirs[key].own.cohort, key[1])):
+        pairs = [(theirs[key], ours.get(key)) for key in group]
+        own = [
+            _beside(old, new, tests) if new else _missing(old.own, any_repeated)
+            for old, new in pairs
+        ]
+        rows += _with_mean(own, *pairs[0], tests)
     refusal = _refusal(original, repeat, rows)
     # Asking by name for the device that the original found by itself is no difference.
-    implied = {Change("options", "--device", "", r.env.backend) for r in original_records}
+    backends = {record.env.backend for record in records.get(original.id, ())}
+    implied = {Change("options", "--device", "", backend) for backend in backends}
     return Agreement(
         repeat=repeat,
         verdict=_refused_verdict(refusal, original) if refusal else _verdict(rows),
@@ -85,16 +102,25 @@ def agreement(
     )
 
 
-def _measurements(run: Run, entries: Entries) -> dict[_Key, Measurement]:
-    """The device is no part of the key, so that rows still stand side by side on another."""
-    found = {}
-    seen: Counter[object] = Counter()
-    for entry in entries.of([run]):
-        for workload, measurement in entry.measurements.items():
-            key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
-            found[*key, seen[key]] = measurement
-            seen[key] += 1
-    return found
+def _with_mean(
+    rows: list[Repeated], theirs: Figures, ours: Figures | None, tests: int
+) -> list[Repeated]:
+    """One implementation's rows, and then their mean if two matches gave them all."""
+    timed = [row for row in rows if row.original.ok or (row.repeat and row.repeat.ok)]
+    are_played = all(row.comparison and row.original.played for row in timed)
+    if not (are_played and theirs.mean and ours and ours.mean):
+        return rows
+    mean = replace(_by_figures(compare_runs(theirs.mean, ours.mean, tests), tests), is_mean=True)
+    if mean.verdict == "agrees" and mean.original.record.timer == "wall":
+        rows = [_as_stray(row) for row in rows]
+    return [*rows, mean]
+
+
+def _as_stray(row: Repeated) -> Repeated:
+    """A shared host moves one workload's true speedup by up to 40%, and their mean far less."""
+    if row.verdict == "disagrees" and row.moved and not _is_far(row.moved):
+        return replace(row, verdict="inconclusive", cause="strayed")
+    return row
 
 
 def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
@@ -105,8 +131,13 @@ def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
     return row
 
 
-def _beside(old: Measurement, new: Measurement, tests: int) -> Repeated:
+def _beside(theirs: Figures, ours: Figures, tests: int) -> Repeated:
+    old, new = theirs.own, ours.own
+    if theirs.played and ours.played and theirs.played.wall == ours.played.wall:
+        old, new = theirs.played, ours.played
     row = Repeated(original=old, repeat=new, verdict="not comparable")
+    if ours.dropout and ours.dropout.fault == "wrong":
+        return replace(row, verdict="disagrees", cause="status", dropout=ours.dropout)
     obstacle = _obstacle(old, new)
     if not (old.ok and new.ok):
         return replace(row, verdict=_by_status(old, new, obstacle), cause="status")

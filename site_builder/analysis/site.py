@@ -71,7 +71,8 @@ def analyse(
         matches=played,
         history=Lazy(by_cell, lambda cell: series_of([own[run] for run in by_cell[cell]], played)),
         evidence=Lazy(
-            measured, lambda run: evidence_of(measured[run], repeats.get(run, ()), read, stored)
+            measured,
+            lambda run: evidence_of(measured[run], repeats.get(run, ()), records, played, stored),
         ),
         definitions={subject: entries.definitions_of(subject) for subject in subjects},
     )

@@ -31,8 +31,9 @@ def compare_runs(
     before: Measurement, after: Measurement, tests: int, basis: Basis | None = None
 ) -> Comparison:
     """For two passed measurements of one workload, as one of `tests` comparisons."""
-    wall = timers_differ([before, after])
-    before, after = before.estimated(wall=wall), after.estimated(wall=wall)
+    if not (before.played and after.played):
+        wall = timers_differ([before, after])
+        before, after = before.estimated(wall=wall), after.estimated(wall=wall)
     basis = basis or basis_of([before, after])
     old, new = before.cost(basis), after.cost(basis)
     # The original alone sets it, or a change would widen its own allowance.

@@ -11,11 +11,12 @@ from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
 from site_builder.model.job import HARNESS, Job, LocalSource, RunOptions
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_strings, pinned
+from site_builder.model.run import Run
 from site_builder.settings import Project
 from site_builder.support.text import count
 
 if TYPE_CHECKING:
-    from site_builder.commands.reproduce import Original
+    from site_builder.commands.reproduce.original import Original
     from site_builder.execute.local import LocalExecutor
     from site_builder.model.record import Record
 
@@ -27,9 +28,10 @@ _OTHER_VERSIONS = (
 @click.command("reproduce")
 @click.argument("page")
 @click.option("--yes", is_flag=True, help="Run without asking.")
+@click.option("--no-match", is_flag=True, help="Leave out the match, and compare single runs.")
 @run_options
 @project_options_without_output
-def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
+def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOptions) -> None:
     """Repeat a published page's run, from its URL or path, and compare the results.
 
     This runs the publisher's code with your rights: read what it shows before you say yes.
@@ -37,7 +39,8 @@ def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
     import tempfile
     from pathlib import Path
 
-    from site_builder.commands.reproduce import choose_runs, fetch
+    from site_builder.commands.reproduce.original import choose_runs, fetch
+    from site_builder.commands.reproduce.repeat import run_again
     from site_builder.execute.local import LocalExecutor
 
     if any(map(DIRECT_PATH.fullmatch, run.overrides)):
@@ -53,7 +56,8 @@ def command(project: Project, page: str, yes: bool, run: RunOptions) -> None:
             _ask()
         with Progress(project) as progress:
             progress.planned(len(originals))
-            well = [_repeat(project, executor, progress, original) for original in originals]
+            repeats = [(each, run_again(project, executor, progress, each)) for each in originals]
+            well = [_report(project, executor, progress, *pair, no_match) for pair in repeats]
     if any(original.records for original in originals):
         say(f"Send {typed(project.results)}/ to the publisher, who can `site-builder import` it.")
     sys.exit(0 if all(well) else 1)
@@ -111,29 +115,31 @@ def _ask() -> None:
     raise UsageError("Nothing was run. Answer yes, or pass --yes.")
 
 
-def _repeat(
-    project: Project, executor: "LocalExecutor", progress: Progress, original: "Original"
+def _report(
+    project: Project,
+    executor: "LocalExecutor",
+    progress: Progress,
+    original: "Original",
+    repeat: Run,
+    no_match: bool,
 ) -> bool:
-    from site_builder.analysis.reproduction import agreement
-    from site_builder.commands.reproduce import run_again
+    from site_builder.commands.reproduce.repeat import judge
     from site_builder.report.reproduction import agreement_text
     from site_builder.store import Store
     from site_builder.store.records import read_run_records
 
     store = Store(project.results)
-    repeat = run_again(project, executor, progress, original)
     kept = typed(store.folder(repeat.id))
     if repeat.outcome in ("failed", "skipped"):
         say_error(f"{repeat.key}: It could not be reproduced. {repeat.reason}")
         logs = f"Its output and logs are in {kept}."
         say(logs if repeat.python else f"{_OTHER_VERSIONS} {logs}")
         return False
-    records = read_run_records(store, repeat)
-    found = agreement(original.run, original.records, repeat, records)
+    found = judge(project, executor, progress, original, repeat, no_match=no_match)
     say(f"\n{agreement_text(found)}\n")
-    if found.verdict in ("disagrees", "inconclusive"):
+    if found.verdict in ("disagrees", "inconclusive") and not found.is_played:
         _show_warnings("Published", original.records)
-        _show_warnings("Here", records)
+        _show_warnings("Here", read_run_records(store, repeat))
     say(f"The run is in {kept}.")
     return repeat.outcome == "passed" and found.verdict != "disagrees"
 

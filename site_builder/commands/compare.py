@@ -1,12 +1,13 @@
 """Running the regression gate on a project's store."""
 
 import threading
+from functools import partial
 from pathlib import Path
 
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState
-from site_builder.commands.build.matches import find_due, play_all
+from site_builder.commands.build.matches import find_due, keep_match, play_all
 from site_builder.errors import UsageError
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
@@ -42,9 +43,8 @@ def run_gate(
             locks.hold_machine(project.cache, observer.waiting),
         ):
             state = ProjectState(project, options, executor)
-            play_all(
-                find_due(state, (theirs, base_runs)), state, executor, observer, threading.Event()
-            )
+            due, keep = find_due(state, (theirs, base_runs)), partial(keep_match, state)
+            play_all(due, keep, project.threshold, executor, observer, threading.Event())
     own_matches, damage = state.matches()
     base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
     base_matches = matches_by_run(theirs, base_summaries)

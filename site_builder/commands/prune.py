@@ -76,6 +76,9 @@ def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
     kept = kept_runs(named, _needed_runs(site, current), rule)
     runs = sorted((run for run in stored if run.id not in kept), key=lambda run: run.started)
     played, match_damage = store.match_summaries()
+    # A reproduction's verdict rests on its own match and its original's.
+    repeated = {id_ for run in named if run.reproduces for id_ in (run.id, run.reproduces)}
+    rule = rule._replace(chosen=rule.chosen | (repeated & kept))
     needed = kept_matches(played, kept, rule) | {match.id for match in current}
     readable = {run.id for run in stored}
     matches = [

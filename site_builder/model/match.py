@@ -169,6 +169,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     has_baseline: bool
     """Its environment can play the match's baseline."""
     framework: str = "torch"
+    is_pinned: bool = False
+    """Its run had the bundle's `pins` too, so the job has no usual environment here."""
 
 
 class Lineup(msgspec.Struct, frozen=True, kw_only=True):

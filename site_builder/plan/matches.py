@@ -25,7 +25,7 @@ class DueMatch(NamedTuple):
     reason: str
 
 
-class _Seated(NamedTuple):
+class Seated(NamedTuple):
     entry: Entry
     seat: Seat
 
@@ -65,18 +65,18 @@ class MatchPlanner:
         self, entries: list[Entry], machine: Machine, wanted: Collection[CellKey]
     ) -> DueMatch | None:
         seats = [(e, self._seating.seat(e, "current")) for e in entries if e.run.machine == machine]
-        current = [_Seated(entry, seat) for entry, seat in seats if seat]
+        current = [Seated(entry, seat) for entry, seat in seats if seat]
         edited = (self._previous(each.entry) for each in current if each.entry.cell in wanted)
         previous = [each for each in edited if each]
         reason = "an edit has not been measured" if previous else self._why(entries, current)
         if self._has_base and not previous:
             return None
-        lineup = _lineup(entries[0].cohort, current + previous) if reason and current else None
+        lineup = lineup_of(entries[0].cohort, current + previous) if reason and current else None
         if lineup is None or len(lineup.contenders) < 2:
             return None
         return DueMatch(lineup, machine, reason)
 
-    def _why(self, entries: list[Entry], current: list[_Seated]) -> str:
+    def _why(self, entries: list[Entry], current: list[Seated]) -> str:
         match = self._matches.current(entries)
         if match is None:
             return "its contenders have not met"
@@ -91,7 +91,7 @@ class MatchPlanner:
             return "a contender could not be started last time"
         return "other work disturbed the last one" if match.disturbed else ""
 
-    def _previous(self, entry: Entry) -> _Seated | None:
+    def _previous(self, entry: Entry) -> Seated | None:
         """The last version that passed, unless the two have met."""
         earlier = self._earlier.get(entry.cell, [])
         choose = versions.against_base if self._has_base else versions.against_history
@@ -109,7 +109,7 @@ class MatchPlanner:
                     return self._unless_met(old, entry.with_reruns(reruns, old))
         return None
 
-    def _unless_met(self, old: Entry, new: Entry) -> _Seated | None:
+    def _unless_met(self, old: Entry, new: Entry) -> Seated | None:
         match = self._matches.between(old, new)
         if match and not match.disturbed:
             return None
@@ -119,10 +119,10 @@ class MatchPlanner:
             if seat
             else {}
         )
-        return _Seated(old, replace(seat, tasks=tasks)) if seat and tasks else None
+        return Seated(old, replace(seat, tasks=tasks)) if seat and tasks else None
 
 
-def _lineup(cohort: CohortKey, seated: list[_Seated]) -> Lineup:
+def lineup_of(cohort: CohortKey, seated: list[Seated]) -> Lineup:
     """The baseline is the one that most contenders were timed against."""
     current = [each for each in seated if each.seat.contender.role == "current"]
     baselines = Counter(filter(None, (_baseline_of(each.entry) for each in current)))

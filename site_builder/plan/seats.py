@@ -38,28 +38,7 @@ class Seating:
         bundle = self._bundles.get(run.id) or self._bundle(run)
         if bundle is None or not self._plan.conditions_hold(run):
             return None
-        records = [each.records[0] for each in entry.measurements.values() if each.ok]
-        store = self._store_of(run)
-        files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
-        return Seat(
-            contender=Contender(
-                role=role,
-                impl=entry.impl,
-                run=run.id,
-                page=run.page,
-                cell=run.cell,
-                line=entry.line,
-            ),
-            impl_name=records[0].impl,
-            bundle=replace(bundle, pins=self._pins(run)),
-            packages=run.packages,
-            seconds=sum(each.duration for each in entry.runs),
-            passes=len({record.pass_ for found in files.values() for record in found}),
-            tasks=_tasks(entry, files),
-            takes_turns=all(record.protocol.get("version") and record.run for record in records),
-            has_baseline=False,
-            framework=records[0].env.framework,
-        )
+        return seat_of(entry, role, replace(bundle, pins=self._pins(run)), self._store_of(run))
 
     def _bundle(self, run: Run) -> Bundle | None:
         """The project's own if it still asks for this job, or else the store's."""
@@ -98,6 +77,31 @@ class Seating:
         own = is_own(self._cache, run)
         pins = {name: pin for name, pin in run.packages.items() if own or "@" not in name + pin}
         return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
+
+
+def seat_of(entry: Entry, role: Role, bundle: Bundle, store: Store) -> Seat:
+    run = entry.run
+    records = [each.records[0] for each in entry.measurements.values() if each.ok]
+    files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
+    return Seat(
+        contender=Contender(
+            role=role,
+            impl=entry.impl,
+            run=run.id,
+            page=run.page,
+            cell=run.cell,
+            line=entry.line,
+        ),
+        impl_name=records[0].impl,
+        bundle=bundle,
+        packages=run.packages,
+        seconds=sum(each.duration for each in entry.runs),
+        passes=len({record.pass_ for found in files.values() for record in found}),
+        tasks=_tasks(entry, files),
+        takes_turns=all(record.protocol.get("version") and record.run for record in records),
+        has_baseline=False,
+        framework=records[0].env.framework,
+    )
 
 
 def _tasks(entry: Entry, files: dict[str, list[Record]]) -> dict[str, Task]:

@@ -6,12 +6,18 @@ from site_builder.report import numbers
 from site_builder.report.grids import Heading, Value, words
 from site_builder.report.wording import joined, status_text
 
-REPEAT_KEY = (
-    "Figures are p50 (speedup), each from a run of its own, so the published ones are those of the "
-    "page's statistics, and not of its match. Change is in the speedup, so that a slower machine "
-    "does not count; without a common baseline, it is in time. Noise is the least change that two "
-    "separate runs can show: a smaller one agrees."
-)
+
+def repeat_key(*, is_played: bool) -> str:
+    source = (
+        "from the page's match and from one played here"
+        if is_played
+        else "from single runs, which can differ much from a match's"
+    )
+    return (
+        f"Figures are p50 (speedup), {source}. Change is in the speedup, so that a slower machine "
+        "does not count; without a common baseline, it is in time. Noise is the least change that "
+        "a repeat can show: a smaller one agrees."
+    )
 
 
 def gate_key(threshold: float) -> str:

@@ -29,16 +29,19 @@ def agreement_text(agreement: Agreement) -> str:
         return f"{titles[row.original.cohort]} · {row.original.impl}"
 
     for title, rows in itertools.groupby(agreement.rows, title_of):
-        grid = Grid(comparisons.headings("Published", "Here"), [_row(row) for row in rows])
+        values = [_row(row, agreement.is_played) for row in rows]
+        grid = Grid(comparisons.headings("Published", "Here"), values)
         parts.append("\n".join([terminal_line(title), *terminal_table(grid)]))
     if any(row.comparison for row in agreement.rows):
-        parts.append(comparisons.REPEAT_KEY)
+        parts.append(comparisons.repeat_key(is_played=agreement.is_played))
     differences = [f"  {terminal_line(change_text(change))}" for change in agreement.differences]
     if differences:
         parts.append("\n".join(["Differences, published → here:", *differences]))
     else:
         parts.append("The machines and packages are the same.")
     parts.append(terminal_line(f"Verdict: {agreement.verdict}. {agreement_summary(agreement)}"))
+    if {row.cause for row in agreement.rows if row.verdict == "disagrees"} == {"moved"}:
+        parts.append("On a shared machine, other tenants can move a figure. Repeat it to be sure.")
     return "\n\n".join(parts)
 
 
@@ -54,6 +57,11 @@ def agreement_summary(agreement: Agreement) -> str:
             return f"The repeat disagrees on {share}."
         case "not comparable":
             return f"{share} cannot be compared ({_note(deciding[0]).rstrip('.')})."
+        case "inconclusive" if {row.cause for row in deciding} == {"strayed"}:
+            return (
+                f"The figures over all workloads agree, but {share} moved, as single workloads do "
+                "on a shared machine. Those are neither confirmed nor refuted."
+            )
         case "inconclusive" if deciding:
             return f"{share} had too much noise. Repeat on an idle machine."
         case "inconclusive":
@@ -66,12 +74,17 @@ def agreement_summary(agreement: Agreement) -> str:
     )
 
 
-def _row(row: Repeated) -> list[Value]:
-    workload, sides = row.original.record.wl.name, (row.original, row.repeat)
-    return comparisons.row(workload, sides, row.comparison, row.verdict, _note(row))
+def _row(row: Repeated, among_played: bool) -> list[Value]:
+    is_unplayed = among_played and row.comparison and not row.original.played
+    note = joined(" ", _note(row), "From single runs." if is_unplayed else "")
+    workload = "(all workloads)" if row.is_mean else row.original.record.wl.name
+    sides = row.original, row.repeat
+    return comparisons.row(workload, sides, row.comparison, row.verdict, note)
 
 
 def _note(row: Repeated) -> str:
+    if row.dropout:
+        return f"It was wrong in the match. {row.dropout.reason}"
     if row.obstacle:
         before, after = row.obstacle.before or "unknown", row.obstacle.after or "unknown"
         return f"{row.obstacle.name}: {before} → {after}"

@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import agreement
 from site_builder.analysis.site import analyse
 from site_builder.model.job import File
@@ -15,8 +16,7 @@ OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
 def repeated(results, rows, original=None, at=CPU, **options):
     first = results.add("op/a", original or [record(), record(workload="large")], machine=at)
     second = results.add("op/a", rows, reproduces=first.id, **options)
-    records = results.records()
-    return agreement(first, records[first.id], second, records[second.id])
+    return agreement(first, second, results.records(), Matches())
 
 
 def both(**changes):
@@ -102,7 +102,7 @@ def test_repeating_a_wrong_result_confirms_no_time(results):
 def test_a_run_cannot_replicate_itself(results):
     run = results.add("op/a", [record()])
     records = results.records()[run.id]
-    assert not agreement(run, records, run, records).agrees
+    assert not agreement(run, run, {run.id: records}, Matches()).agrees
 
 
 def test_source_versions_and_samples_make_a_run_reproducible(results):
@@ -168,3 +168,75 @@ def test_naming_the_device_that_the_original_ran_on_is_no_difference(results, de
     assert [
         change_text(each) for each in repeated(results, both(), device=device).differences
     ] == listed
+
+
+def played(results, run, pace, **options):
+    """A match in which the run takes `pace` times as long as its records say."""
+    return results.match(run, pace={"eager": pace}, **options)
+
+
+@pytest.mark.parametrize(
+    ("own_p50", "paces", "options", "verdict", "is_played"),
+    [
+        (0.75, (0.75, 1.0), {}, "agrees", True),
+        (1.0, (0.75, 1.0), {}, "disagrees", True),
+        (1.0, (0.75, 1.0), {"disturbed": ["small"]}, "agrees", False),
+        (1.0, (0.75, 1.0), {"out": {"eager": "Crashed"}}, "agrees", False),
+        (1.0, (0.75, 1.0), {"wall": True}, "agrees", False),
+    ],
+)
+def test_where_both_played_it_is_the_matches_that_must_agree(
+    results, own_p50, paces, options, verdict, is_played
+):
+    first = results.add("op/a", [record()])
+    second = results.add("op/a", [record(p50=own_p50)], reproduces=first.id)
+    matches = [played(results, first, paces[0]), played(results, second, paces[1], **options)]
+    (found,) = evidence(results, matches=matches).repeats
+    assert (found.verdict, found.is_played) == (verdict, is_played)
+    assert ("(1.33×)" in agreement_text(found)) == is_played
+    assert ("Repeat it to be sure" in agreement_text(found)) == (verdict == "disagrees")
+
+
+def test_a_repeat_that_is_wrong_in_its_match_disagrees(results):
+    first = results.add("op/a", [record()])
+    second = results.add("op/a", [record()], reproduces=first.id)
+    match = played(results, second, 1.0, out={"eager": ""})
+    wrong = msgspec.structs.replace(match.dropouts[0], fault="wrong", reason="It is off.")
+    matches = [played(results, first, 1.0), msgspec.structs.replace(match, dropouts=(wrong,))]
+    (found,) = evidence(results, matches=matches).repeats
+    assert found.verdict == "disagrees"
+    assert "It was wrong in the match. It is off." in agreement_text(found)
+
+
+@pytest.mark.parametrize(("torch", "is_played"), [("2.13.0", True), ("2.12.0", False)])
+def test_a_match_against_a_rivals_other_baseline_is_not_compared(results, torch, is_played):
+    first = results.add("op/a", [record(env={"torch": "2.13.0"})])
+    rival = results.add("op/0", [record("rival", env={"torch": torch})])
+    second = results.add("op/a", [record(env={"torch": "2.13.0"})], reproduces=first.id)
+    shown = results.match(rival, first)
+    (found,) = evidence(results, matches=[shown, played(results, second, 1.0)]).repeats
+    assert found.is_played == is_played
+
+
+@pytest.mark.parametrize(
+    ("times", "gpu", "verdicts"),
+    [
+        ((1.0, 1.0, 1.05), "", ["agrees"] * 4),
+        ((1.0, 1.0, 1.2), "", ["agrees", "agrees", "inconclusive", "agrees"]),
+        ((0.9, 0.9, 1.6), "", ["agrees", "agrees", "disagrees", "agrees"]),
+        ((1.2, 1.2, 1.2), "", ["disagrees"] * 4),
+        ((1.0, 1.0, 1.12), "H100", ["agrees", "agrees", "disagrees", "agrees"]),
+    ],
+)
+def test_on_a_host_one_stray_workload_neither_confirms_nor_refutes(results, times, gpu, verdicts):
+    def rows(p50s):
+        return [record(workload=f"w{number}", p50=p50, gpu=gpu) for number, p50 in enumerate(p50s)]
+
+    first = results.add("op/a", rows([1.0] * 3))
+    second = results.add("op/a", rows(times), reproduces=first.id)
+    level = evidence(results, matches=[results.match(first), results.match(second)])
+    (found,) = level.repeats
+    assert [row.verdict for row in found.rows] == verdicts
+    assert (level.level == "replicated") == (set(verdicts) == {"agrees"})
+    assert "(all workloads)" in agreement_text(found)
+    assert ("neither confirmed" in agreement_text(found)) == ("inconclusive" in verdicts)

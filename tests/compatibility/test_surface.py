@@ -23,7 +23,7 @@ COMMANDS = {
     "bisect": f"revisions page {REVISIONS}",
     "import": f"paths --credit --license {FOLDERS}",
     "export": f"--format {FOLDERS}",
-    "reproduce": f"page --yes {JOB} --cells --results",
+    "reproduce": f"page --yes --no-match {JOB} --cells --results",
     "prune": f"--keep --keep-run --older-than --dry-run {FOLDERS}",
 }
 CHOICES = {

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from site_builder import limits
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import agreement
 from site_builder.render import charts
 from site_builder.report.reproduction import agreement_text
@@ -235,7 +236,9 @@ def test_no_value_in_any_field_breaks_reading_or_what_follows(read, run, edits):
         specs = (charts.speedup_chart(table), charts.samples_chart(table, table.ranking.entries[0]))
         assert all(spec.height > 0 for spec in specs if spec)
     repeat = msgspec.structs.replace(run, id="other")
-    assert "Verdict" in agreement_text(agreement(run, found, repeat, found))
+    assert "Verdict" in agreement_text(
+        agreement(run, repeat, {run.id: found, repeat.id: found}, Matches())
+    )
 
 
 @settings(max_examples=300)

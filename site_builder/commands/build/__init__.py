@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from functools import partial
 
 from site_builder.commands.build.options import BuildOptions
 from site_builder.commands.build.project_state import ProjectState, require_site
@@ -118,7 +119,7 @@ def _play_matches(
     cancel: threading.Event,
 ) -> list[Match]:
     """The cells' pages are written first, so that they can be read while the matches go on."""
-    from site_builder.commands.build.matches import find_due, play_all
+    from site_builder.commands.build.matches import find_due, keep_match, play_all
 
     def draw() -> None:
         publish_site(project, state.site(), state.store, state.index)
@@ -126,7 +127,8 @@ def _play_matches(
 
     draw()
     after_each = draw if options.redraw else lambda: None
-    return play_all(find_due(state), state, executor, observer, cancel, after_each=after_each)
+    due, keep = find_due(state), partial(keep_match, state)
+    return play_all(due, keep, project.threshold, executor, observer, cancel, after_each=after_each)
 
 
 def current_site(project: Project) -> Site:

@@ -44,7 +44,8 @@ def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
 
 def play_all(
     due: Sequence[DueMatch],
-    state: ProjectState,
+    keep: Callable[[Match, DueMatch], Match],
+    threshold: float,
     executor: Executor,
     observer: Observer,
     cancel: threading.Event,
@@ -53,7 +54,7 @@ def play_all(
 ) -> list[Match]:
     """One after another, or side by side where the executor has machines to spare.
 
-    `budget` gives a match its seconds, in place of the usual share of its runs' time.
+    `keep` stores a match. `budget` gives a match its seconds, in place of its runs' share.
     """
     observer.planned(len(due))
     stop = threading.Event()
@@ -66,7 +67,7 @@ def play_all(
 
         def wants(played: Match) -> bool:
             seconds = budget(played) if budget else budget_seconds(lineup)
-            return wants_launch(played, seconds, state.project.threshold)
+            return wants_launch(played, seconds, threshold)
 
         report = partial(observer.match_progress, lineup, machine)
         try:
@@ -76,7 +77,7 @@ def play_all(
             message = f"Its match could not be played: {error}."
             observer.problem(Diagnostic(lineup.title, message, "Build again.", error=False))
         with publishing:
-            stored = _keep(played, match, state) if played else None
+            stored = keep(played, match) if played else None
             observer.match_finished(lineup, machine, stored)
             after_each()
         return stored
@@ -91,7 +92,7 @@ def play_all(
             raise
 
 
-def _keep(played: Match, due: DueMatch, state: ProjectState) -> Match:
+def keep_match(state: ProjectState, played: Match, due: DueMatch) -> Match:
     """A wrong answer is kept first, so that no kill can leave its cell passed and unchallenged."""
     for dropout in played.dropouts:
         seat = due.lineup.seats[dropout.contender]

@@ -3,17 +3,18 @@
 import contextlib
 import threading
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
-from site_builder.analysis.budget import revision_budget_seconds
+from site_builder.analysis.budget import rerun_budget_seconds
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build import BuildOptions, ProjectState
-from site_builder.commands.build.matches import play_all
+from site_builder.commands.build.matches import keep_match, play_all
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
@@ -129,8 +130,9 @@ class Bench:
         found = planner.due(state.plan.machines, pairing.new_cells)
         wanted = (match for match in found if not only or match.lineup.title == only.title)
         due = [match._replace(reason=reason) for match in wanted]
+        keep, threshold = partial(keep_match, state), self._project.threshold
         cancel = threading.Event()
-        play_all(due, state, self._executor, self._observer, cancel, revision_budget_seconds)
+        play_all(due, keep, threshold, self._executor, self._observer, cancel, rerun_budget_seconds)
 
     def _state(self, project: Project) -> ProjectState:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))

@@ -101,7 +101,8 @@ def _prepare_all(
 @contextlib.contextmanager
 def _as_it_ran(seat: Seat, prepare: Prepare) -> Iterator[PreparedJob]:
     """The job's usual environment, or one with its run's versions if that has moved on."""
-    for bundle in (replace(seat.bundle, pins={}), seat.bundle):
+    usual = [] if seat.is_pinned else [replace(seat.bundle, pins={})]
+    for bundle in (*usual, seat.bundle):
         # The referee keeps the time, step by step.
         with prepare(replace(bundle, timeout=math.inf)) as job:
             if job.environment.packages == seat.packages:

@@ -1,19 +1,17 @@
-"""Repeating a published run: fetching its job, verifying it, and running it here."""
+"""A published run: choosing it, fetching its job and its matches, and verifying them."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from site_builder.commands.build.recorder import RunRecorder
 from site_builder.errors import SourceError
-from site_builder.execute.local import LocalExecutor
-from site_builder.execute.observer import Observer
 from site_builder.execute.stage import stage_needs, stage_project, stage_sources
 from site_builder.formats.importers.location import Missing
 from site_builder.formats.importers.published import PublishedSite, open_page
 from site_builder.model.job import Bundle, Content, Job, RunOptions
 from site_builder.model.machine import Machine
+from site_builder.model.match import Match
 from site_builder.model.page import DEVICES, SOURCE_SUFFIXES, Cell, CellKey
 from site_builder.model.record import Record
 from site_builder.model.requirements import name_of, pinned
@@ -21,9 +19,8 @@ from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.pages.script import code_alone
 from site_builder.plan.assess import why_unsuited
-from site_builder.settings import Project
+from site_builder.store.match_file import decode_match
 from site_builder.store.records import read_records
-from site_builder.support import locks
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.files import below
 from site_builder.support.masking import MASK
@@ -37,6 +34,10 @@ class Original(NamedTuple):
     run: Run
     records: list[Record]
     bundle: Bundle
+    matches: list[Match]
+    """Those in which it played."""
+    hosts: dict[str, list[Record]]
+    """The records of the other runs that defined those matches' baselines, by run id."""
     folder: Path
     """A copy of the job's files, to read before saying yes."""
 
@@ -90,25 +91,11 @@ def fetch(
     stage_project(bundle, folder / "job")
     stage_sources(bundle, folder / "job/.sources")
     stage_needs(bundle, folder / "job/.needs")
-    return Original(run, records, bundle, folder / "job")
-
-
-def run_again(
-    project: Project, executor: LocalExecutor, observer: Observer, original: Original
-) -> Run:
-    """Run the job on this machine, and store the run as a reproduction."""
-    (machine,) = executor.machines()
-    job, run = original.bundle.job, original.run
-    with (
-        locks.hold(project.results, observer.waiting),
-        locks.hold_machine(project.cache, observer.waiting),
-    ):
-        observer.started(job, machine, "to reproduce it")
-        recorder = RunRecorder(project, executor, observer, commit=None)
-        repeat = recorder.run(original.bundle, machine, run.title, None, reproduces=run.id)
-        observer.finished(job, machine, repeat)
-    assert repeat is not None, "only an upgrade can end without a run"
-    return repeat
+    matches = [decode_match(site.match(id_), id_, id_) for id_ in site.matches_of([run.id])]
+    hosts = {m.contenders[m.baseline].run for m in matches if m.baseline is not None}
+    others = (site.run(run_id) for run_id in sorted(hosts & site.raw.keys() - {run.id}))
+    theirs = {each.id: _fetch_records(site, each, downloads / each.id) for each in others}
+    return Original(run, records, bundle, matches, theirs, folder / "job")
 
 
 def _cannot(run: Run, cause: str, remedy: str) -> SourceError:

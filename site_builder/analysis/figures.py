@@ -1,0 +1,73 @@
+"""The figures that a reproduction compares: a run's own, and those of its match."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from site_builder.analysis.entries import Entry
+from site_builder.analysis.launches import ratio_of, time_of
+from site_builder.analysis.matches import Matches
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.workloads import WorkloadKey
+from site_builder.model.match import Dropout, Match
+from site_builder.model.record import Record
+
+_Key = tuple[str, str, WorkloadKey, str, int]
+
+
+class Figures(NamedTuple):
+    """One side's, on one workload."""
+
+    own: Measurement
+    played: Measurement | None
+    """From an undisturbed match against its own baseline."""
+    mean: Measurement | None
+    """From that match, over all of the implementation's workloads."""
+    dropout: Dropout | None
+
+
+def match_to_repeat(
+    entry: Entry, records: Mapping[str, Sequence[Record]], matches: Matches
+) -> Match | None:
+    """Its newest, unless that had a rival's different baseline, which a reader cannot play."""
+
+    def baselines(run_id: str) -> set[tuple[str, str]]:
+        found = (r for r in records.get(run_id, ()) if r.op == entry.cohort.op)
+        return {(r.baseline.digest, r.env.torch) for r in found if r.baseline}
+
+    for match in matches.of(entry):
+        position = matches.position(match, entry)
+        if position is None or match.contenders[position].role != "current":
+            continue
+        host = None if match.baseline is None else match.contenders[match.baseline].run
+        return match if host and baselines(host) == baselines(entry.run.id) else None
+    return None
+
+
+def figures_of(
+    entries: Sequence[Entry], records: Mapping[str, Sequence[Record]], matches: Matches
+) -> Iterator[tuple[_Key, Figures]]:
+    """The device is no part of the key, so that rows still stand side by side on another."""
+    seen: Counter[object] = Counter()
+    for entry in entries:
+        match = match_to_repeat(entry, records, matches)
+        in_match = matches.as_played(entry, match) if match else entry
+        mean = _mean(in_match, match, matches) if match else None
+        for workload, own in entry.measurements.items():
+            key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
+            played = in_match.measurements[workload]
+            sure = played if played.is_sure and played.speedup else None
+            yield (*key, seen[key]), Figures(own, sure, mean, in_match.dropout)
+            seen[key] += 1
+
+
+def _mean(entry: Entry, match: Match, matches: Matches) -> Measurement | None:
+    passed = entry.over(entry.passed)
+    played = [each.played for each in passed if each.played and each.is_sure and each.speedup]
+    if match.baseline is None or len(played) < max(len(passed), 2):
+        return None
+    keys, times = sorted(entry.passed), played[0].times
+    speedup = ratio_of(times, matches.times(match)[match.baseline], keys)
+    return replace(entry.measurements[keys[0]], time=time_of(times, keys), speedup=speedup)

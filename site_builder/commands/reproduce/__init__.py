@@ -1,0 +1,1 @@
+"""`reproduce`: fetching a published run, and repeating it here."""
