@@ -10,7 +10,6 @@ import msgspec
 
 from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey, CellSettings
-from site_builder.model.requirements import name_of
 from site_builder.support.digests import digest_value
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
@@ -44,6 +43,8 @@ class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """By path below `path`. A source that is a single file has one entry, named `.`."""
     protocol: int | None = None
     """Set on the harness that the builder supplied, which counts by this and not by content."""
+    published: bool = False
+    """The cell's `publish` names it."""
 
     @property
     def code(self) -> dict[str, str]:
@@ -127,8 +128,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
 
     @property
     def published_sources(self) -> list[LocalSource]:
-        names = set(map(name_of, self.settings.publish))
-        return [source for source in self.local_sources if source.name in names - {HARNESS}]
+        return [source for source in self.local_sources if source.published]
 
     @property
     def pins_cpu(self) -> bool:

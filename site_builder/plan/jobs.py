@@ -1,7 +1,6 @@
 """From the pages on disk to a job for each cell."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -48,6 +47,8 @@ class ProjectJobs:
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
         self.sources: set[str] = set()
+        self._private: set[Path] = set()
+        """The private inputs, also of pages that have errors."""
         self.pages = [self._masked(self._add_page(page)) for page in found.pages]
         self._share_privacy()
         unused = [_not_a_page(path) for path in found.modules if path not in self.sources]
@@ -64,8 +65,7 @@ class ProjectJobs:
 
     def _share_privacy(self) -> None:
         """A file that is private to one cell is private to all that read it."""
-        inputs = (item for bundle in self.bundles.values() for item in bundle.job.inputs.items())
-        private = {self._place(name) for name, file in inputs if file.private}
+        private = self._private
         if not private:
             return
         for key, bundle in self.bundles.items():
@@ -78,20 +78,19 @@ class ProjectJobs:
         """A package that holds the project has other names for the project's files."""
         return joined(self._project.root, name)
 
-    @cached_property
-    def hidden_by(self) -> dict[str, str]:
-        """For each name of a private file, a script that keeps it private."""
-        jobs = [bundle.job for bundle in self.bundles.values()]
-        found = {name: job.script for job in jobs for name in job.private_files()}
-        published = {f"{s.path}/{n}" for j in jobs for s in j.published_sources for n in s.files}
-        places = {self._place(name): found[name] for name in found} if published else {}
-        aliases = {name: places.get(self._place(name)) for name in published}
-        return {name: script for name, script in aliases.items() if script} | found
+    def published_places(self, jobs: Iterable[Job]) -> dict[str, str]:
+        """For each file of these jobs' published packages, its plain path in the project."""
+        sources = (source for job in jobs for source in job.published_sources)
+        names = {f"{source.path}/{name}" for source in sources for name in source.files}
+        return {name: self._project.relative(self._place(name)) for name in names}
 
     def _withheld_although_listed(self) -> Iterator[Diagnostic]:
         """A site cannot show a file on one page and hide it on another, so it hides it."""
-        hidden_by = self.hidden_by
-        for job in (bundle.job for bundle in self.bundles.values() if hidden_by):
+        jobs = [bundle.job for bundle in self.bundles.values()]
+        hidden_by = {name: job.script for job in jobs for name in job.private_files()}
+        places = self.published_places(jobs)
+        hidden_by |= {name: hidden_by[path] for name, path in places.items() if path in hidden_by}
+        for job in jobs if hidden_by else ():
             public = {name for name, file in job.files().items() if not file.private}
             if name := min(public & hidden_by.keys(), default=None):
                 listing = f"lists {name} in `inputs`" if name in job.inputs else f"publishes {name}"
@@ -133,10 +132,12 @@ class ProjectJobs:
             dependencies=declared.dependencies,
             uv=declared.uv,
             local_sources=declared.local_sources,
-            settings=cell.header.settings,
+            # Earlier releases refuse a run with a setting that they do not know.
+            settings=msgspec.structs.replace(cell.header.settings, publish=()),
             options=options,
         )
         files = job.files()
+        self._private.update(self._place(name) for name, file in job.inputs.items() if file.private)
         self.sources.update(files, [cell.script])
         check_totals(files, cell.script)
         masked = self.masker.mask_value(job, Job)

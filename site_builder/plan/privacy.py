@@ -21,13 +21,18 @@ def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
     if paths:
         for job in jobs:
             paths.difference_update(job.files())
-    paths.update(plan.jobs.hidden_by)
+        paths.difference_update(plan.jobs.published_places(jobs).values())
+    for job in jobs:
+        paths.update(job.private_files())
     # Which files a broken page's `private` means is unknown, so all of them wait for its repair.
     for page in plan.jobs.pages:
         for cell in page.cells:
             if page.broken and cell.header.settings.private:
                 paths |= _paths_ever_read(plan, CellKey(page.slug, cell.id))
-    return paths | _former_paths(plan, renamed, paths)
+    paths |= _former_paths(plan, renamed, paths)
+    stored = (run.job for run in plan.history.runs if run.job)
+    places = plan.jobs.published_places([*jobs, *stored]) if paths else {}
+    return paths | {name for name, path in places.items() if path in paths}
 
 
 def _former_paths(plan: Plan, renamed: list[Run], private: set[str]) -> set[str]:

@@ -1,5 +1,6 @@
 """A cell's dependencies, with each local one turned into files that travel with the job."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -100,12 +101,15 @@ class DependencyLocaliser:
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
         self._wants_harness = False
-        self._published = set(map(name_of, cell.header.settings.publish))
+        self._published = set(map(name_of, cell.header.settings.publish)) - {HARNESS}
 
     def declared(self, overrides: tuple[str, ...]) -> JobDependencies:
         header = self._cell.header
+        # What replaces a package for one build may be a private fork.
+        self._published -= set(map(name_of, overrides))
+        is_overridden = bool(overrides)
         if not header.dependencies:
-            self._check_published({})
+            self._check_published()
             return JobDependencies((), {}, ())
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
@@ -133,16 +137,15 @@ class DependencyLocaliser:
                 dependencies.append(HARNESS)
         if sources:
             uv["sources"] = sources
-        self._check_published(given)
+        if not is_overridden:
+            self._check_published()
         local = tuple(source for _, source in sorted(self._local.items()))
         return JobDependencies(tuple(dependencies), uv, local)
 
-    def _check_published(self, given: dict[str, Any]) -> None:
-        """A path that an override replaces is still a path dependency."""
+    def _check_published(self) -> None:
         known = {source.name for source in self._local.values() if source.name}
-        known |= {name for name in given if any("path" in s for s in _as_list(given[name]))}
         for name in self._cell.header.settings.publish:
-            if name_of(name) not in known:
+            if name_of(name) not in known | {HARNESS}:
                 remedy = "Name a package that has a `path` in [tool.uv.sources]."
                 nearby = suggest(name, sorted(known))
                 message = f"`{name}` in `publish` is no path dependency."
@@ -260,16 +263,26 @@ class DependencyLocaliser:
         return LOCAL + self._project.relative(path)
 
     def _add(self, name: str, top: Path) -> None:
-        files = {}
-        for member, (path, file) in self._sources.files(top, with_ignored=not name).items():
-            listed = name == HARNESS or name in self._published or path in self._inputs.declared
-            public = listed and path not in self._inputs.private
+        found, files = self._sources.files(top, with_ignored=not name), {}
+        published = name in self._published
+        shareable = {member for member in found if found[member][0] not in self._inputs.private}
+        for member, (path, file) in found.items():
+            listed = name == HARNESS or path in self._inputs.declared
+            # A link must not publish what lies outside the package, or is hidden in it.
+            public = member in shareable and (
+                listed or (published and _target(path, top) in shareable)
+            )
             files[member] = file if public else msgspec.structs.replace(file, private=True)
         shown = self._project.relative(top)
-        self._local[shown] = LocalSource(name=name, path=shown, files=files)
+        self._local[shown] = LocalSource(name=name, path=shown, files=files, published=published)
 
     def _error(self, message: str, remedy: str) -> SourceError:
         return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+def _target(path: Path, top: Path) -> str:
+    """Where a package's file really lies, from the package's folder."""
+    return os.path.relpath(path.resolve(), top.resolve())
 
 
 def _as_list(sources: dict[str, Any] | list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,6 +9,10 @@ CODE = f"def measure(): {writes_records(record(p50=1.0))}"
 CALL = "import kernels; kernels.measure()"
 
 
+def on_site(site, text):
+    return any(site.output in path.parents for path in site.mentions(text))
+
+
 def source(path):
     return f'[tool.uv.sources]\nkernels = {{ path = "../{path}" }}'
 
@@ -25,6 +29,7 @@ def test_a_published_package_is_shown_and_reproduced_and_its_prose_reruns_nothin
     site.page("a", CALL, ["kernels"], source(folder), publish=["Kernels"])
     assert site.status()["a"] == ("stale", "`publish` changed")
     assert site.build() == ["a"]
+    assert site.last("a").job.settings.publish == ()
     assert "src/kernels/__init__.py" in (site.output / "a.html").read_text()
     site.write(f"{folder}/README.md", "Second")
     assert site.build() == []
@@ -34,16 +39,53 @@ def test_a_published_package_is_shown_and_reproduced_and_its_prose_reruns_nothin
     assert reader.last("a").outcome == "passed"
     site.page("a", CALL, ["kernels"], source(folder))
     site.build()
-    assert not [path for path in site.mentions("def measure") if site.output in path.parents]
+    assert not on_site(site, "def measure")
 
 
-def test_a_file_that_another_cell_keeps_private_is_never_stored(site):
+@pytest.mark.parametrize("needs", [[], ["missing.py"]])
+def test_a_file_that_another_cell_keeps_private_is_never_stored(site, needs):
     site.package(".", "kernels", CODE)
     site.write("data/weights.txt", "confidential")
     site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
-    site.page("b", "pass", private=["../data/weights.txt"])
-    site.build()
+    site.page("b", "pass", private=["../data/weights.txt"], needs=needs)
+    site.build(status=len(needs))
     assert site.mentions("def measure") != []
+    assert site.mentions("confidential") == []
+
+
+def test_a_published_file_that_becomes_private_and_ignored_leaves_the_site(site):
+    site.package(".", "kernels", CODE)
+    site.write("data/weights.txt", "confidential")
+    site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
+    site.build()
+    assert on_site(site, "confidential")
+    site.write(".gitignore", "data/\n")
+    site.page("a", CALL, ["kernels"], source("."), publish="kernels", private="../data/weights.txt")
+    site.build()
+    assert not on_site(site, "confidential")
+
+
+def test_a_link_publishes_nothing_that_is_hidden_or_elsewhere(site):
+    site.package("lib", "kernels", CODE)
+    site.write("lib/.gitignore", "ignored.txt\n")
+    site.write("lib/open.txt", "harmless")
+    targets = ("lib/.env", "lib/ignored.txt", "../elsewhere/file.txt", "lib/open.txt")
+    for number, target in enumerate(targets):
+        if not (site.root / target).exists():
+            site.write(target, f"confidential {number}")
+        (site.root / f"lib/link{number}.txt").symlink_to(site.root / target)
+    (site.root / "lib/folder").symlink_to(site.root / "../elsewhere")
+    site.page("a", CALL, ["kernels"], source("lib"), publish=["kernels"])
+    site.build()
+    assert site.mentions("confidential") == []
+    assert not site.last("a").job.files()["lib/link3.txt"].private
+
+
+def test_a_fork_that_overrides_a_published_package_stays_private(site):
+    site.package("lib", "kernels", CODE)
+    site.package("fork", "kernels", f"{CODE}\n# confidential")
+    site.page("a", CALL, ["kernels"], source("lib"), publish=["kernels"])
+    assert site.build("--override", "kernels @ ./fork") == ["a"]
     assert site.mentions("confidential") == []
 
 
@@ -54,7 +96,7 @@ def test_a_private_package_inside_a_published_one_stays_off_the_site(site):
     site.page("b", "pass", ["inner"], '[tool.uv.sources]\ninner = { path = "../inner" }')
     site.build()
     assert "cells/a.py: It publishes ./inner/pyproject.toml, but cells/b.py keeps" in site.said
-    assert not [path for path in site.mentions("confidential") if site.output in path.parents]
+    assert not on_site(site, "confidential")
 
 
 @pytest.mark.parametrize(
