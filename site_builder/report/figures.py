@@ -44,10 +44,13 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
             (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
             (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (
-                Heading("Baseline’s memory", hint="At its peak"),
+                Heading("Baseline’s memory", hint="At its peak", stacked=True),
                 lambda m: _size(m.baseline_peak_bytes),
             ),
-            (Heading("Of peak", hint="Of what this machine was seen to do"), share_value),
+            (
+                Heading("Of peak speed", hint="Of what this machine was seen to do", stacked=True),
+                share_value,
+            ),
             (words("Configuration"), lambda m: grids.text(config_text(m.record.config))),
             (Heading("Prepare", hint="Untimed work on the weights"), _prepare),
             (words("Verdict", "Against the baseline"), _verdict),

@@ -23,6 +23,8 @@ class Heading(NamedTuple):
     text: str
     numeric: bool = True
     hint: str = ""
+    stacked: bool = False
+    """On a page its last word has a line of its own, which keeps the column narrow."""
 
 
 class Grid(NamedTuple):

@@ -9,7 +9,7 @@ from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
 from site_builder.model.match import Match
 from site_builder.model.record import Workload
-from site_builder.report import grids
+from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, words
 from site_builder.report.wording import VERDICT_TONES
 from site_builder.support.text import count
@@ -74,8 +74,8 @@ def ratio_grid(
                 Value(name, tone="name"),
                 grids.time(time_of(before, keys).value),
                 grids.time(time_of(after, keys).value),
-                Value(f"{ratio.value:.3f}", ratio.value, "strong"),
-                Value(f"{ratio.low:.3f}–{ratio.high:.3f}", ratio.low, "muted"),
+                Value(_ratio(ratio.value), ratio.value, "strong"),
+                Value(f"{_ratio(ratio.low)}–{_ratio(ratio.high)}", ratio.low, "muted"),
                 Value(verdict, tone=VERDICT_TONES.get(verdict, "muted"), note=note),
                 *(_launch_value(launch_ratio(before, after, keys, launch)) for launch in launches),
             ]
@@ -85,8 +85,12 @@ def ratio_grid(
     return Grid([*headings, *(Heading(f"Launch {launch + 1}") for launch in launches)], rows)
 
 
+def _ratio(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.1 else numbers.number(value)
+
+
 def _launch_value(ratio: float | None) -> Value:
-    return Value() if ratio is None else Value(f"{ratio:.3f}", ratio, "muted")
+    return Value() if ratio is None else Value(_ratio(ratio), ratio, "muted")
 
 
 def rounds_grid(match: Match) -> Grid:

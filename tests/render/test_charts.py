@@ -140,7 +140,7 @@ def test_turns_stand_in_their_launch_and_retaken_ones_are_hollow():
     turns = {"base": [[1, 2], [1, 2]], "dropped": [[30, 40], []], "absent": [[], []]}
     chart = charts.turns_chart("w", turns, {"base": -1, "dropped": 0}, {"base": [(1, 9)]})
     assert (chart.title, chart.legend) == ("Turns on w", ("base", "dropped"))
-    assert "turns, by launch (log scale) · hollow: retaken" in texts(chart)
+    assert "turns, by launch · log time scale · hollow: retaken" in texts(chart)
     svg = ElementTree.fromstring(charts.draw(chart))
     ticks = {each.text: each.get("x") for each in svg.findall(".//{*}text")}
     (hollow,) = [each for each in svg.findall(".//{*}use") if "stroke" in each.get("style")]

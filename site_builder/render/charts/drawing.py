@@ -199,7 +199,7 @@ def _turns(figure: Figure, chart: TurnsChart) -> None:
         times += [turn.ms for turn in contender.retaken]
     caption = "turns, by launch"
     if set_scale(axes, axes.yaxis, times, "time", 160):
-        caption += " (log scale)"
+        caption += " · log time scale"
     if any(contender.retaken for contender in chart.contenders):
         caption += " · hollow: retaken"
     axes.set_xlabel(caption)
