@@ -47,7 +47,7 @@ class Bisection(msgspec.Struct, frozen=True, kw_only=True):
     """Of `first` against `parent`, or else of the two ends."""
     ends: Comparison | None = None
     slowdown: Slowdown | None = None
-    """The workloads that `ends` and `step` are over."""
+    """The workloads that `step` is over."""
     first: Revision | None = None
     """Where the search ended."""
     parent: Revision | None = None

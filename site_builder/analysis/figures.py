@@ -42,7 +42,8 @@ def match_to_repeat(
         if position is None or match.contenders[position].role != "current":
             continue
         host = None if match.baseline is None else match.contenders[match.baseline].run
-        return match if host and baselines(host) == baselines(entry.run.id) else None
+        # A host that was pruned or archived has no records, and is taken to have been alike.
+        return match if host and baselines(host) <= baselines(entry.run.id) else None
     return None
 
 

@@ -37,14 +37,16 @@ class Repeated(msgspec.Struct, frozen=True, kw_only=True):
     original: Measurement
     repeat: Measurement | None
     verdict: RepeatVerdict
-    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted", "strayed"] = ""
+    cause: Literal[
+        "", "missing", "status", "obstacle", "moved", "noisy", "drifted", "strayed", "dropout"
+    ] = ""
     comparison: Comparison | None = None
     obstacle: Change | None = None
     """The difference that keeps the two from being compared."""
     moved: Comparison | None = None
     """The test, of the speedup or of the time, that the repeat failed."""
     dropout: Dropout | None = None
-    """The repeat passed in its run, but answered wrongly in its match."""
+    """The repeat passed in its run, but did not finish its match."""
     is_mean: bool = False
     """Its figures are the geometric means of the implementation's other rows."""
 
@@ -57,6 +59,8 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
     rows: tuple[Repeated, ...]
     differences: tuple[Change, ...]
     """From the original's machine and packages to the repeat's."""
+    lacks_match: bool
+    """The original's match went untested, as the repeat has none to set beside it."""
 
     @property
     def agrees(self) -> bool:
@@ -98,6 +102,8 @@ def agreement(
         verdict=_refused_verdict(refusal, original) if refusal else _verdict(rows),
         refusal=refusal,
         rows=tuple(rows),
+        lacks_match=any(each.played for each in theirs.values())
+        and not any(row.original.played for row in rows),
         differences=tuple(c for c in changes_between(original, repeat) if {c} != implied),
     )
 
@@ -136,8 +142,9 @@ def _beside(theirs: Figures, ours: Figures, tests: int) -> Repeated:
     if theirs.played and ours.played and theirs.played.wall == ours.played.wall:
         old, new = theirs.played, ours.played
     row = Repeated(original=old, repeat=new, verdict="not comparable")
-    if ours.dropout and ours.dropout.fault == "wrong":
-        return replace(row, verdict="disagrees", cause="status", dropout=ours.dropout)
+    if out := ours.dropout:
+        verdict: RepeatVerdict = "disagrees" if out.fault == "wrong" else "inconclusive"
+        return replace(row, verdict=verdict, cause="dropout", dropout=out)
     obstacle = _obstacle(old, new)
     if not (old.ok and new.ok):
         return replace(row, verdict=_by_status(old, new, obstacle), cause="status")

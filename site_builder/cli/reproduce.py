@@ -49,7 +49,10 @@ def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOpti
     (machine,) = executor.machines()
     site, runs = choose_runs(page, machine)
     with tempfile.TemporaryDirectory(prefix="site-builder-") as folder:
-        originals = [fetch(site, found, run, machine, Path(folder, found.id)) for found in runs]
+        originals = [
+            fetch(site, found, run, machine, Path(folder, found.id), no_match=no_match)
+            for found in runs
+        ]
         for original in originals:
             _show(original)
         if not yes:
@@ -57,7 +60,7 @@ def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOpti
         with Progress(project) as progress:
             progress.planned(len(originals))
             repeats = [(each, run_again(project, executor, progress, each)) for each in originals]
-            well = [_report(project, executor, progress, *pair, no_match) for pair in repeats]
+            well = [_report(project, executor, progress, *pair) for pair in repeats]
     if any(original.records for original in originals):
         say(f"Send {typed(project.results)}/ to the publisher, who can `site-builder import` it.")
     sys.exit(0 if all(well) else 1)
@@ -121,7 +124,6 @@ def _report(
     progress: Progress,
     original: "Original",
     repeat: Run,
-    no_match: bool,
 ) -> bool:
     from site_builder.commands.reproduce.repeat import judge
     from site_builder.report.reproduction import agreement_text
@@ -135,7 +137,7 @@ def _report(
         logs = f"Its output and logs are in {kept}."
         say(logs if repeat.python else f"{_OTHER_VERSIONS} {logs}")
         return False
-    found = judge(project, executor, progress, original, repeat, no_match=no_match)
+    found = judge(project, executor, progress, original, repeat)
     say(f"\n{agreement_text(found)}\n")
     if found.verdict in ("disagrees", "inconclusive") and not found.is_played:
         _show_warnings("Published", original.records)

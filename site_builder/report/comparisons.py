@@ -9,7 +9,7 @@ from site_builder.report.wording import joined, status_text
 
 def repeat_key(*, is_played: bool) -> str:
     source = (
-        "from the page's match and from one played here"
+        "from the publisher's newest match and from one played here"
         if is_played
         else "from single runs, which can differ much from a match's"
     )

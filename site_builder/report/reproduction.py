@@ -62,15 +62,20 @@ def agreement_summary(agreement: Agreement) -> str:
                 f"The figures over all workloads agree, but {share} moved, as single workloads do "
                 "on a shared machine. Those are neither confirmed nor refuted."
             )
+        case "inconclusive" if deciding and deciding[0].dropout:
+            return f"The repeat did not finish its match. {deciding[0].dropout.reason}"
         case "inconclusive" if deciding:
             return f"{share} had too much noise. Repeat on an idle machine."
         case "inconclusive":
             return "The repeat fails as the original did, so no time was confirmed."
     every = f"all {total}" if len(agreement.rows) > 1 else total
+    untested = (
+        " Only single runs were compared, and not the match." if agreement.lacks_match else ""
+    )
     noise = max(row.comparison.noise for row in agreement.rows if row.comparison) - 1
     return (
         f"The repeat agrees within noise on {every}. "
-        f"A difference of up to {noise:.0%} could go unseen."
+        f"A difference of up to {noise:.0%} could go unseen.{untested}"
     )
 
 
@@ -84,7 +89,7 @@ def _row(row: Repeated, among_played: bool) -> list[Value]:
 
 def _note(row: Repeated) -> str:
     if row.dropout:
-        return f"It was wrong in the match. {row.dropout.reason}"
+        return f"It is out of the match. {row.dropout.reason}"
     if row.obstacle:
         before, after = row.obstacle.before or "unknown", row.obstacle.after or "unknown"
         return f"{row.obstacle.name}: {before} → {after}"

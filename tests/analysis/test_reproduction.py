@@ -181,7 +181,7 @@ def played(results, run, pace, **options):
         (0.75, (0.75, 1.0), {}, "agrees", True),
         (1.0, (0.75, 1.0), {}, "disagrees", True),
         (1.0, (0.75, 1.0), {"disturbed": ["small"]}, "agrees", False),
-        (1.0, (0.75, 1.0), {"out": {"eager": "Crashed"}}, "agrees", False),
+        (1.0, (0.75, 1.0), {"out": {"eager": "Crashed"}}, "inconclusive", False),
         (1.0, (0.75, 1.0), {"wall": True}, "agrees", False),
     ],
 )
@@ -194,6 +194,7 @@ def test_where_both_played_it_is_the_matches_that_must_agree(
     (found,) = evidence(results, matches=matches).repeats
     assert (found.verdict, found.is_played) == (verdict, is_played)
     assert ("(1.33×)" in agreement_text(found)) == is_played
+    assert ("Only single runs" in agreement_text(found)) == (verdict == "agrees" and not is_played)
     assert ("Repeat it to be sure" in agreement_text(found)) == (verdict == "disagrees")
 
 
@@ -205,7 +206,7 @@ def test_a_repeat_that_is_wrong_in_its_match_disagrees(results):
     matches = [played(results, first, 1.0), msgspec.structs.replace(match, dropouts=(wrong,))]
     (found,) = evidence(results, matches=matches).repeats
     assert found.verdict == "disagrees"
-    assert "It was wrong in the match. It is off." in agreement_text(found)
+    assert "It is out of the match. It is off." in agreement_text(found)
 
 
 @pytest.mark.parametrize(("torch", "is_played"), [("2.13.0", True), ("2.12.0", False)])
@@ -216,6 +217,8 @@ def test_a_match_against_a_rivals_other_baseline_is_not_compared(results, torch,
     shown = results.match(rival, first)
     (found,) = evidence(results, matches=[shown, played(results, second, 1.0)]).repeats
     assert found.is_played == is_played
+    pruned = {run.id: results.records()[run.id] for run in (first, second)}
+    assert agreement(first, second, pruned, Matches(results.matches)).is_played
 
 
 @pytest.mark.parametrize(

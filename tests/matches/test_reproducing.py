@@ -25,7 +25,7 @@ def test_the_pages_figure_is_repeated_and_its_match_travels_with_the_run(
     assert "Verdict: disagrees" in reader.run("reproduce", page, "--yes", status=1)
     reader.env["MS"] = "2"
     said = reader.run("reproduce", page, "--yes")
-    assert "from the page's match" in said
+    assert "from the publisher's newest match" in said
     assert "Verdict: agrees" in said
     site.run("import", reader.root / "results")
     assert site.build() == []

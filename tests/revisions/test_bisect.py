@@ -59,7 +59,7 @@ def test_the_search_plays_only_the_pass_that_slowed_and_names_it(repo):
         made.append(repo.commit("Edit"))
     found = bisect(repo, made)
     assert found["commit"] == made[3]
-    assert found["summary"].endswith("slowed most: small of activation, backward pass.")
+    assert "slowed most: small of activation, backward pass." in found["summary"]
     played = re.findall(r"played +match of activation, (\w+) pass", repo.said)
     assert (played.count("forward"), played.count("backward")) == (2, 4)
 

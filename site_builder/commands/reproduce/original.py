@@ -70,7 +70,13 @@ def _another_page(site: PublishedSite) -> str:
 
 
 def fetch(
-    site: PublishedSite, run: Run, choices: RunOptions, machine: Machine, folder: Path
+    site: PublishedSite,
+    run: Run,
+    choices: RunOptions,
+    machine: Machine,
+    folder: Path,
+    *,
+    no_match: bool,
 ) -> Original:
     """Everything that the run needs, verified. What is out of reach is named in a SourceError."""
     job = _job_of(site, run)
@@ -91,7 +97,8 @@ def fetch(
     stage_project(bundle, folder / "job")
     stage_sources(bundle, folder / "job/.sources")
     stage_needs(bundle, folder / "job/.needs")
-    matches = [decode_match(site.match(id_), id_, id_) for id_ in site.matches_of([run.id])]
+    played = [] if no_match else site.matches_of([run.id])
+    matches = [decode_match(site.match(id_), id_, id_) for id_ in played]
     hosts = {m.contenders[m.baseline].run for m in matches if m.baseline is not None}
     others = (site.run(run_id) for run_id in sorted(hosts & site.raw.keys() - {run.id}))
     theirs = {each.id: _fetch_records(site, each, downloads / each.id) for each in others}

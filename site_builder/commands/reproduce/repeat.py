@@ -50,8 +50,6 @@ def judge(
     observer: Observer,
     original: Original,
     repeat: Run,
-    *,
-    no_match: bool,
 ) -> Agreement:
     """Where the page's figures are a match's, the repeat first plays one against its baseline."""
     store, run = Store(project.results), original.run
@@ -59,7 +57,7 @@ def judge(
     records[repeat.id] = read_run_records(store, repeat)
     alone = agreement(run, repeat, records, Matches())
     due = list(_due_matches(original, repeat, records, store))
-    if no_match or not due or not any(row.comparison for row in alone.rows):
+    if not due or not any(row.comparison for row in alone.rows):
         return alone
     with (
         locks.hold(project.results, observer.waiting),
