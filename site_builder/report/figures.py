@@ -208,7 +208,7 @@ def _verdict(row: Measurement) -> Value:
     if not row.verdict:
         return Value()
     if not row.played:
-        return Value(row.verdict, tone="muted", note="no match")
+        return Value(row.verdict, tone="muted", note="outside a match")
     tone = VERDICT_TONES.get(row.verdict, "muted")
     return Value(row.verdict, tone=tone, match=row.played.match)
 

@@ -165,3 +165,13 @@ def test_hostile_names_stay_text_on_the_matchs_page(studio):
     for name in html_pages(studio.output):
         shown = Markup((studio.output / name).read_text())
         assert (shown.scripts, "x" in shown.loads) == (1, False), name
+
+
+def test_a_runs_page_says_that_its_figures_are_its_own_and_links_to_its_newest_match(studio):
+    run = add(studio, "a", 1.0)
+    (page,) = built(studio, f"_runs/{run.id}")
+    assert page.table("p50", "Verdict")[0]["Verdict"] == "inconclusive outside a match"
+    older, newer = studio.results.match(run), studio.results.match(run)
+    built(studio)
+    html = studio.html(f"_runs/{run.id}")
+    assert (older.id in html, newer.id in html) == (False, True)

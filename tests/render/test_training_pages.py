@@ -51,6 +51,12 @@ def test_the_operations_page_says_the_saving_the_crossing_and_what_did_not_fit(s
     assert any("out of memory" in chart for chart in charts)
 
 
+def test_a_history_among_passes_names_the_forward_one(studio):
+    (page,) = (path for path in studio.output.rglob("chunked.html") if "_" not in path.parent.name)
+    headings = re.findall(r"<h3>chunked .*, (\w+) pass</span></h3>", page.read_text())
+    assert sorted(headings) == ["forward", "full"]
+
+
 def test_an_implementations_page_has_its_grid_winner_and_failures(studio):
     html = studio.html("loss/chunked")
     assert html.count("✓ 400 µs") == 6

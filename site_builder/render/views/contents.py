@@ -124,6 +124,18 @@ class Contents:
                 found[entry.run.id].append((table, entry))
         return found
 
+    def matches_of(self, run: Run) -> list[tuple[str, str]]:
+        """The title and id of the newest match of each kind in which it was a current contender."""
+        return sorted(self._newest_matches.get(run.id, {}).items())
+
+    @functools.cached_property
+    def _newest_matches(self) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = collections.defaultdict(dict)
+        for match in (each.match for each in self.matches if each.match.id in self.matches_in_full):
+            for contender in (each for each in match.contenders if each.role == "current"):
+                found[contender.run][match.title] = match.id
+        return found
+
     def steps(self, cell: CellKey) -> list[tuple[Series, Step]]:
         """Without those that span archived runs, among which there may be other versions."""
         if cell not in self._steps:

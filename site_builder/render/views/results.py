@@ -132,7 +132,7 @@ class EntryView(msgspec.Struct, frozen=True):
             held = file and not file.private
             trace = paths.run_file(run.id, ARTIFACTS + row.record.trace) if held else ""
             left_out = len(events_of(row.record)) - len(grid.rows)
-            label = with_pass(row.workload, row.cohort.pass_)
+            label = with_pass(row.workload, row.cohort.pass_, has_others=bool(self.table.pass_name))
             profiles.append(ProfileView(label, grid, trace, profile_totals(row.record), left_out))
         return profiles
 

@@ -38,6 +38,8 @@ class RunInputs(msgspec.Struct, frozen=True):
     inputs_held: list[bool]
     previous: Run | None
     """The version before, if this run began another."""
+    matches: list[tuple[str, str]]
+    """Their titles and ids."""
 
 
 def run_inputs(contents: Contents, run: Run) -> RunInputs:
@@ -60,6 +62,7 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         run.reproduces in contents.page_of,
         contents.inputs_held(run),
         previous[-1] if previous else None,
+        contents.matches_of(run),
     )
 
 
