@@ -24,11 +24,11 @@ class Probe(NamedTuple):
 class Slowdown(NamedTuple):
     """The workloads of one implementation on which two ends differ most."""
 
-    rows: frozenset[tuple[CohortKey, str, str]]
+    rows: tuple[tuple[CohortKey, str, str], ...]
 
     @property
     def cohort(self) -> CohortKey:
-        return next(iter(self.rows))[0]
+        return self.rows[0][0]
 
     def within(self, gate: Gate) -> Comparison | None:
         """Over all of them, if one undisturbed match measured them all."""
@@ -79,7 +79,7 @@ def slowdown_in(gate: Gate) -> Slowdown | None:
     worst = max(regressions, key=lambda each: each.ratio.value)
     own = [each for each in _measured(gate) if each.after.run.id == worst.after.run.id]
     touched = [each for each in own if each.ratio.value >= math.sqrt(worst.ratio.value)]
-    return Slowdown(frozenset(row for row in map(_row, touched) if row[:2] == _row(worst)[:2]))
+    return Slowdown(tuple(row for row in map(_row, touched) if row[:2] == _row(worst)[:2]))
 
 
 def shows_slowdown(probe: Comparison, ends: Comparison) -> bool:

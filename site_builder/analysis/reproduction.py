@@ -67,6 +67,12 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
         return self.verdict == "agrees"
 
     @property
+    def reach(self) -> float:
+        """The largest factor by which a figure could have moved, and still have agreed."""
+        found = (row.comparison for row in self.rows if row.comparison)
+        return max(min(each.noise, _WIDEST[each.basis]) for each in found)
+
+    @property
     def is_played(self) -> bool:
         """Some of its figures are from matches."""
         return any(row.original.played for row in self.rows)

@@ -76,12 +76,12 @@ def _on_time(found: Bisection, first: Revision) -> Iterator[str]:
     else:
         yield f"The search ended at {first}, but could not confirm it. Try again with --rerun."
     if found.step:
-        workloads = listed(sorted(workload for _, _, workload in found.slowdown.rows))
+        workloads = listed([workload for _, _, workload in found.slowdown.rows])
         yield (
             f"It takes {_change(found.step)} against {found.parent}, "
             f"over what slowed most: {workloads} of {found.slowdown.cohort.title}."
         )
-    yield f"The whole range takes {_change(found.ends)}."
+    yield f"In a match of its own, the whole range takes {_change(found.ends)}."
     if found.outcome == "slower" and found.is_spread:
         yield "The slowdown is spread over several commits, as this one explains only a part."
         if (last := found.merge or first) != found.bad:

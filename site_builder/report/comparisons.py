@@ -16,7 +16,8 @@ def repeat_key(*, is_played: bool) -> str:
     return (
         f"Figures are p50 (speedup), {source}. Change is in the speedup, so that a slower machine "
         "does not count; without a common baseline, it is in time. Noise is the least change that "
-        "a repeat can show: a smaller one agrees."
+        "a repeat can show: a smaller one agrees, though never a speedup that moved by a factor "
+        "of over 1.5."
     )
 
 

@@ -72,10 +72,9 @@ def agreement_summary(agreement: Agreement) -> str:
     untested = (
         " Only single runs were compared, and not the match." if agreement.lacks_match else ""
     )
-    noise = max(row.comparison.noise for row in agreement.rows if row.comparison) - 1
     return (
         f"The repeat agrees within noise on {every}. "
-        f"A difference of up to {noise:.0%} could go unseen.{untested}"
+        f"A difference of up to {agreement.reach - 1:.0%} could go unseen.{untested}"
     )
 
 

@@ -243,3 +243,10 @@ def test_on_a_host_one_stray_workload_neither_confirms_nor_refutes(results, time
     assert (level.level == "replicated") == (set(verdicts) == {"agrees"})
     assert "(all workloads)" in agreement_text(found)
     assert ("neither confirmed" in agreement_text(found)) == ("inconclusive" in verdicts)
+
+
+def test_a_verdict_never_claims_that_more_than_a_factor_of_one_and_a_half_could_go_unseen(results):
+    rows = [record(baseline=4.0)]
+    found = repeated(results, rows, original=rows)
+    assert found.rows[0].comparison.noise > 1.5
+    assert "up to 50% could go unseen" in agreement_text(found)
