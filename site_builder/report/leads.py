@@ -40,8 +40,11 @@ def _exceptions(ranking: Ranking, overall: Lead) -> str:
     if others:
         names = listed(list(dict.fromkeys(name_of(lead.first) for lead in others)))
         return f"On {len(others)} of the {len(leads)} workloads another is faster: {names}."
-    if ties := sum(bool(lead.tied) for lead in leads):
-        return f"It ties on {count(ties, 'workload')}, and loses on none."
+    if ties := [lead for lead in leads if lead.tied]:
+        level = (entry for lead in ties for entry in (lead.first, *lead.tied))
+        rivals = dict.fromkeys(name_of(e) for e in level if e.label != overall.first.label)
+        workloads = count(len(ties), "workload")
+        return f"It ties with {listed(list(rivals))} on {workloads}, and loses on none."
     return "It leads on every workload."
 
 

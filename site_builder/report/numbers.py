@@ -54,7 +54,9 @@ def ratio_range(low: float, high: float) -> str:
 
 
 def _needs_fourth_digit(low: float, high: float) -> bool:
-    return low < high and number(low) == number(high)
+    """Three would make the two ends alike, or make an interval that excludes 1 touch it."""
+    seems_to_touch = not low <= 1 <= high and number(1) in (number(low), number(high))
+    return (low < high and number(low) == number(high)) or seems_to_touch
 
 
 def percent(fraction: float) -> str:

@@ -42,4 +42,5 @@ def test_a_change_has_a_sign_and_no_negative_zero():
 def test_a_narrow_interval_does_not_print_as_a_point():
     assert numbers.ratio_range(1.428, 1.434) == "1.428–1.434×"
     assert numbers.ratio_range(1.41, 1.45) == "1.41–1.45×"
+    assert numbers.ratio_range(1.003, 1.04) == "1.003–1.040×"
     assert numbers.ratio_and_range(around(1.06, 0.004, 3)) == "1.060× (1.056–1.064×)"

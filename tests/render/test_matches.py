@@ -175,3 +175,12 @@ def test_a_runs_page_says_that_its_figures_are_its_own_and_links_to_its_newest_m
     built(studio)
     html = studio.html(f"_runs/{run.id}")
     assert (older.id in html, newer.id in html) == (False, True)
+
+
+def test_the_headline_names_the_rival_that_ties_on_a_workload(studio):
+    rival = studio.add("op/b", [record("b", "small", 1.0), record("b", "large", 30.0)])
+    studio.results.match(add(studio, "a", 1.0), rival)
+    built(studio)
+    html = studio.html("_ops/activation")
+    assert "the next, the baseline" in html
+    assert "It ties with b on 1 workload, and loses on none." in html
