@@ -19,6 +19,7 @@ Basis = Literal["speedup", "time"]
 """What measurements are compared by."""
 
 _OF_ONE_TIMING = ("busy_device", "high_spread", "drift")
+_CONFLICT = 1.25
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
 
 
@@ -103,6 +104,16 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     def warnings(self) -> list[BenchmarkWarning]:
         """Its record's, but for those about a timing that a match has replaced."""
         return [w for w in self.record.warnings if not (self.played and w.code in _OF_ONE_TIMING)]
+
+    @property
+    def conflicting_speedup(self) -> float | None:
+        """Its run's, if that lies far from its match's, and nothing is known to explain it."""
+        own = self.record.speedup
+        if not (self.is_sure and self.speedup and own) or self.wall or self.is_baseline:
+            return None
+        is_far = not 1 / _CONFLICT <= own.value / self.speedup.value <= _CONFLICT
+        is_outside = not self.speedup.low <= own.value <= self.speedup.high
+        return own.value if is_far and is_outside and not self.record.busy else None
 
     @property
     def is_sure(self) -> bool:

@@ -122,7 +122,7 @@ def counters_grid(rows: list[Measurement]) -> Grid:
 
 
 def warnings_of(row: Measurement) -> list[BenchmarkWarning]:
-    return [*(row.warnings or _unexplained(row)), *ceiling_warnings(row)]
+    return [*(row.warnings or _unexplained(row)), *ceiling_warnings(row), *_conflict(row)]
 
 
 def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
@@ -164,6 +164,17 @@ def _unexplained(row: Measurement) -> tuple[BenchmarkWarning, ...]:
         return ()
     message = "Its harness marked the timing as unsteady."
     return (BenchmarkWarning("unsteady", message, "Run it again on an idle machine."),)
+
+
+def _conflict(row: Measurement) -> tuple[BenchmarkWarning, ...]:
+    if not (row.conflicting_speedup and row.speedup):
+        return ()
+    played, own = numbers.ratio(row.speedup.value), numbers.ratio(row.conflicting_speedup)
+    message = f"The match gave a speedup of {played}, but the run before it gave {own}."
+    remedy = (
+        "This figure varies on this machine. Before you quote it, build with --rerun a few times."
+    )
+    return (BenchmarkWarning("unsteady_speedup", message, remedy),)
 
 
 def _time(row: Measurement) -> Value:
