@@ -37,12 +37,12 @@ class SourceError(Exception):
         return str(self.problem)
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A remedy for a mistyped word: the nearest choice, or else the list of them."""
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A remedy for a mistyped word: the nearest choice, else `otherwise` or the list."""
     known = sorted(choices)
     if nearest := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean `{nearest[0]}`?"
-    if not known:
-        return "Remove it."
+    if otherwise or not known:
+        return otherwise or "Remove it."
     more = ", …" if len(known) > 20 else ""
     return f"Choose from: {', '.join(known[:20])}{more}."

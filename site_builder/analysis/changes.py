@@ -48,10 +48,11 @@ def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
 
 def _inputs(job: Job, named: set[str]) -> dict[str, object]:
     """A package counts by those of its files that are not `named` on their own."""
-    files = job.own_files()
-    found: dict[str, object] = {path: files[path].digest for path in named & files.keys()}
+    found: dict[str, object] = {p: job.inputs[p].digest for p in named & job.inputs.keys()}
     for source in job.local_sources:
-        code = {n: digest for n, digest in source.code.items() if source.place(n) not in named}
+        code = source.code
+        for name in [name for name in code if source.place(name) in named]:
+            found[source.place(name)] = code.pop(name)
         found[source.name or source.path] = source.protocol or code
     return found | {f"{need.page}:{need.cell}": contents(need.artifacts) for need in job.needs}
 

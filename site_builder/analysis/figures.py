@@ -37,14 +37,12 @@ def match_to_repeat(
         found = (r for r in records.get(run_id, ()) if r.op == entry.cohort.op)
         return {(r.baseline.digest, r.env.torch) for r in found if r.baseline}
 
-    for match in matches.of(entry):
-        position = matches.position(match, entry)
-        if position is None or match.contenders[position].role != "current":
-            continue
-        host = None if match.baseline is None else match.contenders[match.baseline].run
-        # A host that was pruned or archived has no records, and is taken to have been alike.
-        return match if host and baselines(host) <= baselines(entry.run.id) else None
-    return None
+    match = next((match for match, _ in matches.as_current(entry)), None)
+    if match is None or match.baseline is None:
+        return None
+    # A host that was pruned or archived has no records, and is taken to have been alike.
+    host = match.contenders[match.baseline].run
+    return match if baselines(host) <= baselines(entry.run.id) else None
 
 
 def figures_of(

@@ -193,15 +193,9 @@ def _means(
     entry: Entry, shared: list[WorkloadKey], matches: Matches
 ) -> tuple[Estimate | None, Estimate | None, bool]:
     """The time, the speedup, and whether they are from disturbed rounds."""
-    for match in matches.of(entry):
-        position, times = matches.position(match, entry), matches.times(match)
-        if (
-            position is None
-            or position not in times
-            or match.contenders[position].role != "current"
-        ):
-            continue
-        if shared and times[position].keys() >= set(shared):
+    for match, position in matches.as_current(entry):
+        times = matches.times(match)
+        if shared and position in times and times[position].keys() >= set(shared):
             baseline = {} if match.baseline is None else times.get(match.baseline, {})
             paired = baseline.keys() >= set(shared)
             speedup = ratio_of(times[position], baseline, shared) if paired else None

@@ -1,6 +1,6 @@
 """Finding the match that speaks for an entry, and giving the entry that match's figures."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -29,6 +29,13 @@ class Matches:
         """Those in which any of its rounds played, newest first."""
         found = (match for identity in _identities(entry) for match in self._of(identity))
         return sorted(found, key=lambda match: (match.started, match.id), reverse=True)
+
+    def as_current(self, entry: Entry) -> Iterator[tuple[Match, int]]:
+        """Those in which it was no previous version, newest first, each with its position."""
+        for match in self.of(entry):
+            position = self.position(match, entry)
+            if position is not None and match.contenders[position].role == "current":
+                yield match, position
 
     def current(self, entries: Sequence[Entry]) -> Match | None:
         """The newest whose contenders all still stand as these entries, or dropped out of it."""

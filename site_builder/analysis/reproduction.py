@@ -129,7 +129,7 @@ def _with_mean(
 
 
 def _as_stray(row: Repeated) -> Repeated:
-    """A shared host moves one workload's true speedup by up to 40%, and their mean far less."""
+    """A shared host can move one workload's true speedup, and leave the mean as it was."""
     if row.verdict == "disagrees" and row.moved and not _is_far(row.moved):
         return replace(row, verdict="inconclusive", cause="strayed")
     return row

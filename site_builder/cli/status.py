@@ -17,7 +17,7 @@ from site_builder.cli.say import say, say_problem
 from site_builder.commands.build import BuildOptions
 from site_builder.commands.status import ProjectStatus, find_status
 from site_builder.model.page import CellKey
-from site_builder.model.record import with_pass
+from site_builder.model.record import titles
 from site_builder.settings import Project
 from site_builder.support.text import count
 
@@ -47,10 +47,10 @@ def _show(status: ProjectStatus, *, name_machines: bool) -> None:
         place = f" on {cell.machine}" if name_machines else ""
         why = f": {cell.reason}" if cell.reason else ""
         say(f"{cell.state:8}{CellKey(cell.page, cell.cell)}{place}{why}")
-    trained = {match.operation for match in status.matches if match.pass_ != "forward"}
+    names = titles((match.operation, match.pass_) for match in status.matches)
     for match in status.matches:
         place = f" on {match.machine}" if name_machines else ""
-        name = with_pass(match.operation, match.pass_, has_others=match.operation in trained)
+        name = names[match.operation, match.pass_]
         say(f"{match.state:8}match of {name}{place}: {match.reason}")
     stale = [cell for cell in status.cells if cell.state == "stale"]
     summary = f"{count(len(stale), 'cell')} would run."

@@ -26,6 +26,13 @@ def with_pass(name: str, pass_: Pass, *, has_others: bool = False) -> str:
     return name if pass_ == "forward" and not has_others else f"{name}, {pass_} pass"
 
 
+def titles(shown: Iterable[tuple[str, Pass]]) -> dict[tuple[str, Pass], str]:
+    """For operations and passes that are shown together."""
+    found = set(shown)
+    trained = {op for op, pass_ in found if pass_ != "forward"}
+    return {(op, pass_): with_pass(op, pass_, has_others=op in trained) for op, pass_ in found}
+
+
 class Workload(msgspec.Struct, frozen=True):
     name: str
     dtype: str = ""

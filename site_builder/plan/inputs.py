@@ -143,10 +143,8 @@ class InputFinder:
                 raise self._error(f"`{pattern}` in `{key}` is outside the project.", "Move it in.")
             files = set(self._expand(pattern))
             if not files:
-                nearby = suggest(pattern, self._project_files.names(self._folder))
-                remedy = (
-                    nearby if nearby.startswith("Did") else "Write it from the script's folder."
-                )
+                names = self._project_files.names(self._folder)
+                remedy = suggest(pattern, names, "Write it from the script's folder.")
                 raise self._error(f"`{pattern}` in `{key}` matches no file.", remedy)
             found |= files
         return found - self._outputs

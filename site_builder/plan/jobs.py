@@ -1,7 +1,6 @@
 """From the pages on disk to a job for each cell."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -47,7 +46,7 @@ class ProjectJobs:
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
         self.sources: set[str] = set()
-        self._private: set[Path] = set()
+        self._private: set[str] = set()
         """The private inputs, also of pages that have errors."""
         self.pages = [self._masked(self._add_page(page)) for page in found.pages]
         self._share_privacy()
@@ -65,24 +64,26 @@ class ProjectJobs:
 
     def _share_privacy(self) -> None:
         """A file that is private to one cell is private to all that read it."""
-        private = self._private
-        if not private:
+        if not self._private:
             return
         for key, bundle in self.bundles.items():
-            public = {name: file for name, file in bundle.job.files().items() if not file.private}
-            if exposed := {public[name].digest for name in public if self._place(name) in private}:
+            files = bundle.job.files()
+            listed = (files[name] for name in files if self._place(name) in self._private)
+            if exposed := {file.digest for file in listed if not file.private}:
                 job = withhold_files(bundle.job, exposed)
                 self.bundles[key] = msgspec.structs.replace(bundle, job=job)
 
-    def _place(self, name: str) -> Path:
+    def _place(self, name: str) -> str:
         """A package that holds the project has other names for the project's files."""
-        return joined(self._project.root, name)
+        if not name.startswith("."):
+            return name
+        return self._project.relative(joined(self._project.root, name))
 
     def published_places(self, jobs: Iterable[Job]) -> dict[str, str]:
         """For each file of these jobs' published packages, its plain path in the project."""
         sources = (source for job in jobs for source in job.published_sources)
         names = {f"{source.path}/{name}" for source in sources for name in source.files}
-        return {name: self._project.relative(self._place(name)) for name in names}
+        return {name: self._place(name) for name in names}
 
     def _withheld_although_listed(self) -> Iterator[Diagnostic]:
         """A site cannot show a file on one page and hide it on another, so it hides it."""
@@ -137,7 +138,7 @@ class ProjectJobs:
             options=options,
         )
         files = job.files()
-        self._private.update(self._place(name) for name, file in job.inputs.items() if file.private)
+        self._private.update(name for name, file in job.inputs.items() if file.private)
         self.sources.update(files, [cell.script])
         check_totals(files, cell.script)
         masked = self.masker.mask_value(job, Job)

@@ -147,9 +147,8 @@ class DependencyLocaliser:
         for name in self._cell.header.settings.publish:
             if name_of(name) not in known | {HARNESS}:
                 remedy = "Name a package that has a `path` in [tool.uv.sources]."
-                nearby = suggest(name, sorted(known))
                 message = f"`{name}` in `publish` is no path dependency."
-                raise self._error(message, nearby if nearby.startswith("Did") else remedy)
+                raise self._error(message, suggest(name, known, remedy))
 
     def _with_local_overrides(
         self, replaced: list[str], overrides: tuple[str, ...], given: dict[str, Any]

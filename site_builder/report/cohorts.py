@@ -1,13 +1,12 @@
 """Names for cohorts, and words for what keeps them apart."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Ranking
 from site_builder.model.machine import Machine
-from site_builder.model.record import with_pass
 from site_builder.report.wording import joined
 from site_builder.support.digests import hex_of
 from site_builder.support.text import count
@@ -79,10 +78,3 @@ def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
 
 def _varying(traits: list[dict[str, str]]) -> list[str]:
     return [name for name in traits[0] if len({own[name] for own in traits}) > 1]
-
-
-def titles(cohorts: Iterable[CohortKey]) -> dict[CohortKey, str]:
-    """For cohorts that are shown together: each one's operation, and its pass if that matters."""
-    found = set(cohorts)
-    trained = {each.op for each in found if each.pass_ != "forward"}
-    return {each: with_pass(each.op, each.pass_, has_others=each.op in trained) for each in found}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from site_builder.analysis.changes import changes_between
-from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.findings import ALARMS, Finding, Gate
 from site_builder.analysis.measurements import Measurement
+from site_builder.model.record import Pass, titles
 from site_builder.model.run import Run
 from site_builder.report import cohorts, comparisons, numbers
 from site_builder.report.grids import Grid
@@ -134,8 +134,9 @@ def _config_note(finding: Finding) -> str:
 
 def _sections(gate: Gate) -> Iterator[_Section]:
     shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
-    titles = cohorts.titles(each.subject.cohort for each in gate.findings if each.subject)
-    for title, group in itertools.groupby(shown, lambda finding: _title(finding, titles)):
+    measured = (each.subject.cohort for each in gate.findings if each.subject)
+    operations = titles((cohort.op, cohort.pass_) for cohort in measured)
+    for title, group in itertools.groupby(shown, lambda finding: _title(finding, operations)):
         findings = list(group)
         if findings[0].scope == "cell":
             lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
@@ -144,9 +145,9 @@ def _sections(gate: Gate) -> Iterator[_Section]:
             yield _Section(title, _what_changed(findings), _grid(findings))
 
 
-def _title(finding: Finding, titles: Mapping[CohortKey, str]) -> str:
+def _title(finding: Finding, operations: Mapping[tuple[str, Pass], str]) -> str:
     subject = finding.subject
-    names = (titles[subject.cohort], subject.impl) if subject else ()
+    names = (operations[subject.cohort.op, subject.cohort.pass_], subject.impl) if subject else ()
     return joined(" · ", finding.cell, *names, machine_of(finding))
 
 

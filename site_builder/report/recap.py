@@ -6,7 +6,7 @@ from site_builder.analysis.contenders import judge, pairs_of
 from site_builder.analysis.launches import launch_times
 from site_builder.analysis.verdicts import Verdict
 from site_builder.model.match import Match
-from site_builder.model.record import Record, with_pass
+from site_builder.model.record import Record, titles
 from site_builder.report import numbers
 from site_builder.report.matches import contender_labels, method_note
 from site_builder.report.wording import joined, listed
@@ -54,11 +54,10 @@ def match_warnings(match: Match) -> list[str]:
 
 def records_recap(records: Sequence[Record]) -> list[str]:
     groups: dict[tuple[str, str], list[Record]] = {}
-    trained = {record.op for record in records if record.pass_ != "forward"}
+    names = titles((record.op, record.pass_) for record in records)
     for record in records:
         if record.lat_ms:
-            title = with_pass(record.op, record.pass_, has_others=record.op in trained)
-            groups.setdefault((title, record.impl), []).append(record)
+            groups.setdefault((names[record.op, record.pass_], record.impl), []).append(record)
     lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more

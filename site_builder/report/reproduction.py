@@ -5,7 +5,8 @@ import itertools
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import busy_warning
 from site_builder.analysis.reproduction import Agreement, Repeated
-from site_builder.report import cohorts, comparisons
+from site_builder.model.record import titles
+from site_builder.report import comparisons
 from site_builder.report.grids import Grid, Value
 from site_builder.report.numbers import percent_change
 from site_builder.report.plain_text import terminal_line, terminal_table
@@ -23,10 +24,11 @@ _REFUSALS = {
 
 def agreement_text(agreement: Agreement) -> str:
     parts = []
-    titles = cohorts.titles(row.original.cohort for row in agreement.rows)
+    names = titles((row.original.cohort.op, row.original.cohort.pass_) for row in agreement.rows)
 
     def title_of(row: Repeated) -> str:
-        return f"{titles[row.original.cohort]} · {row.original.impl}"
+        cohort = row.original.cohort
+        return f"{names[cohort.op, cohort.pass_]} · {row.original.impl}"
 
     for title, rows in itertools.groupby(agreement.rows, title_of):
         values = [_row(row, agreement.is_played) for row in rows]
