@@ -1,6 +1,8 @@
 """What is installed in a folder of packages."""
 
+import base64
 import csv
+import hashlib
 import json
 import os
 from importlib.metadata import distributions
@@ -47,17 +49,18 @@ def _modified(entry: os.DirEntry[str]) -> int:
     return entry.stat(follow_symlinks=False).st_mtime_ns
 
 
-def damaged_packages(folder: Path) -> list[str]:
-    """Those with a file that is missing, or has another size than it was installed with."""
+def damaged_packages(folder: Path, *, by_digest: bool = False) -> list[str]:
+    """Those with a file that is missing, or has another size or digest than its package lists."""
     sound: set[str] = set()
     owners: dict[str, str] = {}
     for record in folder.glob("*.dist-info/RECORD"):
         package = name_of(record.parent.name.partition("-")[0])
         lines = record.read_text("utf-8", "replace").splitlines()
-        for path, *_, size in filter(lambda row: len(row) == 3 and row[2], csv.reader(lines)):
+        for path, digest, size in filter(lambda row: len(row) == 3 and row[2], csv.reader(lines)):
             # Two packages may install the same file, of which only one copy is left.
             owners[path] = package
-            if _size(f"{folder}/{path}") == size:
+            file = f"{folder}/{path}"
+            if _size(file) == size and (not by_digest or _has_digest(Path(file), digest)):
                 sound.add(path)
     return sorted({package for path, package in owners.items() if path not in sound})
 
@@ -67,3 +70,13 @@ def _size(path: str) -> str:
         return str(os.path.getsize(path))  # noqa: PTH202 (a Path for each of many files is slow)
     except OSError:
         return ""
+
+
+def _has_digest(path: Path, listed: str) -> bool:
+    algorithm, _, expected = listed.partition("=")
+    try:
+        with path.open("rb") as file:
+            found = hashlib.file_digest(file, algorithm).digest()
+    except (OSError, ValueError):
+        return False
+    return base64.urlsafe_b64encode(found).decode().rstrip("=") == expected

@@ -30,6 +30,8 @@ from site_builder.support.files import write_atomically
 from site_builder.support.masking import Masker
 
 _HARNESS_PACKAGE = "kernels_benchmark_tools"
+# In a layer: the packages whose files differ from their own list even when they are fresh.
+_IRREGULAR = "irregular.txt"
 
 
 class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
@@ -155,11 +157,7 @@ class Provisioner:
                 choices = [f"--torch-backend={backend}"] if backend else []
                 if self._bundle.upgrade:
                     choices.append("--refresh")
-                install = ["pip", "install", *python, *choices, "-r", "pyproject.toml"]
-                uv.run(*install)
-                # uv links files from its cache, so damage to an environment reaches that too.
-                if damaged := damaged_packages(_site_packages(venv)):
-                    uv.run(*install, "--no-cache", *(f"--reinstall-package={p}" for p in damaged))
+                _install(uv, [*python, *choices, "-r", "pyproject.toml"], _site_packages(venv))
             packages, local = list_packages(_site_packages(venv), self._local_root)
             local = {name: path for name, path in local.items() if self._is_local(path)}
             if local:
@@ -183,12 +181,14 @@ class Provisioner:
         if not paths:
             return None
         layer = generation / "layers" / environments.layer_name(self._job)
-        if not (layer / "uv.txt").exists() or damaged_packages(layer):
+        if not _is_intact_layer(layer):
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
             with _removed_on_failure(layer):
                 self._install_local(layer, uv, python, paths)
+                irregular = damaged_packages(layer, by_digest=True)
+                write_atomically(layer / _IRREGULAR, " ".join(irregular).encode())
                 write_atomically(layer / "uv.txt", bytes(uv.log))
         return layer
 
@@ -206,10 +206,18 @@ class Provisioner:
                 # By name, or uv would not apply the build settings that a header gives for it.
                 built.append(f"{source.name} @ {folder.as_uri()}")
         if built:
-            choices: list[str | Path] = ["--python", python, "--no-deps", "--target", layer]
+            choices = ["--python", str(python), "--no-deps", "--target", str(layer)]
             if offline:
                 choices.append("--no-build-isolation")
-            uv.run("pip", "install", *choices, *built)
+            _install(uv, [*choices, *built], layer, by_digest=True)
+
+
+def _install(uv: Uv, arguments: list[str], folder: Path, *, by_digest: bool = False) -> None:
+    """uv links equal files to one copy in its cache, so even a fresh build can arrive damaged."""
+    install = ["pip", "install", *arguments]
+    uv.run(*install)
+    if damaged := damaged_packages(folder, by_digest=by_digest):
+        uv.run(*install, "--no-cache", *(f"--reinstall-package={name}" for name in damaged))
 
 
 @contextlib.contextmanager
@@ -240,6 +248,15 @@ def _is_intact(folder: Path, ready: _Generation) -> bool:
         return unchanged and damaged_packages(_site_packages(venv)) == ready.irregular
     except OSError:
         return False
+
+
+def _is_intact_layer(layer: Path) -> bool:
+    """A layer holds the code that is measured, and is small enough to read before every job."""
+    try:
+        irregular = (layer / _IRREGULAR).read_text("utf-8").split()
+    except OSError:
+        return False
+    return (layer / "uv.txt").exists() and damaged_packages(layer, by_digest=True) == irregular
 
 
 def _site_packages(venv: Path) -> Path:

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 from site_builder.store import runs
@@ -154,3 +155,54 @@ def test_a_truncated_file_in_an_environment_is_repaired(tmp_path):
         (path,) = (tmp_path / "cache/environments").glob(f"**/{name}")
         os.truncate(path, 5)
         assert site.build("--rerun") == ["a"]
+
+
+def test_an_edit_to_an_installed_local_package_is_never_run(tmp_path):
+    site = Sandbox(tmp_path / "project", tmp_path / "cache")
+    # uv links equal files to one copy in its cache, so this text must be no other test's.
+    code = f"TILE = 1  # {uuid.uuid4()}\n"
+    site.package("local", "local", code)
+    header = '[tool.uv]\nsources.local.path = "../local"'
+    site.page("a", "import local\nprint(local.TILE)", ["local"], header)
+    site.build()
+    (installed,) = (tmp_path / "cache/environments").glob("**/local/__init__.py")
+    installed.write_text(code.replace("TILE = 1", "TILE = 2"))
+
+    site.build("--rerun")
+    assert site.file("a", "stdout.txt") == "1\n"
+
+    site.write("local/src/local/other.py", "")
+    assert site.build() == ["a"]
+    assert site.file("a", "stdout.txt") == "1\n"
+
+
+def test_a_local_package_with_wrong_digests_of_its_own_is_installed_once(tmp_path):
+    site = Sandbox(tmp_path / "project", tmp_path / "cache")
+    site.write(
+        "local/pyproject.toml",
+        '[project]\nname = "local"\nversion = "1"\n'
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+    )
+    files = {
+        "local.py": "A = 1\n",
+        "local-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: local\nVersion: 1\n",
+        "local-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+    }
+    listed = "".join(f"{name},sha256=AAAA,{len(text)}\n" for name, text in files.items())
+    files["local-1.dist-info/RECORD"] = listed + "local-1.dist-info/RECORD,,\n"
+    site.write(
+        "local/backend.py",
+        f"""\
+import zipfile
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    with zipfile.ZipFile(folder + "/local-1-py3-none-any.whl", "w") as wheel:
+        for name, text in {files!r}.items():
+            wheel.writestr(name, text)
+    return "local-1-py3-none-any.whl"
+""",
+    )
+    site.page("a", "import local", ["local"], '[tool.uv]\nsources.local.path = "../local"')
+    site.build()
+    assert "installing local packages" in site.said
+    site.build("--rerun")
+    assert "installing" not in site.said
