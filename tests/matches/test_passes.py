@@ -14,12 +14,13 @@ CELL = """
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, pause):
+        ctx.pause = pause
         time.sleep(pause / 1000)
         return x + x
 
     @staticmethod
     def backward(ctx, upstream):
-        time.sleep(0.03)
+        time.sleep(0.03 + ctx.pause / 1000)
         torch.empty({scratch}, dtype=torch.uint8)
         return upstream * {factor}, None
 
