@@ -20,7 +20,7 @@ from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import InputFinder, joined, line_in
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
-from site_builder.support.files import bundled
+from site_builder.support.files import bundled, harness_package
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
 
@@ -62,10 +62,11 @@ class SourceReader:
 
     @cached_property
     def supplied_harness(self) -> LocalSource:
-        folder = bundled("harness")
-        version = (folder / "kernels_benchmark_tools/version.py").read_text()
+        package = harness_package()
+        version = (package / "version.py").read_text()
         protocol = int(re.findall(r"(?m)^PROTOCOL_VERSION = (\d+)", version)[0])
-        files = {name: file for name, (_, file) in self.files(folder).items()}
+        files = {f"{package.name}/{name}": file for name, (_, file) in self.files(package).items()}
+        files["pyproject.toml"] = self.project_files.describe(bundled("harness") / "pyproject.toml")
         return LocalSource(name=HARNESS, path=SUPPLIED_HARNESS, files=files, protocol=protocol)
 
     def document(self, path: Path) -> dict[str, Any]:

@@ -64,3 +64,10 @@ def bundled(name: str) -> Path:
     if installed.is_dir():
         return installed
     return package.parent / ("tools" if name == "harness" else name)
+
+
+def harness_package() -> Path:
+    """The harness that came with this builder."""
+    beside = Path(__file__).parents[2] / "kernels_benchmark_tools"
+    in_checkout = bundled("harness") / beside.name
+    return in_checkout if in_checkout.is_dir() else beside

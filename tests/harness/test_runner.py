@@ -46,11 +46,6 @@ def test_importing_the_package_does_not_import_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_plotting_module_of_kernels_benchmarks_names_its_replacement():
-    with pytest.raises(ModuleNotFoundError, match="_ops/<operation>"):
-        import kernels_benchmark_tools.core.visuals  # noqa: F401
-
-
 def test_the_schema_describes_every_field_of_every_kind_of_record(bench):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     for function in (softmax, torch.zeros_like, lambda x: 1 / 0):

@@ -1,6 +1,7 @@
 """Checks, times and profiles a kernel against a reference and a baseline."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from .operation import Operation
@@ -41,4 +42,10 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if find_spec("torch") is None:
+        raise ModuleNotFoundError(
+            f"No module named 'torch', which `{name}` needs. Add torch to the script's "
+            "`dependencies`, or install it in this Python with `pip install torch`.",
+            name="torch",
+        )
     return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -58,6 +58,12 @@ def _declare(project: Project, path: Path, folder: Path) -> str:
 
 
 def _module_hint(project: Project, job: Job, module: str) -> str:
+    if module == "kernels_benchmark_tools.core":
+        return (
+            "That is the plotting code of kernels-benchmarks. site-builder compares the "
+            "implementations of each operation itself, on the page _ops/<operation>.html, so this "
+            "cell can be deleted."
+        )
     if module.startswith("kernels_benchmark_tools."):
         return ""
     folder = (project.root / job.script).parent

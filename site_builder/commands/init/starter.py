@@ -13,7 +13,7 @@ from site_builder.commands.init.package import TORCH_VERSION, Package
 from site_builder.commands.init.source import is_public
 from site_builder.model.job import HARNESS
 from site_builder.settings import Project
-from site_builder.support.files import bundled, write_atomically
+from site_builder.support.files import bundled, harness_package, write_atomically
 
 WORKFLOW = ".github/workflows/pages.yml"
 GATE_WORKFLOW = ".github/workflows/benchmarks.yml"
@@ -111,12 +111,13 @@ def _harness_folder(root: Path) -> Path:
 
 def _copy_harness(target: Path) -> None:
     """One rename, so that a second `init` never takes half a copy for a whole one."""
-    original = bundled("harness")
+    original = harness_package().parent
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
         copy = Path(scratch) / "harness"
-        for path in (original / "pyproject.toml", *(original / _PACKAGE).rglob("*")):
+        for path in (original / _PACKAGE).rglob("*"):
             if path.is_file() and "__pycache__" not in path.parts:
                 placed = copy / path.relative_to(original)
                 placed.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, placed)
+        shutil.copyfile(bundled("harness") / "pyproject.toml", copy / "pyproject.toml")
         copy.rename(target)
