@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from site_builder.store import Store
+from tests import forking
 
 REPOSITORY = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "site_builder"]
@@ -127,13 +128,20 @@ class Sandbox:
         command = [*self.command, *map(str, arguments)]
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, **streams | popen)
 
+    def call(self, *arguments, cwd=None, input="", stderr=subprocess.STDOUT):
+        """Run a command to its end, in a fork unless it needs a fresh Python."""
+        words = list(map(str, arguments))
+        options = {"cwd": cwd or self.root, "env": self.env, "input": input, "stderr": stderr}
+        if self.command == COMMAND and forking.can_fork(self.env):
+            return forking.run(words, **options)
+        return subprocess.run([*self.command, *words], stdout=subprocess.PIPE, text=True, **options)
+
     def run(self, *arguments, status=0, cwd=None, input=""):
         """Run a command, check its exit status and that it shows no traceback; give its output."""
-        process = self.start(*arguments, cwd=cwd, stdin=subprocess.PIPE)
-        said = process.communicate(input)[0]
-        assert "Traceback (most recent call last)" not in said, said
-        assert process.returncode == status, said
-        return said
+        done = self.call(*arguments, cwd=cwd, input=input)
+        assert "Traceback (most recent call last)" not in done.stdout, done.stdout
+        assert done.returncode == status, done.stdout
+        return done.stdout
 
     def build(self, *arguments, status=0, cwd=None):
         """Build, and give the names of the cells that ran, in order. `said` has the output."""

@@ -36,9 +36,9 @@ class History:
 
     def json(self, *arguments, status=0, cwd=None):
         """What it prints on standard output. `said` has the rest."""
-        process = self.site.start(*arguments, "--json", stderr=subprocess.PIPE, cwd=cwd)
-        out, self.said = process.communicate()
-        assert process.returncode == status and "Traceback" not in self.said, out + self.said
+        done = self.site.call(*arguments, "--json", stderr=subprocess.PIPE, cwd=cwd)
+        out, self.said = done.stdout, done.stderr
+        assert done.returncode == status and "Traceback" not in self.said, out + self.said
         return json.loads(out)
 
     def verdicts(self, *arguments, **options):
