@@ -1,25 +1,33 @@
-"""A comparison of two measurements. Ranks, the gate, histories and reproductions all use it."""
+"""A comparison, which alone gives a verdict: for ranks, speedups, the gate and histories."""
 
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.launches import ERROR_RATE, ratio_of
+from site_builder.analysis.estimates import Estimate, mean_of_all
+from site_builder.analysis.launches import ERROR_RATE, ratio_of, time_of
 from site_builder.analysis.measurements import Basis, Measurement
 from site_builder.analysis.verdicts import Verdict, verdict_of
 from site_builder.settings import THRESHOLD
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
-    before: Measurement
-    after: Measurement
-    """A comparison over several workloads holds those of the first."""
     ratio: Estimate
     """How much longer `after` takes: 1.15 is 15% slower."""
+    sides: tuple[Measurement, ...] = ()
+    """Before and after, on the first of its workloads. A match read without its runs has none."""
     basis: Basis = "time"
     disturbed: bool = False
     threshold: float = THRESHOLD
+
+    @property
+    def before(self) -> Measurement:
+        return self.sides[0]
+
+    @property
+    def after(self) -> Measurement:
+        return self.sides[1]
 
     @property
     def noise(self) -> float:
@@ -37,22 +45,40 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def match(self) -> str:
         """The id of the match in which the two met, if they did."""
-        return self.after.played.match if self.after.played else ""
+        return self.after.match
 
 
 def compare(
     before: Sequence[Measurement], after: Sequence[Measurement], error_rate: float = ERROR_RATE
 ) -> Comparison:
     """Two contenders of one match, on one workload or as a geometric mean over several."""
-    old = [each.played for each in before if each.played]
-    new = [each.played for each in after if each.played]
-    workloads = [played.workload for played in old]
-    assert len(old) == len(before) and [played.workload for played in new] == workloads
-    assert old[0].match == new[0].match, "only a match can compare two measurements"
+    old, new, keys = before[0], after[0], [each.key for each in before]
+    assert [each.key for each in after] == keys
+    assert {each.match for each in (*before, *after)} == {old.match} and old.times and new.times
     return Comparison(
-        before=before[0],
-        after=after[0],
-        ratio=ratio_of(old[0].times, new[0].times, workloads, error_rate),
-        disturbed=any(played.disturbed for played in old),
-        threshold=old[0].threshold,
+        ratio=ratio_of(old.times, new.times, keys, error_rate),
+        sides=(old, new),
+        disturbed=any(each.disturbed for each in before),
+        threshold=old.threshold,
+    )
+
+
+def overall(rows: Sequence[Measurement]) -> Measurement:
+    """The first of one implementation's passed measurements, with the geometric means of all."""
+    first, keys = rows[0], [each.key for each in rows]
+    if not first.times or any(each.match != first.match for each in rows):
+        speedup = mean_of_all([each.speedup for each in rows])
+        time = mean_of_all([each.time for each in rows])
+        verdict: Verdict | None = "inconclusive" if speedup else None
+        return replace(first, time=time, speedup=speedup, verdict=verdict, match="")
+    disturbed, baseline = any(each.disturbed for each in rows), first.baseline_times
+    mean = replace(first, time=time_of(first.times, keys), disturbed=disturbed)
+    if not baseline or any(key not in baseline for key in keys):
+        return replace(mean, speedup=None, verdict=None, baseline_ms=None)
+    ratio = ratio_of(baseline, first.times, keys)
+    return replace(
+        mean,
+        speedup=ratio.inverse,
+        verdict=Comparison(ratio=ratio, disturbed=disturbed, threshold=first.threshold).verdict,
+        baseline_ms=time_of(baseline, keys).value,
     )

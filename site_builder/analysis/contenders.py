@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes, ratio_of, time_of
-from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
 
@@ -34,6 +35,18 @@ def rival_pairs(match: Match, times: Times) -> list[tuple[int, int]]:
     return [(fastest, number) for number in rivals if number != fastest]
 
 
+def compare_in(
+    match: Match,
+    before: LaunchTimes,
+    after: LaunchTimes,
+    workloads: Sequence[WorkloadKey],
+    threshold: float,
+) -> Comparison:
+    ratio = ratio_of(before, after, workloads)
+    disturbed = not match.disturbed_workloads.isdisjoint(workloads)
+    return Comparison(ratio=ratio, disturbed=disturbed, threshold=threshold)
+
+
 def judge(
     match: Match,
     before: LaunchTimes,
@@ -41,10 +54,8 @@ def judge(
     workloads: Sequence[WorkloadKey],
     threshold: float,
 ) -> tuple[Estimate, Verdict]:
-    """How much longer `after` takes on these workloads, and whether that counts."""
-    ratio = ratio_of(before, after, workloads)
-    is_quiet = match.disturbed_workloads.isdisjoint(workloads)
-    return ratio, verdict_of(ratio, threshold) if is_quiet else "inconclusive"
+    found = compare_in(match, before, after, workloads, threshold)
+    return found.ratio, found.verdict
 
 
 def launch_ratio(

@@ -10,8 +10,8 @@ from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey, cohort_of
 from site_builder.analysis.definitions import Definitions
 from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.ranks import Rank
+from site_builder.analysis.measurements import Measurement, Rank
+from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
@@ -19,7 +19,7 @@ from site_builder.model.record import Record, Status, Subject, Workload
 from site_builder.model.run import Run
 
 Exclusion = Literal["", "outdated", "failed", "skipped", "superseded"]
-Handicap = Literal[
+Unranked = Literal[
     "", "wrong", "error", "dropout", "unchecked", "loose", "partial", "unplayed", "disturbed"
 ]
 _Rounds = list[tuple[Run, Record]]
@@ -40,13 +40,18 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """Why it is in no rank or chart."""
     is_baseline: bool = False
     dropout: Dropout | None = None
-    handicap: Handicap = ""
+    unranked: Unranked = ""
     """Why it has no overall rank, though it is current. Those before `partial` bar every rank."""
     time: Estimate | None = None
     """The geometric mean over the workloads that all contenders share."""
     speedup: Estimate | None = None
+    verdict: Verdict | None = None
     rank: Rank | None = None
     """By the geometric mean."""
+
+    @property
+    def handicap(self) -> Unranked:
+        return self.unranked
 
     @property
     def run(self) -> Run:
@@ -157,13 +162,14 @@ class Entries:
             key: Measurement(
                 cohort=cohort,
                 impl=impl,
+                key=key,
                 workload=names[key],
                 run=runs[0],
                 records=records[key],
                 processes=_count_processes(rounds),
                 baseline=self._common_baseline(records[key]),
                 ceilings=records[key][0].ceilings,
-            ).estimated(wall=False)
+            ).reported(wall=False)
             for key, rounds in of.items()
         }
         return Entry(cohort=cohort, impl=impl, runs=runs, measurements=measurements)

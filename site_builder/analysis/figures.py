@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from site_builder.analysis.comparison import overall
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.launches import ratio_of, time_of
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.workloads import WorkloadKey
@@ -53,20 +51,19 @@ def figures_of(
     for entry in entries:
         match = match_to_repeat(entry, records, matches)
         in_match = matches.as_played(entry, match) if match else entry
-        mean = _mean(in_match, match, matches) if match else None
+        mean = _mean(in_match)
         for workload, own in entry.measurements.items():
             key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
             played = in_match.measurements[workload]
-            sure = played if played.is_sure and played.speedup else None
+            sure = played if _is_sure(played) else None
             yield (*key, seen[key]), Figures(own, sure, mean, in_match.dropout)
             seen[key] += 1
 
 
-def _mean(entry: Entry, match: Match, matches: Matches) -> Measurement | None:
-    passed = entry.over(entry.passed)
-    played = [each.played for each in passed if each.played and each.is_sure and each.speedup]
-    if match.baseline is None or len(played) < max(len(passed), 2):
-        return None
-    keys, times = sorted(entry.passed), played[0].times
-    speedup = ratio_of(times, matches.times(match)[match.baseline], keys)
-    return replace(entry.measurements[keys[0]], time=time_of(times, keys), speedup=speedup)
+def _is_sure(measurement: Measurement) -> bool:
+    return bool(measurement.match and measurement.speedup and not measurement.disturbed)
+
+
+def _mean(entry: Entry) -> Measurement | None:
+    passed = entry.over(sorted(entry.passed))
+    return overall(passed) if len(passed) > 1 and all(map(_is_sure, passed)) else None

@@ -187,7 +187,7 @@ def _as_played(found: Finding, step: tuple[Entry, Entry] | None, key: WorkloadKe
             return replace(found, verdict="newly wrong", reason=f"In the match: {dropout.reason}")
         return replace(found, reason=dropout.reason)
     before, after = (entry.measurements[key] for entry in step)
-    if not before.played or not after.played:
+    if not before.match or not after.match:
         return found
     return replace(found, before=before, after=after, comparison=compare([before], [after]))
 

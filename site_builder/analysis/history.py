@@ -8,12 +8,12 @@ import msgspec
 
 from site_builder.analysis.changes import Change, changes_between
 from site_builder.analysis.cohorts import CohortKey, short_id
-from site_builder.analysis.comparison import Comparison, compare
+from site_builder.analysis.comparison import Comparison, compare, overall
 from site_builder.analysis.drift import Costs, Drift, drift_of
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.estimates import Estimate, mean_of_all
-from site_builder.analysis.launches import ratio_of, time_of
+from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.matches import Matches
+from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
 from site_builder.model.run import Run
@@ -165,7 +165,8 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
         status = _status(entry)
         shared = list(segment.shared) if status == "passed" else []
         last = next(reversed(passed.values()), None) if shared else None
-        time, speedup, disturbed = _means(entry, shared, matches)
+        mean = _mean(entry, shared, matches) if shared else None
+        time, speedup = (mean.time, mean.speedup) if mean else (None, None)
         rebased = last is not None and _baselines(last) != _baselines(entry)
         costs: Costs = {"time": time} if time else {}
         if speedup:
@@ -177,7 +178,7 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
             status=status,
             time=time,
             speedup=speedup,
-            disturbed=disturbed,
+            disturbed=bool(mean and mean.disturbed),
             changes=changes_between(previous, entry.run) if previous else (),
             broken=segment.broken if entry is segment.entries[0] else None,
             rebased=rebased,
@@ -189,21 +190,11 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
             passed[entry.run.id], last_costs = entry, costs
 
 
-def _means(
-    entry: Entry, shared: list[WorkloadKey], matches: Matches
-) -> tuple[Estimate | None, Estimate | None, bool]:
-    """The time, the speedup, and whether they are from disturbed rounds."""
-    for match, position in matches.as_current(entry):
-        times = matches.times(match)
-        if shared and position in times and times[position].keys() >= set(shared):
-            baseline = {} if match.baseline is None else times.get(match.baseline, {})
-            paired = baseline.keys() >= set(shared)
-            speedup = ratio_of(times[position], baseline, shared) if paired else None
-            disturbed = not match.disturbed_workloads.isdisjoint(shared)
-            return time_of(times[position], shared), speedup, disturbed
-    own = entry.over(shared)
-    time = mean_of_all([each.time for each in own])
-    return time, mean_of_all([each.speedup for each in own]), False
+def _mean(entry: Entry, shared: list[WorkloadKey], matches: Matches) -> Measurement:
+    """From its newest match that covers those workloads, or else as its records report."""
+    played = (matches.as_played(entry, match) for match, _ in matches.as_current(entry))
+    means = (overall(each.over(shared)) for each in played)
+    return next((mean for mean in means if mean.match), None) or overall(entry.over(shared))
 
 
 def _step(
@@ -216,7 +207,7 @@ def _step(
             if before and new == matches.position(match, entry):
                 was, now = matches.as_played(before, match), matches.as_played(entry, match)
                 keys = [
-                    k for k in shared if was.measurements[k].played and now.measurements[k].played
+                    k for k in shared if was.measurements[k].match and now.measurements[k].match
                 ]
                 if keys:
                     return compare(was.over(keys), now.over(keys))

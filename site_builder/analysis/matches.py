@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from site_builder.analysis.comparison import overall
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.launches import LaunchTimes, launch_times, ratio_of, time_of
-from site_builder.analysis.measurements import Measurement, Played
+from site_builder.analysis.launches import LaunchTimes, launch_times
+from site_builder.analysis.measurements import OF_ONE_TIMING, Measurement
+from site_builder.analysis.samples import turns_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Contender, Match
 from site_builder.settings import THRESHOLD
@@ -103,22 +105,27 @@ class Matches:
         self, entry: Entry, match: Match, position: int
     ) -> dict[WorkloadKey, Measurement]:
         times = self.times(match)
-        own = times.get(position, {})
-        baseline = {} if match.baseline is None else times.get(match.baseline, {})
-        disturbed = match.disturbed_workloads
+        if position not in times:
+            return {}
+        turns = turns_of(match, position, times[position])
         on_wall = {heat.workload for launch in match.launches for heat in launch if heat.wall}
-        return {
-            key: replace(
-                measurement,
+        measured = (
+            replace(
+                each,
                 impl=entry.impl,
-                played=Played(match.id, key, own, key in disturbed, self.threshold),
+                samples=tuple(turns[key]),
                 wall=key in on_wall,
-                time=time_of(own, [key]),
-                speedup=ratio_of(own, baseline, [key]) if key in baseline else None,
+                warnings=tuple(w for w in each.warnings if w.code not in OF_ONE_TIMING),
+                match=match.id,
+                times=times[position],
+                baseline_times=None if match.baseline is None else times.get(match.baseline),
+                disturbed=key in match.disturbed_workloads,
+                threshold=self.threshold,
             )
-            for key, measurement in entry.measurements.items()
-            if key in own and measurement.ok
-        }
+            for key, each in entry.measurements.items()
+            if key in turns and each.ok
+        )
+        return {each.key: overall([each]) for each in measured}
 
 
 def _by_run(matches: Iterable[Match]) -> Callable[[str], Sequence[Match]]:

@@ -4,42 +4,46 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes
-from site_builder.analysis.pooling import pooled_speedup, pooled_time
-from site_builder.analysis.ranks import Rank
-from site_builder.analysis.verdicts import Verdict, verdict_of
+from site_builder.analysis.pooling import (
+    pooled_baseline_ms,
+    pooled_samples,
+    pooled_speedup,
+    pooled_time,
+)
+from site_builder.analysis.samples import summarised, with_estimate
+from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status
+from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status, Timing
 from site_builder.model.run import Run
+from site_builder.settings import THRESHOLD
 
 Basis = Literal["speedup", "time"]
 """What measurements are compared by."""
 
-_OF_ONE_TIMING = ("busy_device", "high_spread", "drift")
-_CONFLICT = 1.25
+OF_ONE_TIMING = ("busy_device", "high_spread", "drift", "unsteady")
+"""The warnings that no longer apply once a match has replaced a run's timing."""
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
 
 
-class Played(msgspec.Struct, frozen=True):
-    """A measurement's part in a match."""
+class Rank(msgspec.Struct, frozen=True):
+    """One plus the number of contenders that are clearly faster. Ties do not chain."""
 
-    match: str
-    """Its id."""
-    workload: WorkloadKey
-    times: LaunchTimes
-    """The contender's, on every workload."""
-    disturbed: bool
-    """Other work got into rounds that count, so it bears no rank or verdict."""
-    threshold: float
-    """The least difference that counts."""
+    place: int
+    of: int
+    tied: bool = False
 
 
 class Measurement(msgspec.Struct, frozen=True, kw_only=True):
+    """Its figures are those that its records report, until `Matches` gives it a match's."""
+
     cohort: CohortKey
     impl: str
+    key: WorkloadKey
     workload: str
     """Its name, with the axes that differ where two workloads have one name."""
     run: Run
@@ -50,19 +54,35 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     """How many took the records."""
     baseline: str
     """Equal where two were timed against one baseline. Empty if there was none, or several."""
-    played: Played | None = None
-    """Where set, `time` and `speedup` come from that match. Otherwise they are its runs' own."""
-    wall: bool = False
-    """`time` and `speedup` are read from `wall_ms`, because a rival had another timer."""
+    is_baseline: bool = False
+    """It borrows the records of an implementation that was timed beside it."""
+
     time: Estimate | None = None
     """None unless it passed."""
     speedup: Estimate | None = None
+    verdict: Verdict | None = None
+    """Against the baseline. Only a match can show that a difference is real."""
+    baseline_ms: float | None = None
+    samples: tuple[float, ...] = ()
+    """The times behind `time`: the turns of its match, or the samples of its rounds."""
+    wall: bool = False
+    """The figures are wall times, because a rival had another timer."""
+    warnings: tuple[BenchmarkWarning, ...] = ()
+    """Its record's, but for those about a timing that a match has replaced."""
+
+    match: str = ""
+    """The id of the match that the figures are from."""
+    times: LaunchTimes | None = None
+    baseline_times: LaunchTimes | None = None
+    """Both cover all of that match's workloads."""
+    disturbed: bool = False
+    """Other work got into rounds that count, so it bears no rank or verdict."""
+    threshold: float = THRESHOLD
+
+    # A `Ranking` sets these.
     rank: Rank | None = None
-    """Set by a `Ranking`."""
-    is_baseline: bool = False
-    """It borrows the records of an implementation that was timed beside it."""
     ceilings: Ceilings | None = None
-    """Its record's, until a `Ranking` gives the same to all."""
+    """Its record's, until the ranking gives the same to all."""
 
     @property
     def record(self) -> Record:
@@ -92,41 +112,39 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         return self.record.baseline_threads_used if self.is_baseline else self.record.threads_used
 
     @property
-    def verdict(self) -> Verdict | None:
-        """Against the baseline. Only a match can show that a difference is real."""
-        if not self.speedup:
+    def timer(self) -> str:
+        return "wall" if self.wall else self.record.timer
+
+    @property
+    def timing(self) -> Timing | None:
+        """The statistics of `time`."""
+        reported = self.record.timing(wall=self.wall)
+        if not self.time or not reported:
             return None
-        if not self.played or self.played.disturbed:
-            return "inconclusive"
-        return verdict_of(self.speedup.inverse, self.played.threshold)
+        if self.samples and (self.match or len(self.records) > 1):
+            reported = summarised(self.samples, reported.statistic)
+        return with_estimate(reported, self.time)
 
     @property
-    def warnings(self) -> list[BenchmarkWarning]:
-        """Its record's, but for those about a timing that a match has replaced."""
-        return [w for w in self.record.warnings if not (self.played and w.code in _OF_ONE_TIMING)]
+    def played(self) -> "Measurement | None":
+        return self if self.match else None
 
-    @property
-    def conflicting_speedup(self) -> float | None:
-        """Its run's, if that lies far from its match's, and nothing is known to explain it."""
-        own = self.record.speedup
-        if not (self.is_sure and self.speedup and own) or self.wall or self.is_baseline:
-            return None
-        is_far = not 1 / _CONFLICT <= own.value / self.speedup.value <= _CONFLICT
-        is_outside = not self.speedup.low <= own.value <= self.speedup.high
-        return own.value if is_far and is_outside and not self.record.busy else None
-
-    @property
-    def is_sure(self) -> bool:
-        """Its figures are from a match, and nothing disturbed them."""
-        return self.played is not None and not self.played.disturbed
-
-    def estimated(self, *, wall: bool) -> "Measurement":
-        """With its runs' own time and speedup, from their timer or from the wall clock."""
+    def reported(self, *, wall: bool) -> "Measurement":
+        """With its records' own figures, from their timer or from the wall clock."""
+        own = replace(self, wall=wall, warnings=_warnings(self.record), match="", disturbed=False)
         if not self.ok:
-            return msgspec.structs.replace(self, wall=wall)
-        time = pooled_time(self.records, self.processes, wall)
+            return own
         speedup = pooled_speedup(self.records, self.processes, wall)
-        return msgspec.structs.replace(self, wall=wall, time=time, speedup=speedup)
+        return replace(
+            own,
+            time=pooled_time(self.records, self.processes, wall),
+            speedup=speedup,
+            verdict="inconclusive" if speedup else None,
+            baseline_ms=pooled_baseline_ms(self.records, wall),
+            samples=pooled_samples(self.records, wall),
+            times=None,
+            baseline_times=None,
+        )
 
     def cost(self, basis: Basis) -> Estimate:
         """The figure to compare it by. Lower is better."""
@@ -134,6 +152,13 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
             return self.speedup.inverse
         assert self.time, "only a passed measurement has a cost"
         return self.time
+
+
+def _warnings(record: Record) -> tuple[BenchmarkWarning, ...]:
+    if record.warnings or not (record.lat_ms and record.lat_ms.has_warnings):
+        return record.warnings
+    message = "Its harness marked the timing as unsteady."
+    return (BenchmarkWarning("unsteady", message, "Run it again on an idle machine."),)
 
 
 def timers_differ(measurements: Iterable[Measurement]) -> bool:
@@ -149,5 +174,5 @@ def basis_of(measurements: Sequence[Measurement]) -> Basis:
 
 def busy_warning(*measurements: Measurement) -> BenchmarkWarning | None:
     """The harness's warning, if any of these was timed beside other work, and in no match."""
-    records = (record for each in measurements if not each.played for record in each.records)
+    records = (record for each in measurements if not each.match for record in each.records)
     return next((record.busy for record in records if record.busy), None)

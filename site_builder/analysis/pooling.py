@@ -1,9 +1,10 @@
-"""The figures of runs that have played no match, from the records of their rounds.
+"""The figures that records report, pooled over their rounds.
 
 One run's interval covers the samples of its own process, and says nothing of the next process. So
 these figures are shown, but they bear no rank and no verdict.
 """
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -32,6 +33,18 @@ def pooled_speedup(records: Sequence[Record], runs: int, wall: bool) -> Estimate
     """None unless every record has one."""
     speedups = [speedup for record in records if (speedup := _speedup(record, wall))]
     return pool(speedups, runs) if len(speedups) == len(records) else None
+
+
+def pooled_baseline_ms(records: Sequence[Record], wall: bool) -> float | None:
+    timings = (record.baseline.timing(wall=wall) for record in records if record.baseline)
+    values = [timing.value for timing in timings if timing]
+    return statistics.geometric_mean(values) if values else None
+
+
+def pooled_samples(records: Sequence[Record], wall: bool) -> tuple[float, ...]:
+    """None at all, unless every round kept its own."""
+    kept = [timing.raw_times for record in records if (timing := record.timing(wall=wall))]
+    return tuple(itertools.chain(*kept)) if all(len(each) > 1 for each in kept) else ()
 
 
 def pool(readings: Sequence[Reading], runs: int) -> Estimate:

@@ -9,15 +9,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from site_builder.analysis import handicaps, workloads
+from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.comparison import compare
+from site_builder.analysis.comparison import compare, overall
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.estimates import mean_of_all
-from site_builder.analysis.launches import time_of
 from site_builder.analysis.matches import BASELINE, Matches
-from site_builder.analysis.measurements import Measurement, basis_of, timers_differ
-from site_builder.analysis.ranks import Rank, ranks
+from site_builder.analysis.measurements import Measurement, Rank, basis_of, timers_differ
+from site_builder.analysis.ranks import fault_of, ranks, shared_workloads, why_no_rank
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
 from site_builder.model.match import Match
@@ -106,7 +104,7 @@ def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ran
     match = matches.current(contenders)
     entries = [matches.as_played(e, match) if match and e.contends else e for e in given]
     entries = _with_faults(_labelled(_on_one_timer(entries)))
-    shared = handicaps.shared_workloads([entry for entry in entries if _is_sound(entry)])
+    shared = shared_workloads(entry.passed for entry in entries if _is_sound(entry))
     if match and (baseline := matches.baseline(match, contenders)):
         taken = any(entry.label == BASELINE for entry in entries)
         entries.append(replace(baseline, label=f"the {BASELINE}" if taken else BASELINE))
@@ -124,7 +122,7 @@ def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ran
 
 
 def _is_sound(entry: Entry) -> bool:
-    return entry.contends and not entry.handicap
+    return entry.contends and not entry.unranked
 
 
 def _on_one_timer(entries: list[Entry]) -> list[Entry]:
@@ -132,12 +130,12 @@ def _on_one_timer(entries: list[Entry]) -> list[Entry]:
     unplayed: dict[WorkloadKey, list[Measurement]] = {}
     for entry in entries:
         for key, each in entry.measurements.items():
-            if each.ok and not each.played and not entry.excluded:
+            if each.ok and not each.match and not entry.excluded:
                 unplayed.setdefault(key, []).append(each)
     mixed = {key for key, found in unplayed.items() if timers_differ(found)}
 
     def adjusted(key: WorkloadKey, each: Measurement) -> Measurement:
-        return each.estimated(wall=True) if key in mixed and not each.played else each
+        return each.reported(wall=True) if key in mixed and not each.match else each
 
     return [
         replace(entry, measurements={k: adjusted(k, m) for k, m in entry.measurements.items()})
@@ -154,9 +152,7 @@ def _labelled(entries: list[Entry]) -> list[Entry]:
 
 def _with_faults(entries: list[Entry]) -> list[Entry]:
     rivals = [entry for entry in entries if entry.contends]
-    return [
-        e if e.excluded else replace(e, handicap=handicaps.fault_of(e, rivals)) for e in entries
-    ]
+    return [e if e.excluded else replace(e, unranked=fault_of(e, rivals)) for e in entries]
 
 
 def _columns(entries: Sequence[Entry], shared: set[WorkloadKey]) -> tuple[Column, ...]:
@@ -187,8 +183,8 @@ def _ranked_on_each(
     for column in columns:
         key = column.key
         found = {n: e.measurements[key] for n, e in enumerate(entries) if key in e.measurements}
-        sure = {n: [each] for n, each in found.items() if each.is_sure and _is_sound(entries[n])}
-        places = _places(sure)
+        sure = {n: each for n, each in found.items() if each.match and not each.disturbed}
+        places = _places({n: [each] for n, each in sure.items() if _is_sound(entries[n])})
         for n, each in found.items():
             measured[n][key] = replace(
                 each, workload=column.label, rank=places.get(n), ceilings=ceilings or each.ceilings
@@ -206,28 +202,21 @@ def _places(contenders: dict[int, list[Measurement]]) -> dict[int, Rank]:
 
 
 def _ranked_over_all(entries: list[Entry], shared: list[WorkloadKey]) -> tuple[Entry, ...]:
-    baseline = next((entry for entry in entries if entry.is_baseline), None)
-    entries = [_with_means(entry, shared, baseline) for entry in entries]
+    entries = [_with_means(entry, shared) for entry in entries]
     for number, entry in enumerate(entries):
         if _is_sound(entry):
-            entries[number] = replace(entry, handicap=handicaps.handicap_of(entry, set(shared)))
+            entries[number] = replace(entry, unranked=why_no_rank(entry, set(shared)))
     sound = {n: e.over(shared) for n, e in enumerate(entries) if shared and _is_sound(e)}
     places = _places(sound)
     entries = [replace(entry, rank=places.get(number)) for number, entry in enumerate(entries)]
     return tuple(_in_order(entries, shared))
 
 
-def _with_means(entry: Entry, shared: list[WorkloadKey], baseline: Entry | None) -> Entry:
+def _with_means(entry: Entry, shared: list[WorkloadKey]) -> Entry:
     if not shared or not entry.contends or not entry.passed.issuperset(shared):
         return entry
-    own = entry.over(shared)
-    if not own[0].played or not all(each.played for each in own):
-        time = mean_of_all([each.time for each in own])
-        return replace(entry, time=time, speedup=mean_of_all([each.speedup for each in own]))
-    speedup = None
-    if baseline and baseline.passed.issuperset(shared):
-        speedup = compare(own, baseline.over(shared)).ratio
-    return replace(entry, time=time_of(own[0].played.times, shared), speedup=speedup)
+    mean = overall(entry.over(shared))
+    return replace(entry, time=mean.time, speedup=mean.speedup, verdict=mean.verdict)
 
 
 def _in_order(entries: list[Entry], shared: list[WorkloadKey]) -> list[Entry]:
@@ -240,7 +229,7 @@ def _in_order(entries: list[Entry], shared: list[WorkloadKey]) -> list[Entry]:
         if by_speedup and entry.speedup:
             cost = 1 / entry.speedup.value
         place = entry.rank.place if entry.rank else math.inf
-        doubted = entry.handicap not in ("", "unplayed", "disturbed")
+        doubted = entry.unranked not in ("", "unplayed", "disturbed")
         return place, bool(entry.excluded), doubted, cost, entry.label
 
     return sorted(entries, key=order)

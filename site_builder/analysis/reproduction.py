@@ -75,7 +75,7 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_played(self) -> bool:
         """Some of its figures are from matches."""
-        return any(row.original.played for row in self.rows)
+        return any(row.original.match for row in self.rows)
 
 
 def agreement(
@@ -109,7 +109,7 @@ def agreement(
         refusal=refusal,
         rows=tuple(rows),
         lacks_match=any(each.played for each in theirs.values())
-        and not any(row.original.played for row in rows),
+        and not any(row.original.match for row in rows),
         differences=tuple(c for c in changes_between(original, repeat) if {c} != implied),
     )
 
@@ -119,7 +119,7 @@ def _with_mean(
 ) -> list[Repeated]:
     """One implementation's rows, and then their mean if two matches gave them all."""
     timed = [row for row in rows if row.original.ok or (row.repeat and row.repeat.ok)]
-    are_played = all(row.comparison and row.original.played for row in timed)
+    are_played = all(row.comparison and row.original.match for row in timed)
     if not (are_played and theirs.mean and ours and ours.mean):
         return rows
     mean = replace(_by_figures(compare_runs(theirs.mean, ours.mean, tests), tests), is_mean=True)

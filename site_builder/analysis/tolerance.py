@@ -31,14 +31,14 @@ def compare_runs(
     before: Measurement, after: Measurement, tests: int, basis: Basis | None = None
 ) -> Comparison:
     """For two passed measurements of one workload, as one of `tests` comparisons."""
-    if not (before.played and after.played):
+    if not (before.match and after.match):
         wall = timers_differ([before, after])
-        before, after = before.estimated(wall=wall), after.estimated(wall=wall)
+        before, after = before.reported(wall=wall), after.reported(wall=wall)
     basis = basis or basis_of([before, after])
     old, new = before.cost(basis), after.cost(basis)
     # The original alone sets it, or a change would widen its own allowance.
     ratio = tolerant_ratio(old, new, tolerance_of(before, basis), tests)
-    return Comparison(before=before, after=after, ratio=ratio, basis=basis)
+    return Comparison(ratio=ratio, sides=(before, after), basis=basis)
 
 
 def tolerant_ratio(old: Estimate, new: Estimate, tolerance: float, tests: int = 1) -> Estimate:

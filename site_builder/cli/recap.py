@@ -9,10 +9,10 @@ from site_builder.store.records import read_run_records
 from site_builder.support.causes import find_cause, own_file
 
 
-def recap(store: Store, run: Run) -> list[str]:
+def recap(store: Store, run: Run, *, match_follows: bool = False) -> list[str]:
     if run.outcome == "failed":
         return [*_place(store, run), *_log(store, run, STDERR, STDOUT if run.python else UV_LOG)]
-    lines = records_recap(read_run_records(store, run))
+    lines = records_recap(read_run_records(store, run), match_follows=match_follows)
     return lines + _log(store, run, STDOUT) if run.outcome == "wrong" else lines
 
 

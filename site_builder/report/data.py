@@ -9,8 +9,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.leads import Lead, lead_of
-from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.ranks import Rank
+from site_builder.analysis.measurements import Measurement, Rank
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import Record
 from site_builder.report.history import break_reasons, series_label
@@ -50,6 +49,7 @@ def entry_data(entry: Entry) -> Data:
 def _results(entry: Entry) -> Data:
     return {
         **_figures(entry),
+        "verdict": entry.verdict,
         "rank": _rank(entry.rank),
         "workloads": [_measurement(each) for each in entry.measurements.values()],
     }
@@ -140,11 +140,12 @@ def _measurement(measurement: Measurement) -> Data:
         "name": record.wl.name,
         "axes": record.wl.axes,
         "status": record.status,
-        "timer": "wall" if measurement.wall else record.timer,
+        "timer": measurement.timer,
         **_figures(measurement),
         "verdict": measurement.verdict,
+        "match": measurement.match or None,
         "rank": _rank(measurement.rank),
-        "disturbed": bool(measurement.played and measurement.played.disturbed),
+        "disturbed": measurement.disturbed,
         "peak_bytes": _whole(measurement.peak_bytes),
         "baseline_peak_bytes": _whole(measurement.baseline_peak_bytes),
         "share_of_peak": share.value if share else None,

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import BenchmarkWarning
+from site_builder.model.record import BenchmarkWarning, Timing
 from site_builder.report import grids, numbers
 from site_builder.report.ceilings import bound_value, ceiling_warnings, operations_unit, share_value
 from site_builder.report.checks import WORKLOAD, tolerance_text
@@ -24,9 +23,9 @@ from site_builder.report.wording import (
 _PEAK = "The most that a call holds at once, beyond what was allocated before it"
 
 
-def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | None) -> Grid:
+def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: object = None) -> Grid:
     statistic = cohort.statistic
-    played = any(row.played for row in rows)
+    played = any(row.match for row in rows)
     between = "Over the launches of the match" if played else "Of the samples alone"
     source = "the match" if played else "the latest run"
     return grid(
@@ -39,9 +38,9 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
             (Heading("95% interval", hint=between), lambda m: speedup_range(m.speedup)),
             (
                 Heading("Baseline", hint=f"The baseline's {statistic} in {source}"),
-                lambda m: _baseline(m, baseline),
+                _baseline,
             ),
-            (Heading(f"Wall {statistic}", hint="Synchronised host time"), _wall_time),
+            (Heading(f"Wall {statistic}", hint="Synchronised host time, in its run"), _wall_time),
             (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (
                 Heading("Baseline’s memory", hint="At its peak", stacked=True),
@@ -61,26 +60,30 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: Entry | N
 
 
 def statistics_grid(rows: list[Measurement]) -> Grid:
+    timings = {row.key: row.timing for row in rows}
+
     def timed(name: str) -> Callable[[Measurement], Value]:
-        return lambda row: grids.time(getattr(row.record.lat_ms, name, None))
+        return lambda row: grids.time(getattr(timings[row.key], name, None))
 
     def counted(name: str) -> Callable[[Measurement], Value]:
-        return lambda row: grids.whole(getattr(row.record.lat_ms, name, None))
+        return lambda row: grids.whole(getattr(timings[row.key], name, None))
 
     spread = ("Mean", "Std", "Min", "p10", "p50", "p90", "Max", "IQR")
     return grid(
         rows,
         [
             WORKLOAD,
-            (Heading("N", hint="Samples"), counted("reps")),
-            (Heading("Speedup"), lambda m: grids.ratio(getattr(m.record.speedup, "value", None))),
+            (Heading("N", hint="Turns in the match, or else samples of the run"), counted("reps")),
+            (Heading("Speedup"), lambda m: grids.ratio(getattr(m.speedup, "value", None))),
             *((Heading(name), timed(name.lower())) for name in spread),
-            (Heading("95% CI", hint="Within this run alone"), _own_interval),
-            (Heading("Wall p50", hint="Synchronised host time"), _wall_time_before_match),
+            (Heading("95% CI"), lambda m: _interval(timings[m.key])),
             (words("Cache", "Whether each call found its data in the device's cache"), _cache),
             (Heading("Outliers"), counted("outliers")),
-            (Heading("Dropped", hint="Impossible timer readings"), _dropped),
-            (Heading("Ref", hint="The baseline's time"), _reference_time),
+            (
+                Heading("Dropped", hint="Impossible timer readings"),
+                lambda m: _dropped(timings[m.key]),
+            ),
+            (Heading("Ref", hint="The baseline's time"), lambda m: grids.time(m.baseline_ms)),
             (words("Match", "Whether its output passed the check"), _match),
         ],
     )
@@ -122,7 +125,7 @@ def counters_grid(rows: list[Measurement]) -> Grid:
 
 
 def warnings_of(row: Measurement) -> list[BenchmarkWarning]:
-    return [*(row.warnings or _unexplained(row)), *ceiling_warnings(row), *_conflict(row)]
+    return [*row.warnings, *ceiling_warnings(row)]
 
 
 def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[str, list[str]]]]]:
@@ -152,76 +155,36 @@ def speedup_range(estimate: Estimate | None) -> Value:
 
 
 def _rank(row: Measurement) -> Value:
-    if not row.rank or not row.played:
+    if not row.rank:
         return Value()
     tone = "muted" if row.rank.of == 1 else ""
-    return Value(rank_text(row.rank), row.rank.place, tone, match=row.played.match)
-
-
-def _unexplained(row: Measurement) -> tuple[BenchmarkWarning, ...]:
-    timing = row.record.lat_ms
-    if row.played or not (timing and timing.has_warnings):
-        return ()
-    message = "Its harness marked the timing as unsteady."
-    return (BenchmarkWarning("unsteady", message, "Run it again on an idle machine."),)
-
-
-def _conflict(row: Measurement) -> tuple[BenchmarkWarning, ...]:
-    if not (row.conflicting_speedup and row.speedup):
-        return ()
-    played, own = numbers.ratio(row.speedup.value), numbers.ratio(row.conflicting_speedup)
-    message = f"The match gave a speedup of {played}, but the run before it gave {own}."
-    remedy = (
-        "This figure varies on this machine. Before you quote it, build with --rerun a few times."
-    )
-    return (BenchmarkWarning("unsteady_speedup", message, remedy),)
+    return Value(rank_text(row.rank), row.rank.place, tone, match=row.match)
 
 
 def _time(row: Measurement) -> Value:
     time = row.time
     if not time:
         return _check(row)
-    disturbed = "disturbed" if row.played and row.played.disturbed else ""
+    disturbed = "disturbed" if row.disturbed else ""
     return grids.time(time.value, "strong", joined(", ", "wall" if row.wall else "", disturbed))
 
 
 def _wall_time(row: Measurement) -> Value:
-    return Value() if row.wall or row.played else _own_wall_time(row)
-
-
-def _wall_time_before_match(row: Measurement) -> Value:
-    return _own_wall_time(row) if row.played else Value()
-
-
-def _own_wall_time(row: Measurement) -> Value:
     wall = row.record.wall_ms
-    return grids.time(wall.value) if wall and row.record.timer != "wall" else Value()
+    return grids.time(wall.value) if wall and row.timer != "wall" else Value()
 
 
-def _baseline(row: Measurement, in_match: Entry | None) -> Value:
+def _baseline(row: Measurement) -> Value:
     if row.record.baseline_out_of_memory:
         return Value(OUT_OF_MEMORY, tone="muted")
-    if row.played:
-        theirs = in_match.measurements.get(row.played.workload) if in_match else None
-        return grids.time(theirs.time.value) if theirs and theirs.time else Value()
-    baseline = row.record.baseline
-    if baseline and baseline.wall_ms and row.wall:
-        return grids.time(baseline.wall_ms.value)
-    return _reference_time(row)
-
-
-def _reference_time(row: Measurement) -> Value:
-    timing = row.record.baseline.lat_ms if row.record.baseline else None
-    return grids.time(timing.value if timing else None)
+    return grids.time(row.baseline_ms)
 
 
 def _verdict(row: Measurement) -> Value:
     if not row.verdict:
         return Value()
-    if not row.played:
-        return Value(row.verdict, tone="muted", note="outside a match")
-    tone = VERDICT_TONES.get(row.verdict, "muted")
-    return Value(row.verdict, tone=tone, match=row.played.match)
+    tone, note = VERDICT_TONES.get(row.verdict, "muted"), "" if row.match else "outside a match"
+    return Value(row.verdict, tone=tone, note=note, match=row.match)
 
 
 def _check(row: Measurement) -> Value:
@@ -244,8 +207,8 @@ def _match(row: Measurement) -> Value:
     return Value("✗", tone="bad") if row.record.status == "wrong" else Value()
 
 
-def _own_interval(row: Measurement) -> Value:
-    interval = row.record.lat_ms.ci95 if row.record.lat_ms else None
+def _interval(timing: Timing | None) -> Value:
+    interval = timing.ci95 if timing else None
     return Value(numbers.duration_range(*interval), interval[0], "muted") if interval else Value()
 
 
@@ -257,14 +220,12 @@ def _cache(row: Measurement) -> Value:
     return Value("cold" if cold else "warm")
 
 
-def _dropped(row: Measurement) -> Value:
-    timing = row.record.lat_ms
+def _dropped(timing: Timing | None) -> Value:
     return grids.whole(timing.dropped) if timing and timing.dropped else Value()
 
 
 def _rate(amount: float | None, row: Measurement, unit: str) -> Value:
-    timing = row.time if row.played else row.record.lat_ms
-    ms = timing.value if timing else None
+    ms = row.time.value if row.time else None
     return Value(numbers.rate(amount, ms, unit), amount / ms if amount and ms else None)
 
 

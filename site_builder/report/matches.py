@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from site_builder.analysis.contenders import judge, launch_ratio
+from site_builder.analysis.contenders import compare_in, launch_ratio
 from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
 from site_builder.model.match import Match
@@ -60,15 +60,14 @@ def ratio_grid(
     labels = {
         key: name for key, name in workload_labels(match).items() if key in before and key in after
     }
-    disturbed = match.disturbed_workloads
     launches = range(0 if brief else len(match.launches))
     subsets = [(name, [key]) for key, name in labels.items()]
     if len(labels) > 1:
         subsets.append(("All (geometric mean)", list(labels)))
     rows = []
     for name, keys in subsets:
-        ratio, verdict = judge(match, before, after, keys, threshold)
-        note = "" if disturbed.isdisjoint(keys) else "disturbed"
+        found = compare_in(match, before, after, keys, threshold)
+        ratio, verdict, note = found.ratio, found.verdict, "disturbed" if found.disturbed else ""
         rows.append(
             [
                 Value(name, tone="name"),

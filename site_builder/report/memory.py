@@ -21,7 +21,7 @@ def _least(ranking: Ranking) -> str:
     theirs = ranking.baseline_peak_bytes(column) if column else None
     if not column or not theirs:
         return ""
-    sound = (e for e in ranking.entries if e.contends and e.handicap != "dropout")
+    sound = (e for e in ranking.entries if e.contends and e.unranked != "dropout")
     found = ((entry.measurements.get(column.key), entry.label) for entry in sound)
     sizes = [(m.peak_bytes, label) for m, label in found if m and m.peak_bytes is not None]
     if not sizes:

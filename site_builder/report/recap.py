@@ -1,9 +1,12 @@
 """What a run or a match found, in a few lines."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from site_builder.analysis.contenders import judge, pairs_of
+from site_builder.analysis.contenders import compare_in, pairs_of
 from site_builder.analysis.launches import launch_times
+from site_builder.analysis.measurements import OF_ONE_TIMING
+from site_builder.analysis.ranks import shared_workloads
 from site_builder.analysis.verdicts import Verdict
 from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
@@ -16,14 +19,17 @@ _MOST_LINES = 10
 
 
 def match_recap(match: Match, threshold: float) -> list[str]:
-    """A line for each comparison, over all of its workloads."""
+    """A line for each comparison. Rivals' lines cover the workloads of their table's means."""
     times, labels, lines = launch_times(match), contender_labels(match), []
+    shared = shared_workloads(set(times[n]) for n in times if match.contenders[n].role == "current")
     for old, new in pairs_of(match, times):
-        if keys := [key for key in times[old] if key in times[new]]:
-            ratio, verdict = judge(match, times[old], times[new], keys, threshold)
-            speedup = numbers.ratio_and_range(ratio.inverse)
-            singles = [judge(match, times[old], times[new], [key], threshold)[1] for key in keys]
-            found = f"{verdict}{_exceptions(verdict, singles)}"
+        both = [key for key in times[old] if key in times[new]]
+        is_ranked = match.contenders[old].role != "previous" and shared.issubset(both)
+        if keys := [key for key in both if key in shared] if is_ranked else both:
+            compared = partial(compare_in, match, times[old], times[new], threshold=threshold)
+            mean, singles = compared(keys), [compared([key]).verdict for key in both]
+            speedup = numbers.ratio_and_range(mean.ratio.inverse)
+            found = f"{mean.verdict}{_exceptions(mean.verdict, singles)}"
             lines.append(f"{labels[new]}: {speedup} the speed of {labels[old]}: {found}")
     method = [method_note(match, len(match.launches))] if match.why else []
     return lines[:_MOST_LINES] + method
@@ -52,13 +58,15 @@ def match_warnings(match: Match) -> list[str]:
     return warnings
 
 
-def records_recap(records: Sequence[Record]) -> list[str]:
+def records_recap(records: Sequence[Record], *, match_follows: bool) -> list[str]:
+    """A run's own figures are rough, so they are left out where a match will give others."""
     groups: dict[tuple[str, str], list[Record]] = {}
     names = titles((record.op, record.pass_) for record in records)
     for record in records:
         if record.lat_ms:
             groups.setdefault((names[record.op, record.pass_], record.impl), []).append(record)
-    lines = [f"{impl} on {op}: {_measured(rows)}" for (op, impl), rows in groups.items()]
+    told = _checked if match_follows else _measured
+    lines = [f"{impl} on {op}: {told(rows)}" for (op, impl), rows in groups.items()]
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more
 
@@ -69,10 +77,19 @@ def _measured(rows: Sequence[Record]) -> str:
     parts = [f"{statistic} {_span([time.value for time in times], numbers.duration)}"]
     if speedups := [row.speedup.value for row in rows if row.speedup]:
         parts.append(f"speedup {_span(speedups, numbers.ratio)}")
-    warned = sum(bool(row.warnings) for row in rows)
-    codes = sorted({warning.code for row in rows for warning in row.warnings if warning.code})
-    doubts = joined(": ", f", {warned:,} with warnings", listed(codes)) if warned else ""
-    return f"{', '.join(parts)} ({count(len(rows), 'workload')}{doubts})"
+    return f"{', '.join(parts)} ({_workloads(rows)})"
+
+
+def _checked(rows: Sequence[Record]) -> str:
+    return f"passed ({_workloads(rows, unless=OF_ONE_TIMING)})"
+
+
+def _workloads(rows: Sequence[Record], unless: Sequence[str] = ()) -> str:
+    """How many there are, and their warnings, `unless` those have one of these codes."""
+    codes = [{each.code for each in row.warnings}.difference(unless) for row in rows]
+    warned, named = sum(map(bool, codes)), sorted(set().union(*codes) - {""})
+    doubts = joined(": ", f", {warned:,} with warnings", listed(named)) if warned else ""
+    return f"{count(len(rows), 'workload')}{doubts}"
 
 
 def _span(values: Sequence[float], show: Callable[[float], str]) -> str:

@@ -81,7 +81,7 @@ def agreement_summary(agreement: Agreement) -> str:
 
 
 def _row(row: Repeated, among_played: bool) -> list[Value]:
-    is_unplayed = among_played and row.comparison and not row.original.played
+    is_unplayed = among_played and row.comparison and not row.original.match
     note = joined(" ", _note(row), "From single runs." if is_unplayed else "")
     workload = "(all workloads)" if row.is_mean else row.original.record.wl.name
     sides = row.original, row.repeat

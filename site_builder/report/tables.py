@@ -131,21 +131,21 @@ def _summary(ranking: Ranking) -> str:
         summary = f"The baseline is the fastest of {ranked}, over {over}."
     else:
         summary = f"{names[0]} is the fastest of {ranked}, over {over}."
-    if waiting := [entry.label for entry in ranking.entries if entry.handicap == "unplayed"]:
+    if waiting := [entry.label for entry in ranking.entries if entry.unranked == "unplayed"]:
         summary += f" Yet to play: {listed(waiting)}."
     return summary
 
 
 def _why_no_leader(ranking: Ranking) -> str:
-    handicaps = {entry.handicap for entry in ranking.entries}
+    reasons = {entry.unranked for entry in ranking.entries}
     contenders = sum(entry.contends for entry in ranking.entries)
-    if "disturbed" in handicaps:
+    if "disturbed" in reasons:
         return "other work disturbed the match. Build again on an idle machine."
     if contenders > 1 and not any(column.shared for column in ranking.columns):
         return "there is no workload on which every implementation ran."
-    if "unplayed" in handicaps and ranking.cohort.source:
+    if "unplayed" in reasons and ranking.cohort.source:
         return "imported figures are listed in order of their value, and were not compared here."
-    if "unplayed" in handicaps:
+    if "unplayed" in reasons:
         return "no match has been played, so the figures are only listed in order."
     if outdated := [entry.label for entry in ranking.entries if entry.outdated]:
         return f"the results of {listed(outdated)} are outdated. Run `site-builder build`."
@@ -168,11 +168,11 @@ def _threads(ranking: Ranking) -> str:
 def _notes(ranking: Ranking) -> Iterator[str]:
     cohort = ranking.cohort
     shown = [m for entry in ranking.lines for m in entry.measurements.values() if m.time]
-    if ranking.match and any(each.played for each in shown):
+    if ranking.match and any(each.match for each in shown):
         yield method_note(ranking.match, ranking.launches)
         least = numbers.percent(ranking.threshold)
         yield f"A rank counts those that are clearly faster, and by more than {least}."
-    if any(not each.played for each in shown):
+    if any(not each.match for each in shown):
         yield (
             "A figure from outside a match has the interval of its own runs' samples. "
             "Another process may lie well outside it, so it shows no difference to be real."

@@ -6,7 +6,7 @@ import msgspec
 
 from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.ranks import Rank
+from site_builder.analysis.measurements import Rank
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import BenchmarkWarning, Record
 
@@ -17,7 +17,7 @@ _EXCLUSIONS = {
     "skipped": "The cell skipped itself before its end.",
     "superseded": "A newer run of this cell is ranked in its place.",
 }
-_HANDICAPS = {
+_UNRANKED = {
     "wrong": "A result is wrong.",
     "error": "A workload ended in an error.",
     "unchecked": "Nothing checked its output.",
@@ -70,7 +70,7 @@ def why_unranked(entry: Entry) -> str:
         return entry.outdated or _EXCLUSIONS[entry.excluded]
     if entry.dropout:
         return f"It is out of the match. {entry.dropout.reason}"
-    return _HANDICAPS.get(entry.handicap, "")
+    return _UNRANKED.get(entry.unranked, "")
 
 
 def doubt_of(entry: Entry) -> str:

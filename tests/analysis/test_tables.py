@@ -341,7 +341,7 @@ def test_a_kernel_that_fails_on_one_workload_is_ranked_nowhere_and_shrinks_nothi
     assert places(table) == {"a": 1, "b": 2, "quick": None}
     assert [places(table, column)["quick"] for column in range(3)] == [None] * 3
     assert all(column.shared for column in table.ranking.columns)
-    assert named(table, "quick").handicap == status
+    assert named(table, "quick").unranked == status
 
 
 @pytest.mark.parametrize("rivals", [["a"], ["a", "b"]])
