@@ -25,7 +25,7 @@ test: lint $(AXE)
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	$(PYTEST) -m "not alone" --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 	$(PYTEST) -m alone
 endif
 

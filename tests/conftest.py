@@ -1,6 +1,8 @@
 import os
 import signal
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,32 @@ if "PIP_FIND_LINKS" in os.environ:
 # Two workers whose threads each spin on every core would starve one another.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
+
+if find_spec("jinja2"):
+    from tests import compiled_templates
+
+    compiled_templates.share()
+
+# Each of these folders shares a cluster or a browser, so one worker takes it whole.
+_WHOLE = ("fleet", "browser")
+_SLOWEST_FIRST = (*_WHOLE, "catalogue", "building", "starter", "manual", "matches")
+
+
+def _folder(item):
+    return item.path.relative_to(Path(__file__).parent).parts[0]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Deal out whole files, and leave short ones for last so that the workers end together."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        return
+    ranks = {folder: rank for rank, folder in enumerate(_SLOWEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(_folder(item), len(ranks)))
+    for item in items:
+        folder = _folder(item)
+        name = folder if folder in _WHOLE else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(scope="session")

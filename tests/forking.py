@@ -17,10 +17,12 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 # Python or a library reads these when it starts, so a fork would not heed them.
 _READ_AT_START = ("PYTHON", "_PYTHON", "LANG", "LC_", "MPL", "MATPLOTLIB", "TZ", "LD_")
+_IMPORTED_LATE = ("packaging.requirements", "pathspec", "ruamel.yaml", "scipy.special", "uv")
 _OURS = dict(os.environ)
 # Forks share their server's hash seed. Taking turns shows output that depends on a set's order.
 _SERVERS = itertools.cycle(range(2))
@@ -31,8 +33,12 @@ def can_fork(env):
     return all(env.get(name) == _OURS.get(name) for name in names)
 
 
-def run(arguments, *, cwd, env, input, stderr):
-    """As `subprocess.run`, in text mode. `stderr` is `subprocess.PIPE` or `subprocess.STDOUT`."""
+def run(wrapper, arguments, *, cwd, env, input, stderr):
+    """As `subprocess.run`, in text mode. `stderr` is `subprocess.PIPE` or `subprocess.STDOUT`.
+
+    `wrapper` is a command that runs its arguments, such as `nsenter`, or is empty.
+    """
+    server = _server(tuple(wrapper), next(_SERVERS))
     ours, theirs = socket.socketpair()
     with ours, contextlib.ExitStack() as stack:
         stdin, out, err = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3))
@@ -40,7 +46,7 @@ def run(arguments, *, cwd, env, input, stderr):
         stdin.seek(0)
         with theirs:
             files = (theirs, stdin, out, out if stderr == subprocess.STDOUT else err)
-            socket.send_fds(_server(next(_SERVERS)), [b"."], [file.fileno() for file in files])
+            socket.send_fds(server, [b"."], [file.fileno() for file in files])
         ours.sendall(json.dumps([arguments, os.fspath(cwd), env], default=os.fspath).encode())
         ours.shutdown(socket.SHUT_WR)
         status = int(ours.recv(16))
@@ -50,27 +56,40 @@ def run(arguments, *, cwd, env, input, stderr):
 
 
 @cache
-def _server(_number):
+def _server(wrapper, _number):
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", __file__, str(theirs.fileno())]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-        process = subprocess.Popen(command, env=_OURS, pass_fds=[theirs.fileno()], **streams)
+        command = [*wrapper, sys.executable, "-m", __name__, str(theirs.fileno())]
+        process = subprocess.Popen(
+            command,
+            cwd=Path(__file__).parents[1],
+            env=_OURS,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+        )
     atexit.register(process.wait)
     atexit.register(ours.close)
     return ours
 
 
 def _import_builder():
+    from pygments.lexers import get_lexer_by_name
+
     import site_builder
+    from site_builder.render.fingerprint import code_fingerprint
+    from tests import compiled_templates
 
     # These are for a cell's or a Ray cluster's Python.
     apart = ("__main__", ".execute.ray", ".run_notebook", ".site_builder_plots")
     for module in pkgutil.walk_packages(site_builder.__path__, "site_builder."):
         if not any(part in module.name for part in apart):
             importlib.import_module(module.name)
-    for library in ("matplotlib.backends.backend_svg", "scipy.special"):
+    for library in filter(find_spec, _IMPORTED_LATE):
         importlib.import_module(library)
+    get_lexer_by_name("python")
+    code_fingerprint()
+    compiled_templates.share()
     gc.freeze()
 
 
@@ -110,7 +129,7 @@ def _serve():
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    sys.path.insert(0, str(Path.cwd()))
+    sys.path[0] = str(Path.cwd())
     try:
         runpy.run_module("site_builder", run_name="__main__")
     except SystemExit as stop:

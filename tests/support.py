@@ -76,7 +76,9 @@ def make_wheel(folder, name, version, code=""):
 class Sandbox:
     def __init__(self, root, cache):
         self.root = root
-        self.command = COMMAND
+        self.command = list(COMMAND)
+        self.wrapper = []
+        """Words that go before the command, such as those that enter a namespace."""
         # A cell may run a pytest of its own, which must not take itself for one of our workers.
         inherited = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
         self.env = inherited | {"SITE_BUILDER_CACHE_DIR": str(cache), "CI": "true"}
@@ -125,7 +127,7 @@ class Sandbox:
 
     def start(self, *arguments, cwd=None, **popen):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [*self.command, *map(str, arguments)]
+        command = [*self.wrapper, *self.command, *map(str, arguments)]
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, **streams | popen)
 
     def call(self, *arguments, cwd=None, input="", stderr=subprocess.STDOUT):
@@ -133,8 +135,9 @@ class Sandbox:
         words = list(map(str, arguments))
         options = {"cwd": cwd or self.root, "env": self.env, "input": input, "stderr": stderr}
         if self.command == COMMAND and forking.can_fork(self.env):
-            return forking.run(words, **options)
-        return subprocess.run([*self.command, *words], stdout=subprocess.PIPE, text=True, **options)
+            return forking.run(self.wrapper, words, **options)
+        command = [*self.wrapper, *self.command, *words]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, **options)
 
     def run(self, *arguments, status=0, cwd=None, input=""):
         """Run a command, check its exit status and that it shows no traceback; give its output."""

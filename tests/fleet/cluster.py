@@ -184,10 +184,8 @@ class Project(Sandbox):
     def __init__(self, cluster, folder):
         super().__init__(folder / "project", folder / "cache")
         inherited = {n: v for n, v in self.env.items() if not n.startswith("RAY_")}
-        # Without bytecode, importing Ray takes three times as long.
-        bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{cluster.root}/pyc"}
-        self.env = inherited | cluster.variables | bytecode
-        self.command = [*cluster.enter, *self.command]
+        self.env = inherited | cluster.variables
+        self.wrapper = cluster.enter
         self.signals = Path(tempfile.mkdtemp(dir=cluster.root))
         """A folder that cells can see too, for a test to talk to them."""
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def cluster():
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")

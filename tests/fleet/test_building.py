@@ -27,7 +27,8 @@ SHOW = "import json, os; print(json.dumps(dict(os.environ)))"
 @pytest.fixture(scope="module", autouse=True)
 def nodes(cluster):
     plain = cluster.add(2, MKL_NUM_THREADS="3")
-    return [*plain, *cluster.add(card=CARD, cards=2, HF_TOKEN=NODE_SECRET)]
+    yield [*plain, *cluster.add(card=CARD, cards=2, HF_TOKEN=NODE_SECRET)]
+    cluster.remove_workers()
 
 
 def outputs(site, page):
@@ -170,11 +171,11 @@ def test_a_failing_cell_runs_once_and_its_dependant_not_at_all(site):
     assert "was ended by SIGKILL" in site.said
 
 
-def test_cells_spread_over_the_nodes_of_a_kind_and_each_has_one_to_itself(site):
+def test_cells_spread_over_the_nodes_of_a_kind_and_each_has_one_to_itself(site, nodes):
     for name in "abc":
         site.page(name, site.gated(), env=["NODE"])
     build = site.start_on_ray()
-    assert sorted(a.node for a in site.arrivals(3)) == ["node1", "node2", "node3"]
+    assert sorted(a.node for a in site.arrivals(3)) == sorted(node.name for node in nodes)
     site.open_gate()
     site.finish(build)
     assert len(site.runs()) == len(site.arrivals(6)) == 6
@@ -242,7 +243,7 @@ def test_a_local_build_on_a_node_is_waited_for_or_passed_by(site, nodes):
         with locks.hold(nodes[2].cache):
             build = site.start_on_ray()
             wait_until(lambda: site.runs() and CARD in waits(site))
-            assert [arrival.node for arrival in site.arrivals(1)] == ["node2"]
+            assert [arrival.node for arrival in site.arrivals(1)] == [nodes[1].name]
         site.finish(build)
     assert len(site.runs()) == 2
 

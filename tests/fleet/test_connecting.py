@@ -72,7 +72,7 @@ def test_a_wrong_or_missing_token_says_where_it_goes(site, token):
 
 def test_a_driver_that_is_no_node_is_told_to_join(site):
     """Ray looks for its node among the processes that it can see."""
-    site.command[-3:-3] = ["unshare", "--pid", "--fork", "--mount-proc"]
+    site.command[:0] = ["unshare", "--pid", "--fork", "--mount-proc"]
     site.env["RAY_gcs_server_request_timeout_seconds"] = "3"
     site.build_on_ray(status=2)
     assert "not a node of that cluster" in site.said
@@ -88,7 +88,7 @@ def test_another_version_of_ray_names_both(site):
 def test_a_driver_under_uv_run_sends_nothing_of_its_project(site, cluster):
     cluster.add()
     uv = [find_uv_bin(), "run", "--no-project", "--offline", "--python", sys.executable]
-    site.command[-3:-2] = [*uv, sys.executable]
+    site.command[:0] = uv
     assert site.build("--ray", "auto") == ["a"]
     assert not list(cluster.root.glob("ray/session_*/runtime_resources/working_dir_files/*"))
 
