@@ -14,6 +14,7 @@ METHODOLOGY = "_assets/methodology.html"
 SEARCH_INDEX = "_assets/search-index.js"
 API_INDEX = "_api/index.json"
 
+_REMOTE = re.compile(r"\s*(?:(?:https?|ftp|wss?):|[/\\]{2})", re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,119}")
 
 
@@ -134,3 +135,8 @@ def web_url(text: str) -> str:
         return ""
     plain = text.lower().startswith(("http://", "https://")) and not re.search(r"\s", text)
     return text if plain and parts.hostname and text.isprintable() else ""
+
+
+def is_remote(url: str) -> bool:
+    """It is on another host, from which a page loads nothing."""
+    return bool(_REMOTE.match(url))

@@ -1,7 +1,6 @@
 """Grids and users' text, for a terminal and for Markdown."""
 
 import re
-import unicodedata
 
 from site_builder.report.grids import Grid
 
@@ -21,13 +20,16 @@ def markdown_line(text: str) -> str:
 
 
 def terminal_table(grid: Grid) -> list[str]:
+    # A build that prints no table is spared the import.
+    from rich.cells import cell_len
+
     rows = [[terminal_line(text) for text in row] for row in _texts(grid)]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         cells = []
         for text, width, heading in zip(row, widths, grid.headings, strict=True):
-            padding = " " * (width - _width(text))
+            padding = " " * (width - cell_len(text))
             cells.append(padding + text if heading.numeric else text + padding)
         lines.append(("  " + "  ".join(cells)).rstrip())
     return lines
@@ -42,7 +44,3 @@ def markdown_table(grid: Grid) -> str:
 def _texts(grid: Grid) -> list[list[str]]:
     body = ([value.text for value in row] for row in grid.rows)
     return [[heading.text for heading in grid.headings], *body]
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

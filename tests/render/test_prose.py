@@ -16,8 +16,8 @@ from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.pages.notebook import read_notebook
 from site_builder.render.markdown import render_prose
 from site_builder.render.markdown.css import local_css
-from site_builder.render.markdown.lead import split_lead
 from site_builder.render.markdown.links import LinkResolver, files_to_publish
+from site_builder.render.markdown.prose import split_lead
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 

@@ -11,28 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import StepPatch
 from matplotlib.transforms import blended_transform_factory
 
+from site_builder.render.charts import specs
+from site_builder.render.charts.axes import FORMATTERS, ends_of, lay_out, marks, set_scale
 from site_builder.render.charts.labels import fitted
-from site_builder.render.charts.marks import ends_of, lay_out, marks
 from site_builder.render.charts.plots import draw_curves, draw_roofline
-from site_builder.render.charts.scales import FORMATTERS, set_scale
-from site_builder.render.charts.specs import (
-    KEY,
-    LANE,
-    LINE,
-    WIDTH,
-    Chart,
-    CurveChart,
-    DotChart,
-    HistoryChart,
-    RankingChart,
-    RooflineChart,
-    RowChart,
-    SamplesChart,
-    TurnDot,
-    TurnsChart,
-    Unit,
-    colour,
-)
+from site_builder.render.charts.specs import KEY, LANE, LINE, WIDTH, Chart, TurnDot, Unit, colour
 from site_builder.render.charts.svg import MUTED, RULE, TEXT, own_settings, themed_svg
 
 _HOLLOW: dict[str, Any] = {"linestyle": "", "fillstyle": "none", "markeredgewidth": 1, "alpha": 0.6}
@@ -42,19 +25,19 @@ def draw_chart(chart: Chart) -> bytes:
     with own_settings():
         figure = Figure((WIDTH / 72, chart.height / 72), dpi=72, frameon=False)
         match chart:
-            case DotChart():
+            case specs.DotChart():
                 _dots(figure, chart)
-            case RankingChart():
+            case specs.RankingChart():
                 _ranking(figure, chart)
-            case SamplesChart():
+            case specs.SamplesChart():
                 _samples(figure, chart)
-            case HistoryChart():
+            case specs.HistoryChart():
                 _history(figure, chart)
-            case TurnsChart():
+            case specs.TurnsChart():
                 _turns(figure, chart)
-            case CurveChart():
+            case specs.CurveChart():
                 draw_curves(figure, chart)
-            case RooflineChart():
+            case specs.RooflineChart():
                 draw_roofline(figure, chart)
         if chart.legend:
             keys = [Line2D([], [], linestyle="", **marks(number, 8)) for number in chart.colours]
@@ -63,7 +46,7 @@ def draw_chart(chart: Chart) -> bytes:
         return themed_svg(figure)
 
 
-def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str) -> list[int]:
+def _rows(figure: Figure, chart: specs.RowChart, axes: Axes, unit: Unit, caption: str) -> list[int]:
     """Labels, rules and the caption. Gives each row's bottom, in pixels from the first's top."""
     height = chart.row_height
     bottoms = [height * (index + 1) for index in range(len(chart.rows))]
@@ -83,7 +66,9 @@ def _rows(figure: Figure, chart: RowChart, axes: Axes, unit: Unit, caption: str)
     return bottoms
 
 
-def _scaled_rows(figure: Figure, chart: DotChart | RankingChart) -> tuple[Axes, list[int]]:
+def _scaled_rows(
+    figure: Figure, chart: specs.DotChart | specs.RankingChart
+) -> tuple[Axes, list[int]]:
     axes = figure.subplots()
     ends = ends_of(estimate for row in chart.rows for estimate in row.estimates)
     caption = chart.axis_label
@@ -92,7 +77,7 @@ def _scaled_rows(figure: Figure, chart: DotChart | RankingChart) -> tuple[Axes, 
     return axes, _rows(figure, chart, axes, chart.unit, caption)
 
 
-def _ranking(figure: Figure, chart: RankingChart) -> None:
+def _ranking(figure: Figure, chart: specs.RankingChart) -> None:
     axes, bottoms = _scaled_rows(figure, chart)
     across = blended_transform_factory(figure.transFigure, axes.transData)
     for text, bottom in zip(chart.figures, bottoms, strict=True):
@@ -103,7 +88,7 @@ def _ranking(figure: Figure, chart: RankingChart) -> None:
             axes.plot(xs, [bottom - LANE] * 3, linewidth=2, markevery=[1], **marks(number))
 
 
-def _dots(figure: Figure, chart: DotChart) -> None:
+def _dots(figure: Figure, chart: specs.DotChart) -> None:
     axes, bottoms = _scaled_rows(figure, chart)
     for lane, number in enumerate(chart.colours):
         xs: list[float] = []
@@ -116,7 +101,7 @@ def _dots(figure: Figure, chart: DotChart) -> None:
         axes.plot(xs, ys, linewidth=2, markevery=(1, 4), **marks(number))
 
 
-def _samples(figure: Figure, chart: SamplesChart) -> None:
+def _samples(figure: Figure, chart: specs.SamplesChart) -> None:
     axes = figure.subplots()
     low, high = 1 / chart.reach, chart.reach
     axes.set(xscale="log", xlim=(low, high), xticks=[low, 1, high])
@@ -136,7 +121,7 @@ def _samples(figure: Figure, chart: SamplesChart) -> None:
         axes.add_artist(StepPatch(tops, edges, baseline=bottom, color=ink, linewidth=0))
 
 
-def _history(figure: Figure, chart: HistoryChart) -> None:
+def _history(figure: Figure, chart: specs.HistoryChart) -> None:
     panels = figure.subplots(len(chart.panels), squeeze=False)[:, 0]
     for axes, (unit, name) in zip(panels, chart.panels, strict=True):
         axes.set(title=name, xlim=(-0.5, len(chart.points) - 0.5), xticks=[])
@@ -153,7 +138,7 @@ def _history(figure: Figure, chart: HistoryChart) -> None:
     lay_out(figure, chart, bottom=len(chart.notes) * LINE)
 
 
-def _panel(axes: Axes, chart: HistoryChart, unit: Unit) -> None:
+def _panel(axes: Axes, chart: specs.HistoryChart, unit: Unit) -> None:
     estimates = [point.time if unit == "time" else point.speedup for point in chart.points]
     set_scale(axes, axes.yaxis, ends_of(estimates), unit, 100)
     axes.grid(axis="y")
@@ -180,7 +165,7 @@ def _separators(axes: Axes, xs: Sequence[float]) -> None:
     axes.vlines(xs, 0, 1, RULE, transform=axes.get_xaxis_transform(), zorder=1, clip_on=False)
 
 
-def _turns(figure: Figure, chart: TurnsChart) -> None:
+def _turns(figure: Figure, chart: specs.TurnsChart) -> None:
     axes = figure.subplots()
     numbers = range(1, chart.launches + 1)
     axes.set(xlim=(0.5, chart.launches + 0.5), xticks=numbers)

@@ -10,20 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import blended_transform_factory, offset_copy
 
+from site_builder.render.charts.axes import ends_of, lay_out, marks, set_scale
 from site_builder.render.charts.labels import fitted, text_width
-from site_builder.render.charts.marks import ends_of, lay_out, marks
-from site_builder.render.charts.scales import set_scale
-from site_builder.render.charts.specs import (
-    BASELINE,
-    LINE,
-    WIDTH,
-    CurveChart,
-    RooflineChart,
-    Unit,
-    colour,
-)
+from site_builder.render.charts.specs import LINE, WIDTH, CurveChart, RooflineChart, Unit, colour
 from site_builder.render.charts.svg import MUTED, TEXT
-from site_builder.report.colours import HUES
+from site_builder.report.colours import BASELINE_COLOUR, HUES
 
 _ACROSS, _UP = WIDTH - 75, 200
 """About how many pixels the axes span."""
@@ -105,7 +96,7 @@ def _draw_line(axes: Axes, chart: CurveChart, place: int, xs: list[float]) -> No
         axes.vlines(at, lows, highs, colour(number), linewidth=1.2, clip_on=False)
         caps: dict[str, Any] = {"marker": "_", "markersize": 7, "markeredgewidth": 1.2}
         axes.plot(at * 2, lows + highs, linestyle="", color=colour(number), clip_on=False, **caps)
-    dashes = _DASHES[1] if number == BASELINE else _DASHES[2 if number >= HUES else 0]
+    dashes = _DASHES[1] if number == BASELINE_COLOUR else _DASHES[2 if number >= HUES else 0]
     ys = [estimate.value if estimate else math.nan for estimate in line]
     size = 6 if len(xs) <= 12 else 4
     axes.plot(xs, ys, linewidth=1.6, linestyle=dashes if chart.xs else "", **marks(number, size))

@@ -7,7 +7,7 @@ import msgspec
 
 from site_builder.analysis.estimates import Estimate
 from site_builder.render.charts.labels import text_width
-from site_builder.report.colours import HUES
+from site_builder.report.colours import BASELINE_COLOUR, HUES
 from site_builder.support.digests import digest_value, hex_of
 
 WIDTH = 380
@@ -24,15 +24,13 @@ _WIDEST_GUTTER = 140
 # all, and each stands out by 3 to 1 from both a white page and a dark one.
 _PALETTE = ("#4069ee", "#f04a14", "#00a073", "#9a4b84", "#86962a", "#8251bc", "#7a8fb8")
 assert len(_PALETTE) == HUES
-BASELINE = -1
-"""The colour number of the baseline."""
 
 Unit = Literal["time", "ratio", "bytes", "rate", "number"]
 _QUANTITIES = {"time": "time", "ratio": "speedup", "bytes": "memory"}
 
 
 def colour(number: int) -> str:
-    return "#808080" if number == BASELINE else _PALETTE[number % HUES]
+    return "#808080" if number == BASELINE_COLOUR else _PALETTE[number % HUES]
 
 
 class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
@@ -74,23 +72,21 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
         return math.ceil(len(self.legend) / self.legend_columns) * LINE
 
 
-class Row(msgspec.Struct, frozen=True):
+class DotRow(msgspec.Struct, frozen=True):
     label: str
-
-
-class DotRow(Row, frozen=True):
     estimates: tuple[Estimate | None, ...]
     """One for each implementation."""
 
 
-class Histogram(Row, frozen=True):
+class Histogram(msgspec.Struct, frozen=True):
+    label: str
     counts: tuple[int, ...]
 
 
 class RowChart(Chart, frozen=True, kw_only=True):
     """A row for each workload. Labels stand at the left if short, else above their rows."""
 
-    rows: tuple[Row, ...]
+    rows: tuple[DotRow | Histogram, ...]
     axis_label: str
 
     @property

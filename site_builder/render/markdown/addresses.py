@@ -3,13 +3,15 @@
 import posixpath
 import re
 from collections.abc import Collection
+from html import escape
 from urllib.parse import quote, unquote
 
 from site_builder.errors import Diagnostic, suggest
 from site_builder.model.page import Page
 from site_builder.render.listings.artifacts import artifact_html
-from site_builder.render.markdown.links import LinkQuery, LinkResolver, LinkTarget, is_part_of_cell
-from site_builder.render.markdown.remote import is_remote, stand_in
+from site_builder.render.markdown.links import LinkResolver, is_part_of_cell
+from site_builder.render.markdown.prose import LinkQuery, LinkTarget
+from site_builder.render.paths import is_remote
 
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
@@ -100,3 +102,13 @@ class PageAddresses:
     def _warn(self, message: str, remedy: str, offset: int) -> None:
         problem = Diagnostic(self._page.path, message, remedy, self.line + offset, error=False)
         self.problems.append(problem)
+
+
+def stand_in(url: str, label: str, *, in_link: bool = False) -> str:
+    """What takes the place of an image that cannot be shown."""
+    text = escape(label or url)
+    if not is_remote(url):
+        return f'<span class="artifact-missing">{text} (not available)</span>'
+    if in_link:
+        return text
+    return f'<a href="{escape(url)}">{text}</a>'

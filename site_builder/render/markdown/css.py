@@ -6,7 +6,7 @@ import tinycss2
 from tinycss2 import ast
 from tinycss2.serializer import serialize_url
 
-from site_builder.render.markdown.remote import is_remote
+from site_builder.render.paths import is_remote
 
 LoadUrl = Callable[[str, int], str]
 """Given a URL and the count of lines before it: the URL to write, or "" to drop it."""

@@ -7,40 +7,19 @@ import posixpath
 import re
 from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import msgspec
 
 from site_builder.errors import suggest
 from site_builder.model.page import SOURCE_SUFFIXES, CellKey, Page
 from site_builder.model.run import ARTIFACTS
 from site_builder.model.site import LatestRuns, Site
 from site_builder.render import paths
+from site_builder.render.markdown.prose import LinkQuery, LinkTarget
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
 
 _ELSEWHERE = "_assets/files/"
 _PART_OF_CELL = re.compile(r"(?:code|output|stderr|uv-logs|artifacts)-(?P<id>.+?)(?:-L\d+){0,2}")
-
-
-class LinkQuery(NamedTuple):
-    kind: Literal["path", "artifact", "anchor"]
-    slug: str
-    """The page that holds the path or the artifact's name, or should hold the anchor."""
-    text: str
-
-
-class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str = ""
-    """The file of the site. Empty if there is none, in which case `fault` says why."""
-    fault: str = ""
-    pending: bool = False
-    """It is an artifact of a cell that has yet to pass, so the link itself is not at fault."""
-    source: str = ""
-    """The project's file that was looked for, to be published as `name`."""
-    size: int = 0
-    caption: str = ""
 
 
 def files_to_publish(targets: Iterable[LinkTarget]) -> dict[str, str]:

@@ -11,10 +11,9 @@ from markdown_it.token import Token
 
 from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
-from site_builder.render.markdown.headings import TocEntry, anchors_for, slugify
 from site_builder.render.markdown.html_tags import ids_in
 from site_builder.render.markdown.maths import maths_plugin
-from site_builder.render.markdown.prose import SLOT, code_cell_slot
+from site_builder.render.markdown.prose import SLOT, TocEntry, code_cell_slot
 
 _ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
 
@@ -46,8 +45,8 @@ class ParsedProse:
         return tokens
 
     def _new_anchor(self, text: str) -> str:
-        slug = slugify(text)
-        unused = self._unused.setdefault(slug, anchors_for(slug))
+        slug = _slugify(text)
+        unused = self._unused.setdefault(slug, _anchors_for(slug))
         anchor = next(a for a in unused if a not in self.anchors and a not in self._reserved)
         self.anchors.add(anchor)
         return anchor
@@ -63,7 +62,7 @@ class ParsedProse:
             level = int(opening.tag.removeprefix("h"))
             if has_h1:
                 level = min(level + 1, 6)
-            if not self.headings and slugify(text) == self.title_anchor:
+            if not self.headings and _slugify(text) == self.title_anchor:
                 anchor = self.title_anchor
                 self.title_anchor = ""
             else:
@@ -73,6 +72,17 @@ class ParsedProse:
             link = f'<a class="anchor" href="#{anchor}" aria-label="Link to this section">#</a>'
             replace_with_html(closing, f" {link}</h{level}>\n")
             self.headings.append(TocEntry(level, anchor, text))
+
+
+def _slugify(text: str) -> str:
+    """GitHub's rule, so that an anchor works both there and here."""
+    return re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") or "section"
+
+
+def _anchors_for(slug: str) -> Iterator[str]:
+    """Those that equal headings take, one after another."""
+    yield slug
+    yield from (f"{slug}-{count}" for count in itertools.count(1))
 
 
 def replace_with_html(token: Token, html: str) -> None:

@@ -6,10 +6,9 @@ Only a tag whose address changes is written anew. All else stays as the author w
 from html import escape
 from itertools import zip_longest
 
-from site_builder.render.markdown.addresses import PageAddresses
+from site_builder.render.markdown.addresses import PageAddresses, stand_in
 from site_builder.render.markdown.css import local_css
 from site_builder.render.markdown.html_tags import HtmlTag, find_tags
-from site_builder.render.markdown.remote import stand_in
 
 _LINK_ATTRIBUTES = ("href", "xlink:href")
 _CONTENT_ATTRIBUTES = ("src", "data")

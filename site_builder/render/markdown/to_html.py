@@ -8,16 +8,15 @@ from markdown_it.token import Token
 from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import BLANK, plain_text
 from site_builder.render.listings.highlight import highlight
-from site_builder.render.markdown.addresses import PageAddresses
-from site_builder.render.markdown.headings import table_of_contents
+from site_builder.render.markdown.addresses import PageAddresses, stand_in
 from site_builder.render.markdown.html_tags import find_tags
 from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.markdown.maths import mathml
 from site_builder.render.markdown.parsing import ParsedProse, replace_with_html
-from site_builder.render.markdown.prose import SLOT, Prose
+from site_builder.render.markdown.prose import SLOT, Prose, TocEntry
 from site_builder.render.markdown.raw_html import rewrite_html
-from site_builder.render.markdown.remote import stand_in
 
+_DEEPEST_IN_TOC = 3
 _CONTAINERS = ("div", "details", "section", "table", "center")
 
 
@@ -44,7 +43,7 @@ def render_markdown(page: Page, resolver: LinkResolver, reserved: Collection[str
     return Prose(
         intro=intro,
         rest=_html(parsed, tokens[end:]),
-        toc=table_of_contents(parsed.headings),
+        toc=_table_of_contents(parsed.headings),
         problems=tuple(dict.fromkeys(addresses.problems)),
         embedded=tuple(addresses.embedded),
         links=addresses.links,
@@ -119,3 +118,10 @@ def _rewrite_inline(inline: Token, addresses: PageAddresses) -> None:
             if tags and tags[0].name == "a":
                 in_link = not tags[0].closing
         addresses.line += line_breaks
+
+
+def _table_of_contents(headings: list[TocEntry]) -> tuple[TocEntry, ...]:
+    """Empty if the author has written one."""
+    if any(heading.id in ("contents", "table-of-contents") for heading in headings):
+        return ()
+    return tuple(heading for heading in headings if heading.level <= _DEEPEST_IN_TOC)

@@ -15,7 +15,7 @@ from site_builder.model.site import CellState
 from site_builder.render import charts
 from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown import Prose, render_prose
-from site_builder.render.markdown.lead import split_lead
+from site_builder.render.markdown.prose import split_lead
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.views import badges, cards, jupyter, sources
 from site_builder.render.views.contents import Contents
