@@ -1,16 +1,17 @@
 """Writes an HTML page, the JSON beside it, and the files that it brings along."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from site_builder.errors import Diagnostic
+from site_builder.model.page import Page
 from site_builder.render import charts, paths
 from site_builder.render.charts.embedding import captioned, chart_csv
-from site_builder.render.markdown import Prose
+from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.links import LinkResolver, files_to_publish
 from site_builder.render.markdown.prose import LinkQuery, LinkTarget
 from site_builder.render.output.cache import Rendered, short
@@ -43,12 +44,12 @@ class _RenderedPage(Rendered, frozen=True):
 class PageDraft:
     """A page that is being drawn: its links, and the files that it brings along."""
 
-    def __init__(self, name: str, output: OutputFolder) -> None:
+    def __init__(self, name: str, output: OutputFolder, resolver: LinkResolver) -> None:
         self.name = name
         self.files: dict[str, str] = {}
         self.prose_links: list[LinkQuery] = []
         self.problems: list[Diagnostic] = []
-        self._output = output
+        self._output, self._resolver = output, resolver
 
     def link(self, target: str) -> str:
         return paths.relative(self.name, target)
@@ -93,9 +94,11 @@ class PageDraft:
             self.write(name.removesuffix(".svg") + ".csv", chart_csv(chart))
         return name
 
-    def use(self, prose: Prose) -> None:
+    def prose(self, page: Page, reserved: Collection[str]) -> Prose:
+        prose = render_prose(page, self._resolver, reserved)
         self.prose_links += prose.links
         self.problems += prose.problems
+        return prose
 
 
 class PageWriter:
@@ -118,6 +121,10 @@ class PageWriter:
     def page(self, name: str, inputs: object, draw: Callable[[PageDraft], PageContent]) -> None:
         """`inputs` is all that `draw` reads, the store's immutable files and links aside."""
         self._reuse_or_draw(name, inputs, lambda: self._write(name, draw))
+
+    def show(self, name: str, content: PageContent) -> None:
+        """A page that needs nothing more from the store."""
+        self.page(name, content, lambda _: content)
 
     def group(self, name: str, inputs: object, write_pages: Callable[[], None]) -> None:
         """Pages that are kept together, without a look at each, while `inputs` stay the same."""
@@ -161,13 +168,13 @@ class PageWriter:
         return [self._resolver.resolve(query) for query in page.links]
 
     def _write(self, name: str, draw: Callable[[PageDraft], PageContent]) -> _RenderedPage:
-        draft = PageDraft(name, self._output)
+        draft = PageDraft(name, self._output, self._resolver)
         self._render(draft, draw(draft))
         return _RenderedPage(draft.files, draft.prose_links, draft.problems)
 
     def _render(self, draft: PageDraft, content: PageContent) -> None:
         for name, further in content.further:
-            part = PageDraft(name, self._output)
+            part = PageDraft(name, self._output, self._resolver)
             self._render(part, further)
             draft.files |= part.files
         name = draft.name

@@ -101,6 +101,12 @@ def folders_above(slug: str) -> list[str]:
     return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
 
 
+def trail(slug: str) -> list[tuple[str, str]]:
+    """The name and page of each folder above a page, outermost first."""
+    folders = folders_above(slug.removesuffix(f"/{FRONT}"))
+    return [(folder.rpartition("/")[2], folder_page(folder)) for folder in folders]
+
+
 def operation_pages(names: Iterable[str]) -> dict[str, str]:
     """A page for each name, distinct even on a file system that ignores case."""
     ordered = sorted(set(names))

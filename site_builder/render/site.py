@@ -1,177 +1,168 @@
-"""Writes a site: the list of steps."""
+"""Writes a site: reads and analyses the store, chooses what each page shows, and draws it.
 
-import functools
-import heapq
+A page's view is cheap to make, and says whether the page has changed. Only then are the files of
+its runs read.
+"""
+
 import posixpath
-from collections.abc import Iterable
-from operator import attrgetter
+from functools import partial
 
-import msgspec
+from msgspec.structs import replace
 
-from site_builder.model.page import Page
+from site_builder.analysis.entries import Entry
+from site_builder.model.job import File
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import Site, Written
-from site_builder.render import paths, raw
+from site_builder.render import paths
+from site_builder.render.contents import Contents
+from site_builder.render.groups import PageGroup, group_inputs, groups_of
+from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.output.host_limits import size_warnings
-from site_builder.render.page_writer import (
-    DATA_FORMAT,
-    PageContent,
-    PageDraft,
-    PageWriter,
-    encode_data,
-)
+from site_builder.render.page_writer import PageContent, PageDraft, PageWriter, encode_data
+from site_builder.render.reading import diffs, jupyter, logs, raw, transcripts
+from site_builder.render.reading.figures import read_archived, read_contents
 from site_builder.render.theme import Theme
-from site_builder.render.views.archive import ArchivedInputs, draw_archived_run
-from site_builder.render.views.cell_pages import PageInputs, draw_page, page_inputs
-from site_builder.render.views.contents import Contents
-from site_builder.render.views.groups import Group, group_inputs, groups_of
-from site_builder.render.views.match_pages import draw_match, match_data, match_inputs
-from site_builder.render.views.operation_pages import draw_operation, operation_inputs
-from site_builder.render.views.overview import (
-    Listing,
-    Overview,
-    listed,
-    listing_data,
-    listings,
-    operations_by_folder,
-    operations_data,
-    overview,
-)
-from site_builder.render.views.run_pages import draw_run, run_data, run_inputs
+from site_builder.render.views import overview, side_by_side
+from site_builder.render.views.api import api_index
+from site_builder.render.views.cell_pages import PageView, cell_page, page_view
+from site_builder.render.views.match_pages import MatchView, match_page, match_view
+from site_builder.render.views.operation_pages import operation_page
+from site_builder.render.views.results import traces_of
+from site_builder.render.views.run_pages import RunView, archived_page, run_page, run_view
 from site_builder.render.views.search import search_index
-from site_builder.render.views.side_by_side import draw_sides, sides_inputs, sides_of
-from site_builder.report import data
 from site_builder.settings import Project
 from site_builder.store import Store
 
 
 def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
     """Bring the output folder up to date. What a page links to is written before the page."""
-    output = OutputFolder(project.output, cache)
-    theme = Theme(project, cache)
-    contents = Contents(project, site, store, published=output)
-    writer = PageWriter(project, output, theme, contents.resolver)
-    _write_assets(output, theme)
-    problems = raw.publish_runs(site, store, output, contents.raw)
+    output, theme = OutputFolder(project.output, cache), Theme(project, cache)
+    title, raw_ids = project.settings.title, raw.raw_runs(site, project.settings.published_runs)
+    contents, unread = read_contents(site, store, project.threshold, raw_ids, published=output)
+    resolver = LinkResolver(project, site, store, _generated(contents))
+    writer = PageWriter(project, output, theme, resolver)
+    # Without this file, GitHub Pages leaves out every folder whose name starts with `_`.
+    output.write(".nojekyll", b"")
+    for name, asset in theme.assets().items():
+        output.write(f"_assets/{name}", asset)
+    problems = raw.publish_runs(site, store, output, raw_ids)
     for group in groups_of(contents):
-        write = functools.partial(_write_group, contents, writer, group)
+        write = partial(_write_group, writer, store, contents, group)
         # The cache forgets an output when the file that it is named after leaves the site.
         writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
-    _write_folders(contents, writer)
-    writer.page(paths.METHODOLOGY, project.threshold, lambda _: _methodology(project.threshold))
+    for folder, content in overview.folder_pages(contents, title):
+        own = contents.pages.get(posixpath.join(folder, paths.FRONT))
+        view = page_view(contents, own) if own else None
+        draw = partial(_draw_folder, store, content, view)
+        writer.page(paths.folder_page(folder), [content, view], draw)
+    method = PageContent("methodology", "Methodology", {"threshold": project.threshold}, {})
+    writer.show(paths.METHODOLOGY, method)
     output.write(paths.SEARCH_INDEX, search_index(contents))
-    output.write(paths.API_INDEX, encode_data(_api_index(contents)))
+    output.write(paths.API_INDEX, encode_data(api_index(contents, title)))
     writer.copy_linked_files()
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
-    problems += [*contents.problems, *theme.problems, *writer.problems, *output.problems]
+    problems += [*unread, *theme.problems, *writer.problems, *output.problems]
     problems += size_warnings(project.output, {name: cache.file_size(name) for name in files})
     return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
 
 
-def _write_assets(output: OutputFolder, theme: Theme) -> None:
-    # Without this file, GitHub Pages leaves out every folder whose name starts with `_`.
-    output.write(".nojekyll", b"")
-    for name, content in theme.assets().items():
-        output.write(f"_assets/{name}", content)
-
-
-def _write_group(contents: Contents, writer: PageWriter, group: Group) -> None:
-    for summary in group.matches:
-        inputs = match_inputs(contents, summary.match)
-        draw = functools.partial(draw_match, store=contents.store, inputs=inputs)
-        writer.page(paths.match_page(inputs.id), inputs, draw)
-    for slug in group.slugs:
-        _write_runs(contents, writer, contents.pages[slug])
-        if posixpath.basename(slug) != paths.FRONT:
-            _write_page(contents, writer, contents.pages[slug])
-    for operation in group.operations:
-        _write_operation(contents, writer, operation)
-
-
-def _write_runs(contents: Contents, writer: PageWriter, page: Page) -> None:
-    trail = contents.trail(page.slug)
-    for summary in contents.archived[page.slug]:
-        archived = ArchivedInputs(summary, page.title, trail)
-        draw = functools.partial(draw_archived_run, store=contents.store, inputs=archived)
-        writer.page(paths.run_page(summary.id), archived, draw)
-    for run in reversed(contents.runs[page.slug]):
-        inputs = run_inputs(contents, run)
-        draw = functools.partial(draw_run, contents=contents, inputs=inputs)
-        writer.page(paths.run_page(run.id), inputs, draw)
-
-
-def _write_page(contents: Contents, writer: PageWriter, page: Page) -> None:
-    inputs = page_inputs(contents, page)
-    writer.page(f"{page.slug}.html", inputs, lambda draft: draw_page(draft, contents, inputs))
-
-
-def _write_operation(contents: Contents, writer: PageWriter, operation: str) -> None:
-    if sides := sides_of(contents, operation):
-        name = paths.side_by_side_page(contents.operation_pages[operation])
-        draw = functools.partial(draw_sides, contents=contents, operation=operation, sides=sides)
-        writer.page(name, sides_inputs(contents, sides), draw)
-    inputs = operation_inputs(contents, operation)
-    draw = functools.partial(draw_operation, inputs=inputs)
-    writer.page(contents.operation_pages[operation], inputs, draw)
-
-
-class _FolderInputs(msgspec.Struct, frozen=True):
-    folder: str
-    trail: list[tuple[str, str]]
-    listing: Listing
-    overview: Overview | None
-    operations: list[tuple[str, str]]
-    """The name and page of each operation that the folder's pages measure."""
-    own: PageInputs | None
-    """The author's `index` page, which stands above what is derived."""
-
-
-def _write_folders(contents: Contents, writer: PageWriter) -> None:
-    operations = operations_by_folder(contents)
-    for folder, listing in sorted(listings(contents).items()):
-        slug = posixpath.join(folder, paths.FRONT)
-        own = page_inputs(contents, contents.pages[slug]) if slug in contents.pages else None
-        summary = None if folder else overview(contents)
-        inputs = _FolderInputs(
-            folder, contents.trail(slug), listing, summary, operations.get(folder, []), own
-        )
-        draw = functools.partial(_draw_folder, contents=contents, inputs=inputs)
-        writer.page(paths.folder_page(folder), inputs, draw)
-
-
-def _draw_folder(draft: PageDraft, contents: Contents, inputs: _FolderInputs) -> PageContent:
-    context = msgspec.structs.asdict(inputs)
-    found = {"pages": listing_data(inputs.listing)}
-    if inputs.overview:
-        found["operations"] = inputs.overview.operations
-    if inputs.own:
-        page = draw_page(draft, contents, inputs.own)
-        return PageContent("page", page.title, page.context | context, page.data | found)
-    return PageContent("index", inputs.folder or contents.title, context, found)
-
-
-def _methodology(threshold: float) -> PageContent:
-    return PageContent("methodology", "Methodology", {"threshold": threshold}, {})
-
-
-def _api_index(contents: Contents) -> data.Data:
-    pages = [listed(contents, contents.pages[slug]) for slug in sorted(contents.pages)]
-    runs: Iterable[Run | RunSummary] = heapq.merge(
-        contents.site.archived, contents.site.runs, key=attrgetter("started")
-    )
-    return {
-        "format": DATA_FORMAT,
-        "kind": "api",
-        "root": paths.root_of(paths.API_INDEX),
-        "title": contents.title,
-        "pages": listing_data([("", pages)]),
-        "operations": operations_data(contents),
-        "runs": [run_data(run, raw=run.id in contents.raw) for run in runs],
-        "matches": [
-            match_data(summary, archived=summary.match.id not in contents.matches_in_full)
-            for summary in contents.matches
-        ],
+def _generated(contents: Contents) -> set[str]:
+    """The files, other than pages and raw files, that prose may link to."""
+    cohorts = (table.ranking.cohort for table in contents.tables)
+    measured_here = {cohort.op for cohort in cohorts if not cohort.source}
+    pages = {
+        paths.METHODOLOGY,
+        *map(paths.folder_page, contents.folders),
+        *contents.operation_pages.values(),
+        *(paths.side_by_side_page(contents.operation_pages[name]) for name in measured_here),
+        *map(paths.run_page, contents.page_of),
+        *(paths.match_page(summary.match.id) for summary in contents.matches),
     }
+    badges = (paths.badge_file(f"{slug}.html") for slug in contents.pages)
+    return {paths.API_INDEX, *pages, *badges, *map(paths.data_file, pages)}
+
+
+def _write_group(writer: PageWriter, store: Store, contents: Contents, group: PageGroup) -> None:
+    for match in (match_view(contents, summary.match) for summary in group.matches):
+        writer.page(paths.match_page(match.id), match, partial(_draw_match, store, match))
+    for page in (contents.pages[slug] for slug in group.slugs):
+        for old in contents.archived[page.slug]:
+            draw = partial(_draw_archived, store, old, page.title)
+            writer.page(paths.run_page(old.id), [old, page.title], draw)
+        for run in reversed(contents.runs[page.slug]):
+            shown, entries = run_view(contents, run), contents.analysis.entries.get(run.id, [])
+            writer.page(paths.run_page(run.id), shown, partial(_draw_run, store, shown, entries))
+        if posixpath.basename(page.slug) != paths.FRONT:
+            view = page_view(contents, page)
+            writer.page(f"{page.slug}.html", view, partial(_draw_page, store, view))
+    for operation in group.operations:
+        _write_sides(writer, store, contents, operation)
+        writer.show(contents.operation_pages[operation], operation_page(contents, operation))
+
+
+def _write_sides(writer: PageWriter, store: Store, contents: Contents, operation: str) -> None:
+    sides, home = side_by_side.sides_of(contents, operation), contents.operation_pages[operation]
+
+    def text_of(run: Run, file: File) -> str | None:
+        return diffs.comparable_text(store, run, file) if run.id in contents.raw else None
+
+    def draw(draft: PageDraft) -> PageContent:
+        pairs = [*side_by_side.compared_pairs(sides, contents.analysis.matches)]
+        return side_by_side.sides_page(draft, operation, home, sides, pairs, text_of)
+
+    if sides:
+        writer.page(paths.side_by_side_page(home), side_by_side.sides_inputs(contents, sides), draw)
+
+
+def _draw_match(store: Store, view: MatchView, draft: PageDraft) -> PageContent:
+    if not view.archived:
+        draft.write(paths.match_file(view.id), store.match_path(view.id).read_bytes())
+    return match_page(view, store.read_match(view.id))
+
+
+def _draw_archived(store: Store, summary: RunSummary, title: str, draft: PageDraft) -> PageContent:
+    run, entries = read_archived(store, summary)
+    raw.publish_run(run, store, draft, raw=False)
+    return archived_page(run, entries, title)
+
+
+def _draw_run(store: Store, view: RunView, entries: list[Entry], draft: PageDraft) -> PageContent:
+    run = view.run
+    changes = diffs.code_diff(store, view.previous, run, raw=view.raw) if view.previous else []
+    if not view.raw:
+        raw.publish_run(run, store, draft, raw=False)
+        return run_page(view, entries, transcripts.Transcript(), None, changes)
+    transcript = transcripts.read_transcript(draft, store, run, traces_of(entries))
+    content = run_page(view, entries, transcript, transcripts.machine_report(store, run), changes)
+    return replace(content, further=logs.log_pages(store, run))
+
+
+def _draw_page(store: Store, view: PageView, draft: PageDraft) -> PageContent:
+    page, read, code_cells = view.page, {}, {}
+    prose = draft.prose(page, reserved=("main", *view.anchors.values()))
+    for each in view.cells:
+        if shown := each.shown:
+            traces = traces_of(found.entry for found in shown.entries)
+            elsewhere = {*prose.embedded, *traces, *jupyter.shown_artifacts(page, shown.run)}
+            transcript = transcripts.read_transcript(draft, store, shown.run, elsewhere)
+        else:
+            transcript = transcripts.before_any_run(draft, each.cell, each.state.sources)
+        read[each.cell.id] = transcript
+        # A Jupyter notebook runs as one cell.
+        if page.blocks and transcript.code_url:
+            code_cells = jupyter.code_cells(draft, store, page, transcript.code, each.run)
+    reports = [(run, transcripts.machine_report(store, run)) for run in view.reporters]
+    return cell_page(draft, view, prose, read, code_cells, reports)
+
+
+def _draw_folder(
+    store: Store, derived: PageContent, own: PageView | None, draft: PageDraft
+) -> PageContent:
+    """The author's `index` page, if there is one, stands above what is derived."""
+    if own is None:
+        return derived
+    page = _draw_page(store, own, draft)
+    return replace(page, context=page.context | derived.context, data=page.data | derived.data)

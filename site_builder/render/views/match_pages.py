@@ -7,17 +7,16 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import launch_times
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
 from site_builder.render import charts, paths
-from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.views.contents import Contents
+from site_builder.render.contents import Contents
+from site_builder.render.page_writer import PageContent
 from site_builder.report import data, matches
 from site_builder.report.colours import BASELINE_COLOUR, HUES, Colours
 from site_builder.report.wording import doubt_of
-from site_builder.store import Store
 
 _MOST_CHARTS = 4
 
 
-class MatchInputs(msgspec.Struct, frozen=True):
+class MatchView(msgspec.Struct, frozen=True):
     """A match never changes, so its id stands for it."""
 
     id: str
@@ -34,12 +33,12 @@ class MatchInputs(msgspec.Struct, frozen=True):
     """Its page is brief: it has no launches or turns, and sets no rivals against each other."""
 
 
-def match_inputs(contents: Contents, match: Match) -> MatchInputs:
+def match_view(contents: Contents, match: Match) -> MatchView:
     tables = contents.operations.get(match.op, [])
     own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
     archived = match.id not in contents.matches_in_full
     entries = [None if archived else _entry_of(contents, match, c) for c in match.contenders]
-    return MatchInputs(
+    return MatchView(
         match.id,
         sorted(match.runs & contents.page_of.keys()),
         _colours(match, entries, contents.colours),
@@ -70,36 +69,33 @@ def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> lis
     return found
 
 
-def draw_match(draft: PageDraft, store: Store, inputs: MatchInputs) -> PageContent:
-    match = store.read_match(inputs.id)
+def match_page(view: MatchView, match: Match) -> PageContent:
     times, labels = launch_times(match), matches.contender_labels(match)
-    brief = inputs.archived
-    if not brief:
-        draft.write(paths.match_file(match.id), store.match_path(match.id).read_bytes())
+    brief = view.archived
     pairs = pairs_of(match, times)
     rivals = [] if brief else rival_pairs(match, times)
     pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
     workloads = matches.workload_labels(match)
     context = {
         "match": match,
-        "inputs": inputs,
+        "view": view,
         "labels": labels,
         "method": matches.method_note(match, len(match.launches)),
         "ratios": [
             (
                 labels[old],
                 labels[new],
-                matches.ratio_grid(match, times[old], times[new], inputs.threshold, brief=brief),
+                matches.ratio_grid(match, times[old], times[new], view.threshold, brief=brief),
             )
             for old, new in pairs
         ],
         "rounds": matches.rounds_grid(match),
-        "pictures": [] if brief else _charts(match, labels, inputs.colours),
+        "pictures": [] if brief else _charts(match, labels, view.colours),
         "workloads": len(workloads),
         "raw": paths.match_file(match.id),
     }
     found = match_data(summarise_match(match), archived=brief)
-    found["comparisons"] = _comparisons(match, times, inputs.threshold)
+    found["comparisons"] = _comparisons(match, times, view.threshold)
     return PageContent("match", f"Match of {match.title}", context, found)
 
 

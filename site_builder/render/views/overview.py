@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,7 +11,8 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Ranking
 from site_builder.model.page import Page
 from site_builder.render import paths
-from site_builder.render.views.contents import Contents, folders_of
+from site_builder.render.contents import Contents, folders_of, grouped
+from site_builder.render.page_writer import PageContent
 from site_builder.render.views.operation_pages import EntryLine, entry_line
 from site_builder.report import data, status
 from site_builder.report.tables import Table
@@ -18,7 +20,9 @@ from site_builder.support.digests import digest_value, hex_of
 
 
 class ListedPage(msgspec.Struct, frozen=True):
-    slug: str
+    """As the JSON has it."""
+
+    page: str
     title: str
     status: status.PageStatus
 
@@ -45,14 +49,9 @@ class Headline(msgspec.Struct, frozen=True):
         return "" if re.sub(r"[\W_]", "", word).casefold() in name else word
 
 
-class Board(msgspec.Struct, frozen=True):
-    id: str
-    machine: str
-    leads: list[Headline]
-
-
 class Overview(msgspec.Struct, frozen=True):
-    boards: list[Board]
+    boards: list[tuple[str, str, list[Headline]]]
+    """Each machine's anchor, name and headlines."""
     operations: list[dict[str, Any]]
     implementations: int
     latest: str
@@ -68,15 +67,34 @@ def listed(contents: Contents, page: Page) -> ListedPage:
     return ListedPage(page.slug, page.title, status.page_status(page, contents.states(page)))
 
 
-def listings(contents: Contents) -> dict[str, Listing]:
+def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, PageContent]]:
+    """What each folder's page lists."""
+    operations = grouped(
+        (folder, (operation, contents.operation_pages[operation]))
+        for operation, tables in contents.operations.items()
+        for folder in folders_of(tables)
+    )
+    for folder, listing in sorted(_listings(contents).items()):
+        overview = None if folder else _overview(contents)
+        context = {
+            "trail": paths.trail(posixpath.join(folder, paths.FRONT)),
+            "listing": listing,
+            "overview": overview,
+            "operations": operations[folder],
+        }
+        found: data.Data = {"pages": [page for _, pages in listing for page in pages]}
+        if overview:
+            found["operations"] = overview.operations
+        yield folder, PageContent("index", folder or site_title, context, found)
+
+
+def _listings(contents: Contents) -> dict[str, Listing]:
     """For each folder, every page below it but its own front page."""
-    by_folder: dict[str, list[ListedPage]] = {}
-    for slug in sorted(contents.pages):
-        found = listed(contents, contents.pages[slug])
-        by_folder.setdefault(posixpath.dirname(slug), []).append(found)
+    every = (listed(contents, contents.pages[slug]) for slug in sorted(contents.pages))
+    by_folder = grouped((posixpath.dirname(each.page), each) for each in every)
     below: dict[str, Listing] = {folder: [] for folder in contents.folders}
     for folder, pages in sorted(by_folder.items()):
-        if own := [page for page in pages if page.slug != posixpath.join(folder, paths.FRONT)]:
+        if own := [page for page in pages if page.page != posixpath.join(folder, paths.FRONT)]:
             below[folder].append((folder, own))
         if not folder:
             continue
@@ -85,29 +103,14 @@ def listings(contents: Contents) -> dict[str, Listing]:
     return below
 
 
-def operations_by_folder(contents: Contents) -> dict[str, list[tuple[str, str]]]:
-    found: dict[str, list[tuple[str, str]]] = {}
-    for operation, tables in contents.operations.items():
-        for folder in folders_of(tables):
-            link = (operation, contents.operation_pages[operation])
-            found.setdefault(folder, []).append(link)
-    return found
-
-
-def listing_data(listing: Listing) -> list[dict[str, Any]]:
-    pages = (page for _, found in listing for page in found)
-    return [{"page": page.slug, "title": page.title, "status": page.status} for page in pages]
-
-
 def board_id(machine: str) -> str:
     return f"on-{hex_of(digest_value(machine))[:8]}"
 
 
-def overview(contents: Contents) -> Overview:
-    leads: dict[str, list[Headline]] = {}
+def _overview(contents: Contents) -> Overview:
     # A site's own measurements come before those that it imported.
-    for table in sorted(contents.tables, key=lambda t: (bool(t.ranking.cohort.source), t.machine)):
-        leads.setdefault(table.machine, []).append(_lead(contents, table))
+    tables = sorted(contents.tables, key=lambda t: (bool(t.ranking.cohort.source), t.machine))
+    leads = grouped((table.machine, _lead(contents, table)) for table in tables)
     entries = [entry for table in contents.tables for entry in table.ranking.entries]
     notices = [
         (listed(contents, page), notice)
@@ -115,11 +118,11 @@ def overview(contents: Contents) -> Overview:
         for notice in status.page_notices(page, contents.states(page))
     ]
     return Overview(
-        [Board(board_id(machine), machine, found) for machine, found in leads.items()],
+        [(board_id(machine), machine, found) for machine, found in leads.items()],
         operations_data(contents),
         len({(entry.cohort.op, entry.cell, entry.impl) for entry in entries}),
         max((entry.run.started for entry in entries), default=""),
-        sorted(notices, key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0].slug)),
+        sorted(notices, key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0].page)),
     )
 
 

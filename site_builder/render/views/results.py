@@ -1,5 +1,7 @@
 """An implementation's results on one machine, as its page and its runs' pages show them."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from site_builder.analysis.entries import Entry
@@ -9,7 +11,7 @@ from site_builder.model.record import Record, with_pass
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.model.site import LatestRuns
 from site_builder.render import charts, paths
-from site_builder.render.views.contents import Contents
+from site_builder.render.contents import Contents
 from site_builder.render.views.curves import whole_curve_charts
 from site_builder.report import checks, configs, data, figures
 from site_builder.report.error_maps import ErrorMapView, error_map
@@ -154,12 +156,6 @@ class MachineResults(msgspec.Struct, frozen=True):
         on_cpu = {view.entry.cohort.backend for view in self.entries} == {"cpu"}
         return self.run.machine.without_cards.label if on_cpu else self.run.place
 
-    @property
-    def traces(self) -> set[str]:
-        """The artifacts that the profiler tables link to."""
-        records = (row.record for view in self.entries for row in view.measurements)
-        return {record.trace for record in records if events_of(record)}
-
     def as_data(self) -> data.Data:
         return {
             "machine": self.label,
@@ -176,10 +172,21 @@ class MachineResults(msgspec.Struct, frozen=True):
 
 def machine_results(contents: Contents, latest: LatestRuns) -> MachineResults:
     views = []
-    for table, entry in contents.entries_of(latest.newest):
+    for table, entry in sorted(contents.entries[latest.newest.id], key=_first_line):
         own = table.only(entry)
         views.append(EntryView(own, contents.operation_pages[entry.cohort.op], _charts(own, entry)))
     return MachineResults(latest, contents.analysis.evidence_of(latest.runs), tuple(views))
+
+
+def _first_line(placed: tuple[Table, Entry]) -> tuple[str, int]:
+    _, entry = placed
+    return entry.cohort.op, min(each.record.line for each in entry.measurements.values())
+
+
+def traces_of(entries: Iterable[Entry]) -> set[str]:
+    """The artifacts that their profiler tables link to."""
+    records = (row.record for entry in entries for row in entry.measurements.values())
+    return {record.trace for record in records if events_of(record)}
 
 
 def labels_of(measured: list[MachineResults]) -> list[str]:

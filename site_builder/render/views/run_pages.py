@@ -6,23 +6,25 @@ import msgspec
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.evidence import Evidence, without_files
+from site_builder.analysis.evidence import Evidence, Gap, without_files
 from site_builder.analysis.site import list_alone
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
-from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.raw import publish_run, published_files
-from site_builder.render.views import cards, sources, versions
-from site_builder.render.views.contents import Contents
-from site_builder.render.views.logs import log_pages
+from site_builder.render.contents import Contents
+from site_builder.render.page_writer import PageContent
+from site_builder.render.reading.diffs import FileDiff
+from site_builder.render.reading.raw import published_files
+from site_builder.render.reading.sources import LISTED_FILES
+from site_builder.render.reading.transcripts import Transcript
+from site_builder.render.views import repository
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import data
 from site_builder.report.colours import Colours
 from site_builder.report.tables import tables_by_operation
 
 
-class RunInputs(msgspec.Struct, frozen=True):
+class RunView(msgspec.Struct, frozen=True):
     run: Run
     raw: bool
     page_title: str | None
@@ -42,19 +44,20 @@ class RunInputs(msgspec.Struct, frozen=True):
     """Their titles and ids."""
 
 
-def run_inputs(contents: Contents, run: Run) -> RunInputs:
+def run_view(contents: Contents, run: Run) -> RunView:
     page, state = contents.pages.get(run.page), contents.site.states.get(run.key)
     latest_runs = state.latest_runs if state else ()
     own = [latest for latest in latest_runs if any(r.id == run.id for r in latest.runs)]
     evidence = contents.analysis.evidence.get(run.id)
     if evidence and run.id not in contents.raw:
         evidence = without_files(evidence)
-    previous = [step.before for _, step in contents.steps(run.key) if step.point.run.id == run.id]
-    return RunInputs(
+    steps = contents.steps.get(run.key, ())
+    previous = [step.before for _, step in steps if step.point.run.id == run.id]
+    return RunView(
         run,
         run.id in contents.raw,
         page.title if page else None,
-        contents.trail(run.page) if page else [],
+        paths.trail(run.page) if page else [],
         bool(own),
         own[0].outdated if own else "",
         [entry.cohort for entry in contents.analysis.entries.get(run.id, ())],
@@ -62,11 +65,11 @@ def run_inputs(contents: Contents, run: Run) -> RunInputs:
         run.reproduces in contents.page_of,
         contents.inputs_held(run),
         previous[-1] if previous else None,
-        contents.matches_of(run),
+        sorted(contents.newest_matches[run.id].items()),
     )
 
 
-def entry_views(entries: Iterable[Entry]) -> tuple[EntryView, ...]:
+def _views(entries: Iterable[Entry]) -> tuple[EntryView, ...]:
     rankings = list_alone(entries)
     return tuple(
         EntryView(table.only(entry))
@@ -90,38 +93,45 @@ def run_data(run: Run | RunSummary, *, raw: bool) -> data.Data:
     }
 
 
-def draw_run(draft: PageDraft, contents: Contents, inputs: RunInputs) -> PageContent:
-    run, raw, store = inputs.run, inputs.raw, contents.store
-    alone = LatestRuns((run,), inputs.outdated)
-    views = entry_views(contents.analysis.entries.get(run.id, ()))
-    measured = MachineResults(alone, inputs.evidence, views)
-    if not raw:
-        publish_run(run, store, draft, raw=False)
-    files = published_files(run, raw=raw)
-    code = cards.run_code(draft, store, run) if raw else None
-    outputs = cards.run_outputs(draft, store, run, measured.traces) if raw else None
-    read = sources.run_sources(draft, store, run) if raw else []
-    context: dict[str, object] = {
+def run_page(
+    view: RunView,
+    entries: Iterable[Entry],
+    transcript: Transcript,
+    report: str | None,
+    diffs: list[FileDiff],
+) -> PageContent:
+    run, before = view.run, view.previous
+    measured = MachineResults(LatestRuns((run,), view.outdated), view.evidence, _views(entries))
+    context = {
         "run": run,
-        "inputs": inputs,
+        "view": view,
         "measured": measured,
-        "code": code,
-        "outputs": outputs,
-        "failure": cards.failure(run, code, outputs, read),
-        "report": cards.machine_report(store, run) if raw else None,
-        "sources": read,
-        "source": sources.ran_link(run),
-        "files": sorted(files)[: sources.LISTED_FILES],
+        "transcript": transcript,
+        "report": report,
+        "source": repository.ran_link(run),
+        "files": sorted(published_files(run, raw=view.raw))[:LISTED_FILES],
+        "diffs": diffs,
+        "compare_url": repository.compare_url(before.commit if before else None, run.commit),
     }
-    if before := inputs.previous:
-        context["diffs"] = versions.code_diff(store, before, run, raw=raw)
-        context["compare_url"] = versions.compare_url(before.commit, run.commit)
-    title = f"Run of {inputs.page_title or run.title or run.page}"
-    found = run_page_data(measured, raw=raw)
-    return PageContent("run", title, context, found, log_pages(store, run) if raw else ())
+    title = f"Run of {view.page_title or run.title or run.page}"
+    return PageContent("run", title, context, _data(measured, raw=view.raw))
 
 
-def run_page_data(measured: MachineResults, *, raw: bool) -> data.Data:
+def archived_page(run: Run, entries: list[Entry], page_title: str) -> PageContent:
+    """Its figures, in brief, at the address that it always had."""
+    evidence = Evidence("reported", (Gap("unpublished"),)) if entries else None
+    measured = MachineResults(LatestRuns((run,)), evidence, _views(entries))
+    context = {
+        "run": run,
+        "trail": [*paths.trail(run.page), (page_title, f"{run.page}.html")],
+        "measured": measured,
+        "files": published_files(run, raw=False),
+        "archived": True,
+    }
+    return PageContent("run", f"Run of {page_title}", context, _data(measured, raw=False))
+
+
+def _data(measured: MachineResults, *, raw: bool) -> data.Data:
     run = measured.run
     return {
         "runs": [run.id],

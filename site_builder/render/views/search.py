@@ -8,7 +8,7 @@ from urllib.parse import quote
 from site_builder.model.page import Cell, Page
 from site_builder.model.requirements import pinned
 from site_builder.render import paths
-from site_builder.render.views.contents import Contents
+from site_builder.render.contents import Contents
 from site_builder.render.views.overview import board_id
 from site_builder.report.wording import plain
 

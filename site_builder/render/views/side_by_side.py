@@ -5,21 +5,22 @@ It holds each side once, and the script picks two. So files grow with the sides,
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
 from site_builder.analysis.changes import environment_facts
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.matches import Matches
 from site_builder.analysis.pairs import meeting
 from site_builder.model.job import File
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
+from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent, PageDraft
-from site_builder.render.views.contents import Contents
-from site_builder.render.views.sources import LISTED_FILES
-from site_builder.render.views.versions import comparable_text, newest_steps
+from site_builder.render.reading.sources import LISTED_FILES
+from site_builder.render.views.versions import newest_steps
 from site_builder.report import numbers
 from site_builder.report.data import Data, estimate_data
 from site_builder.report.history import series_label
@@ -29,7 +30,9 @@ MOST_ANCHORS = 30
 """Only so many of a table's sides are compared with all of its others."""
 
 
-class Side(msgspec.Struct, frozen=True):
+class Choice(msgspec.Struct, frozen=True):
+    """What a reader may put on either side."""
+
     ids: tuple[str, ...]
     """What an address may call it."""
     label: str
@@ -38,11 +41,11 @@ class Side(msgspec.Struct, frozen=True):
     entry: Entry
 
 
-def sides_of(contents: Contents, operation: str) -> list[Side]:
+def sides_of(contents: Contents, operation: str) -> list[Choice]:
     """The current ones by rank, then earlier versions. What was imported has nothing to compare."""
     tables = [table for table in contents.operations[operation] if not table.ranking.cohort.source]
     sides = [
-        Side(
+        Choice(
             (paths.side_id(entry), *_version_ids(entry)),
             entry.label,
             table.label,
@@ -63,7 +66,7 @@ def sides_of(contents: Contents, operation: str) -> list[Side]:
                     known.update(ids)
                     label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
                     group = f"Earlier versions · {series_label(series)}"
-                    sides.append(Side(ids, label, group, "An earlier version.", entry))
+                    sides.append(Choice(ids, label, group, "An earlier version.", entry))
     return sides
 
 
@@ -77,7 +80,7 @@ def _note(entry: Entry) -> str:
     return joined(" ", why and f"Not ranked: {why}", doubt_of(entry).capitalize())
 
 
-def sides_inputs(contents: Contents, sides: list[Side]) -> list[object]:
+def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
     """Runs and matches never change, so their ids stand for them."""
     matches = contents.analysis.matches
     return [
@@ -91,8 +94,13 @@ def sides_inputs(contents: Contents, sides: list[Side]) -> list[object]:
     ]
 
 
-def draw_sides(
-    draft: PageDraft, contents: Contents, operation: str, sides: list[Side]
+def sides_page(
+    draft: PageDraft,
+    operation: str,
+    operation_page: str,
+    sides: list[Choice],
+    pairs: list[Data],
+    text_of: Callable[[Run, File], str | None],
 ) -> PageContent:
     runs = [None if side.entry.is_baseline else side.entry.run for side in sides]
     files = _files_that_differ(runs)
@@ -108,15 +116,13 @@ def draw_sides(
                 "run": run and run.id,
                 "facts": environment_facts(run) if run else {},
                 "packages": run.packages if run else {},
-                "files": [_file(draft, contents, run, *each) for each in own.items()]
-                if run
-                else [],
+                "files": [_file(draft, path, f, text_of(run, f)) for path, f in own.items() if run],
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
-        "pairs": list(_pairs(contents, sides)),
+        "pairs": pairs,
     }
-    context = {"operation_page": contents.operation_pages[operation]}
+    context = {"operation_page": operation_page}
     return PageContent("compare", f"{operation}, side by side", context, found)
 
 
@@ -137,8 +143,7 @@ def _files_that_differ(runs: list[Run | None]) -> list[dict[str, File]]:
     return found
 
 
-def _file(draft: PageDraft, contents: Contents, run: Run, path: str, file: File) -> Data:
-    text = comparable_text(contents.store, run, file) if run.id in contents.raw else None
+def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
     script = None if text is None else paths.source_script(file.digest)
     if script:
         name, content = json.dumps(script), json.dumps(text)
@@ -146,7 +151,7 @@ def _file(draft: PageDraft, contents: Contents, run: Run, path: str, file: File)
     return {"path": path, "digest": file.digest, "script": script}
 
 
-def _pairs(contents: Contents, sides: list[Side]) -> Iterator[Data]:
+def compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
     cohorts: dict[object, list[int]] = {}
     for number, side in enumerate(sides):
         cohorts.setdefault(side.entry.cohort, []).append(number)
@@ -156,7 +161,7 @@ def _pairs(contents: Contents, sides: list[Side]) -> Iterator[Data]:
             a, b = sides[one].entry, sides[other].entry
             if one not in anchors and a.cell != b.cell:
                 continue
-            if met := meeting(a, b, contents.analysis.matches):
+            if met := meeting(a, b, matches):
                 yield {
                     "sides": [one, other],
                     "match": met.overall.match,

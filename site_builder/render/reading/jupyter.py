@@ -16,6 +16,7 @@ from site_builder.render.listings.lines import numbered_code
 from site_builder.render.listings.terminal import text_to_html
 from site_builder.render.markdown.prose import code_cell_slot
 from site_builder.render.page_writer import PageDraft
+from site_builder.render.reading.raw import is_public
 from site_builder.store import Store
 
 _MOST_CHARACTERS = 1_000_000
@@ -66,7 +67,7 @@ def code_cells(
 
 
 def _read_outputs(store: Store, run: Run) -> Iterator[_JupyterOutput]:
-    if not _holds(run, OUTPUTS):
+    if not is_public(run, ARTIFACTS + OUTPUTS):
         return
     for line in store.path(run, ARTIFACTS + OUTPUTS).read_bytes().splitlines():
         try:
@@ -98,15 +99,10 @@ def _output_html(draft: PageDraft, run: Run, output: _JupyterOutput) -> str:
 
     forms = {mime: text for mime, text in output.data.items() if len(text) <= _MOST_CHARACTERS}
     plain = output.text or output.data.get("text/plain", "")[:_MOST_CHARACTERS]
-    if output.image and _holds(run, OUTPUTS_FOLDER + output.image):
+    if output.image and is_public(run, ARTIFACTS + OUTPUTS_FOLDER + output.image):
         url = draft.link(paths.run_file(run.id, ARTIFACTS + OUTPUTS_FOLDER + output.image))
         label = f"A figure from code cell {output.cell}"
         return f'<div class="display"><img src="{escape(url)}" alt="{label}"></div>'
     if html := display_html(forms):
         return f'<div class="display">{html}</div>'
     return f'<pre class="terminal {output.kind}-output" tabindex="0">\n{text_to_html(plain)}</pre>'
-
-
-def _holds(run: Run, name: str) -> bool:
-    file = run.files.get(ARTIFACTS + name)
-    return file is not None and not file.private

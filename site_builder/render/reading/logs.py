@@ -1,7 +1,6 @@
 """A run's logs: an excerpt in its cell, and pages of their own for those that are long."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -11,19 +10,11 @@ from site_builder.render import paths
 from site_builder.render.listings.lines import line_id, numbered
 from site_builder.render.listings.logs import PAGE_LINES, Log, page_of, read_log
 from site_builder.render.page_writer import PageContent, PageDraft
+from site_builder.render.reading.raw import is_public
 from site_builder.store import Store
 
-
-class Stream(NamedTuple):
-    prefix: str
-    title: str
-
-
-STREAMS = {
-    STDOUT: Stream("output", "Output"),
-    STDERR: Stream("stderr", "Standard error"),
-    UV_LOG: Stream("uv-logs", "uv install log"),
-}
+LOG_TITLES = {STDOUT: "Output", STDERR: "Standard error", UV_LOG: "uv install log"}
+_PREFIXES = {STDOUT: "output", STDERR: "stderr", UV_LOG: "uv-logs"}
 
 
 class Passage(msgspec.Struct, frozen=True):
@@ -46,12 +37,11 @@ class LogView(msgspec.Struct, frozen=True):
 
 
 def log_id(run: Run, name: str) -> str:
-    return f"{STREAMS[name].prefix}-{run.cell}"
+    return f"{_PREFIXES[name]}-{run.cell}"
 
 
 def public_log(store: Store, run: Run, name: str) -> Log | None:
-    file = run.files.get(name)
-    return read_log(store.path(run, name), file.digest) if file and not file.private else None
+    return read_log(store.path(run, name), run.files[name].digest) if is_public(run, name) else None
 
 
 def log_view(
@@ -74,7 +64,7 @@ def log_view(
         passages = [Passage(passages[0].html, "Its middle is left out", url)]
     return LogView(
         listing,
-        STREAMS[name].title,
+        LOG_TITLES[name],
         passages,
         max(log.lines, default=0),
         url,
@@ -84,7 +74,7 @@ def log_view(
 
 
 def log_pages(store: Store, run: Run) -> Iterator[tuple[str, PageContent]]:
-    for name in STREAMS:
+    for name in LOG_TITLES:
         if log := public_log(store, run, name):
             for number in range(1, log.pages + 1):
                 yield paths.log_page(run.id, name, number), _page(run, name, log, number)
@@ -103,5 +93,5 @@ def _page(run: Run, name: str, log: Log, number: int) -> PageContent:
         "pages": [(n, (n - 1) * PAGE_LINES + 1, page) for n, page in others],
     }
     data = {"runs": [run.id], "file": paths.run_file(run.id, name), "lines": [first, last]}
-    title = f"{STREAMS[name].title} of {run.key}, lines {first:,} to {last:,}"
+    title = f"{LOG_TITLES[name]} of {run.key}, lines {first:,} to {last:,}"
     return PageContent("log", title, context, data)

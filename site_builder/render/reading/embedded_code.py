@@ -1,19 +1,12 @@
 """The code inside FlashInfer-Bench's JSON files, which a page shows as it does any source."""
 
 import re
-from typing import NamedTuple
 
 import msgspec
 
 from site_builder.support.text import json_as_utf8
 
 _SPDX = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+()][\w.+() -]*)")
-
-
-class EmbeddedFile(NamedTuple):
-    path: str
-    content: str
-    note: str
 
 
 class _Source(msgspec.Struct):
@@ -33,21 +26,21 @@ class _Document(msgspec.Struct):
     axes: dict[str, object] | None = None
 
 
-def embedded_files(content: bytes) -> list[EmbeddedFile]:
-    """Empty for any other JSON."""
+def embedded_files(content: bytes) -> list[tuple[str, str, str]]:
+    """The path and the text of each, and a note on where it is from. Empty for any other JSON."""
     try:
         found = msgspec.json.decode(json_as_utf8(content), type=_Document)
     except (ValueError, RecursionError):
         return []
     if found.reference and found.axes is not None:
         note = f"The reference of the FlashInfer-Bench definition {found.name}."
-        return [EmbeddedFile("reference.py", found.reference, note)]
+        return [("reference.py", found.reference, note)]
     if not found.definition:
         return []
     author = f", by {found.author}" if found.author else ""
     about = f"From the FlashInfer-Bench solution {found.name}{author}."
     return [
-        EmbeddedFile(each.path, each.content, f"{about} Licence: {_licence(found, each)}.")
+        (each.path, each.content, f"{about} Licence: {_licence(found, each)}.")
         for each in found.sources
     ]
 

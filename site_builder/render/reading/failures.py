@@ -9,8 +9,8 @@ import msgspec
 from site_builder.model.jupyter import JUPYTER_SUFFIX, MARKER
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
 from site_builder.render.listings.lines import line_id, plain
-from site_builder.render.views.logs import STREAMS, log_id, public_log
-from site_builder.render.views.sources import SourceFile, line_count
+from site_builder.render.reading.logs import LOG_TITLES, log_id, public_log
+from site_builder.render.reading.sources import SourceFile, line_count
 from site_builder.store import Store
 from site_builder.support.causes import (
     Cause,
@@ -25,21 +25,16 @@ from site_builder.support.causes import (
 _HARNESS_SECTION = re.compile(r"(ERROR|CORRECTNESS FAILURE): .+ \| ")
 
 
-class FailureCause(msgspec.Struct, frozen=True):
-    text: str
-    log: str
-    line: int
-    places: tuple[Place, ...]
-
-
-class FailureView(msgspec.Struct, frozen=True):
+class Failure(msgspec.Struct, frozen=True):
     text: str
     """Empty where the run's reason already says it."""
+    log: str
+    line: int
     links: list[tuple[str, str]]
     """The label and the anchor of each."""
 
 
-def failure_cause(store: Store, run: Run) -> FailureCause | None:
+def read_failure(store: Store, run: Run, code: str, files: list[SourceFile]) -> Failure | None:
     """A run that timed out, or left a file unwritten, has no cause in its logs."""
     if run.outcome == "wrong":
         name, find = STDOUT, _harness_cause
@@ -53,8 +48,12 @@ def failure_cause(store: Store, run: Run) -> FailureCause | None:
     cause = find([plain(line) for line in log.lines.values()]) if log else None
     if not log or not cause:
         return None
-    text = cause.text if name == STDERR else ""
-    return FailureCause(text, name, list(log.lines)[cause.position], cause.places)
+    line = list(log.lines)[cause.position]
+    links = [(f"{LOG_TITLES[name]}, line {line:,}", line_id(log_id(run, name), line))]
+    places = (_in_source(run, place, code, files) for place in cause.places)
+    links += [*filter(None, places)][:1]
+    text = cause.text if name == STDERR and cause.text not in run.reason else ""
+    return Failure(text, name, line, [(label, quote(anchor, safe="")) for label, anchor in links])
 
 
 def _harness_cause(lines: Sequence[str]) -> Cause | None:
@@ -64,15 +63,6 @@ def _harness_cause(lines: Sequence[str]) -> Cause | None:
             error = exception_after(lines, number + 1) if section[1] == "ERROR" else None
             return (build_error(lines, error) or error) if error else Cause(line, number)
     return None
-
-
-def failure_view(run: Run, cause: FailureCause, code: str, files: list[SourceFile]) -> FailureView:
-    label = f"{STREAMS[cause.log].title}, line {cause.line:,}"
-    links = [(label, line_id(log_id(run, cause.log), cause.line))]
-    places = (_in_source(run, place, code, files) for place in cause.places)
-    links += [*filter(None, places)][:1]
-    text = "" if cause.text in run.reason else cause.text
-    return FailureView(text, [(label, quote(anchor, safe="")) for label, anchor in links])
 
 
 def _in_source(

@@ -1,11 +1,10 @@
-"""A cell as a page shows it: the code that ran, what it printed, and the files that it made."""
+"""A cell's transcript: the code that ran, what it printed, and the files that it made."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Container
 
 import msgspec
 
-from site_builder.model.job import File
 from site_builder.model.page import Cell
 from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, SCRIPT, STDERR, STDOUT, UV_LOG, Run
 from site_builder.render import paths
@@ -14,86 +13,76 @@ from site_builder.render.listings.artifacts import artifact_html
 from site_builder.render.listings.highlight import highlight
 from site_builder.render.listings.lines import numbered_code
 from site_builder.render.page_writer import PageDraft
-from site_builder.render.views.failures import (
-    FailureCause,
-    FailureView,
-    failure_cause,
-    failure_view,
+from site_builder.render.reading.failures import Failure, read_failure
+from site_builder.render.reading.logs import LogView, log_view
+from site_builder.render.reading.raw import is_public
+from site_builder.render.reading.sources import (
+    LISTED_FILES,
+    SourceFile,
+    code_text,
+    current_sources,
+    line_count,
+    run_sources,
 )
-from site_builder.render.views.logs import LogView, log_view
-from site_builder.render.views.sources import LISTED_FILES, SourceFile, code_text, line_count
 from site_builder.store import Store
 from site_builder.store.native_builds import NativeBuild, read_native_build
 
 _LOG_CHARACTERS = 100_000
 
 
-class CodeListing(msgspec.Struct, frozen=True):
-    text: str
-    html: str
-    lines: int
-    url: str
-
-
-class RunOutputs(msgspec.Struct, frozen=True):
-    stdout: LogView | None
-    stderr: LogView | None
-    uv: LogView | None
-    builds: list[tuple[NativeBuild, str]]
-    """Each with its log as HTML."""
-    artifacts: list[str]
-    """Each as HTML."""
-    withheld: list[str]
-    unlisted: int
-    """How many more artifacts there are than are shown."""
-    cause: FailureCause | None
-
-
-def source_code(draft: PageDraft, cell: Cell) -> CodeListing | None:
-    """The code of a cell that has never run."""
-    if not cell.code:
-        return None
-    url = draft.attach_source(f"{cell.id}.py", cell.code.encode(errors="replace"))
-    return _listing(cell.code, cell.id, cell.first_line, url)
-
-
-def run_code(draft: PageDraft, store: Store, run: Run) -> CodeListing | None:
-    if not _public_file(run, SCRIPT):
-        return None
-    text = code_text(store.path(run, SCRIPT).read_bytes())
-    url = draft.link(paths.run_file(run.id, SCRIPT))
-    return _listing(text, run.cell, run.job.first_line if run.job else 1, url)
-
-
-def _listing(text: str, cell: str, first_line: int, url: str) -> CodeListing:
+class Transcript(msgspec.Struct, frozen=True, kw_only=True):
+    code: str = ""
+    code_url: str = ""
+    """Empty if there is no code to show."""
+    first_line: int = 1
     """A notebook's cell keeps the numbers of its page's lines, as its tracebacks do."""
-    html = numbered_code(_highlighted(text), f"code-{cell}", first_line)
-    return CodeListing(text, html, line_count(text), url)
+    sources: list[SourceFile] = []
+    stdout: LogView | None = None
+    stderr: LogView | None = None
+    uv: LogView | None = None
+    builds: list[tuple[NativeBuild, str]] = []
+    """Each with its log as HTML."""
+    artifacts: list[str] = []
+    """Each as HTML."""
+    withheld: list[str] = []
+    unlisted: int = 0
+    """How many more artifacts there are than are shown."""
+    failure: Failure | None = None
+
+    @property
+    def lines(self) -> int:
+        return line_count(self.code)
+
+    def code_html(self, cell: str) -> str:
+        return numbered_code(_highlighted(self.code), f"code-{cell}", self.first_line)
 
 
-def failure(
-    run: Run | None, code: CodeListing | None, outputs: RunOutputs | None, files: list[SourceFile]
-) -> FailureView | None:
-    if not run or not outputs or not outputs.cause:
-        return None
-    return failure_view(run, outputs.cause, code.text if code else "", files)
+def before_any_run(draft: PageDraft, cell: Cell, inputs: dict[str, bytes]) -> Transcript:
+    script = cell.code.encode(errors="replace")
+    url = draft.attach_source(f"{cell.id}.py", script) if script else ""
+    sources = current_sources(draft, inputs)
+    return Transcript(code=cell.code, code_url=url, first_line=cell.first_line, sources=sources)
 
 
-def run_outputs(
-    draft: PageDraft, store: Store, run: Run, shown: Collection[str] = ()
-) -> RunOutputs:
+def read_transcript(draft: PageDraft, store: Store, run: Run, shown: Container[str]) -> Transcript:
     """`shown` holds the artifacts that the page already shows elsewhere."""
-    files = run.artifacts
+    has_code, files = is_public(run, SCRIPT), run.artifacts
+    code = code_text(store.path(run, SCRIPT).read_bytes()) if has_code else ""
+    sources = run_sources(draft, store, run)
     public = sorted(name for name in files if not files[name].private)
     rest = [name for name in public if name not in shown]
     builds = (read_native_build(store.path(run, ARTIFACTS + name)) for name in public)
-    cause = failure_cause(store, run)
+    failure = read_failure(store, run, code, sources)
 
     def log(name: str) -> LogView | None:
-        line = cause.line if cause and cause.log == name else None
+        line = failure.line if failure and failure.log == name else None
         return log_view(draft, store, run, name, line)
 
-    return RunOutputs(
+    return Transcript(
+        code=code,
+        code_url=draft.link(paths.run_file(run.id, SCRIPT)) if has_code else "",
+        first_line=run.job.first_line if run.job else 1,
+        sources=sources,
         stdout=log(STDOUT),
         stderr=log(STDERR),
         uv=log(UV_LOG),
@@ -104,21 +93,16 @@ def run_outputs(
         artifacts=[_artifact(draft, store, run, name) for name in rest[:LISTED_FILES]],
         withheld=sorted(name for name in files if files[name].private)[:LISTED_FILES],
         unlisted=len(rest[LISTED_FILES:]),
-        cause=cause,
+        failure=failure,
     )
 
 
 def machine_report(store: Store, run: Run) -> str | None:
     """As HTML."""
-    if not _public_file(run, MACHINE_REPORT):
+    if not is_public(run, MACHINE_REPORT):
         return None
     with store.path(run, MACHINE_REPORT).open("rb") as file:
         return terminal.text_to_html(file.read(_LOG_CHARACTERS))
-
-
-def _public_file(run: Run, name: str) -> File | None:
-    file = run.files.get(name)
-    return file if file and not file.private else None
 
 
 def _artifact(draft: PageDraft, store: Store, run: Run, name: str) -> str:

@@ -37,6 +37,10 @@ def raw_runs(site: Site, recent: int) -> set[str]:
     return chosen
 
 
+def is_public(run: Run, name: str) -> bool:
+    return name in run.files and not run.files[name].private
+
+
 def published_files(run: Run, *, raw: bool) -> list[str]:
     names = run.files if raw else run.results
     return [name for name in names if not run.files[name].private]

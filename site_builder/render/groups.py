@@ -5,17 +5,17 @@ import collections
 import msgspec
 
 from site_builder.model.match import MatchSummary
-from site_builder.render.views.contents import Contents
+from site_builder.render.contents import Contents
 
 
-class Group(msgspec.Struct, frozen=True):
+class PageGroup(msgspec.Struct, frozen=True):
     slugs: list[str]
     operations: list[str]
     """Those that have a page."""
     matches: list[MatchSummary]
 
 
-def groups_of(contents: Contents) -> list[Group]:
+def groups_of(contents: Contents) -> list[PageGroup]:
     members = {slug: {slug} for slug in contents.pages}
     first_page: dict[str, str] = {}
     for operation, cell, _ in contents.names(contents.site.runs):
@@ -31,12 +31,12 @@ def groups_of(contents: Contents) -> list[Group]:
         known = summary.match.runs & contents.page_of.keys()
         matches[leader[contents.page_of[max(known)]]].append(summary)
     return [
-        Group(sorted(members[slug]), operations[slug], matches[slug])
+        PageGroup(sorted(members[slug]), operations[slug], matches[slug])
         for slug in sorted(set(leader.values()))
     ]
 
 
-def group_inputs(contents: Contents, group: Group) -> dict[str, object]:
+def group_inputs(contents: Contents, group: PageGroup) -> dict[str, object]:
     """All that its pages are drawn from. But for its credit, a run's id stands for it."""
     pages = [contents.pages[slug] for slug in group.slugs]
     runs = [run for slug in group.slugs for run in contents.runs[slug]]

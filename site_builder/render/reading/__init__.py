@@ -1,0 +1,1 @@
+"""All that drawing takes from the store. Views are handed the results."""
