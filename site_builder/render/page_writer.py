@@ -11,12 +11,13 @@ from site_builder.errors import Diagnostic
 from site_builder.model.page import Page
 from site_builder.render import charts, paths
 from site_builder.render.charts.embedding import captioned, chart_csv
+from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.links import LinkResolver, files_to_publish
 from site_builder.render.markdown.prose import LinkQuery, LinkTarget
 from site_builder.render.output.cache import Rendered, short
 from site_builder.render.output.folder import OutputFolder
-from site_builder.render.theme import Theme, code_fingerprint
+from site_builder.render.theme import Theme
 from site_builder.report.glossary import Glossary
 from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, digest_file

@@ -10,6 +10,7 @@ import jinja2
 
 from site_builder.errors import SourceError
 from site_builder.render import filters
+from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.output.cache import RenderCache, Rendered
 from site_builder.support.files import bundled
 
@@ -19,14 +20,14 @@ _REMEDY = "Correct it, or delete it to use the built-in template, which was used
 
 
 class Templates:
-    """`replacements` holds the text of the user's templates, by name. `builder` is our digest."""
+    """`replacements` holds the text of the user's templates, by name."""
 
-    def __init__(self, replacements: dict[str, str], cache: RenderCache, builder: str) -> None:
+    def __init__(self, replacements: dict[str, str], cache: RenderCache) -> None:
         ours = jinja2.FileSystemLoader(bundled("templates"))
         self._replacements = replacements
         loaders = [jinja2.FunctionLoader(self._load), ours, jinja2.PrefixLoader({_BUILTIN: ours})]
         self._environment = jinja2.Environment(
-            loader=_CachingLoader(loaders, cache, builder),
+            loader=_CachingLoader(loaders, cache),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -74,9 +75,9 @@ class _CompiledTemplate(Rendered, frozen=True):
 class _CachingLoader(jinja2.ChoiceLoader):
     """Compiling the templates takes longer than drawing a page, so each is a cached output."""
 
-    def __init__(self, loaders: list[jinja2.BaseLoader], cache: RenderCache, builder: str) -> None:
+    def __init__(self, loaders: list[jinja2.BaseLoader], cache: RenderCache) -> None:
         super().__init__(loaders)
-        self._cache, self._builder = cache, builder
+        self._cache = cache
 
     def load(
         self,
@@ -94,6 +95,6 @@ class _CachingLoader(jinja2.ChoiceLoader):
             f"template {name} from {filename!a}",
             _CompiledTemplate,
             draw=compile_source,
-            inputs=[self._builder, sys.version, source],
+            inputs=[code_fingerprint(), sys.version, source],
         )
         return jinja2.Template.from_code(environment, marshal.loads(compiled.code), globals or {})

@@ -1,12 +1,11 @@
 """The templates and assets of a site: ours, with the user's in place of those of the same name."""
 
 import functools
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import site_builder
 from site_builder.errors import Diagnostic, SourceError
+from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.output.cache import RenderCache
 from site_builder.settings import Project
 from site_builder.support.digests import digest_file, digest_value
@@ -31,17 +30,6 @@ _ASSETS = (
     ".woff2",
 )
 _TEXT_ASSETS = (".css", ".js")
-_LIBRARIES = (
-    "jinja2",
-    "latex2mathml",
-    "markdown-it-py",
-    "matplotlib",
-    "mdit-py-plugins",
-    "pygments",
-    "rich",
-    "selectolax",
-    "tinycss2",
-)
 
 
 class Theme:
@@ -94,7 +82,7 @@ class Theme:
     def _templates(self, replacements: dict[str, str]) -> "Templates":
         from site_builder.render.templating import Templates
 
-        return Templates(replacements, self._cache, code_fingerprint())
+        return Templates(replacements, self._cache)
 
     def _read(self, path: Path) -> str | None:
         try:
@@ -124,22 +112,3 @@ def _visible_files(folder: Path) -> dict[str, Path]:
         if not hidden and name.isprintable() and path.is_file():
             files[name] = path
     return files
-
-
-@functools.cache
-def code_fingerprint() -> str:
-    """A digest of the builder's modules, and of the versions of the libraries that draw."""
-    package = Path(site_builder.__file__).parent
-    modules = {}
-    for path in package.rglob("*.py"):
-        name = path.relative_to(package).as_posix()
-        if not name.startswith("_harness/"):
-            modules[name] = digest_file(path)
-    return digest_value([modules, [_version(library) for library in _LIBRARIES]])
-
-
-def _version(library: str) -> str:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return ""

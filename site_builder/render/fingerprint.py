@@ -1,0 +1,39 @@
+"""A digest of the code that draws, which is an input of every page, chart and template."""
+
+import functools
+from importlib import metadata
+from pathlib import Path
+
+import site_builder
+from site_builder.support.digests import digest_file, digest_value
+
+_LIBRARIES = (
+    "jinja2",
+    "latex2mathml",
+    "markdown-it-py",
+    "matplotlib",
+    "mdit-py-plugins",
+    "pygments",
+    "rich",
+    "selectolax",
+    "tinycss2",
+)
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    """Of the builder's modules, and the versions of the libraries that draw."""
+    package = Path(site_builder.__file__).parent
+    modules = {}
+    for path in package.rglob("*.py"):
+        name = path.relative_to(package).as_posix()
+        if not name.startswith("_harness/"):
+            modules[name] = digest_file(path)
+    return digest_value([modules, [_version(library) for library in _LIBRARIES]])
+
+
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return ""
