@@ -59,13 +59,13 @@ def test_an_installed_builder_supplies_templates_and_harness(site, checkout, tmp
     shutil.rmtree(checkout)
     site.command = [tmp_path / "venv/bin/site-builder"]
     site.write("cells/a.py", script(CODE, ["torch==2.8.0", "kernels-benchmark-tools"], HEADER))
-    assert site.build("--override", "torch==2.13.0") == ["a"]
+    assert site.build("--no-match", "--override", "torch==2.13.0") == ["a"]
     records = read_run_records(site.store, site.last("a"))
     assert [record.status for record in records] == ["passed"] * 9
     assert "torch==2.13.0" in site.html("a")
     assert "PROFILE TRACE: mine | " in site.file("a")
 
-    (harness,) = (tmp_path / "venv").glob("lib/*/site-packages/site_builder/_harness/*/version.py")
+    (harness,) = (tmp_path / "venv").glob("lib/*/site-packages/kernels_benchmark_tools/version.py")
     text = harness.read_text()
     harness.unlink()  # It is a hard link into uv's cache.
     harness.write_text(f"{text}\n# A newer builder.\n")
@@ -86,10 +86,9 @@ def test_a_shipped_cell_runs_under_plain_uv_run(checkout):
 def test_a_reader_with_no_checkout_reruns_a_torch_benchmark(site, tmp_path):
     code = CODE.replace("reps=5", "reps=5, workloads=['T128_D768']")
     site.page("a", code, ["torch==2.13.0", "kernels-benchmark-tools"])
-    site.build()
+    site.build("--no-match")
     reader = Sandbox(tmp_path / "reader", tmp_path / "reader-cache")
-    with reader.start("reproduce", site.output / "a.html", "--yes") as process:
-        said = process.communicate()[0]
+    said = reader.call("reproduce", site.output / "a.html", "--yes").stdout
     # Whether the times agree depends on the machine's load, so the verdict is not asserted.
     assert "T128_D768" in said.partition("passed")[2]
     assert reader.last("a").packages == site.last("a").packages
