@@ -45,4 +45,5 @@ def command(project: Project, kind: str, target: Path | None) -> None:
         click.echo(data, nl=False)
         return
     save_export(target, data)
-    click.echo(f"Wrote {count(len(export.results), 'result')} to {target}.", err=True)
+    written = sum(result.leads_rounds for result in export.results)
+    click.echo(f"Wrote {count(written, 'result')} to {target}.", err=True)

@@ -6,10 +6,13 @@ from typing import NamedTuple
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.local import LocalExecutor
+from site_builder.formats.exporters import jsonl, spreadsheet
+from site_builder.formats.exporters.kernelindex import bundle
 from site_builder.formats.exporters.selection import ExportedRecord, current_results
-from site_builder.formats.exporters.writers import WRITERS
 from site_builder.settings import Project
 from site_builder.support.files import write_atomically
+
+WRITERS = {"kernelindex": bundle.write, "jsonl": jsonl.write, "csv": spreadsheet.write}
 
 
 class Export(NamedTuple):
@@ -17,7 +20,7 @@ class Export(NamedTuple):
     left_out: list[str]
     """A line for each cell whose results are outdated or failed."""
     damage: list[Diagnostic]
-    """The runs that could not be read."""
+    """The runs and matches that could not be read."""
 
     def encode(self, format_name: str) -> bytes:
         return WRITERS[format_name](self.results)
@@ -25,8 +28,9 @@ class Export(NamedTuple):
 
 def gather_export(project: Project) -> Export:
     state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
-    results, left_out = current_results(state.site(), state.store)
-    return Export(results, left_out, state.damage)
+    site, (matches, damage) = state.site(), state.matches()
+    results, left_out = current_results(site, state.store, matches, project.threshold)
+    return Export(results, left_out, [*state.damage, *damage])
 
 
 def save_export(target: Path, data: bytes) -> None:

@@ -41,7 +41,9 @@ def manifests_of(bundle):
 
 
 def numbers(desk):
-    return sorted([row[column] for column in NUMBERS] for row in desk.table())
+    """KernelIndex holds whole nanoseconds."""
+    rows = (row | {"latency_ms": f"{float(row['latency_ms'] or 0):.6f}"} for row in desk.table())
+    return sorted([row[column] for column in NUMBERS] for row in rows)
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "kernelindex"])
@@ -50,12 +52,21 @@ def test_export_import_and_export_again_gives_the_same_bytes(full, other, kind):
     other.take("exported", first)
     assert other.export(kind) == first
     assert numbers(other) == numbers(full)
-    assert len(numbers(full)) == 18
+    assert len(numbers(full)) == 17
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "kernelindex"])
 def test_importing_ones_own_export_adds_nothing(full, kind):
     assert " 0 new runs" in full.take("exported", full.export(kind))
+
+
+def test_rounds_leave_as_one_figure_and_as_all_their_records(full):
+    (row,) = (row for row in full.table() if (row["impl"], row["workload"]) == ("eager", "small"))
+    assert float(row["latency_ms"]) == float(row["p50_ms"]) == pytest.approx(1.5**0.5)
+    assert (row["samples"], row["verdict"], row["match"]) == ("82", "inconclusive", "")
+    lines = map(json.loads, full.export("jsonl").splitlines())
+    rounds = [line for line in lines if line["exported_from"]["page"] == "act/eager"]
+    assert [line["lat_ms"]["p50"] for line in rounds] == [1.0, 1.5]
 
 
 def test_credit_travels_through_an_export(full, other):

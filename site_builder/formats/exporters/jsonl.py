@@ -6,6 +6,7 @@ import msgspec
 
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.formats.provenance import EXPORTED_FROM
+from site_builder.report.data import estimate_data
 from site_builder.store.record_fields import TIMED_FIELDS, Object
 
 
@@ -21,9 +22,13 @@ def _order(result: ExportedRecord) -> tuple[str, ...]:
 
 def _line(result: ExportedRecord) -> Object:
     """kernels-benchmarks times a wrong result too. Those times do not leave."""
-    record = result.record
+    record, shown = result.record, result.shown
     line = record.original() | {"op": record.op, "status": record.status, "ok": record.ok}
     if not record.ok:
         line |= dict.fromkeys(TIMED_FIELDS)
+    if shown.match:
+        figures = {"time_ms": estimate_data(shown.time), "speedup": estimate_data(shown.speedup)}
+        found = {"timer": shown.timer, "verdict": shown.verdict, "disturbed": shown.disturbed}
+        line["in_match"] = {"id": shown.match} | figures | found
     line[EXPORTED_FROM] = result.source
     return line

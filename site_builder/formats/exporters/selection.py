@@ -1,17 +1,21 @@
 """The results that an export holds: those that stand on the site."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from site_builder.analysis.matches import MatchSource
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.site import analyse
 from site_builder.formats.provenance import EXPORTED_FROM, MANIFESTS, ExportSource
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import Site
 from site_builder.store import Store
 from site_builder.store.record_fields import Object
-from site_builder.store.records import read_run_records
+from site_builder.store.records import read_run_records, read_subjects
+from site_builder.support.lazy import Lazy
 
 
 class _KeptManifests(msgspec.Struct):
@@ -26,10 +30,17 @@ class ExportedRecord(msgspec.Struct, frozen=True, kw_only=True):
     run: Run
     source: ExportSource
     record: Record
+    shown: Measurement
+    """What the site shows of it, and of its other rounds."""
     like: Record
     """For the timer and the signature, which a failed record lacks: a neighbour that passed."""
     manifests: Object | None
     """Those that it was imported from, if it came from KernelIndex."""
+
+    @property
+    def leads_rounds(self) -> bool:
+        """A format that holds the site's figures gives them once, with this round's record."""
+        return self.record is self.shown.record
 
     @property
     def checked(self) -> bool:
@@ -39,8 +50,17 @@ class ExportedRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.source.origin is None or self.record.corr.ok is not None
 
 
-def current_results(site: Site, store: Store) -> tuple[list[ExportedRecord], list[str]]:
+def current_results(
+    site: Site, store: Store, matches: MatchSource, threshold: float
+) -> tuple[list[ExportedRecord], list[str]]:
     """The records of each cell's latest runs, and a line for each cell that was left out."""
+    runs = {run.id: run for run in site.runs if run.results}
+    records = Lazy(runs, lambda run_id: read_run_records(store, runs[run_id]))
+    subjects = dict.fromkeys(each for run in runs.values() for each in read_subjects(store, run))
+    analysis = analyse(site, records, matches, threshold=threshold, subjects=list(subjects))
+    entries = (entry for ranking in analysis.rankings for entry in ranking.entries)
+    measurements = (each for entry in entries for each in entry.measurements.values())
+    shown = {id(record): each for each in measurements for record in each.records}
     results: list[ExportedRecord] = []
     left_out = []
     for key, state in sorted(site.states.items()):
@@ -48,7 +68,7 @@ def current_results(site: Site, store: Store) -> tuple[list[ExportedRecord], lis
             newest = latest.newest
             if not latest.outdated and newest.outcome != "failed":
                 for run in reversed(latest.runs):
-                    results += _results(run, store)
+                    results += _results(run, records.get(run.id, ()), shown, store)
             elif newest.results:
                 why = _why_left_out(latest.outdated)
                 left_out.append(f"Left out {key} on {newest.place}: {why}.")
@@ -59,8 +79,9 @@ def _why_left_out(outdated: str) -> str:
     return f"it is outdated ({outdated.rstrip('.')})" if outdated else "its cell failed"
 
 
-def _results(run: Run, store: Store) -> Iterator[ExportedRecord]:
-    records = read_run_records(store, run)
+def _results(
+    run: Run, records: Sequence[Record], shown: Mapping[int, Measurement], store: Store
+) -> Iterator[ExportedRecord]:
     kept = _kept_manifests(run, store)
     passed = {(r.op, r.pass_, r.impl, r.wl.dtype): r for r in records if r.ok}
     for index, record in enumerate(records):
@@ -69,6 +90,7 @@ def _results(run: Run, store: Store) -> Iterator[ExportedRecord]:
             run=run,
             source=_source(run, record),
             record=record,
+            shown=shown[id(record)],
             like=record if record.ok else neighbour,
             manifests=kept[index] if len(kept) == len(records) else None,
         )

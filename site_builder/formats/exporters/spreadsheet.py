@@ -1,4 +1,4 @@
-"""Results as CSV, one row each."""
+"""The site's figures as CSV: a row for each implementation and workload."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import msgspec
 
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.model.run import Origin
+from site_builder.report.figures import warnings_of
 from site_builder.support.delimited import encode_csv
 
 _TIMES = ("p10", "p50", "p90", "mean", "std", "min", "max", "iqr")
@@ -15,12 +16,12 @@ _COLUMNS = (
     *("wall_ms", "baseline", "speedup", "speedup_low", "speedup_high", "verdict", "absmax"),
     *("reason", "warnings", "axes", "hardware", "threads", "torch", "cohort", "op_digest", "date"),
     *("page", "cell", "run", "source", "credit", "license"),
-    *("pass", "config", "prepare_ms", "peak_bytes", "baseline_peak_bytes"),
+    *("pass", "config", "prepare_ms", "peak_bytes", "baseline_peak_bytes", "match"),
 )
 
 
 def write(results: Sequence[ExportedRecord]) -> bytes:
-    rows = (_context(result) | _numbers(result) for result in results)
+    rows = (_context(result) | _numbers(result) for result in results if result.leads_rounds)
     return encode_csv([_COLUMNS, *([row.get(column) for column in _COLUMNS] for row in rows)])
 
 
@@ -39,7 +40,7 @@ def _context(result: ExportedRecord) -> dict[str, object]:
         "status": record.status,
         "checked": "yes" if result.checked else "no",
         "reason": record.reason,
-        "warnings": " ".join(warning.message for warning in record.warnings),
+        "warnings": " ".join(warning.message for warning in warnings_of(result.shown)),
         "axes": msgspec.json.encode(record.wl.axes).decode() if record.wl.axes else "",
         "hardware": record.env.gpu or record.env.cpu or source.machine.label,
         "threads": record.env.threads,
@@ -57,21 +58,21 @@ def _context(result: ExportedRecord) -> dict[str, object]:
 
 
 def _numbers(result: ExportedRecord) -> dict[str, object]:
-    record = result.record
-    row: dict[str, object] = {"absmax": record.absmax}
-    if timing := record.lat_ms:
+    record, shown = result.record, result.shown
+    row: dict[str, object] = {"absmax": record.absmax, "match": shown.match}
+    if timing := shown.timing:
         row["prepare_ms"] = record.prepare_ms
         for name in ("peak_bytes", "baseline_peak_bytes"):
             row[name] = None if (size := getattr(record, name)) is None else round(size)
         row |= {f"{name}_ms": getattr(timing, name) for name in _TIMES}
         row |= {"statistic": timing.statistic, "latency_ms": timing.value, "samples": timing.reps}
-        row |= {"timer": record.timer, "wall_ms": record.wall_ms.value if record.wall_ms else None}
+        row |= {"timer": shown.timer, "wall_ms": record.wall_ms.value if record.wall_ms else None}
         if timing.ci95:
             row["ci95_low_ms"], row["ci95_high_ms"] = timing.ci95
-    if speedup := record.speedup:
-        row |= {"speedup": speedup.value, "verdict": speedup.verdict}
+    if speedup := shown.speedup:
+        row |= {"speedup": speedup.value, "verdict": shown.verdict}
         if record.baseline:
             row["baseline"] = record.baseline.name
-        if speedup.ci95:
-            row["speedup_low"], row["speedup_high"] = speedup.ci95
+        if speedup.low < speedup.high:
+            row["speedup_low"], row["speedup_high"] = speedup.low, speedup.high
     return row

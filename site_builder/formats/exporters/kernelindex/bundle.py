@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from site_builder.analysis.measurements import Measurement
 from site_builder.formats.exporters.kernelindex import describe
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.formats.fields import given
 from site_builder.formats.kernelindex_identity import NO_DATE, RUN_LABEL, digest
-from site_builder.model.record import Record, Timing
+from site_builder.model.record import Timing
+from site_builder.report.figures import warnings_of
 from site_builder.store.record_fields import Object
 
 _STATUSES = {"passed": "passed", "wrong": "incorrect_numerical"}
@@ -20,7 +22,7 @@ def write(results: Sequence[ExportedRecord]) -> bytes:
     linked = [
         result.manifests or _manifests(result)
         for result in results
-        if result.manifests or result.record.status != "skipped"
+        if result.manifests or (result.leads_rounds and result.record.status != "skipped")
     ]
     linked.sort(key=lambda one: (one["run"]["metadata"]["name"], digest(one["run"])))
     bundle = {
@@ -61,13 +63,14 @@ def _manifests(result: ExportedRecord) -> Object:
 
 
 def _run(result: ExportedRecord, parts: Object) -> Object:
-    record, source = result.record, result.source
+    record, source, shown = result.record, result.source, result.shown
+    timing = shown.timing
     links = ("implementation", "workload", "protocol", "environment")
     spec = {f"{key}Digest": digest(parts[key]) for key in links} | given(
         status=_STATUSES.get(record.status, "runtime_error"),
         correctness=_correctness(result),
-        timing=_timing(record.lat_ms) if record.lat_ms else None,
-        measurements=_measurements(record),
+        timing=_timing(timing) if timing else None,
+        measurements=_measurements(shown, timing),
         sourceNative={
             "source": describe.kebab(source.origin.format if source.origin else "site-builder"),
             "benchmark": (source.origin.source if source.origin else source.page)[:200],
@@ -75,20 +78,21 @@ def _run(result: ExportedRecord, parts: Object) -> Object:
         },
         observedAt=f"{source.started[:23]}Z" if source.started else NO_DATE,
     )
-    labels = {RUN_LABEL: source.run}
+    labels = {RUN_LABEL: source.run} | given(match=shown.match)
     if not source.started:
         labels["observed_at"] = "unknown"
     title = f"{describe.operation_name(record)} · {record.wl.name} · {record.impl}"
     return describe.manifest(
-        "BenchmarkRun", title, spec, description=_caveats(record), labels=labels
+        "BenchmarkRun", title, spec, description=_caveats(shown), labels=labels
     )
 
 
-def _caveats(record: Record) -> str:
+def _caveats(shown: Measurement) -> str:
     """A spec has no place for what makes a number doubtful."""
-    looser = record.corr.tolerance
+    looser = shown.record.corr.tolerance
     notes = [f"Checked with a looser tolerance, {looser}."] if looser else []
-    return " ".join(notes + [warning.message for warning in record.warnings])[:2000]
+    notes += ["Other work disturbed its match."] if shown.disturbed else []
+    return " ".join(notes + [warning.message for warning in warnings_of(shown)])[:2000]
 
 
 def _correctness(result: ExportedRecord) -> Object | None:
@@ -117,15 +121,15 @@ def _timing(timing: Timing) -> Object:
     )
 
 
-def _measurements(record: Record) -> list[Object]:
-    found = []
-    if timing := record.lat_ms:
+def _measurements(shown: Measurement, timing: Timing | None) -> list[Object]:
+    record, found = shown.record, []
+    if timing:
         for name in ("std", "iqr", "p10", "p90"):
             found.append(_measure("latency", "ns", name, _ns(getattr(timing, name))))
     if wall := record.wall_ms:
         found.append(_measure("wall_latency", "ns", describe.statistic(wall), _ns(wall.value)))
-    if record.speedup:
-        found.append(_measure("speedup", "ratio", "estimate", record.speedup.value))
+    if shown.speedup:
+        found.append(_measure("speedup", "ratio", "estimate", shown.speedup.value))
     found.append(_measure("first_call", "ns", "single", _ns(record.compile_ms)))
     found.append(_measure("peak_memory", "bytes", "maximum", record.peak_bytes))
     return [one for one in found if one["value"] is not None]

@@ -185,6 +185,7 @@ def protocol(result: ExportedRecord) -> Object:
     record, origin = result.like, result.source.origin
     harness = origin.format if origin else "site-builder"
     label = str(record.protocol.get("cohort", ""))
+    timer = "wall" if result.shown.wall else record.timer
     notes = [
         f"Comparable only within: {label}." if label else "",
         f"Threads: {record.env.threads}." if record.env.threads else "",
@@ -198,7 +199,7 @@ def protocol(result: ExportedRecord) -> Object:
             repository=_https(origin.url) if origin else "",
         ),
         "measurement": {
-            "timer": _TIMERS.get(record.timer, _token(record.timer)),
+            "timer": _TIMERS.get(timer, _token(timer)),
             "primaryStatistic": statistic(record.lat_ms) if record.lat_ms else _UNSPECIFIED,
         },
         "comparability": given(family=_token(harness), notes=" ".join(filter(None, notes))[:1000]),
