@@ -53,6 +53,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return self.after or self.before
 
 
+def about_cell(run: Run, verdict: GateVerdict, reason: str = "") -> Finding:
+    return Finding(scope="cell", cell=str(run.key), verdict=verdict, reason=reason, run=run)
+
+
 class Gate(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
     stale: tuple[CellKey, ...]
