@@ -1,21 +1,20 @@
-"""One workload of an operation: its inputs, its baseline, and the warnings about it."""
-
-import random
-import sys
+"""One workload of an operation: its contenders, and what has been learnt about them."""
 
 import torch
 
-from ..errors import BaselineFailed, OperationFailed, UsageError, describe
+from ..errors import BaselineFailed, UsageError, describe
 from ..frameworks import torch_flags
 from ..frameworks.base import Arguments, Inputs
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves, structure_of
-from ..operation import Count, Kernel, PerWorkload, Workload, call_with_dtype_if_wanted
+from ..operation import Kernel, PerWorkload, Workload
 from ..request import Request, parse_dtype
 from ..timing.contender import Contender, OwnFlags, Role
 from ..timing.preparation import Preparation
 from ..warnings import BenchmarkWarning
 from . import passes
+from .description import count_work
+from .draws import draw_inputs, seed_generators
 from .memory import is_out_of_memory
 from .outputs import Form, Outputs, input_tensors, outputs_of
 
@@ -44,7 +43,7 @@ class WorkloadCase:
     def build(self, function: Kernel | PerWorkload, flags: OwnFlags) -> Kernel:
         if isinstance(function, PerWorkload):
             with flags.active():
-                _seed_generators(self.wl["seed"])
+                seed_generators(self.wl["seed"])
                 setting = (self.wl, self.dtype, self.device.torch_device)
                 function = self.request.operation._settle(function.build(*setting), *setting)
         if self.has_gradients and isinstance(function, torch.nn.Module):
@@ -126,58 +125,12 @@ class WorkloadCase:
 
     def draw(self) -> Arguments:
         """Inputs from a seed that this workload has not used."""
-        values = self._make_inputs()
-        if self.has_gradients:
-            values = passes.marked(values, self.request.operation.constants)
-        self._require_usable_positions(values)
-        self.request.framework.require_dtypes(values)
+        wl = {**self.wl, "seed": self.wl["seed"] + self._draws}
+        self._draws += 1
+        values = draw_inputs(self.request, wl, self.dtype)
         if not self.has_gradients:
             return values
         return *values, passes.random_upstream(self._upstream_forms(values))
-
-    def _make_inputs(self) -> Arguments:
-        seed = self.wl["seed"] + self._draws
-        self._draws += 1
-        make_inputs = self.request.operation.make_inputs
-        in_force = torch_flags.read()
-        torch_flags.apply(self.request.flags)
-        _seed_generators(seed)
-        try:
-            values = make_inputs({**self.wl, "seed": seed}, self.dtype, self.device.torch_device)
-        except Exception as error:
-            raise OperationFailed(f"make_inputs raised {describe(error)}") from error
-        finally:
-            torch_flags.apply(in_force)
-        if isinstance(values, torch.Tensor):
-            return (values,)
-        if not isinstance(values, (tuple, list)):
-            kind = type(values).__name__
-            raise OperationFailed(f"make_inputs must return a tuple of arguments, not {kind}")
-        return tuple(values)
-
-    def _require_usable_positions(self, values: Arguments) -> None:
-        operation = self.request.operation
-        for field in ("parameters", "constants"):
-            positions = list(getattr(operation, field))
-            if max(positions, default=-1) >= len(values):
-                raise UsageError(
-                    f"{field}={positions} goes beyond the {len(values)} inputs that make_inputs "
-                    "gives. Count them from 0."
-                )
-        if not self.request.prepare:
-            return
-        weights = tuple(values[place] for place in operation.parameters)
-        if len(input_tensors(weights)) == len(input_tensors(values)):
-            raise UsageError(
-                f"parameters={list(operation.parameters)} has every tensor among the inputs, so "
-                "prepare= could compute the answer. List only the weights."
-            )
-        if self.has_gradients and any(passes.tracking(weights)):
-            raise UsageError(
-                f"prepare= replaces a weight that needs a gradient in the {self.request.pass_} "
-                "pass. A weight that is trained changes with every step, so pack it in impl_func. "
-                "If it is frozen, list it in the operation's constants=."
-            )
 
     def _upstream_forms(self, values: Arguments) -> dict[str, Form]:
         shapes = [each.shape for each in input_tensors(values).values()]
@@ -205,26 +158,4 @@ class WorkloadCase:
         return forms
 
     def count(self, name: str) -> float | None:
-        """The operation's `flops` or `bytes`, for this workload and pass."""
-        operation = self.request.operation
-        fields = {"forward": [name], "backward": [f"backward_{name}"]}
-        wanted = fields.get(self.request.pass_, [name, f"backward_{name}"])
-        counts = [self._count(field, getattr(operation, field)) for field in wanted]
-        return None if None in counts else sum(filter(None, counts))
-
-    def _count(self, name: str, count: Count | None) -> float | None:
-        try:
-            if callable(count):
-                count = call_with_dtype_if_wanted(count, self.wl, self.dtype)
-            if count is None or isinstance(count, int):
-                return count
-            return float(count)
-        except Exception as error:
-            raise OperationFailed(f"{name} raised {describe(error)}") from error
-
-
-def _seed_generators(seed: int) -> None:
-    torch.manual_seed(seed)
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed % 2**32)
+        return count_work(self.request, self.wl, self.dtype, name)

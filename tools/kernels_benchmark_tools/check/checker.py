@@ -14,8 +14,8 @@ from ..frameworks.trees import structure_of
 from ..timing.contender import Contender
 from . import memory
 from .case import WorkloadCase
-from .comparison import Comparison
-from .expected import COUNT, Finding
+from .description import signature
+from .expected import COUNT, Deviation
 from .judgement import Judge, Judgement
 from .lazy import is_lazy, reading_its_result
 from .outputs import (
@@ -28,9 +28,9 @@ from .outputs import (
     same_bits,
     tensors_of,
 )
-from .power import Power
 from .predicate import Predicate
-from .signature import signature
+from .reference_judge import ReferenceJudge
+from .sensitivity import Sensitivity
 
 _SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
 
@@ -42,7 +42,7 @@ class Checker:
         self._case = case
         self._impl = impl
         check = None if case.has_gradients else case.request.operation.check
-        self._judge: Judge = Predicate(case, check) if check else Comparison(case)
+        self._judge: Judge = Predicate(case, check) if check else ReferenceJudge(case)
         self._accepted: Outputs = {}
         self._forms: list[Form] = []
         self._missing: frozenset[str] = frozenset()
@@ -112,7 +112,7 @@ class Checker:
         self.corr["seeds"] += 1
         self._note(self._judge.judge(inputs, structure, got, with_power=with_power), when)
         if with_power:
-            self.signature = signature(self._case, inputs.values, got)
+            self.signature = signature(self._case.request, inputs.values, got)
         if not memory.is_large(inputs.values, got):
             self._accepted = got
 
@@ -168,29 +168,29 @@ class Checker:
         if judgement.mismatch is None:
             self.corr["ok"] = True
             self._keep_if_nearest(judgement.nearest)
-            self._keep_weakest(judgement.powers)
+            self._keep_weakest(judgement.sensitivities)
             return
         reason = when + judgement.mismatch
         self.corr.update({name: getattr(judgement.nearest, name, None) for name in _SIZES})
-        if judgement.evidence:
-            found = judgement.evidence.map()
-            self.corr.update(worst=judgement.evidence.worst(), map=found)
+        if judgement.wrong:
+            found = judgement.wrong.map()
+            self.corr.update(worst=judgement.wrong.worst(), map=found)
             reason = reason.replace(COUNT, f"{found['wrong']} of {math.prod(found['shape'])}")
-            if judgement.evidence.name in self._missing:
-                reason = f"{when}{judgement.evidence.name} is missing: the backward pass gave none"
+            if judgement.wrong.name in self._missing:
+                reason = f"{when}{judgement.wrong.name} is missing: the backward pass gave none"
         self.corr.update(ok=False, reason=reason + judgement.hint)
         raise WrongResult(reason + judgement.hint)
 
-    def _keep_if_nearest(self, finding: Finding | None) -> None:
+    def _keep_if_nearest(self, deviation: Deviation | None) -> None:
         """The record shows the output and seed that came nearest to the limit."""
-        if finding and finding.share > self._largest_share:
-            self._largest_share = finding.share
-            self.corr.update({name: getattr(finding, name) for name in _SIZES})
+        if deviation and deviation.share > self._largest_share:
+            self._largest_share = deviation.share
+            self.corr.update({name: getattr(deviation, name) for name in _SIZES})
 
-    def _keep_weakest(self, powers: list[Power]) -> None:
-        for power in powers:
-            if power.weakness:
-                self._case.warn("weak_check", power.weakness)
-        if powers:
-            weakest = max(powers, key=lambda power: (bool(power.weakness), power.scale or 0))
+    def _keep_weakest(self, sensitivities: list[Sensitivity]) -> None:
+        for each in sensitivities:
+            if each.weakness:
+                self._case.warn("weak_check", each.weakness)
+        if sensitivities:
+            weakest = max(sensitivities, key=lambda each: (bool(each.weakness), each.scale or 0))
             self.corr["power"] = {k: v for k, v in asdict(weakest).items() if k != "weakness"}

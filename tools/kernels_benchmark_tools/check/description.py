@@ -1,27 +1,44 @@
-"""The names, dtypes and shapes of an operation's arguments and results, for the record."""
+"""What a record says of its operation: the signature, and the work in one call."""
 
 import inspect
 from typing import Any
 
 import torch
 
+from ..errors import OperationFailed, describe
 from ..frameworks.base import Arguments
 from ..frameworks.trees import leaves
-from .case import WorkloadCase
+from ..operation import Workload, call_with_dtype_if_wanted
+from ..request import Request
 from .outputs import Outputs, returned
 
 
-def signature(case: WorkloadCase, values: Arguments, accepted: Outputs) -> dict[str, Any]:
-    operation = case.request.operation
+def signature(request: Request, values: Arguments, accepted: Outputs) -> dict[str, Any]:
+    operation = request.operation
     names = _parameter_names(operation.baseline) or _parameter_names(operation.reference)
     names += [f"arg{index}" for index in range(len(names), len(values))]
-    if case.has_gradients:
+    if request.pass_ != "forward":
         names[len(values) - 1] = "upstream"
     inputs = []
     for name, value in zip(names, values, strict=False):
         inputs += [_part(path, leaf) for path, leaf in leaves(value, name)]
     outputs = [_part(name, value) for name, value in returned(accepted).items()]
     return {"inputs": inputs, "outputs": outputs}
+
+
+def count_work(request: Request, wl: Workload, dtype: torch.dtype, name: str) -> float | None:
+    """The operation's `flops` or `bytes`, for this workload and pass."""
+    fields = {"forward": [name], "backward": [f"backward_{name}"]}
+    counts = []
+    for field in fields.get(request.pass_, [name, f"backward_{name}"]):
+        count = getattr(request.operation, field)
+        try:
+            if callable(count):
+                count = call_with_dtype_if_wanted(count, wl, dtype)
+            counts.append(count if count is None or isinstance(count, int) else float(count))
+        except Exception as error:
+            raise OperationFailed(f"{field} raised {describe(error)}") from error
+    return None if None in counts else sum(filter(None, counts))
 
 
 def _parameter_names(function: Any) -> list[str]:

@@ -24,7 +24,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Deviation:
     """How far off one tensor is. `absmax` and `allowed` are of one element."""
 
     absmax: float = 0.0
@@ -60,4 +60,4 @@ class Expected(ABC):
         """Learn from the definition's answer in the workload's own precision."""
 
     @abstractmethod
-    def judge(self, got: Tensor) -> Finding: ...
+    def judge(self, got: Tensor) -> Deviation: ...

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .allowance import HONEST_MULTIPLE, RELATIVE_UNITS, cancellation, floor
 from .bias import BiasTest, Lean
-from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Expected, Finding, Rules
+from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Deviation, Expected, Rules
 from .matrix import peak, rms, sample
 from .precision import ROOMY_STEPS
 from .values import ReferenceValues
@@ -73,33 +73,35 @@ class ExpectedFloats(Expected):
     def _extend_reach(self, reach: Tensor) -> None:
         self._reach = reach if self._reach is None else self._reach.maximum(reach)
 
-    def judge(self, got: Tensor) -> Finding:
+    def judge(self, got: Tensor) -> Deviation:
         errors = self._reference.errors(got)
         sizes = errors.abs()
         if not math.isfinite(float(sizes.max())):
             return self._not_finite(sizes)
         shares = errors / self._allowed
         used = shares.abs()
-        finding = self._finding(sizes, self._allowed, float(used.max()))
+        deviation = self._deviation(sizes, self._allowed, float(used.max()))
         wrong = None
-        if finding.share > 1:
+        if deviation.share > 1:
             beyond = used > 1
-            wrong = self._unexcused(finding, sizes, beyond)
+            wrong = self._unexcused(deviation, sizes, beyond)
             if wrong and (wrong.is_final or errors.numel() < MANY):
                 return wrong
-            finding = replace(finding, allowed=max(finding.allowed, finding.absmax), share=1.0)
+            deviation = replace(
+                deviation, allowed=max(deviation.allowed, deviation.absmax), share=1.0
+            )
             errors.masked_fill_(beyond, 0)
             shares.masked_fill_(beyond, 0)
         if how := self._on_average(errors, shares):
-            blame = used.where(used > finding.share / 2, 0)
+            blame = used.where(used > deviation.share / 2, 0)
             mismatch = f"{self.name} is off by {how}"
             return replace(
-                finding,
+                deviation,
                 mismatch=mismatch,
                 blame=blame,
                 is_final=self._has_had_nudges(many=errors.numel() < MANY),
             )
-        return wrong or finding
+        return wrong or deviation
 
     def _read_baseline(self, baseline: Tensor) -> None:
         errors = self._reference.errors(baseline)
@@ -192,7 +194,7 @@ class ExpectedFloats(Expected):
         gain = min(max(found, least), most) / found if found else 1.0
         return gain if math.isfinite(gain) else 1.0
 
-    def _unexcused(self, finding: Finding, sizes: Tensor, beyond: Tensor) -> Finding | None:
+    def _unexcused(self, deviation: Deviation, sizes: Tensor, beyond: Tensor) -> Deviation | None:
         """A few elements may pass their allowance, if a nudge has moved each as far."""
         are_few = int(beyond.sum()) <= max(_EXCUSED_COUNT, _EXCUSED_SHARE * sizes.numel())
         allowed = self._allowed
@@ -202,10 +204,10 @@ class ExpectedFloats(Expected):
             if not beyond.any():
                 return None
         blame = sizes * beyond
-        worst = self._finding(blame, allowed, finding.share)
+        worst = self._deviation(blame, allowed, deviation.share)
         return replace(
             worst,
-            rms=finding.rms,
+            rms=deviation.rms,
             mismatch=(
                 f"{self.name} is off by up to {worst.absmax:.3g}, "
                 f"where {worst.allowed:.3g} is allowed, in {COUNT} elements"
@@ -234,9 +236,9 @@ class ExpectedFloats(Expected):
             self._baseline_lean = self._bias.lean(self._baseline / self._allowed)
         return self._baseline_lean or Lean()
 
-    def _finding(self, sizes: Tensor, allowed: Tensor, share: float) -> Finding:
+    def _deviation(self, sizes: Tensor, allowed: Tensor, share: float) -> Deviation:
         place = peak(sizes)
-        return Finding(
+        return Deviation(
             absmax=float(sizes[place]),
             allowed=float(allowed[place]),
             rms=rms(sizes),
@@ -245,10 +247,10 @@ class ExpectedFloats(Expected):
             share=share,
         )
 
-    def _not_finite(self, sizes: Tensor) -> Finding:
+    def _not_finite(self, sizes: Tensor) -> Deviation:
         apart = ~sizes.isfinite()
         count = f"{int(apart.sum())} of {sizes.numel()}"
         mismatch = f"{self.name} and the reference disagree on NaN or infinity in {count} elements"
         blame = sizes.nan_to_num(math.inf, posinf=math.inf)
         blame = blame.where(apart | (sizes > self._allowed), 0)
-        return Finding(math.inf, math.nan, math.inf, mismatch=mismatch, blame=blame)
+        return Deviation(math.inf, math.nan, math.inf, mismatch=mismatch, blame=blame)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Expected, Finding, Rules
+from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Deviation, Expected, Rules
 from .matrix import as_matrix, peak, rms
 
 _CHANCE_STEPS = 16
@@ -34,10 +34,10 @@ class ExpectedIntegers(Expected):
         if amplitude <= AMPLITUDE or self._baseline_distance:
             self._nudged_distances.append(float(self._widen(nudged).sum()) / amplitude)
 
-    def judge(self, got: Tensor) -> Finding:
+    def judge(self, got: Tensor) -> Deviation:
         ours = self._read(got)
         if torch.equal(ours, self._exact):
-            return Finding(baseline_absmax=self._baseline_absmax)
+            return Deviation(baseline_absmax=self._baseline_absmax)
         sizes = self._distances(ours)
         outside = (ours < self._low - self._slack) | (ours > self._high + self._slack)
         blame, mismatch = None, None
@@ -54,7 +54,7 @@ class ExpectedIntegers(Expected):
             blame, mismatch = sizes, f"{self.name} is off by {bias}: its errors lean one way"
         place = peak(sizes if blame is None else blame)
         reach = max(self._high[place] - self._exact[place], self._exact[place] - self._low[place])
-        return Finding(
+        return Deviation(
             absmax=float(sizes[place]),
             allowed=float(reach) + self._slack,
             rms=rms(sizes),

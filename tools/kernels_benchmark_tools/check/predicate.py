@@ -20,8 +20,8 @@ from .outputs import (
     structure_mismatch,
     tensors_of,
 )
-from .power import Power, power_of
 from .reference import Reference
+from .sensitivity import Sensitivity, sensitivity_of
 
 
 class Predicate:
@@ -39,7 +39,7 @@ class Predicate:
             return Judgement(mismatch)
         if not with_power or memory.is_large(inputs.values, got):
             return Judgement()
-        return Judgement(powers=list(self._powers(inputs, structure, returned(got))))
+        return Judgement(sensitivities=list(self._sensitivities(inputs, structure, returned(got))))
 
     def _stale_input(self, inputs: Inputs, got: Outputs) -> str | None:
         """The right values are unknown, but an input that the reference changes must change."""
@@ -89,10 +89,12 @@ class Predicate:
             inputs.restore()
         return None if holds else "the operation's check refused it"
 
-    def _powers(self, inputs: Inputs, structure: object, parts: Outputs) -> Iterator[Power]:
+    def _sensitivities(
+        self, inputs: Inputs, structure: object, parts: Outputs
+    ) -> Iterator[Sensitivity]:
         def passing(name: str) -> Callable[[Any], bool]:
             return lambda copy: not self._refusal(inputs, structure, {**parts, name: copy})
 
         for name, right in tensors_of(parts).items():
             if right.numel():
-                yield power_of(name, right, right.dtype, passing(name), {})
+                yield sensitivity_of(name, right, right.dtype, passing(name), {})

@@ -9,9 +9,8 @@ from ..errors import BaselineFailed, OperationFailed
 from ..frameworks.base import Arguments, Inputs
 from . import memory
 from .case import WorkloadCase
-from .evidence import Evidence
-from .expected import Finding, Rules
-from .judgement import Judgement
+from .expected import Deviation, Rules
+from .judgement import Judgement, WrongElements
 from .outputs import (
     Outputs,
     form_mismatch,
@@ -46,7 +45,7 @@ class _NotSeparable(Exception):
     """The reference's slices do not add up to what the baseline gives for the whole."""
 
 
-class Comparison:
+class ReferenceJudge:
     def __init__(self, case: WorkloadCase) -> None:
         self._case = case
         self._reference = Reference(case)
@@ -113,13 +112,13 @@ class Comparison:
             self._require_honest_baseline(trial, is_slice=slices is not WHOLE)
             if mismatch := trial.form_mismatch(ours):
                 return Judgement(mismatch)
-            findings = trial.judge(ours)
-            if not judgement.mismatch and any(each.mismatch for each in findings.values()):
+            deviations = trial.judge(ours)
+            if not judgement.mismatch and any(each.mismatch for each in deviations.values()):
                 self._require_repeatable(trial)
-            _add(judgement, findings, trial, part, got)
+            _add(judgement, deviations, trial, part, got)
             if with_power and part is slices[-1] and not judgement.mismatch:
-                judgement.powers = list(trial.powers())
-            del trial, findings, exact
+                judgement.sensitivities = list(trial.sensitivities())
+            del trial, deviations, exact
         return judgement
 
     def _rules_for(self, precision: Precision) -> Rules:
@@ -144,19 +143,22 @@ class Comparison:
 
 
 def _add(
-    judgement: Judgement, findings: dict[str, Finding], trial: Trial, part: Slice, got: Outputs
+    judgement: Judgement, deviations: dict[str, Deviation], trial: Trial, part: Slice, got: Outputs
 ) -> None:
     """The first tensor that is wrong is followed through the remaining slices."""
-    for name, finding in sorted(findings.items(), key=lambda each: not each[1].is_final):
-        if finding.mismatch and judgement.evidence is None:
-            judgement.mismatch, judgement.nearest = finding.mismatch, replace(finding, blame=None)
-            judgement.evidence = Evidence(name, got[name])
+    for name, deviation in sorted(deviations.items(), key=lambda each: not each[1].is_final):
+        if deviation.mismatch and judgement.wrong is None:
+            judgement.mismatch, judgement.nearest = (
+                deviation.mismatch,
+                replace(deviation, blame=None),
+            )
+            judgement.wrong = WrongElements(name, got[name])
             if any(each.dtype in (torch.int32, torch.int64) for each in trial.expected.values()):
                 judgement.hint = _SEVERAL_ANSWERS
-            elif got[name].itemsize >= 4 and 0 < finding.share < _SLIGHT:
+            elif got[name].itemsize >= 4 and 0 < deviation.share < _SLIGHT:
                 judgement.hint = _ON_PURPOSE
-        if judgement.evidence is None:
-            if judgement.nearest is None or finding.share > judgement.nearest.share:
-                judgement.nearest = finding
-        elif judgement.evidence.name == name and finding.blame is not None:
-            judgement.evidence.add(part, finding.blame, part.of(got[name]), trial.exact[name])
+        if judgement.wrong is None:
+            if judgement.nearest is None or deviation.share > judgement.nearest.share:
+                judgement.nearest = deviation
+        elif judgement.wrong.name == name and deviation.blame is not None:
+            judgement.wrong.add(part, deviation.blame, part.of(got[name]), trial.exact[name])

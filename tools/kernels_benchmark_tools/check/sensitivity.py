@@ -18,7 +18,7 @@ Passes = Callable[[Tensor], bool]
 
 
 @dataclass(frozen=True)
-class Power:
+class Sensitivity:
     """Each figure is None if no fault of that kind was caught, or none could be made."""
 
     output: str
@@ -30,9 +30,9 @@ class Power:
     weakness: str | None
 
 
-def power_of(
+def sensitivity_of(
     name: str, right: Tensor, dtype: torch.dtype, passes: Passes, inputs: Mapping[str, Tensor]
-) -> Power:
+) -> Sensitivity:
     """`inputs` are those of the call's that could be taken for this output."""
     if not is_rounded(dtype):
         right = right.long()
@@ -49,7 +49,7 @@ def power_of(
         weakness = f"The check would pass {name} shifted by {faults.gross_shift:.2g}."
     elif faults.nonzero and (zeroed is None or zeroed > max(faults.nonzero / 2, 1)):
         weakness = f"The check would pass {name} with half of it zero."
-    return Power(name, scale, shift, zeroed, weakness)
+    return Sensitivity(name, scale, shift, zeroed, weakness)
 
 
 class _Faults:

@@ -7,15 +7,15 @@ from torch import Tensor
 
 from ..errors import BaselineFailed
 from ..frameworks.base import Arguments
-from .expected import Expected, Finding, Rules
+from .expected import Deviation, Expected, Rules
 from .floats import ExpectedFloats
 from .integers import ExpectedIntegers
 from .matrix import sample
 from .nudges import NUDGES
 from .outputs import Form, Outputs, input_tensors, returned, structure_mismatch, tensors_of
-from .power import Passes, Power, power_of
 from .precision import is_rounded
 from .reference import Reference
+from .sensitivity import Passes, Sensitivity, sensitivity_of
 
 LOOSE = 0.05
 """A baseline with more relative error than this lets real mistakes through."""
@@ -56,23 +56,23 @@ class Trial:
         found = (form.mismatch(name, got[name]) for name, form in self._forms.items())
         return next(filter(None, found), None)
 
-    def judge(self, got: Outputs) -> dict[str, Finding]:
+    def judge(self, got: Outputs) -> dict[str, Deviation]:
         """The reference is nudged only as often as it takes to excuse or refuse the answer."""
-        findings = {name: each.judge(got[name]) for name, each in self.expected.items()}
-        if any(finding.mismatch and not finding.is_final for finding in findings.values()):
+        deviations = {name: each.judge(got[name]) for name, each in self.expected.items()}
+        if any(deviation.mismatch and not deviation.is_final for deviation in deviations.values()):
             rounded = self._reference.own_gradients(self._values)
-            for name in rounded.keys() & findings.keys():
+            for name in rounded.keys() & deviations.keys():
                 self.expected[name].admit_definition(self._usable(rounded, name))
-                findings[name] = self.expected[name].judge(got[name])
+                deviations[name] = self.expected[name].judge(got[name])
         for nudge in NUDGES:
-            failed = [name for name, finding in findings.items() if finding.mismatch]
-            if not failed or any(findings[name].is_final for name in failed):
+            failed = [name for name, deviation in deviations.items() if deviation.mismatch]
+            if not failed or any(deviations[name].is_final for name in failed):
                 break
             nudged = self._reference.attempt(self._values, (nudge, self._rules.precision))
             for name in failed:
                 self.expected[name].admit(self._usable(nudged, name), abs(nudge.amplitude))
-                findings[name] = self.expected[name].judge(got[name])
-        return findings
+                deviations[name] = self.expected[name].judge(got[name])
+        return deviations
 
     def repeats(self) -> bool:
         """Whether a second answer is the same, but for the order of atomic sums."""
@@ -85,7 +85,7 @@ class Trial:
                 return False
         return True
 
-    def powers(self) -> Iterator[Power]:
+    def sensitivities(self) -> Iterator[Sensitivity]:
         """Each is measured on a sample of its tensor, and so understates the check on the whole."""
         nudged = self._reference.attempt(self._values, (NUDGES[0], self._rules.precision))
         for name, whole in self.expected.items():
@@ -99,7 +99,7 @@ class Trial:
                 for other, value in input_tensors(self._values).items()
                 if not self._forms[name].mismatch(name, value)
             }
-            power = power_of(name, exact, whole.dtype, _passing(expected), inputs)
+            power = sensitivity_of(name, exact, whole.dtype, _passing(expected), inputs)
             if whole.baseline_share > LOOSE:
                 how = f"{whole.baseline_share:.0%}" if whole.baseline_share < 1 else "wholly"
                 loose = f"The baseline's {name} is {how} off, so the check is loose."
@@ -120,8 +120,8 @@ class Trial:
 
 def _passing(expected: Expected) -> Passes:
     def passes(copy: Tensor) -> bool:
-        finding = expected.judge(copy)
-        may_be_excused = not finding.is_final and 1 < finding.share <= _EXCUSABLE_SHARE
-        return finding.mismatch is None or may_be_excused
+        deviation = expected.judge(copy)
+        may_be_excused = not deviation.is_final and 1 < deviation.share <= _EXCUSABLE_SHARE
+        return deviation.mismatch is None or may_be_excused
 
     return passes
