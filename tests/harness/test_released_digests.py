@@ -13,90 +13,84 @@ from tests.harness.support import read
 # Of the operation, and of its baseline.
 BUILT_IN = {
     "activation": (
-        "25f527249391579d8da508a5be4b47f0e15923496202834af869730ecbf6c55f",
-        "0fda2439ecb8733d818770cb8d3873e219e42f7363e904fd68d42722666d8960",
+        "75947d0a18827487bc96175c784001cadbc169bf48ec065c9a21293589c67855",
+        "bd302f44390e545e27e409ab082c9f3e0d25bea874af0365b335c85d7be4072a",
     ),
     "attention": (
-        "de3c7794c31c5de14865f9c17e70c045f378d190d0e02388fa7e19e7ba3971f3",
-        "19e311ea612822c73cfb2e6449d07f4d4c1939b508116d3d4b814ad7c8d02034",
+        "fbbe0e8d2da3cb8c78dd7a116be57dff69a8d414338554efe645e2ab4262a50e",
+        "94087466f8b8d77f4be1735e3b905b3694f9b2f5f6d783576b3b5c134ab45a0a",
     ),
     "attention_causal": (
-        "3b8003dd9372c16eb7876adbdf15eb34b4daf64edbaed3e9593c830d6a6c7536",
-        "fbb9c57ac6a92f7a417bc1bab337cc74bc86d290e6aa15fa1a71dc383c3b7280",
+        "97a78138dca1e6e44890b409b2e8e2268efb73519cbf1bc3288425fc5f5fbeb2",
+        "fb78be09425f10bbd105c0b8f5557c6962effca7f298a3437b7369f6e53b6a36",
     ),
     "attention_varlen": (
-        "6b74877893f6b570a1e11218a54e1c8b2643c22e4fa686f0f4d425096c0f195f",
-        "9df692b113317468e0f03dc3f7b1396cdd6f41a190f59b8ff8e48de64ff7d2e3",
+        "b0a8519b0d45806ccd7b6d1ec459a10e34bfe12ec14d0c574bb76853db50f210",
+        "625405d7fce7ca5448bb7eb7e7552366e90402e20af719257cf8270f70a20336",
     ),
     "causal_conv1d": (
-        "64e87598b8e051fc7329d8feecfe78799c77b20a6e0055d3ffd247c316b9161b",
-        "deec5a78cb7f0283e7c4722781764740f9e4242825bcb002ac8aad209d86e270",
+        "acc245b65d2921143e5af784ecb6a4e5deae40a693e1b1363a4568c1ab1cd7cd",
+        "9e82348119a01020580a716a9b29242a64285b60a07d81b58965d7f9f9f9e230",
     ),
     "deformable_detr": (
-        "b03daf6ab5ace1d01957efa5a1900dbcd4beb2ad3dc5663b60b41460712a5da6",
-        "601973dfd09ffbd41a0a9e5d0e6d723ffbe8a2fb8a2666f20eb7bf3ef4ad0fc6",
+        "486179f1fe792b04abd9f8b3f97e5dd43f46cbd7a66ef6eea770738529d99d3c",
+        "dbc1c4724d5a0a074693ed0632d0f1a58f29325265008c058aef24afedbcd418",
     ),
     "gemm_logsumexp": (
-        "40c5ff398b42a08e6d5da65d3c7605f3296c5a0a68f8744304b339ab4e37e823",
-        "820539a99a455f0efe4a0a87567286f0959fc3e4649e5be72f95c17b5b161b61",
+        "33440889e37be85f3f21153a8d7a93e6c6aea8dcf2fd21ad62ce33557ea85529",
+        "33fb302a6829ff1880ea2a49ba8fcb823ba8f1929ccf3235227df9cbe9f352ae",
     ),
     "gqa_paged_prefill": (
-        "4d90a0a382b4385f3ffd7947ffe3dcc259150d542ae46375840d22435509152c",
-        "1e773554b9207d94658b2a5cd2a198efbe9754c1d709031e1d332b557c1e2e2f",
-    ),
-    "layer_norm": (
-        "3831aadced0c1378b556b0575afe385b10a514589857f41339b046725af9234e",
-        "eabe6986064f57eb998b27f69be4aec1f09f822dd4222c2b130f57c82e47fb45",
-    ),
-    "openai_moe": (
-        "e110973bd7e34f92912e6d9dedbf34c6929187ad55c505b3fd3263faf5bb88e9",
-        "ec561166f4bf59d7982dba3b188e5e924438e775197fdd8a61fb314f3e250508",
-    ),
-    "relu": (
-        "843cdee6033f55870eb30119ae3eb10b98a891ef933516b1ace3f7e0cdc6dcd4",
-        "f5647a71b9d1cb4f70beaaf96293f260e6bce1ee2a8fae7868c8105b5caee037",
-    ),
-    "rms_norm": (
-        "2a0c375d7866bfa56a3f68a9766a01c81cf798c0d31ac355a3a42d29675056b4",
-        "7dd91184e3756875ce6819df082d83282d22be77923368cc7383bebff4faf3fa",
-    ),
-    "rotary": (
-        "d821b062af20a2f6373f031bf961e9f5c2dda7630e5fc61499ba98dff8042f9e",
-        "fbeaac63913980f124e73d6e89424bb41b8d5341beb911abd1f187ba716df94b",
+        "9f14203aa566eddc02a4f64937f58a8bdaf3d1f33009cd6d7a54920529cfaaef",
+        "41b926087b215c0579f0e81629d4822682ed8b8215cec45a873b35a0a1fcbb40",
     ),
     "int8_matmul": (
-        "acea4cdf13826ef0148da3eaa5d681da3fd13646f7924ff641fe1ff13b11097f",
-        "7a5c8dcfcc7f9d9d212f8557cefb664761ad1de2e614c7e7a6a409fb1f0739f1",
+        "67233fbea8f166f4fd427df3d94c396a34b4cdb82efe7543baabc0b1157f210b",
+        "e2ef286895684598b67def99cd5b584b9a29b46df9ea72bbeb2f09d4e1546787",
+    ),
+    "layer_norm": (
+        "877cbce2b7d6b6f3e810b315c384bfe9ca3037007f4fbe1235170876be9d05dd",
+        "d3f74267ce85b61ec5b65440d7252b4ed1f9d38ecc92af3ef93a689707765193",
     ),
     "linear_cross_entropy": (
-        "58e2c2b087b9d5de1ce1f340712c9675aed1f55a5ab4b1785cb66cd788e6dd73",
-        "f29b94431929f1e18b6e2946c94d07068ad55d536d501a5922207bc188360fd4",
+        "177faff6bd6e96c8ca67058d420576dd5cd27c92e24dc396d102a46bae04f8ca",
+        "0b76e2a1db242de3522f7ede2f6fac11b957407029c82a2eafd07f072b9b7fc3",
+    ),
+    "openai_moe": (
+        "5ff589d04f454435e2cbc7b018f3dbcc11e4678469a396133e00ef91b5e5e6e4",
+        "28ba2fbfd7226362cf6158f3d248ba0d9c0cf7f6fa0c5c9df19a78a6da76ab9c",
+    ),
+    "relu": (
+        "a856fcc67e0e4f6c329180334d08bfab54bb877cdd1f4f1230dc25e3c2a4d503",
+        "cb3f1ec50e2fb081797c5a1a5c19d476d7d8033afc87f7e663731b6f64b63f15",
+    ),
+    "rms_norm": (
+        "a3b68c1b5bf5027c30f18daffbc7ed3d3618e5edcd15367d8e4f66b13406d261",
+        "95baf5718b75e87ec4daaf934d943865de1e0e8e5d08127fcf9df877d5964e43",
+    ),
+    "rotary": (
+        "1a50073852dd2b702089613b2330369995b91d2e8c726ff1f4c66d44a7138144",
+        "1b36b742c27480b3f3240d91743bfe5b5d224d081aa7074380700755bf2acd9e",
     ),
     "softmax": (
-        "5cff45519a0f61896c35eee65861041e808c2f4582456711cd7c728e13f02e77",
-        "1c869ea8c45eaca4d2ae2d9055f58c961827aa0acf4ab34227efe8d6d2331191",
+        "08f3796cc77842da6b1253c4e4c9df7fc73be177c0662b80fed39f1c4ac9fb91",
+        "32909a2273e564b72840915133c0ac45264075a5b74e05dcdbdc276c89cd5b68",
     ),
     "topk": (
-        "1ef23e1e0be7006f6d7cc5ca8ac813de482aa2057ac3dae89875e536070057c0",
-        "5bc3d208b6fcc2616d240ce2ce4a23c91b0a242c1e2fb5e5365492569853e6b0",
+        "146791e41b23a118c3e0f72dd54452213f47caa440c9ed7b1213b9d2475e85ee",
+        "56a2bef6525ed17ae9897bb2c4247f716feb6c99be871ece14e4cafd5d03a5bd",
     ),
 }
-# The same, and of the implementation.
+KERNELBENCH = (
+    "fabfe66444b0e838f494e7a6c6c9c7ac843a4c894c8a6147c8f4fe7232dba6c0",
+    "0be16df2a99b9cb52aa43b2f7f5e73f79b5b4882fb583fa2c9598b921796fa46",
+)
 ADAPTED = {
-    "model class": (
-        "960fed747238582ba33fe66c8b40407b2016f26e947140ec3ba6557013d58753",
-        "774b6e6f6fdea328c5c41663529f62db6c737497efa905f6df57d2ee239ea127",
-        "dfe971cde79b656015910d7e72ac2f1089342fa4d40d1926ac3d51c325e754bf",
-    ),
-    "solution file": (
-        "960fed747238582ba33fe66c8b40407b2016f26e947140ec3ba6557013d58753",
-        "774b6e6f6fdea328c5c41663529f62db6c737497efa905f6df57d2ee239ea127",
-        "f062ab35a759cc4762645aad033bb71edaac41297ac8eed05d9ee0d1227453f9",
-    ),
+    "model class": KERNELBENCH,
+    "solution file": KERNELBENCH,
     "kernels class": (
-        "8d4c4acee53140de5abd7029225a2ba5a9ff482de177f27edca4eb30db8f7d90",
-        "bacfc704b21538a784fb7ab4d4edf5f512c96db32d403b880d66ae29ea57fde6",
-        "929b4a29efbd223adbfee05a734c3a4780a42dfbb2ea7b49f7a0cd9d10f236a4",
+        "90a00c2be42af02b783ee26112d0a5c115b389dfc0383f1c1053db25a3e75c68",
+        "0ac5a87d7b0c0ed8c50e47bc73873bbbb838ccaccffe7e5e21d3f1dc164e0277",
     ),
 }
 PROBLEM = """
@@ -145,7 +139,7 @@ def bare(*digests):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_operations(name):
     op = built_in(KernelTypeEnum(name))
-    definition = digest(op.make_inputs, op.reference, op.tolerance)
+    definition = digest(op.make_inputs, op.reference, op.tolerance, *filter(None, [op.check]))
     assert bare(definition, digest(op.effective_baseline)) == BUILT_IN[name]
 
 
@@ -160,9 +154,8 @@ def test_adapters():
     Path("cell.py").write_text(CELL)
     runpy.run_path(str(Path("cell.py").absolute()))
     found = {
-        record["impl"]: bare(
-            record["op_digest"], record["baseline"]["digest"], record["impl_digest"]
-        )
+        record["impl"]: bare(record["op_digest"], record["baseline"]["digest"])
         for record in read("adapted")
     }
     assert found == ADAPTED
+    assert len({record["impl_digest"] for record in read("adapted")}) == 3

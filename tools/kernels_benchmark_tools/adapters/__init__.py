@@ -1,5 +1,5 @@
 """Runs benchmarks that were written for other tools under this harness's protocol.
 
-The classes here, and the functions and globals that they name, are part of stored digests. Even a
-new name for a local variable in them splits histories; `test_released_digests.py` holds them.
+The classes here, and the functions that they name, are part of stored digests. Variables, functions
+and classes may be renamed; attributes and methods may not. `test_released_digests.py` checks that.
 """

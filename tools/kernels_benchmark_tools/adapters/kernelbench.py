@@ -43,8 +43,8 @@ def kernelbench_operation(
         check: As for `Operation`, where the model draws random numbers.
     """
     root = callers_folder()
-    file = ProblemFile(locate(root, path), leaving_out="ModelNew")
-    problem = _KernelBenchProblem(file)
+    file = ProblemFile(locate(root, path))
+    problem = _Problem(file)
     return _KernelBenchOperation(
         name=name or re.sub(r"[^\w.+-]+", "_", Path(path).stem).strip("_"),
         workloads=[problem.workload(one) for one in _listed(sizes)],
@@ -72,7 +72,7 @@ def _sizes(wl: Workload) -> dict[str, Any]:
     return {key: value for key, value in wl.items() if key not in RESERVED}
 
 
-class _KernelBenchProblem:
+class _Problem:
     def __init__(self, file: ProblemFile) -> None:
         self.file = file
 
@@ -107,8 +107,8 @@ class _KernelBenchProblem:
         return _for_inference(module.Model(*module.get_init_inputs()), dtype, device)
 
 
-class _Solution:
-    def __init__(self, problem: _KernelBenchProblem, source: type[Module] | ProblemFile) -> None:
+class _ModelNew:
+    def __init__(self, problem: _Problem, source: type[Module] | ProblemFile) -> None:
         self._problem, self.source = problem, source
 
     def model(self, wl: Workload, dtype: torch.dtype, device: torch.device) -> Module:
@@ -144,7 +144,7 @@ def _for_inference(model: Module, dtype: torch.dtype, device: torch.device) -> M
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _KernelBenchOperation(Operation):
-    _problem: _KernelBenchProblem
+    _problem: _Problem
     _root: Path
 
     _dtype = "float32"
@@ -163,7 +163,7 @@ class _KernelBenchOperation(Operation):
 
     def _adopt(self, impl_func: Any) -> Any:
         if isinstance(impl_func, (str, os.PathLike)):
-            impl_func = ProblemFile(locate(self._root, impl_func))
+            impl_func = ProblemFile(locate(self._root, impl_func), defines="ModelNew")
         elif not (isinstance(impl_func, type) and issubclass(impl_func, Module)):
             return impl_func
-        return PerWorkload(_Solution(self._problem, impl_func).model)
+        return PerWorkload(_ModelNew(self._problem, impl_func).model)

@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import UsageError
-from ..results.syntax import canonical
 
 # A workload's own keys, which are never sizes.
 RESERVED = frozenset({"name", "dtype", "device", "seed"})
@@ -20,17 +19,19 @@ _numbers = itertools.count()
 
 
 class ProblemFile:
-    """Digests see only the public attribute, so a file counts by its code and not by its place."""
+    """A problem, or with `defines="ModelNew"` a solution."""
 
-    def __init__(self, path: Path, *, leaving_out: str = "") -> None:
-        self._path, self._tree = path, _parse(path)
-        self.definition = repr(canonical(_without_prose(_parse(path), leaving_out)))
+    def __init__(self, path: Path, defines: str = "Model, get_inputs, get_init_inputs") -> None:
+        self._path, self._tree, self._defines = path, _parse(path), defines
 
     def __syntax_tree__(self) -> ast.Module:
-        """What a fingerprint reads in place of `definition`. Digests pass over special methods."""
-        tree = _without_prose(copy.deepcopy(self._tree), "ModelNew")
-        # The entry points are found by name, so the fingerprint must see which is which.
-        tree.body += ast.parse("Model, get_inputs, get_init_inputs").body
+        """What a digest reads, so that a file counts by its code and not by its place."""
+        tree = _without_prose(copy.deepcopy(self._tree))
+        if self._defines != "ModelNew":
+            # A problem's file may hold a solution too, which is no part of the problem.
+            tree.body = [node for node in tree.body if getattr(node, "name", None) != "ModelNew"]
+        # The entry points are found by name, so the digest must see which is which.
+        tree.body += ast.parse(self._defines).body
         return tree
 
     def load(self, sizes: Mapping[str, Any]) -> ModuleType:
@@ -103,8 +104,7 @@ def _is_size(value: object) -> bool:
     return isinstance(value, (int, float))
 
 
-def _without_prose(tree: ast.Module, leaving_out: str) -> ast.Module:
-    tree.body = [node for node in tree.body if getattr(node, "name", None) != leaving_out]
+def _without_prose(tree: ast.Module) -> ast.Module:
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
             node.body = [part for part in node.body if not _is_prose(part)]

@@ -5,10 +5,12 @@ the keywords of a call whose function cannot be told from the code.
 """
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+import builtins
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any
 
 from .syntax import Definition
 
@@ -17,14 +19,50 @@ _NamedDefinition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Capture = ast.ExceptHandler | ast.MatchAs | ast.MatchStar
 
 
-class Surroundings(Protocol):
-    """Knows the names that a tree uses and does not bind. A path is a name and its attributes."""
+class Surroundings:
+    """Numbers the globals and closure variables that a function uses, and gathers their values.
+
+    A path is a name and its attributes.
+    """
+
+    def __init__(
+        self,
+        scope: Mapping[str, Any],
+        is_own: Callable[[Any], bool],
+        parameters_of: Callable[[Any], list[str]],
+        *,
+        keep_unknown: bool = False,
+    ) -> None:
+        self.used: dict[str, Any] = {}
+        self._scope = scope
+        self._is_own = is_own
+        self._parameters_of = parameters_of
+        self._keep_unknown = keep_unknown
 
     def label(self, path: Sequence[str]) -> str | None:
         """What stands for the path. None if its last part is an ordinary attribute."""
+        scope, name = self._scope_of_last(path), path[-1]
+        if scope is None or name.startswith("__"):
+            return None
+        if name not in scope and (self._keep_unknown or len(path) > 1 or name in vars(builtins)):
+            return None
+        key = ".".join(path)
+        self.used[key] = scope.get(name)
+        return f"@{list(self.used).index(key)}"
 
     def parameters(self, path: Sequence[str]) -> list[str]:
-        """The parameters of the function at the path, if it is the user's own."""
+        scope = self._scope_of_last(path)
+        return self._parameters_of(scope.get(path[-1])) if scope else []
+
+    def _scope_of_last(self, path: Sequence[str]) -> Mapping[str, Any] | None:
+        """Where the path's last name lives, if the way there is through the user's own modules."""
+        scope = self._scope
+        for name in path[:-1]:
+            module = scope.get(name)
+            if not isinstance(module, ModuleType) or not self._is_own(module):
+                return None
+            scope = vars(module)
+        return scope
 
 
 @dataclass

@@ -10,7 +10,7 @@ import torch
 from ...errors import describe
 from ...operation import Kernel, Workload
 from ...results.syntax import canonical
-from .files import Node
+from .files import JsonValue
 
 _WIDEST_INTEGER = 1024
 _WIDEST_FLOAT8 = 2
@@ -40,7 +40,7 @@ class TensorSpec(NamedTuple):
 
 
 class Definition:
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: JsonValue) -> None:
         self.name: str = document["name"].of(str)
         self.is_sampling = document.get("op_type", str, "") == "sampling"
         axes = document["axes"].fields()
@@ -95,13 +95,13 @@ class Definition:
             raise self._source.error(cause) from None
 
 
-def _specs(listed: Node, axes: Mapping[str, Node]) -> dict[str, TensorSpec]:
+def _specs(listed: JsonValue, axes: Mapping[str, JsonValue]) -> dict[str, TensorSpec]:
     if not listed.fields():
         raise listed.error("is empty")
     return {name: _spec(node, axes) for name, node in listed.fields().items()}
 
 
-def _spec(node: Node, axes: Mapping[str, Node]) -> TensorSpec:
+def _spec(node: JsonValue, axes: Mapping[str, JsonValue]) -> TensorSpec:
     dtype = vars(torch).get(node["dtype"].of(str))
     if not isinstance(dtype, torch.dtype):
         raise node["dtype"].error(f"is {node['dtype'].value!r}, which this torch lacks")

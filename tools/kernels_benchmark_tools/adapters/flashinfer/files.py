@@ -18,15 +18,15 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Node:
+class JsonValue:
     """A value, and where it stands."""
 
     value: Any
     file: str
     place: str = ""
 
-    def __getitem__(self, key: str) -> "Node":
-        child = Node(self.of(dict).get(key), self.file, f"{self.place}.{key}".lstrip("."))
+    def __getitem__(self, key: str) -> "JsonValue":
+        child = JsonValue(self.of(dict).get(key), self.file, f"{self.place}.{key}".lstrip("."))
         if key not in self.value:
             raise child.error("is missing")
         return child
@@ -46,24 +46,26 @@ class Node:
             raise self.error(f"must be one of {', '.join(choices)}, not {self.value!r}")
         return choice
 
-    def fields(self) -> dict[str, "Node"]:
+    def fields(self) -> dict[str, "JsonValue"]:
         return {key: self[key] for key in self.of(dict)}
 
-    def items(self) -> list["Node"]:
-        return [Node(v, self.file, f"{self.place}[{n}]") for n, v in enumerate(self.of(list))]
+    def items(self) -> list["JsonValue"]:
+        return [JsonValue(v, self.file, f"{self.place}[{n}]") for n, v in enumerate(self.of(list))]
 
     def error(self, cause: str, remedy: str = "Correct the file.") -> UsageError:
         subject = f"`{self.place}`" if self.place else "its content"
         return UsageError(f"{self.file}: {subject} {cause}. {remedy}")
 
 
-def read_json(path: Path) -> Node:
-    return Node(_parse(_text(path), path, 1), path.name)
+def read_json(path: Path) -> JsonValue:
+    return JsonValue(_parse(_text(path), path, 1), path.name)
 
 
-def read_json_lines(path: Path) -> list[Node]:
+def read_json_lines(path: Path) -> list[JsonValue]:
     lines = enumerate(_text(path).split("\n"), 1)
-    return [Node(_parse(line, path, n), f"{path.name}:{n}") for n, line in lines if line.strip()]
+    return [
+        JsonValue(_parse(line, path, n), f"{path.name}:{n}") for n, line in lines if line.strip()
+    ]
 
 
 def _text(path: Path) -> str:

@@ -17,7 +17,7 @@ from ...errors import Unsupported, UsageError
 from ...native import load_native
 from ...operation import Kernel, Workload, refusal_to_bind
 from .definition import Definition
-from .files import Node, read_json
+from .files import JsonValue, read_json
 
 _FOR_CARDS = ("triton", "tilelang", "cuda")
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
@@ -36,7 +36,7 @@ def flashinfer_solution(path: PathName) -> "Solution":
 
 
 class Solution:
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: JsonValue) -> None:
         spec = document["spec"]
         self._name: str = document["name"].of(str)
         self._definition = document["definition"]
@@ -137,14 +137,14 @@ class Solution:
         return tvm_ffi.load_module(library)
 
 
-def _path_of(node: Node) -> str:
+def _path_of(node: JsonValue) -> str:
     path = PurePosixPath(node.of(str))
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise node.error(f"is {node.value!r}, which is no file inside the solution")
     return str(path)
 
 
-def _entry_point(node: Node, files: list[str]) -> tuple[str, str]:
+def _entry_point(node: JsonValue, files: list[str]) -> tuple[str, str]:
     """Older files name the function alone."""
     file, _, symbol = node.of(str).rpartition("::")
     if not file:

@@ -8,13 +8,13 @@ import torch
 from ...errors import UsageError, describe
 from ...operation import Workload
 from .definition import Definition, TensorSpec
-from .files import Node, read_json_lines
+from .files import JsonValue, read_json_lines
 
 
 class _StoredTensor(NamedTuple):
     path: str
     key: str
-    node: Node
+    node: JsonValue
 
 
 class WorkloadFile:
@@ -39,7 +39,7 @@ class WorkloadFile:
             raise UsageError(f"{definition.name} fixes the dtypes of its inputs. Leave dtype= out.")
         return [self._input(name, spec, wl, device) for name, spec in definition.inputs.items()]
 
-    def _workload(self, node: Node) -> Workload:
+    def _workload(self, node: JsonValue) -> Workload:
         """Named as `site-builder import` names a trace's. Scalars count among its axes."""
         definition, uuid = self._definition, node["uuid"].of(str)
         sizes = {axis: node["axes"][axis].of(int) for axis in sorted(definition.variables)}
