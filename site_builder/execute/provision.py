@@ -24,12 +24,11 @@ from site_builder.execute.pythons import (
 )
 from site_builder.execute.stage import source_folder, stage_sources
 from site_builder.execute.uv import InstallError, Uv
-from site_builder.model.job import HARNESS, Bundle
+from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
 from site_builder.support.files import write_atomically
 from site_builder.support.masking import Masker
 
-_HARNESS_PACKAGE = "kernels_benchmark_tools"
 # In a layer: the packages whose files differ from their own list even when they are fresh.
 _IRREGULAR = "irregular.txt"
 
@@ -200,8 +199,8 @@ class Provisioner:
             if source.path not in paths:
                 continue
             # The harness is plain Python, and a machine with no network has no build back end.
-            if offline and source.name == HARNESS and (folder / _HARNESS_PACKAGE).is_dir():
-                shutil.copytree(folder / _HARNESS_PACKAGE, layer / _HARNESS_PACKAGE)
+            if offline and source.name == HARNESS and (folder / HARNESS_MODULE).is_dir():
+                shutil.copytree(folder / HARNESS_MODULE, layer / HARNESS_MODULE)
             else:
                 # By name, or uv would not apply the build settings that a header gives for it.
                 built.append(f"{source.name} @ {folder.as_uri()}")

@@ -15,6 +15,7 @@ from site_builder.support.digests import digest_value
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Content = bytes | Path
 HARNESS = "kernels-benchmark-tools"
+HARNESS_MODULE = "kernels_benchmark_tools"
 _DOCS_AND_TESTS = re.compile(
     r"""(?ix)
       (?:docs?|tests?)/.* | [^/]+\.(?:md|rst) | mkdocs\.yml

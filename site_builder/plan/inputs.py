@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder.errors import SourceError, suggest
-from site_builder.model.job import File
+from site_builder.model.job import HARNESS_MODULE, File
 from site_builder.model.page import Cell
 from site_builder.plan.mentions import Mentions, included_headers, python_mentions
 from site_builder.plan.project_files import ProjectFiles
@@ -34,6 +34,7 @@ class InputFinder:
         self.private = self._declared("private")
         self._found = self.declared | self.private
         self._pending = sorted(self._found)
+        self.imports_harness = False
         self._follow(self._folder, mentions)
         while self._pending:
             self._scan(self._pending.pop())
@@ -72,7 +73,9 @@ class InputFinder:
             above = [parent for parent in folder.parents if parent.is_relative_to(self._root)]
             self._import_roots = list(dict.fromkeys([*self._import_roots, folder, *above]))
         for module in mentions.modules:
-            for path in self._module_files(folder, module):
+            paths = list(self._module_files(folder, module))
+            self.imports_harness |= not paths and module.partition(".")[0] == HARNESS_MODULE
+            for path in paths:
                 self._add(path)
                 if self._project_files.gitignore.ignores(path) or self._links_to_private(path):
                     self.private.add(path)

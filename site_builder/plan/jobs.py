@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from site_builder.errors import Diagnostic, SourceError, UsageError
-from site_builder.model.job import Bundle, Job, RunOptions, withhold_files
+from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle, Job, RunOptions, withhold_files
 from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.requirements import DIRECT_PATH, map_strings
 from site_builder.pages.discover import find_pages, with_problems
@@ -52,6 +52,7 @@ class ProjectJobs:
         self._share_privacy()
         unused = [_not_a_page(path) for path in found.modules if path not in self.sources]
         self.problems = [*found.problems, *unused, *self._withheld_although_listed()]
+        self.problems += self._old_harnesses()
 
     def _masked(self, page: Page) -> Page:
         masked = self.masker.mask_value(page, Page)
@@ -99,6 +100,20 @@ class ProjectJobs:
                 remedy = "It is withheld for both. Add its package to that script's `publish`."
                 yield Diagnostic(job.script, message, remedy, error=False)
 
+    def _old_harnesses(self) -> Iterator[Diagnostic]:
+        """Of our harnesses, only those that `init` used to copy have a `core.py`."""
+        sources = (source for each in self.bundles.values() for source in each.job.local_sources)
+        marker = f"{HARNESS_MODULE}/core.py"
+        for path in sorted({s.path for s in sources if s.name == HARNESS and marker in s.files}):
+            yield Diagnostic(
+                path,
+                "It is an old copy of the harness, so its cells keep an old check and timer.",
+                f"Unless you have edited it, delete {path}/{HARNESS_MODULE} and "
+                f"{path}/pyproject.toml. The builder then supplies its own, and no header needs "
+                "to change.",
+                error=False,
+            )
+
     def _add_page(self, page: Page) -> Page:
         problems = list(self.graph.problems.get(page.slug, ()))
         bundles = {}
@@ -120,7 +135,7 @@ class ProjectJobs:
             lambda: _ParsedCode(code_alone(cell), python_mentions(cell.code)),
         )
         inputs = InputFinder(self._project_files, cell, code.mentions)
-        options = self._options_for(cell)
+        options = self._options_for(bool(cell.header.dependencies) or inputs.imports_harness)
         declared = DependencyLocaliser(self._sources, cell, inputs).declared(options.overrides)
         job = Job(
             page=page.slug,
@@ -133,8 +148,7 @@ class ProjectJobs:
             dependencies=declared.dependencies,
             uv=declared.uv,
             local_sources=declared.local_sources,
-            # Earlier releases refuse a run with a setting that they do not know.
-            settings=msgspec.structs.replace(cell.header.settings, publish=()),
+            settings=cell.header.settings,
             options=options,
         )
         files = job.files()
@@ -153,9 +167,9 @@ class ProjectJobs:
             timeout=cell.header.settings.timeout or self._project.settings.timeout,
         )
 
-    def _options_for(self, cell: Cell) -> RunOptions:
+    def _options_for(self, has_packages: bool) -> RunOptions:
         """Choices about packages do not touch a cell that has none."""
-        if cell.header.dependencies and not self._options.system_env:
+        if has_packages and not self._options.system_env:
             return self._options
         return msgspec.structs.replace(self._options, overrides=(), torch_backend="")
 

@@ -101,7 +101,7 @@ class DependencyLocaliser:
         self._project = sources.project_files.project
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
-        self._wants_harness = False
+        self._wants_harness = inputs.imports_harness
         self._published = set(map(name_of, cell.header.settings.publish)) - {HARNESS}
 
     def declared(self, overrides: tuple[str, ...]) -> JobDependencies:
@@ -109,7 +109,7 @@ class DependencyLocaliser:
         # What replaces a package for one build may be a private fork.
         self._published -= set(map(name_of, overrides))
         is_overridden = bool(overrides)
-        if not header.dependencies:
+        if not header.dependencies and not self._wants_harness:
             self._check_published()
             return JobDependencies((), {}, ())
         uv = self._merged_settings()
@@ -218,7 +218,7 @@ class DependencyLocaliser:
                 choices.append(source)
                 continue
             path = joined(self._base, str(source["path"]))
-            if path.exists():
+            if _is_there(name, path):
                 kept = {key: value for key, value in source.items() if key != "editable"}
                 choices.append(kept | {"path": self._package(name, path)})
             elif name != HARNESS:
@@ -249,7 +249,7 @@ class DependencyLocaliser:
                 if "path" not in source:
                     continue
                 path = joined(package, str(source["path"]))
-                if path.exists():
+                if _is_there(name_of(name), path):
                     yield name_of(name), path
 
     def _index(self, base: Path, url: str) -> str:
@@ -278,6 +278,13 @@ class DependencyLocaliser:
 
     def _error(self, message: str, remedy: str) -> SourceError:
         return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
+
+
+def _is_there(name: str, path: Path) -> bool:
+    """Deleting a copy of the harness may leave its folder, with bytecode or the user's tools."""
+    if name == HARNESS and path.is_dir():
+        return (path / "pyproject.toml").exists() or (path / "setup.py").exists()
+    return path.exists()
 
 
 def _target(path: Path, top: Path) -> str:

@@ -2,9 +2,9 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
-import uv
 
 from site_builder.commands.init.source import is_public, source_of
 from site_builder.commands.init.starter import write_starter
@@ -15,15 +15,16 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_new_site_is_sound_and_uses_its_own_copy_of_the_harness(site):
+def test_a_new_site_is_sound_and_neither_holds_nor_names_the_harness(site):
     said = site.run("init", "my site")
     assert "Next: cd 'my site' && site-builder serve" in said
     root = site.root / "my site"
     built = site.run("build", "--no-run", cwd=root)
     assert "2 not run" in built
     assert "warning" not in built
-    assert 'path = "../../tools"' in (root / "cells/softmax/by_hand.py").read_text()
-    assert (root / "tools/kernels_benchmark_tools/runner.py").is_file()
+    assert not list(root.rglob("kernels?benchmark?tools"))
+    for cell in root.rglob("*.py"):
+        assert '# dependencies = ["numpy", "torch==2.13.0"]\n# ///' in cell.read_text()
     assert not list(root.rglob("__pycache__"))
 
 
@@ -34,19 +35,15 @@ def test_nothing_is_overwritten(site):
     assert (site.root / "Makefile").read_text() == "mine:\n"
     assert not (site.root / "elsewhere").exists()
     site.write("cells/softmax/by_hand.py", "edited")
-    (site.root / "tools/kernels_benchmark_tools/runner.py").unlink()
     before = snapshot(site.root)
     assert "Created" not in site.run("init")
     assert snapshot(site.root) == before
 
 
-def test_an_existing_project_keeps_its_folders_and_its_tools(site):
+def test_an_existing_project_keeps_its_folders(site):
     site.write("pyproject.toml", '[tool.site-builder]\ncells = "docs/benches"\noutput = "public"\n')
-    site.write("tools/lint.py", "")
     site.run("init")
-    assert [path.name for path in (site.root / "tools").iterdir()] == ["lint.py"]
-    cell = (site.root / "docs/benches/softmax/by_hand.py").read_text()
-    assert 'path = "../../../kernels-benchmark-tools"' in cell
+    assert (site.root / "docs/benches/softmax/by_hand.py").is_file()
     assert "/public/" in (site.root / ".gitignore").read_text()
 
 
@@ -60,13 +57,12 @@ def test_a_file_in_the_way_is_named(site, obstacle):
 
 
 @pytest.mark.torch
-def test_a_starter_cell_runs_under_plain_uv_and_leaves_git_clean(site, tmp_path):
+def test_a_starter_cell_runs_under_plain_python_and_leaves_git_clean(site):
     site.run("init")
     site.git("init")
     site.git("add", ".")
-    # Its own environment, because uv would keep one in the user's cache for each test run.
-    env = site.env | {"VIRTUAL_ENV": str(tmp_path / "env"), "OMP_NUM_THREADS": "1"}
-    command = [uv.find_uv_bin(), "run", "--active", "cells/softmax/by_hand.py"]
+    env = site.env | {"OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "cells/softmax/by_hand.py"]
     subprocess.run(command, cwd=site.root, env=env, check=True)
     records = [json.loads(line) for line in (site.root / "softmax.jsonl").read_text().splitlines()]
     assert [(r["wl"]["name"], r["ok"]) for r in records] == [("square", True), ("wide", True)]

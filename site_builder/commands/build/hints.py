@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from site_builder.model.job import Job
+from site_builder.model.job import HARNESS_MODULE, Job
 from site_builder.model.requirements import name_of
 from site_builder.settings import Project
 
@@ -58,14 +58,16 @@ def _declare(project: Project, path: Path, folder: Path) -> str:
 
 
 def _module_hint(project: Project, job: Job, module: str) -> str:
-    if module == "kernels_benchmark_tools.core":
+    if module == f"{HARNESS_MODULE}.core":
         return (
             "That is the plotting code of kernels-benchmarks. site-builder compares the "
             "implementations of each operation itself, on the page _ops/<operation>.html, so this "
             "cell can be deleted."
         )
-    if module.startswith("kernels_benchmark_tools."):
+    if module.startswith(f"{HARNESS_MODULE}."):
         return ""
+    if module == HARNESS_MODULE:
+        return "Import it in the cell's own code. The builder then supplies it."
     folder = (project.root / job.script).parent
     name = module.replace(".", "/")
     for base in (folder, *folder.parents):

@@ -2,22 +2,17 @@
 
 import os
 import re
-import shutil
-import tempfile
 from importlib import resources
-from pathlib import Path
 
 import msgspec
 
 from site_builder.commands.init.package import TORCH_VERSION, Package
 from site_builder.commands.init.source import is_public
-from site_builder.model.job import HARNESS
 from site_builder.settings import Project
-from site_builder.support.files import bundled, harness_package, write_atomically
+from site_builder.support.files import write_atomically
 
 WORKFLOW = ".github/workflows/pages.yml"
 GATE_WORKFLOW = ".github/workflows/benchmarks.yml"
-_PACKAGE = "kernels_benchmark_tools"
 
 
 class StarterFiles(msgspec.Struct):
@@ -30,10 +25,8 @@ class StarterFiles(msgspec.Struct):
 def write_starter(project: Project, source: str, package: Package | None = None) -> StarterFiles:
     """`source` is the URL from which the Makefile and the workflow install the builder."""
     root = project.root
-    harness = _harness_folder(root)
     cells = project.relative(project.cells)
     values = {
-        "HARNESS": os.path.relpath(harness, project.cells / "operation"),
         "CELLS": cells,
         "RESULTS": project.relative(project.results),
         "OUTPUT": project.relative(project.output),
@@ -58,12 +51,6 @@ def write_starter(project: Project, source: str, package: Package | None = None)
         else:
             write_atomically(root / name, _fill(template, values).encode())
             files.created.append(name)
-    harness_name = f"{project.relative(harness)}/"
-    if _is_harness(harness):
-        files.kept.append(harness_name)
-    else:
-        _copy_harness(harness)
-        files.created.append(harness_name)
     return files
 
 
@@ -73,7 +60,7 @@ def _package_values(package: Package | None, path: str) -> dict[str, str]:
         nothing = dict.fromkeys(("PACKAGE", "PACKAGE_TABLES", "PACKAGE_IMPORT"), "")
         return {"TORCH": f"torch=={TORCH_VERSION}", **nothing}
     name = f'"{package.name}"'
-    lines = [f'{name} = {{ path = "{path}" }}']
+    lines = ["", "[tool.uv.sources]", f'{name} = {{ path = "{path}" }}']
     if package.builds_with_torch:
         lines += ["", "[tool.uv.extra-build-dependencies]", f'{name} = ["{package.torch}"]']
     if package.version_from_git:
@@ -93,31 +80,3 @@ def _package_values(package: Package | None, path: str) -> dict[str, str]:
 def _fill(template: str, values: dict[str, str]) -> str:
     text = (resources.files(__package__) / "files" / f"{template}.in").read_text("utf-8")
     return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], text)
-
-
-def _is_harness(folder: Path) -> bool:
-    return (folder / _PACKAGE / "version.py").is_file()
-
-
-def _harness_folder(root: Path) -> Path:
-    """`tools/`, unless the project already uses that name for something else."""
-    folder = root / "tools"
-    count = 1
-    while os.path.lexists(folder) and not _is_harness(folder):
-        folder = root / (HARNESS if count == 1 else f"{HARNESS}-{count}")
-        count += 1
-    return folder
-
-
-def _copy_harness(target: Path) -> None:
-    """One rename, so that a second `init` never takes half a copy for a whole one."""
-    original = harness_package().parent
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-        copy = Path(scratch) / "harness"
-        for path in (original / _PACKAGE).rglob("*"):
-            if path.is_file() and "__pycache__" not in path.parts:
-                placed = copy / path.relative_to(original)
-                placed.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, placed)
-        shutil.copyfile(bundled("harness") / "pyproject.toml", copy / "pyproject.toml")
-        copy.rename(target)
