@@ -29,7 +29,7 @@ def test_a_published_package_is_shown_and_reproduced_and_its_prose_reruns_nothin
     site.page("a", CALL, ["kernels"], source(folder), publish=["Kernels"])
     assert site.status()["a"] == ("stale", "`publish` changed")
     assert site.build() == ["a"]
-    assert site.last("a").job.settings.publish == ()
+    assert site.last("a").job.settings.publish == ("Kernels",)
     assert "src/kernels/__init__.py" in (site.output / "a.html").read_text()
     site.write(f"{folder}/README.md", "Second")
     assert site.build() == []
