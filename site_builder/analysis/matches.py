@@ -29,8 +29,8 @@ class Matches:
 
     def of(self, entry: Entry) -> list[Match]:
         """Those in which any of its rounds played, newest first."""
-        found = (match for identity in _identities(entry) for match in self._of(identity))
-        return sorted(found, key=lambda match: (match.started, match.id), reverse=True)
+        found = self._newest_first(run.id for run in entry.runs)
+        return [match for match in found if self.position(match, entry) is not None]
 
     def as_current(self, entry: Entry) -> Iterator[tuple[Match, int]]:
         """Those in which it was no previous version, newest first, each with its position."""
@@ -42,8 +42,7 @@ class Matches:
     def current(self, entries: Sequence[Entry]) -> Match | None:
         """The newest whose contenders all still stand as these entries, or dropped out of it."""
         standing = {_identities(entry)[0] for entry in entries}
-        found = {m.id: m for identity in standing for m in self._of(identity)}
-        for match in sorted(found.values(), key=lambda m: (m.started, m.id), reverse=True):
+        for match in self._newest_first(entry.run.id for entry in entries):
             current = {n: c for n, c in enumerate(match.contenders) if c.role == "current"}
             stands = {n for n, c in current.items() if _identity(match, c) in standing}
             if stands and all(n in stands or match.dropout(n) for n in current):
@@ -93,13 +92,9 @@ class Matches:
         entry = replace(entries[0], impl=BASELINE, measurements=borrowed, is_baseline=True)
         return replace(entry, measurements=self._measured(entry, match, match.baseline))
 
-    def _of(self, identity: _Identity) -> list[Match]:
-        return [
-            match
-            for match in self._of_run(identity[0])
-            for contender in match.contenders
-            if contender.role != "baseline" and _identity(match, contender) == identity
-        ]
+    def _newest_first(self, run_ids: Iterable[str]) -> list[Match]:
+        found = {match.id: match for run_id in run_ids for match in self._of_run(run_id)}
+        return sorted(found.values(), key=lambda match: (match.started, match.id), reverse=True)
 
     def _measured(
         self, entry: Entry, match: Match, position: int

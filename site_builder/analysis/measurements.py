@@ -121,7 +121,7 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         reported = self.record.timing(wall=self.wall)
         if not self.time or not reported:
             return None
-        if self.samples and (self.match or len(self.records) > 1):
+        if len(self.samples) > 1 and (self.match or len(self.records) > 1):
             reported = summarised(self.samples, reported.statistic)
         return with_estimate(reported, self.time)
 

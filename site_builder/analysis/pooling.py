@@ -58,8 +58,7 @@ def pool(readings: Sequence[Reading], runs: int) -> Estimate:
 
 
 def _speedup(record: Record, wall: bool) -> Reading | None:
-    on_wanted_timer = not wall or record.timer == "wall"
-    if record.speedup and on_wanted_timer:
+    if record.speedup and (not wall or record.timer == "wall"):
         interval = record.speedup.ci95
         return Reading(record.speedup.value, half_width(*interval) if interval else 0.0)
     ours = record.timing(wall=wall)

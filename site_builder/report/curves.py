@@ -3,7 +3,7 @@
 from typing import Any
 
 from site_builder.analysis.curves import Crossing, Curve
-from site_builder.analysis.entries import Entry
+from site_builder.report.leads import name_of
 from site_builder.report.wording import plain
 
 
@@ -18,12 +18,8 @@ def fixed_text(curve: Curve) -> str:
 
 
 def crossing_text(crossing: Crossing, axis: str) -> str:
-    winner, loser = _name(crossing.winner), _name(crossing.loser)
+    winner, loser = name_of(crossing.winner), name_of(crossing.loser)
     if crossing.winner.is_baseline:
         winner = winner.capitalize()
     behind, ahead = value_text(crossing.behind), value_text(crossing.ahead)
     return f"{winner} overtakes {loser} between {axis} = {behind} and {ahead}."
-
-
-def _name(entry: Entry) -> str:
-    return "the baseline" if entry.is_baseline else entry.label
