@@ -15,18 +15,11 @@ from site_builder.analysis.leads import lead_of
 from site_builder.analysis.measurements import Measurement
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
+from site_builder.render import paths
 from site_builder.render.charts import colour
-from site_builder.render.paths import (
-    match_page,
-    run_file,
-    run_page,
-    side_by_side_page,
-    side_id,
-    slug,
-    web_url,
-)
 from site_builder.report import (
     ceilings,
+    checks,
     configs,
     evidence,
     figures,
@@ -73,12 +66,14 @@ def ticks(text: str) -> Markup:
 
 
 def linked(text: str) -> Markup:
-    url = web_url(text)
+    url = paths.web_url(text)
     return Markup('<a href="{0}">{0}</a>').format(url) if url else escape(text)
 
 
 def commit_url(commit: Commit) -> str:
-    return f"{commit.url.rstrip('/')}/commit/{quote(commit.sha)}" if web_url(commit.url) else ""
+    return (
+        f"{commit.url.rstrip('/')}/commit/{quote(commit.sha)}" if paths.web_url(commit.url) else ""
+    )
 
 
 def span(speedups: list[Estimate | None]) -> tuple[float, float]:
@@ -139,14 +134,18 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "certainty": leads.certainty,
     "lead": lead_of,
     "markdown": markdown_line,
-    "side_id": side_id,
-    "side_by_side_page": side_by_side_page,
-    "slug": slug,
-    "run_file": run_file,
-    "run_page": run_page,
-    "match_page": match_page,
+    "side_id": paths.side_id,
+    "side_by_side_page": paths.side_by_side_page,
+    "slug": paths.slug,
+    "run_file": paths.run_file,
+    "run_page": paths.run_page,
+    "match_page": paths.match_page,
     "status_text": wording.status_text,
     "warnings_of": figures.warnings_of,
+    "warnings_by_remedy": figures.warnings_by_remedy,
+    "worst_grid": checks.worst_grid,
+    "config_grid": configs.config_grid,
+    "config_failures": configs.config_failures,
     "config_text": configs.config_text,
     "share": ceilings.share_value,
     "bandwidth_grid": ceilings.bandwidth_grid,

@@ -1,11 +1,9 @@
 """Pages that share operations. No run or match changes a page outside its own group."""
 
-import collections
-
 import msgspec
 
 from site_builder.model.match import MatchSummary
-from site_builder.render.contents import Contents
+from site_builder.render.contents import Contents, grouped
 
 
 class PageGroup(msgspec.Struct, frozen=True):
@@ -24,12 +22,9 @@ def groups_of(contents: Contents) -> list[PageGroup]:
             other |= own
             members |= dict.fromkeys(own, other)
     leader = {slug: min(group) for slug, group in members.items()}
-    operations, matches = collections.defaultdict(list), collections.defaultdict(list)
-    for operation in contents.operations:
-        operations[leader[first_page[operation]]].append(operation)
-    for summary in contents.matches:
-        known = summary.match.runs & contents.page_of.keys()
-        matches[leader[contents.page_of[max(known)]]].append(summary)
+    operations = grouped((leader[first_page[name]], name) for name in contents.operations)
+    newest = ((max(each.match.runs & contents.page_of.keys()), each) for each in contents.matches)
+    matches = grouped((leader[contents.page_of[run]], each) for run, each in newest)
     return [
         PageGroup(sorted(members[slug]), operations[slug], matches[slug])
         for slug in sorted(set(leader.values()))

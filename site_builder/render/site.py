@@ -18,8 +18,7 @@ from site_builder.render.contents import Contents
 from site_builder.render.groups import PageGroup, group_inputs, groups_of
 from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.output.cache import RenderCache
-from site_builder.render.output.folder import OutputFolder
-from site_builder.render.output.host_limits import size_warnings
+from site_builder.render.output.folder import OutputFolder, size_warnings
 from site_builder.render.page_writer import PageContent, PageDraft, PageWriter, encode_data
 from site_builder.render.reading import diffs, jupyter, logs, raw, transcripts
 from site_builder.render.reading.figures import read_archived, read_contents
@@ -38,7 +37,7 @@ from site_builder.store import Store
 
 def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
     """Bring the output folder up to date. What a page links to is written before the page."""
-    output, theme = OutputFolder(project.output, cache), Theme(project, cache)
+    output, theme = OutputFolder(project.output, cache), Theme(project)
     title, raw_ids = project.settings.title, raw.raw_runs(site, project.settings.published_runs)
     contents, unread = read_contents(site, store, project.threshold, raw_ids, published=output)
     resolver = LinkResolver(project, site, store, _generated(contents))

@@ -1,17 +1,18 @@
 """Jinja, set up for our pages. Import this only to draw one."""
 
-import marshal
-import sys
 import traceback
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from site_builder.errors import SourceError
 from site_builder.render import filters
 from site_builder.render.fingerprint import code_fingerprint
-from site_builder.render.output.cache import RenderCache, Rendered
+from site_builder.support.cache_files import read_cached, write_cached
+from site_builder.support.digests import digest_value
 from site_builder.support.files import bundled
 
 _BUILTIN = "builtin"
@@ -22,12 +23,13 @@ _REMEDY = "Correct it, or delete it to use the built-in template, which was used
 class Templates:
     """`replacements` holds the text of the user's templates, by name."""
 
-    def __init__(self, replacements: dict[str, str], cache: RenderCache) -> None:
+    def __init__(self, replacements: dict[str, str], cache: Path) -> None:
         ours = jinja2.FileSystemLoader(bundled("templates"))
         self._replacements = replacements
         loaders = [jinja2.FunctionLoader(self._load), ours, jinja2.PrefixLoader({_BUILTIN: ours})]
         self._environment = jinja2.Environment(
-            loader=_CachingLoader(loaders, cache),
+            loader=jinja2.ChoiceLoader(loaders),
+            bytecode_cache=_CompiledTemplates(cache / "templates"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -68,33 +70,17 @@ class Templates:
         return SourceError(path, f"The template failed: {cause.rstrip('.')}.", _REMEDY, line)
 
 
-class _CompiledTemplate(Rendered, frozen=True):
-    code: bytes
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Compiling takes longer than drawing a page. Jinja's own cache trusts a damaged file."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
-class _CachingLoader(jinja2.ChoiceLoader):
-    """Compiling the templates takes longer than drawing a page, so each is a cached output."""
+    def get_source_checksum(self, source: str) -> str:
+        return digest_value([code_fingerprint(), source])
 
-    def __init__(self, loaders: list[jinja2.BaseLoader], cache: RenderCache) -> None:
-        super().__init__(loaders)
-        self._cache = cache
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(read_cached(self._folder / bucket.key, bytes) or b"")
 
-    def load(
-        self,
-        environment: jinja2.Environment,
-        name: str,
-        globals: MutableMapping[str, Any] | None = None,
-    ) -> jinja2.Template:
-        source, filename, _ = self.get_source(environment, name)
-
-        def compile_source() -> _CompiledTemplate:
-            code = environment.compile(source, name, filename)
-            return _CompiledTemplate(files={}, code=marshal.dumps(code))
-
-        compiled = self._cache.reuse_or_draw(
-            f"template {name} from {filename!a}",
-            _CompiledTemplate,
-            draw=compile_source,
-            inputs=[code_fingerprint(), sys.version, source],
-        )
-        return jinja2.Template.from_code(environment, marshal.loads(compiled.code), globals or {})
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        write_cached(self._folder / bucket.key, bucket.bytecode_to_string())

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.render.fingerprint import code_fingerprint
-from site_builder.render.output.cache import RenderCache
 from site_builder.settings import Project
 from site_builder.support.digests import digest_file, digest_value
 from site_builder.support.files import bundled
@@ -33,10 +32,9 @@ _TEXT_ASSETS = (".css", ".js")
 
 
 class Theme:
-    def __init__(self, project: Project, cache: RenderCache) -> None:
+    def __init__(self, project: Project) -> None:
         self.problems: list[Diagnostic] = []
         self._project = project
-        self._cache = cache
         self._ours = _visible_files(bundled("templates"))
         self._theirs: dict[str, Path] = {}
         if project.templates.resolve() != bundled("templates").resolve():
@@ -82,7 +80,7 @@ class Theme:
     def _templates(self, replacements: dict[str, str]) -> "Templates":
         from site_builder.render.templating import Templates
 
-        return Templates(replacements, self._cache)
+        return Templates(replacements, self._project.cache)
 
     def _read(self, path: Path) -> str | None:
         try:

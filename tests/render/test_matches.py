@@ -186,12 +186,10 @@ def test_the_headline_names_the_rival_that_ties_on_a_workload(studio):
     assert "It ties with b on 1 workload, and loses on none." in html
 
 
-@pytest.mark.parametrize(
-    ("pace", "warnings", "is_warned"),
-    [(2.0, [], True), (0.7, [], True), (1.1, [], False), (2.0, [{"code": "busy_device"}], False)],
-)
-def test_a_match_far_from_its_undisturbed_run_gets_a_warning(studio, pace, warnings, is_warned):
-    studio.results.match(add(studio, "a", 1.0, warnings=warnings), pace={"a": pace})
+@pytest.mark.parametrize("pace", [2.0, 0.7])
+def test_a_match_far_from_its_run_gives_the_pages_only_speedup(studio, pace):
+    studio.results.match(add(studio, "a", 1.0), pace={"a": pace})
     built(studio)
-    said = f"The match gave a speedup of {4 / pace:.2f}×, but the run before it gave 4.00×."
-    assert (said in studio.html("op/a")) == is_warned
+    page = Markup(studio.html("op/a"))
+    shown = {row["Speedup"] for name in ("Verdict", "IQR") for row in page.table(name, "Speedup")}
+    assert shown == {f"{4 / pace:.2f}×"}

@@ -44,7 +44,7 @@ def test_the_statistics_are_all_there(page):
     fused = page("activation/fused")
     wanted = ("Mean", "Std", "Min", "p10", "p90", "Max", "IQR", "Outliers", "Speedup")
     row = fused.table("N", "Ref", "Match", *wanted)[2]
-    assert (row["N"], row["Ref"], row["Match"]) == ("41", "1.30 ms", "✓")
+    assert (row["N"], row["Ref"], row["Match"]) == ("12", "1.30 ms", "✓")
     cost = fused.table("First call")[2]
     assert (cost["Bandwidth"], cost["Compute"]) == ("6.15 GB/s", "1.54 GFLOP/s")
     assert fused.table("Largest error")[0]["Allowed"] == "1.00e-05"

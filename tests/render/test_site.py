@@ -11,7 +11,7 @@ from site_builder.model.page import Cell, CellKey, CellSettings
 from site_builder.model.run import Commit
 from site_builder.model.site import CellState
 from site_builder.render import charts
-from site_builder.render.output import host_limits
+from site_builder.render.output import folder as output_folder
 from site_builder.support.digests import digest_bytes, hex_of
 from tests.factories import GPU, IMPORTED, jsonl, minimal, record
 from tests.render.gallery import COMMIT, CPP, Studio
@@ -279,7 +279,7 @@ def test_rounds_do_not_push_the_last_versions_code_off_the_site(studio):
 
 def test_what_a_host_would_refuse_gets_a_warning(tmp_path):
     def warnings(**sizes):
-        return list(host_limits.size_warnings(tmp_path, sizes))
+        return list(output_folder.size_warnings(tmp_path, sizes))
 
     assert warnings(trace=100 * 2**20) == []
     (found,) = warnings(trace=100 * 2**20 + 1)
@@ -289,7 +289,7 @@ def test_what_a_host_would_refuse_gets_a_warning(tmp_path):
 
 
 def test_a_build_reports_an_artifact_over_the_limit(studio, monkeypatch):
-    monkeypatch.setattr(host_limits, "FILE_BYTES", 10**6)
+    monkeypatch.setattr(output_folder, "FILE_BYTES", 10**6)
     studio.add("a", files={"artifacts/big.bin": bytes(2 * 10**6)})
     for _ in range(2):
         (found,) = studio.write().problems

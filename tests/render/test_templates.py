@@ -1,5 +1,7 @@
 """A project's own templates and assets."""
 
+import json
+
 import pytest
 
 from tests.render.gallery import Studio
@@ -27,6 +29,12 @@ def test_a_template_replaces_ours_until_it_is_deleted(studio):
     template.unlink()
     studio.write()
     assert studio.contents() == builtin
+
+
+def test_a_template_gets_the_pages_json_as_plain_values(studio):
+    studio.file("templates/index.html", "{{ data|tojson }}")
+    assert studio.write().problems == ()
+    assert json.loads(studio.html("index")) == studio.data("index")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

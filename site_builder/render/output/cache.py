@@ -2,9 +2,8 @@
 of its files is no longer as it was written.
 
 That one rule serves at every size, and outputs nest: the site is an output, and drawing it asks
-for each group of pages, then for each page, then for its charts and its compiled templates. So an
-idle build stops at the site, before any drawing library is imported, and an edit redraws only the
-outputs that it reaches.
+for each group of pages, then for each page, then for its charts. So an idle build stops at the
+site, before any drawing library is imported, and an edit redraws only the outputs that it reaches.
 
 The cache is one file in the user's cache folder. Deleting it costs only time.
 """

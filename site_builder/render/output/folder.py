@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from site_builder.errors import Diagnostic
@@ -16,8 +16,11 @@ from site_builder.render.output.manifest import (
     is_publishable,
     read_manifest,
 )
+from site_builder.report.numbers import size
 from site_builder.support.digests import digest_bytes
 
+FILE_BYTES = 100 * 2**20
+SITE_BYTES = 10**9
 _IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY)
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 
@@ -151,3 +154,19 @@ def _remove_empty_folders(top: Path, name: str) -> None:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
                 return
+
+
+def size_warnings(folder: Path, sizes: dict[str, int]) -> Iterator[Diagnostic]:
+    """About a site that GitHub Pages would refuse."""
+    for name in (name for name in sizes if sizes[name] > FILE_BYTES):
+        message = f"It is {size(sizes[name])}, and GitHub refuses a file over 100 MiB."
+        remedy = "Have its cell write less, or publish on a host that takes it."
+        yield Diagnostic(f"{folder.name}/{name}", message, remedy, error=False)
+    if (total := sum(sizes.values())) > SITE_BYTES:
+        largest = max(sizes, key=sizes.__getitem__)
+        message = (
+            f"The site is {size(total)}, and GitHub Pages takes at most 1 GB. "
+            f"Its largest file is {largest}, at {size(sizes[largest])}."
+        )
+        remedy = "Lower `published-runs`, or run `site-builder prune --older-than 30`."
+        yield Diagnostic(folder.name, message, remedy, error=False)

@@ -82,7 +82,7 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
             "overview": overview,
             "operations": operations[folder],
         }
-        found: data.Data = {"pages": [page for _, pages in listing for page in pages]}
+        found: data.Data = {"pages": msgspec.to_builtins([p for _, own in listing for p in own])}
         if overview:
             found["operations"] = overview.operations
         yield folder, PageContent("index", folder or site_title, context, found)

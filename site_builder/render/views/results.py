@@ -13,7 +13,7 @@ from site_builder.model.site import LatestRuns
 from site_builder.render import charts, paths
 from site_builder.render.contents import Contents
 from site_builder.render.views.curves import whole_curve_charts
-from site_builder.report import checks, configs, data, figures
+from site_builder.report import checks, data, figures
 from site_builder.report.error_maps import ErrorMapView, error_map
 from site_builder.report.grids import Grid
 from site_builder.report.profiles import events_of, profile_grid, profile_totals
@@ -63,18 +63,7 @@ class EntryView(msgspec.Struct, frozen=True):
         return pairs(self.record.tags)
 
     def summary(self) -> Grid:
-        return figures.summary_grid(
-            self.table.ranking.cohort, self.measurements, self.table.ranking.baseline
-        )
-
-    def worst(self) -> Grid:
-        return checks.worst_grid(self.measurements)
-
-    def configs(self) -> Grid:
-        return configs.config_grid(self.measurements)
-
-    def config_failures(self) -> list[tuple[str, str, list[str], str]]:
-        return configs.config_failures(self.measurements)
+        return figures.summary_grid(self.table.ranking.cohort, self.measurements)
 
     def error_maps(self) -> list[ErrorMapView]:
         found = (error_map(row) for row in self.measurements if row.record.failed)
@@ -83,10 +72,8 @@ class EntryView(msgspec.Struct, frozen=True):
     def details(self) -> list[tuple[str, str, Grid]]:
         """The anchor, title and figures of each further table that has any."""
         rows = self.measurements
-        played = any(row.played for row in rows)
-        statistics = "Statistics of the run before the match" if played else "Statistics"
         grids = [
-            ("statistics", statistics, figures.statistics_grid(rows)),
+            ("statistics", "Statistics", figures.statistics_grid(rows)),
             ("counters", "Counters", figures.counters_grid(rows)),
             ("cost", "Workloads and throughput", figures.cost_grid(rows)),
             ("error", "Error against the reference", checks.error_grid(rows)),
@@ -102,9 +89,6 @@ class EntryView(msgspec.Struct, frozen=True):
                 key = row.status, status_text(row.record), row.record.reason
                 found.setdefault(key, []).append(row.workload)
         return found
-
-    def warnings(self) -> list[tuple[str, list[tuple[str, list[str]]]]]:
-        return figures.warnings_by_remedy(self.measurements)
 
     def conditions(self) -> list[tuple[str, str]]:
         record = self.record

@@ -17,7 +17,7 @@ from site_builder.analysis.pairs import meeting
 from site_builder.model.job import File
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
-from site_builder.render.contents import Contents
+from site_builder.render.contents import Contents, grouped
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.versions import newest_steps
@@ -152,9 +152,7 @@ def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
 
 
 def compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
-    cohorts: dict[object, list[int]] = {}
-    for number, side in enumerate(sides):
-        cohorts.setdefault(side.entry.cohort, []).append(number)
+    cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
     for members in cohorts.values():
         anchors = set(members[:MOST_ANCHORS])
         for one, other in itertools.combinations(members, 2):
