@@ -101,7 +101,7 @@ class ProjectJobs:
                 yield Diagnostic(job.script, message, remedy, error=False)
 
     def _old_harnesses(self) -> Iterator[Diagnostic]:
-        """Of our harnesses, only those that `init` used to copy have a `core.py`."""
+        """Of our harnesses, only the copies in projects from an earlier `init` have `core.py`."""
         sources = (source for each in self.bundles.values() for source in each.job.local_sources)
         marker = f"{HARNESS_MODULE}/core.py"
         for path in sorted({s.path for s in sources if s.name == HARNESS and marker in s.files}):
