@@ -13,7 +13,10 @@ UV_FIND_LINKS ?= $(subst $() ,$(comma),$(strip $(PIP_FIND_LINKS)))
 export UV_FIND_LINKS
 endif
 
-.PHONY: site serve test lint check-site gpu-check clean
+# Without bytecode, each new Python takes twice as long to import the builder or torch.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: site serve test test-parallel lint check-site gpu-check clean
 
 site: .venv/.builder
 	$(BIN)/site-builder build $(ARGS)
@@ -21,13 +24,19 @@ site: .venv/.builder
 serve: .venv/.builder
 	$(BIN)/site-builder serve $(ARGS)
 
-test: lint $(AXE)
+test: .venv/.dev $(AXE)
 ifdef ARGS
+	$(MAKE) lint
 	$(PYTEST) $(ARGS)
 else
-	$(PYTEST) -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/python -m tests.ceilings
+	$(MAKE) -j2 lint test-parallel
 	$(PYTEST) -m alone
 endif
+
+# Many tests wait for a process, so it takes three workers to keep two cores busy.
+test-parallel: .venv/.dev $(AXE)
+	$(PYTEST) -m "not alone" --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

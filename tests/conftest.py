@@ -23,14 +23,14 @@ else:
 # A shell starts background jobs with Ctrl-C ignored, which commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Without bytecode, each new Python takes twice as long to import the builder or torch.
+# As in the Makefile, for a pytest that is started by hand.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 if "PIP_FIND_LINKS" in os.environ:
     os.environ.setdefault("UV_FIND_LINKS", ",".join(os.environ["PIP_FIND_LINKS"].split()))
 
-# Two workers whose threads each spin on every core would starve one another.
+# Workers whose threads each spin on every core would starve one another.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 

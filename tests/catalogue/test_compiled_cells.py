@@ -1,5 +1,6 @@
 """The shipped C++, Triton and CUDA kernels, as far as a machine without a GPU can check them."""
 
+import contextlib
 import math
 import os
 import shutil
@@ -20,10 +21,8 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on
 
 
 def built(cell, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("native")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TORCH_EXTENSIONS_DIR", str(folder))
-        patch.chdir(folder)
+    """In the user's cache of builds, where `make site` finds it too."""
+    with contextlib.chdir(tmp_path_factory.mktemp("native")):
         return benchmark_of(cell)["impl_func"]
 
 
