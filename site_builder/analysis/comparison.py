@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.estimates import Estimate, mean_of_all
 from site_builder.analysis.launches import ERROR_RATE, ratio_of, time_of
 from site_builder.analysis.measurements import Basis, Measurement
-from site_builder.analysis.verdicts import Verdict, verdict_of
 from site_builder.settings import THRESHOLD
 
 
@@ -36,7 +36,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        return "inconclusive" if self.disturbed else verdict_of(self.ratio, self.threshold)
+        return "inconclusive" if self.disturbed else self.ratio.verdict(self.threshold)
 
     @property
     def changed(self) -> bool:

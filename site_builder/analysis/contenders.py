@@ -5,9 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes, ratio_of, time_of
-from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
 
@@ -45,17 +43,6 @@ def compare_in(
     ratio = ratio_of(before, after, workloads)
     disturbed = not match.disturbed_workloads.isdisjoint(workloads)
     return Comparison(ratio=ratio, disturbed=disturbed, threshold=threshold)
-
-
-def judge(
-    match: Match,
-    before: LaunchTimes,
-    after: LaunchTimes,
-    workloads: Sequence[WorkloadKey],
-    threshold: float,
-) -> tuple[Estimate, Verdict]:
-    found = compare_in(match, before, after, workloads, threshold)
-    return found.ratio, found.verdict
 
 
 def launch_ratio(

@@ -9,7 +9,6 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Basis
 from site_builder.analysis.tolerance import tolerance_of, tolerant_ratio
-from site_builder.analysis.verdicts import verdict_of
 from site_builder.model.run import Run, is_next_round
 
 Costs = dict[Basis, Estimate]
@@ -36,6 +35,6 @@ def drift_of(before: Entry, old: Costs, after: Entry, new: Costs) -> Drift | Non
     for basis in (basis for basis in old if basis in new):
         tolerance = max(tolerance_of(measurement, basis) for measurement in passed)
         ratio = tolerant_ratio(old[basis], new[basis], tolerance)
-        if verdict_of(ratio, threshold=0) in ("faster", "slower"):
+        if ratio.verdict(threshold=0) in ("faster", "slower"):
             return Drift(before.run, ratio, basis, "environment" if kinds else "machine")
     return None

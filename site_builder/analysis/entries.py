@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
+from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey, cohort_of
 from site_builder.analysis.definitions import Definitions
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement, Rank
-from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
@@ -48,10 +48,6 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Verdict | None = None
     rank: Rank | None = None
     """By the geometric mean."""
-
-    @property
-    def handicap(self) -> Unranked:
-        return self.unranked
 
     @property
     def run(self) -> Run:

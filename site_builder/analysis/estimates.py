@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from kernels_benchmark_tools import stats
+
 _WIDEST = 20
 """As a logarithm. It keeps the ends of a hand-written interval finite."""
 
@@ -26,6 +28,10 @@ class Estimate(msgspec.Struct, frozen=True):
     @property
     def inverse(self) -> "Estimate":
         return Estimate(1 / self.value, 1 / self.high, 1 / self.low, self.runs)
+
+    def verdict(self, threshold: float) -> stats.Verdict:
+        """Of a ratio that says how much longer something takes."""
+        return stats.verdict(self.value, self.low, self.high, threshold)
 
 
 def half_width(low: float, high: float) -> float:

@@ -33,7 +33,9 @@ def match_to_repeat(
 
     def baselines(run_id: str) -> set[tuple[str, str]]:
         found = (r for r in records.get(run_id, ()) if r.op == entry.cohort.op)
-        return {(r.baseline.digest, r.env.torch) for r in found if r.baseline}
+        return {
+            (r.baseline.fingerprint or r.baseline.digest, r.env.torch) for r in found if r.baseline
+        }
 
     match = next((match for match, _ in matches.as_current(entry)), None)
     if match is None or match.baseline is None:

@@ -3,8 +3,9 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from kernels_benchmark_tools.stats import typical_logs
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Heat, Match
@@ -93,24 +94,7 @@ def _anchored(heats: Sequence[Heat], playing: set[int]) -> dict[int, float]:
 def _heat_times(heat: Heat, playing: set[int]) -> dict[int, float]:
     """Each contender's typical turn, once the pace of each round has been taken out."""
     present = [c for c in sorted(playing) if any(c in turns for turns in heat.rounds)]
-    whole = [turns for turns in heat.rounds if all(c in turns for c in present)]
-    if not present or not whole:
-        return {}
-    logs = {c: [math.log(turns[c]) for turns in whole] for c in present}
-    typical = {c: statistics.median(logs[c]) for c in present}
-    paces = [statistics.median(logs[c][r] - typical[c] for c in present) for r in range(len(whole))]
-    usual_pace = _middle_mean(paces)
-    return {
-        c: usual_pace + _middle_mean(log - pace for log, pace in zip(logs[c], paces, strict=True))
-        for c in present
-    }
-
-
-def _middle_mean(values: Iterable[float]) -> float:
-    """The mean of the middle half: nearly as robust as a median, and steadier."""
-    ordered = sorted(values)
-    cut = (len(ordered) + 1) // 4
-    return statistics.fmean(ordered[cut : len(ordered) - cut])
+    return typical_logs(heat.rounds, present)
 
 
 def _complete(launches: dict[int, dict[int, float]]) -> dict[int, dict[int, float]]:

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes
@@ -16,7 +17,6 @@ from site_builder.analysis.pooling import (
     pooled_time,
 )
 from site_builder.analysis.samples import summarised, with_estimate
-from site_builder.analysis.verdicts import Verdict
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status, Timing
 from site_builder.model.run import Run
@@ -124,10 +124,6 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         if len(self.samples) > 1 and (self.match or len(self.records) > 1):
             reported = summarised(self.samples, reported.statistic)
         return with_estimate(reported, self.time)
-
-    @property
-    def played(self) -> "Measurement | None":
-        return self if self.match else None
 
     def reported(self, *, wall: bool) -> "Measurement":
         """With its records' own figures, from their timer or from the wall clock."""

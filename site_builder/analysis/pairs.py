@@ -13,7 +13,7 @@ class Comparisons(NamedTuple):
     overall: Comparison
 
 
-def meeting(one: Entry, other: Entry, matches: Matches) -> Comparisons | None:
+def comparisons_of(one: Entry, other: Entry, matches: Matches) -> Comparisons | None:
     """The match whose figures both hold comes first, so that it agrees with their table."""
     pairs = _played_together(one, other)
     if not pairs and not one.is_baseline and not other.is_baseline:

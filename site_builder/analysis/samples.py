@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.stats import summarize
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes
 from site_builder.analysis.workloads import WorkloadKey
@@ -27,24 +28,9 @@ def turns_of(match: Match, contender: int, times: LaunchTimes) -> Mapping[Worklo
 
 
 def summarised(samples: Sequence[float], statistic: Statistic) -> Timing:
-    """Outliers lie more than 1.5 IQR outside the quartiles. They are counted, never removed."""
-    cuts = statistics.quantiles(samples, n=20, method="inclusive")
-    p10, q1, p50, q3, p90 = (cuts[percent // 5 - 1] for percent in (10, 25, 50, 75, 90))
-    fence = 1.5 * (q3 - q1)
-    return Timing(
-        value=p50,
-        statistic=statistic,
-        p10=p10,
-        p50=p50,
-        p90=p90,
-        mean=statistics.fmean(samples),
-        std=statistics.stdev(samples),
-        min=min(samples),
-        max=max(samples),
-        iqr=q3 - q1,
-        outliers=sum(not q1 - fence <= sample <= q3 + fence for sample in samples),
-        reps=len(samples),
-    )
+    found = summarize(samples)
+    del found["ci95"]
+    return Timing(value=found["p50"], statistic=statistic, **found)
 
 
 def with_estimate(timing: Timing, time: Estimate) -> Timing:

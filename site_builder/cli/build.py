@@ -46,7 +46,9 @@ def command(project: Project, **choices: Any) -> None:
     options = BuildOptions(**choices)
     if options.no_run and (options.rerun or options.upgrade or options.rounds > 1 or options.ray):
         raise click.UsageError("--no-run rules out --rerun, --rounds, --upgrade and --ray.")
-    with Progress(project, name_machines=bool(options.ray)) as progress:
+    with Progress(
+        project, name_machines=bool(options.ray), match_follows=not options.no_match
+    ) as progress:
         result = build(project, options, progress)
     _summarise(project, result)
     sys.exit(0 if result.ok else 1)

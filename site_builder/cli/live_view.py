@@ -20,6 +20,7 @@ class _RunningCell(msgspec.Struct):
 class LiveView:
     def __init__(self) -> None:
         self._cells: dict[str, _RunningCell] = {}
+        self.footer = ""
         # Drawing takes processor time from the benchmark, so it is rare.
         self._live = Live(
             get_renderable=self._draw,
@@ -43,14 +44,14 @@ class LiveView:
         del self._cells[name]
 
     def show(self) -> None:
-        if self._cells:
+        if self._cells or self.footer:
             self._live.start(refresh=True)
 
     def hide(self) -> None:
         self._live.stop()
 
     def _draw(self) -> Group:
-        lines = []
+        lines = [Text(self.footer, style="cyan")] if self.footer else []
         for cell in list(self._cells.values()):
             clock = f"  {cell.stage}, {time.monotonic() - cell.began:.0f} s"
             lines.append(Text.assemble(cell.title, (clock, "cyan")))

@@ -14,7 +14,7 @@ from site_builder.errors import Diagnostic
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.record import with_pass
 from site_builder.model.run import Run
 from site_builder.settings import Project
@@ -24,13 +24,21 @@ if TYPE_CHECKING:
     from site_builder.cli.live_view import LiveView
 
 _COLOURS = {"passed": "green", "wrong": "red", "failed": "red", "skipped": "yellow"}
+_SUMMARY_SECONDS = 20
+"""How often a log says how far the matches are."""
 
 
 class Progress(Observer):
     def __init__(
-        self, project: Project, *, name_machines: bool = False, store: Store | None = None
+        self,
+        project: Project,
+        *,
+        name_machines: bool = False,
+        store: Store | None = None,
+        match_follows: bool = True,
     ) -> None:
         """`store` is where the runs go, if not to the project's own."""
+        self._match_follows = match_follows
         self._store = store or Store(project.results)
         self._threshold = project.threshold
         self._name_machines = name_machines
@@ -41,9 +49,7 @@ class Progress(Observer):
         self._total = 0
         self._started_count = 0
         self._has_waited = False
-        self._has_shown_figures = False
-        self._has_explained_matches = False
-        self._launches: dict[str, str] = {}
+        self._next_summary = 0.0
         self._start_times: dict[str, float] = {}
 
     def __enter__(self) -> "Progress":
@@ -121,56 +127,48 @@ class Progress(Observer):
                 return
             outcome = click.style(f"{run.outcome:7}", fg=_COLOURS[run.outcome])
             click.echo(f"{outcome} {name} in {seconds:.1f} s")
-            for line in recap(self._store, run):
+            for line in recap(self._store, run, match_follows=self._match_follows):
                 say(f"        {line}")
-            self._has_shown_figures |= bool(run.results)
             for warning in run.warnings:
                 say_warning(f"{job.script}: {warning}")
 
-    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
-        if self._has_shown_figures and not self._has_explained_matches:
-            self._has_explained_matches = True
-            self.step("The figures above are rough: each is from one process. Matches decide.")
+    def match_started(self, due: DueMatch) -> None:
         self._started_count += 1
-        name, contenders = self._match_name(lineup, machine), len(lineup.contenders)
-        title = f"[{self._started_count}/{self._total}] {name}, {contenders} contenders"
+        name, contenders = self._match_name(due), len(due.contenders)
+        self.step(
+            f"[{self._started_count}/{self._total}] {name}, {contenders} contenders: {due.reason}"
+        )
+
+    def match_stage(self, due: DueMatch, text: str) -> None:
+        self.step(f"        {self._match_name(due)}: {text}")
+
+    def launched(self, summary: str) -> None:
         if self._view:
-            self._view.add(_match_identity(lineup), plain(f"{title} ({reason})"))
+            self._view.footer = f"Matches: {summary}"
             self._view.show()
-        else:
-            say(f"{title}: {reason}")
+        elif time.monotonic() > self._next_summary:
+            self._next_summary = time.monotonic() + _SUMMARY_SECONDS
+            say(f"        matches: {summary}")
 
-    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
-        launch = text.partition(",")[0]
-        if self._view:
-            self._view.update(_match_identity(lineup), channel, text)
-        elif launch != self._launches.get(_match_identity(lineup)):
-            self._launches[_match_identity(lineup)] = launch
-            say(f"        {self._match_name(lineup, machine)}: {launch}")
-
-    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
+    def match_finished(self, due: DueMatch, match: Match | None) -> None:
         from site_builder.report.recap import match_recap, match_warnings
 
         if self._view:
-            self._view.remove(_match_identity(lineup))
+            self._view.footer = ""
         if match is None:
             return
         with self._above_view():
-            name = plain(self._match_name(lineup, machine))
+            name = plain(self._match_name(due))
             click.echo(f"{click.style('played ', fg='green')} {name} in {match.duration:.1f} s")
             for line in match_recap(match, self._threshold):
                 say(f"        {line}")
             for warning in match_warnings(match):
                 say_warning(warning)
 
-    def _match_name(self, lineup: Lineup, machine: Machine) -> str:
-        has_others = any(seat.passes > 1 for seat in lineup.seats)
-        name = f"match of {with_pass(lineup.op, lineup.pass_, has_others=has_others)}"
-        return f"{name} on {machine.label}" if self._name_machines else name
-
-
-def _match_identity(lineup: Lineup) -> str:
-    return repr((lineup.op, lineup.contenders))
+    def _match_name(self, due: DueMatch) -> str:
+        has_others = any(job.passes > 1 for job in due.jobs)
+        name = f"match of {with_pass(due.op, due.pass_, has_others=has_others)}"
+        return f"{name} on {due.machine.label}" if self._name_machines else name
 
 
 def _identity(job: Job, machine: Machine) -> str:

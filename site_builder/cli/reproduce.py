@@ -57,7 +57,7 @@ def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOpti
             _show(original)
         if not yes:
             _ask()
-        with Progress(project) as progress:
+        with Progress(project, match_follows=not no_match) as progress:
             progress.planned(len(originals))
             repeats = [(each, run_again(project, executor, progress, each)) for each in originals]
             well = [_report(project, executor, progress, *pair) for pair in repeats]

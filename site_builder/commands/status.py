@@ -67,9 +67,9 @@ def _planned_matches(state: ProjectState, cells: list[PlannedCell]) -> list[Plan
             planned = PlannedMatch(op, machine, "waiting", f"{entry.cell} runs first", (), pass_)
             waiting.setdefault((op, pass_, machine), planned)
     due = [
-        PlannedMatch(lineup.op, machine.label, "due", reason, lineup.contenders, lineup.pass_)
-        for lineup, machine, reason in find_due(state)
-        if (lineup.op, lineup.pass_, machine.label) not in waiting
+        PlannedMatch(each.op, each.machine.label, "due", each.reason, each.contenders, each.pass_)
+        for each in find_due(state)
+        if (each.op, each.pass_, each.machine.label) not in waiting
     ]
     return sorted([*due, *waiting.values()], key=lambda match: (match.operation, match.machine))
 

@@ -1,18 +1,19 @@
 """What a build asks of the place where jobs run."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
 
 ReportProgress = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
-WantsLaunch = Callable[[Match], bool]
+WantsLaunch = Callable[[DueMatch, Match], bool]
 """Whether a match needs another launch, from the match so far."""
 
 
@@ -44,15 +45,14 @@ class Executor(Protocol):
         `Cancelled` is raised soon after `cancel` is set.
         """
 
-    def matches_at_once(self) -> int:
-        """How many calls of `play` may be under way together."""
-
     def play(
         self,
-        lineup: Lineup,
-        machine: Machine,
+        due: Sequence[DueMatch],
         wants_launch: WantsLaunch,
-        report: ReportProgress,
+        observer: Observer,
         cancel: threading.Event,
-    ) -> Match:
-        """Play a match, with the machine to itself. A contender's failure is part of the match."""
+    ) -> Generator[tuple[DueMatch, Match | NotRun], None, None]:
+        """Gives each match as it ends. A contender's failure is part of its match.
+
+        A launch has its machine to itself. The observer hears of each match's start and stages.
+        """

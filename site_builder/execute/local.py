@@ -1,7 +1,7 @@
 """Running jobs on this machine."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +10,10 @@ from site_builder.errors import SourceError
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
+from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
 
 # A build with nothing to do runs no job, so it does not wait for these modules to load.
@@ -58,6 +59,7 @@ class LocalExecutor:
         report: ReportProgress,
         cancel: threading.Event,
     ) -> Run | None:
+        from kernels_benchmark_tools.sampler import BRIEF_VARIABLE
         from site_builder.execute.draft import RunDraft
         from site_builder.execute.uv import InstallError
 
@@ -65,34 +67,27 @@ class LocalExecutor:
             with self.prepare(bundle, report, cancel) as prepared:
                 if prepared.environment.packages == bundle.unless_packages:
                     return None
-                with prepared.start(folder=draft) as started:
+                with prepared.start({BRIEF_VARIABLE: "1"}, draft) as started:
                     return started.collect()
         except InstallError as error:
             return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
         except SourceError as error:
             return RunDraft(draft, bundle, self._host).fail(str(error))
 
-    def matches_at_once(self) -> int:
-        return 1
-
     def play(
         self,
-        lineup: Lineup,
-        machine: Machine,
+        due: Sequence[DueMatch],
         wants_launch: WantsLaunch,
-        report: ReportProgress,
+        observer: Observer,
         cancel: threading.Event,
-    ) -> Match:
+    ) -> Generator[tuple[DueMatch, Match], None, None]:
         from site_builder.execute.referee import play
 
-        def report_installs(channel: str, text: str) -> None:
-            if channel == "stage" and text != "running":
-                report(channel, text)
+        def prepare(match: DueMatch, bundle: Bundle) -> AbstractContextManager["PreparedJob"]:
+            def report_installs(channel: str, text: str) -> None:
+                if channel == "stage" and text != "running":
+                    observer.match_stage(match, text)
 
-        return play(
-            lineup,
-            machine,
-            prepare=lambda bundle: self.prepare(bundle, report_installs, cancel),
-            wants_launch=wants_launch,
-            report=lambda stage: report("stage", stage),
-        )
+            return self.prepare(bundle, report_installs, cancel)
+
+        return play(due, prepare, wants_launch, observer.match_started)

@@ -3,7 +3,7 @@
 from site_builder.errors import Diagnostic
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
 
 
@@ -37,11 +37,14 @@ class Observer:
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         """The run is stored. It is None where an upgrade changed nothing."""
 
-    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
-        """The match starts, for this reason."""
+    def match_started(self, due: DueMatch) -> None:
+        """Its first launch is next. Several matches may be under way together."""
 
-    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
-        """`channel` is `stage`."""
+    def match_stage(self, due: DueMatch, text: str) -> None:
+        """Something other than a launch holds it up, such as an installation."""
 
-    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
+    def launched(self, summary: str) -> None:
+        """A launch has ended. `summary` says how far all the matches are."""
+
+    def match_finished(self, due: DueMatch, match: Match | None) -> None:
         """The match is stored. It is None if it could not be played."""

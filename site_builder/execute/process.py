@@ -1,6 +1,7 @@
 """Running one command: its output as it comes, a timeout, and nothing left behind."""
 
 import contextlib
+import math
 import os
 import selectors
 import signal
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple, Protocol, Self
 
 import psutil
 
@@ -23,7 +24,29 @@ from site_builder.support.masking import MaskedStream, Masker
 Sink = Callable[[bytes], object]
 EndCause = Literal["timeout", "output", "request"]
 _POLL_SECONDS = 0.1
+_PAUSED_POLL_SECONDS = 3
+"""A build keeps many processes paused, whose threads here would disturb the one that is timed."""
 _DRAIN_SECONDS = 1
+
+
+class Child(Protocol):
+    """What `Process` uses of `Popen`."""
+
+    pid: int
+    returncode: int | Any
+
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+    @property
+    def stderr(self) -> IO[bytes] | None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: Any, error: Any, trace: Any, /) -> None: ...
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+Spawn = Callable[[Sequence[str | Path], Path, Mapping[str, str]], Child]
+"""Starts a command in a folder, with these variables, in a session of its own."""
 
 
 class Exit(NamedTuple):
@@ -98,7 +121,7 @@ class Process:
 
     def __init__(
         self,
-        popen: "subprocess.Popen[bytes]",
+        popen: Child,
         outputs: Sequence[_OutputPipe],
         end_all: Callable[[], None],
         timeout: float,
@@ -107,7 +130,7 @@ class Process:
         self._popen = popen
         self._outputs = outputs
         self._end_all = end_all
-        self._timeout = timeout
+        self.timeout = timeout
         self._cancel = cancel
         self._stopwatch = _Stopwatch()
         self._end_requested = False
@@ -129,6 +152,13 @@ class Process:
         self._stopwatch.resume()
         self._signal_group(signal.SIGCONT)
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """It is paused afterwards."""
+        self.resume()
+        yield
+        self.pause()
+
     def wait(self) -> Exit:
         """Resume it if it is paused, and let it finish. Raises `Cancelled` if `cancel` is set."""
         if self._stopwatch.is_paused:
@@ -138,6 +168,8 @@ class Process:
     def end(self) -> None:
         """End it now, paused or not, unless it has ended. `wait` then tells how it went."""
         self._end_requested = True
+        if self._stopwatch.is_paused and self.timeout == math.inf:
+            self._signal_group(signal.SIGKILL)
         futures.wait([self._exit])
 
     def _signal_group(self, number: signal.Signals) -> None:
@@ -171,12 +203,13 @@ class Process:
                 raise Cancelled
             if self._end_requested:
                 return "request"
-            if self._stopwatch.seconds() > self._timeout:
+            if self._stopwatch.seconds() > self.timeout:
                 return "timeout"
             if any(output.size > limits.STREAM_BYTES for output in self._outputs):
                 return "output"
             if pipes.get_map():
-                _read_ready(pipes, _POLL_SECONDS)
+                is_idle = self._stopwatch.is_paused and self.timeout == math.inf
+                _read_ready(pipes, _PAUSED_POLL_SECONDS if is_idle else _POLL_SECONDS)
             else:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._popen.wait(_POLL_SECONDS)
@@ -194,6 +227,7 @@ def start_process(
     stderr: Sink,
     timeout: float,
     cancel: threading.Event,
+    spawn: Spawn | None = None,
 ) -> Iterator[Process]:
     """Start a command in a session of its own. Leaving the block ends it."""
     mark = os.urandom(12).hex()
@@ -201,15 +235,7 @@ def start_process(
     outputs = (_OutputPipe(masker, stdout), _OutputPipe(masker, stderr))
     # Before it exists, so that there is no moment at which a kill would leave it behind.
     WATCHDOG.guard_processes(mark)
-    popen = subprocess.Popen(
-        command,
-        cwd=cwd,
-        env={**env, MARK: mark},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    popen = (spawn or _popen)(command, cwd, {**env, MARK: mark})
 
     def end_all() -> None:
         end_tree(popen.pid, mark, older)
@@ -225,6 +251,18 @@ def start_process(
         yield process
     finally:
         process.end()
+
+
+def _popen(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> Child:
+    return subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
 
 
 def _read_ready(pipes: selectors.BaseSelector, patience: float) -> bool:

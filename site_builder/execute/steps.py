@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
 from site_builder.execute.artifacts import ArtifactCollector
 from site_builder.execute.conditions import Conditions, condition_names
 from site_builder.execute.draft import RunDraft
@@ -23,7 +24,7 @@ from site_builder.execute.interface import ReportProgress
 from site_builder.execute.logs import keep_ends, read_tail
 from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import decide_outcome, unmet_requirements
-from site_builder.execute.process import Process, Sink, start_process
+from site_builder.execute.process import Process, Sink, Spawn, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
 from site_builder.execute.reports import convert_reports
 from site_builder.execute.stage import (
@@ -43,7 +44,7 @@ from site_builder.support.masking import Masker
 _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH")
 # With the fault handler, a crash in native code says which line of Python called it.
 _ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "PYTHONFAULTHANDLER": "1"}
-_BUILDERS_OWN = ("UVNOTE_", "KERNELS_BENCHMARK_REFEREE")
+_BUILDERS_OWN = ("UVNOTE_", REFEREE_VARIABLE, BRIEF_VARIABLE)
 
 
 @contextlib.contextmanager
@@ -83,7 +84,10 @@ class PreparedJob:
 
     @contextlib.contextmanager
     def start(
-        self, variables: Mapping[str, str] = {}, folder: Path | None = None
+        self,
+        variables: Mapping[str, str] = {},
+        folder: Path | None = None,
+        spawn: Spawn | None = None,
     ) -> Iterator["StartedJob"]:
         """Start the job in a fresh scratch copy, with `variables` added to its own.
 
@@ -93,7 +97,7 @@ class PreparedJob:
         with scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
             script = stage_project(self.bundle, scratch / "project")
             need_variables = stage_needs(self.bundle, scratch / "needs")
-            own = self._variables()
+            own = self.variables()
             own |= stage_plotting(script, scratch, own)
             collector = ArtifactCollector(self.bundle.job, scratch / "project")
             masker = Masker(paths=self._path_names(scratch))
@@ -111,6 +115,7 @@ class PreparedJob:
                 stderr=stderr,
                 timeout=self.bundle.timeout,
                 cancel=self.cancel,
+                spawn=spawn,
             ) as process:
                 yield StartedJob(self, process, draft, collector, masker)
 
@@ -131,7 +136,7 @@ class PreparedJob:
 
             yield write
 
-    def _variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         venv, layer = self.environment.venv, self.environment.layer
         variables = {n: v for n, v in os.environ.items() if not n.startswith(_BUILDERS_OWN)}
         programs = [variables.get("PATH", os.defpath)]

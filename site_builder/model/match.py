@@ -14,9 +14,13 @@ from site_builder.model.run import RunId
 MATCH_FORMAT = 1
 
 Time = Annotated[float, msgspec.Meta(ge=1e-9, le=3e12)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Role = Literal["current", "previous", "baseline"]
 Method = Literal["turns", "pairs", "processes"]
 """All take turns; each takes turns with one anchor; or whole processes run one after another."""
+Start = Literal["warm", "imported", "fresh"]
+"""A launch's process is a fork of one that has compiled and checked the kernel, or of one that has
+only imported its framework, or it is started afresh."""
 Fault = Literal["wrong", "error", "crashed", "hung", "not started"]
 
 
@@ -61,6 +65,7 @@ class Heat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The other work went on for too long, so disturbed rounds had to count."""
     wall: bool = False
     """The contenders' timers differ, so these are wall times."""
+    timer: str = ""
 
 
 Launch = tuple[Heat, ...]
@@ -81,6 +86,10 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     contenders: tuple[Contender, ...]
     dropouts: tuple[Dropout, ...] = ()
     launches: tuple[Launch, ...]
+    schedule: tuple[tuple[_Seconds, _Seconds], ...] = ()
+    """For each launch, when it began after the match's start, and how long it took."""
+    starts: tuple[Start, ...] = ()
+    """For each contender but the baseline."""
     builder: str = ""
 
     @property
@@ -149,7 +158,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     """The baseline did not run out of memory."""
 
 
-class Seat(msgspec.Struct, frozen=True, kw_only=True):
+class ContenderJob(msgspec.Struct, frozen=True, kw_only=True):
     """All that a referee needs to start one contender."""
 
     contender: Contender
@@ -160,6 +169,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     packages: dict[str, str]
     seconds: float
     """How long its run took."""
+    runs: int = 1
+    """How many `--rounds` made."""
     passes: int = 1
     """How many that run measured. Each has a match of its own."""
     tasks: dict[str, Task]
@@ -173,15 +184,17 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     """Its run had the bundle's `pins` too, so the job has no usual environment here."""
 
 
-class Lineup(msgspec.Struct, frozen=True, kw_only=True):
-    """A match that is due: self-contained, like a job."""
+class DueMatch(msgspec.Struct, frozen=True, kw_only=True):
+    """It is self-contained, like a job."""
 
     op: str
     pass_: Pass = "forward"
-    seats: tuple[Seat, ...]
+    jobs: tuple[ContenderJob, ...]
     workloads: tuple[str, ...]
     baseline: Contender | None
-    """It comes after the seats' contenders."""
+    """It comes after the jobs' contenders."""
+    machine: Machine
+    reason: str = ""
 
     @property
     def title(self) -> str:
@@ -189,5 +202,5 @@ class Lineup(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def contenders(self) -> tuple[Contender, ...]:
-        seated = tuple(seat.contender for seat in self.seats)
-        return (*seated, self.baseline) if self.baseline else seated
+        own = tuple(job.contender for job in self.jobs)
+        return (*own, self.baseline) if self.baseline else own

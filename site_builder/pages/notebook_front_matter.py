@@ -18,8 +18,7 @@ _BLOCK = re.compile(r"\A\s*?^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re
 _TEXTS = ("title", "on_github", "on_huggingface", "theme", "syntax_theme", "custom_css")
 _LISTS = ("author", "platforms", "platform")
 _SWITCHES = ("collapse_code", "show_line_numbers")
-_ACCEPTED = ("ui_theme", "widgets", "show_widgets", "code_font_size")
-_KEYS = (*_TEXTS, *_LISTS, *_SWITCHES, *_ACCEPTED)
+_KEYS = (*_TEXTS, *_LISTS, *_SWITCHES)
 _THEMES = ("auto", "light", "dark")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _UNCLOSED = re.compile(rf"\s*^---[ \t]*\n\s*(?:{'|'.join(_KEYS)}):", re.M)
@@ -95,7 +94,7 @@ def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], l
             problems.append(unknown("front matter key", key, _KEYS, shown, line))
         elif key in values:
             problems.append(Diagnostic(shown, f"`{key}` is set twice.", "Remove one.", line))
-        elif key not in _ACCEPTED and not str(node.tag).endswith(":null"):
+        elif not str(node.tag).endswith(":null"):
             try:
                 values[key] = _value(key, node, shown, line)
             except SourceError as error:

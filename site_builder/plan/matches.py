@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,22 +11,13 @@ from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.site import latest_entries
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Seat
+from site_builder.model.match import ContenderJob, DueMatch
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.model.site import Site
-from site_builder.plan.seats import Seating
+from site_builder.plan.contenders import ContenderJobs
 
-
-class DueMatch(NamedTuple):
-    lineup: Lineup
-    machine: Machine
-    reason: str
-
-
-class Seated(NamedTuple):
-    entry: Entry
-    seat: Seat
+EntryJob = tuple[Entry, ContenderJob]
 
 
 class MatchPlanner:
@@ -36,12 +26,12 @@ class MatchPlanner:
         site: Site,
         entries: Entries,
         matches: Matches,
-        seating: Seating,
+        jobs: ContenderJobs,
         base: Sequence[Run] | None = None,
     ) -> None:
         """A cell's previous version comes from `base`, or else from the site's own runs."""
         self._site, self._entries, self._matches = site, entries, matches
-        self._seating = seating
+        self._jobs = jobs
         self._has_base = base is not None
         self._own = versions.by_cell(site.runs)
         self._earlier = self._own if base is None else versions.by_cell(base)
@@ -64,23 +54,21 @@ class MatchPlanner:
     def _due(
         self, entries: list[Entry], machine: Machine, wanted: Collection[CellKey]
     ) -> DueMatch | None:
-        seats = [(e, self._seating.seat(e, "current")) for e in entries if e.run.machine == machine]
-        current = [Seated(entry, seat) for entry, seat in seats if seat]
-        edited = (self._previous(each.entry) for each in current if each.entry.cell in wanted)
+        jobs = [(e, self._jobs.of(e, "current")) for e in entries if e.run.machine == machine]
+        current = [(entry, job) for entry, job in jobs if job]
+        edited = (self._previous(entry) for entry, _ in current if entry.cell in wanted)
         previous = [each for each in edited if each]
         reason = "an edit has not been measured" if previous else self._why(entries, current)
-        if self._has_base and not previous:
+        if not (reason and current) or (self._has_base and not previous):
             return None
-        lineup = lineup_of(entries[0].cohort, current + previous) if reason and current else None
-        if lineup is None or len(lineup.contenders) < 2:
-            return None
-        return DueMatch(lineup, machine, reason)
+        due = due_match(current + previous, reason)
+        return due if len(due.contenders) > 1 else None
 
-    def _why(self, entries: list[Entry], current: list[Seated]) -> str:
+    def _why(self, entries: list[Entry], current: list[EntryJob]) -> str:
         match = self._matches.current(entries)
         if match is None:
             return "its contenders have not met"
-        if any(self._matches.position(match, each.entry) is None for each in current):
+        if any(self._matches.position(match, entry) is None for entry, _ in current):
             return "it has a new contender"
         out = [
             match.contenders[each.contender]
@@ -91,7 +79,7 @@ class MatchPlanner:
             return "a contender could not be started last time"
         return "other work disturbed the last one" if match.disturbed else ""
 
-    def _previous(self, entry: Entry) -> Seated | None:
+    def _previous(self, entry: Entry) -> EntryJob | None:
         """The last version that passed, unless the two have met."""
         earlier = self._earlier.get(entry.cell, [])
         choose = versions.against_base if self._has_base else versions.against_history
@@ -109,33 +97,32 @@ class MatchPlanner:
                     return self._unless_met(old, entry.with_reruns(reruns, old))
         return None
 
-    def _unless_met(self, old: Entry, new: Entry) -> Seated | None:
+    def _unless_met(self, old: Entry, new: Entry) -> EntryJob | None:
         match = self._matches.between(old, new)
         if match and not match.disturbed:
             return None
-        seat = self._seating.seat(old, "previous")
-        tasks = (
-            {key: task for key, task in seat.tasks.items() if key in new.measurements}
-            if seat
-            else {}
-        )
-        return Seated(old, replace(seat, tasks=tasks)) if seat and tasks else None
+        if not (job := self._jobs.of(old, "previous")):
+            return None
+        tasks = {key: task for key, task in job.tasks.items() if key in new.measurements}
+        return (old, replace(job, tasks=tasks)) if tasks else None
 
 
-def lineup_of(cohort: CohortKey, seated: list[Seated]) -> Lineup:
+def due_match(contenders: list[EntryJob], reason: str) -> DueMatch:
     """The baseline is the one that most contenders were timed against."""
-    current = [each for each in seated if each.seat.contender.role == "current"]
-    baselines = Counter(filter(None, (_baseline_of(each.entry) for each in current)))
+    current = [entry for entry, job in contenders if job.contender.role == "current"]
+    baselines = Counter(filter(None, map(_baseline_of, current)))
     baseline = max(sorted(baselines), key=lambda name: baselines[name], default=None)
-    seats = [replace(seat, has_baseline=_baseline_of(entry) == baseline) for entry, seat in seated]
-    host = next((seat.contender for seat in seats if seat.has_baseline), None)
-    order = workloads.natural_order(each.entry.workloads for each in current)
-    return Lineup(
-        op=cohort.op,
-        pass_=cohort.pass_,
-        seats=tuple(seats),
-        workloads=tuple(key for key in order if any(key in seat.tasks for seat in seats)),
+    jobs = [replace(job, has_baseline=_baseline_of(entry) == baseline) for entry, job in contenders]
+    host = next((job.contender for job in jobs if job.has_baseline), None)
+    order = workloads.natural_order(entry.workloads for entry in current)
+    return DueMatch(
+        op=current[0].cohort.op,
+        pass_=current[0].cohort.pass_,
+        jobs=tuple(jobs),
+        workloads=tuple(key for key in order if any(key in job.tasks for job in jobs)),
         baseline=replace(host, role="baseline") if host else None,
+        machine=current[0].run.machine,
+        reason=reason,
     )
 
 

@@ -23,7 +23,7 @@ from site_builder.report.wording import (
 _PEAK = "The most that a call holds at once, beyond what was allocated before it"
 
 
-def summary_grid(cohort: CohortKey, rows: list[Measurement], baseline: object = None) -> Grid:
+def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
     statistic = cohort.statistic
     played = any(row.match for row in rows)
     between = "Over the launches of the match" if played else "Of the samples alone"

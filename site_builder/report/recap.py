@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.contenders import compare_in, pairs_of
 from site_builder.analysis.launches import launch_times
 from site_builder.analysis.measurements import OF_ONE_TIMING
 from site_builder.analysis.ranks import shared_workloads
-from site_builder.analysis.verdicts import Verdict
 from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
 from site_builder.report import numbers
@@ -65,7 +65,8 @@ def records_recap(records: Sequence[Record], *, match_follows: bool) -> list[str
     for record in records:
         if record.lat_ms:
             groups.setdefault((names[record.op, record.pass_], record.impl), []).append(record)
-    told = _checked if match_follows else _measured
+    # Without a baseline it may have nobody to play.
+    told = _checked if match_follows and any(each.baseline for each in records) else _measured
     lines = [f"{impl} on {op}: {told(rows)}" for (op, impl), rows in groups.items()]
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more

@@ -9,7 +9,6 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import launch_times, ratio_of, time_of
 from site_builder.analysis.pooling import Reading, pool
 from site_builder.analysis.ranks import ranks
-from site_builder.analysis.verdicts import verdict_of
 from site_builder.model.match import Dropout, Heat
 from site_builder.report.wording import rank_text
 from tests.factories import contender, made_up_match
@@ -89,7 +88,9 @@ def play_out(dice, contenders, spread, seconds, ratio=1.0):
     """A match on two workloads, whose launches take a second each, until the rule stops it."""
     launches = []
     while True:
-        match = made_up_match(contenders, launches, duration=len(launches))
+        match = made_up_match(
+            contenders, launches, schedule=tuple((n, 1) for n in range(len(launches)))
+        )
         if not budget.wants_launch(match, seconds, 0.02):
             return match
         turns = [{0: 1.0, 1: ratio * dice.lognormvariate(0, spread)} for _ in "ab"]
@@ -106,7 +107,7 @@ def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
     dice, trials, false = random.Random(0), 600, 0
     for _ in range(trials):
         times = launch_times(play_out(dice, contenders, spread, seconds))
-        false += verdict_of(ratio_of(times[0], times[1], ["w0", "w1"]), 0.02) in (
+        false += ratio_of(times[0], times[1], ["w0", "w1"]).verdict(0.02) in (
             "faster",
             "slower",
         )
@@ -120,7 +121,7 @@ def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
         pytest.param(1.0, 0.0001, 99, 3, id="clearly the same"),
         pytest.param(1.0, 0.3, 99, budget.MOST_LAUNCHES, id="open"),
         pytest.param(1.0, 0.3, 0, 3, id="no time"),
-        pytest.param(1.1, 0.5, 3, 6, id="overtime"),
+        pytest.param(1.1, 0.5, 2.5, 6, id="overtime"),
     ],
 )
 def test_launches_are_added_while_a_verdict_is_open(ratio, spread, seconds, launches):
@@ -154,7 +155,7 @@ def test_two_launches_give_no_figure():
     ],
 )
 def test_the_one_verdict_rule_reads_alike_from_both_sides(ratio, verdict, inverse):
-    assert (verdict_of(ratio, 0.02), verdict_of(ratio.inverse, 0.02)) == (verdict, inverse)
+    assert (ratio.verdict(0.02), ratio.inverse.verdict(0.02)) == (verdict, inverse)
 
 
 def test_a_tie_takes_up_places():

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import torch
 
-from kernels_benchmark_tools import measuring
+from kernels_benchmark_tools import measuring, protocol, sampler
 from kernels_benchmark_tools.check import checker
 from kernels_benchmark_tools.devices import VARIABLE, base, card, nvidia_smi
-from kernels_benchmark_tools.timing import preparation, sampling, timers
+from kernels_benchmark_tools.timing import calls, preparation, timers
 from tests.harness.support import softmax
 
 L2_BYTES = 4096
@@ -22,11 +22,15 @@ L2_BYTES = 4096
 class Clock:
     def __init__(self):
         self.ms = 0.0
+        self.lost = lambda: 0.0
 
     def install(self, monkeypatch):
         monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
-        for module in (sampling, checker, preparation):
+        for module in (calls, sampler, checker, preparation):
             monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
+        # The real machine's other work and page faults have no bearing on this clock.
+        quiet = SimpleNamespace(faults=0, share_lost_since=lambda _: self.lost())
+        monkeypatch.setattr(protocol, "Contention", SimpleNamespace(now=lambda: quiet))
         # Real copies take no time on this clock, so measuring ceilings by it would never end.
         monkeypatch.setattr(measuring, "ceilings", lambda device, dtypes: None)
         return self

@@ -89,7 +89,7 @@ def test_the_operations_digest_follows_the_reference_alone(play, data):
     )
     assert digest_with(f"# A comment\n{files.REFERENCE}") == first
     assert digest_with(files.REFERENCE.replace("-1", "1")) != first
-    assert first == "sha256:bda8c3adad0b24caa9dfbf97fc8ac6dc59b0efad70a23d09363180cb1bbefd4e"
+    assert first == "sha256:b817bb8a4d7234f64305b4d79f558e568e04d851c3cfc97cc6909828b36dc8fa"
 
 
 @pytest.mark.parametrize(

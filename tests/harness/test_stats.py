@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
+from kernels_benchmark_tools import stats
 from kernels_benchmark_tools.results.report import number
-from kernels_benchmark_tools.timing import stats
 
 
 def test_a_summary_agrees_with_the_standard_library():
@@ -29,18 +29,18 @@ def test_the_interval_is_the_narrowest_with_95_percent(n):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "verdict"),
+    ("speedups", "verdict"),
     [
-        (1.011, 1.5, "faster"),
-        (1.005, 1.5, "inconclusive"),
-        (0.995, 1.009, "same"),
-        (1.002, 1.008, "same"),
-        (0.9, 0.995, "inconclusive"),
-        (0.9, 0.989, "slower"),
+        ([1.001, 1.03, 1.5], "faster"),
+        ([0.999, 1.03, 1.5], "inconclusive"),
+        ([0.995, 1.0, 1.019], "same"),
+        ([1.002, 1.015, 1.018], "same"),
+        ([0.9, 0.985, 0.995], "inconclusive"),
+        ([0.9, 0.97, 0.999], "slower"),
     ],
 )
-def test_a_verdict_needs_the_whole_interval_to_clear_the_floor(low, high, verdict):
-    assert stats.verdict(low, high) == verdict
+def test_a_records_verdict_follows_the_rule_of_the_pages(speedups, verdict):
+    assert stats.speedup([1.0] * 6, speedups * 2).verdict == verdict
 
 
 def test_equal_sides_are_rarely_called_different_under_heavy_noise():

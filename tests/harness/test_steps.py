@@ -18,8 +18,8 @@ from tests.harness.support import checked, operation, softmax
 pytestmark = pytest.mark.usefixtures("bench")
 
 
-def turn(benchmark, role=Role.IMPLEMENTATION, untimed=2, timed=3):
-    return [sample.lat for sample in benchmark.take_turn(role, untimed=untimed, timed=timed)]
+def turn(benchmark, role=Role.IMPLEMENTATION):
+    return benchmark.take_turn(role).ms
 
 
 def test_two_benchmarks_alternate_each_under_its_own_flags(clock):
@@ -41,11 +41,11 @@ def test_two_benchmarks_alternate_each_under_its_own_flags(clock):
     second.warm_up([Role.IMPLEMENTATION])
     start = len(calls)
     for _ in range(3):
-        assert turn(first) == approx([1] * 3, rel=0.001)
+        assert turn(first) == approx(1, rel=0.001)
         assert (TORCH.read_flags(), torch.is_grad_enabled(), gc.isenabled()) == (before, True, True)
-        assert turn(second) == approx([2] * 3, rel=0.001)
-        assert turn(first, Role.BASELINE) == approx([4] * 3, rel=0.001)
-    one_round = [("first", 3)] * 5 + [("second", 1)] * 5 + [("baseline", 1)] * 5
+        assert turn(second) == approx(2, rel=0.001)
+        assert turn(first, Role.BASELINE) == approx(4, rel=0.001)
+    one_round = [("first", 3)] * 4 + [("second", 1)] * 3 + [("baseline", 1)] * 2
     assert calls[start:] == one_round * 3
     for benchmark in (first, second):
         benchmark.check_after_timing()
@@ -59,17 +59,8 @@ def test_the_baseline_can_be_warmed_and_timed_without_the_implementation(clock):
     )
     calls.clear()
     benchmark.warm_up([Role.BASELINE])
-    assert turn(benchmark, Role.BASELINE) == approx([4] * 3, rel=0.001)
+    assert turn(benchmark, Role.BASELINE) == approx(4, rel=0.001)
     assert calls == []
-
-
-def test_sampling_can_go_on_where_it_stopped(clock):
-    benchmark = checked(operation(baseline=clock.taking(3)), clock.taking(1))
-    benchmark.warm_up()
-    benchmark.sample(4)
-    benchmark.sample(10)
-    assert [len(series.lat) for series in benchmark.timing.series.values()] == [10, 10]
-    assert benchmark.timing.speedup().value == approx(3, rel=0.001)
 
 
 def test_every_call_of_a_turn_finds_its_inputs_restored():
@@ -87,10 +78,11 @@ def test_every_call_of_a_turn_finds_its_inputs_restored():
     assert max(largest) < 1
 
 
-@pytest.mark.parametrize(("new_values", "distinct"), [(False, 1), (True, 5)])
-def test_a_turn_has_new_values_for_every_call_if_asked(new_values, distinct):
+@pytest.mark.parametrize(("new_values", "distinct"), [(False, 1), (True, 4)])
+def test_a_turn_has_new_values_for_every_call_if_asked(clock, new_values, distinct):
     seen = []
-    benchmark = checked(operation(), lambda x: (seen.append(str(x.tolist())), softmax(x))[1])
+    kernel = clock.taking(1, lambda x: (seen.append(str(x.tolist())), softmax(x))[1])
+    benchmark = checked(operation(), kernel)
     benchmark.warm_up(new_values=new_values)
     seen.clear()
     turn(benchmark)
@@ -126,7 +118,7 @@ def test_a_baseline_that_fails_in_its_turn_is_out_and_the_implementation_goes_on
             turn(benchmark, Role.BASELINE)
     (warning,) = benchmark.warnings
     assert warning.message.endswith("MemoryError: failure 0")
-    assert turn(benchmark) == approx([1] * 3, rel=0.001)
+    assert turn(benchmark) == approx(1, rel=0.001)
 
 
 @pytest.mark.parametrize(("wall_time", "ms"), [(False, 1.0), (True, 1.033)])
@@ -134,8 +126,7 @@ def test_a_turn_on_a_card_finds_the_cache_cold_and_ends_idle(monkeypatch, clock,
     card = SimulatedCard(monkeypatch, clock, "cuda")
     benchmark = checked(operation(baseline=card.kernel(2)), card.kernel(1, warm_ms=0.5))
     benchmark.warm_up(wall_time=wall_time)
-    assert turn(benchmark) == approx([ms] * 3, rel=0.001)
-    assert turn(benchmark, timed=0) == []
+    assert turn(benchmark) == approx(ms, rel=0.001)
     assert card.free_at["main"] <= clock.ms
 
 
@@ -169,7 +160,7 @@ def test_another_framework_is_checked_and_timed_against_torchs_baseline(clock):
     assert not benchmark.remembers_inputs()
     inspection = Inspection(benchmark._request, benchmark)
     inspection.run(Path("traces/numpy.json"), Path.cwd())
-    assert benchmark.timing.speedup().value == approx(2, rel=0.001)
+    assert benchmark.speedup.value == approx(2, rel=0.001)
     assert (inspection.profiled.trace, inspection.warnings) == (None, [])
     with pytest.raises(WrongResult, match="is off by"):
         checked(op, lazily(numpy.sin), framework=LazyNumPy())

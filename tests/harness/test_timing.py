@@ -131,13 +131,30 @@ def test_sides_take_turns_in_random_order_with_the_collector_off(bench, clock):
     turns = []
 
     def side(name):
-        return clock.taking(lambda: (gc.isenabled() or turns.append(name), 30.0)[1])
+        return clock.taking(lambda: (gc.isenabled() or turns.append(name), 60.0)[1])
 
     bench(operation(baseline=side("b")), side("a"), reps=200)
     pairs = ["".join(turns[i : i + 2]) for i in range(len(turns) - 400, len(turns), 2)]
     assert pairs.count("ab") == pairs.count("ba") == 100
     assert len({tuple(pairs[i : i + 4]) for i in range(0, 200, 4)}) > 2
     assert gc.isenabled()
+
+
+def test_a_disturbed_round_is_retaken_and_lasting_disturbance_is_a_warning(bench, clock):
+    chance = random.Random(0)
+    rounds = count()
+    clock.lost = lambda: 0.5 if next(rounds) % 7 == 0 else 0.0
+    op = operation(baseline=clock.taking(2.0))
+    assert "from the cores" not in message(bench(op, clock.taking(1.0), reps=20), "busy_device")
+    clock.lost = lambda: chance.uniform(0.2, 0.9)
+    assert "from the cores" in message(bench(op, clock.taking(1.0), reps=20), "busy_device")
+
+
+def test_a_cells_run_samples_briefly_but_still_has_an_interval(bench, clock, monkeypatch):
+    op, kernel = operation(baseline=clock.taking(noisy(1.0, 0.2, 1))), clock.taking(1.0)
+    alone = bench(op, kernel, reps=None)["lat_ms"]["reps"]
+    monkeypatch.setenv("KERNELS_BENCHMARK_BRIEF", "1")
+    assert 6 <= bench(op, kernel, reps=None)["lat_ms"]["reps"] < alone / 3
 
 
 def by_content(x):

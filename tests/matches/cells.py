@@ -5,7 +5,7 @@ import textwrap
 
 from tests.support import TORCH, row, writes_records
 
-_HARNESS = """
+HARNESS = """
 import os, time, torch
 from pathlib import Path
 from kernels_benchmark_tools import Operation, run_benchmark
@@ -40,7 +40,7 @@ def benchmark(name, kernel, workloads=("small",), **options):
 
 
 def harness_cell(site, name, code, **settings):
-    site.page(name, _HARNESS + textwrap.dedent(code), TORCH, **settings)
+    site.page(name, HARNESS + textwrap.dedent(code), TORCH, **settings)
 
 
 def typed_cell(site, name, p50, before=""):

@@ -93,11 +93,16 @@ def test_a_fence_overrules_the_page_on_collapsing(read):
     assert [(c.collapse_code, c.collapse_output) for c in cells] == [(0, 0), (1, 1), (0, 0)]
 
 
+def test_uvnotes_keys_for_its_own_widgets_only_warn(read):
+    page = read("---\nui_theme: none\nwidgets: false\nshow_widgets: no\ncode_font_size: 12\n---\n")
+    assert [problem.error for problem in page.problems] == [False] * 4
+
+
 def test_front_matter_sets_the_look_and_keeps_text_as_text(read):
     page = read(
         "---\ntitle: 1.10\nauthor: No\non_github: o/r\non_huggingface: o/k\ntheme: dark\n"
         "syntax_theme: monokai\nshow_line_numbers: true\ncustom_css: |\n  p {}\nplatforms: []\n"
-        "ui_theme: none\nwidgets: false\nshow_widgets: false\ncode_font_size: 12\n---\n"
+        "---\n"
     )
     assert (page.title, page.problems) == ("1.10", ())
     assert page.look == Look("No", "o/r", "o/k", True, "dark", "monokai", "p {}")

@@ -5,7 +5,6 @@ and builds the implementation and its inputs anew.
 """
 
 import math
-import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -33,15 +32,15 @@ class Inspection:
 
     def __init__(self, request: Request, benchmark: Benchmark) -> None:
         assert benchmark.timing is not None
-        series = benchmark.timing.series
+        calls = benchmark.timing.calls
         self.wl = benchmark.wl
-        self.peaks: dict[Role, Peak | None] = dict.fromkeys(series)
-        self.threads: dict[Role, int | None] = dict.fromkeys(series)
+        self.peaks: dict[Role, Peak | None] = dict.fromkeys(calls)
+        self.threads: dict[Role, int | None] = dict.fromkeys(calls)
         self.profiled = Profile()
         self.warnings: list[BenchmarkWarning] = []
         self._request, self._flags, self._config = request, benchmark.flags, benchmark.config
         self._restores_inputs = benchmark.restores_inputs
-        self._call_ms = {role: statistics.median(each.wall) for role, each in series.items()}
+        self._call_ms = {role: each.call_ms for role, each in calls.items()}
 
     def run(self, trace: Path, folder: Path) -> None:
         """The `trace` goes in `folder`."""

@@ -1,25 +1,38 @@
 """One implementation on one workload, as steps that a caller drives."""
 
+import os
+import statistics
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
+from . import stats
 from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
 from .check.failure import Failure
-from .devices.placement import scatter
+from .devices.contention import Contention
+from .devices.placement import leading_from, scatter
 from .errors import BaselineFailed
 from .frameworks.base import Inputs
 from .operation import Config, Kernel, Pass, Workload, configured
 from .request import Request
+from .sampler import BRIEF_VARIABLE, OpenHeat, Retakes, Turn, play
+from .timing.calls import SETTLING_SECONDS, Calls, Timing
 from .timing.contender import Contender, OwnFlags, Role, keeping_flags
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
-from .timing.sampling import Timing
-from .timing.timers import Sample
 from .warnings import BenchmarkWarning
 
+HEAT_SECONDS, BRIEF_HEAT_SECONDS = 0.17, 0.03
+"""How long a lone script samples each contender on a workload, and how long a cell's run does."""
+_TRIES, _TRIES_WITH_FAULTS = 10, 3
+_FEW_FAULTS = 16
 _NO_BASELINE = "the baseline has failed on this workload"
+
+
+class TimerFailed(Exception):
+    """The timer gives no usable samples."""
 
 
 class Benchmark:
@@ -50,6 +63,7 @@ class Benchmark:
         self.signature: dict[str, Any] | None = None
         self.compile_ms: float | None = None
         self.timing: Timing | None = None
+        self.heat: OpenHeat[Role] | None = None
         self.prepare_ms: float | None = None
         self._request = request
         self._case = WorkloadCase(request, wl)
@@ -84,6 +98,16 @@ class Benchmark:
     @property
     def input_bytes(self) -> int:
         return self._inputs.nbytes
+
+    @property
+    def speedup(self) -> stats.Speedup | None:
+        """None without a baseline."""
+        if self.heat is None or Role.BASELINE not in self.heat.contenders:
+            return None
+        return stats.speedup(*map(self.heat.times, Role))
+
+    def calls(self, role: Role) -> Calls:
+        return self._warm_timing().calls[role]
 
     def set_up(self) -> None:
         """Build the implementation and the baseline, and draw the inputs."""
@@ -145,74 +169,99 @@ class Benchmark:
         device = self._case.device
         contenders = self._contenders(roles)
         self._wall_time = wall_time
+        count = calls or self._request.warmup
+        least = 0.0 if self.flags.has_been_timed else SETTLING_SECONDS
         with self._step():
             timer = device.wall_timer() if wall_time else device.timer()
             buffers = self._buffers(new_values=new_values, cold=timer.cold_cache)
             self.timing = Timing(timer, contenders, buffers)
             try:
-                self.timing.warm_up(device.wall_timer(), calls or self._request.warmup)
+                self.timing.warm_up(device.wall_timer(), count, least)
                 return
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
         self.warm_up(roles, new_values=new_values, wall_time=wall_time, calls=calls)
 
     def sample(self, reps: int | None = None) -> None:
-        """Sample in pairs until `timing` has `reps` of them, or else until it has enough."""
+        """Play a `heat` in this process: of `reps` rounds, or else until it has enough."""
         timing = self._warm_timing()
-        with self._step():
-            findings = self._case.device.watch()
-            try:
-                timing.sample(reps)
-                return
-            except BaselineFailed as failure:
-                self._case.drop_baseline(str(failure))
-            finally:
-                timing.warnings += findings()
-        new_values = isinstance(timing.buffers, NewValues)
-        self.warm_up(list(timing.series), new_values=new_values, wall_time=self._wall_time)
-        self.sample(reps)
+        seconds = BRIEF_HEAT_SECONDS if os.environ.get(BRIEF_VARIABLE) else HEAT_SECONDS
+        contenders = {role: partial(self.take_turn, role) for role in timing.calls}
+        self.heat = OpenHeat(dict(contenders), seconds, stats.MIN_FOR_INTERVAL, reps)
+        findings = self._case.device.watch()
+        try:
+            play([self.heat], Retakes())
+            self.flags.has_been_timed = True
+        except BaselineFailed:
+            new_values = isinstance(timing.buffers, NewValues)
+            self.warm_up(list(timing.calls), new_values=new_values, wall_time=self._wall_time)
+            self.sample(reps)
+        finally:
+            timing.warnings += findings()
 
-    def take_turn(self, role: Role, *, untimed: int, timed: int) -> list[Sample]:
-        """Make some untimed calls of one contender, then take some samples, and end idle.
+    def take_turn(self, role: Role, core: int = 0) -> Turn:
+        """Make some untimed calls of one contender, then some timed ones, and end idle.
 
         Raises `BaselineFailed` if the baseline raises, or has failed before.
         """
-        timing = self._warm_timing()
         if role is Role.BASELINE and self._case.baseline is None:
             raise BaselineFailed(_NO_BASELINE)
         with self._step():
             try:
-                samples = timing.take_turn(role, untimed, timed)
+                turn = self._turn(role, core)
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
                 raise
-            self._case.device.synchronize()
-        return samples
+            # The next turn's scatter would hide a change.
+            if self._is_scattered and role is Role.IMPLEMENTATION:
+                self._require_unchanged([self._inputs])
+        return turn
 
-    def scatter_inputs(self) -> None:
-        """Put the next turn's inputs elsewhere in the host's memory.
+    def _turn(self, role: Role, core: int) -> Turn:
+        timing = self._warm_timing()
+        calls = timing.calls[role]
+        untimed, timed = calls.in_a_turn
+        with leading_from(core) if self._case.device.backend == "cpu" else nullcontext():
+            self._scatter_inputs()
+            timing.call(role, min(untimed, 1), 0)
+        for tries in range(1, _TRIES + 1):
+            before = Contention.now()
+            taken = timing.call(role, max(untimed - 1, 0), timed)
+            after = Contention.now()
+            # Fresh pages are slow only once, unless the kernel itself asks for them on every call.
+            has_faults = after.faults - before.faults > _FEW_FAULTS
+            if has_faults and tries < _TRIES_WITH_FAULTS and not calls.always_faults:
+                continue
+            calls.always_faults = has_faults
+            valid = [sample for sample in taken if sample.valid]
+            calls.dropped += len(taken) - len(valid)
+            if valid:
+                ms = statistics.median(sample.lat for sample in valid)
+                wall_ms = statistics.median(sample.wall for sample in valid)
+                return Turn(ms, wall_ms, after.share_lost_since(before))
+        raise TimerFailed(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
 
-        Benchmarks share that memory, so each must do this again before its next call.
-        """
-        if self._case.device.backend == "cpu" and isinstance(
-            self._warm_timing().buffers, SameValues
-        ):
+    def _scatter_inputs(self) -> None:
+        """Benchmarks share the memory that they scatter in, so each call needs this before it."""
+        is_constant = isinstance(self._warm_timing().buffers, SameValues)
+        if self._case.device.backend == "cpu" and is_constant:
+            self._is_scattered = scatter(self._inputs)
+
+    def check_timed_inputs(self) -> None:
+        """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
+        buffers = self.timing and self.timing.buffers
+        if self._is_scattered:
             scatter(self._inputs)
-            self._is_scattered = True
+        with self._step():
+            self._require_unchanged(buffers.copies if isinstance(buffers, SameValues) else [])
+            self._checker.on_timed_inputs(self._inputs)
 
     def check_after_timing(self) -> None:
-        """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
+        """The same, and on two more seeds."""
+        buffers = self._warm_timing().buffers
         with self._step():
-            self._require_unchanged_inputs()
+            self._require_unchanged(buffers.copies if isinstance(buffers, SameValues) else [])
             self._checker.after_timing(self._inputs)
-
-    def check_after_turns(self) -> None:
-        """The same, on the timed inputs alone."""
-        if self._is_scattered:
-            self.scatter_inputs()
-        with self._step():
-            self._require_unchanged_inputs()
-            self._checker.on_timed_inputs(self._inputs)
 
     def remembers_inputs(self) -> bool:
         """Whether the implementation seems quicker on values that it has seen."""
@@ -221,11 +270,12 @@ class Benchmark:
 
     def resample_on_new_values(self, reps: int | None = None) -> None:
         """The new times replace the first, with a warning, unless they give the same speedup."""
-        first = self._warm_timing()
+        first, before = (self.timing, self.heat), self.speedup
         self.warm_up(new_values=True, wall_time=self._wall_time)
         self.sample(reps)
-        if false_alarm(first, self._warm_timing()):
-            self.timing = first
+        assert self.heat is not None
+        if len(self.heat.rounds) >= stats.MIN_FOR_INTERVAL and false_alarm(before, self.speedup):
+            self.timing, self.heat = first
             return
         message = "It is quicker on inputs that it has seen, so each timed call got new values."
         self._case.warn("remembers_inputs", message)
@@ -233,14 +283,12 @@ class Benchmark:
     def fail(self, error: Exception) -> None:
         """End with what a step raised. A failed benchmark has no times."""
         self.error = error
-        self.timing = None
+        self.timing = self.heat = None
         self.compile_ms = self.prepare_ms = None
 
-    def _require_unchanged_inputs(self) -> None:
-        buffers = self._warm_timing().buffers
-        if isinstance(buffers, SameValues) and not self._case.baseline_mutates:
-            for inputs in buffers.copies:
-                self._checker.require_unchanged(inputs, "during timing, ")
+    def _require_unchanged(self, copies: list[Inputs]) -> None:
+        for inputs in () if self._case.baseline_mutates else copies:
+            self._checker.require_unchanged(inputs, "during timing, ")
 
     def _contenders(self, roles: Collection[Role]) -> list[Contender]:
         contenders = [self._impl] if Role.IMPLEMENTATION in roles else []

@@ -5,23 +5,23 @@ measured afresh.
 """
 
 import math
-import random
-import statistics
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 
+from . import stats
 from .check.failure import Failure
-from .clock import perf_counter
 from .operation import Config, Workload
 from .protocol import Benchmark
 from .request import Request
+from .sampler import OpenHeat, Retakes, Turn
 from .timing.contender import OwnFlags, Role
 
-LEAST_ROUNDS, MOST_ROUNDS = 4, 60
-SECONDS = 0.5
+SECONDS = 0.1
+"""For each configuration that stays in the running."""
 CONTENDING = 1.25
 """After the least rounds, only those within this factor of the quickest go on."""
-_TURN_MS, _SLOW_CALL_MS = 1.0, 100.0
-_MOST_CALLS = 20
 
 
 @dataclass
@@ -29,8 +29,6 @@ class ConfigTrial:
     config: Config
     failure: Failure | None = None
     first_call_ms: float | None = None
-    turns: list[float] = field(default_factory=list)
-    """Each one's median, in milliseconds."""
     ms: float = math.inf
 
 
@@ -53,43 +51,46 @@ def ranked(trials: list[ConfigTrial]) -> list[ConfigTrial]:
     return sorted((trial for trial in trials if not trial.failure), key=lambda trial: trial.ms)
 
 
-def _take_turns(benchmark: Benchmark, playing: list[ConfigTrial]) -> None:
-    start, chance = perf_counter(), random.Random()
-    for played in range(1, MOST_ROUNDS + 1):
-        for trial in chance.sample(playing, len(playing)):
-            try:
-                trial.turns.append(_turn(benchmark, trial))
-            except Exception as error:  # noqa: BLE001 - the other configurations go on
-                trial.failure = Failure.of(error)
-        playing = [trial for trial in playing if not trial.failure]
-        if played < LEAST_ROUNDS:
-            continue
-        _estimate(playing)
-        quickest = min((trial.ms for trial in playing), default=0)
-        playing = [trial for trial in playing if trial.ms <= CONTENDING * quickest]
-        if len(playing) < 2 or perf_counter() - start > SECONDS:
-            return
+def _take_turns(benchmark: Benchmark, trials: list[ConfigTrial]) -> None:
+    paces: dict[int, tuple[float, int]] = {}
+    wall_time = False
+    for number, trial in enumerate(trials):
+        with suppress(Exception), _trying(benchmark, trial):
+            benchmark.warm_up([Role.IMPLEMENTATION], wall_time=wall_time, calls=1)
+            calls = benchmark.calls(Role.IMPLEMENTATION)
+            paces[number] = calls.latest_ms, calls.batch
+            # If one defeats the device's timer, all go by the wall clock.
+            wall_time |= any(warning.code == "wall_timer" for warning in benchmark.warnings)
+
+    def take_turn(number: int, core: int) -> Turn:
+        calls = benchmark.calls(Role.IMPLEMENTATION)
+        calls.latest_ms, calls.batch = paces[number]
+        with _trying(benchmark, trials[number]):
+            return benchmark.take_turn(Role.IMPLEMENTATION, core)
+
+    heat = OpenHeat({n: partial(take_turn, n) for n in paces}, SECONDS)
+    retakes = Retakes()
+    while heat.contenders and not heat.stopped:
+        with suppress(Exception):
+            heat.play_round(retakes)
+        heat.contenders = {n: each for n, each in heat.contenders.items() if not trials[n].failure}
+        if len(heat.rounds) >= heat.least:
+            rounds = [{n: turn.ms for n, turn in turns.items()} for turns in heat.rounds]
+            typical = stats.typical_logs(rounds, list(heat.contenders))
+            for number, log in typical.items():
+                trials[number].ms = math.exp(log)
+                if log > min(typical.values()) + math.log(CONTENDING):
+                    del heat.contenders[number]
+            if len(heat.contenders) < 2:
+                return
 
 
-def _turn(benchmark: Benchmark, trial: ConfigTrial) -> float:
+@contextmanager
+def _trying(benchmark: Benchmark, trial: ConfigTrial) -> Iterator[None]:
+    """What it raises is its own failure, after which the other configurations go on."""
     benchmark.configure(trial.config)
-    if benchmark.timing is None:
-        benchmark.warm_up([Role.IMPLEMENTATION], calls=1)
-    assert benchmark.timing is not None
-    untimed_ms = benchmark.timing.series[Role.IMPLEMENTATION].untimed_ms
-    usual_ms = untimed_ms + (trial.turns[-1] if trial.turns else _TURN_MS)
-    samples = benchmark.take_turn(
-        Role.IMPLEMENTATION,
-        untimed=int(usual_ms < _SLOW_CALL_MS),
-        timed=min(max(round(_TURN_MS / usual_ms), 1), _MOST_CALLS),
-    )
-    return statistics.median(sample.wall if sample.flaw else sample.lat for sample in samples)
-
-
-def _estimate(trials: list[ConfigTrial]) -> None:
-    """Each turn counts against its own round, so that a change in the machine's pace cancels."""
-    rounds = zip(*(trial.turns for trial in trials), strict=True)
-    paces = [statistics.geometric_mean(turns) for turns in rounds]
-    for trial in trials:
-        shares = [turn / pace for turn, pace in zip(trial.turns, paces, strict=True)]
-        trial.ms = statistics.median(shares) * statistics.median(paces)
+    try:
+        yield
+    except Exception as error:
+        trial.failure = Failure.of(error)
+        raise

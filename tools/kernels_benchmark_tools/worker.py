@@ -3,40 +3,35 @@
 The referee is the builder. It names a socket in the cell's environment, over which each message is
 one line of JSON. A call of `run_benchmark` announces itself, and then obeys these commands:
 
-    set_up   Build one workload, check the implementation on it, and warm it up.
+    prepare  Build one workload and check the implementation on it, ahead of any launch.
+    fork     Play a launch in a fork of this process, if that is safe.
+    set_up   Prepare a workload unless it is held, and warm it up.
     turn     Make some untimed calls, and give the median of some timed ones.
     finish   Check the implementation again, and free the workload.
+    end      End the fork. Its parent answers.
     skip     Return to the cell, having measured nothing more.
     run      Return to the cell after measuring as usual.
 """
 
+import gc
 import json
-import math
 import os
 import socket
-import statistics
 import traceback
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache
 from typing import IO, Any
 
+from . import forks
 from .devices.base import Watch
-from .devices.contention import Contention
-from .devices.placement import leading_from
+from .devices.host import free_bytes
 from .errors import BaselineFailed, WrongResult, describe
 from .operation import Pass, Workload
 from .protocol import Benchmark
 from .request import Request
+from .sampler import REFEREE_VARIABLE
 from .timing.contender import OwnFlags, Role
-from .timing.sampling import Series, TimerFailed
-
-REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
-WARM_CALLS = 2
-_TRIES = 10
-_FEW_FAULTS = 16
-_TRIES_WITH_FAULTS = 3
 
 Message = dict[str, Any]
 
@@ -48,103 +43,92 @@ def has_referee() -> bool:
 def serve(request: Request, workloads: Sequence[Workload]) -> bool:
     """Obey until told to return. The result says whether to measure as usual."""
     worker = _Worker(request, workloads)
-    steps = {"set_up": worker.set_up, "turn": worker.turn, "finish": worker.finish}
-    reply: Message = {"op": request.operation.name, "impl": request.impl_name}
+    reply: Message = {"op": request.operation.name, "impl": request.impl_name, "commands": 2}
     while True:
         command = _exchange(reply)
         step = command.pop("do")
-        if step not in steps:
+        if step in ("skip", "run"):
             return bool(step == "run")
         try:
-            reply = steps[step](**command)  # type: ignore[operator]
+            reply = getattr(worker, step)(**command)
         except Exception as error:  # noqa: BLE001 - the referee decides what becomes of a contender
             traceback.print_exc()
             reply = _failure(error)
 
 
 class _Worker:
-    """It holds each workload, by name, from `set_up` to `finish`."""
+    """It holds each workload, by name, until `finish`."""
 
     def __init__(self, request: Request, workloads: Sequence[Workload]) -> None:
         self._request = request
         self._workloads = {wl["name"]: wl for wl in workloads}
         self._flags = OwnFlags(request.framework, request.flags)
-        self._on_cpu = request.device.backend == "cpu"
         self._held: dict[str, Benchmark] = {}
         self._watches: dict[str, Watch] = {}
-        self._always_faults: set[tuple[str, str]] = set()
+
+    def prepare(self, workload: str, pass_: Pass, config: int | None, most_bytes: int) -> Message:
+        """It is held only if all that is held then fits in `most_bytes`."""
+        if workload in self._held:
+            self._held[workload].check_timed_inputs()
+            return {"held": True}
+        self._hold(workload, pass_, config)
+        if sum(each.input_bytes for each in self._held.values()) > most_bytes:
+            del self._held[workload]
+        return {"held": workload in self._held}
+
+    def fork(self) -> Message:
+        if not forks.can_fork():
+            return {"forked": False}
+        # The fork would copy the pages that are free here, and those that a collection touches.
+        self._request.device.release()
+        gc.freeze()
+        return {"forked": True} if forks.fork_launch() else {"free_bytes": free_bytes()}
+
+    def end(self) -> None:
+        forks.end_launch()
 
     def set_up(
         self,
         workload: str,
+        pass_: Pass,
+        config: int | None,
         baseline: bool,
         new_values: bool,
         processes: int,
-        pass_: Pass = "forward",
-        config: int | None = None,
     ) -> Message:
-        """`processes` is how many of the match's are alive. `config` is a position in `configs`."""
+        """`processes` is how many of the match's are alive."""
+        benchmark = self._held.get(workload) or self._hold(workload, pass_, config)
+        roles = list(Role) if baseline else [Role.IMPLEMENTATION]
+        benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or 1)
+        assert benchmark.timing is not None
+        self._watches[workload] = self._request.device.watch_match(processes)
+        return {
+            "timer": benchmark.timing.timer.name,
+            "bytes": benchmark.input_bytes,
+            "call_ms": {role.value: each.call_ms for role, each in benchmark.timing.calls.items()},
+        }
+
+    def turn(self, workload: str, role: str, core: int) -> Message:
+        return {"turn": astuple(self._held[workload].take_turn(Role(role), core))}
+
+    def finish(self, workload: str) -> Message:
+        busy = [warning.message for warning in self._watches.pop(workload)()]
+        self._held.pop(workload).check_timed_inputs()
+        # The host's heap keeps its pages, which the next workload would have to touch anew.
+        if not self._held and self._request.device.backend != "cpu":
+            self._request.device.release()
+        return {"busy": " ".join(busy)}
+
+    def _hold(self, workload: str, pass_: Pass, config: int | None) -> Benchmark:
+        """`config` is a position in `configs`."""
         request = replace(self._request, pass_=pass_)
         chosen = None if config is None else request.configs[config]
         benchmark = Benchmark(request, self._workloads[workload], self._flags, chosen)
         with request.device.within_memory():
             benchmark.set_up()
             benchmark.check_once()
-        roles = list(Role) if baseline else [Role.IMPLEMENTATION]
-        benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or WARM_CALLS)
-        assert benchmark.timing is not None
-        # The first scatter makes the arena, which takes as long as many turns.
-        benchmark.scatter_inputs()
         self._held[workload] = benchmark
-        self._watches[workload] = self._request.device.watch_match(processes)
-        series = {role.value: each for role, each in benchmark.timing.series.items()}
-        return {
-            "timer": benchmark.timing.timer.name,
-            "bytes": benchmark.input_bytes,
-            "call_ms": {role: _call_ms(each, pass_) for role, each in series.items()},
-            "batch": {role: each.batch for role, each in series.items()},
-        }
-
-    def turn(self, workload: str, role: str, untimed: int, timed: int, core: int) -> Message:
-        benchmark = self._held[workload]
-        with leading_from(core) if self._on_cpu else nullcontext():
-            benchmark.scatter_inputs()
-            benchmark.take_turn(Role(role), untimed=min(untimed, 1), timed=0)
-        for tries in range(1, _TRIES + 1):
-            before = Contention.now()
-            taken = benchmark.take_turn(Role(role), untimed=max(untimed - 1, 0), timed=timed)
-            after = Contention.now()
-            # Fresh pages are slow only once, unless the kernel itself asks for them on every call.
-            if after.faults - before.faults > _FEW_FAULTS:
-                if tries < _TRIES_WITH_FAULTS and (workload, role) not in self._always_faults:
-                    continue
-                self._always_faults.add((workload, role))
-            else:
-                self._always_faults.discard((workload, role))
-            if samples := [sample for sample in taken if sample.valid]:
-                return {
-                    "ms": _middle([sample.lat for sample in samples]),
-                    "wall_ms": _middle([sample.wall for sample in samples]),
-                    "lost": after.share_lost_since(before),
-                }
-        raise TimerFailed(f"the timer gave no usable sample in {_TRIES} turns")
-
-    def finish(self, workload: str) -> Message:
-        busy = [warning.message for warning in self._watches.pop(workload)()]
-        self._held.pop(workload).check_after_turns()
-        # The host's heap keeps its pages, which the next workload would have to touch anew.
-        if not self._held and not self._on_cpu:
-            self._request.device.release()
-        return {"busy": " ".join(busy)}
-
-
-def _call_ms(series: Series, pass_: Pass) -> float:
-    """What each call adds to a turn. A backward pass brings its forward pass."""
-    return series.latest_ms + (series.untimed_ms if pass_ == "backward" else 0.0)
-
-
-def _middle(times: Sequence[float]) -> float:
-    return math.exp(statistics.median(map(math.log, times)))
+        return benchmark
 
 
 def _failure(error: Exception) -> Message:

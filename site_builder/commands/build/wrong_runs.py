@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from site_builder.commands.build.project_state import ProjectState
-from site_builder.model.match import Dropout, Seat
+from site_builder.model.match import ContenderJob, Dropout
 from site_builder.model.run import MACHINE_REPORT, PACKAGES, SCRIPT, STDERR, STDOUT, UV_LOG
 from site_builder.store import describe_file, new_run_id, timestamp
 
 
-def record_wrong_run(state: ProjectState, seat: Seat, dropout: Dropout) -> None:
+def record_wrong_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -> None:
     """Store it, so that the page, the gate and the next build treat it like any other."""
     store, plan = state.store, state.plan
-    passed = next(r for r in plan.history.of(seat.contender.key) if r.id == seat.contender.run)
+    passed = next(r for r in plan.history.of(job.contender.key) if r.id == job.contender.run)
     now = datetime.now(UTC)
     with store.draft() as draft:
         for name in {SCRIPT, PACKAGES, UV_LOG, MACHINE_REPORT} & passed.files.keys():
@@ -26,7 +26,7 @@ def record_wrong_run(state: ProjectState, seat: Seat, dropout: Dropout) -> None:
             started=timestamp(now),
             duration=0.0,
             outcome="wrong",
-            reason=f"In a match, {seat.contender.impl} gave a wrong result. {dropout.reason}",
+            reason=f"In a match, {job.contender.impl} gave a wrong result. {dropout.reason}",
             exit_status=None,
             files={path.name: describe_file(path) for path in sorted(draft.iterdir())},
             results=(),
@@ -34,4 +34,4 @@ def record_wrong_run(state: ProjectState, seat: Seat, dropout: Dropout) -> None:
         )
         store.publish(run, draft)
     plan.history.add(run)
-    plan.record(seat.bundle, plan.machines.index(run.machine), run)
+    plan.record(job.bundle, plan.machines.index(run.machine), run)

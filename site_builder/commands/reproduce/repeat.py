@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from site_builder.analysis.budget import rerun_budget_seconds
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.figures import match_to_repeat
@@ -16,10 +15,11 @@ from site_builder.commands.build.recorder import RunRecorder
 from site_builder.commands.reproduce.original import Original
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
+from site_builder.model.match import DueMatch
 from site_builder.model.record import Record
 from site_builder.model.run import Run
-from site_builder.plan.matches import DueMatch, Seated, lineup_of
-from site_builder.plan.seats import seat_of
+from site_builder.plan.contenders import contender_job
+from site_builder.plan.matches import EntryJob, due_match
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
@@ -70,7 +70,6 @@ def judge(
             executor,
             observer,
             threading.Event(),
-            rerun_budget_seconds,
         )
     return agreement(run, repeat, records, Matches([*original.matches, *played]))
 
@@ -81,13 +80,11 @@ def _due_matches(
     entries, published = Entries(lambda run: records[run.id]), Matches(original.matches)
     theirs = (e for e in entries.of([original.run]) if match_to_repeat(e, records, published))
     wanted = {(entry.cohort.title, entry.impl) for entry in theirs}
-    cohorts: dict[CohortKey, list[Seated]] = {}
+    cohorts: dict[CohortKey, list[EntryJob]] = {}
     for entry in entries.of([repeat]):
         if entry.contends and (entry.cohort.title, entry.impl) in wanted:
-            seat = seat_of(entry, "current", original.bundle, store)
-            seat = msgspec.structs.replace(seat, is_pinned=True)
-            cohorts.setdefault(entry.cohort, []).append(Seated(entry, seat))
-    for cohort, seated in cohorts.items():
-        lineup = lineup_of(cohort, seated)
-        if lineup.baseline:
-            yield DueMatch(lineup, repeat.machine, "the page's figures are from a match")
+            job = contender_job(entry, "current", original.bundle, store)
+            job = msgspec.structs.replace(job, is_pinned=True)
+            cohorts.setdefault(entry.cohort, []).append((entry, job))
+    due = (due_match(each, "the page's figures are from a match") for each in cohorts.values())
+    return (match for match in due if match.baseline)

@@ -7,7 +7,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from site_builder.analysis.budget import rerun_budget_seconds
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
@@ -28,12 +27,12 @@ from site_builder.model.job import Job
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
+from site_builder.plan.contenders import ContenderJobs
 from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.matches import MatchPlanner
 from site_builder.plan.repository import find_repository
-from site_builder.plan.seats import Seating
 from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
 from site_builder.store.cached import revision_store
@@ -123,16 +122,15 @@ class Bench:
             pairing.site(),
             Entries(self.records),
             Matches(self.store.load_matches()[0]),
-            Seating(state.plan, lambda _: self.store, self._project, earlier),
+            ContenderJobs(state.plan, lambda _: self.store, self._project, earlier),
             pairing.earlier(),
         )
         reason = f"{pairing.new.name} against {pairing.old.name}"
         found = planner.due(state.plan.machines, pairing.new_cells)
-        wanted = (match for match in found if not only or match.lineup.title == only.title)
-        due = [match._replace(reason=reason) for match in wanted]
+        wanted = (match for match in found if not only or match.title == only.title)
+        due = [replace(match, reason=reason) for match in wanted]
         keep, threshold = partial(keep_match, state), self._project.threshold
-        cancel = threading.Event()
-        play_all(due, keep, threshold, self._executor, self._observer, cancel, rerun_budget_seconds)
+        play_all(due, keep, threshold, self._executor, self._observer, threading.Event())
 
     def _state(self, project: Project) -> ProjectState:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))

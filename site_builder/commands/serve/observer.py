@@ -6,12 +6,13 @@ from site_builder.commands.serve.state import PreviewNotice, PreviewState
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
+from site_builder.report.wording import listed
 
 
 class PreviewObserver(Observer):
-    """The preview runs one cell or match at a time."""
+    """The preview runs one cell at a time."""
 
     def __init__(
         self, state: PreviewState, on_start: Callable[[], None], on_written: Callable[[], None]
@@ -20,13 +21,13 @@ class PreviewObserver(Observer):
         self.terminal = Observer()
         self.job: Job | None = None
         """The one that is running."""
-        self.lineup: Lineup | None = None
-        """That of the match that is being played."""
+        self.matches: list[DueMatch] = []
+        """Those that are under way."""
         self.made: set[str] = set()
         """The ids of this preview's runs."""
 
     def become_idle(self) -> None:
-        self.job = self.lineup = None
+        self.job, self.matches = None, []
         self._state.update(activity="", output="", queued=False)
 
     def waiting(self) -> None:
@@ -62,17 +63,25 @@ class PreviewObserver(Observer):
     def written(self) -> None:
         self._on_written()
 
-    def match_started(self, lineup: Lineup, machine: Machine, reason: str) -> None:
-        self.terminal.match_started(lineup, machine, reason)
-        self.lineup = lineup
-        self._state.update(activity=f"Match of {lineup.title}: starting", output="")
+    def match_started(self, due: DueMatch) -> None:
+        self.terminal.match_started(due)
+        self.matches = [*self.matches, due]
+        self._show_matches("starting")
         self._on_start()
 
-    def match_progress(self, lineup: Lineup, machine: Machine, channel: str, text: str) -> None:
-        self.terminal.match_progress(lineup, machine, channel, text)
-        self._state.update(activity=f"Match of {lineup.title}: {text}")
+    def match_stage(self, due: DueMatch, text: str) -> None:
+        self.terminal.match_stage(due, text)
+        self._show_matches(text)
 
-    def match_finished(self, lineup: Lineup, machine: Machine, match: Match | None) -> None:
-        self.terminal.match_finished(lineup, machine, match)
-        self.lineup = None
+    def launched(self, summary: str) -> None:
+        self.terminal.launched(summary)
+        self._show_matches(summary)
+
+    def match_finished(self, due: DueMatch, match: Match | None) -> None:
+        self.terminal.match_finished(due, match)
+        self.matches = [each for each in self.matches if each is not due]
         self._state.update(activity="Drawing the site")
+
+    def _show_matches(self, text: str) -> None:
+        titles = listed([each.title for each in self.matches])
+        self._state.update(activity=f"Match of {titles}: {text}", output="")

@@ -15,6 +15,7 @@ from site_builder.commands.serve.watch import Watcher
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
+from site_builder.report.wording import listed
 from site_builder.settings import Project
 from site_builder.store.index import stamp
 from site_builder.support.locks import Cancelled
@@ -82,8 +83,9 @@ class PreviewSession:
                 self._tell(
                     PreviewNotice(f"cancelled {self._observer.job.key}: it was edited", "news")
                 )
-            elif lineup := self._observer.lineup:
-                text = f"cancelled the match of {lineup.title}: a file was edited"
+            elif matches := self._observer.matches:
+                titles = listed([each.title for each in matches])
+                text = f"cancelled the match of {titles}: a file was edited"
                 self._tell(PreviewNotice(text, "news"))
         except _FAULTS as error:
             self._show([PreviewNotice(str(error))])
@@ -131,7 +133,7 @@ class PreviewSession:
         cancel, job = self._cancel, self._observer.job
         if not self._edited.is_set():
             return
-        if self._observer.lineup or (job and self._is_outdated(job)):
+        if self._observer.matches or (job and self._is_outdated(job)):
             cancel.set()
         elif job:
             self._server.state.update(queued=True)

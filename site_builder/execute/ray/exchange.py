@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
-from site_builder.execute.interface import ReportProgress, WantsLaunch
+from site_builder.execute.interface import ReportProgress
 from site_builder.execute.ray.wire import (
     JobRequest,
     LaunchFinished,
@@ -23,7 +23,7 @@ from site_builder.execute.ray.wire import (
 )
 from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store import decode_run, describe_file
 from site_builder.support.files import below
@@ -35,10 +35,10 @@ def send_job(wire: Wire, bundle: Bundle, machine: Machine) -> None:
     _send(wire, request, [bundle])
 
 
-def send_lineup(wire: Wire, lineup: Lineup, machine: Machine) -> None:
-    bundles = [seat.bundle for seat in lineup.seats]
-    seats = tuple(replace(seat, bundle=replace(seat.bundle, contents={})) for seat in lineup.seats)
-    _send(wire, MatchRequest(replace(lineup, seats=seats), _input_names(bundles), machine), bundles)
+def send_match(wire: Wire, due: DueMatch) -> None:
+    bundles = [job.bundle for job in due.jobs]
+    jobs = tuple(replace(job, bundle=replace(job.bundle, contents={})) for job in due.jobs)
+    _send(wire, MatchRequest(replace(due, jobs=jobs), _input_names(bundles), due.machine), bundles)
 
 
 def _input_names(bundles: Sequence[Bundle]) -> dict[str, str]:
@@ -65,7 +65,9 @@ def _next_reply(wire: Wire, report: ReportProgress, masker: Masker) -> Any:
     return message
 
 
-def receive_match(wire: Wire, wants_launch: WantsLaunch, report: ReportProgress) -> Match:
+def receive_match(
+    wire: Wire, wants_launch: Callable[[Match], bool], report: ReportProgress
+) -> Match:
     masker = Masker()
     while isinstance(message := _next_reply(wire, report, masker), LaunchFinished):
         with contextlib.suppress(WorkerEnded):

@@ -3,23 +3,27 @@
 import shutil
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from site_builder.execute.interface import NotRun, ReportProgress, WantsLaunch
+from site_builder.execute.observer import Observer
 from site_builder.execute.ray.claim import Claim, Share
-from site_builder.execute.ray.exchange import receive_match, receive_run, send_job, send_lineup
+from site_builder.execute.ray.exchange import receive_match, receive_run, send_job, send_match
 from site_builder.execute.ray.node import ONE_GPU, Node
 from site_builder.execute.ray.pool import Pool
 from site_builder.execute.ray.wire import NodeFailure
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import MACHINE_REPORT, Run
 from site_builder.store import describe_file
+from site_builder.support.locks import Cancelled
 
 T = TypeVar("T")
 
@@ -66,30 +70,52 @@ class RayExecutor:
 
         return self._on_a_node(attempt, machine, _share(bundle.job, machine), report, cancel)
 
-    def matches_at_once(self) -> int:
-        nodes = [node for kind in self._kinds for node in self._pool.of_kind(kind)]
-        places = sum(node.gpus if node.gpu_variable else 1 for node in nodes)
-        # With no node left, each match must still be told so.
-        return min(max(places, 1), _MOST_MATCHES)
-
     def play(
         self,
-        lineup: Lineup,
-        machine: Machine,
+        due: Sequence[DueMatch],
         wants_launch: WantsLaunch,
-        report: ReportProgress,
+        observer: Observer,
         cancel: threading.Event,
-    ) -> Match:
+    ) -> Generator[tuple[DueMatch, Match | NotRun], None, None]:
+        """Side by side, each on a node or a card of its own."""
+        nodes = [node for kind in self._kinds for node in self._pool.of_kind(kind)]
+        places = sum(node.gpus if node.gpu_variable else 1 for node in nodes)
+        stop = threading.Event()
+        # With no node left, each match must still be told so.
+        with ThreadPoolExecutor(min(max(places, 1), _MOST_MATCHES)) as pool:
+            playing = {pool.submit(self._play, m, wants_launch, observer, stop): m for m in due}
+            try:
+                while playing:
+                    if cancel.is_set():
+                        raise Cancelled
+                    for done in wait(playing, 0.2, FIRST_COMPLETED).done:
+                        yield playing.pop(done), done.result()
+            finally:
+                stop.set()
+                pool.shutdown(cancel_futures=True)
+
+    def _play(
+        self, due: DueMatch, wants_launch: WantsLaunch, observer: Observer, cancel: threading.Event
+    ) -> Match | NotRun:
+        def report(_: str, text: str) -> None:
+            observer.match_stage(due, text)
+
         def attempt(claim: Claim) -> Match:
             node = claim.node
             with node.worker(claim.relay, claim.gpu, cancel) as wire:
-                send_lineup(wire, lineup, node.machine_with_gpu(claim.gpu))
-                match = receive_match(wire, wants_launch, report)
+                there = msgspec.structs.replace(due, machine=node.machine_with_gpu(claim.gpu))
+                send_match(wire, there)
+                match = receive_match(wire, partial(wants_launch, due), report)
             return msgspec.structs.replace(match, machine=node.kind)
 
+        observer.match_started(due)
         # A match is timed, so it has no company even if its cells are marked `parallel`.
-        on_one_gpu = all(_takes_one_gpu(seat.bundle.job, machine) for seat in lineup.seats)
-        return self._on_a_node(attempt, machine, "gpu" if on_one_gpu else "node", report, cancel)
+        on_one_gpu = all(_takes_one_gpu(job.bundle.job, due.machine) for job in due.jobs)
+        share: Share = "gpu" if on_one_gpu else "node"
+        try:
+            return self._on_a_node(attempt, due.machine, share, report, cancel)
+        except NotRun as error:
+            return error
 
     def _on_a_node(
         self,

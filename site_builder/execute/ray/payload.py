@@ -14,6 +14,7 @@ from site_builder.execute.environments import short_name
 from site_builder.execute.pythons import uv_program
 from site_builder.execute.ray.runtime import PACKAGES, platform_tag
 from site_builder.support.digests import digest_bytes
+from site_builder.support.files import harness_package
 
 
 class Payload:
@@ -39,9 +40,10 @@ class Payload:
 
 
 def _code() -> dict[str, bytes]:
-    top = Path(site_builder.__file__).parent
     files = {
-        path.relative_to(top.parent).as_posix(): path.read_bytes() for path in top.rglob("*.py")
+        path.relative_to(top.parent).as_posix(): path.read_bytes()
+        for top in (Path(site_builder.__file__).parent, harness_package())
+        for path in top.rglob("*.py")
     }
     metadata = f"Metadata-Version: 2.1\nName: site-builder\nVersion: {version('site-builder')}\n"
     return files | {"site_builder.dist-info/METADATA": metadata.encode()}

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.model.job import Bundle, Content
 from site_builder.model.machine import Machine
-from site_builder.model.match import Lineup, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.support.masking import Masker
 
 # Bare bytes, for a thread that reads without a buffer: Python cannot exit while one is in use.
@@ -58,9 +58,9 @@ class JobRequest(NamedTuple):
 
 
 class MatchRequest(NamedTuple):
-    """As `JobRequest`. A file that several seats read is sent once."""
+    """As `JobRequest`. A file that several contenders read is sent once."""
 
-    lineup: Lineup
+    due: DueMatch
     inputs: dict[str, str]
     machine: Machine
 

@@ -16,6 +16,7 @@ from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.machine.host import Host
+from site_builder.execute.observer import Observer
 from site_builder.execute.ray.runtime import cache_folder
 from site_builder.execute.ray.wire import (
     ANOTHER_LAUNCH,
@@ -33,7 +34,7 @@ from site_builder.execute.ray.wire import (
     mask_dropouts,
 )
 from site_builder.model.job import Content
-from site_builder.model.match import Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.support.digests import hex_of
 from site_builder.support.files import below
 from site_builder.support.locks import Cancelled
@@ -114,21 +115,26 @@ def _run(
 def _play(
     request: MatchRequest, contents: dict[str, Content], executor: LocalExecutor, wire: Wire
 ) -> None:
-    seats = (
-        replace(seat, bundle=replace(seat.bundle, contents=contents))
-        for seat in request.lineup.seats
-    )
-    lineup = replace(request.lineup, seats=tuple(seats))
+    jobs = (replace(job, bundle=replace(job.bundle, contents=contents)) for job in request.due.jobs)
+    due = replace(request.due, jobs=tuple(jobs))
     driver, masker = _DriverListener(), _masker()
 
-    def wants_launch(match: Match) -> bool:
+    def wants_launch(_: DueMatch, match: Match) -> bool:
         wire.send(LaunchFinished(mask_dropouts(match, masker)))
         wire.flush()
         return driver.next_answer() == ANOTHER_LAUNCH
 
     with _sending_progress(wire) as report:
-        match = executor.play(lineup, request.machine, wants_launch, report, driver.gone)
+        ((_, match),) = executor.play([due], wants_launch, _Stages(report), driver.gone)
     wire.send(MatchFinished(mask_dropouts(match, masker)))
+
+
+class _Stages(Observer):
+    def __init__(self, report: ReportProgress) -> None:
+        self._report = report
+
+    def match_stage(self, due: DueMatch, text: str) -> None:
+        self._report("stage", text)
 
 
 class _DriverListener:

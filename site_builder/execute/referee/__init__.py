@@ -1,5 +1,5 @@
-"""Playing a match on this machine. Its contenders are jobs, which the referee starts and stops."""
+"""Playing matches on this machine. The referee starts and stops their contenders."""
 
-from site_builder.execute.referee.launches import play
+from site_builder.execute.referee.matches import play
 
 __all__ = ["play"]

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from site_builder.execute.referee.player import PlayerFailed, patience
+from site_builder.execute.referee.contenders import DroppedOut, step_seconds
 from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob, StartedJob
-from site_builder.model.match import Fault, Heat, Launch, Lineup, Seat
+from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Heat, Launch
 from site_builder.model.record import Record, with_pass
 from site_builder.model.run import Run
 from site_builder.store.records import read_records
@@ -18,32 +18,33 @@ _Records = dict[str, list[Record]]
 
 
 def play_processes(
-    lineup: Lineup,
+    due: DueMatch,
     jobs: Mapping[int, PreparedJob],
-    report: Callable[[str], None],
-    drop: Callable[[PlayerFailed], None],
+    drop: Callable[[Dropout], None],
 ) -> Launch:
-    """`jobs` has the seats that are still in. Those from one cell share its process."""
+    """`jobs` has the contenders that are still in. Those from one cell share its process."""
     by_run: dict[str, list[int]] = {}
     for number in random.sample(list(jobs), len(jobs)):
-        by_run.setdefault(lineup.seats[number].contender.run, []).append(number)
+        by_run.setdefault(due.jobs[number].contender.run, []).append(number)
     measured: dict[int, dict[str, Record]] = {}
     for numbers in by_run.values():
-        first = lineup.seats[numbers[0]]
-        report(str(first.contender.key))
+        first = due.jobs[numbers[0]]
         run, records, log = _run_whole(first, jobs[numbers[0]])
         for number in numbers:
             try:
-                measured[number] = _own_records(number, lineup, run, records, log)
-            except PlayerFailed as failure:
-                drop(failure)
-    heats = (_heat(lineup, workload, measured) for workload in lineup.workloads)
+                measured[number] = _own_records(number, due, run, records, log)
+            except DroppedOut as failure:
+                drop(failure.dropout)
+    heats = (_heat(due, workload, measured) for workload in due.workloads)
     return tuple(heat for heat in heats if heat.rounds[0])
 
 
-def _run_whole(seat: Seat, job: PreparedJob) -> tuple[Run, _Records, str]:
-    with scratch_folder(job.cache) as scratch, job.start(folder=scratch / "run") as started:
-        _wait(started, patience(seat))
+def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records, str]:
+    with (
+        scratch_folder(prepared.cache) as scratch,
+        prepared.start(folder=scratch / "run") as started,
+    ):
+        _wait(started, step_seconds(job))
         run = started.collect()
         records = {name: _read(scratch / "run", name) for name in run.results}
         return run, records, started.log()
@@ -61,36 +62,38 @@ def _read(folder: Path, name: str) -> list[Record]:
 
 
 def _own_records(
-    number: int, lineup: Lineup, run: Run, records: _Records, log: str
+    number: int, due: DueMatch, run: Run, records: _Records, log: str
 ) -> dict[str, Record]:
     """By workload."""
-    seat = lineup.seats[number]
+    job = due.jobs[number]
     if run.exit_status is None:
-        raise PlayerFailed(number, "hung", f"It did not end in {patience(seat):.0f} s.", log)
+        raise DroppedOut(number, "hung", f"It did not end in {step_seconds(job):.0f} s.", log)
     if run.outcome in ("failed", "skipped"):
-        raise PlayerFailed(number, "crashed", run.reason, log)
+        raise DroppedOut(number, "crashed", run.reason, log)
     found = {}
-    for workload, task in seat.tasks.items():
+    for workload, task in job.tasks.items():
         file, position = task.record
-        wanted = (lineup.op, seat.impl_name, with_pass(task.name, lineup.pass_))
+        wanted = (due.op, job.impl_name, with_pass(task.name, due.pass_))
         alike = [r for r in records.get(file, ()) if (r.op, r.impl, r.label) == wanted]
         if position >= len(alike):
-            raise PlayerFailed(number, "error", f"It wrote no record for {task.name}.", log)
+            raise DroppedOut(number, "error", f"It wrote no record for {task.name}.", log)
         record = alike[position]
         if not record.ok:
             fault: Fault = "wrong" if record.status == "wrong" else "error"
-            raise PlayerFailed(number, fault, f"On {task.name}: {record.reason}", log)
+            raise DroppedOut(number, fault, f"On {task.name}: {record.reason}", log)
         found[workload] = record
     return found
 
 
-def _heat(lineup: Lineup, workload: str, measured: dict[int, dict[str, Record]]) -> Heat:
+def _heat(due: DueMatch, workload: str, measured: dict[int, dict[str, Record]]) -> Heat:
     records = {n: found[workload] for n, found in sorted(measured.items()) if workload in found}
-    wall = len({record.timer for record in records.values()}) > 1
+    timers = {record.timer for record in records.values()}
+    wall = len(timers) > 1
     timings = {number: record.timing(wall=wall) for number, record in records.items()}
     for number, record in records.items():
-        if lineup.baseline and lineup.seats[number].has_baseline and record.baseline:
-            timings.setdefault(len(lineup.seats), record.baseline.timing(wall=wall))
+        if due.baseline and due.jobs[number].has_baseline and record.baseline:
+            timings.setdefault(len(due.jobs), record.baseline.timing(wall=wall))
     times = {number: timing.value for number, timing in timings.items() if timing}
     disturbed = any(record.busy for record in records.values())
-    return Heat(workload=workload, rounds=(times,), disturbed=disturbed, wall=wall)
+    timer = "wall" if wall else min(timers, default="")
+    return Heat(workload=workload, rounds=(times,), disturbed=disturbed, wall=wall, timer=timer)

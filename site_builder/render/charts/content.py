@@ -123,12 +123,11 @@ def part(shown: int, total: int, which: str, noun: str) -> str:
 
 
 def samples_chart(table: Table, entry: Entry) -> Chart | None:
-    """The newest round's samples, each as a multiple of its workload's own figure."""
+    """The samples, each as a multiple of its workload's own figure."""
     found = []
     for result in entry.measurements.values():
-        timing = result.record.lat_ms
-        if result.ok and not entry.excluded and timing and len(timing.raw_times) > 1:
-            logs = [math.log(sample / timing.value) for sample in timing.raw_times]
+        if result.time and not entry.excluded and len(result.samples) > 1:
+            logs = [math.log(sample / result.time.value) for sample in result.samples]
             found.append((result.workload, logs))
     if not found:
         return None

@@ -4,7 +4,6 @@ from html import escape
 from typing import NamedTuple
 
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.verdicts import verdict_of
 from site_builder.model.page import Page
 from site_builder.render import paths
 from site_builder.render.charts.labels import fitted, text_width
@@ -45,14 +44,14 @@ def _write(
 ) -> Badge:
     text, ink = str(status), _STATUS_INKS.get(status, _BAD)
     if view and status == "passed":
-        text, ink = _result(view.entry, view.table.ranking.threshold)
+        text, ink = _result(view.entry)
         name = joined(", ", name, view.table.pass_name)
     subject = view.subject if view else name
     draft.write(file, _svg(name, text, ink, subject))
     return Badge(file, subject, name)
 
 
-def _result(entry: Entry, threshold: float) -> tuple[str, str]:
+def _result(entry: Entry) -> tuple[str, str]:
     """Only a figure that has a rank is shown without a word of caution."""
     doubt = doubt_of(entry)
     if entry.speedup:
@@ -63,8 +62,7 @@ def _result(entry: Entry, threshold: float) -> tuple[str, str]:
         return "not ranked", _PLAIN
     if not entry.rank or doubt:
         return joined(", ", figure, "" if entry.rank else "not ranked", doubt), _WARN
-    is_faster = entry.speedup and verdict_of(entry.speedup.inverse, threshold) == "faster"
-    return figure, _GOOD if is_faster else _PLAIN
+    return figure, _GOOD if entry.verdict == "faster" else _PLAIN
 
 
 def _svg(name: str, text: str, ink: str, subject: str) -> bytes:

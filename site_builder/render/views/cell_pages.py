@@ -209,7 +209,8 @@ def _anchor(name: str, page: Page) -> str:
 
 
 def _is_benchmark(view: CellView) -> bool:
-    names = (re.sub(r"[-_.]+", "-", d.lower()) for d in view.cell.header.dependencies)
+    job = view.run.job if view.run else None
+    names = (re.sub(r"[-_.]+", "-", d.lower()) for d in (job or view.cell.header).dependencies)
     return any(name.startswith(HARNESS) for name in names) or bool(
         view.run and view.run.machine.gpus
     )

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from site_builder.analysis.contenders import Times, judge, pairs_of, rival_pairs
+from site_builder.analysis.contenders import Times, compare_in, pairs_of, rival_pairs
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import launch_times
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
@@ -130,14 +130,14 @@ def _comparisons(match: Match, times: Times, threshold: float) -> list[data.Data
     workloads, found = matches.workload_labels(match), []
     for old, new in pairs_of(match, times):
         for key in (key for key in workloads if key in times[old] and key in times[new]):
-            ratio, verdict = judge(match, times[old], times[new], [key], threshold)
+            compared = compare_in(match, times[old], times[new], [key], threshold)
             found.append(
                 {
                     "before": old,
                     "after": new,
                     "workload": workloads[key],
-                    "ratio": data.estimate_data(ratio),
-                    "verdict": verdict,
+                    "ratio": data.estimate_data(compared.ratio),
+                    "verdict": compared.verdict,
                 }
             )
     return found

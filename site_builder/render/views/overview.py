@@ -140,7 +140,7 @@ def operations_data(contents: Contents) -> list[dict[str, Any]]:
 def _lead(contents: Contents, table: Table) -> Headline:
     ranking = table.ranking
     listed_first = [
-        e for e in ranking.lines[:1] if e.time and e.handicap in ("unplayed", "disturbed")
+        e for e in ranking.lines[:1] if e.time and e.unranked in ("unplayed", "disturbed")
     ]
     named = [e for e in ranking.leaders if not _trails_baseline(e, ranking)] or listed_first
     leaders = [entry_line(contents, entry) for entry in named]

@@ -13,7 +13,7 @@ from site_builder.analysis.changes import environment_facts
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import Matches
-from site_builder.analysis.pairs import meeting
+from site_builder.analysis.pairs import comparisons_of
 from site_builder.model.job import File
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
@@ -159,7 +159,7 @@ def compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
             a, b = sides[one].entry, sides[other].entry
             if one not in anchors and a.cell != b.cell:
                 continue
-            if met := meeting(a, b, matches):
+            if met := comparisons_of(a, b, matches):
                 yield {
                     "sides": [one, other],
                     "match": met.overall.match,

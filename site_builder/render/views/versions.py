@@ -2,11 +2,11 @@
 
 import msgspec
 
+from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Series
 from site_builder.analysis.steps import Step
-from site_builder.analysis.verdicts import Verdict
 from site_builder.model.record import Status
 from site_builder.model.run import Commit
 from site_builder.render import paths

@@ -3,9 +3,8 @@
 import statistics
 
 from ..frameworks.base import Inputs
-from ..timing import stats
-from ..timing.contender import Contender, Role
-from ..timing.sampling import Timing
+from ..stats import Speedup
+from ..timing.contender import Contender
 from .case import WorkloadCase
 
 SUSPICIOUS = 1.25
@@ -48,12 +47,9 @@ def remembers_inputs(case: WorkloadCase, impl: Contender, inputs: Inputs) -> boo
     return True
 
 
-def false_alarm(seen: Timing, new: Timing) -> bool:
+def false_alarm(before: Speedup | None, after: Speedup | None) -> bool:
     """Whether timing on new values gave the same speedup, as after noise on a busy machine."""
-    before, after = seen.speedup(), new.speedup()
     if before is None or after is None:
-        return False
-    if len(new.series[Role.IMPLEMENTATION].lat) < stats.MIN_FOR_INTERVAL:
         return False
     if before.verdict == "faster" and after.value <= 1:
         return False

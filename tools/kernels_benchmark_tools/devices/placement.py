@@ -4,8 +4,8 @@ Left alone, a process keeps its luck in both for all of its turns. Two copies of
 differ by up to 15%, however many turns they take.
 """
 
+import mmap
 import os
-import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,33 +14,39 @@ from functools import cache
 import torch
 
 from ..frameworks.base import Inputs
+from ..sampler import chance
 from ..threads import threads
 
 ARENA_BYTES = 48 * 2**20
 _ALIGNMENT = 64
 _MOST_GAP = 2**13
-_MOST_SPACERS, _MOST_SPACER_BYTES = 12, 2**22
-_HEAP_BYTES = 64 * 2**20
+_MOST_SPACERS, _MOST_SPACER_BYTES = 8, 2**21
+_HEAP_BYTES = 24 * 2**20
 
-_chance = random.Random()
+_shared: list[mmap.mmap] = []
 _spacers: list[torch.Tensor] = []
 
 
-def scatter(inputs: Inputs) -> None:
+def share_arena() -> None:
+    """With this process's forks. They must take turns, as each scatter overwrites the others'."""
+    _shared.append(mmap.mmap(-1, ARENA_BYTES))
+
+
+def scatter(inputs: Inputs) -> bool:
     """Copy the inputs to a random place, and shift what the calls will allocate.
 
     A buffer's pages decide which cache lines it fights for. Larger inputs than fit here several
-    times have so many pages that their luck evens out.
+    times have so many pages that their luck evens out. They stay, and the result is false.
     """
     if inputs.nbytes > ARENA_BYTES // 4:
-        return
+        return False
     _spacers.clear()
-    arena = _arena()
-    offset = _chance.randrange(0, ARENA_BYTES - 2 * inputs.nbytes, _ALIGNMENT)
+    arena = _arena(os.getpid())
+    offset = chance.randrange(0, ARENA_BYTES - 2 * inputs.nbytes, _ALIGNMENT)
 
     def place(size: int) -> torch.Tensor:
         nonlocal offset
-        start = offset + _chance.randrange(0, _MOST_GAP, _ALIGNMENT)
+        start = offset + chance.randrange(0, _MOST_GAP, _ALIGNMENT)
         if start + size > ARENA_BYTES:
             return torch.empty(size, dtype=torch.uint8, device="cpu")
         offset = start + size + -size % _ALIGNMENT
@@ -48,15 +54,19 @@ def scatter(inputs: Inputs) -> None:
         return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
 
     inputs.move(place)
-    for _ in range(_chance.randint(1, _MOST_SPACERS)):
-        size = _chance.randrange(1, _MOST_SPACER_BYTES)
+    for _ in range(chance.randint(1, _MOST_SPACERS)):
+        size = chance.randrange(1, _MOST_SPACER_BYTES)
         _spacers.append(torch.empty(size, dtype=torch.uint8, device="cpu"))
+    return True
 
 
 @cache
-def _arena() -> torch.Tensor:
+def _arena(process: int) -> torch.Tensor:
     with torch.inference_mode(False):
-        arena = torch.zeros(ARENA_BYTES, dtype=torch.uint8, device="cpu")
+        if _shared:
+            arena = torch.frombuffer(_shared[0], dtype=torch.uint8)
+        else:
+            arena = torch.empty(ARENA_BYTES, dtype=torch.uint8, device="cpu")
     # Outputs will wander over the heap, and the first touch of a page must not be timed.
     torch.zeros(_HEAP_BYTES, dtype=torch.uint8, device="cpu")
     return arena

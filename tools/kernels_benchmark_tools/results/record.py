@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from .. import stats
 from ..devices.base import Peak
 from ..devices.host import cpu_name
 from ..frameworks.base import Flags
@@ -20,15 +21,13 @@ from ..native.compilers import used_compilers
 from ..operation import Config, Operation
 from ..protocol import Benchmark
 from ..request import Request
-from ..timing import stats
+from ..timing.calls import Calls
 from ..timing.contender import Role
 from ..timing.input_buffers import NewValues
-from ..timing.sampling import Series, Timing
 from ..tuning import ConfigTrial
 from ..version import PROTOCOL_VERSION
 from ..warnings import BenchmarkWarning
 from .digest import digest
-from .fingerprint import fingerprint
 
 SCHEMA = "kernels-benchmark/1"
 HIGH_SPREAD = 0.2
@@ -64,13 +63,13 @@ class Recorder:
         }
 
     def record(self, benchmark: Benchmark, trials: Sequence[ConfigTrial] = ()) -> Record:
-        failure, timing = benchmark.failure, benchmark.timing
+        failure = benchmark.failure
         flags = benchmark.flags.values
         theirs = for_baseline(self._request.flags)
         changed = {name: value for name, value in flags.items() if value != theirs[name]}
         warnings = benchmark.warnings + _flag_warnings(changed)
-        if timing:
-            warnings += _timing_warnings(timing) + _config_warnings(trials)
+        if benchmark.heat:
+            warnings += _timing_warnings(benchmark) + _config_warnings(trials)
         record: Record = strict(
             {
                 "schema": SCHEMA,
@@ -83,7 +82,7 @@ class Recorder:
                 "signature": benchmark.signature,
                 "env": self.machine
                 | {"flags": {**flags, **variables()}, "compilers": used_compilers()},
-                "protocol": self._protocol(timing) | {"changed_flags": changed},
+                "protocol": self._protocol(benchmark) | {"changed_flags": changed},
                 "status": benchmark.status,
                 "ok": failure is None,
                 "err": failure.as_json() if failure else None,
@@ -92,7 +91,7 @@ class Recorder:
                 "absmax": benchmark.corr.get("absmax"),
                 "corr": benchmark.corr | {"ok": failure is None},
                 "warnings": [warning.as_json() for warning in warnings],
-                **self._times(timing),
+                **self._times(benchmark),
                 "compile_ms": benchmark.compile_ms,
                 "prepare_ms": benchmark.prepare_ms,
                 **_peak("", None),
@@ -108,31 +107,32 @@ class Recorder:
         )
         return record
 
-    def _protocol(self, timing: Timing | None) -> Record:
+    def _protocol(self, benchmark: Benchmark) -> Record:
+        timing, heat = benchmark.timing, benchmark.heat
         always = {
             "version": PROTOCOL_VERSION,
-            "floor": stats.FLOOR,
+            "floor": stats.THRESHOLD,
             "mutates_inputs": self._request.mutates_inputs,
         }
-        if timing is None:
+        if timing is None or heat is None:
             return always
         return always | {
             "timer": timing.timer.name,
             "empty_timer_ms": timing.timer.empty_ms,
             "cold_cache": timing.is_cold,
             "launch_hidden": timing.timer.launch_hidden,
-            "batch": timing.series[Role.IMPLEMENTATION].batch,
+            "batch": timing.calls[Role.IMPLEMENTATION].batch,
             "new_values": isinstance(timing.buffers, NewValues),
-            "stopped": timing.stopped,
+            "stopped": heat.stopped,
         }
 
-    def _times(self, timing: Timing | None) -> Record:
+    def _times(self, benchmark: Benchmark) -> Record:
         times: Record = dict.fromkeys(("lat_ms", "wall_ms", "baseline", "speedup"))
-        if timing is None:
+        if benchmark.heat is None:
             return times
-        times |= _both_clocks(timing.series[Role.IMPLEMENTATION])
-        if Role.BASELINE in timing.series:
-            times["baseline"] = self._baseline | _both_clocks(timing.series[Role.BASELINE])
+        times |= _both_clocks(benchmark, Role.IMPLEMENTATION)
+        if Role.BASELINE in benchmark.heat.contenders:
+            times["baseline"] = self._baseline | _both_clocks(benchmark, Role.BASELINE)
             # From the rounded times, so that a reader of the record can work it out again.
             ours = times["lat_ms"]["raw_times"]
             theirs = times["baseline"]["lat_ms"]["raw_times"]
@@ -191,21 +191,18 @@ def _operation_identity(operation: Operation) -> Record:
     definition: list[object] = [operation.make_inputs, operation.reference, operation.tolerance]
     if operation.check:
         definition.append(operation.check)
-    return {
-        "op": operation.name,
-        "op_digest": digest(*definition),
-        "op_fingerprint": fingerprint(*definition),
-    }
+    hashed = digest(*definition)
+    return {"op": operation.name, "op_digest": hashed, "op_fingerprint": hashed}
 
 
 @lru_cache
 def _baseline_identity(operation: Operation) -> Record:
     baseline = operation.effective_baseline
-    name = getattr(baseline, "__name__", "")
+    name, hashed = getattr(baseline, "__name__", ""), digest(baseline)
     return {
         "name": name if name.isidentifier() else "baseline",
-        "digest": digest(baseline),
-        "fingerprint": fingerprint(baseline),
+        "digest": hashed,
+        "fingerprint": hashed,
     }
 
 
@@ -222,15 +219,20 @@ def strict(value: Any) -> Any:
     return strict(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def _both_clocks(series: Series) -> Record:
-    return {"lat_ms": _summary(series.lat, series), "wall_ms": _summary(series.wall, series)}
+def _both_clocks(benchmark: Benchmark, role: Role) -> Record:
+    assert benchmark.heat
+    calls, walls = benchmark.calls(role), [r[role].wall_ms for r in benchmark.heat.rounds]
+    return {
+        "lat_ms": _summary(benchmark.heat.times(role), calls),
+        "wall_ms": _summary(walls, calls),
+    }
 
 
-def _summary(times: list[float], series: Series) -> Record:
+def _summary(times: list[float], calls: Calls) -> Record:
     raw = [float(f"{time:.7g}") for time in times]
     return stats.summarize(raw) | {
-        "warmup": series.warmup,
-        "dropped": series.dropped,
+        "warmup": calls.warmup,
+        "dropped": calls.dropped,
         "has_warnings": bool(_sample_warnings(raw)),
         "raw_times": raw,
     }
@@ -255,10 +257,13 @@ def _sample_warnings(times: list[float]) -> list[BenchmarkWarning]:
     return warnings
 
 
-def _timing_warnings(timing: Timing) -> list[BenchmarkWarning]:
-    warnings = _sample_warnings(timing.series[Role.IMPLEMENTATION].lat)
-    if dropped := sum(series.dropped for series in timing.series.values()):
-        message = f"Samples that the timer got wrong were dropped with their pairs: {dropped}."
+def _timing_warnings(benchmark: Benchmark) -> list[BenchmarkWarning]:
+    assert benchmark.timing and benchmark.heat
+    warnings = _sample_warnings(benchmark.heat.times(Role.IMPLEMENTATION))
+    if benchmark.heat.disturbed:
+        warnings.append(BenchmarkWarning("busy_device", "Other work kept it from the cores."))
+    if dropped := sum(calls.dropped for calls in benchmark.timing.calls.values()):
+        message = f"Samples that the timer got wrong were dropped: {dropped}."
         warnings.append(BenchmarkWarning("dropped_samples", message))
     return warnings
 

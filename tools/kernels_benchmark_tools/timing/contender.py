@@ -24,6 +24,8 @@ class OwnFlags:
 
     framework: Framework
     values: Flags
+    has_been_timed: bool = False
+    """On an earlier workload, so the machine is no longer idle."""
 
     @contextmanager
     def active(self) -> Iterator[None]:

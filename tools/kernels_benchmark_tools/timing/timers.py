@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -35,7 +36,7 @@ class Sample:
         return times_are_real and self.flaw != SYNCHRONISES
 
 
-class Timer(Protocol):
+class Timer(ABC):
     name: str
     cold_cache: bool
     launch_hidden: bool
@@ -44,9 +45,16 @@ class Timer(Protocol):
     min_sample_ms: float
     """Shorter calls are batched up to this."""
 
+    @abstractmethod
     def sample(
         self, call: Callable[..., object], arguments: ArgumentSource, batch: int
     ) -> Sample: ...
+
+    def samples(
+        self, call: Callable[..., object], arguments: ArgumentSource, batch: int, count: int
+    ) -> list[Sample]:
+        """Those of one turn. A timer that reads them all at once overrides this."""
+        return [self.sample(call, arguments, batch) for _ in range(count)]
 
 
 class Event(Protocol):
@@ -65,7 +73,7 @@ def _nothing() -> None:
     pass
 
 
-class WallTimer:
+class WallTimer(Timer):
     """Host time from an idle device to an idle device."""
 
     name = "wall"
@@ -101,7 +109,7 @@ class WallTimer:
         return (launched - start) / 1e6, (perf_counter_ns() - start) / 1e6
 
 
-class EventTimer:
+class EventTimer(Timer):
     """Device time between two events, less that of an empty pair, beside one call's wall time.
 
     `delay(ms)` keeps the device busy while the host queues the calls, which hides launch time.

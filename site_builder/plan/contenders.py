@@ -1,4 +1,4 @@
-"""Turning an entry into a seat in a match: its job, and where each workload is in its cell."""
+"""Turning an entry into a contender: its job, and where each workload is in its cell."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.model.job import Bundle, Content
-from site_builder.model.match import Contender, Role, Seat, Task
+from site_builder.model.match import Contender, ContenderJob, Role, Task
 from site_builder.model.record import Record
 from site_builder.model.requirements import pinned
 from site_builder.model.run import SCRIPT, Run
@@ -20,7 +20,7 @@ from site_builder.store.records import read_records
 from site_builder.support.masking import MASK
 
 
-class Seating:
+class ContenderJobs:
     def __init__(
         self,
         plan: Plan,
@@ -32,13 +32,15 @@ class Seating:
         self._plan, self._store_of, self._bundles = plan, store_of, bundles
         self._cache, self._packages = project.cache, package_store(project)
 
-    def seat(self, entry: Entry, role: Role) -> Seat | None:
+    def of(self, entry: Entry, role: Role) -> ContenderJob | None:
         """None if its job cannot be run here as it was."""
         run = entry.run
         bundle = self._bundles.get(run.id) or self._bundle(run)
         if bundle is None or not self._plan.conditions_hold(run):
             return None
-        return seat_of(entry, role, replace(bundle, pins=self._pins(run)), self._store_of(run))
+        return contender_job(
+            entry, role, replace(bundle, pins=self._pins(run)), self._store_of(run)
+        )
 
     def _bundle(self, run: Run) -> Bundle | None:
         """The project's own if it still asks for this job, or else the store's."""
@@ -79,11 +81,11 @@ class Seating:
         return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
 
 
-def seat_of(entry: Entry, role: Role, bundle: Bundle, store: Store) -> Seat:
+def contender_job(entry: Entry, role: Role, bundle: Bundle, store: Store) -> ContenderJob:
     run = entry.run
     records = [each.records[0] for each in entry.measurements.values() if each.ok]
     files = {name: read_records(store.path(run, name), name)[0] for name in run.results}
-    return Seat(
+    return ContenderJob(
         contender=Contender(
             role=role,
             impl=entry.impl,
@@ -95,11 +97,12 @@ def seat_of(entry: Entry, role: Role, bundle: Bundle, store: Store) -> Seat:
         impl_name=records[0].impl,
         bundle=bundle,
         packages=run.packages,
-        seconds=sum(each.duration for each in entry.runs),
+        seconds=run.duration,
         passes=len({record.pass_ for found in files.values() for record in found}),
         tasks=_tasks(entry, files),
         takes_turns=all(record.protocol.get("version") and record.run for record in records),
         has_baseline=False,
+        runs=len(entry.runs),
         framework=records[0].env.framework,
     )
 

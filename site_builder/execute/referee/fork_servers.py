@@ -1,0 +1,178 @@
+"""Processes that have imported a framework, and start contenders as forks of themselves."""
+
+import ast
+import contextlib
+import itertools
+import os
+import posixpath
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from site_builder.execute.process import Process, Spawn, start_process
+from site_builder.execute.steps import PreparedJob
+from site_builder.execute.watchdog import WATCHDOG
+from site_builder.model.job import Bundle
+from site_builder.support.masking import Masker
+
+_HARNESS = "kernels_benchmark_tools"
+_FRAMEWORKS = {"jax", "numba", "numpy", "onnx", "onnxruntime", "torch", "triton"}
+_START_SECONDS = 60
+_LONGEST_TMPDIR = 70
+
+
+def opening_imports(bundle: Bundle) -> tuple[str, ...]:
+    """The frameworks that the script imports before it does anything else, in its order.
+
+    Importing those ahead of it changes nothing. A later import may depend on what came before it,
+    such as a variable that the script sets.
+    """
+    try:
+        statements = ast.parse(bundle.code).body
+    except (SyntaxError, ValueError, RecursionError):
+        return ()
+    own = {part for path in bundle.job.inputs for part in posixpath.splitext(path)[0].split("/")}
+    found = []
+    for name in itertools.chain.from_iterable(map(_imported_by, statements)):
+        if name in own or name not in {*_FRAMEWORKS, _HARNESS, *sys.stdlib_module_names}:
+            break
+        if name in _FRAMEWORKS:
+            found.append(name)
+    return tuple(dict.fromkeys(found))
+
+
+def _imported_by(statement: ast.stmt) -> list[str]:
+    """Top-level names. The empty one stands for anything else that a statement does."""
+    match statement:
+        case ast.Expr(ast.Constant()):
+            return []
+        case ast.Import(names):
+            return [alias.name.partition(".")[0] for alias in names]
+        case ast.ImportFrom(str(module), names, 0):
+            runs = module == _HARNESS and any(a.name.startswith("run_benchmark") for a in names)
+            return ["torch" if runs else module.partition(".")[0]]
+    return [""]
+
+
+@contextlib.contextmanager
+def socket_folder() -> Iterator[Path]:
+    """A socket's path holds about 100 bytes, which a long TMPDIR would use up."""
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
+    with tempfile.TemporaryDirectory(prefix="referee-", dir=parent) as name:
+        WATCHDOG.guard_folder(Path(name))
+        try:
+            yield Path(name)
+        finally:
+            WATCHDOG.forget(name)
+
+
+class ForkServers(contextlib.ExitStack):
+    """One for each environment and list of imports. Its forks share the memory of those."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._spawns: dict[object, Spawn | None] = {}
+        self._lock = threading.Lock()
+
+    def spawn_for(self, prepared: PreparedJob) -> Spawn | None:
+        """None if the job has to start afresh."""
+        imports, variables = opening_imports(prepared.bundle), prepared.variables()
+        if "torch" not in imports or sys.platform != "linux":
+            return None
+        key = prepared.environment.python, imports, *variables.items()
+        with self._lock:
+            if key not in self._spawns:
+                self._spawns[key] = self._start(prepared, imports, variables)
+            return self._spawns[key]
+
+    def _start(
+        self, prepared: PreparedJob, imports: Sequence[str], variables: dict[str, str]
+    ) -> Spawn | None:
+        folder = self.enter_context(socket_folder())
+        address = folder / "socket"
+        command = ["-m", f"{_HARNESS}.forks", str(address), *imports, f"{_HARNESS}.runner"]
+        server = self.enter_context(
+            start_process(
+                [prepared.environment.python, *command],
+                cwd=folder,
+                env=variables,
+                masker=Masker(),
+                stdout=lambda _: None,
+                stderr=lambda _: None,
+                timeout=_START_SECONDS,
+                cancel=prepared.cancel,
+            )
+        )
+        while not address.exists():
+            if server.has_ended:
+                return None
+            prepared.cancel.wait(0.01)
+        server.pause()
+        server.timeout = float("inf")
+        return partial(self._fork, server, str(address), variables)
+
+    def _fork(
+        self,
+        server: Process,
+        address: str,
+        usual: Mapping[str, str],
+        command: Sequence[str | Path],
+        cwd: Path,
+        env: Mapping[str, str],
+    ) -> "Fork":
+        variables = {name: value for name, value in env.items() if usual.get(name) != value}
+        request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": variables}
+        with self._lock, server.running():
+            return Fork(address, request)
+
+
+class Fork:
+    """A server's fork, with as much of `Popen`'s interface as `Process` uses."""
+
+    def __init__(self, address: str, request: Mapping[str, object]) -> None:
+        """Raises `OSError` if the server has gone."""
+        self.returncode: int | None = None
+        with contextlib.ExitStack() as held, contextlib.ExitStack() as writers:
+            pipes = [os.pipe(), os.pipe()]
+            self.stdout, self.stderr = (held.enter_context(os.fdopen(r, "rb")) for r, _ in pipes)
+            for _, writer in pipes:
+                writers.callback(os.close, writer)
+            connection = held.enter_context(socket.socket(socket.AF_UNIX))
+            connection.connect(address)
+            socket.send_fds(connection, [b" "], [writer for _, writer in pipes])
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+            self._replies = held.enter_context(connection.makefile("rb", buffering=0))
+            if not (line := self._replies.readline()):
+                raise ConnectionResetError
+            self.pid = int(line)
+            self._held = held.pop_all()
+
+    def __enter__(self) -> "Fork":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._held:
+            self.wait()
+
+    def poll(self) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(0)
+        return self.returncode
+
+    def wait(self, timeout: float | None = None) -> int:
+        if self.returncode is None:
+            replies = select.poll()
+            replies.register(self._replies, select.POLLIN)
+            if not replies.poll(None if timeout is None else timeout * 1e3):
+                raise subprocess.TimeoutExpired("", timeout or 0)
+            self.returncode = int(self._replies.readline() or -signal.SIGKILL)
+        return self.returncode

@@ -1,0 +1,111 @@
+"""How a contender's launches begin: as forks where that is safe, and by another route elsewhere."""
+
+import textwrap
+from types import SimpleNamespace
+
+import pytest
+
+from site_builder.execute.referee.fork_servers import opening_imports
+from tests.matches.cells import HARNESS, harness_cell, matches, places
+from tests.support import TORCH
+
+RUNS = "from kernels_benchmark_tools import run_benchmark\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "inputs", "found"),
+    [
+        (f'"""Title"""\nimport os, numpy as np\nimport torch.nn\n{RUNS}', [], ("numpy", "torch")),
+        (f"import jax\n{RUNS}import triton", [], ("jax", "torch", "triton")),
+        ("import os\nos.environ['OMP_NUM_THREADS'] = '1'\nimport torch", [], ()),
+        ("import numpy\nprint()\nimport torch", [], ("numpy",)),
+        ("from kernels_benchmark_tools import Operation\nx = 1\nimport torch", [], ()),
+        ("import _settings\nimport torch", ["cells/_settings.py"], ()),
+        ("import mine\nimport torch", [], ()),
+        ("import numba\nimport torch", ["cells/numba.py"], ()),
+        ("import torch\n)", [], ()),
+    ],
+)
+def test_only_what_a_script_imports_first_is_imported_ahead_of_it(code, inputs, found):
+    bundle = SimpleNamespace(code=code, job=SimpleNamespace(inputs=inputs))
+    assert opening_imports(bundle) == found
+
+
+CELLS = {
+    "plain": "benchmark('plain', sleeps(1, note))",
+    "openmp": """
+        import ctypes
+        ctypes.CDLL("libgomp.so.1").omp_set_num_threads(2)
+        def parallel(x, calls):
+            assert torch.get_num_threads() == 2
+            if calls < 4:
+                torch.ones(2**17).exp()
+            note(x, calls)
+        benchmark("openmp", sleeps(1, parallel))
+    """,
+    "pool": """
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        benchmark("pool", sleeps(1, lambda *a: pool.submit(note, *a).result()))
+    """,
+    "refuses": """
+        first = os.getpid()
+        benchmark("refuses", sleeps(1, lambda *a: note(*a) if os.getpid() == first else os.abort()))
+    """,
+    "waits": """
+        first = os.getpid()
+        wait = lambda *a: note(*a) if os.getpid() == first else time.sleep(99)
+        benchmark("waits", sleeps(1, wait))
+    """,
+}
+NOTE = """
+def note(x, calls):
+    if calls == 6:
+        with open({folder!r} + "/" + Path(__file__).stem, "a") as file:
+            print(os.getpid(), file=file)
+"""
+SETS_A_VARIABLE = """
+import os
+os.environ["TORCH_SHOW_CPP_STACKTRACES"] = "0"
+import sys
+assert "torch" not in sys.modules
+"""
+
+
+@pytest.mark.torch
+@pytest.mark.alone
+def test_each_launch_is_a_process_of_its_own_by_the_quickest_safe_route(site, tmp_path):
+    note = NOTE.format(folder=str(tmp_path))
+    for name, code in CELLS.items():
+        harness_cell(site, name, note + textwrap.dedent(code))
+    code = f"{SETS_A_VARIABLE}{HARNESS}{note}benchmark('variable', sleeps(1, note))"
+    site.page("variable", code, TORCH)
+    site.build()
+    (match,) = matches(site)
+    assert (match.method, match.dropouts) == ("turns", ())
+    starts = {each.impl: start for each, start in zip(match.contenders, match.starts, strict=False)}
+    assert starts == {
+        **dict.fromkeys(["plain", "openmp", "variable"], "warm"),
+        **dict.fromkeys(["pool", "refuses", "waits"], "imported"),
+    }
+    for name in starts:
+        assert len(set((tmp_path / name).read_text().split())) == len(match.launches)
+    assert places(site, "double")["baseline"] == len(starts) + 1
+
+
+@pytest.mark.torch
+@pytest.mark.alone
+def test_matches_play_their_launches_in_rotation(site):
+    for name in ("double", "twice"):
+        code = f"""
+            import dataclasses
+            DOUBLE = dataclasses.replace(DOUBLE, name={name!r})
+            benchmark("mine", sleeps(1))
+        """
+        harness_cell(site, name, code)
+    site.build()
+    first, second = sorted(matches(site), key=lambda match: match.started)
+    gap = first.schedule[1][0] - sum(first.schedule[0])
+    assert gap >= second.schedule[0][1]
+    assert "1 launch played, 0 of 2 finished, about" in site.said
+    assert "launch 2" not in site.said

@@ -1,0 +1,153 @@
+"""Forking a process that has done the slow part of a launch, where that is safe.
+
+A fork copies only the calling thread. So a process is forked only when it has no other, and no
+child whose state its forks would share. The threads of OpenMP and OpenBLAS are let go first, and
+start again when they are needed. JAX, ONNX Runtime and a CUDA context keep theirs.
+"""
+
+import ctypes
+import faulthandler
+import json
+import mmap
+import os
+import re
+import runpy
+import signal
+import socket
+import sys
+import time
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from .threads import TASKS, threads
+
+_OMP_PAUSE_HARD = 2
+_EXIT_SECONDS = 0.02
+"""A thread is listed for a moment after it has been joined."""
+
+_finished = mmap.mmap(-1, 1)
+
+
+def can_fork() -> bool:
+    """Only Linux lists a process's threads, so elsewhere the answer is no."""
+    if not threads():
+        return False
+    if inductor := sys.modules.get("torch._inductor.async_compile"):
+        inductor.shutdown_compile_workers()
+    if len(threads()) > 1:
+        _release_openmp()
+        _run_fork_handlers()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while len(threads()) > 1 and time.monotonic() < deadline:
+        time.sleep(0.001)
+    children = Path(f"{TASKS}/{os.getpid()}/children")
+    return len(threads()) == 1 and not (children.exists() and children.read_text())
+
+
+def _release_openmp() -> None:
+    mapped = Path("/proc/self/maps").read_text(errors="replace")
+    for path in set(re.findall(r"(?m)/.*/libgomp[^/\n]*$", mapped)):
+        with suppress(OSError, AttributeError):
+            library = ctypes.CDLL(path)
+            count = library.omp_get_max_threads()
+            library.omp_pause_resource_all(_OMP_PAUSE_HARD)
+            library.omp_set_num_threads(count)
+
+
+def _run_fork_handlers() -> None:
+    """OpenBLAS ends its threads before any fork."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if not (child := os.fork()):
+            os._exit(0)
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+
+
+def fork_launch() -> bool:
+    """True in the fork. The parent waits, and goes on only after the fork's `end_launch`.
+
+    If the fork ends in any other way, the parent ends alike. So to the referee they are one.
+    """
+    global _finished
+    _finished = finished = mmap.mmap(-1, 1)
+    if not (child := os.fork()):
+        return True
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if finished[0]:
+        return False
+    if status < 0:
+        faulthandler.disable()
+        with suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    os._exit(status)
+
+
+def end_launch() -> NoReturn:
+    _finished[0] = 1
+    os._exit(0)
+
+
+def serve(address: str, modules: list[str]) -> None:
+    """Import the modules, and then run a script in a fork for each connection.
+
+    A request is the script's output and error descriptors, and a line of JSON. The replies are the
+    fork's id and its exit status, a line each. It ends at once if it cannot be forked.
+    """
+    for module in modules:
+        import_module(module)
+    import_module(f"{__package__}.devices.placement").share_arena()
+    if not can_fork():
+        return
+    with socket.socket(socket.AF_UNIX) as listener:
+        # The address appears only when it can be connected to.
+        listener.bind(f"{address}~")
+        listener.listen()
+        Path(f"{address}~").rename(address)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        while True:
+            connection = listener.accept()[0]
+            if not os.fork():
+                break
+            connection.close()
+    _run_script(_wait_on_fork(connection))
+
+
+def _wait_on_fork(connection: socket.socket) -> list[str]:
+    """It returns only in the fork, with the script and its arguments."""
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    _, descriptors, _, _ = socket.recv_fds(connection, 1, 2)
+    with connection, connection.makefile("rb") as requests:
+        request = json.loads(requests.readline())
+        if child := os.fork():
+            for descriptor in descriptors:
+                os.close(descriptor)
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            with suppress(OSError):
+                connection.sendall(b"%d\n" % status)
+            os._exit(0)
+        os.setsid()
+        connection.sendall(b"%d\n" % os.getpid())
+    for target, descriptor in enumerate(descriptors, 1):
+        os.dup2(descriptor, target)
+        os.close(descriptor)
+    os.chdir(request["cwd"])
+    os.environ.update(request["variables"])
+    return list(request["arguments"])
+
+
+def _run_script(arguments: list[str]) -> None:
+    """As `python ARGUMENTS` would."""
+    listed = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    sys.argv, sys.path[0] = arguments, str(Path(arguments[0]).parent)
+    sys.path += [folder for folder in listed if folder and folder not in sys.path]
+    runpy.run_path(arguments[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], sys.argv[2:])

@@ -1,0 +1,141 @@
+"""The one sampler: contenders take turns in rounds, and a workload's rounds make a heat.
+
+A lone script, tuning and the builder's referee all use it, so it needs only the standard library.
+"""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from . import stats
+from .clock import perf_counter
+
+K = TypeVar("K")
+
+REFEREE_VARIABLE = "KERNELS_BENCHMARK_REFEREE"
+"""The socket at which a contender finds the referee. It is set only during a match."""
+BRIEF_VARIABLE = "KERNELS_BENCHMARK_BRIEF"
+"""Set for a cell's run, whose figures a match will replace."""
+
+LOST_SHARE = 0.15
+"""A turn was disturbed if its threads waited for a core for more than this share of it."""
+PRECISION = 0.005
+"""A heat ends early once its ratios are known as closely as this."""
+MOST_ROUNDS = 200
+_FREE_RETAKES = 3
+_ROUNDS_ON_A_CORE = 4
+
+# Cells seed the global generator, and forks would repeat a private one.
+chance = random.SystemRandom()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The median of a contender's timed calls."""
+
+    ms: float
+    wall_ms: float
+    lost: float = 0.0
+    """The share of the turn for which its threads waited for a core."""
+
+
+TakeTurn = Callable[[int], Turn]
+"""Its argument says which of two cores leads."""
+
+
+@dataclass
+class Retakes:
+    """Disturbed rounds are played again, until this much time has gone on waiting for quiet."""
+
+    seconds: float = 0.0
+    spent: float = 0.0
+    in_a_row: int = 0
+
+    def allows(self, round_seconds: float) -> bool:
+        self.in_a_row += 1
+        if self.in_a_row <= _FREE_RETAKES:
+            return True
+        if self.spent >= self.seconds:
+            return False
+        pause = min(0.02 * self.in_a_row, 0.5)
+        time.sleep(pause)
+        self.spent += round_seconds + pause
+        return True
+
+
+@dataclass
+class OpenHeat(Generic[K]):
+    """A heat that is being played. To put a contender out, remove it from `contenders`."""
+
+    contenders: dict[K, TakeTurn]
+    seconds: float
+    """How long to play, for each contender."""
+    least: int = 4
+    reps: int | None = None
+    """Exactly so many rounds, however long they take."""
+    first_core: int = 0
+    rounds: list[dict[K, Turn]] = field(default_factory=list)
+    retaken: list[dict[K, Turn]] = field(default_factory=list)
+    disturbed: bool = False
+    """Disturbed rounds had to count."""
+    _spent: float = 0.0
+    _order: list[K] = field(default_factory=list)
+
+    @property
+    def stopped(self) -> str:
+        """Why it has enough rounds. Empty while it has not."""
+        played = len(self.rounds)
+        if self.reps is not None:
+            return "reps" if played >= self.reps else ""
+        if played >= MOST_ROUNDS:
+            return "samples"
+        if played >= self.least and self._spent >= self.seconds:
+            return "budget"
+        return "precision" if self._is_precise() else ""
+
+    def times(self, contender: K) -> list[float]:
+        return [turns[contender].ms for turns in self.rounds]
+
+    def play_round(self, retakes: Retakes) -> None:
+        """If a turn raises, the round is not kept."""
+        # Every second round reverses the one before, so that a steady trend favours nobody.
+        is_mirror = len(self.rounds) % 2 and set(self._order) == self.contenders.keys()
+        shuffled = chance.sample(list(self.contenders), len(self.contenders))
+        order = self._order[::-1] if is_mirror else shuffled
+        core = (self.first_core + len(self.rounds) // _ROUNDS_ON_A_CORE) % 2
+        start = perf_counter()
+        turns = {contender: self.contenders[contender](core) for contender in order}
+        seconds = perf_counter() - start
+        if all(turn.lost <= LOST_SHARE for turn in turns.values()):
+            retakes.in_a_row = 0
+        elif retakes.allows(seconds):
+            self.retaken.append(turns)
+            return
+        else:
+            self.disturbed = True
+        self._order = order
+        self.rounds.append(turns)
+        self._spent += seconds / len(turns)
+
+    def _is_precise(self) -> bool:
+        # Sorting after every round would evict the kernels' data.
+        if not self.rounds or len(self.rounds) % (2 * stats.MIN_FOR_INTERVAL):
+            return False
+        first, *others = map(self.times, self.contenders)
+        ratios = [[a / b for a, b in zip(first, other, strict=True)] for other in others]
+        intervals = map(stats.median_interval, ratios or [first])
+        return all(math.log(high / low) / 2 <= PRECISION for low, high in intervals)
+
+
+def play(heats: Iterable[OpenHeat[K]], retakes: Retakes) -> None:
+    """The heats alternate, so that each is spread over the whole time.
+
+    What a turn raises is passed on. Call this again to go on without that contender.
+    """
+    waiting = list(heats)
+    while waiting := [heat for heat in waiting if heat.contenders and not heat.stopped]:
+        for heat in waiting:
+            heat.play_round(retakes)
