@@ -8,20 +8,11 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from site_builder.analysis.estimates import Estimate, around, half_width, t_quantile
 from site_builder.model.record import Record, Timing
 
 _MANY_SAMPLES = 30
-
-
-class Reading(NamedTuple):
-    """What one process measured."""
-
-    value: float
-    half_width: float
-    """Of its own 95% interval, as a logarithm."""
 
 
 def pooled_time(records: Sequence[Record], runs: int, wall: bool) -> Estimate:
@@ -47,7 +38,7 @@ def pooled_samples(records: Sequence[Record], wall: bool) -> tuple[float, ...]:
     return tuple(itertools.chain(*kept)) if all(len(each) > 1 for each in kept) else ()
 
 
-def pool(readings: Sequence[Reading], runs: int) -> Estimate:
+def pool(readings: Sequence[Estimate], runs: int) -> Estimate:
     """The geometric mean, with the t interval over the readings, or their own if that is wider."""
     if len(readings) == 1:
         return around(readings[0].value, readings[0].half_width, runs)
@@ -57,26 +48,26 @@ def pool(readings: Sequence[Reading], runs: int) -> Estimate:
     return around(math.exp(statistics.fmean(logs)), max(within, between), runs)
 
 
-def _speedup(record: Record, wall: bool) -> Reading | None:
+def _speedup(record: Record, wall: bool) -> Estimate | None:
     if record.speedup and (not wall or record.timer == "wall"):
         interval = record.speedup.ci95
-        return Reading(record.speedup.value, half_width(*interval) if interval else 0.0)
+        return around(record.speedup.value, half_width(*interval) if interval else 0.0, 1)
     ours = record.timing(wall=wall)
     theirs = record.baseline.timing(wall=wall) if record.baseline else None
     if not ours or not theirs or ours.statistic != theirs.statistic:
         return None
     width = math.hypot(_time(ours).half_width, _time(theirs).half_width)
-    return Reading(theirs.value / ours.value, width)
+    return around(theirs.value / ours.value, width, 1)
 
 
-def _time(timing: Timing) -> Reading:
+def _time(timing: Timing) -> Estimate:
     if timing.ci95:
-        return Reading(timing.value, half_width(*timing.ci95))
+        return around(timing.value, half_width(*timing.ci95), 1)
     # With no interval given, take the standard error of a median or a mean of normal samples.
     by_median = timing.statistic == "p50"
     deviation = timing.iqr / 1.35 if by_median and timing.iqr else timing.std
     if not deviation or not timing.reps or timing.reps < 0 or deviation < 0:
-        return Reading(timing.value, 0.0)
+        return around(timing.value, 0.0, 1)
     error = (1.25 if by_median else 1) * deviation / math.sqrt(min(timing.reps, 10**9))
     quantile = t_quantile(0.975, timing.reps - 1) if 1 < timing.reps < _MANY_SAMPLES else 1.96
-    return Reading(timing.value, math.log1p(min(quantile * error / timing.value, 1e6)))
+    return around(timing.value, math.log1p(min(quantile * error / timing.value, 1e6)), 1)

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from site_builder.analysis import budget
-from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.estimates import Estimate, around
 from site_builder.analysis.launches import launch_times, ratio_of, time_of
-from site_builder.analysis.pooling import Reading, pool
+from site_builder.analysis.pooling import pool
 from site_builder.analysis.ranks import ranks
 from site_builder.model.match import Dropout, Heat
 from site_builder.report.wording import rank_text
@@ -18,7 +18,7 @@ RIVALS = [contender(impl="a"), contender(impl="b")]
 
 
 def pooled(*values, within=0.0):
-    return pool([Reading(value, within) for value in values], len(values))
+    return pool([around(value, within, 1) for value in values], len(values))
 
 
 def test_one_run_has_the_interval_of_its_samples():
