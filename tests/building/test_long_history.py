@@ -19,9 +19,20 @@ from tests.render.markup import link_faults
 from tests.support import Sandbox, make_wheel
 
 
+@pytest.fixture(scope="module")
+def place(tmp_path_factory):
+    """One for every test, since a cache knows a site by its path."""
+    return tmp_path_factory.mktemp("history") / "place"
+
+
+def empty_site(place):
+    shutil.rmtree(place, ignore_errors=True)
+    return Sandbox(place / "project", place / "cache")
+
+
 @pytest.fixture
-def site(tmp_path):
-    return Sandbox(tmp_path / "project", tmp_path / "cache")
+def site(place):
+    return empty_site(place)
 
 
 def add_nights(site, nights, version=lambda age: 0):
@@ -153,9 +164,10 @@ def test_a_rerun_neither_hides_a_regression_nor_plays_the_old_version_again(site
     assert "regression" in site.run("compare", "--page", "a", status=1)
 
 
-@pytest.fixture
-def history(site):
+@pytest.fixture(scope="module")
+def saved_history(place):
     """80 nights of two rivals, which were edited every 9, and a page of another operation."""
+    site = empty_site(place)
     typed_cell(site, "a", 1.0)
     typed_cell(site, "b", 2.0)
     site.page(
@@ -163,6 +175,14 @@ def history(site):
     )
     site.build()
     ids = add_nights(site, 79, version=lambda age: age // 9)
+    assert site.build() == []
+    return place.rename(place.with_name("saved")), ids
+
+
+@pytest.fixture
+def history(saved_history, site, place):
+    saved, ids = saved_history
+    shutil.copytree(saved, place, symlinks=True, dirs_exist_ok=True)
     assert site.build() == []
     return ids
 

@@ -22,9 +22,12 @@ BENCHMARK(count)->Arg(100)->Arg(400)->MinTime(0.02)->Repetitions(3)->Unit(benchm
 BENCHMARK_MAIN();
 """
 COMPILE_AND_RUN = """
+import hashlib, os
 from subprocess import run
-run(["g++", "-O2", "count.cpp", "-lbenchmark", "-lpthread", "-o", ".count"], check=True)
-run(["./.count", "--benchmark_out=counting.json"], check=True)
+program = os.environ["PROGRAMS"] + hashlib.sha256(open("count.cpp", "rb").read()).hexdigest()
+if not os.path.exists(program):
+    run(["g++", "-O2", "count.cpp", "-lbenchmark", "-lpthread", "-o", program], check=True)
+run([program, "--benchmark_out=counting.json"], check=True)
 """
 TESTS = """
 import pytest
@@ -49,7 +52,8 @@ def writing(name, content):
 @pytest.mark.skipif(
     not Path("/usr/include/benchmark/benchmark.h").exists(), reason="needs libbenchmark-dev"
 )
-def test_a_google_benchmark_program_gets_a_table_a_history_and_a_reproduction(site):
+def test_a_google_benchmark_program_gets_a_table_a_history_and_a_reproduction(site, tmp_path):
+    site.env["PROGRAMS"] = f"{tmp_path}/count-"  # Or each launch of a match would compile again.
     site.page("count", COMPILE_AND_RUN)
     for steps in (1, 20):
         site.write("cells/count.cpp", PROGRAM.replace("STEPS", str(steps)))
@@ -64,8 +68,7 @@ def test_a_google_benchmark_program_gets_a_table_a_history_and_a_reproduction(si
     (series,) = json.loads((site.output / "count.json").read_text())["cells"][0]["history"]
     first, second = series["points"]
     assert (second["breaks"], second["step"]["from"]) == ([], first["run"])
-    process = site.start("reproduce", "output/count.html", "--yes")
-    assert "count/400" in process.communicate()[0]
+    assert "count/400" in site.call("reproduce", "output/count.html", "--yes").stdout
 
 
 def test_pytest_benchmarks_own_report_gives_records(site):
