@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -59,6 +60,12 @@ def pytest_collection_modifyitems(items):
         folder = _folder(item)
         name = folder if folder in _WHOLE else f"{folder}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(name))
+
+
+def pytest_runtest_setup():
+    """The harness collects garbage after each workload, which need not walk all of torch."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
