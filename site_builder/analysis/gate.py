@@ -1,11 +1,15 @@
-"""The regression gate: which cells are compared, and with which earlier runs."""
+"""The regression gate: which runs it compares, and its tests, which share one error rate."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from site_builder.analysis import versions
+from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entries
-from site_builder.analysis.error_rates import judged
-from site_builder.analysis.findings import Finding, Gate, about_cell
+from site_builder.analysis.findings import Finding, Gate, GateVerdict, about_cell
+from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.matches import Matches, MatchSource
 from site_builder.analysis.regressions import against_earlier
 from site_builder.model.page import CellKey
@@ -13,6 +17,7 @@ from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, Site
 from site_builder.settings import THRESHOLD
+from site_builder.support.grouping import grouped
 
 
 def gate(
@@ -44,7 +49,7 @@ def gate(
         if last.results and not last.origin:
             findings.append(about_cell(last, "gone"))
     stale = [cell for cell, state in sorted(site.states.items()) if _needs_build(state)]
-    return Gate(tuple(judged(findings)), tuple(stale), threshold)
+    return Gate(tuple(_judged(findings)), tuple(stale), threshold)
 
 
 def _broken_pages(site: Site) -> Iterator[Finding]:
@@ -67,3 +72,53 @@ def _unmeasured(cell: CellKey, state: CellState) -> Iterator[Finding]:
             yield about_cell(latest.newest, "outdated", latest.outdated)
     if not state.latest_runs and state.absence in ("not run", "blocked"):
         yield Finding(scope="cell", cell=str(cell), verdict="not run", reason=state.reason)
+
+
+def _judged(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """This comes last, as how strict each test must be depends on how many there are.
+
+    Each implementation gets an equal share of the error rate (Bonferroni's correction). Half of
+    that goes to the test over all its workloads, and half to the tests of single ones.
+    """
+    groups = [list(group) for _, group in itertools.groupby(findings, _implementation)]
+    tested = sum(any(finding.comparison for finding in group) for group in groups)
+    for group in groups:
+        compared = [finding.comparison for finding in group if finding.comparison]
+        if len(compared) < 2:
+            yield from (_tested(finding, ERROR_RATE / max(tested, 1)) for finding in group)
+            continue
+        half = ERROR_RATE / tested / 2
+        yield from (_tested(finding, half / len(compared)) for finding in group)
+        parts = _of_one_match([each for each in compared if not each.disturbed] or compared)
+        overall = compare([each.before for each in parts], [each.after for each in parts], half)
+        finding = Finding(scope="all workloads", cell=group[0].cell, verdict="inconclusive")
+        yield _with_verdict(finding, overall)
+
+
+def _of_one_match(compared: Sequence[Comparison]) -> list[Comparison]:
+    """The most that have one match. Others were last right in an older version."""
+    found = grouped(((each.match, each.before.run.id), each) for each in compared)
+    return max(found.values(), key=len)
+
+
+def _implementation(finding: Finding) -> object:
+    subject = finding.subject
+    return (finding.cell, subject.cohort.untimed, subject.impl) if subject else finding.cell
+
+
+def _tested(finding: Finding, error_rate: float) -> Finding:
+    if not finding.comparison:
+        return finding
+    before, after = finding.comparison.before, finding.comparison.after
+    return _with_verdict(finding, compare([before], [after], error_rate))
+
+
+def _with_verdict(finding: Finding, result: Comparison) -> Finding:
+    verdict: GateVerdict = "regression" if result.verdict == "slower" else result.verdict
+    if finding.verdict == "fixed" and not result.changed:
+        verdict = "fixed"
+    if finding.memory and verdict != "regression":
+        verdict = "more memory"
+    return replace(
+        finding, verdict=verdict, before=result.before, after=result.after, comparison=result
+    )

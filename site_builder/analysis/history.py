@@ -1,6 +1,7 @@
 """Each implementation's runs on one machine, as a series that breaks when the cohort changes."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -16,7 +17,7 @@ from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
-from site_builder.model.run import Run
+from site_builder.model.run import Run, RunSummary
 
 
 class Break(msgspec.Struct, frozen=True):
@@ -216,3 +217,35 @@ def _step(
 
 def _baselines(entry: Entry) -> set[str]:
     return {each.baseline for each in entry.measurements.values() if each.ok}
+
+
+class Step(msgspec.Struct, frozen=True):
+    before: Run
+    point: Point
+    """The first of the new version."""
+    comparison: Comparison | None
+    """Where the two met in a match."""
+
+    @property
+    def after(self) -> Run:
+        """The run that the comparison is of."""
+        return self.comparison.after.run if self.comparison else self.point.run
+
+    def spans(self, run: RunSummary) -> bool:
+        """Whether that run, of the same cell, came between its two ends."""
+        first, last = self.before, self.point.run
+        return first.started < run.started < last.started and run.place == last.place
+
+
+def steps_of(series: Series) -> Iterator[Step]:
+    """Oldest first. Rounds and reruns of one version make no step."""
+    own = (point for point in series.points if point.run.job)
+    versions = [list(points) for _, points in itertools.groupby(own, _version)]
+    for old, new in itertools.pairwise(versions):
+        comparison = next((point.step for point in reversed(new) if point.step), None)
+        yield Step(comparison.before.run if comparison else old[-1].run, new[0], comparison)
+
+
+def _version(point: Point) -> object:
+    assert point.run.job
+    return point.run.job.digest, point.run.packages

@@ -1,5 +1,7 @@
 """Finding the match that speaks for an entry, and giving the entry that match's figures."""
 
+import math
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,10 +10,10 @@ from site_builder.analysis.comparison import overall
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import LaunchTimes, launch_times
 from site_builder.analysis.measurements import OF_ONE_TIMING, Measurement
-from site_builder.analysis.samples import turns_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Contender, Match
 from site_builder.settings import THRESHOLD
+from site_builder.support.grouping import grouped
 
 BASELINE = "baseline"
 _Identity = tuple[str, str, str, int]
@@ -102,7 +104,7 @@ class Matches:
         times = self.times(match)
         if position not in times:
             return {}
-        turns = turns_of(match, position, times[position])
+        turns = _turns_of(match, position, times[position])
         on_wall = {heat.workload for launch in match.launches for heat in launch if heat.wall}
         measured = (
             replace(
@@ -124,10 +126,7 @@ class Matches:
 
 
 def _by_run(matches: Iterable[Match]) -> Callable[[str], Sequence[Match]]:
-    found: dict[str, list[Match]] = {}
-    for match in matches:
-        for run_id in match.runs:
-            found.setdefault(run_id, []).append(match)
+    found = grouped((run_id, match) for match in matches for run_id in match.runs)
     return lambda run_id: found.get(run_id, ())
 
 
@@ -138,3 +137,30 @@ def _identity(match: Match, contender: Contender) -> _Identity:
 def _identities(entry: Entry) -> list[_Identity]:
     """Newest round first."""
     return [(run.id, entry.cohort.op, entry.impl, entry.line) for run in entry.runs]
+
+
+def met_on(one: Entry, other: Entry, matches: Matches) -> list[tuple[Measurement, Measurement]]:
+    """The match whose figures both hold comes first, so that it agrees with their table."""
+    pairs = _played_together(one, other)
+    if pairs or one.is_baseline or other.is_baseline:
+        return pairs
+    met = matches.step(one, other)
+    return _played_together(*met) if met else []
+
+
+def _played_together(one: Entry, other: Entry) -> list[tuple[Measurement, Measurement]]:
+    pairs = ((own, other.measurements.get(key)) for key, own in one.in_natural_order().items())
+    return [(old, new) for old, new in pairs if new and old.match and old.match == new.match]
+
+
+def _turns_of(match: Match, contender: int, times: LaunchTimes) -> dict[WorkloadKey, list[float]]:
+    """Those of the launches that count. Heats played in pairs are scaled as their figures were."""
+    found: dict[WorkloadKey, list[float]] = {key: [] for key in times}
+    for number, launch in enumerate(match.launches):
+        for heat in (heat for heat in launch if heat.workload in times):
+            turns = [each[contender] for each in heat.rounds if contender in each]
+            log = times[heat.workload][number]
+            if turns and log is not None:
+                scale = math.exp(log) / statistics.median(turns) if match.method == "pairs" else 1
+                found[heat.workload] += [turn * scale for turn in turns]
+    return found

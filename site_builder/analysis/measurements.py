@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from kernels_benchmark_tools.stats import Verdict
+from kernels_benchmark_tools.stats import Verdict, summarize
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import LaunchTimes
@@ -16,7 +16,6 @@ from site_builder.analysis.pooling import (
     pooled_speedup,
     pooled_time,
 )
-from site_builder.analysis.samples import summarised, with_estimate
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status, Timing
 from site_builder.model.run import Run
@@ -117,13 +116,15 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def timing(self) -> Timing | None:
-        """The statistics of `time`."""
-        reported = self.record.timing(wall=self.wall)
-        if not self.time or not reported:
+        """The statistics of `time`, with the figure and the interval that tables show."""
+        time, timing = self.time, self.record.timing(wall=self.wall)
+        if not time or not timing:
             return None
         if len(self.samples) > 1 and (self.match or len(self.records) > 1):
-            reported = summarised(self.samples, reported.statistic)
-        return with_estimate(reported, self.time)
+            timing = Timing(value=time.value, statistic=timing.statistic, **summarize(self.samples))
+        named = {} if timing.statistic == "time" else {timing.statistic: time.value}
+        interval = (time.low, time.high) if time.low < time.high else None
+        return replace(timing, value=time.value, ci95=interval, **named)
 
     def reported(self, *, wall: bool) -> "Measurement":
         """With its records' own figures, from their timer or from the wall clock."""

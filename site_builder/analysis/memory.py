@@ -1,7 +1,5 @@
 """Peak memory: whether it rose from one version to the next, and where a table's is greatest."""
 
-from typing import NamedTuple
-
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Column, Ranking
 
@@ -12,10 +10,8 @@ _LEAST_INEXACT_BYTES = 2**21
 _PAGES_IN_DOUBT = 2**19
 """For each thread."""
 
-
-class MemoryRise(NamedTuple):
-    before: float
-    after: float
+MemoryRise = tuple[float, float]
+"""The peak before, and the peak after."""
 
 
 def memory_rise(before: Measurement, after: Measurement, threshold: float) -> MemoryRise | None:
@@ -30,7 +26,7 @@ def memory_rise(before: Measurement, after: Measurement, threshold: float) -> Me
     elif new_outside:
         least = max(_LEAST_INEXACT_BYTES, _PAGES_IN_DOUBT * after.cohort.threads)
     is_clear = new - old >= least and new > old * (1 + max(threshold, LEAST_RISE))
-    return MemoryRise(before.peak_bytes, after.peak_bytes) if is_clear else None
+    return (before.peak_bytes, after.peak_bytes) if is_clear else None
 
 
 def heaviest(ranking: Ranking) -> Column | None:

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.comparison import compare, overall
+from site_builder.analysis.comparison import Comparison, compare, overall
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import BASELINE, Matches
 from site_builder.analysis.measurements import Measurement, Rank, basis_of, timers_differ
@@ -20,6 +20,7 @@ from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
 from site_builder.model.match import Match
 from site_builder.model.record import Ceilings
+from site_builder.support.grouping import grouped
 
 
 class Column(msgspec.Struct, frozen=True, kw_only=True):
@@ -87,9 +88,7 @@ class Ranking(msgspec.Struct, frozen=True, kw_only=True):
 
 def rank_cohorts(entries: Iterable[Entry], matches: Matches) -> list[Ranking]:
     """A ranking for each cohort, in the order of their keys."""
-    cohorts: dict[CohortKey, list[Entry]] = {}
-    for entry in entries:
-        cohorts.setdefault(entry.cohort, []).append(entry)
+    cohorts = grouped((entry.cohort, entry) for entry in entries)
     # A run in which nothing passed names no statistic, so it joins those that do.
     timed = {key for key, found in cohorts.items() if any(entry.passed for entry in found)}
     hosts = {cohort.untimed: cohort for cohort in sorted(timed)}
@@ -127,11 +126,8 @@ def _is_sound(entry: Entry) -> bool:
 
 def _on_one_timer(entries: list[Entry]) -> list[Entry]:
     """Where the timers of those that have not played differ, all of them show wall times."""
-    unplayed: dict[WorkloadKey, list[Measurement]] = {}
-    for entry in entries:
-        for key, each in entry.measurements.items():
-            if each.ok and not each.match and not entry.excluded:
-                unplayed.setdefault(key, []).append(each)
+    current = (pair for e in entries if not e.excluded for pair in e.measurements.items())
+    unplayed = grouped((key, each) for key, each in current if each.ok and not each.match)
     mixed = {key for key, found in unplayed.items() if timers_differ(found)}
 
     def adjusted(key: WorkloadKey, each: Measurement) -> Measurement:
@@ -233,3 +229,31 @@ def _in_order(entries: list[Entry], shared: list[WorkloadKey]) -> list[Entry]:
         return place, bool(entry.excluded), doubted, cost, entry.label
 
     return sorted(entries, key=order)
+
+
+class Lead(NamedTuple):
+    first: Entry
+    second: Entry
+    comparison: Comparison
+    """Its ratio is how much longer the second takes."""
+    tied: tuple[Entry, ...]
+    """Those besides the first that nothing clearly beats."""
+
+
+def lead_of(ranking: Ranking, column: Column | None = None) -> Lead | None:
+    """On one workload, or over those that are shared. None unless two have a rank there."""
+    keys = [column.key] if column else [each.key for each in ranking.columns if each.shared]
+    placed = []
+    for entry in ranking.lines:
+        result = entry.measurements.get(column.key) if column else entry
+        if result and result.rank:
+            placed.append(
+                (result.rank.place, result.time.value if result.time else math.inf, entry)
+            )
+    if len(placed) < 2:
+        return None
+    first = min(placed, key=lambda each: each[:2])[2]
+    others = sorted((each for each in placed if each[2] is not first), key=lambda each: each[1])
+    second = others[0][2]
+    tied = tuple(entry for place, _, entry in others if place == 1)
+    return Lead(first, second, compare(first.over(keys), second.over(keys)), tied)

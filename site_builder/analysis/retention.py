@@ -1,12 +1,12 @@
 """Which runs and matches `prune` keeps."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from site_builder.analysis.thinning import series_of_points, step_ends
 from site_builder.model.match import MatchSummary
 from site_builder.model.run import RunSummary, moment_of
+from site_builder.support.grouping import grouped
 
 _WEEK = 7 * 86400
 _FIRST_MONDAY = 4 * 86400
@@ -24,9 +24,7 @@ class Retention(NamedTuple):
 def kept_runs(runs: Sequence[RunSummary], needed: Iterable[str], rule: Retention) -> set[str]:
     """Their ids. Runs come oldest first."""
     kept = {*needed, *rule.chosen}
-    series = defaultdict(list)
-    for run in runs:
-        series[run.key, run.hardware, bool(run.reproduces)].append(run)
+    series = grouped(((run.key, run.hardware, bool(run.reproduces)), run) for run in runs)
     for members in series.values():
         passed = [run for run in members if run.outcome == "passed"]
         kept.update(run.id for run in members[-rule.latest :] + passed[-1:])

@@ -15,6 +15,7 @@ from site_builder.model.record import Record, Subject, subjects_of
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns, Site
 from site_builder.settings import THRESHOLD
+from site_builder.support.grouping import grouped
 from site_builder.support.lazy import Lazy
 
 
@@ -56,13 +57,8 @@ def analyse(
     if subjects is None:
         subjects = subjects_of(record for run in measured.values() for record in read(run))
     entries, played = Entries(read, subjects), Matches(matches, threshold)
-    by_cell: dict[CellKey, list[str]] = {}
-    repeats: dict[str, list[Run]] = {}
-    for run in site.runs:
-        if run.reproduces:
-            repeats.setdefault(run.reproduces, []).append(run)
-        elif run.id in measured:
-            by_cell.setdefault(run.key, []).append(run.id)
+    by_cell = grouped((run.key, run.id) for run in measured.values() if not run.reproduces)
+    repeats = grouped((run.reproduces, run) for run in site.runs if run.reproduces)
     stored = functools.cache(has_input)
     own = Lazy(measured, lambda run_id: entries.of([measured[run_id]]))
     return Analysis(

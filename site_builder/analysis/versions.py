@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run, hardware_and_device, newest_rounds, version_of
+from site_builder.support.grouping import grouped
 
 Version = tuple[Run, ...]
 """The newest rounds of a job whose runs followed each other and ended alike, newest first."""
@@ -12,11 +13,7 @@ Version = tuple[Run, ...]
 
 def by_cell(runs: Iterable[Run]) -> dict[CellKey, list[Run]]:
     """Without reproductions, and without what other tools measured."""
-    found: dict[CellKey, list[Run]] = {}
-    for run in runs:
-        if not run.reproduces and not run.is_foreign:
-            found.setdefault(run.key, []).append(run)
-    return found
+    return grouped((run.key, run) for run in runs if not run.reproduces and not run.is_foreign)
 
 
 def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:
@@ -57,14 +54,9 @@ def against_base(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Ve
 
 def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
     """Those from the same place and those from others, newest first, without skips."""
-    here: list[Run] = []
-    elsewhere: list[Run] = []
-    for run in reversed(runs):
-        if run.outcome != "skipped":
-            (here if hardware_and_device(run) == hardware_and_device(like) else elsewhere).append(
-                run
-            )
-    return here, elsewhere
+    ran = (run for run in reversed(runs) if run.outcome != "skipped")
+    is_here = grouped((hardware_and_device(run) == hardware_and_device(like), run) for run in ran)
+    return is_here[True], is_here[False]
 
 
 def _versions(runs: Sequence[Run]) -> list[Version]:

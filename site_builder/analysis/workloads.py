@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from site_builder.model.record import Workload
+from site_builder.support.grouping import grouped
 
 WorkloadKey = str
 """A workload's name and axes."""
@@ -42,9 +43,7 @@ def natural_order(lists: Iterable[Mapping[WorkloadKey, Workload]]) -> list[Workl
 
 def unique_names(workloads: Mapping[WorkloadKey, Workload]) -> dict[WorkloadKey, str]:
     """Names, with the axes that differ where several workloads have one name."""
-    namesakes: dict[str, list[WorkloadKey]] = {}
-    for key, workload in workloads.items():
-        namesakes.setdefault(workload.name, []).append(key)
+    namesakes = grouped((workload.name, key) for key, workload in workloads.items())
     names = {}
     for name, keys in namesakes.items():
         axes = {key: [f"{k}={v!r}" for k, v in workloads[key].axes.items()] for key in keys}

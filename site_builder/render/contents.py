@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
-from site_builder.analysis.history import Series
+from site_builder.analysis.history import Series, Step, steps_of
 from site_builder.analysis.site import Analysis
-from site_builder.analysis.steps import Step, steps_of
 from site_builder.model.match import MatchSummary
 from site_builder.model.page import CellKey, Page
 from site_builder.model.record import Record, Subject
@@ -19,17 +17,8 @@ from site_builder.render import paths
 from site_builder.report.colours import Colours
 from site_builder.report.status import Notice, page_notices
 from site_builder.report.tables import Table, tables_by_operation
+from site_builder.support.grouping import grouped
 from site_builder.support.lazy import Lazy
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> defaultdict[K, list[V]]:
-    found = defaultdict(list)
-    for key, value in pairs:
-        found[key].append(value)
-    return found
 
 
 def folders_of(tables: Iterable[Table]) -> list[str]:

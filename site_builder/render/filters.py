@@ -11,8 +11,8 @@ from markupsafe import Markup, escape
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.leads import lead_of
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.rankings import lead_of
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
@@ -26,7 +26,9 @@ from site_builder.report import (
     history,
     leads,
     numbers,
+    profiles,
     reproduction,
+    tables,
     wording,
 )
 from site_builder.report.plain_text import markdown_line
@@ -159,6 +161,14 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "ratio_range": lambda estimate: numbers.ratio_range(estimate.low, estimate.high),
     "time": lambda estimate: numbers.duration(estimate.value),
     "time_range": lambda estimate: numbers.duration_range(estimate.low, estimate.high),
+    "margin_text": leads.margin_text,
+    "memory_summary": leads.memory_summary,
+    "threads_text": tables.threads_text,
+    "map_blocks": checks.map_blocks,
+    "map_caption": checks.map_caption,
+    "profile_events": profiles.events_of,
+    "profile_grid": profiles.profile_grid,
+    "profile_totals": profiles.profile_totals,
     "colour": colour,
     "against": against,
     "fastest": fastest,

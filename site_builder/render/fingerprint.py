@@ -24,11 +24,7 @@ _LIBRARIES = (
 def code_fingerprint() -> str:
     """Of the builder's modules, and the versions of the libraries that draw."""
     package = Path(site_builder.__file__).parent
-    modules = {}
-    for path in package.rglob("*.py"):
-        name = path.relative_to(package).as_posix()
-        if not name.startswith("_harness/"):
-            modules[name] = digest_file(path)
+    modules = {p.relative_to(package).as_posix(): digest_file(p) for p in package.rglob("*.py")}
     return digest_value([modules, [_version(library) for library in _LIBRARIES]])
 
 

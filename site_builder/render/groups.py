@@ -3,7 +3,8 @@
 import msgspec
 
 from site_builder.model.match import MatchSummary
-from site_builder.render.contents import Contents, grouped
+from site_builder.render.contents import Contents
+from site_builder.support.grouping import grouped
 
 
 class PageGroup(msgspec.Struct, frozen=True):

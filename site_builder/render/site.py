@@ -24,7 +24,6 @@ from site_builder.render.reading import diffs, jupyter, logs, raw, transcripts
 from site_builder.render.reading.figures import read_archived, read_contents
 from site_builder.render.theme import Theme
 from site_builder.render.views import overview, side_by_side
-from site_builder.render.views.api import api_index
 from site_builder.render.views.cell_pages import PageView, cell_page, page_view
 from site_builder.render.views.match_pages import MatchView, match_page, match_view
 from site_builder.render.views.operation_pages import operation_page
@@ -59,7 +58,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     method = PageContent("methodology", "Methodology", {"threshold": project.threshold}, {})
     writer.show(paths.METHODOLOGY, method)
     output.write(paths.SEARCH_INDEX, search_index(contents))
-    output.write(paths.API_INDEX, encode_data(api_index(contents, title)))
+    output.write(paths.API_INDEX, encode_data(overview.api_index(contents, title)))
     writer.copy_linked_files()
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()

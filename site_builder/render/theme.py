@@ -35,6 +35,7 @@ class Theme:
     def __init__(self, project: Project) -> None:
         self.problems: list[Diagnostic] = []
         self._project = project
+        self._templates = functools.cache(self._load)
         self._ours = _visible_files(bundled("templates"))
         self._theirs: dict[str, Path] = {}
         if project.templates.resolve() != bundled("templates").resolve():
@@ -62,25 +63,15 @@ class Theme:
 
     def render(self, template: str, context: dict[str, Any]) -> tuple[str, list[Diagnostic]]:
         """A page. Where a template of the user's fails, ours draw it and the fault is given."""
-        if not self._replacements:
-            return self._builtin.render(template, context), []
         try:
-            return self._custom.render(template, context), []
+            return self._templates(bool(self._replacements)).render(template, context), []
         except SourceError as error:
-            return self._builtin.render(template, context), [error.problem]
+            return self._templates(False).render(template, context), [error.problem]
 
-    @functools.cached_property
-    def _builtin(self) -> "Templates":
-        return self._templates({})
-
-    @functools.cached_property
-    def _custom(self) -> "Templates":
-        return self._templates(self._replacements)
-
-    def _templates(self, replacements: dict[str, str]) -> "Templates":
+    def _load(self, with_theirs: bool) -> "Templates":
         from site_builder.render.templating import Templates
 
-        return Templates(replacements, self._project.cache)
+        return Templates(self._replacements if with_theirs else {}, self._project.cache)
 
     def _read(self, path: Path) -> str | None:
         try:

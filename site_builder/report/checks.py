@@ -1,9 +1,10 @@
-"""The tables of how an implementation's outputs compared with the reference's."""
+"""How an implementation's outputs compared with the reference's: tables, and maps of errors."""
 
+import math
 from collections.abc import Callable
 
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import Power, Record
+from site_builder.model.record import ErrorMap, Power, Record
 from site_builder.report import grids
 from site_builder.report.grids import Grid, Heading, Value, grid, words
 from site_builder.report.wording import pairs, plain
@@ -11,6 +12,8 @@ from site_builder.support.text import count
 
 _WORST_ELEMENTS = 10
 WORKLOAD = (words("Workload"), lambda row: Value(row.workload, tone="name"))
+_FAINTEST = 0.35
+"""One wrong element in a large block must still show."""
 
 
 def error_grid(rows: list[Measurement]) -> Grid:
@@ -47,17 +50,16 @@ def power_grid(rows: list[Measurement]) -> Grid:
         [row for row in rows if row.record.ok and row.record.corr.power],
         [
             WORKLOAD,
-            (words("Output", "The one that is checked least well"), least(_output)),
+            (
+                words("Output", "The one that is checked least well"),
+                least(lambda p: grids.text(p.output, "name")),
+            ),
             (Heading("Scaled by", hint="Every element"), least(scale)),
             (Heading("Shifted by", hint="Every element"), least(lambda p: grids.number(p.shift))),
             (Heading("Zeroed", hint="The last elements"), least(zeroed)),
             (words("Check"), _strength),
         ],
     )
-
-
-def _output(power: Power) -> Value:
-    return grids.text(power.output, "name")
 
 
 def _strength(row: Measurement) -> Value:
@@ -97,3 +99,27 @@ def tolerance_text(record: Record) -> str:
     if isinstance(tolerance, dict):
         return pairs(tolerance)
     return "" if tolerance is None else plain(tolerance)
+
+
+def map_blocks(found: ErrorMap) -> list[tuple[int, int, float]]:
+    """The row, column and strength of each that has a wrong element."""
+    return [
+        (down, across, round(_FAINTEST + (1 - _FAINTEST) * min(share, 1), 2))
+        for down, band in enumerate(found.shares)
+        for across, share in enumerate(band)
+        if share > 0
+    ]
+
+
+def map_caption(found: ErrorMap) -> str:
+    spans = zip(found.spans, found.shape, strict=False)
+    index = ", ".join(_span(first, last, size) for (first, last), size in spans)
+    shape = " × ".join(map(str, found.shape))
+    total = math.prod(found.shape)
+    return f"{found.wrong:,} of {total:,} elements ({shape}), within `{found.output}[{index}]`"
+
+
+def _span(first: int, last: int, size: int) -> str:
+    if (first, last) == (0, size - 1):
+        return ":"
+    return str(first) if first == last else f"{first}:{last + 1}"

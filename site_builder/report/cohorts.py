@@ -9,6 +9,7 @@ from site_builder.analysis.rankings import Ranking
 from site_builder.model.machine import Machine
 from site_builder.report.wording import joined
 from site_builder.support.digests import hex_of
+from site_builder.support.grouping import grouped
 from site_builder.support.text import count
 
 
@@ -47,9 +48,7 @@ def distinct_labels(rankings: Sequence[Ranking]) -> list[tuple[str, tuple[str, .
     if {ranking.cohort.pass_ for ranking in rankings} != {"forward"}:
         named = zip(labels, rankings, strict=True)
         labels = [f"{label} · {ranking.cohort.pass_} pass" for label, ranking in named]
-    namesakes: dict[str, list[dict[str, str]]] = {}
-    for label, own in zip(labels, traits, strict=True):
-        namesakes.setdefault(label, []).append(own)
+    namesakes = grouped(zip(labels, traits, strict=True))
     varying = _varying(traits)
     unsaid = {label: _varying(alike) for label, alike in namesakes.items()}
     found = []

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import msgspec
+
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.curves import Crossing, Curve, crossings, curves_of
 from site_builder.analysis.drift import Drift
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
-from site_builder.analysis.leads import Lead, lead_of
-from site_builder.analysis.measurements import Measurement, Rank
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.rankings import Lead, lead_of
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import Record
 from site_builder.report.history import break_reasons, series_label
@@ -50,7 +52,7 @@ def _results(entry: Entry) -> Data:
     return {
         **_figures(entry),
         "verdict": entry.verdict,
-        "rank": _rank(entry.rank),
+        "rank": msgspec.to_builtins(entry.rank),
         "workloads": [_measurement(each) for each in entry.measurements.values()],
     }
 
@@ -144,7 +146,7 @@ def _measurement(measurement: Measurement) -> Data:
         **_figures(measurement),
         "verdict": measurement.verdict,
         "match": measurement.match or None,
-        "rank": _rank(measurement.rank),
+        "rank": msgspec.to_builtins(measurement.rank),
         "disturbed": measurement.disturbed,
         "peak_bytes": _whole(measurement.peak_bytes),
         "baseline_peak_bytes": _whole(measurement.baseline_peak_bytes),
@@ -178,7 +180,3 @@ def _figures(of: Entry | Measurement | Point) -> Data:
 
 def estimate_data(estimate: Estimate | None) -> Data | None:
     return {"value": estimate.value, "ci95": [estimate.low, estimate.high]} if estimate else None
-
-
-def _rank(rank: Rank | None) -> Data | None:
-    return {"place": rank.place, "of": rank.of, "tied": rank.tied} if rank else None

@@ -99,9 +99,15 @@ def cost_grid(rows: list[Measurement]) -> Grid:
                 Heading("First call", hint="It includes any compiling"),
                 lambda m: grids.time(m.record.compile_ms),
             ),
-            (Heading("Threads", hint="Seen to share the work"), _threads_used),
+            (
+                Heading("Threads", hint="Seen to share the work"),
+                lambda m: grids.whole(m.threads_used),
+            ),
             (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
-            (Heading("Compute"), _compute),
+            (
+                Heading("Compute"),
+                lambda m: _rate(m.record.flops, m, operations_unit(m.cohort.dtype)),
+            ),
             (words("Bound by", "The ceiling that its share of peak is of"), bound_value),
             (Heading("Peak memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (Heading("Outside tensors", hint="The part of that which is in no tensor"), _outside),
@@ -233,17 +239,9 @@ def _size(count: float | None) -> Value:
     return Value(numbers.size(count), count)
 
 
-def _compute(row: Measurement) -> Value:
-    return _rate(row.record.flops, row, operations_unit(row.cohort.dtype))
-
-
 def _outside(row: Measurement) -> Value:
     return _size(row.record.peak_outside_bytes or None)
 
 
 def _prepare(row: Measurement) -> Value:
     return grids.time(row.record.prepare_ms if row.ok else None)
-
-
-def _threads_used(row: Measurement) -> Value:
-    return grids.whole(row.threads_used)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -23,14 +22,6 @@ from site_builder.report.wording import change_text, joined, listed, pairs
 from site_builder.support.text import count
 
 GATE_FORMAT = 1
-
-
-class _Section(NamedTuple):
-    """The findings on one implementation on one machine."""
-
-    title: str
-    lines: list[str]
-    grid: Grid | None
 
 
 def gate_summary(gate: Gate) -> str:
@@ -132,7 +123,8 @@ def _config_note(finding: Finding) -> str:
     return f"Configuration: {old} → {new}."
 
 
-def _sections(gate: Gate) -> Iterator[_Section]:
+def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None]]:
+    """The title, lines and table of the findings on each implementation on each machine."""
     shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
     measured = (each.subject.cohort for each in gate.findings if each.subject)
     operations = titles((cohort.op, cohort.pass_) for cohort in measured)
@@ -140,9 +132,9 @@ def _sections(gate: Gate) -> Iterator[_Section]:
         findings = list(group)
         if findings[0].scope == "cell":
             lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
-            yield _Section(title, lines, None)
+            yield title, lines, None
         else:
-            yield _Section(title, _what_changed(findings), _grid(findings))
+            yield title, _what_changed(findings), _grid(findings)
 
 
 def _title(finding: Finding, operations: Mapping[tuple[str, Pass], str]) -> str:

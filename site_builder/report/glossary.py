@@ -1,7 +1,5 @@
 """The terms that pages explain where they appear."""
 
-from typing import NamedTuple
-
 from site_builder.support.digests import digest_value, hex_of
 
 # Each with the section of the methodology that says more.
@@ -72,24 +70,19 @@ _TERMS = {
 }
 
 
-class Term(NamedTuple):
-    id: str
-    name: str
-    text: str
-    section: str
-
-
 class Glossary:
     """The terms that one page has used."""
 
     def __init__(self) -> None:
-        self.used: dict[str, Term] = {}
+        self.used: dict[str, tuple[str, str, str]] = {}
+        """The name, explanation and section of each, by id."""
 
-    def use(self, name: str, hint: str = "") -> Term | None:
-        """`hint` says what it means in this place. None if there is nothing to explain."""
+    def use(self, name: str, hint: str = "") -> str:
+        """Its id, or "" if there is nothing to explain. `hint` says what it means in this place."""
         text, section = _TERMS.get(name, ("", ""))
         text = f"{text} {hint}.".strip() if hint else text
         if not text:
-            return None
-        term = Term(f"term-{hex_of(digest_value([name, text]))[:6]}", name, text, section)
-        return self.used.setdefault(term.id, term)
+            return ""
+        anchor = f"term-{hex_of(digest_value([name, text]))[:6]}"
+        self.used[anchor] = name, text, section
+        return anchor

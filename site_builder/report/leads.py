@@ -1,11 +1,17 @@
-"""By how much the fastest leads and how surely, in words."""
+"""Who leads in time and in memory, how surely, and where one overtakes another, in words."""
 
+from typing import Any
+
+from site_builder.analysis.curves import Crossing, Curve
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.leads import Lead, lead_of
-from site_builder.analysis.rankings import Ranking
+from site_builder.analysis.memory import heaviest
+from site_builder.analysis.rankings import Lead, Ranking, lead_of
 from site_builder.report import numbers
-from site_builder.report.wording import joined, listed
+from site_builder.report.wording import joined, listed, plain
 from site_builder.support.text import count
+
+_NOTABLE = 1.25
+_ALIKE = 1.05
 
 
 def name_of(entry: Entry) -> str:
@@ -50,3 +56,50 @@ def _exceptions(ranking: Ranking, overall: Lead) -> str:
 
 def _ahead(lead: Lead) -> set[str]:
     return {entry.label for entry in (lead.first, *lead.tied)}
+
+
+def value_text(value: Any) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    return f"{value:,.6g}" if type(value) is float else plain(value)
+
+
+def fixed_text(curve: Curve) -> str:
+    return ", ".join(f"{axis} = {value_text(value)}" for axis, value in curve.fixed.items())
+
+
+def crossing_text(crossing: Crossing, axis: str) -> str:
+    winner, loser = name_of(crossing.winner), name_of(crossing.loser)
+    if crossing.winner.is_baseline:
+        winner = winner.capitalize()
+    behind, ahead = value_text(crossing.behind), value_text(crossing.ahead)
+    return f"{winner} overtakes {loser} between {axis} = {behind} and {ahead}."
+
+
+def memory_summary(ranking: Ranking) -> str:
+    """Empty unless a sound implementation's differs much from the baseline's."""
+    unfit = [column.label for column in ranking.columns if ranking.baseline_out_of_memory(column)]
+    limit = f"The baseline runs out of memory on {listed(unfit)}." if unfit else ""
+    return f"{_least(ranking)} {limit}".strip()
+
+
+def _least(ranking: Ranking) -> str:
+    column = heaviest(ranking)
+    theirs = ranking.baseline_peak_bytes(column) if column else None
+    if not column or not theirs:
+        return ""
+    sound = (e for e in ranking.entries if e.contends and e.unranked != "dropout")
+    found = ((entry.measurements.get(column.key), entry.label) for entry in sound)
+    sizes = [(m.peak_bytes, label) for m, label in found if m and m.peak_bytes is not None]
+    if not sizes:
+        return ""
+    # Of those that need about as little, the fastest is named.
+    ours, label = next(each for each in sizes if each[0] <= min(sizes)[0] * _ALIKE)
+    if theirs / _NOTABLE < ours and (len(sizes) > 1 or ours < theirs * _NOTABLE):
+        return ""
+    factor = ours / theirs
+    share = numbers.ratio(factor) if factor > 1 else f"{numbers.number(100 * factor)}% of"
+    return (
+        f"On {column.label}, {label} needs {numbers.size(ours)} of memory at its peak, "
+        f"{share if ours else 'against'} the baseline’s {numbers.size(theirs)}."
+    )

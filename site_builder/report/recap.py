@@ -13,6 +13,7 @@ from site_builder.model.record import Record, titles
 from site_builder.report import numbers
 from site_builder.report.matches import contender_labels, method_note
 from site_builder.report.wording import joined, listed
+from site_builder.support.grouping import grouped
 from site_builder.support.text import count
 
 _MOST_LINES = 10
@@ -60,11 +61,8 @@ def match_warnings(match: Match) -> list[str]:
 
 def records_recap(records: Sequence[Record], *, match_follows: bool) -> list[str]:
     """A run's own figures are rough, so they are left out where a match will give others."""
-    groups: dict[tuple[str, str], list[Record]] = {}
     names = titles((record.op, record.pass_) for record in records)
-    for record in records:
-        if record.lat_ms:
-            groups.setdefault((names[record.op, record.pass_], record.impl), []).append(record)
+    groups = grouped(((names[r.op, r.pass_], r.impl), r) for r in records if r.lat_ms)
     # Without a baseline it may have nobody to play.
     told = _checked if match_follows and any(each.baseline for each in records) else _measured
     lines = [f"{impl} on {op}: {told(rows)}" for (op, impl), rows in groups.items()]

@@ -11,10 +11,10 @@ from site_builder.analysis.workloads import alphabetical
 from site_builder.model.record import PASSES
 from site_builder.report import cohorts, numbers
 from site_builder.report.colours import Colours
-from site_builder.report.leads import margin_text, name_of
+from site_builder.report.leads import name_of
 from site_builder.report.matches import method_note
-from site_builder.report.memory import memory_summary
 from site_builder.report.wording import listed
+from site_builder.support.grouping import grouped
 from site_builder.support.text import count
 
 _STATISTICS = {"mean": "means", "min": "minima", "time": "figures of an unstated kind"}
@@ -26,16 +26,6 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     """`machine`, dtype and threads, and whatever else tells it from the operation's others."""
     differs: tuple[str, ...]
     """What keeps it apart from the operation's other tables, such as `dtype: bfloat16`."""
-    summary: str
-    """A sentence that names the winner, or says why there is none."""
-    margin: str
-    """Sentences on how far ahead the fastest is, and how surely."""
-    memory: str
-    """A sentence on who needs the least memory, if that is much less than the baseline's."""
-    threads: str
-    """A sentence on the contenders' threads, if they differ."""
-    notes: tuple[str, ...]
-    """Sentences on how it was ranked, and on its intervals."""
     colours: dict[str, int]
     """By each entry's label."""
 
@@ -65,47 +55,35 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
         name = f"{self.ranking.cohort.pass_} pass"
         return name if f" · {name}" in self.label else ""
 
+    @property
+    def summary(self) -> str:
+        """A sentence that names the winner, or says why there is none."""
+        return _summary(self.ranking)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how it was ranked, and on its intervals."""
+        return tuple(_notes(self.ranking))
+
     def only(self, entry: Entry) -> "Table":
         """With the baseline, but no rival: a rival's edit then redraws less."""
         lines = tuple(line for line in self.ranking.lines if line.is_baseline)
         ranking = replace(self.ranking, lines=(entry, *lines))
         colours = {line.label: self.colours[line.label] for line in ranking.lines}
-        notes = tuple(_notes(ranking))
-        memory = memory_summary(ranking)
-        return replace(
-            self,
-            ranking=ranking,
-            summary="",
-            margin="",
-            memory=memory,
-            threads=_threads(ranking),
-            notes=notes,
-            colours=colours,
-        )
+        return replace(self, ranking=ranking, colours=colours)
 
 
 def tables_by_operation(rankings: Iterable[Ranking], colours: Colours) -> dict[str, list[Table]]:
     """Operations in alphabetical order, each with its most prominent table first."""
-    by_name: dict[str, list[Ranking]] = {}
-    for ranking in rankings:
-        by_name.setdefault(ranking.cohort.op, []).append(ranking)
+    by_name = grouped((ranking.cohort.op, ranking) for ranking in rankings)
     names = sorted(by_name, key=alphabetical)
     return {name: sorted(_tables(by_name[name], colours), key=_prominence) for name in names}
 
 
 def _tables(rankings: Sequence[Ranking], colours: Colours) -> Iterator[Table]:
     for ranking, (label, differs) in zip(rankings, cohorts.distinct_labels(rankings), strict=True):
-        yield Table(
-            ranking=ranking,
-            label=label,
-            differs=differs,
-            summary=_summary(ranking),
-            margin=margin_text(ranking),
-            memory=memory_summary(ranking),
-            threads=_threads(ranking),
-            notes=tuple(_notes(ranking)),
-            colours={entry.label: colours.of(entry) for entry in ranking.lines},
-        )
+        own = {entry.label: colours.of(entry) for entry in ranking.lines}
+        yield Table(ranking=ranking, label=label, differs=differs, colours=own)
 
 
 def _prominence(table: Table) -> tuple[bool, bool, int, int, str]:
@@ -154,11 +132,10 @@ def _why_no_leader(ranking: Ranking) -> str:
     return "no implementation here is both current and correct."
 
 
-def _threads(ranking: Ranking) -> str:
-    names: dict[int, list[str]] = {}
-    for entry in ranking.lines:
-        if entry.threads_used and not entry.excluded:
-            names.setdefault(entry.threads_used, []).append(name_of(entry))
+def threads_text(ranking: Ranking) -> str:
+    """Empty unless the contenders' threads differ."""
+    current = (entry for entry in ranking.lines if not entry.excluded)
+    names = grouped((e.threads_used, name_of(e)) for e in current if e.threads_used)
     if len(names) < 2:
         return ""
     groups = (f"{listed(names[n])} worked on {count(n, 'thread')}" for n in sorted(names))

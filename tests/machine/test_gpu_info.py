@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from site_builder.execute.machine import programs, quota
+from site_builder.execute.machine import host as host_module
+from site_builder.execute.machine import programs
 from site_builder.execute.machine.host import Host
 from site_builder.model.machine import Gpu
 from tests.support import REPOSITORY, row, writes_records
@@ -223,13 +224,13 @@ def test_a_mig_slice_is_another_machine_than_its_card_or_another_slice(host):
 )
 def test_a_cpu_quota_makes_another_machine(host, tmp_path, monkeypatch, membership, files, found):
     """The control groups are files of the test's own."""
-    monkeypatch.setattr(quota, "GROUPS", tmp_path / "groups")
-    monkeypatch.setattr(quota, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(host_module, "GROUPS", tmp_path / "groups")
+    monkeypatch.setattr(host_module, "MEMBERSHIP", tmp_path / "membership")
     whole = host().machine
-    quota.MEMBERSHIP.write_text(membership)
+    host_module.MEMBERSHIP.write_text(membership)
     for name, text in files.items():
-        (quota.GROUPS / name).parent.mkdir(parents=True, exist_ok=True)
-        (quota.GROUPS / name).write_text(text + "\n")
+        (host_module.GROUPS / name).parent.mkdir(parents=True, exist_ok=True)
+        (host_module.GROUPS / name).write_text(text + "\n")
     machine = host().machine
     assert machine.quota == found
     assert (machine.hardware != whole.hardware) == ("quota" in machine.label) == bool(found)

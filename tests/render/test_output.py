@@ -11,8 +11,7 @@ import pytest
 
 from site_builder.model.site import MANIFEST
 from site_builder.render.output.cache import RenderCache
-from site_builder.render.output.folder import OutputFolder
-from site_builder.render.output.manifest import PARTIAL
+from site_builder.render.output.folder import PARTIAL, OutputFolder
 
 # Builds a site, and kills itself just before its nth change to the file system.
 DYING = """

@@ -2,13 +2,13 @@
 
 import platform
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain, repeat
 from typing import NamedTuple
 
 from site_builder.execute.machine.programs import ProgramOutput, ask
 from site_builder.model.machine import Gpu
+from site_builder.support.grouping import grouped
 
 _GpusAndDriver = tuple[list[Gpu], str]
 
@@ -79,10 +79,9 @@ def _amd(report: str) -> _GpusAndDriver:
 
 def _rocm(_: str) -> _GpusAndDriver:
     text = ask(["rocm-smi", "--showproductname", "--showdriverversion"]).text
-    sections: dict[str, str] = defaultdict(str)
-    for index, line in re.findall(r"(?m)^GPU\[(\d+)\](.*\n?)", text):
-        sections[index] += line
-    gpus = _amd_cards(list(sections.values()), "Card Series", "GFX Version", "Card Model")
+    lines = grouped(re.findall(r"(?m)^GPU\[(\d+)\](.*\n?)", text))
+    sections = ["".join(own) for own in lines.values()]
+    gpus = _amd_cards(sections, "Card Series", "GFX Version", "Card Model")
     return gpus, _first(text, "Driver version")
 
 

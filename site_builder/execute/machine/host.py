@@ -1,5 +1,7 @@
 """This machine's identity, and the report that each run keeps."""
 
+import contextlib
+import math
 import os
 import platform
 import re
@@ -9,7 +11,6 @@ from pathlib import Path
 
 from site_builder.execute.machine.gpus import detect_gpus, take_report
 from site_builder.execute.machine.programs import ask
-from site_builder.execute.machine.quota import cpu_quota
 from site_builder.model.machine import Machine
 from site_builder.support.masking import Masker
 
@@ -25,6 +26,8 @@ _STEERING = re.compile(
 )
 # The vendor's report shows load and temperature, so it is taken again once it is this old.
 _REPORT_SECONDS = 10
+GROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 class Host:
@@ -94,3 +97,30 @@ def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def cpu_quota() -> float:
+    """In cores: the tightest of this process's group and its ancestors. Infinite if none is set."""
+    quotas = [math.inf]
+    for line in _words(MEMBERSHIP):
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        # Version 2 has one tree, and version 1 a tree for each set of controllers.
+        quotas += [_quota_of(GROUPS / controllers / each) for each in (group, *group.parents)]
+    return min(quotas)
+
+
+def _quota_of(group: Path) -> float:
+    old = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
+    limit = _words(group / "cpu.max") or old
+    if len(limit) != 2 or not all(word.isdigit() for word in limit):
+        return math.inf
+    return round(int(limit[0]) / int(limit[1]), 2)
+
+
+def _words(path: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        return path.read_text(errors="replace").split()
+    return []

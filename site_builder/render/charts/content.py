@@ -72,10 +72,16 @@ def ranking_chart(table: Table) -> Chart | None:
     )
 
 
-def _estimate(result: Measurement | None, unit: Unit) -> Estimate | None:
+def figure_of(result: Measurement | None, unit: Unit) -> Estimate | None:
     if not result:
         return None
+    if unit == "bytes":
+        return exactly(result.peak_bytes)
     return result.time if unit == "time" else result.speedup
+
+
+def exactly(value: float | None) -> Estimate | None:
+    return None if value is None else Estimate(value, value, value)
 
 
 def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: str) -> Chart | None:
@@ -86,7 +92,7 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
     entries = drawable[:MOST_ENTRIES]
     found = []
     for column in table.ranking.columns:
-        estimates = [_estimate(entry.measurements.get(column.key), unit) for entry in entries]
+        estimates = [figure_of(entry.measurements.get(column.key), unit) for entry in entries]
         if any(estimates):
             found.append(DotRow(column.label, tuple(estimates)))
     if len(_values(found)) < 2:
@@ -110,7 +116,7 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
 
 
 def _has_estimates(entry: Entry, unit: Unit) -> bool:
-    return not entry.excluded and any(_estimate(m, unit) for m in entry.measurements.values())
+    return not entry.excluded and any(figure_of(m, unit) for m in entry.measurements.values())
 
 
 def _values(rows: Iterable[DotRow]) -> list[float]:

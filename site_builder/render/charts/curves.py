@@ -6,14 +6,13 @@ from site_builder.analysis.curves import Curve
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.matches import BASELINE
-from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.roofline import bandwidth_at
-from site_builder.render.charts.content import MOST_ENTRIES, part
+from site_builder.render.charts.content import MOST_ENTRIES, exactly, figure_of, part
 from site_builder.render.charts.specs import Chart, CurveChart, Roof, RooflineChart, Unit
 from site_builder.report import numbers
 from site_builder.report.ceilings import operations_unit
 from site_builder.report.colours import BASELINE_COLOUR
-from site_builder.report.curves import value_text
+from site_builder.report.leads import value_text
 from site_builder.report.tables import Table
 from site_builder.report.wording import doubt_of, joined
 
@@ -86,29 +85,17 @@ def _is_out_of_memory(entry: Entry, key: str) -> bool:
 
 
 def _line(entry: Entry, curve: Curve, unit: Unit) -> _Line:
-    return tuple(_point(entry.measurements.get(column.key), unit) for column in curve.columns)
-
-
-def _point(measurement: Measurement | None, unit: Unit) -> Estimate | None:
-    if not measurement:
-        return None
-    if unit == "bytes":
-        return _exactly(measurement.peak_bytes)
-    return measurement.time if unit == "time" else measurement.speedup
+    return tuple(figure_of(entry.measurements.get(column.key), unit) for column in curve.columns)
 
 
 def _baseline_line(table: Table, curve: Curve, unit: Unit) -> _Line:
     ranking = table.ranking
     if unit == "bytes":
-        return tuple(_exactly(ranking.baseline_peak_bytes(column)) for column in curve.columns)
+        return tuple(exactly(ranking.baseline_peak_bytes(column)) for column in curve.columns)
     if unit == "ratio":
         paired = (any(each.speedup for each in ranking.on(column)) for column in curve.columns)
-        return tuple(_exactly(1) if is_paired else None for is_paired in paired)
+        return tuple(exactly(1) if is_paired else None for is_paired in paired)
     return _line(ranking.baseline, curve, unit) if ranking.baseline else ()
-
-
-def _exactly(value: float | None) -> Estimate | None:
-    return None if value is None else Estimate(value, value, value)
 
 
 def roofline_chart(table: Table) -> Chart | None:

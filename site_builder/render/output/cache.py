@@ -33,11 +33,6 @@ class Rendered(msgspec.Struct, frozen=True):
 R = TypeVar("R", bound=Rendered)
 
 
-class _CachedOutput(msgspec.Struct, array_like=True, gc=False):
-    inputs_digest: str
-    rendered: msgspec.Raw
-
-
 class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
     signature: int
     """A hash of the file's status, which changes whenever its content does."""
@@ -46,7 +41,8 @@ class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
 
 
 class _CacheFile(msgspec.Struct):
-    outputs: dict[str, _CachedOutput] = {}
+    outputs: dict[str, tuple[str, msgspec.Raw]] = {}
+    """The digest of each one's inputs, and its `Rendered`."""
     digests: dict[str, _CachedDigest] = {}
 
 
@@ -92,14 +88,14 @@ class RenderCache:
         def inputs_digest(rendered: R) -> str:
             return short(digest_value([known_inputs, discovered_inputs(rendered)]))
 
-        cached = self._saved.outputs.get(name)
-        if cached:
-            last = _decode(cached.rendered, kind)
-            if last and inputs_digest(last) == cached.inputs_digest and self._is_intact(last):
+        if name in self._saved.outputs:
+            last_inputs, encoded = self._saved.outputs[name]
+            last = _decode(encoded, kind)
+            if last and inputs_digest(last) == last_inputs and self._is_intact(last):
                 return last
         rendered = draw()
         encoded = msgspec.Raw(msgspec.msgpack.encode(rendered))
-        self._saved.outputs[name] = _CachedOutput(inputs_digest(rendered), encoded)
+        self._saved.outputs[name] = inputs_digest(rendered), encoded
         self.redrawn.add(name)
         self._changed = True
         return rendered

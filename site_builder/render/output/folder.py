@@ -1,4 +1,9 @@
-"""The output folder: files arrive by one rename, and only files of ours are ever deleted."""
+"""The output folder: files arrive by one rename, and only files of ours are ever deleted.
+
+A manifest in the folder lists those, one a line, and has no part in deciding what to draw. An entry
+is appended before its file is written, so a build that is killed leaves no file unlisted. It holds
+the file's digest, so a damaged entry matches no file and can delete none.
+"""
 
 import errno
 import os
@@ -6,23 +11,20 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+import msgspec
+
 from site_builder.errors import Diagnostic
 from site_builder.model.site import MANIFEST
 from site_builder.render.output.cache import RenderCache, short
-from site_builder.render.output.manifest import (
-    PARTIAL,
-    append_to_manifest,
-    encode_manifest,
-    is_publishable,
-    read_manifest,
-)
 from site_builder.report.numbers import size
 from site_builder.support.digests import digest_bytes
+from site_builder.support.files import is_safe_name
 
 FILE_BYTES = 100 * 2**20
 SITE_BYTES = 10**9
 _IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY)
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
+PARTIAL = ".site-builder.partial"
 
 
 class OutputFolder:
@@ -71,7 +73,7 @@ class OutputFolder:
         left_over = self._left_over()
         self._delete(left_over)
         self.cache.forget(left_over)
-        manifest = encode_manifest(self._published)
+        manifest = msgspec.json.Encoder().encode_lines(sorted(self._published.items()))
         if not self.holds(MANIFEST, digest_bytes(manifest)):
             self._partial.write_bytes(manifest)
             self._partial.replace(self._folder / MANIFEST)
@@ -90,7 +92,9 @@ class OutputFolder:
             self._refuse(name, "This name cannot be published.", error=False)
             return
         if digest not in self._listed.get(name, ()):
-            append_to_manifest(self._folder, name, digest)
+            # The line break comes first, because the line before may have been cut short.
+            with (self._folder / MANIFEST).open("ab") as manifest:
+                manifest.write(b"\n" + msgspec.json.encode([name, digest]))
             self.cache.forget([MANIFEST])
         if not self.holds(name, digest):
             try:
@@ -170,3 +174,33 @@ def size_warnings(folder: Path, sizes: dict[str, int]) -> Iterator[Diagnostic]:
         )
         remedy = "Lower `published-runs`, or run `site-builder prune --older-than 30`."
         yield Diagnostic(folder.name, message, remedy, error=False)
+
+
+class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
+    """Further items on a line are ignored."""
+
+    name: str
+    digest: str
+
+
+def is_publishable(name: str) -> bool:
+    """Whether a name stays inside the output folder, and out of git's files and our own."""
+    folded = name.casefold()
+    reserved = folded in (MANIFEST, PARTIAL) or ".git" in folded.split("/")
+    return is_safe_name(name) and not reserved
+
+
+def read_manifest(folder: Path) -> dict[str, set[str]]:
+    """The digests listed for each name. A killed build leaves a name with several."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return {}
+    listed: dict[str, set[str]] = {}
+    for line in path.read_text("utf-8-sig", "replace").split("\n"):
+        try:
+            entry = msgspec.json.decode(line, type=_ManifestEntry)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        if is_publishable(entry.name):
+            listed.setdefault(entry.name, set()).add(entry.digest)
+    return listed

@@ -17,17 +17,11 @@ LOG_TITLES = {STDOUT: "Output", STDERR: "Standard error", UV_LOG: "uv install lo
 _PREFIXES = {STDOUT: "output", STDERR: "stderr", UV_LOG: "uv-logs"}
 
 
-class Passage(msgspec.Struct, frozen=True):
-    html: str
-    left_out: str
-    """The lines that are missing after it, in words."""
-    rest_url: str
-
-
 class LogView(msgspec.Struct, frozen=True):
     id: str
     title: str
-    passages: list[Passage]
+    passages: list[tuple[str, str, str]]
+    """Each as HTML, with words for the lines that are missing after it, and where those are."""
     lines: int
     url: str
     size: int
@@ -59,9 +53,9 @@ def log_view(
         anchor = quote(line_id(listing, first), safe="")
         rest = f"{pages_url.format(page_of(first))}#{anchor}" if log.pages else url
         left_out = f"Lines {first:,} to {last:,} are left out" if following else ""
-        passages.append(Passage(numbered(lines, listing), left_out, rest))
+        passages.append((numbered(lines, listing), left_out, rest))
     if log.is_cut and len(passages) == 1:
-        passages = [Passage(passages[0].html, "Its middle is left out", url)]
+        passages = [(passages[0][0], "Its middle is left out", url)]
     return LogView(
         listing,
         LOG_TITLES[name],

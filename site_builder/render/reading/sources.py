@@ -1,4 +1,4 @@
-"""The files that a cell reads."""
+"""The files that a cell reads, and the code inside those that are FlashInfer-Bench's JSON."""
 
 import re
 
@@ -9,14 +9,15 @@ from site_builder.render import paths
 from site_builder.render.listings.highlight import LANGUAGES, highlight
 from site_builder.render.listings.lines import numbered_code
 from site_builder.render.page_writer import PageDraft
-from site_builder.render.reading.embedded_code import embedded_files
 from site_builder.render.reading.raw import read_input
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes, digest_value, hex_of
+from site_builder.support.text import json_as_utf8
 
 LISTED_FILES = 200
 _SHOWN_FILE_BYTES = 256_000
 _SHOWN_BYTES = 1_000_000
+_SPDX = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+()][\w.+() -]*)")
 
 
 class SourceFile(msgspec.Struct, frozen=True):
@@ -117,3 +118,44 @@ def line_count(text: str) -> int:
     if not text:
         return 0
     return text.removesuffix("\n").count("\n") + 1
+
+
+class _Source(msgspec.Struct):
+    path: str
+    content: str
+
+
+class _Document(msgspec.Struct):
+    """A solution or a definition."""
+
+    name: str
+    author: str = ""
+    license: str | None = None
+    definition: str = ""
+    sources: list[_Source] = []
+    reference: str = ""
+    axes: dict[str, object] | None = None
+
+
+def embedded_files(content: bytes) -> list[tuple[str, str, str]]:
+    """The path and the text of each, and a note on where it is from. Empty for any other JSON."""
+    try:
+        found = msgspec.json.decode(json_as_utf8(content), type=_Document)
+    except (ValueError, RecursionError):
+        return []
+    if found.reference and found.axes is not None:
+        note = f"The reference of the FlashInfer-Bench definition {found.name}."
+        return [("reference.py", found.reference, note)]
+    if not found.definition:
+        return []
+    author = f", by {found.author}" if found.author else ""
+    about = f"From the FlashInfer-Bench solution {found.name}{author}."
+    return [
+        (each.path, each.content, f"{about} Licence: {_licence(found, each)}.")
+        for each in found.sources
+    ]
+
+
+def _licence(solution: _Document, source: _Source) -> str:
+    marked = _SPDX.search(source.content)
+    return marked[1].strip() if marked else solution.license or "its file states none"

@@ -4,7 +4,7 @@ import msgspec
 
 from site_builder.analysis.curves import Curve, crossings, curves_of
 from site_builder.render import charts
-from site_builder.report.curves import crossing_text, fixed_text
+from site_builder.report.leads import crossing_text, fixed_text
 from site_builder.report.tables import Table
 
 _MOST_AXES, _MOST_SLICES = 4, 4

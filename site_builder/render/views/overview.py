@@ -1,30 +1,27 @@
-"""What the front page and the folders' pages list."""
+"""What the front page and the folders' pages list, and the JSON that lists the whole site."""
 
+import heapq
 import posixpath
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 import msgspec
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Ranking
 from site_builder.model.page import Page
+from site_builder.model.run import Run, RunSummary
 from site_builder.render import paths
-from site_builder.render.contents import Contents, folders_of, grouped
-from site_builder.render.page_writer import PageContent
+from site_builder.render.contents import Contents, folders_of
+from site_builder.render.page_writer import DATA_FORMAT, PageContent
+from site_builder.render.views.match_pages import match_data
 from site_builder.render.views.operation_pages import EntryLine, entry_line
+from site_builder.render.views.run_pages import run_data
 from site_builder.report import data, status
 from site_builder.report.tables import Table
 from site_builder.support.digests import digest_value, hex_of
-
-
-class ListedPage(msgspec.Struct, frozen=True):
-    """As the JSON has it."""
-
-    page: str
-    title: str
-    status: status.PageStatus
+from site_builder.support.grouping import grouped
 
 
 class Headline(msgspec.Struct, frozen=True):
@@ -49,22 +46,13 @@ class Headline(msgspec.Struct, frozen=True):
         return "" if re.sub(r"[\W_]", "", word).casefold() in name else word
 
 
-class Overview(msgspec.Struct, frozen=True):
-    boards: list[tuple[str, str, list[Headline]]]
-    """Each machine's anchor, name and headlines."""
-    operations: list[dict[str, Any]]
-    implementations: int
-    latest: str
-    """When the newest result on the boards was measured."""
-    notices: list[tuple[ListedPage, status.Notice]]
-
-
-Listing = list[tuple[str, list[ListedPage]]]
+Listing = list[tuple[str, list[data.Data]]]
 """Pages, by folder."""
 
 
-def listed(contents: Contents, page: Page) -> ListedPage:
-    return ListedPage(page.slug, page.title, status.page_status(page, contents.states(page)))
+def listed(contents: Contents, page: Page) -> data.Data:
+    state = status.page_status(page, contents.states(page))
+    return {"page": page.slug, "title": page.title, "status": state}
 
 
 def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, PageContent]]:
@@ -82,19 +70,19 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
             "overview": overview,
             "operations": operations[folder],
         }
-        found: data.Data = {"pages": msgspec.to_builtins([p for _, own in listing for p in own])}
+        found: data.Data = {"pages": [page for _, own in listing for page in own]}
         if overview:
-            found["operations"] = overview.operations
+            found["operations"] = overview["operations"]
         yield folder, PageContent("index", folder or site_title, context, found)
 
 
 def _listings(contents: Contents) -> dict[str, Listing]:
     """For each folder, every page below it but its own front page."""
     every = (listed(contents, contents.pages[slug]) for slug in sorted(contents.pages))
-    by_folder = grouped((posixpath.dirname(each.page), each) for each in every)
+    by_folder = grouped((posixpath.dirname(each["page"]), each) for each in every)
     below: dict[str, Listing] = {folder: [] for folder in contents.folders}
     for folder, pages in sorted(by_folder.items()):
-        if own := [page for page in pages if page.page != posixpath.join(folder, paths.FRONT)]:
+        if own := [page for page in pages if page["page"] != posixpath.join(folder, paths.FRONT)]:
             below[folder].append((folder, own))
         if not folder:
             continue
@@ -107,7 +95,7 @@ def board_id(machine: str) -> str:
     return f"on-{hex_of(digest_value(machine))[:8]}"
 
 
-def _overview(contents: Contents) -> Overview:
+def _overview(contents: Contents) -> data.Data:
     # A site's own measurements come before those that it imported.
     tables = sorted(contents.tables, key=lambda t: (bool(t.ranking.cohort.source), t.machine))
     leads = grouped((table.machine, _lead(contents, table)) for table in tables)
@@ -117,16 +105,17 @@ def _overview(contents: Contents) -> Overview:
         for page in contents.pages.values()
         for notice in status.page_notices(page, contents.states(page))
     ]
-    return Overview(
-        [(board_id(machine), machine, found) for machine, found in leads.items()],
-        operations_data(contents),
-        len({(entry.cohort.op, entry.cell, entry.impl) for entry in entries}),
-        max((entry.run.started for entry in entries), default=""),
-        sorted(notices, key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0].page)),
-    )
+    notices.sort(key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0]["page"]))
+    return {
+        "boards": [(board_id(machine), machine, found) for machine, found in leads.items()],
+        "operations": operations_data(contents),
+        "implementations": len({(entry.cohort.op, entry.cell, entry.impl) for entry in entries}),
+        "latest": max((entry.run.started for entry in entries), default=""),
+        "notices": notices,
+    }
 
 
-def operations_data(contents: Contents) -> list[dict[str, Any]]:
+def operations_data(contents: Contents) -> list[data.Data]:
     return [
         {
             "operation": operation,
@@ -152,3 +141,22 @@ def _trails_baseline(entry: Entry, ranking: Ranking) -> bool:
     """It may tie with the baseline, but it is no leader if its figure is the worse one."""
     baseline_leads = any(leader.is_baseline for leader in ranking.leaders)
     return baseline_leads and entry.speedup is not None and entry.speedup.value < 1
+
+
+def api_index(contents: Contents, title: str) -> data.Data:
+    runs: Iterable[Run | RunSummary] = heapq.merge(
+        contents.site.archived, contents.site.runs, key=attrgetter("started")
+    )
+    return {
+        "format": DATA_FORMAT,
+        "kind": "api",
+        "root": paths.root_of(paths.API_INDEX),
+        "title": title,
+        "pages": [listed(contents, contents.pages[slug]) for slug in sorted(contents.pages)],
+        "operations": operations_data(contents),
+        "runs": [run_data(run, raw=run.id in contents.raw) for run in runs],
+        "matches": [
+            match_data(summary, archived=summary.match.id not in contents.matches_in_full)
+            for summary in contents.matches
+        ],
+    }

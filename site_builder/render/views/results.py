@@ -7,29 +7,20 @@ import msgspec
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Evidence
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import Record, with_pass
-from site_builder.model.run import ARTIFACTS, Run
+from site_builder.model.record import ErrorMap, Record, with_pass
+from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
-from site_builder.render import charts, paths
+from site_builder.render import charts
 from site_builder.render.contents import Contents
 from site_builder.render.views.curves import whole_curve_charts
 from site_builder.report import checks, data, figures
-from site_builder.report.error_maps import ErrorMapView, error_map
 from site_builder.report.grids import Grid
-from site_builder.report.profiles import events_of, profile_grid, profile_totals
+from site_builder.report.profiles import events_of
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, pairs, status_text
+from site_builder.support.grouping import grouped
 
 _TIMERS = {"wall": "host clock", "events": "device events"}
-
-
-class ProfileView(msgspec.Struct, frozen=True):
-    label: str
-    grid: Grid
-    trace: str
-    """The trace's name in the site, if it is published."""
-    totals: str
-    left_out: int
 
 
 class EntryView(msgspec.Struct, frozen=True):
@@ -65,9 +56,10 @@ class EntryView(msgspec.Struct, frozen=True):
     def summary(self) -> Grid:
         return figures.summary_grid(self.table.ranking.cohort, self.measurements)
 
-    def error_maps(self) -> list[ErrorMapView]:
-        found = (error_map(row) for row in self.measurements if row.record.failed)
-        return [each for each in found if each]
+    def error_maps(self) -> list[tuple[str, ErrorMap]]:
+        """Each with its workload."""
+        failed = (row for row in self.measurements if row.record.failed)
+        return [(row.workload, m) for row in failed if (m := row.record.corr.map) and m.spans]
 
     def details(self) -> list[tuple[str, str, Grid]]:
         """The anchor, title and figures of each further table that has any."""
@@ -83,12 +75,8 @@ class EntryView(msgspec.Struct, frozen=True):
 
     def faults(self) -> dict[tuple[str, str, str], list[str]]:
         """The workloads that did not pass, by status, the words for it, and reason."""
-        found: dict[tuple[str, str, str], list[str]] = {}
-        for row in self.measurements:
-            if row.status != "passed":
-                key = row.status, status_text(row.record), row.record.reason
-                found.setdefault(key, []).append(row.workload)
-        return found
+        failed = ((row.record, row.workload) for row in self.measurements if not row.ok)
+        return grouped(((each.status, status_text(each), each.reason), w) for each, w in failed)
 
     def conditions(self) -> list[tuple[str, str]]:
         record = self.record
@@ -109,18 +97,14 @@ class EntryView(msgspec.Struct, frozen=True):
         }
         return [(name, value) for name, value in facts.items() if value]
 
-    def profiles(self, *, raw: bool) -> list[ProfileView]:
-        run = self.entry.run
-        profiles = []
-        for row in (row for row in self.measurements if events_of(row.record)):
-            grid = profile_grid(row.record)
-            file = run.artifacts.get(row.record.trace) if raw else None
-            held = file and not file.private
-            trace = paths.run_file(run.id, ARTIFACTS + row.record.trace) if held else ""
-            left_out = len(events_of(row.record)) - len(grid.rows)
-            label = with_pass(row.workload, row.cohort.pass_, has_others=bool(self.table.pass_name))
-            profiles.append(ProfileView(label, grid, trace, profile_totals(row.record), left_out))
-        return profiles
+    def profiles(self) -> list[tuple[str, Record]]:
+        """The records that have profiler events, each with its label."""
+        has_others = bool(self.table.pass_name)
+        return [
+            (with_pass(row.workload, row.cohort.pass_, has_others=has_others), row.record)
+            for row in self.measurements
+            if events_of(row.record)
+        ]
 
 
 class MachineResults(msgspec.Struct, frozen=True):

@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from site_builder.analysis.changes import environment_facts
-from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.matches import Matches
-from site_builder.analysis.pairs import comparisons_of
+from site_builder.analysis.matches import Matches, met_on
 from site_builder.model.job import File
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
-from site_builder.render.contents import Contents, grouped
+from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.versions import newest_steps
@@ -25,6 +24,7 @@ from site_builder.report import numbers
 from site_builder.report.data import Data, estimate_data
 from site_builder.report.history import series_label
 from site_builder.report.wording import doubt_of, joined, why_unranked
+from site_builder.support.grouping import grouped
 
 MOST_ANCHORS = 30
 """Only so many of a table's sides are compared with all of its others."""
@@ -159,13 +159,14 @@ def compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
             a, b = sides[one].entry, sides[other].entry
             if one not in anchors and a.cell != b.cell:
                 continue
-            if met := comparisons_of(a, b, matches):
+            if met := met_on(a, b, matches):
+                overall = compare([old for old, _ in met], [new for _, new in met])
                 yield {
                     "sides": [one, other],
-                    "match": met.overall.match,
-                    "disturbed": met.overall.disturbed,
-                    "overall": _comparison(met.overall),
-                    "workloads": [_workload(each) for each in met.workloads],
+                    "match": overall.match,
+                    "disturbed": overall.disturbed,
+                    "overall": _comparison(overall),
+                    "workloads": [_workload(compare([old], [new])) for old, new in met],
                 }
 
 

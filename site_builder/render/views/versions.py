@@ -1,37 +1,14 @@
 """An operation's steps from version to version."""
 
-import msgspec
-
-from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.changes import changes_between
-from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.history import Series
-from site_builder.analysis.steps import Step
-from site_builder.model.record import Status
-from site_builder.model.run import Commit
+from site_builder.analysis.history import Series, Step
 from site_builder.render import paths
 from site_builder.render.contents import Contents
-from site_builder.report.data import estimate_data
+from site_builder.report.data import Data, estimate_data
 from site_builder.report.history import series_label
 from site_builder.report.wording import change_text
 
 LISTED_STEPS = 30
-
-
-class StepLine(msgspec.Struct, frozen=True, kw_only=True):
-    impl: str
-    page: str
-    machine: str
-    run: str
-    started: str
-    status: Status
-    before: Commit | None
-    after: Commit | None
-    changes: list[str]
-    ratio: Estimate | None
-    verdict: Verdict | None
-    match: str | None
-    sides: list[str]
 
 
 def newest_steps(contents: Contents, operation: str) -> list[tuple[Series, Step]]:
@@ -46,29 +23,28 @@ def step_sides(series: Series, step: Step) -> list[str]:
     return [paths.version_id(series.impl, cohort, run.id) for run in (step.before, step.after)]
 
 
-def step_lines(contents: Contents, operation: str) -> list[StepLine]:
-    return [
-        StepLine(
-            impl=series.impl,
-            page=step.point.run.page,
-            machine=series_label(series),
-            run=step.point.run.id,
-            started=step.point.run.started,
-            status=step.point.status,
-            before=step.before.commit,
-            after=step.point.run.commit,
-            changes=[*map(change_text, changes_between(step.before, step.point.run))],
-            ratio=step.comparison.ratio if step.comparison else None,
-            verdict=step.comparison.verdict if step.comparison else None,
-            match=step.comparison.match if step.comparison else None,
-            sides=[] if series.cohort.source else step_sides(series, step),
-        )
-        for series, step in newest_steps(contents, operation)
-    ]
+def step_data(series: Series, step: Step) -> Data:
+    before, after, met = step.before, step.point.run, step.comparison
+    return {
+        "impl": series.impl,
+        "page": after.page,
+        "machine": series_label(series),
+        "run": after.id,
+        "status": step.point.status,
+        "changes": [*map(change_text, changes_between(before, after))],
+        "verdict": met.verdict if met else None,
+        "match": met.match if met else None,
+        "commits": [run.commit.sha or None if run.commit else None for run in (before, after)],
+        "ratio": estimate_data(met.ratio if met else None),
+    }
 
 
-def step_data(line: StepLine) -> dict[str, object]:
-    names = ("impl", "page", "machine", "run", "status", "changes", "verdict", "match")
-    commits = [commit.sha or None if commit else None for commit in (line.before, line.after)]
-    found = {name: getattr(line, name) for name in names}
-    return found | {"commits": commits, "ratio": estimate_data(line.ratio)}
+def step_line(series: Series, step: Step) -> Data:
+    """For the operation's page, which shows more than its JSON does."""
+    return step_data(series, step) | {
+        "started": step.point.run.started,
+        "before": step.before.commit,
+        "after": step.point.run.commit,
+        "ratio": step.comparison.ratio if step.comparison else None,
+        "sides": [] if series.cohort.source else step_sides(series, step),
+    }
