@@ -16,7 +16,7 @@ from . import memory
 from .case import WorkloadCase
 from .description import signature
 from .expected import COUNT, Deviation
-from .judgement import Judge, Judgement
+from .judgement import Judgement
 from .lazy import is_lazy, reading_its_result
 from .outputs import (
     Differentiated,
@@ -42,7 +42,7 @@ class Checker:
         self._case = case
         self._impl = impl
         check = None if case.has_gradients else case.request.operation.check
-        self._judge: Judge = Predicate(case, check) if check else ReferenceJudge(case)
+        self._judge = Predicate(case, check) if check else ReferenceJudge(case)
         self._accepted: Outputs = {}
         self._forms: list[Form] = []
         self._missing: frozenset[str] = frozenset()

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..frameworks.base import Inputs
 from .expected import Deviation
 from .matrix import as_matrix
-from .outputs import Outputs
 from .sensitivity import Sensitivity
 from .slices import Slice
 
@@ -72,13 +70,6 @@ class Judgement:
     """Of the tensor that failed, or else came nearest to its limit."""
     wrong: WrongElements | None = None
     sensitivities: list[Sensitivity] = field(default_factory=list)
-
-
-class Judge(Protocol):
-    def judge(
-        self, inputs: Inputs, structure: object, got: Outputs, *, with_power: bool
-    ) -> Judgement:
-        """`structure` is the nest that the call returned, and `got` has its parts by name."""
 
 
 def _share(block: Tensor) -> float:

@@ -32,6 +32,7 @@ class Predicate:
     def judge(
         self, inputs: Inputs, structure: object, got: Outputs, *, with_power: bool
     ) -> Judgement:
+        """`structure` is the nest that the call returned, and `got` has its parts by name."""
         usual = self._baseline_answer(inputs)
         mismatch = form_mismatch(got, usual) if usual else self._unlike_reference(inputs, got)
         mismatch = mismatch or self._stale_input(inputs, got)

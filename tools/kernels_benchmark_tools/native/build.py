@@ -1,5 +1,6 @@
-"""Runs `torch.utils.cpp_extension` on a recipe."""
+"""One build: its recipe, the key that it is cached under, and `torch.utils.cpp_extension` on it."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -12,8 +13,7 @@ import torch
 
 from ..caller import locate
 from . import toolchain
-from .recipe import Recipe
-from .sources import relative
+from .sources import DEVICE_SUFFIX, file_digest, relative, with_headers
 
 # In a process of its own, the compiler's output can be captured without redirecting the cell's,
 # and a library that fails to load, or is about to be moved, leaves no trace in the cell.
@@ -29,15 +29,38 @@ except (OSError, RuntimeError) as error:
 
 
 @dataclass(frozen=True)
-class Compilation:
-    ok: bool
-    log: str
-    headers: list[Path]
-    """The files that the compiler says it read, the toolchain's aside."""
+class Recipe:
+    name: str
+    root: Path
+    sources: tuple[Path, ...]
+    include_dirs: tuple[Path, ...]
+    compilers: dict[str, str]
+    cflags: tuple[str, ...]
+    cuda_cflags: tuple[str, ...]
+    ldflags: tuple[str, ...]
+
+    @property
+    def flags(self) -> list[str]:
+        return [*self.cflags, *self.cuda_cflags, *self.ldflags]
+
+    def files(self) -> list[Path]:
+        return with_headers(self.sources, self.include_dirs)
+
+    def key(self) -> str:
+        """Holds no absolute path or file time, so a copy of the sources has the same key."""
+        device_code = any(path.suffix == DEVICE_SUFFIX for path in self.sources)
+        parts = [
+            self.name,
+            [relative(path, self.root) for path in (*self.sources, *self.include_dirs)],
+            {relative(path, self.root): file_digest(path) for path in self.files()},
+            [self.cflags, self.cuda_cflags, self.ldflags],
+            toolchain.fingerprint(list(self.compilers), self.flags, device_code=device_code),
+        ]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
-def compile_in(folder: Path, recipe: Recipe) -> Compilation:
-    """Leaves `<name>.so` in the folder when it succeeds."""
+def compile_in(folder: Path, recipe: Recipe) -> tuple[str, list[Path] | None]:
+    """The log; and if it left `<name>.so` in the folder, the headers that it read."""
     arguments = {
         "name": recipe.name,
         "sources": [str(path) for path in recipe.sources],
@@ -49,8 +72,8 @@ def compile_in(folder: Path, recipe: Recipe) -> Compilation:
     }
     environment = toolchain.build_environment()
     done = _run([sys.executable, "-c", _WORKER, json.dumps(arguments)], folder, environment)
-    headers = _headers_read(folder, environment) if done.returncode == 0 else []
-    return Compilation(done.returncode == 0, _portable(done.stdout, folder, recipe), headers)
+    headers = _headers_read(folder, environment) if done.returncode == 0 else None
+    return _portable(done.stdout, folder, recipe), headers
 
 
 def _run(command: list[str], folder: Path, env: dict[str, str]) -> subprocess.CompletedProcess[str]:

@@ -20,8 +20,7 @@ from pathlib import Path
 
 from ..caller import locate, user_cache
 from ..errors import UsageError
-from .build import Compilation, compile_in
-from .recipe import Recipe
+from .build import Recipe, compile_in
 from .sources import file_digest, relative
 from .toolchain import fixed_folders
 
@@ -86,22 +85,22 @@ def _create(entry: Path, recipe: Recipe, key: str) -> Build:
     # The name is new each time: the compiler of a killed build may still be writing to its own.
     work = Path(tempfile.mkdtemp(prefix="building-", dir=entry))
     try:
-        compilation = compile_in(work, recipe)
-        if not compilation.ok:
-            return Build(None, compilation.log, cached=False)
+        log, headers = compile_in(work, recipe)
+        if headers is None:
+            return Build(None, log, cached=False)
         if recipe.key() != key:
             return Build(None, "A source changed during the build. Run again.\n", cached=False)
-        return Build(_publish(work, recipe, compilation), compilation.log, cached=False)
+        return Build(_publish(work, recipe, log, headers), log, cached=False)
     finally:
         shutil.rmtree(work, ignore_errors=True)
 
 
-def _publish(work: Path, recipe: Recipe, compilation: Compilation) -> Path:
+def _publish(work: Path, recipe: Recipe, log: str, read: list[Path]) -> Path:
     ready = work / "ready"
     ready.mkdir()
     library = (work / f"{recipe.name}.so").rename(ready / f"{recipe.name}.so")
-    headers = {_header_name(path, recipe): file_digest(path) for path in compilation.headers}
-    manifest = {"library": file_digest(library), "headers": headers, "log": compilation.log}
+    headers = {_header_name(path, recipe): file_digest(path) for path in read}
+    manifest = {"library": file_digest(library), "headers": headers, "log": log}
     (ready / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
     return ready.rename(work.with_name(work.name.replace("building-", "built-"))) / library.name
 

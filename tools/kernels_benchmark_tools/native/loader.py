@@ -14,8 +14,8 @@ import torch
 from ..caller import PathName, callers_folder, locate
 from ..errors import UsageError
 from . import toolchain
+from .build import Recipe
 from .cache import Build, obtain
-from .recipe import Recipe
 from .sources import DEVICE_SUFFIX, find_sources, relative
 
 
