@@ -28,22 +28,22 @@ def command(project: Project, kind: str, target: Path | None) -> None:
     Outdated results, and those of failed cells, are left out and named. A wrong result leaves
     marked as wrong, without a time.
     """
-    from site_builder.commands.export import gather_export, save_export
+    from site_builder.commands.export import WRITERS, gather_export, save_export
 
     if target and target.resolve().is_relative_to(project.results):
         raise UsageError(f"{target}: It is inside the results folder. Give -o a file elsewhere.")
-    export = gather_export(project)
-    for damage in export.damage:
-        say_problem(damage)
-    for line in export.left_out:
+    results, left_out, damage = gather_export(project)
+    for problem in damage:
+        say_problem(problem)
+    for line in left_out:
         say_warning(line)
-    if not export.results:
+    if not results:
         say_error("There are no results to export. Run `build` or `import`.")
         raise SystemExit(1)
-    data = export.encode(kind)
+    data = WRITERS[kind](results)
     if target is None or target == Path("-"):
         click.echo(data, nl=False)
         return
     save_export(target, data)
-    written = sum(result.leads_rounds for result in export.results)
+    written = sum(result.leads_rounds for result in results)
     click.echo(f"Wrote {count(written, 'result')} to {target}.", err=True)

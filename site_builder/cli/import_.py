@@ -23,7 +23,6 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
     Benchmark, pytest-benchmark or nvbench. Each is taken whole or not at all.
     """
     from site_builder.commands.import_ import import_all
-    from site_builder.formats.importers.dispatch import Credit
 
     def waiting() -> None:
         click.echo("Waiting for another command to finish with the results folder.", err=True)
@@ -34,7 +33,7 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
         if project.root != here:
             say(f"Importing into {project.results}.")
     added, refused = 0, 0
-    for outcome in import_all(project, paths, Credit(credit, licence), waiting):
+    for outcome in import_all(project, paths, {"credit": credit, "license": licence}, waiting):
         if isinstance(outcome, Diagnostic):
             if outcome.error:
                 refused += 1

@@ -1,7 +1,6 @@
 """Writing the results that stand on the site in another tool's format."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.errors import Diagnostic, UsageError
@@ -15,22 +14,12 @@ from site_builder.support.files import write_atomically
 WRITERS = {"kernelindex": bundle.write, "jsonl": jsonl.write, "csv": spreadsheet.write}
 
 
-class Export(NamedTuple):
-    results: list[ExportedRecord]
-    left_out: list[str]
-    """A line for each cell whose results are outdated or failed."""
-    damage: list[Diagnostic]
-    """The runs and matches that could not be read."""
-
-    def encode(self, format_name: str) -> bytes:
-        return WRITERS[format_name](self.results)
-
-
-def gather_export(project: Project) -> Export:
+def gather_export(project: Project) -> tuple[list[ExportedRecord], list[str], list[Diagnostic]]:
+    """The results, a line for each cell that is left out, and what could not be read."""
     state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
     site, (matches, damage) = state.site(), state.matches()
     results, left_out = current_results(site, state.store, matches, project.threshold)
-    return Export(results, left_out, [*state.damage, *damage])
+    return results, left_out, [*state.damage, *damage]
 
 
 def save_export(target: Path, data: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from site_builder.formats.exporters.selection import ExportedRecord
-from site_builder.formats.provenance import EXPORTED_FROM
+from site_builder.formats.fields import EXPORTED_FROM
 from site_builder.report.data import estimate_data
 from site_builder.store.record_fields import TIMED_FIELDS, Object
 

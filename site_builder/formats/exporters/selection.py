@@ -8,7 +8,7 @@ import msgspec
 from site_builder.analysis.matches import MatchSource
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.site import analyse
-from site_builder.formats.provenance import EXPORTED_FROM, MANIFESTS, ExportSource
+from site_builder.formats.fields import EXPORTED_FROM, MANIFESTS, ExportSource
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.model.site import Site
@@ -16,12 +16,6 @@ from site_builder.store import Store
 from site_builder.store.record_fields import Object
 from site_builder.store.records import read_run_records, read_subjects
 from site_builder.support.lazy import Lazy
-
-
-class _KeptManifests(msgspec.Struct):
-    run: Object
-    protocol: Object
-    environment: Object
 
 
 class ExportedRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,13 +64,10 @@ def current_results(
                 for run in reversed(latest.runs):
                     results += _results(run, records.get(run.id, ()), shown, store)
             elif newest.results:
-                why = _why_left_out(latest.outdated)
+                change = latest.outdated.rstrip(".")
+                why = f"it is outdated ({change})" if latest.outdated else "its cell failed"
                 left_out.append(f"Left out {key} on {newest.place}: {why}.")
     return results, left_out
-
-
-def _why_left_out(outdated: str) -> str:
-    return f"it is outdated ({outdated.rstrip('.')})" if outdated else "its cell failed"
 
 
 def _results(
@@ -100,11 +91,11 @@ def _kept_manifests(run: Run, store: Store) -> list[Object]:
     if not run.origin or MANIFESTS not in run.files:
         return []
     try:
-        data = store.path(run, MANIFESTS).read_bytes()
-        msgspec.json.decode(data, type=list[_KeptManifests])
-        return msgspec.json.decode(data, type=list[Object])
+        kept = msgspec.json.decode(store.path(run, MANIFESTS).read_bytes(), type=list[Object])
     except (ValueError, OSError):
         return []
+    needed = (each.get(key) for each in kept for key in ("run", "protocol", "environment"))
+    return kept if all(isinstance(manifest, dict) for manifest in needed) else []
 
 
 def _source(run: Run, record: Record) -> ExportSource:

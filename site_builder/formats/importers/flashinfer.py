@@ -13,14 +13,11 @@ from site_builder.formats.importers.imported_record import (
     backend_of,
     cohort,
     failure,
-    gpus,
+    imported,
     moment,
-    to_record,
+    tool_origin,
 )
-from site_builder.model.machine import Machine
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
-from site_builder.support.digests import digest_value, hex_of
 
 NAME = "FlashInfer-Bench traces"
 _LOG_CHARACTERS = 2000
@@ -28,6 +25,12 @@ _PROCESSOR = re.compile(r"(?i)epyc|ryzen|xeon|core\(tm\)|processor|\bcpu\b|x86_6
 _NOTES = (
     "Each figure is the mean over the harness's trials, and the trace gives no spread. A time "
     "without a zone is read as UTC."
+)
+_ORIGIN = tool_origin(
+    "flashinfer-bench",
+    "A trace in the format of FlashInfer-Bench",
+    "flashinfer-ai/flashinfer-bench",
+    _NOTES,
 )
 
 
@@ -80,11 +83,11 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
         trace = entry.parse(_FlashInferTrace)
         # A trace with no evaluation only describes a workload.
         if trace.evaluation:
-            yield _imported(entry, trace, trace.evaluation, file)
+            yield _imported(entry, trace, trace.evaluation)
 
 
 def _imported(
-    entry: FileEntry, trace: _FlashInferTrace, evaluation: _FlashInferEvaluation, file: ForeignFile
+    entry: FileEntry, trace: _FlashInferTrace, evaluation: _FlashInferEvaluation
 ) -> ImportedRecord:
     if not trace.solution:
         raise entry.error("it has an evaluation, but names no `solution`")
@@ -103,28 +106,13 @@ def _imported(
         **cohort("FlashInfer-Bench", trace.definition),
         **_outcome(evaluation, entry),
     }
-    return ImportedRecord(
-        entry=entry,
-        record=to_record(fields, entry),
-        content=trace,
-        page=("flashinfer-bench", trace.definition, trace.solution),
-        title=f"{trace.definition}: {trace.solution}",
-        machine=Machine(cpu=cpu, gpus=gpus(card)),
-        when=moment(evaluation.timestamp, entry),
-        origin=Origin(
-            format="flashinfer-bench",
-            source=file.path.name,
-            credit="A trace in the format of FlashInfer-Bench (flashinfer-ai/flashinfer-bench)",
-            url="https://github.com/flashinfer-ai/flashinfer-bench",
-            notes=_NOTES,
-        ),
-    )
+    return imported(entry, fields, _ORIGIN, trace, moment(evaluation.timestamp, entry))
 
 
 def _workload(workload: _FlashInferWorkload) -> Object:
     """Workloads with the same axes can differ in their data, so the name ends with the id."""
     sizes = [f"{axis}={size}" for axis, size in sorted(workload.axes.items())]
-    uuid = workload.uuid or hex_of(digest_value([sizes, workload.inputs]))[:32]
+    uuid = workload.uuid or short_digest([sizes, workload.inputs], 32)
     name = " ".join([*sizes, f"({uuid[:8]})"])
     return workload.axes | {"name": name, "uuid": uuid}
 

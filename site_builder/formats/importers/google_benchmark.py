@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
@@ -15,18 +16,18 @@ from site_builder.formats.importers.imported_record import (
     cohort_on_host,
     counters,
     failure,
+    imported,
     moment,
     timed,
-    to_record,
+    tool_origin,
     workload,
 )
-from site_builder.model.machine import Machine
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 
 NAME = "Google Benchmark results"
 MARK = b'"num_cpus"'
 _NOTES = "Each figure is the mean real time of one iteration, over the repetitions."
+_ORIGIN = tool_origin("google-benchmark", "Timed with Google Benchmark", "google/benchmark", _NOTES)
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev)")
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
@@ -119,22 +120,10 @@ def _imported(
         **cohort_on_host(file, "Google Benchmark", [context.host_name, context.num_cpus]),
         **_outcome(rows),
     }
-    return ImportedRecord(
-        entry=rows.first,
-        record=to_record(fields, rows.first),
-        content=[context, [each.value for each in (*rows.runs, *rows.aggregates.values())]],
-        page=("google-benchmark", op, file.impl),
-        title=op if op == file.impl else f"{op}: {file.impl}",
-        machine=Machine(cores=context.num_cpus),
-        when=moment(context.date.replace("/", "-"), described) if context.date else None,
-        origin=Origin(
-            format="google-benchmark",
-            source=file.path.name,
-            credit="Timed with Google Benchmark (google/benchmark)",
-            url="https://github.com/google/benchmark",
-            notes=_NOTES,
-        ),
-    )
+    content = [context, [each.value for each in (*rows.runs, *rows.aggregates.values())]]
+    when = moment(context.date.replace("/", "-"), described) if context.date else None
+    found = imported(rows.first, fields, _ORIGIN, content, when, cores=context.num_cpus)
+    return replace(found, title=op) if op == file.impl else found
 
 
 def _axes(name: str) -> Object:

@@ -4,8 +4,11 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
@@ -56,6 +59,36 @@ def to_record(fields: Object, entry: FileEntry) -> Record:
     if record.err and record.err.type == "NoTiming" and fields["ok"] and not fields.get("err"):
         raise entry.error("it passed, but its latency is missing, or is not a time above zero")
     return record
+
+
+def imported(
+    entry: FileEntry,
+    fields: Object,
+    origin: Origin,
+    content: object,
+    when: datetime | None = None,
+    **machine: Any,
+) -> ImportedRecord:
+    """On the page of its implementation. `machine` has what the record's `env` does not say."""
+    record, op, impl = to_record(fields, entry), fields["op"], fields["impl"]
+    env = record.env
+    stated = {"cpu": env.cpu, "gpus": gpus(env.gpu, env.backend), "python": env.py}
+    return ImportedRecord(
+        entry=entry,
+        record=record,
+        content=content,
+        page=(origin.format, op, impl),
+        title=f"{op}: {impl}",
+        machine=Machine(**stated | machine),
+        origin=replace(origin, source=origin.source or Path(entry.shown).name),
+        when=when,
+    )
+
+
+def tool_origin(name: str, credit: str, repository: str, notes: str = "") -> Origin:
+    """Of a tool that is kept on GitHub. `imported` adds the file's name."""
+    url = f"https://github.com/{repository}"
+    return Origin(format=name, source="", credit=f"{credit} ({repository})", url=url, notes=notes)
 
 
 def cohort(label: str, *facts: object, timer: str = "unspecified") -> Object:
@@ -114,7 +147,7 @@ def backend_of(card: str) -> str:
     return ""
 
 
-def gpus(card: str, backend: str = "") -> tuple[Gpu, ...]:
+def gpus(card: str, backend: str) -> tuple[Gpu, ...]:
     return (Gpu(backend or backend_of(card), card),) if card else ()
 
 

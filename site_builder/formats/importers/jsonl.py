@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from site_builder.formats.fields import EXPORTED_FROM, ExportSource
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.formats.importers.imported_record import (
     ImportedRecord,
@@ -13,7 +14,6 @@ from site_builder.formats.importers.imported_record import (
     to_record,
 )
 from site_builder.formats.importers.runs import IMPORTED
-from site_builder.formats.provenance import EXPORTED_FROM, ExportSource
 from site_builder.model.machine import Machine
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import Origin

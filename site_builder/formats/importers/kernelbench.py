@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Milliseconds
@@ -14,12 +15,10 @@ from site_builder.formats.importers.imported_record import (
     backend_of,
     cohort,
     failure,
-    gpus,
+    imported,
     mean_timing,
-    to_record,
+    tool_origin,
 )
-from site_builder.model.machine import Machine
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 
 NAME = "KernelBench timings"
@@ -29,6 +28,7 @@ _NOTES = (
     "dtype, software versions or check of the output. KernelBench publishes its own timings under "
     "the MIT licence."
 )
+_ORIGIN = tool_origin("kernelbench", "KernelBench", "ScalingIntelligence/KernelBench", _NOTES)
 
 
 class _KernelBenchTiming(msgspec.Struct):
@@ -41,11 +41,8 @@ class _KernelBenchTiming(msgspec.Struct):
     device: str = ""
 
 
-class _KernelBenchProblem(msgspec.Struct):
-    level: str
-    name: str
-    entry: FileEntry
-    timing: _KernelBenchTiming | None
+_Problem = tuple[str, str, FileEntry, _KernelBenchTiming | None]
+"""Its level, its name, its place and its times."""
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -55,41 +52,30 @@ def recognises(entry: FileEntry) -> bool:
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     problems = [problem for entry in file.entries for problem in _problems(entry)]
     # A problem that failed names no card, so it belongs with the file's others.
-    usual = next((problem.timing.hardware for problem in problems if problem.timing), "")
+    usual = next((timing.hardware for *_, timing in problems if timing), "")
     for problem in problems:
-        yield _imported(problem, problem.timing.hardware if problem.timing else usual, file)
+        yield _imported(problem, usual, file)
 
 
-def _imported(problem: _KernelBenchProblem, card: str, file: ForeignFile) -> ImportedRecord:
+def _imported(problem: _Problem, usual_card: str, file: ForeignFile) -> ImportedRecord:
+    level, name, entry, timing = problem
+    card, device = (timing.hardware, timing.device) if timing else (usual_card, "")
     mode, folder = _mode(file.path), _host_folder(file.path, card)
     host = folder or card or "an unnamed host"
-    device = problem.timing.device if problem.timing else ""
     fields = {
-        "op": f"kernelbench_{problem.level}",
+        "op": f"kernelbench_{level}",
         "impl": mode,
-        "wl": {"name": problem.name.removesuffix(".py"), **given(device=device)},
+        "wl": {"name": name.removesuffix(".py"), **given(device=device)},
         "env": given(gpu=card, backend=backend_of(card)),
-        **cohort(f"KernelBench on {host}", problem.level, card),
-        **_outcome(problem.timing, problem.entry),
+        **cohort(f"KernelBench on {host}", level, card),
+        **_outcome(timing, entry),
     }
-    return ImportedRecord(
-        entry=problem.entry,
-        record=to_record(fields, problem.entry),
-        content=[problem.level, problem.name, problem.timing],
-        page=("kernelbench", host, mode),
-        title=f"KernelBench: {mode} on {host}",
-        machine=Machine(gpus=gpus(card)),
-        origin=Origin(
-            format="kernelbench",
-            source=f"{folder}/{file.path.name}".lstrip("/"),
-            credit="KernelBench (ScalingIntelligence/KernelBench)",
-            url="https://github.com/ScalingIntelligence/KernelBench",
-            notes=_NOTES,
-        ),
-    )
+    origin = replace(_ORIGIN, source=f"{folder}/{file.path.name}".lstrip("/"))
+    found = imported(entry, fields, origin, [level, name, timing])
+    return replace(found, page=("kernelbench", host, mode), title=f"KernelBench: {mode} on {host}")
 
 
-def _problems(entry: FileEntry) -> Iterator[_KernelBenchProblem]:
+def _problems(entry: FileEntry) -> Iterator[_Problem]:
     for level in entry.parse(dict[str, Any]):
         problems = entry.child(level)
         if not _LEVEL.fullmatch(level):
@@ -97,7 +83,7 @@ def _problems(entry: FileEntry) -> Iterator[_KernelBenchProblem]:
         for name in problems.parse(dict[str, Any]):
             problem = problems.child(name)
             timing = None if problem.value is None else problem.parse(_KernelBenchTiming)
-            yield _KernelBenchProblem(level, name, problem, timing)
+            yield level, name, problem, timing
 
 
 def _outcome(timing: _KernelBenchTiming | None, entry: FileEntry) -> Object:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import (
@@ -17,19 +18,18 @@ from site_builder.formats.importers.foreign_file import (
 from site_builder.formats.importers.imported_record import (
     ImportedRecord,
     cohort,
-    gpus,
+    imported,
     mean_timing,
-    to_record,
+    tool_origin,
 )
-from site_builder.model.machine import Machine
 from site_builder.model.page import DEVICES
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 
 NAME = "kernels benchmark results"
 _NOTES = (
     "Each figure is a mean. The file records no date, and names the kernel by its commit alone."
 )
+_ORIGIN = tool_origin("kernels", "Timed with kernels", "huggingface/kernels", _NOTES)
 _UNKNOWN_DEVICE = "It does not say which device was measured, so it is ranked against no other."
 _BACKEND_OF_BUILD = {"cpu": "cpu", "cu": "cuda", "rocm": "rocm", "xpu": "xpu"}
 
@@ -76,10 +76,10 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
         report = entry.parse(_KernelsCliReport)
         for result in entry.child("results").items():
-            yield _imported(result, report, file)
+            yield _imported(result, report)
 
 
-def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) -> ImportedRecord:
+def _imported(entry: FileEntry, report: _KernelsCliReport) -> ImportedRecord:
     result, info = entry.parse(_KernelsCliResult), report.machine_info
     benchmark, _, workload = result.workload.rpartition(".")
     op = benchmark or "kernels_benchmark"
@@ -102,25 +102,11 @@ def _imported(entry: FileEntry, report: _KernelsCliReport, file: ForeignFile) ->
         **cohort(label, op, script or impl, hardware, timer="wall"),
         **_outcome(result, entry),
     }
-    return ImportedRecord(
-        entry=entry,
-        record=to_record(fields, entry),
-        content=[result, msgspec.structs.replace(report, results=[])],
-        page=("kernels", op, impl),
-        title=f"{op}: {impl}",
-        machine=Machine(
-            platform=info.os.partition(" ")[0].lower(),
-            cpu="" if is_unknown else env.get("cpu", ""),
-            gpus=gpus(env.get("gpu", ""), env.get("backend", "")),
-        ),
-        origin=Origin(
-            format="kernels",
-            source=file.path.name,
-            credit="Timed with kernels (huggingface/kernels)",
-            url="https://github.com/huggingface/kernels",
-            notes=f"{_NOTES} {_UNKNOWN_DEVICE}" if is_unknown else _NOTES,
-        ),
-    )
+    content, platform = [result, replace(report, results=[])], info.os.partition(" ")[0].lower()
+    if is_unknown:
+        origin = replace(_ORIGIN, notes=f"{_NOTES} {_UNKNOWN_DEVICE}")
+        return imported(entry, fields, origin, content, platform=platform, cpu="")
+    return imported(entry, fields, _ORIGIN, content, platform=platform)
 
 
 def _environment(info: _KernelsCliMachine) -> Object:

@@ -14,21 +14,22 @@ from site_builder.formats.importers.imported_record import (
     backend_of,
     cohort_on_host,
     failure,
-    gpus,
+    imported,
     moment,
     timed,
-    to_record,
+    tool_origin,
     workload,
 )
-from site_builder.model.machine import Machine
 from site_builder.model.record import PASSES
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_value
 
 NAME = "Liger-Kernel results"
 MARK = b"kernel_provider"
 _NOTES = "Each figure is a median. Peak memory counts all that was allocated, inputs too."
+_ORIGIN = tool_origin(
+    "liger", "Timed with the benchmarks of Liger-Kernel", "linkedin/Liger-Kernel", _NOTES
+)
 _SCALES = {
     "speed": {"us": 1e-3, "ms": 1.0, "s": 1e3},
     "memory": {"KB": 2.0**10, "MB": 2.0**20, "GB": 2.0**30},
@@ -95,22 +96,7 @@ def _imported(entry: FileEntry, outcome: Object, file: ForeignFile) -> ImportedR
         **outcome,
     }
     when = moment(row.timestamp, entry)
-    return ImportedRecord(
-        entry=entry,
-        record=to_record(fields, entry),
-        content=[fields, when],
-        page=("liger", row.kernel_name, row.kernel_provider),
-        title=f"{row.kernel_name}: {row.kernel_provider}",
-        machine=Machine(gpus=gpus(card)),
-        when=when,
-        origin=Origin(
-            format="liger",
-            source=file.path.name,
-            credit="Timed with the benchmarks of Liger-Kernel (linkedin/Liger-Kernel)",
-            url="https://github.com/linkedin/Liger-Kernel",
-            notes=_NOTES,
-        ),
-    )
+    return imported(entry, fields, _ORIGIN, [fields, when], when)
 
 
 def _workload(row: _LigerRow, entry: FileEntry) -> Object:

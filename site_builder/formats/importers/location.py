@@ -7,7 +7,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from site_builder import limits
@@ -23,24 +23,13 @@ class Missing(SourceError):
     """The place was reached, and has no such file."""
 
 
-class Location(Protocol):
-    @property
-    def name(self) -> str:
-        """What may be stored and published about the place: it holds no local folder."""
-
-    def shown(self, name: str) -> str: ...
-
-    def parent(self) -> "Location": ...
-
-    def open(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]: ...
-
-
 class Folder:
     def __init__(self, path: Path) -> None:
         self._path = path
 
     @property
     def name(self) -> str:
+        """What may be stored and published about the place: it holds no local folder."""
         return self._path.resolve().name
 
     def shown(self, name: str) -> str:
@@ -67,17 +56,13 @@ class Folder:
 
 class WebFolder:
     def __init__(self, url: str) -> None:
-        self._url = url
-
-    @property
-    def name(self) -> str:
-        return self._url
+        self.name = url
 
     def shown(self, name: str) -> str:
-        return self._url + quote(name)
+        return self.name + quote(name)
 
     def parent(self) -> "WebFolder":
-        return WebFolder(urljoin(self._url, "../"))
+        return WebFolder(urljoin(self.name, "../"))
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
@@ -99,6 +84,9 @@ class WebFolder:
             raise SourceError(url, f"It cannot be fetched: {cause}.", remedy) from None
 
 
+Location = Folder | WebFolder
+
+
 def _opener() -> urllib.request.OpenerDirector:
     """Without urllib's FTP and file handlers, so that a redirect leads only to the web."""
     opener = urllib.request.OpenerDirector()
@@ -116,13 +104,9 @@ def _opener() -> urllib.request.OpenerDirector:
     return opener
 
 
-def is_url(address: str) -> bool:
-    return address.lower().startswith(("http://", "https://"))
-
-
 def split_address(address: str) -> tuple[Location, str]:
     """The folder of a path or URL, and the name in it, which is empty for the folder itself."""
-    if is_url(address):
+    if address.lower().startswith(("http://", "https://")):
         return _split_url(address)
     if address.startswith("file://"):
         address = unquote(urlsplit(address).path)

@@ -13,18 +13,17 @@ from site_builder.formats.importers.imported_record import (
     cohort,
     counters,
     failure,
-    gpus,
+    imported,
     timed,
-    to_record,
+    tool_origin,
     workload,
 )
-from site_builder.model.machine import Machine
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 
 NAME = "nvbench results"
 MARK = b'"nvbench"'
 _NOTES = "Each figure is a mean. The file records no date."
+_ORIGIN = tool_origin("nvbench", "Timed with nvbench", "NVIDIA/nvbench", _NOTES)
 _TIMERS = {"cold/time/gpu": "events", "cpu_only/time/cpu": "wall", "batch/time/gpu": "batch events"}
 """The first of these that a state has is its time."""
 _UNITS = {
@@ -106,21 +105,7 @@ def _imported(
         **cohort("nvbench", op, timer=timer),
         **outcome,
     }
-    return ImportedRecord(
-        entry=entry,
-        record=to_record(fields, entry),
-        content=[op, card, state],
-        page=("nvbench", op, file.impl),
-        title=f"{op}: {file.impl}",
-        machine=Machine(gpus=gpus(card, "cuda")),
-        origin=Origin(
-            format="nvbench",
-            source=file.path.name,
-            credit="Timed with nvbench (NVIDIA/nvbench)",
-            url="https://github.com/NVIDIA/nvbench",
-            notes=_NOTES,
-        ),
-    )
+    return imported(entry, fields, _ORIGIN, [op, card, state])
 
 
 def _typed(named: _NvbenchValue, entry: FileEntry) -> Any:

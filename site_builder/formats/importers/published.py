@@ -1,7 +1,7 @@
 """Reading another's runs and matches, from a published site or a store. Every file is verified."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -14,6 +14,7 @@ from site_builder.model.job import File
 from site_builder.model.run import RUN_FILE, Run, RunId
 from site_builder.store import decode_run
 from site_builder.store.match_file import decode_match
+from site_builder.store.run_file import Versioned
 from site_builder.support.digests import digest_file, hex_of
 
 SITE_INDEX = "_api/index.json"
@@ -30,10 +31,6 @@ _INJECTED_BYTES = limits.MB
 _ASK_AGAIN = "Fetch it again, or ask its publisher to rebuild."
 
 
-class _PublishedJson(msgspec.Struct):
-    format: int
-
-
 class _PublishedRun(msgspec.Struct):
     id: RunId
     raw: bool
@@ -46,33 +43,41 @@ class _PublishedMatch(msgspec.Struct):
     """None for an archived match, whose turns are not published."""
 
 
-class _PublishedIndex(_PublishedJson):
+class _PublishedIndex(msgspec.Struct):
     runs: list[_PublishedRun]
     matches: list[_PublishedMatch] = []
 
 
-class _PublishedPage(_PublishedJson):
+class _PublishedPage(msgspec.Struct):
     root: Annotated[str, msgspec.Meta(pattern=r"\A(\./?|(\.\./){0,64})\Z")]
     runs: list[RunId]
 
 
-_D = TypeVar("_D", bound=_PublishedJson)
+_D = TypeVar("_D")
 
 
 class RunSource:
     """Run folders and the inputs that they read, below one location."""
 
-    def __init__(self, location: Location, runs: str, inputs: str) -> None:
-        self.location = location
-        self._runs = runs
-        self._inputs = inputs
+    def __init__(
+        self,
+        location: Location,
+        runs: str = "runs/{}/",
+        inputs: str = "inputs/",
+        matches: Sequence[str] = (),
+    ) -> None:
+        """In `runs`, `{}` stands for a run's id. `matches` has the ids of a whole store's."""
+        self.location, self._folder, self._inputs = location, runs.format, inputs
+        self._match_ids = list(matches)
+        self.raw: dict[str, bool] = {}
+        """Whether a site publishes each run's raw files and inputs beside its numbers."""
 
     def shown(self, run_id: str) -> str:
-        return self.location.shown(self._name(run_id, RUN_FILE))
+        return self.location.shown(self._folder(run_id) + RUN_FILE)
 
     def run(self, run_id: str) -> Run:
         shown = self.shown(run_id)
-        data = read(self.location, self._name(run_id, RUN_FILE), RUN_FILE_BYTES)
+        data = read(self.location, self._folder(run_id) + RUN_FILE, RUN_FILE_BYTES)
         run = decode_run(data, shown)
         if run.id != run_id:
             raise SourceError(shown, f"It describes another run, {run.id}.", _ASK_AGAIN)
@@ -83,7 +88,7 @@ class RunSource:
 
     def fetch_file(self, run: Run, name: str, target: Path) -> None:
         """Write one of `run.files` to `target`. Raises `Missing` if it was not published."""
-        self._fetch(self._name(run.id, name), run.files[name], target)
+        self._fetch(self._folder(run.id) + name, run.files[name], target)
 
     def fetch_input(self, file: File, target: Path) -> None:
         """Write one of `job.files()` to `target`. Raises `Missing` if it was not published."""
@@ -91,7 +96,7 @@ class RunSource:
 
     def matches_of(self, run_ids: Collection[str]) -> list[str]:
         """The ids of the matches that come with these runs. A run's folder brings none."""
-        return []
+        return self._match_ids
 
     def match(self, match_id: str) -> bytes:
         """The bytes of its file."""
@@ -103,9 +108,6 @@ class RunSource:
 
     def _match_name(self, match_id: str) -> str:
         return f"matches/{match_id}.json"
-
-    def _name(self, run_id: str, name: str) -> str:
-        return f"{self._runs}{run_id}/{name}"
 
     def _fetch(self, name: str, file: File, target: Path) -> None:
         shown = self.location.shown(name)
@@ -131,11 +133,10 @@ class RunSource:
 
 class PublishedSite(RunSource):
     def __init__(self, top: Location) -> None:
-        super().__init__(top, "_runs/", "_runs/inputs/")
+        super().__init__(top, "_runs/{}/", "_runs/inputs/")
         index = _read_data(top, SITE_INDEX, _PublishedIndex)
         self._matches = {match.id: match.runs for match in index.matches if match.file}
         self.raw = {run.id: run.raw for run in index.runs}
-        """For every run, whether its raw files and inputs are published beside its numbers."""
 
     def matches_of(self, run_ids: Collection[str]) -> list[str]:
         wanted = set(run_ids)
@@ -179,7 +180,7 @@ def _read_data(location: Location, name: str, kind: type[_D]) -> _D:
     remedy = "Give the address of a site that site-builder wrote, or of one of its pages."
     try:
         data = read(location, name, _INDEX_BYTES)
-        version = msgspec.json.decode(data, type=_PublishedJson).format
+        version = msgspec.json.decode(data, type=Versioned).format
         if version > _SITE_FORMAT:
             message = f"The site has format {version}; this version reads up to {_SITE_FORMAT}."
             raise SourceError(shown, message, "Upgrade site-builder.")

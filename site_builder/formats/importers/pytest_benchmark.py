@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Name
@@ -12,18 +13,20 @@ from site_builder.formats.importers.imported_record import (
     ImportedRecord,
     cohort_on_host,
     counters,
+    imported,
     moment,
     timed,
-    to_record,
+    tool_origin,
     workload,
 )
-from site_builder.model.machine import Machine
-from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
 
 NAME = "pytest-benchmark results"
 MARK = b'"machine_info"'
 _NOTES = "Each figure is the median over the rounds, of one iteration's time."
+_ORIGIN = tool_origin(
+    "pytest-benchmark", "Timed with pytest-benchmark", "ionelmc/pytest-benchmark", _NOTES
+)
 _MOST_SAMPLES = 10_000
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
@@ -78,7 +81,7 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        report = msgspec.structs.replace(entry.parse(_PytestReport), benchmarks=[])
+        report = replace(entry.parse(_PytestReport), benchmarks=[])
         for result in entry.child("benchmarks").items():
             yield _imported(result, report, file)
 
@@ -102,28 +105,9 @@ def _imported(entry: FileEntry, report: _PytestReport, file: ForeignFile) -> Imp
         **cohort_on_host(file, "pytest-benchmark", info.node),
         **_times(stats, entry),
     }
-    return ImportedRecord(
-        entry=entry,
-        record=to_record(fields, entry),
-        content=[report, benchmark],
-        page=("pytest-benchmark", op, impl),
-        title=f"{op}: {impl}",
-        machine=Machine(
-            platform=info.system.lower(),
-            arch=info.machine,
-            cpu=cpu,
-            cores=info.cpu.count or 0,
-            python=info.python_version,
-        ),
-        when=moment(report.datetime, entry) if report.datetime else None,
-        origin=Origin(
-            format="pytest-benchmark",
-            source=file.path.name,
-            credit="Timed with pytest-benchmark (ionelmc/pytest-benchmark)",
-            url="https://github.com/ionelmc/pytest-benchmark",
-            notes=_NOTES,
-        ),
-    )
+    when = moment(report.datetime, entry) if report.datetime else None
+    machine = {"platform": info.system.lower(), "arch": info.machine, "cores": info.cpu.count or 0}
+    return imported(entry, fields, _ORIGIN, [report, benchmark], when, **machine)
 
 
 def _names(benchmark: _PytestBenchmark, file: ForeignFile) -> tuple[str, str, str]:

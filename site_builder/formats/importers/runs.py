@@ -8,9 +8,8 @@ from datetime import datetime
 import msgspec
 
 from site_builder import limits
-from site_builder.formats.fields import short_digest
+from site_builder.formats.fields import EXPORTED_FROM, MANIFESTS, short_digest
 from site_builder.formats.importers.imported_record import ImportedRecord
-from site_builder.formats.provenance import EXPORTED_FROM, MANIFESTS
 from site_builder.model.job import File
 from site_builder.model.record import Record
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run

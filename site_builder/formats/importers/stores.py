@@ -25,22 +25,6 @@ _NUMBERS_ONLY = "site-builder"
 _NOTES = "Only the numbers of this run were published, so it cannot be inspected or reproduced."
 
 
-class _LoneRun(RunSource):
-    """A run's folder that was copied out of its store, perhaps under another name."""
-
-    def _name(self, run_id: str, name: str) -> str:
-        return name
-
-
-class _WholeStore(RunSource):
-    def __init__(self, path: Path) -> None:
-        super().__init__(Folder(path), "runs/", "inputs/")
-        self._store = Store(path)
-
-    def matches_of(self, run_ids: Collection[str]) -> list[str]:
-        return self._store.match_ids()
-
-
 def holds_runs(path: Path) -> bool:
     """Whether a path is a store, a run's folder, a site or a page of one."""
     if path.is_dir():
@@ -61,8 +45,7 @@ def merge(address: str, waiting: Intake) -> ImportTally:
     source, ids, kind = _open(address)
     tally = ImportTally(address, kind)
     for run_id in ids:
-        raw = source.raw.get(run_id, True) if isinstance(source, PublishedSite) else True
-        _merge_run(source, run_id, raw, waiting, tally)
+        _merge_run(source, run_id, waiting, tally)
     for match_id in source.matches_of(ids):
         waiting.add_match(match_id, source.match(match_id), tally)
     return tally
@@ -76,7 +59,7 @@ def _open(address: str) -> tuple[RunSource, Collection[str], str]:
             source, ids = _open_run(path.resolve())
             return source, ids, "a run"
         if ids := _ids(path):
-            return _WholeStore(path), ids, "a store"
+            return RunSource(Folder(path), matches=Store(path).match_ids()), ids, "a store"
     site, shown = open_site(address)
     return site, dict.fromkeys(shown), "a published site"
 
@@ -87,18 +70,17 @@ def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
     if folder.parent.name == "_runs" and (folder.parent.parent / SITE_INDEX).is_file():
         return PublishedSite(top), [folder.name]
     if folder.parent.name == "runs":
-        return RunSource(top, "runs/", "inputs/"), [folder.name]
-    alone = _LoneRun(Folder(Path(os.path.relpath(folder))), "", "inputs/")
+        return RunSource(top), [folder.name]
+    # It was copied out of its store, perhaps under another name.
+    alone = RunSource(Folder(Path(os.path.relpath(folder))), runs="")
     data = read(alone.location, RUN_FILE, RUN_FILE_BYTES)
     return alone, [decode_run(data, alone.location.shown(RUN_FILE)).id]
 
 
-def _merge_run(
-    source: RunSource, run_id: str, raw: bool, waiting: Intake, tally: ImportTally
-) -> None:
+def _merge_run(source: RunSource, run_id: str, waiting: Intake, tally: ImportTally) -> None:
     run, shown = source.run(run_id), source.shown(run_id)
     _check_page(run, shown)
-    if not raw:
+    if not source.raw.get(run_id, True):
         run = _numbers_only(run, source.location.name)
     held = waiting.holdings.runs.get(run_id)
     if held and not _same(held, run):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
@@ -11,9 +12,8 @@ from site_builder.formats.importers.imported_record import (
     backend_of,
     cohort,
     failure,
-    gpus,
+    imported,
     moment,
-    to_record,
 )
 from site_builder.formats.importers.kernelindex import catalogue as kinds
 from site_builder.formats.importers.kernelindex import specs
@@ -22,7 +22,6 @@ from site_builder.formats.importers.kernelindex.catalogue import (
     ManifestCatalogue,
 )
 from site_builder.formats.kernelindex_identity import RUN_LABEL, nanoseconds
-from site_builder.model.machine import Machine
 from site_builder.model.page import DEVICES
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object
@@ -49,7 +48,7 @@ def read(file: ForeignFile, catalogue: ManifestCatalogue | None = None) -> Itera
     for run in catalogue.runs(file):
         spec = run.spec.parse(specs.KernelIndexRun)
         linked = _link(run, spec, catalogue)
-        yield _imported(linked, spec, file, _kept(linked, catalogue))
+        yield _imported(linked, spec, _kept(linked, catalogue))
 
 
 def _link(
@@ -79,11 +78,9 @@ def _kept(linked: _LinkedManifests, catalogue: ManifestCatalogue) -> Object:
     return kept
 
 
-def _imported(
-    linked: _LinkedManifests, spec: specs.KernelIndexRun, file: ForeignFile, kept: Object
-) -> ImportedRecord:
+def _imported(linked: _LinkedManifests, spec: specs.KernelIndexRun, kept: Object) -> ImportedRecord:
     protocol = linked.protocol.spec.parse(specs.KernelIndexProtocol)
-    machine, env = _machine(linked.environment)
+    driver, env = _environment(linked.environment)
     op, impl = _operation(linked, spec), _title(linked.implementation or linked.run)
     label = f"{_title(linked.protocol)}, {_title(linked.environment)}"
     facts = (spec.protocol_digest, spec.environment_digest, op)
@@ -98,15 +95,11 @@ def _imported(
         **_outcome(spec, linked.run.spec),
     }
     when = moment(spec.observed_at, linked.run.entry)
-    return ImportedRecord(
-        entry=linked.run.entry,
-        record=to_record(fields, linked.run.entry),
-        content=linked.run.digest,
+    origin, dated = _origin(linked, spec, protocol), when if when.timestamp() else None
+    return replace(
+        imported(linked.run.entry, fields, origin, linked.run.digest, dated, driver=driver),
         page=("kernelindex", op, f"{impl} {hex_of(spec.implementation_digest)[:8]}"),
         title=f"{op}: {impl}" if linked.implementation else impl,
-        machine=machine,
-        origin=_origin(linked, spec, protocol, file),
-        when=when if when.timestamp() else None,
         exported_from=linked.run.metadata.labels.get(RUN_LABEL, ""),
         manifests=kept,
     )
@@ -135,7 +128,8 @@ def _workload(manifest: KernelIndexManifest | None, spec: specs.KernelIndexRun) 
     return axes | {"name": _title(manifest), "digest": short} | given(dtype=dtype)
 
 
-def _machine(manifest: KernelIndexManifest) -> tuple[Machine, Object]:
+def _environment(manifest: KernelIndexManifest) -> tuple[str, Object]:
+    """Its driver, and the record's `env`."""
     environment = manifest.spec.parse(specs.KernelIndexEnvironment)
     hardware, software = environment.hardware, environment.software
     name = hardware.product
@@ -144,26 +138,21 @@ def _machine(manifest: KernelIndexManifest) -> tuple[Machine, Object]:
     backend = manifest.metadata.labels.get("backend", "")
     if backend not in DEVICES:
         backend = backend_of(f"{hardware.vendor} {name}")
-    cpu = name if backend == "cpu" else ""
-    card = "" if cpu else name
     is_torch = software.framework.name in ("pytorch", "torch")
     env = given(
-        gpu=card,
-        cpu=cpu,
+        gpu="" if backend == "cpu" else name,
+        cpu=name if backend == "cpu" else "",
         backend=backend,
         sm=hardware.architecture if hardware.architecture.startswith("sm_") else "",
         cuda=software.cuda_toolkit,
         torch=software.framework.version if is_torch else "",
         plat=software.operating_system,
     )
-    return Machine(cpu=cpu, gpus=gpus(card, backend), driver=software.driver), env
+    return software.driver, env
 
 
 def _origin(
-    linked: _LinkedManifests,
-    spec: specs.KernelIndexRun,
-    protocol: specs.KernelIndexProtocol,
-    file: ForeignFile,
+    linked: _LinkedManifests, spec: specs.KernelIndexRun, protocol: specs.KernelIndexProtocol
 ) -> Origin:
     described = [m.metadata for m in (linked.run, linked.implementation) if m]
     names = [author.name or author.github for one in described for author in one.authors]
@@ -177,7 +166,7 @@ def _origin(
     urls.append(protocol.harness.repository)
     return Origin(
         format="kernelindex",
-        source=file.path.name,
+        source="",
         credit=credit or spec.source_native.source or protocol.harness.name,
         license=licence,
         url=next((url for url in urls if url.startswith("https://")), ""),

@@ -81,16 +81,14 @@ class KernelIndexMethod(msgspec.Struct):
     timer: str
 
 
-class KernelIndexComparability(msgspec.Struct):
+class KernelIndexComparability(msgspec.Struct, frozen=True):
     notes: str = ""
 
 
 class KernelIndexProtocol(msgspec.Struct):
     harness: KernelIndexSoftware
     measurement: KernelIndexMethod
-    comparability: KernelIndexComparability = msgspec.field(
-        default_factory=KernelIndexComparability
-    )
+    comparability: KernelIndexComparability = KernelIndexComparability()
 
 
 class KernelIndexHardware(msgspec.Struct, rename="camel"):
