@@ -1,7 +1,6 @@
 """`site-builder serve`."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,8 +10,7 @@ from site_builder.cli.say import say, say_error, say_warning
 from site_builder.model.job import RunOptions
 from site_builder.settings import Project, load_project
 
-if TYPE_CHECKING:
-    from site_builder.commands.serve.state import PreviewNotice
+_SAY = {"error": say_error, "warning": say_warning, "news": say}
 
 
 @click.command("serve")
@@ -31,7 +29,7 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
     Name pages or folders to run only those, with the cells that they need.
     """
     from site_builder.commands.build import BuildOptions
-    from site_builder.commands.serve import serving
+    from site_builder.commands.serve.server import serving
     from site_builder.commands.serve.session import PreviewSession
 
     given = click.get_current_context().params
@@ -40,15 +38,6 @@ def command(project: Project, pages: tuple[str, ...], port: int | None, run: Run
     with serving(project, port) as server:
         try:
             say(f"Serving {server.url} (Ctrl-C stops it)")
-            PreviewSession(load, BuildOptions(pages=pages, run=run), server, Progress, _tell).run()
+            PreviewSession(load, BuildOptions(pages=pages, run=run), server, Progress, _SAY).run()
         except KeyboardInterrupt:
             say("Stopped. Finished runs are kept.")
-
-
-def _tell(notice: "PreviewNotice") -> None:
-    if notice.kind == "error":
-        say_error(notice.text)
-    elif notice.kind == "warning":
-        say_warning(notice.text)
-    else:
-        say(notice.text)

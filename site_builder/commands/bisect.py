@@ -1,22 +1,17 @@
 """Finding the first commit that is slower or wrong."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from site_builder.analysis.bisection import (
-    Bisection,
-    Probe,
-    Slowdown,
-    shows_slowdown,
-    slowdown_in,
-)
+from site_builder.analysis.bisection import Bisection, Probe, Slowdown, shows_slowdown, slowdown_in
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
-from site_builder.commands.revisions.bench import Bench, open_bench
+from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.faults import PageFault, fault_at
 from site_builder.commands.revisions.git import Repository
 from site_builder.errors import UsageError
@@ -44,10 +39,11 @@ def bisect(
             f"{revisions}: This is one revision. Write GOOD..BAD: `{revisions}..HEAD`."
         )
     repository.path(good, bad)  # Refuses unrelated ends before anything runs.
-    with open_bench(project, repository, options, observer, current_cells=current_cells) as bench:
+    with contextlib.ExitStack() as held:
+        bench = Bench(project, repository, options, observer, held, current_cells)
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
-        slugs = _sound_at(good, [page.slug for page in pages], bench, observer)
-        found = _Search(bench, repository, slugs, observer).between(good, bad)
+        slugs = _sound_at(good, [page.slug for page in pages], bench)
+        found = _Search(bench, slugs).between(good, bad)
     has_difference = found.gate.tally.keys() - {"not rerun"}
     if found.outcome == "no difference" and has_difference and not found.gate.tested:
         raise UsageError(
@@ -57,22 +53,20 @@ def bisect(
     return found
 
 
-def _sound_at(good: Revision, slugs: list[str], bench: Bench, observer: Observer) -> set[str]:
+def _sound_at(good: Revision, slugs: list[str], bench: Bench) -> set[str]:
     """Of a folder's pages, those that can be searched."""
     faults = {slug: fault for slug in slugs if (fault := fault_at(bench, good, [slug]))}
     if len(faults) == len(slugs):
         raise UsageError(f"{good}: It is no good commit to start from. {faults[slugs[0]]}")
     for fault in faults.values():
-        observer.step(f"Left out, as it does not work at {good}. {fault}")
+        bench.observer.step(f"Left out, as it does not work at {good}. {fault}")
     return set(slugs) - faults.keys()
 
 
 class _Search:
-    def __init__(
-        self, bench: Bench, repository: Repository, slugs: set[str], observer: Observer
-    ) -> None:
-        self._bench, self._repository, self._slugs = bench, repository, slugs
-        self._observer = observer
+    def __init__(self, bench: Bench, slugs: set[str]) -> None:
+        self._bench, self._slugs = bench, slugs
+        self._repository, self._observer = bench.repository, bench.observer
 
     def between(self, good: Revision, bad: Revision) -> Bisection:
         """`good` has no fault."""

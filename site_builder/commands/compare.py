@@ -9,7 +9,6 @@ from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.matches import find_due, keep_match, play_all
 from site_builder.errors import UsageError
-from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.model.match import Match
 from site_builder.model.record import Record
@@ -33,8 +32,8 @@ def run_gate(
     theirs, base_runs = (
         (Store(project.results), None) if base is None else _open_base(base, observer)
     )
-    executor, options = LocalExecutor(project.cache), BuildOptions(pages=pages)
-    state = ProjectState(project, options, executor)
+    options = BuildOptions(pages=pages)
+    state = ProjectState(project, options)
     if base_runs:
         base_runs = follow_renames(state.plan, in_order(base_runs), theirs)
     if base_runs and find_due(state, (theirs, base_runs)):
@@ -42,9 +41,9 @@ def run_gate(
             locks.hold(project.results, observer.waiting),
             locks.hold_machine(project.cache, observer.waiting),
         ):
-            state = ProjectState(project, options, executor)
+            state = ProjectState(project, options)
             due, keep = find_due(state, (theirs, base_runs)), partial(keep_match, state)
-            play_all(due, keep, project.threshold, executor, observer, threading.Event())
+            play_all(due, keep, project.threshold, state.executor, observer, threading.Event())
     own_matches, damage = state.matches()
     base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
     base_matches = matches_by_run(theirs, base_summaries)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build import ProjectState
 from site_builder.errors import Diagnostic, UsageError
-from site_builder.execute.local import LocalExecutor
 from site_builder.formats.exporters import jsonl, spreadsheet
 from site_builder.formats.exporters.kernelindex import bundle
 from site_builder.formats.exporters.selection import ExportedRecord, current_results
@@ -16,7 +15,7 @@ WRITERS = {"kernelindex": bundle.write, "jsonl": jsonl.write, "csv": spreadsheet
 
 def gather_export(project: Project) -> tuple[list[ExportedRecord], list[str], list[Diagnostic]]:
     """The results, a line for each cell that is left out, and what could not be read."""
-    state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
+    state = ProjectState(project)
     site, (matches, damage) = state.site(), state.matches()
     results, left_out = current_results(site, state.store, matches, project.threshold)
     return results, left_out, [*state.damage, *damage]

@@ -12,11 +12,10 @@ from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.retention import Retention, kept_matches, kept_runs
 from site_builder.analysis.site import latest_entries
-from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build import ProjectState
 from site_builder.commands.build.project_state import require_site
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
-from site_builder.execute.local import LocalExecutor
 from site_builder.execute.native_cache import unused_native_builds
 from site_builder.model.match import Match
 from site_builder.model.run import Run, RunSummary, summarise_run
@@ -65,7 +64,7 @@ def prune(project: Project, options: PruneOptions, waiting: Callable[[], object]
 
 
 def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
-    state = ProjectState(project, BuildOptions(), LocalExecutor(project.cache))
+    state = ProjectState(project)
     site, store, history = state.site(), state.store, state.plan.history
     stored = [*history.archived, *map(summarise_run, history.runs)]
     rule = _retention(project, options, store)

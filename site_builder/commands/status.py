@@ -50,7 +50,7 @@ class ProjectStatus(msgspec.Struct, frozen=True, kw_only=True):
 def find_status(project: Project, options: BuildOptions) -> ProjectStatus:
     with open_executor(project, options) as executor:
         state = ProjectState(project, options, executor)
-        cells = list(_planned_cells(state, options))
+        cells = list(_planned_cells(state))
         _, damage = state.store.match_summaries()
         return ProjectStatus(
             cells=cells, problems=[*state.problems, *damage], matches=_planned_matches(state, cells)
@@ -74,14 +74,14 @@ def _planned_matches(state: ProjectState, cells: list[PlannedCell]) -> list[Plan
     return sorted([*due, *waiting.values()], key=lambda match: (match.operation, match.machine))
 
 
-def _planned_cells(state: ProjectState, options: BuildOptions) -> Iterator[PlannedCell]:
+def _planned_cells(state: ProjectState) -> Iterator[PlannedCell]:
     plan = state.plan
     for level in plan.jobs.graph.levels:
         for key in level:
             if key not in state.wanted:
                 continue
             for machine, assessment in zip(plan.machines, plan[key], strict=True):
-                if reason := reason_to_run(assessment, options, key in state.chosen):
+                if reason := reason_to_run(assessment, state.options, key in state.chosen):
                     yield PlannedCell(*key, machine.label, "stale", reason)
                 else:
                     yield PlannedCell(*key, machine.label, assessment.state, assessment.reason)

@@ -80,7 +80,7 @@ class Environment(msgspec.Struct, frozen=True):
     compilers: dict[str, str] = {}
 
 
-class Failure(msgspec.Struct, frozen=True):
+class RecordedError(msgspec.Struct, frozen=True):
     type: str = ""
     msg: str = ""
 
@@ -161,7 +161,7 @@ class ProfileEvent(msgspec.Struct, frozen=True):
 class ConfigTrial(msgspec.Struct, frozen=True):
     config: dict[str, Any]
     status: Status
-    err: Failure | None = None
+    err: RecordedError | None = None
     trial_ms: float | None = None
     """Good only for choosing: the least of several noisy times is too low."""
 
@@ -201,7 +201,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     tags: dict[str, Any] = {}
     env: Environment = Environment()
     protocol: dict[str, Any] = {}
-    err: Failure | None = None
+    err: RecordedError | None = None
     out_of_memory: bool = False
     baseline_out_of_memory: bool = False
     absmax: float | None = None

@@ -19,31 +19,20 @@ from site_builder.store.index import Index, stamp
 from site_builder.support.text import read_source
 
 
-class DiscoveredPages(msgspec.Struct):
-    pages: list[Page] = []
-    modules: list[str] = []
-    """Scripts with no header."""
-    problems: list[Diagnostic] = []
-    """Those that belong to no page."""
-
-
 def with_problems(page: Page, *problems: Diagnostic) -> Page:
     return msgspec.structs.replace(page, problems=(*page.problems, *problems))
 
 
-def find_pages(project: Project, index: Index) -> DiscoveredPages:
-    found = DiscoveredPages()
-    if project.cells.is_dir():
-        for file in _walk(project, project.cells, (), found.problems):
-            if page := _read(project, index, file):
-                found.pages.append(page)
-            else:
-                found.modules.append(project.relative(file))
-    claimed = {c.script for page in found.pages for c in page.cells if c.script != page.path}
-    unclaimed = [page for page in found.pages if page.path not in claimed]
-    found.pages = _merge_namesakes(_without_paired(unclaimed, found.problems))
-    found.modules = [path for path in found.modules if path not in claimed]
-    return found
+def find_pages(project: Project, index: Index) -> tuple[list[Page], list[str], list[Diagnostic]]:
+    """The pages, the scripts that have no header, and the problems that belong to no page."""
+    problems: list[Diagnostic] = []
+    files = _walk(project, project.cells, (), problems) if project.cells.is_dir() else ()
+    read = {project.relative(file): _read(project, index, file) for file in files}
+    pages = [page for page in read.values() if page]
+    claimed = {cell.script for page in pages for cell in page.cells if cell.script != page.path}
+    modules = [path for path, page in read.items() if not page and path not in claimed]
+    unclaimed = [page for page in pages if page.path not in claimed]
+    return _merge_namesakes(_without_paired(unclaimed, problems)), modules, problems
 
 
 def _walk(
@@ -81,12 +70,6 @@ def _walk(
             yield Path(entry.path)
 
 
-class _ParsedPage(msgspec.Struct):
-    page: Page | None
-    scripts: str = ""
-    """A stamp of the other files that a notebook's fences name."""
-
-
 def _read(project: Project, index: Index, file: Path) -> Page | None:
     path = project.relative(file)
     name = str(file).removeprefix(f"{project.cells}{os.sep}")
@@ -96,10 +79,11 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
         is_jupyter = file.suffix == JUPYTER_SUFFIX
         text = read_source(file, path, limits.JUPYTER_BYTES if is_jupyter else limits.SOURCE_BYTES)
         key = f"page {project.settings.run_bare_fences} {path}\n{text}"
-        reading = index.recall(key, _ParsedPage, lambda: _parse(project, text, slug, path))
-        page = reading.page
-        if page and (page.broken or reading.scripts != _stamp_scripts(project, page)):
-            return _parse(project, text, slug, path).page
+        page, scripts = index.recall(
+            key, tuple[Page | None, str], lambda: _parse(project, text, slug, path)
+        )
+        if page and (page.broken or scripts != _stamp_scripts(project, page)):
+            return _parse(project, text, slug, path)[0]
     except SourceError as error:
         return Page(
             slug=slug,
@@ -111,17 +95,18 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
     return page
 
 
-def _parse(project: Project, text: str, slug: str, path: str) -> _ParsedPage:
+def _parse(project: Project, text: str, slug: str, path: str) -> tuple[Page | None, str]:
+    """With a stamp of the other files that a notebook's fences name."""
     if path.endswith(".py"):
-        return _ParsedPage(read_script(text, slug, path))
+        return read_script(text, slug, path), ""
     if path.endswith(JUPYTER_SUFFIX):
         from site_builder.pages.jupyter import read_jupyter
 
-        return _ParsedPage(read_jupyter(text, slug, path, project))
+        return read_jupyter(text, slug, path, project), ""
     from site_builder.pages.notebook import read_notebook
 
     page = read_notebook(text, slug, path, project)
-    return _ParsedPage(page, _stamp_scripts(project, page))
+    return page, _stamp_scripts(project, page)
 
 
 def _stamp_scripts(project: Project, page: Page) -> str:

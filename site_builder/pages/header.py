@@ -78,10 +78,11 @@ def read_header(code: str, shown: str, first_line: int = 1) -> Header | None:
             raise SourceError(shown, f"Unknown key `{key}`.", remedy, line_of(key, text, start))
     table = tool_table(document, text, shown, start)
     settings = read_table(table, CellSettings, text, shown, start)
+    uv = document.get("tool", {}).get("uv", {})
     return Header(
         requires_python=_requires_python(document, text, shown, start),
         dependencies=_dependencies(document, text, shown, start),
-        uv=_uv_table(document, shown, line_of("tool.uv", text, start)),
+        uv=check_uv_table(uv, shown, line_of("tool.uv", text, start)),
         settings=check_settings(settings, shown, start, text),
     )
 
@@ -95,12 +96,10 @@ def _requires_python(document: dict[str, Any], text: str, shown: str, start: int
     try:
         SpecifierSet(str(wanted))
     except InvalidSpecifier:
-        pass
-    else:
-        return str(wanted)
-    message = f"`requires-python` is `{wanted}`, which is not a version range."
-    line = line_of("requires-python", text, start)
-    raise SourceError(shown, message, 'Write it like ">=3.10".', line)
+        message = f"`requires-python` is `{wanted}`, which is not a version range."
+        line = line_of("requires-python", text, start)
+        raise SourceError(shown, message, 'Write it like ">=3.10".', line) from None
+    return str(wanted)
 
 
 def _dependencies(document: dict[str, Any], text: str, shown: str, start: int) -> tuple[str, ...]:
@@ -147,25 +146,16 @@ def check_uv_table(table: object, shown: str, line: int | None) -> dict[str, Any
     return plain
 
 
-def _uv_table(document: dict[str, Any], shown: str, line: int) -> dict[str, Any]:
-    return check_uv_table(document.get("tool", {}).get("uv", {}), shown, line)
-
-
-def _check_names(
-    kind: str, names: tuple[str, ...], known: tuple[str, ...], shown: str, line: int
-) -> None:
-    for name in names:
-        if name not in known:
-            raise SourceError(shown, f"Unknown {kind} `{name}`.", suggest(name, known), line)
-
-
 def check_settings(settings: CellSettings, shown: str, line: int, text: str = "") -> CellSettings:
     """Spell devices and platforms one way. A typo in one would skip the cell for ever."""
     devices = tuple(name.strip().lower() for name in settings.devices)
     lowered = (name.strip().lower() for name in settings.platforms)
     platforms = tuple(_PLATFORM_NAMES.get(name, name) for name in lowered)
-    _check_names("device", devices, DEVICES, shown, line_of("devices", text, line))
-    _check_names("platform", platforms, PLATFORMS, shown, line_of("platforms", text, line))
+    for kind, names, known in (("device", devices, DEVICES), ("platform", platforms, PLATFORMS)):
+        for name in names:
+            if name not in known:
+                place = line_of(f"{kind}s", text, line)
+                raise SourceError(shown, f"Unknown {kind} `{name}`.", suggest(name, known), place)
     for key in ("inputs", "private", "outputs"):
         for name in getattr(settings, key):
             if not name or name.startswith(("/", "~")) or "\0" in name:

@@ -63,10 +63,6 @@ def default_title(slug: str, project: Project) -> str:
     return posixpath.basename(folder) or project.settings.title
 
 
-def _line_breaks(match: re.Match[str]) -> str:
-    return "\n" * match[0].count("\n")
-
-
 def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[Diagnostic]:
     """uvnote runs a fence wherever it stands. Markdown takes some for HTML or for a paragraph."""
     for index, token in enumerate(tokens):
@@ -75,7 +71,7 @@ def _hidden_fences(tokens: list[Token], path: str, prose_line: int) -> Iterator[
             continue
         if re.match(r"\s*<(?:pre|script|style|textarea)\b", token.content):
             continue
-        text = _HTML_COMMENT.sub(_line_breaks, token.content)
+        text = _HTML_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), token.content)
         for number, line in enumerate(text.split("\n"), prose_line + token.map[0]):
             if MARKED_FENCE.match(line.strip()):
                 message = "This fence is part of the text above it, so it cannot run."

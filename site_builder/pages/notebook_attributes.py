@@ -70,12 +70,18 @@ def _set(attributes: FenceAttributes, name: str, value: str, shown: str, line: i
     if name in _SWITCHES:
         attributes.switches[name] = switch(name, value, shown, line)
     elif name == "id":
-        attributes.id = _id(value, shown, line)
+        if not is_id(value):
+            remedy = "Use up to 60 letters, digits, `_`, `-`, `+` and `.`, starting with a letter."
+            raise SourceError(shown, f"The id `{value}` cannot name a folder.", remedy, line)
+        attributes.id = value
     elif name == "script":
         attributes.script = value
     elif name == "deps":
         listed = _items(_BETWEEN_REQUIREMENTS.split(value))
-        attributes.deps = tuple(_requirement(item, shown, line) for item in listed)
+        if bad := next((item for item in listed if not is_requirement(item)), None):
+            remedy = "Write it as pip would take it, such as `numpy>=2`."
+            raise SourceError(shown, f"`{bad}` in `deps` is no requirement.", remedy, line)
+        attributes.deps = listed
     elif name == "outputs":
         attributes.outputs = _items(value.split(","))
     elif name in ("needs", "depends"):
@@ -94,20 +100,6 @@ def _items(parts: list[str]) -> tuple[str, ...]:
 
 def is_id(text: str) -> bool:
     return bool(_ID.fullmatch(text))
-
-
-def _id(value: str, shown: str, line: int) -> str:
-    if not is_id(value):
-        remedy = "Use up to 60 letters, digits, `_`, `-`, `+` and `.`, starting with a letter."
-        raise SourceError(shown, f"The id `{value}` cannot name a folder.", remedy, line)
-    return value
-
-
-def _requirement(text: str, shown: str, line: int) -> str:
-    if not is_requirement(text):
-        remedy = "Write it as pip would take it, such as `numpy>=2`."
-        raise SourceError(shown, f"`{text}` in `deps` is no requirement.", remedy, line)
-    return text
 
 
 def _seconds(value: str, shown: str, line: int) -> float:

@@ -5,7 +5,6 @@ import io
 import posixpath
 import re
 import tokenize
-from typing import NamedTuple
 
 from site_builder.model.jupyter import JUPYTER_SUFFIX
 from site_builder.model.page import Cell, Page
@@ -16,11 +15,6 @@ _STRING = re.compile(r"(?is)(?P<prefix>[ru]?)(?P<quote>\"{3}|'{3}|\"|')(?P<text>
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
-class _Docstring(NamedTuple):
-    text: str
-    lines: range
-
-
 def read_script(code: str, slug: str, path: str) -> Page | None:
     """None for a file with no header, which is a support module."""
     header = read_header(code, path)
@@ -28,16 +22,16 @@ def read_script(code: str, slug: str, path: str) -> Page | None:
         return None
     name = posixpath.basename(slug)
     cell = Cell(id=name, code=code, script=path, base=posixpath.dirname(path), header=header)
-    docstring = _find_docstring(code) or _Docstring("", range(0))
-    title, _, prose = inspect.cleandoc(docstring.text).partition("\n")
-    blank_lines = docstring.text.count("\n") - docstring.text.lstrip().count("\n")
+    docstring, span = _find_docstring(code)
+    title, _, prose = inspect.cleandoc(docstring).partition("\n")
+    blank_lines = docstring.count("\n") - docstring.lstrip().count("\n")
     return Page(
         slug=slug,
         path=path,
         kind="script",
         title=_CODE_SPAN.sub(r"\1", title).strip().removeprefix("# ").strip() or name,
         prose=prose,
-        prose_line=docstring.lines.start + blank_lines + 2,
+        prose_line=span.start + blank_lines + 2,
         cells=(cell,),
     )
 
@@ -49,29 +43,28 @@ def code_alone(cell: Cell) -> str:
     if cell.script.endswith(JUPYTER_SUFFIX):
         # Its outputs are placed by the numbers of its code cells, so none is passed over.
         return "\n".join(line for number, line in enumerate(lines) if number not in dropped)
-    docstring = _find_docstring(cell.code)
-    if docstring and "__doc__" not in cell.code:
-        dropped.update(docstring.lines)
+    if "__doc__" not in cell.code:
+        dropped.update(_find_docstring(cell.code)[1])
     kept = [line for number, line in enumerate(lines) if number not in dropped]
     first = next((n for n, line in enumerate(kept) if is_code(line)), 0)
     return "\n".join(kept[first:]).rstrip()
 
 
-def _find_docstring(code: str) -> _Docstring | None:
-    """Read only the first tokens: the rest may be broken, or written for a newer Python."""
+def _find_docstring(code: str) -> tuple[str, range]:
+    """Its text and its lines. The code after it may be broken, or written for a newer Python."""
     tokens = tokenize.generate_tokens(io.StringIO(code).readline)
     significant = (token for token in tokens if token.type not in _BLANK)
     try:
         first = next(significant)
         if first.type != tokenize.STRING or next(significant).type != tokenize.NEWLINE:
-            return None
+            return "", range(0)
     except (tokenize.TokenError, SyntaxError):
-        return None
+        return "", range(0)
     string = _STRING.fullmatch(first.string)
     if string is None:
-        return None
+        return "", range(0)
     text = string["text"] if string["prefix"] in ("r", "R") else _as_typed(string["text"])
-    return _Docstring(text, range(first.start[0] - 1, first.end[0]))
+    return text, range(first.start[0] - 1, first.end[0])
 
 
 def _as_typed(text: str) -> str:

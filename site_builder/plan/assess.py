@@ -37,16 +37,12 @@ def need_of(run: Run) -> Need:
     return Need(run.page, run.cell, artifacts)
 
 
-def _backend(device: str) -> str:
-    return device.partition(":")[0]
-
-
 def why_unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
     """Why the job cannot run on this one of the machines, if it cannot."""
     platforms, devices = job.settings.platforms, job.settings.devices
     if platforms and machine.platform not in platforms:
         return f"it runs on {' or '.join(platforms)}, and the machine is {machine.platform}"
-    chosen = _backend(job.options.device or machine.variables.get(DEVICE_VARIABLE, ""))
+    chosen = (job.options.device or machine.variables.get(DEVICE_VARIABLE, "")).partition(":")[0]
     if chosen and devices and chosen not in devices:
         return f"it needs {' or '.join(devices)}, and the chosen device is {chosen}"
     if not chosen:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,9 +11,10 @@ import msgspec
 from site_builder.errors import SourceError, suggest
 from site_builder.model.job import HARNESS_MODULE, File
 from site_builder.model.page import Cell
-from site_builder.plan.mentions import Mentions, included_headers, python_mentions
+from site_builder.plan.mentions import Mentions, python_mentions
 from site_builder.plan.project_files import ProjectFiles
 
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
 _NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
 
 
@@ -24,7 +26,7 @@ class InputFinder:
     """Follows a cell's imports, string literals and C includes, then adds what it declares."""
 
     def __init__(self, project_files: ProjectFiles, cell: Cell, mentions: Mentions) -> None:
-        self._project_files, self._cell = project_files, cell
+        self._files, self._cell = project_files, cell
         self._root = project_files.project.root
         self._script = self._root / cell.script
         self._folder = self._script.parent
@@ -40,13 +42,13 @@ class InputFinder:
             self._scan(self._pending.pop())
 
     def files(self) -> dict[str, File]:
-        relative = self._project_files.project.relative
+        relative = self._files.project.relative
         return {
             relative(path): self.describe(path) for path in sorted(self._found - {self._script})
         }
 
     def describe(self, path: Path) -> File:
-        file = self._project_files.describe(path)
+        file = self._files.describe(path)
         hidden = path in self.private or path.name.startswith(".env")
         return msgspec.structs.replace(file, private=True) if hidden else file
 
@@ -57,13 +59,13 @@ class InputFinder:
 
     def _scan(self, path: Path) -> None:
         if path.suffix == ".py":
-            question = ["mentions", self._project_files.describe(path).digest]
-            mentions = self._project_files.index.recall(
-                question, Mentions, lambda: python_mentions(self._project_files.text(path))
+            question = ["mentions", self._files.describe(path).digest]
+            mentions = self._files.index.recall(
+                question, Mentions, lambda: python_mentions(self._files.text(path))
             )
             self._follow(path.parent, mentions)
         elif path.suffix in _NATIVE:
-            for name in included_headers(self._project_files.text(path)):
+            for name in _INCLUDE.findall(self._files.text(path)):
                 for header in {joined(path.parent, name), joined(self._folder, name)}:
                     if os.path.isfile(header) and self._is_publishable(header):  # noqa: PTH113
                         self._add(header)
@@ -77,7 +79,7 @@ class InputFinder:
             self.imports_harness |= not paths and module.partition(".")[0] == HARNESS_MODULE
             for path in paths:
                 self._add(path)
-                if self._project_files.gitignore.ignores(path) or self._links_to_private(path):
+                if self._files.gitignore.ignores(path) or self._links_to_private(path):
                     self.private.add(path)
         for literal in mentions.literals:
             for base in {self._folder, folder}:
@@ -93,23 +95,21 @@ class InputFinder:
         roots = [joined(importer, "../" * (level - 1))] if level else self._import_roots
         for folder in roots:
             for part in module[level:].split("."):
-                if not folder.is_relative_to(self._root) or self._project_files.belongs_to_builder(
-                    folder
-                ):
+                if not folder.is_relative_to(self._root) or self._files.belongs_to_builder(folder):
                     break
-                names = self._project_files.names(folder)
+                names = self._files.names(folder)
                 yield from (folder / name for name in names if _is_module_file(name, part))
                 if part not in names:
                     break
                 folder = folder / part
-                if "__init__.py" in self._project_files.names(folder):
+                if "__init__.py" in self._files.names(folder):
                     yield folder / "__init__.py"
 
     def _named_files(self, base: Path, literal: str) -> Iterator[Path]:
         first = literal.split("/")[0]
         if _is_file_pattern(literal):
             paths = [] if literal.startswith("/") else _matches(base, literal)
-        elif first in (".", "..") or first in self._project_files.names(base):
+        elif first in (".", "..") or first in self._files.names(base):
             paths = [joined(base, literal)]
         else:
             return
@@ -118,24 +118,20 @@ class InputFinder:
             if is_above or not os.path.exists(path) or not self._is_publishable(path):  # noqa: PTH110
                 continue
             if path.is_dir():
-                yield from self._project_files.walk(path, self._is_publishable)
+                yield from self._files.walk(path, self._is_publishable)
             elif path.is_file():
                 yield path
 
     def _is_publishable(self, path: Path) -> bool:
         """Inputs get published, so a mere mention brings in nothing that looks private."""
-        if path == self._project_files.project.cells or any(
-            map(path.is_relative_to, self._outputs)
-        ):
+        if path == self._files.project.cells or any(map(path.is_relative_to, self._outputs)):
             return False
         for spelling in {path, Path(os.path.realpath(path))}:
-            if not spelling.is_relative_to(self._root) or self._project_files.belongs_to_builder(
-                spelling
-            ):
+            if not spelling.is_relative_to(self._root) or self._files.belongs_to_builder(spelling):
                 return False
             if any(part.startswith(".") for part in spelling.relative_to(self._root).parts):
                 return False
-            if self._project_files.gitignore.ignores(spelling, is_folder=spelling.is_dir()):
+            if self._files.gitignore.ignores(spelling, is_folder=spelling.is_dir()):
                 return False
         return True
 
@@ -143,12 +139,13 @@ class InputFinder:
         found: set[Path] = set()
         for pattern in getattr(self._cell.header.settings, key):
             if not joined(self._folder, pattern).is_relative_to(self._root):
-                raise self._error(f"`{pattern}` in `{key}` is outside the project.", "Move it in.")
+                message = f"`{pattern}` in `{key}` is outside the project."
+                raise cell_error(self._cell, message, "Move it in.")
             files = set(self._expand(pattern))
             if not files:
-                names = self._project_files.names(self._folder)
+                names = self._files.names(self._folder)
                 remedy = suggest(pattern, names, "Write it from the script's folder.")
-                raise self._error(f"`{pattern}` in `{key}` matches no file.", remedy)
+                raise cell_error(self._cell, f"`{pattern}` in `{key}` matches no file.", remedy)
             found |= files
         return found - self._outputs
 
@@ -156,15 +153,12 @@ class InputFinder:
         exact = joined(self._folder, pattern.removesuffix("/**"))
         paths = [exact] if os.path.exists(exact) else _matches(self._folder, pattern)  # noqa: PTH110
         for path in paths:
-            if self._project_files.belongs_to_builder(path) or "__pycache__" in path.parts:
+            if self._files.belongs_to_builder(path) or "__pycache__" in path.parts:
                 continue
             if path.is_dir():
-                yield from self._project_files.walk(path)
+                yield from self._files.walk(path)
             elif path.is_file():
                 yield path
-
-    def _error(self, message: str, remedy: str) -> SourceError:
-        return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
 
 
 def _is_module_file(name: str, module: str) -> bool:
@@ -177,12 +171,12 @@ def _is_file_pattern(literal: str) -> bool:
     return "*" in literal and "**" not in literal and Path(literal).suffix[1:].isalnum()
 
 
-def line_in(cell: Cell, message: str) -> int:
-    """The line of the cell that holds the first thing which the message quotes."""
-    offset = cell.code.find(message.split("`")[1])
-    if offset < 0:
-        return cell.fence_line or cell.first_line
-    return cell.first_line + cell.code.count("\n", 0, offset)
+def cell_error(cell: Cell, message: str, remedy: str) -> SourceError:
+    """At the line of the cell that holds the first thing which the message quotes."""
+    line = cell.fence_line or cell.first_line
+    if (offset := cell.code.find(message.split("`")[1])) >= 0:
+        line = cell.first_line + cell.code.count("\n", 0, offset)
+    return SourceError(cell.script, message, remedy, line)
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote
 
-import msgspec
+from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic, SourceError, UsageError
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle, Job, RunOptions, withhold_files
@@ -23,35 +23,27 @@ from site_builder.support.digests import digest_bytes
 from site_builder.support.masking import Masker
 
 
-class _ParsedCode(msgspec.Struct):
-    alone: str
-    mentions: Mentions
-
-
 class ProjectJobs:
     """The project's sources, read once. `pages` and each bundle's `job` hold no secret."""
 
     def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
         overrides = tuple(_from_root(override, project) for override in options.overrides)
-        self._project, self._options = (
-            project,
-            msgspec.structs.replace(options, overrides=overrides),
-        )
+        self._project, self._options = project, replace(options, overrides=overrides)
         self.index = index
-        self._project_files = ProjectFiles(project, index)
-        self._sources = SourceReader(self._project_files)
+        self._files = ProjectFiles(project, index)
+        self._sources = SourceReader(self._files)
         self.masker = Masker()
-        found = find_pages(project, index)
-        self.graph = NeedsGraph(found.pages)
+        pages, modules, problems = find_pages(project, index)
+        self.graph = NeedsGraph(pages)
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
         self.sources: set[str] = set()
         self._private: set[str] = set()
         """The private inputs, also of pages that have errors."""
-        self.pages = [self._masked(self._add_page(page)) for page in found.pages]
+        self.pages = [self._masked(self._add_page(page)) for page in pages]
         self._share_privacy()
-        unused = [_not_a_page(path) for path in found.modules if path not in self.sources]
-        self.problems = [*found.problems, *unused, *self._withheld_although_listed()]
+        unused = [_not_a_page(path) for path in modules if path not in self.sources]
+        self.problems = [*problems, *unused, *self._withheld_although_listed()]
         self.problems += self._old_harnesses()
 
     def _masked(self, page: Page) -> Page:
@@ -72,7 +64,7 @@ class ProjectJobs:
             listed = (files[name] for name in files if self._place(name) in self._private)
             if exposed := {file.digest for file in listed if not file.private}:
                 job = withhold_files(bundle.job, exposed)
-                self.bundles[key] = msgspec.structs.replace(bundle, job=job)
+                self.bundles[key] = replace(bundle, job=job)
 
     def _place(self, name: str) -> str:
         """A package that holds the project has other names for the project's files."""
@@ -129,25 +121,26 @@ class ProjectJobs:
         return page
 
     def _bundle(self, page: Page, cell: Cell) -> Bundle:
-        code = self.index.recall(
+        alone, mentions = self.index.recall(
             ["code", cell.code],
-            _ParsedCode,
-            lambda: _ParsedCode(code_alone(cell), python_mentions(cell.code)),
+            tuple[str, Mentions],
+            lambda: (code_alone(cell), python_mentions(cell.code)),
         )
-        inputs = InputFinder(self._project_files, cell, code.mentions)
+        inputs = InputFinder(self._files, cell, mentions)
         options = self._options_for(bool(cell.header.dependencies) or inputs.imports_harness)
-        declared = DependencyLocaliser(self._sources, cell, inputs).declared(options.overrides)
+        localiser = DependencyLocaliser(self._sources, cell, inputs)
+        dependencies, uv, local_sources = localiser.declared(options.overrides)
         job = Job(
             page=page.slug,
             cell=cell.id,
             script=cell.script,
             first_line=cell.first_line,
-            code_digest=digest_bytes(self.masker.mask(code.alone).encode()),
+            code_digest=digest_bytes(self.masker.mask(alone).encode()),
             inputs=inputs.files(),
             requires_python=cell.header.requires_python,
-            dependencies=declared.dependencies,
-            uv=declared.uv,
-            local_sources=declared.local_sources,
+            dependencies=dependencies,
+            uv=uv,
+            local_sources=local_sources,
             settings=cell.header.settings,
             options=options,
         )
@@ -160,9 +153,7 @@ class ProjectJobs:
         return Bundle(
             job=masked,
             code=cell.code,
-            contents={
-                file.digest: self._project_files.contents[file.digest] for file in files.values()
-            },
+            contents={file.digest: self._files.contents[file.digest] for file in files.values()},
             secrets={} if masked is job else self._secrets(asked),
             timeout=cell.header.settings.timeout or self._project.settings.timeout,
         )
@@ -171,7 +162,7 @@ class ProjectJobs:
         """Choices about packages do not touch a cell that has none."""
         if has_packages and not self._options.system_env:
             return self._options
-        return msgspec.structs.replace(self._options, overrides=(), torch_backend="")
+        return replace(self._options, overrides=(), torch_backend="")
 
     def _secrets(self, values: list[Any]) -> dict[str, str]:
         """Each string in the values, by its masked form."""

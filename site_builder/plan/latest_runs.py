@@ -13,21 +13,14 @@ _SHOWN_SOURCE_BYTES = 1 << 18
 _OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."
 
 
-def cell_states(plan: Plan, withheld: set[str]) -> dict[CellKey, CellState]:
-    """`withheld` has the paths of the inputs that may not be shown."""
-    return _StateFinder(plan, withheld).of_every_cell()
-
-
-class _StateFinder:
+class StateFinder:
     def __init__(self, plan: Plan, withheld: set[str]) -> None:
+        """`withheld` has the paths of the inputs that may not be shown."""
         self._plan, self._withheld = plan, withheld
-        self._states: dict[CellKey, CellState] = {}
-
-    def of_every_cell(self) -> dict[CellKey, CellState]:
-        for level in self._plan.jobs.graph.levels:
+        self.states: dict[CellKey, CellState] = {}
+        for level in plan.jobs.graph.levels:
             for key in level:
-                self._states[key] = self._state(key)
-        return self._states
+                self.states[key] = self._state(key)
 
     def _state(self, key: CellKey) -> CellState:
         assessments = self._plan[key]
@@ -38,12 +31,8 @@ class _StateFinder:
         sources = {} if latest_runs else self._sources(key)
         # A machine that suits the cell has more to say than one that skips it.
         assessment = next((a for a in assessments if a.state != "skipped"), assessments[0])
-        if assessment.runs:
-            return CellState(
-                latest_runs, "skipped", as_sentence(assessment.runs[0].reason), sources
-            )
-        reason = as_sentence(assessment.reason)
-        if assessment.state == "skipped":
+        reason = as_sentence(assessment.runs[0].reason if assessment.runs else assessment.reason)
+        if assessment.runs or assessment.state == "skipped":
             return CellState(latest_runs, "skipped", reason, sources)
         if assessment.state == "blocked":
             return CellState(latest_runs, "blocked", reason, sources)
@@ -107,7 +96,7 @@ class _StateFinder:
         for need in self._plan.jobs.graph.needs[run.key]:
             if self._current_passes(need):
                 continue
-            for latest in self._states.get(need, CellState()).latest_runs:
+            for latest in self.states.get(need, CellState()).latest_runs:
                 last = latest.newest
                 if last.machine.hardware != run.machine.hardware:
                     continue
@@ -118,13 +107,13 @@ class _StateFinder:
     def _outdated_by_needs(self, key: CellKey) -> str:
         """A need that ran on another machine may be outdated, with no way to run it here."""
         for need in self._plan.jobs.graph.needs[key]:
-            latest_runs = self._states.get(need, CellState()).latest_runs
+            latest_runs = self.states.get(need, CellState()).latest_runs
             if any(latest.outdated for latest in latest_runs) and not self._current_passes(need):
                 return _OLD_ARTIFACTS.format(need)
         return ""
 
     def _current_passes(self, key: CellKey) -> list[Run]:
-        latest_runs = self._states.get(key, CellState()).latest_runs
+        latest_runs = self.states.get(key, CellState()).latest_runs
         current = [latest.newest for latest in latest_runs if not latest.outdated]
         return [run for run in current if run.outcome == "passed"]
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import msgspec
 
 _LONGEST_PATH = 255
-_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
 _QUOTED = re.compile(r"""["']([^"'\n]{1,255})["']""")
 
@@ -34,10 +33,6 @@ def python_mentions(code: str) -> Mentions:
         literals = [_text(node) for node in nodes]
     paths = set(filter(_may_be_path, literals))
     return Mentions(tuple(sorted(set(modules))), tuple(sorted(paths)), "sys.path" in code)
-
-
-def included_headers(code: str) -> list[str]:
-    return _INCLUDE.findall(code)
 
 
 def _may_be_path(text: str) -> bool:

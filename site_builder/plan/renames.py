@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.plan.assess import Plan
 from site_builder.store import Store
 from site_builder.store.records import read_subjects
-
-_Implementations = list[tuple[str, str]]
 
 
 def follow_renames(plan: Plan, runs: Sequence[Run], store: Store) -> list[Run]:
@@ -34,22 +32,18 @@ def follow_renames(plan: Plan, runs: Sequence[Run], store: Store) -> list[Run]:
     began = {key: position[own[0].id] for key, own in by_cell.items()}
     ended = {key: position[own[-1].id] for key, own in by_cell.items()}
     measured = {key: _first_measured(plan.history.of(key)[::-1], plan.store) for key in live}
-    renamed: dict[CellKey, CellKey] = {}
+    renamed: dict[CellKey, dict[str, str]] = {}
     for old in sorted(gone, key=ended.__getitem__, reverse=True):
         last_measured = _first_measured(by_cell[old][::-1], store)
         later = [key for key in live if began.get(key, len(runs)) > ended[old]]
         heirs = [key for key in later if measured[key] == last_measured]
         if last_measured and len(heirs) == 1:
-            renamed[old] = heirs[0]
+            renamed[old] = heirs[0]._asdict()
             began[heirs[0]] = began[old]
-    return [_moved(run, renamed[run.key]) if run.key in renamed else run for run in runs]
+    return [replace(run, **renamed[run.key]) if run.key in renamed else run for run in runs]
 
 
-def _moved(run: Run, key: CellKey) -> Run:
-    return msgspec.structs.replace(run, page=key.page, cell=key.cell)
-
-
-def _first_measured(runs: Sequence[Run], store: Store) -> _Implementations:
+def _first_measured(runs: Sequence[Run], store: Store) -> list[tuple[str, str]]:
     """What the first of the runs measured, not counting those that stopped part of the way."""
     for run in runs:
         if run.results and run.outcome in ("passed", "wrong"):

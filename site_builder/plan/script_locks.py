@@ -39,10 +39,8 @@ class _Lock(msgspec.Struct):
 
 def locked_requirements(text: str, cell: Cell) -> list[str]:
     """One for each package from an index or from git. Raises if the header has moved on."""
-    shown, remedy = (
-        cell.script + LOCK_SUFFIX,
-        f"Run `uv lock --script {cell.script}`, or delete it.",
-    )
+    shown = cell.script + LOCK_SUFFIX
+    remedy = f"Run `uv lock --script {cell.script}`, or delete it."
     try:
         lock = msgspec.convert(parse_toml(text, shown), _Lock)
     except msgspec.ValidationError as error:

@@ -9,7 +9,7 @@ from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.run import Commit, Run, RunSummary, hardware_and_device
 from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.plan.assess import Plan
-from site_builder.plan.latest_runs import cell_states
+from site_builder.plan.latest_runs import StateFinder
 from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhold_from_state
 from site_builder.plan.renames import follow_renames
 from site_builder.plan.stored_runs import StoredRuns, in_order
@@ -24,7 +24,7 @@ def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> 
     renamed = [run for stored, run in pairs if run.key != stored.key]
     names = {stored.key: run.key for stored, run in pairs if run.key != stored.key}
     withheld = withheld_paths(plan, renamed)
-    states = cell_states(plan, withheld) | imported_states
+    states = StateFinder(plan, withheld).states | imported_states
     runs = [run for run in followed + imported if run.key in states]
     if withheld:
         runs = [withhold_from_run(run, withheld) for run in runs]

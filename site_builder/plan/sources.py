@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
@@ -17,7 +17,7 @@ from site_builder.model.page import Cell
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
 from site_builder.pages.header import check_uv_table
 from site_builder.plan.ignore import GitIgnore
-from site_builder.plan.inputs import InputFinder, joined, line_in
+from site_builder.plan.inputs import InputFinder, cell_error, joined
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
 from site_builder.support.files import bundled, harness_package
@@ -33,12 +33,6 @@ _PROJECT_ONLY = {
     *("override-dependencies", "constraint-dependencies", "build-constraint-dependencies"),
     *("environments", "required-environments"),
 }
-
-
-class JobDependencies(NamedTuple):
-    dependencies: tuple[str, ...]
-    uv: dict[str, Any]
-    local_sources: tuple[LocalSource, ...]
 
 
 class SourceReader:
@@ -104,14 +98,17 @@ class DependencyLocaliser:
         self._wants_harness = inputs.imports_harness
         self._published = set(map(name_of, cell.header.settings.publish)) - {HARNESS}
 
-    def declared(self, overrides: tuple[str, ...]) -> JobDependencies:
+    def declared(
+        self, overrides: tuple[str, ...]
+    ) -> tuple[tuple[str, ...], dict[str, Any], tuple[LocalSource, ...]]:
+        """The job's `dependencies`, `uv` and `local_sources`."""
         header = self._cell.header
         # What replaces a package for one build may be a private fork.
         self._published -= set(map(name_of, overrides))
         is_overridden = bool(overrides)
         if not header.dependencies and not self._wants_harness:
             self._check_published()
-            return JobDependencies((), {}, ())
+            return (), {}, ()
         uv = self._merged_settings()
         given = {name_of(name): source for name, source in uv.pop("sources", {}).items()}
         dependencies = [self._without_path(item, given) for item in header.dependencies]
@@ -141,7 +138,7 @@ class DependencyLocaliser:
         if not is_overridden:
             self._check_published()
         local = tuple(source for _, source in sorted(self._local.items()))
-        return JobDependencies(tuple(dependencies), uv, local)
+        return tuple(dependencies), uv, local
 
     def _check_published(self) -> None:
         known = {source.name for source in self._local.values() if source.name}
@@ -149,7 +146,7 @@ class DependencyLocaliser:
             if name_of(name) not in known | {HARNESS}:
                 remedy = "Name a package that has a `path` in [tool.uv.sources]."
                 message = f"`{name}` in `publish` is no path dependency."
-                raise self._error(message, suggest(name, known, remedy))
+                raise cell_error(self._cell, message, suggest(name, known, remedy))
 
     def _with_local_overrides(
         self, replaced: list[str], overrides: tuple[str, ...], given: dict[str, Any]
@@ -163,23 +160,21 @@ class DependencyLocaliser:
 
     def _apply_lock(self, uv: dict[str, Any], given: dict[str, Any]) -> list[str]:
         """Versions become constraints. Commits need overrides, which are returned."""
-        locked = self._locked()
+        shown, files = self._cell.script + LOCK_SUFFIX, self._sources.project_files
+        path = self._project.root / shown
+        if path.name not in files.names(path.parent):
+            return []
+        text = read_source(path, shown, limits.LOCK_BYTES)
+        question = ["lock", text, self._cell.header]
+        locked = files.index.recall(
+            question, list[str], lambda: locked_requirements(text, self._cell)
+        )
         commits = [item for item in locked if " @ " in item]
         for item in commits:
             given.pop(name_of(item), None)
         if versions := [item for item in locked if item not in commits]:
             uv["constraint-dependencies"] = [*uv.get("constraint-dependencies", ()), *versions]
         return commits
-
-    def _locked(self) -> list[str]:
-        shown = self._cell.script + LOCK_SUFFIX
-        path = self._project.root / shown
-        if path.name not in self._sources.project_files.names(path.parent):
-            return []
-        text = read_source(path, shown, limits.LOCK_BYTES)
-        question = ["lock", text, self._cell.header]
-        index = self._sources.project_files.index
-        return index.recall(question, list[str], lambda: locked_requirements(text, self._cell))
 
     def _needs_our_harness(self, dependencies: list[str], sources: dict[str, Any]) -> bool:
         """Its name must never be looked up in an index, where a stranger could own it."""
@@ -223,7 +218,7 @@ class DependencyLocaliser:
                 choices.append(kept | {"path": self._package(name, path)})
             elif name != HARNESS:
                 message = f"`{source['path']}`, the source of {name}, does not exist."
-                raise self._error(message, f"Write it from {self._cell.base}/.")
+                raise cell_error(self._cell, message, f"Write it from {self._cell.base}/.")
         return choices
 
     def _package(self, name: str, path: Path) -> str:
@@ -258,7 +253,7 @@ class DependencyLocaliser:
         path = joined(base, url)
         if not path.exists():
             message = f"`{url}`, a package index, does not exist."
-            raise self._error(message, f"Write it from {self._project.relative(base)}/.")
+            raise cell_error(self._cell, message, f"Write it from {self._project.relative(base)}/.")
         self._add("", path)
         return LOCAL + self._project.relative(path)
 
@@ -275,9 +270,6 @@ class DependencyLocaliser:
             files[member] = file if public else msgspec.structs.replace(file, private=True)
         shown = self._project.relative(top)
         self._local[shown] = LocalSource(name=name, path=shown, files=files, published=published)
-
-    def _error(self, message: str, remedy: str) -> SourceError:
-        return SourceError(self._cell.script, message, remedy, line_in(self._cell, message))
 
 
 def _is_there(name: str, path: Path) -> bool:

@@ -1,8 +1,7 @@
 """Keeping runs on disk, and reading them back."""
 
-from site_builder.store.contents import describe_file, write_content
 from site_builder.store.run_file import decode_run, encode_run, new_run_id, timestamp
-from site_builder.store.runs import Store
+from site_builder.store.runs import Store, describe_file, write_content
 
 __all__ = [
     "Store",

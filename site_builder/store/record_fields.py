@@ -16,8 +16,8 @@ from site_builder.model.record import (
     BenchmarkWarning,
     Check,
     Environment,
-    Failure,
     Record,
+    RecordedError,
     Speedup,
     Statistic,
     Status,
@@ -86,7 +86,7 @@ class _RecordParser:
         timed = self.timed(data) if status == "passed" else {}
         if status == "passed" and not timed["lat_ms"]:
             status, timed = "error", {}
-            err = Failure("NoTiming", "`lat_ms.p50` is missing, or is not a time above zero.")
+            err = RecordedError("NoTiming", "`lat_ms.p50` is missing, or is not a time above zero.")
         fields = dict.fromkeys(TIMED_FIELDS)
         fields |= timed | {
             "op": data["op"] if _is_name(data.get("op")) else op,
@@ -110,12 +110,12 @@ class _RecordParser:
         name = _name(data.get("name"), "wl.name")
         return self.build(data | {"name": name, "axes": axes}, Workload, "wl.")
 
-    def failure(self, data: object) -> Failure | None:
+    def failure(self, data: object) -> RecordedError | None:
         if not data:
             return None
         if isinstance(data, dict) and ("type" in data or "msg" in data):
-            return self.build(data, Failure, "err.")
-        return Failure(msg=str(data))
+            return self.build(data, RecordedError, "err.")
+        return RecordedError(msg=str(data))
 
     def timed(self, data: Object) -> Object:
         baseline = data.get("baseline")
@@ -183,7 +183,7 @@ def _respelled(value: object, wanted: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _status(data: Object, err: Failure | None) -> Status:
+def _status(data: Object, err: RecordedError | None) -> Status:
     """Any sign of failure outweighs a claim to have passed."""
     declared = data.get("status")
     if declared == "wrong":

@@ -12,10 +12,9 @@ from typing import TypeVar
 import msgspec
 
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.model.job import Content
+from site_builder.model.job import Content, File
 from site_builder.model.match import Match, MatchSummary, summarise_match
 from site_builder.model.run import RUN_FILE, Run, RunSummary, summarise_run
-from site_builder.store.contents import write_content
 from site_builder.store.index import IndexedMatch, IndexedRun, StoreIndex, stamp
 from site_builder.store.match_file import encode_match, read_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
@@ -251,6 +250,23 @@ class Store:
         shutil.rmtree(self._partial, ignore_errors=True)
         if self._runs.is_dir() and os.access(self.root, os.W_OK):
             self._guard_from_git()
+
+
+def describe_file(path: Path) -> File:
+    return File(digest_file(path), path.stat().st_size)
+
+
+def write_content(target: Path, content: Content, digest: str) -> None:
+    """Write a job's file, making sure that a large one is still what was hashed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, bytes):
+        target.write_bytes(content)
+        return
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copyfile(content, target)
+        if digest_file(target) == digest:
+            return
+    raise SourceError(content.name, "It changed during the build.", "Build again.")
 
 
 def _sound(read: Callable[[str], T], ids: Iterable[str]) -> tuple[list[T], list[Diagnostic]]:

@@ -5,32 +5,20 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 
-from site_builder.commands.build.options import BuildOptions
-from site_builder.commands.build.project_state import ProjectState, require_site
-from site_builder.commands.build.publish import publish_site
+from site_builder.commands.build.project_state import BuildOptions, ProjectState, require_site
+from site_builder.commands.build.publish import draw, publish_site
 from site_builder.commands.build.result import BuildResult, summarise
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.execute import environments
 from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
-from site_builder.model.job import Job
 from site_builder.model.match import Match
 from site_builder.model.site import Site
-from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project
-from site_builder.store.index import Index
 from site_builder.support import locks
 
-__all__ = [
-    "BuildOptions",
-    "BuildResult",
-    "ProjectState",
-    "build",
-    "current_site",
-    "is_outdated",
-    "open_executor",
-]
+__all__ = ["BuildOptions", "BuildResult", "ProjectState", "build", "current_site", "open_executor"]
 
 
 @contextlib.contextmanager
@@ -75,21 +63,19 @@ def build(
             state.store.repair_inputs(dict(pair for b in bundles for pair in b.contents.items()))
             for problem in state.problems:
                 observer.problem(problem)
-            scheduler = Scheduler(project, options, state, executor, observer, cancel)
+            scheduler = Scheduler(state, observer, cancel)
             if not options.no_run:
                 scheduler.run()
             played = []
             if not options.no_run and not options.no_match and has_due_matches(state):
-                played = _play_matches(project, options, state, executor, observer, cancel)
+                played = _play_matches(state, observer, cancel)
             site = state.site()
         if options.ray:
             held.enter_context(machine_lock)
-        written, rewritten = publish_site(project, site, state.store, state.index)
+        written, rewritten = publish_site(state, site)
         for problem in written.problems:
             observer.problem(problem)
-        return summarise(
-            state, site, scheduler.made, played, written, rewritten=rewritten, no_run=options.no_run
-        )
+        return summarise(state, site, scheduler.made, played, written, rewritten=rewritten)
 
 
 def has_due_matches(state: ProjectState) -> bool:
@@ -110,33 +96,16 @@ def has_due_matches(state: ProjectState) -> bool:
     return state.index.recall(question, bool, find)
 
 
-def _play_matches(
-    project: Project,
-    options: BuildOptions,
-    state: ProjectState,
-    executor: Executor,
-    observer: Observer,
-    cancel: threading.Event,
-) -> list[Match]:
+def _play_matches(state: ProjectState, observer: Observer, cancel: threading.Event) -> list[Match]:
     """The cells' pages are written first, so that they can be read while the matches go on."""
     from site_builder.commands.build.matches import find_due, keep_match, play_all
 
-    def draw() -> None:
-        publish_site(project, state.site(), state.store, state.index)
-        observer.written()
-
-    draw()
-    after_each = draw if options.redraw else lambda: None
-    due, keep = find_due(state), partial(keep_match, state)
-    return play_all(due, keep, project.threshold, executor, observer, cancel, after_each=after_each)
+    draw(state, observer)
+    after_each = partial(draw, state, observer) if state.options.redraw else lambda: None
+    due, keep, threshold = find_due(state), partial(keep_match, state), state.project.threshold
+    return play_all(due, keep, threshold, state.executor, observer, cancel, after_each)
 
 
 def current_site(project: Project) -> Site:
     """The site as it stands. Nothing is run or written."""
-    return ProjectState(project, BuildOptions(), LocalExecutor(project.cache)).site()
-
-
-def is_outdated(project: Project, job: Job, options: BuildOptions) -> bool:
-    """Whether the project's files no longer ask for this job."""
-    now = ProjectJobs(project, Index(project), options.run).bundles.get(job.key)
-    return now is None or now.job.source_digest != job.source_digest
+    return ProjectState(project).site()

@@ -1,12 +1,15 @@
-"""The pages and the store as a build finds them."""
+"""What a build is asked to do, and the pages and the store as it finds them."""
 
 from collections.abc import Callable
 from functools import cached_property
 
+import msgspec
+
 from site_builder.analysis.thinning import matches_in_full
-from site_builder.commands.build.options import BuildOptions
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.interface import Executor
+from site_builder.execute.local import LocalExecutor
+from site_builder.model.job import RunOptions
 from site_builder.model.match import Match
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Commit
@@ -24,18 +27,36 @@ from site_builder.store.index import Index
 from site_builder.store.played import matches_by_run
 
 
+class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
+    pages: tuple[str, ...] = ()
+    run: RunOptions = RunOptions()
+    rerun: bool = False
+    rounds: int = 1
+    no_run: bool = False
+    no_match: bool = False
+    jobs: int = 1
+    upgrade: bool = False
+    ray: str = ""
+    redraw: bool = False
+    """Write the site after each run, and not only at the end."""
+    tolerate: frozenset[str] = frozenset()
+    """Ids of runs that did not pass, and are not to be repeated while their job is unchanged."""
+
+
 class ProjectState:
     """The pages and the store, read once, with the chosen cells and their faults."""
 
     def __init__(
         self,
         project: Project,
-        options: BuildOptions,
-        executor: Executor,
+        options: BuildOptions | None = None,
+        executor: Executor | None = None,
         stored: tuple[Store, StoredRuns] | None = None,
     ) -> None:
         """`stored` stands in for the project's results. Several revisions can share it."""
         self.project = project
+        self.options = options = options or BuildOptions()
+        self.executor = executor = executor or LocalExecutor(project.cache)
         self.index = Index(project)
         require_site(project)
         jobs = ProjectJobs(project, self.index, options.run)
@@ -48,12 +69,7 @@ class ProjectState:
         self.store, history = stored
         self.imported_ids = self.store.imported_ids()
         self.plan = Plan(
-            jobs,
-            self.store,
-            history,
-            executor.machines(),
-            executor.observe,
-            options.tolerate,
+            jobs, self.store, history, executor.machines(), executor.observe, options.tolerate
         )
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)

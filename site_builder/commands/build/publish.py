@@ -1,7 +1,13 @@
 """Writing the site, unless it is already as it should be."""
 
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from site_builder.commands.build.project_state import ProjectState
 from site_builder.errors import Diagnostic
 from site_builder.execute.environments import names_in_use
+from site_builder.execute.observer import Observer
 from site_builder.model.site import Site, Written
 from site_builder.render.output.cache import RenderCache, Rendered
 from site_builder.settings import Project
@@ -16,8 +22,12 @@ class _RenderedSite(Rendered, frozen=True):
     environments: list[str]
 
 
-def publish_site(project: Project, site: Site, store: Store, index: Index) -> tuple[Written, bool]:
+def publish_site(
+    state: ProjectState, site: Site, output: Path | None = None
+) -> tuple[Written, bool]:
     """What the site holds, and whether any of it had to be written."""
+    project = replace(state.project, output=output or state.project.output)
+    store, index = state.store, state.index
 
     def stamp_linked_files(rendered: _RenderedSite) -> str:
         return stamp(f"{project.root}/{name}" for name in rendered.sources)
@@ -33,6 +43,12 @@ def publish_site(project: Project, site: Site, store: Store, index: Index) -> tu
     index.environments = rendered.environments
     written = Written(tuple(rendered.files), rendered.sources, rendered.problems)
     return written, bool(cache.redrawn)
+
+
+def draw(state: ProjectState, observer: Observer) -> None:
+    """In the course of a build, so that pages can be read early."""
+    publish_site(state, state.site())
+    observer.written()
 
 
 def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> _RenderedSite:

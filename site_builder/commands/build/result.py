@@ -41,9 +41,8 @@ def summarise(
     written: Written,
     *,
     rewritten: bool,
-    no_run: bool,
 ) -> BuildResult:
-    plan = state.plan
+    plan, no_run = state.plan, state.options.no_run
     reused = 0
     skipped, not_run, failed = {}, {}, {}
     for key in plan.jobs.bundles:

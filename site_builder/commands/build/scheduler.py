@@ -6,18 +6,16 @@ from collections import Counter, deque
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from site_builder.commands.build.options import BuildOptions
-from site_builder.commands.build.project_state import ProjectState
-from site_builder.commands.build.publish import publish_site
-from site_builder.execute.interface import Executor, NotRun
+from site_builder.commands.build.project_state import BuildOptions, ProjectState
+from site_builder.commands.build.publish import draw
+from site_builder.execute.interface import NotRun
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.plan.assess import Assessment
-from site_builder.settings import Project
 from site_builder.support.locks import Cancelled
 
 if TYPE_CHECKING:
@@ -52,20 +50,11 @@ def reason_to_run(
 
 
 class Scheduler:
-    def __init__(
-        self,
-        project: Project,
-        options: BuildOptions,
-        state: ProjectState,
-        executor: Executor,
-        observer: Observer,
-        cancel: threading.Event,
-    ) -> None:
-        self._project, self._options, self._state = project, options, state
-        self._executor, self._observer, self._cancel = executor, observer, cancel
-        self._plan = state.plan
+    def __init__(self, state: ProjectState, observer: Observer, cancel: threading.Event) -> None:
+        self._state, self._options, self._plan = state, state.options, state.plan
+        self._observer, self._cancel = observer, cancel
         self._titles = {page.slug: page.title for page in state.plan.jobs.pages}
-        self._upgrade = os.urandom(8).hex() if options.upgrade else ""
+        self._upgrade = os.urandom(8).hex() if state.options.upgrade else ""
         self.made: Counter[tuple[CellKey, int]] = Counter()
         """How many runs this build made of each cell on each machine."""
 
@@ -73,8 +62,8 @@ class Scheduler:
     def _recorder(self) -> "RunRecorder":
         from site_builder.commands.build.recorder import RunRecorder
 
-        commit, store = self._state.commit, self._state.store
-        return RunRecorder(self._project, self._executor, self._observer, commit, store)
+        state = self._state
+        return RunRecorder(state.project, state.executor, self._observer, state.commit, state.store)
 
     def run(self) -> None:
         """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""
@@ -94,11 +83,9 @@ class Scheduler:
                 continue
             made = self.made[key, machine]
             reason = reason_to_run(assessment, self._options, key in self._state.chosen, made)
-            bundle = msgspec.structs.replace(assessment.bundle, upgrade=self._upgrade)
+            bundle = replace(assessment.bundle, upgrade=self._upgrade)
             if not reason and first and self._upgrade and bundle.job.dependencies:
-                bundle = msgspec.structs.replace(
-                    bundle, unless_packages=assessment.runs[0].packages
-                )
+                bundle = replace(bundle, unless_packages=assessment.runs[0].packages)
                 reason = "--upgrade"
             if reason:
                 tasks.append(_Assignment(bundle, machine, reason))
@@ -124,7 +111,7 @@ class Scheduler:
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
                         self._finish(running.pop(done), done)
                         if self._options.redraw and not running:
-                            self._redraw()
+                            draw(self._state, self._observer)
             except BaseException:
                 recorder.stop.set()
                 raise
@@ -132,7 +119,7 @@ class Scheduler:
     def _admits(self, task: _Assignment, running: list[_Assignment]) -> bool:
         machines = self._plan.machines
         others = [(other.bundle.job, machines[other.machine]) for other in running]
-        return self._executor.admits(task.bundle.job, machines[task.machine], others)
+        return self._state.executor.admits(task.bundle.job, machines[task.machine], others)
 
     def _start(self, task: _Assignment, pool: "ThreadPoolExecutor") -> "Future[Run | None]":
         job = task.bundle.job
@@ -156,12 +143,6 @@ class Scheduler:
         if run:
             if run not in self._plan.history.of(job.key):
                 self._plan.history.add(run)
-            self._plan.record(
-                msgspec.structs.replace(task.bundle, unless_packages=None), task.machine, run
-            )
+            self._plan.record(replace(task.bundle, unless_packages=None), task.machine, run)
             self.made[job.key, task.machine] += 1
         self._observer.finished(job, self._plan.machines[task.machine], run)
-
-    def _redraw(self) -> None:
-        publish_site(self._project, self._state.site(), self._state.store, self._state.index)
-        self._observer.written()

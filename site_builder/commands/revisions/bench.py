@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 
 from msgspec.structs import replace
@@ -24,7 +24,6 @@ from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.execute.stage import scratch_folder
 from site_builder.model.job import Job
-from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
 from site_builder.plan.contenders import ContenderJobs
@@ -41,38 +40,28 @@ from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
 
-@contextlib.contextmanager
-def open_bench(
-    project: Project,
-    repository: Repository,
-    options: BuildOptions,
-    observer: Observer,
-    *,
-    current_cells: bool,
-) -> Iterator["Bench"]:
-    """It has the machine to itself. With `current_cells`, every revision gets today's cells."""
-    if options.run.system_env:
-        cause = "What is installed in the Python on PATH is the same on both sides."
-        remedy = "Name the package under test in the cell's [tool.uv.sources]."
-        observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
-    with locks.hold_machine(project.cache, observer.waiting), contextlib.ExitStack() as scratch:
-        environments.sweep_scratch(project.cache)
-        yield Bench(project, repository, options, observer, current_cells, scratch)
-
-
 class Bench:
+    """It has the machine to itself until `held` closes."""
+
     def __init__(
         self,
         project: Project,
         repository: Repository,
         options: BuildOptions,
         observer: Observer,
+        held: contextlib.ExitStack,
         current_cells: bool,
-        scratch: contextlib.ExitStack,
     ) -> None:
-        self._project, self._repository, self._observer = project, repository, observer
+        """With `current_cells`, every revision gets today's cells."""
+        if options.run.system_env:
+            cause = "What is installed in the Python on PATH is the same on both sides."
+            remedy = "Name the package under test in the cell's [tool.uv.sources]."
+            observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
+        held.enter_context(locks.hold_machine(project.cache, observer.waiting))
+        environments.sweep_scratch(project.cache)
+        self._project, self.repository, self.observer = project, repository, observer
         self._options = replace(options, pages=())
-        self._current_cells, self._scratch = current_cells, scratch
+        self._current_cells, self._held = current_cells, held
         self._executor = LocalExecutor(project.cache)
         self._home = find_repository(project)
         self._todays_jobs = _jobs(ProjectJobs(project, Index(project), options.run))
@@ -92,9 +81,6 @@ class Bench:
             self._sides[revision.sha] = Side(self._check_out(revision), str(revision))
         return self._sides[revision.sha]
 
-    def run(self, side: Side, cells: set[CellKey]) -> None:
-        side.run(cells, self._options, self._executor, self._observer)
-
     def records(self, run: Run) -> list[Record]:
         return read_run_records(self.store, run)
 
@@ -106,8 +92,8 @@ class Bench:
         With `only`, no match is played for another operation or pass than that cohort's.
         """
         pairing = Pairing(old, new, slugs, self._is_private)
-        self.run(old, pairing.old_cells)
-        self.run(new, pairing.new_cells)
+        old.run(pairing.old_cells, self.observer)
+        new.run(pairing.new_cells, self.observer)
         self._play(pairing, only)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
         found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
@@ -130,14 +116,14 @@ class Bench:
         wanted = (match for match in found if not only or match.title == only.title)
         due = [replace(match, reason=reason) for match in wanted]
         keep, threshold = partial(keep_match, state), self._project.threshold
-        play_all(due, keep, threshold, self._executor, self._observer, threading.Event())
+        play_all(due, keep, threshold, self._executor, self.observer, threading.Event())
 
     def _state(self, project: Project) -> ProjectState:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))
 
     def _check_out(self, revision: Revision) -> ProjectState:
-        folder = self._scratch.enter_context(scratch_folder(self._project.cache))
-        snapshot = Snapshot(self._project, self._repository, folder)
+        folder = self._held.enter_context(scratch_folder(self._project.cache))
+        snapshot = Snapshot(self._project, self.repository, folder)
         for problem in snapshot.check_out(revision):
             self._warn_once(problem)
         if self._current_cells:
@@ -152,7 +138,7 @@ class Bench:
     def _warn_once(self, problem: Diagnostic) -> None:
         if problem.path not in self._warned:
             self._warned.add(problem.path)
-            self._observer.problem(problem)
+            self.observer.problem(problem)
 
 
 def _jobs(found: ProjectJobs) -> list[Job]:

@@ -39,7 +39,7 @@ def _fault(bench: Bench, revision: Revision, slug: str) -> PageFault | None:
         return PageFault(slug, _NO_PAGE)
     if errors := side.errors(slug):
         return PageFault(slug, errors[0].message)
-    bench.run(side, side.cells([slug]))
+    side.run(side.cells([slug]), bench.observer)
     states = {key: side.state.plan[key][0] for key in sorted(side.cells([slug]))}
     for key, assessment in states.items():
         run = side.latest(key)

@@ -3,11 +3,10 @@
 import threading
 from collections.abc import Collection
 
-from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build import ProjectState
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.revisions.snapshot import require_real_files
 from site_builder.errors import Diagnostic
-from site_builder.execute.interface import Executor
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey, Page
@@ -37,9 +36,7 @@ class Side:
         keys = self.jobs.graph.with_needs({key}) & self.jobs.bundles.keys()
         return {each: self.jobs.bundles[each].job.source_digest for each in keys}
 
-    def run(
-        self, cells: set[CellKey], options: BuildOptions, executor: Executor, observer: Observer
-    ) -> None:
+    def run(self, cells: set[CellKey], observer: Observer) -> None:
         """Those that have no current run. Each is tried once."""
         self.state.choose(cells - self._has_run)
         wanted = self.state.wanted & self.jobs.bundles.keys()
@@ -47,10 +44,9 @@ class Side:
             require_real_files(self.jobs.bundles[key], self.name)
         self._has_run |= cells
         states = [self.state.plan[key][0].state for key in self.state.chosen]
-        if due := states.count("stale") + options.rerun * states.count("current"):
+        if due := states.count("stale") + self.state.options.rerun * states.count("current"):
             observer.step(f"Running {count(due, 'cell')} of {self.name}")
-            project, cancel = self.state.project, threading.Event()
-            Scheduler(project, options, self.state, executor, observer, cancel).run()
+            Scheduler(self.state, observer, threading.Event()).run()
 
     def latest(self, key: CellKey) -> Run | None:
         return next(iter(self.state.plan[key][0].runs), None)

@@ -37,9 +37,10 @@ class Snapshot:
 
     def borrow_untracked(self, jobs: Iterable[Job]) -> None:
         """Link today's files that no revision holds: ignored ones, and those from elsewhere."""
-        for path in self._paths(job.files() for job in jobs):
+        for path in self._lacking(job.files() for job in jobs):
             if not path.is_relative_to(self._repository.top) or self._gitignore.ignores(path):
-                self._link(path)
+                self._place(path).parent.mkdir(parents=True, exist_ok=True)
+                self._place(path).symlink_to(path)
 
     def borrow_cells(self, jobs: Iterable[Job]) -> None:
         """Take today's cells and harness, and those of their inputs that the revision lacks."""
@@ -49,10 +50,9 @@ class Snapshot:
         for folder in (self._today.cells, *(joined(self._today.root, path) for path in harnesses)):
             if folder.is_dir() and folder.is_relative_to(self._repository.top):
                 self._replace(folder)
-        for path in self._paths([job.script, *job.inputs] for job in jobs):
-            if not os.path.lexists(self._place(path)):
-                self._place(path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(path, self._place(path))
+        for path in self._lacking([job.script, *job.inputs] for job in jobs):
+            self._place(path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, self._place(path))
 
     def require_own_packages(self, jobs: Iterable[Job]) -> None:
         """An absolute path would lead every revision to today's code, and show no change."""
@@ -82,14 +82,10 @@ class Snapshot:
     def _place(self, path: Path) -> Path:
         return self._scratch / path.relative_to(path.anchor)
 
-    def _paths(self, groups: Iterable[Iterable[str]]) -> Iterator[Path]:
+    def _lacking(self, groups: Iterable[Iterable[str]]) -> Iterator[Path]:
         names = sorted({name for group in groups for name in group})
-        return filter(Path.is_file, (joined(self._today.root, name) for name in names))
-
-    def _link(self, path: Path) -> None:
-        if not os.path.lexists(self._place(path)):
-            self._place(path).parent.mkdir(parents=True, exist_ok=True)
-            self._place(path).symlink_to(path)
+        paths = (joined(self._today.root, name) for name in names)
+        return (path for path in paths if path.is_file() and not os.path.lexists(self._place(path)))
 
 
 def require_real_files(bundle: Bundle, where: str) -> None:

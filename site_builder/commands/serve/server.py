@@ -1,12 +1,15 @@
 """The HTTP server: loopback only, and nothing but the site."""
 
+import contextlib
 import errno
 import mimetypes
 import os
 import re
 import shutil
 import socketserver
+import threading
 import time
+from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib import resources
@@ -16,9 +19,11 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
+from site_builder.commands.build.project_state import require_site
 from site_builder.commands.serve.state import PreviewState
 from site_builder.errors import UsageError
 from site_builder.render.listings.terminal import text_to_html
+from site_builder.settings import Project
 from site_builder.support.files import is_safe_name
 
 DEFAULT_PORT = 8000
@@ -57,6 +62,19 @@ def listen(port: int | None, folder: Path, state: PreviewState) -> PreviewServer
             f"Cannot listen on port {wanted}: {error.strerror}. "
             "Give --port another number, or 0 for any that is free."
         ) from None
+
+
+@contextlib.contextmanager
+def serving(project: Project, port: int | None) -> Iterator[PreviewServer]:
+    """Answer browsers for as long as the block lasts. A `PreviewSession` does the building."""
+    require_site(project)
+    with listen(port, project.output, PreviewState()) as server:
+        threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.state.close()
+            server.shutdown()
 
 
 def _asset(name: str) -> bytes:

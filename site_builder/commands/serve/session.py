@@ -2,12 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from site_builder.commands.build import BuildOptions, BuildResult, build, is_outdated
+from site_builder.commands.build import BuildOptions, BuildResult, build
 from site_builder.commands.serve.observer import PreviewObserver
 from site_builder.commands.serve.server import PreviewServer
 from site_builder.commands.serve.state import PreviewNotice
@@ -15,9 +15,10 @@ from site_builder.commands.serve.watch import Watcher
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Job
+from site_builder.plan.jobs import ProjectJobs
 from site_builder.report.wording import listed
 from site_builder.settings import Project
-from site_builder.store.index import stamp
+from site_builder.store.index import Index, stamp
 from site_builder.support.locks import Cancelled
 
 _POLL_SECONDS = 0.3
@@ -31,11 +32,11 @@ class PreviewSession:
         options: BuildOptions,
         server: PreviewServer,
         terminal: Callable[[Project], AbstractContextManager[Observer]],
-        tell: Callable[[PreviewNotice], None],
+        say: Mapping[str, Callable[[str], None]],
     ) -> None:
-        """`load` reads the settings anew, `terminal` shows a build's runs, `tell` prints news."""
+        """`load` reads the settings anew, `terminal` shows the runs, `say` prints, by kind."""
         self._load, self._options, self._server = load, options, server
-        self._terminal, self._tell = terminal, tell
+        self._terminal, self._say = terminal, say
         self._project = load()
         self._edited = threading.Event()
         self._cancel = threading.Event()
@@ -50,43 +51,33 @@ class PreviewSession:
             self._watcher.follow(self._project, ())
             self._build(no_run=True)
             while True:
-                self._rebuild()
+                self._attempt(self._rebuild)
                 while not self._edited.wait(_POLL_SECONDS):
                     if self._store_stamp() != self._drawn_store:
-                        self._redraw()
+                        self._drawn_store = self._store_stamp()
+                        self._attempt(lambda: self._build(no_run=True))
 
     def _store_stamp(self) -> str:
         """Another command, such as `import`, adds a run or a match by one rename."""
         return stamp(self._project.results / name for name in ("runs", "matches", "guests"))
 
-    def _redraw(self) -> None:
-        self._cancel, self._drawn_store = threading.Event(), self._store_stamp()
-        try:
-            self._build(no_run=True)
-        except Cancelled:
-            pass
-        except _FAULTS as error:
-            self._show([PreviewNotice(str(error))])
-        finally:
-            self._observer.become_idle()
-
     def _rebuild(self) -> None:
         """Draw first, so that prose and errors appear before any cell runs."""
+        self._draw_edits()
+        if self._edited.is_set():  # Only once, or a stream of edits would starve the cells.
+            self._draw_edits()
+        self._build(no_run=False)
+
+    def _attempt(self, work: Callable[[], None]) -> None:
         self._cancel = threading.Event()
         try:
-            self._draw_edits()
-            if self._edited.is_set():  # Only once, or a stream of edits would starve the cells.
-                self._draw_edits()
-            self._build(no_run=False)
+            work()
         except Cancelled:
-            if self._observer.job:
-                self._tell(
-                    PreviewNotice(f"cancelled {self._observer.job.key}: it was edited", "news")
-                )
+            if job := self._observer.job:
+                self._say["news"](f"cancelled {job.key}: it was edited")
             elif matches := self._observer.matches:
                 titles = listed([each.title for each in matches])
-                text = f"cancelled the match of {titles}: a file was edited"
-                self._tell(PreviewNotice(text, "news"))
+                self._say["news"](f"cancelled the match of {titles}: a file was edited")
         except _FAULTS as error:
             self._show([PreviewNotice(str(error))])
         finally:
@@ -120,7 +111,7 @@ class PreviewSession:
         due = [notice for notice in notices if tell_failures or not notice.page]
         for notice in due:
             if notice not in self._told:
-                self._tell(notice)
+                self._say[notice.kind](notice.text)
         kept = set() if tell_failures else {notice for notice in self._told if notice.page}
         self._told = {*due, *kept}
 
@@ -139,10 +130,13 @@ class PreviewSession:
             self._server.state.update(queued=True)
 
     def _is_outdated(self, job: Job) -> bool:
+        """Whether the project's files no longer ask for this job."""
         try:
-            return is_outdated(self._project, job, self._options)
+            jobs = ProjectJobs(self._project, Index(self._project), self._options.run)
         except _FAULTS:
             return False  # The next build reports it.
+        now = jobs.bundles.get(job.key)
+        return now is None or now.job.source_digest != job.source_digest
 
     def _written(self) -> None:
         """Between two runs, starting again from the new sources costs nothing."""

@@ -12,7 +12,7 @@ _SHOWN_PROBLEMS = 50
 
 class PreviewNotice(msgspec.Struct, frozen=True):
     text: str
-    kind: Literal["error", "warning", "news"] = "error"
+    kind: Literal["error", "warning"] = "error"
     page: str = ""
     """The slug of the page that it concerns, if it concerns one."""
 

@@ -72,14 +72,14 @@ def imported(
     """On the page of its implementation. `machine` has what the record's `env` does not say."""
     record, op, impl = to_record(fields, entry), fields["op"], fields["impl"]
     env = record.env
-    stated = {"cpu": env.cpu, "gpus": gpus(env.gpu, env.backend), "python": env.py}
+    stated = Machine(cpu=env.cpu, gpus=gpus(env.gpu, env.backend), python=env.py)
     return ImportedRecord(
         entry=entry,
         record=record,
         content=content,
         page=(origin.format, op, impl),
         title=f"{op}: {impl}",
-        machine=Machine(**stated | machine),
+        machine=replace(stated, **machine),
         origin=replace(origin, source=origin.source or Path(entry.shown).name),
         when=when,
     )
