@@ -21,7 +21,8 @@ GREETS_THE_REFEREE = """
 import json, os, socket
 referee = socket.socket(socket.AF_UNIX)
 referee.connect(os.environ["KERNELS_BENCHMARK_REFEREE"])
-referee.sendall(json.dumps({{"op": "add", "impl": {impl!r}}}).encode() + b"\\n")
+hello = {{"op": "add", "impl": {impl!r}, "commands": 2}}
+referee.sendall(json.dumps(hello).encode() + b"\\n")
 referee.recv(1)
 """
 SLEEPS = """
