@@ -50,12 +50,9 @@ class BiasTest:
             by_chance = _STANDARD_ERRORS * scatter * self._chance + _HONEST_SHARE * honest
             limit = max(self._shared_rounding, BASELINE_MULTIPLE * abs(theirs), by_chance)
             if abs(ours) > limit and self._size:
-                return self._words(kind, ours / self._size, limit / self._size)
+                share, allowed = 100 * (ours / self._size), 100 * (limit / self._size)
+                return (
+                    f"a {kind} of {share:+.3g}% of its values, where {allowed:.3g}% is allowed: "
+                    "its errors lean one way"
+                )
         return None
-
-    @staticmethod
-    def _words(kind: str, found: float, limit: float) -> str:
-        return (
-            f"a {kind} of {100 * found:+.3g}% of its values, where {100 * limit:.3g}% is allowed: "
-            "its errors lean one way"
-        )

@@ -17,14 +17,15 @@ from .case import WorkloadCase
 from .description import signature
 from .expected import COUNT, Deviation
 from .judgement import Judgement
-from .lazy import is_lazy, reading_its_result
 from .outputs import (
     Differentiated,
     Form,
     Outputs,
     copied,
     input_tensors,
+    is_lazy,
     outputs_of,
+    reading_its_result,
     same_bits,
     tensors_of,
 )

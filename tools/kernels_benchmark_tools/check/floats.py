@@ -10,9 +10,8 @@ from torch import Tensor
 from .allowance import HONEST_MULTIPLE, RELATIVE_UNITS, cancellation, floor
 from .bias import BiasTest, Lean
 from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Deviation, Expected, Rules
-from .matrix import peak, rms, sample
+from .matrix import ReferenceValues, peak, rms, sample
 from .precision import ROOMY_STEPS
-from .values import ReferenceValues
 
 RMS_UNITS = 1.5
 MANY = 256

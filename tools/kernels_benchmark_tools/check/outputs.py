@@ -5,6 +5,7 @@ arguments is part of its answer too, under the names `input[0]`, `input[1]` and 
 The gradients of a backward pass count among what it returns, as `input[0].grad` and so on.
 """
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,9 @@ from typing import Any
 import torch
 
 from ..frameworks.base import Arguments, Framework
-from ..frameworks.trees import leaves
+from ..frameworks.pytorch import is_wrapper
+from ..frameworks.trees import leaves, map_leaves
+from ..operation import Kernel
 
 Outputs = Mapping[str, Any]
 
@@ -124,3 +127,24 @@ def _names(outputs: Outputs) -> str:
     if list(outputs) == ["output"]:
         return "a single value"
     return ", ".join(outputs) or "nothing"
+
+
+def is_lazy(result: Any) -> bool:
+    """Whether reading it would run code of the implementation's."""
+    if type(result) in (dict, OrderedDict):
+        return any(map(is_lazy, result.values()))
+    if isinstance(result, (tuple, list)):
+        is_plain = type(result).__iter__ in (tuple.__iter__, list.__iter__)
+        return not is_plain or any(map(is_lazy, result))
+    return isinstance(result, Mapping) or is_wrapper(result)
+
+
+def reading_its_result(kernel: Kernel, framework: Framework) -> Kernel:
+    """A lazy result could put off its work until it is read, so the reading is timed too."""
+
+    def read(result: Any) -> Any:
+        if isinstance(result, (tuple, list)) and is_lazy(result):
+            return tuple(map(read, result))
+        return map_leaves(lambda leaf: framework.to_host(leaf) if is_lazy(leaf) else leaf, result)
+
+    return lambda *args: read(kernel(*args))

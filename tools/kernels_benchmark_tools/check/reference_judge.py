@@ -105,7 +105,8 @@ class ReferenceJudge:
             if self._rules is None:
                 precision = Precision.of(self._case.dtype, values, returned(usual or got))
                 precision = fitted(precision, self._reference, some, exact, theirs or {})
-                self._rules = self._rules_for(precision)
+                is_definition = self._case.request.operation.baseline is None
+                self._rules = Rules(precision, self._case.request.tolerance or 0.0, is_definition)
             trial = Trial(self._reference, some, exact, self._rules)
             ours = part.of_outputs(got)
             trial.expect(theirs)
@@ -120,10 +121,6 @@ class ReferenceJudge:
                 judgement.sensitivities = list(trial.sensitivities())
             del trial, deviations, exact
         return judgement
-
-    def _rules_for(self, precision: Precision) -> Rules:
-        request = self._case.request
-        return Rules(precision, request.tolerance or 0.0, request.operation.baseline is None)
 
     def _require_honest_baseline(self, trial: Trial, *, is_slice: bool) -> None:
         for expected in trial.expected.values():
@@ -148,10 +145,8 @@ def _add(
     """The first tensor that is wrong is followed through the remaining slices."""
     for name, deviation in sorted(deviations.items(), key=lambda each: not each[1].is_final):
         if deviation.mismatch and judgement.wrong is None:
-            judgement.mismatch, judgement.nearest = (
-                deviation.mismatch,
-                replace(deviation, blame=None),
-            )
+            judgement.mismatch = deviation.mismatch
+            judgement.nearest = replace(deviation, blame=None)
             judgement.wrong = WrongElements(name, got[name])
             if any(each.dtype in (torch.int32, torch.int64) for each in trial.expected.values()):
                 judgement.hint = _SEVERAL_ANSWERS
