@@ -1,6 +1,6 @@
 """What differs between two runs, besides their results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import msgspec
@@ -22,7 +22,20 @@ class Change(msgspec.Struct, frozen=True):
 
 
 def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
-    return (*_code(before.job, after.job), *_machine(before, after), *_software(before, after))
+    def of(kind: ChangeKind, read: Callable[[Run], Mapping[str, object]]) -> Iterator[Change]:
+        return _differing(kind, read(before), read(after))
+
+    unshown = of("variables", lambda run: _conditions(run, "env:"))
+    return (
+        *_code(before.job, after.job),
+        *of("hardware", _hardware),
+        *of("driver", lambda run: {"driver": run.machine.driver}),
+        *of("variables", lambda run: run.machine.variables),
+        *(Change("variables", change.name) for change in unshown),
+        *of("python", _python),
+        *of("compiler", lambda run: _conditions(run, "compiler:")),
+        *of("packages", lambda run: run.packages),
+    )
 
 
 def environment_facts(run: Run) -> dict[str, str]:
@@ -67,15 +80,6 @@ def _options(job: Job) -> dict[str, str]:
     }
 
 
-def _machine(before: Run, after: Run) -> Iterator[Change]:
-    old, new = before.machine, after.machine
-    yield from _differing("hardware", _hardware(before), _hardware(after))
-    yield from _differing("driver", {"driver": old.driver}, {"driver": new.driver})
-    yield from _differing("variables", old.variables, new.variables)
-    for change in _differing("variables", _conditions(before, "env:"), _conditions(after, "env:")):
-        yield Change("variables", change.name)
-
-
 def _hardware(run: Run) -> dict[str, str]:
     machine = run.machine
     return {
@@ -85,13 +89,6 @@ def _hardware(run: Run) -> dict[str, str]:
         "CPU quota": f"{machine.quota:g}" if machine.quota else "",
         "system": f"{machine.platform} {machine.arch}".strip(),
     }
-
-
-def _software(before: Run, after: Run) -> Iterator[Change]:
-    yield from _differing("python", _python(before), _python(after))
-    old, new = _conditions(before, "compiler:"), _conditions(after, "compiler:")
-    yield from _differing("compiler", old, new)
-    yield from _differing("packages", before.packages, after.packages)
 
 
 def _python(run: Run) -> dict[str, str]:

@@ -162,7 +162,8 @@ class Entries:
                 workload=names[key],
                 run=runs[0],
                 records=records[key],
-                processes=_count_processes(rounds),
+                # An imported file may hold several processes' records; a cell of ours is one.
+                processes=len({(run.id, each.run if run.origin else "") for run, each in rounds}),
                 baseline=self._common_baseline(records[key]),
                 ceilings=records[key][0].ceilings,
             ).reported(wall=False)
@@ -186,8 +187,3 @@ def _tolerance(record: Record) -> float:
         return math.inf
     tolerance = record.corr.tolerance
     return tolerance if isinstance(tolerance, int | float) else 0.0
-
-
-def _count_processes(rounds: _Rounds) -> int:
-    """An imported file may hold several processes' records; a cell of ours is one process."""
-    return len({(run.id, record.run if run.origin else "") for run, record in rounds})

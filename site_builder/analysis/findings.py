@@ -7,7 +7,6 @@ import msgspec
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.memory import MemoryRise
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 
@@ -30,6 +29,8 @@ GateVerdict = Literal[
 ]
 ALARMS = ("regression", "more memory", "newly wrong", "broken")
 GateOutcome = Literal["passed", "failed", "outdated", "nothing compared"]
+MemoryRise = tuple[float, float]
+"""The peak before, and the peak after."""
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):

@@ -26,7 +26,9 @@ class Matches:
     def __init__(self, matches: MatchSource = (), threshold: float = THRESHOLD) -> None:
         """`threshold` is the least difference that counts in them."""
         self.threshold = threshold
-        self._of_run = matches if callable(matches) else _by_run(matches)
+        given = () if callable(matches) else matches
+        by_run = grouped((run_id, match) for match in given for run_id in match.runs)
+        self._of_run = matches if callable(matches) else lambda run_id: by_run.get(run_id, ())
         self._times: dict[str, dict[int, LaunchTimes]] = {}
 
     def of(self, entry: Entry) -> list[Match]:
@@ -123,11 +125,6 @@ class Matches:
             if key in turns and each.ok
         )
         return {each.key: overall([each]) for each in measured}
-
-
-def _by_run(matches: Iterable[Match]) -> Callable[[str], Sequence[Match]]:
-    found = grouped((run_id, match) for match in matches for run_id in match.runs)
-    return lambda run_id: found.get(run_id, ())
 
 
 def _identity(match: Match, contender: Contender) -> _Identity:

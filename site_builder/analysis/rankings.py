@@ -257,3 +257,16 @@ def lead_of(ranking: Ranking, column: Column | None = None) -> Lead | None:
     second = others[0][2]
     tied = tuple(entry for place, _, entry in others if place == 1)
     return Lead(first, second, compare(first.over(keys), second.over(keys)), tied)
+
+
+def heaviest(ranking: Ranking) -> Column | None:
+    """The workload that takes the most memory, of those for which the most lines have a figure."""
+
+    def weight(column: Column) -> tuple[int, float]:
+        own = (e.measurements.get(column.key) for e in ranking.entries if e.contends)
+        sizes = [each.peak_bytes for each in own if each] + [ranking.baseline_peak_bytes(column)]
+        known = [size for size in sizes if size is not None]
+        return len(known), max(known, default=0)
+
+    column = max(ranking.columns, key=weight, default=None)
+    return column if column and weight(column)[0] else None

@@ -8,16 +8,21 @@ from msgspec.structs import replace
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import compare
 from site_builder.analysis.entries import Entries, Entry
-from site_builder.analysis.findings import ALARMS, Finding, GateVerdict, about_cell
+from site_builder.analysis.findings import ALARMS, Finding, GateVerdict, MemoryRise, about_cell
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.memory import MemoryRise, memory_rise
 from site_builder.analysis.versions import Version
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.run import Run, hardware_and_device
 
 _Key = tuple[CohortKey, str, WorkloadKey]
 _Measurements = dict[_Key, Measurement]
+LEAST_RISE = 0.05
+_LEAST_BYTES = 2**14
+_LEAST_INEXACT_BYTES = 2**21
+"""Resident pages are counted in batches, and a card's allocator rounds its blocks."""
+_PAGES_IN_DOUBT = 2**19
+"""For each thread."""
 
 
 def _measurements(entries: Iterable[Entry]) -> _Measurements:
@@ -53,7 +58,7 @@ def against_earlier(
         old = found.before
         if old and old.ok and found.verdict in ("inconclusive", "fixed"):
             found = _as_played(found, step(old.run.id, new.cohort, new.impl), new.key)
-            found = _with_memory(found, memory_rise(old, new, matches.threshold))
+            found = _with_memory(found, _memory_rise(old, new, matches.threshold))
         yield found
     names = {_name(measurement) for measurement in now.values()}
     for old in past.nearest.values():
@@ -135,3 +140,18 @@ def _without_time(old: Measurement | None, new: Measurement) -> GateVerdict:
         again = old is not None and old.status in (new.status, "wrong")
         return "still wrong" if again else "newly wrong"
     return "gone" if old and old.ok else "not run"
+
+
+def _memory_rise(before: Measurement, after: Measurement, threshold: float) -> MemoryRise | None:
+    """None unless it is clear. What only one of the two could see is left out of both."""
+    if before.peak_bytes is None or after.peak_bytes is None:
+        return None
+    old, new = before.peak_bytes, after.peak_bytes
+    old_outside, new_outside = before.record.peak_outside_bytes, after.record.peak_outside_bytes
+    least = _LEAST_BYTES if after.cohort.backend == "cpu" else _LEAST_INEXACT_BYTES
+    if old_outside is None or new_outside is None:
+        old, new = old - (old_outside or 0), new - (new_outside or 0)
+    elif new_outside:
+        least = max(_LEAST_INEXACT_BYTES, _PAGES_IN_DOUBT * after.cohort.threads)
+    is_clear = new - old >= least and new > old * (1 + max(threshold, LEAST_RISE))
+    return (before.peak_bytes, after.peak_bytes) if is_clear else None

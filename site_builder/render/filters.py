@@ -16,14 +16,14 @@ from site_builder.analysis.rankings import lead_of
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
-from site_builder.render.charts import colour
+from site_builder.render.charts.specs import colour
 from site_builder.report import (
     ceilings,
     checks,
+    cohorts,
     configs,
     evidence,
     figures,
-    history,
     leads,
     numbers,
     profiles,
@@ -129,9 +129,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "change_text": wording.change_text,
     "why_unranked": wording.why_unranked,
     "gap_text": evidence.gap_text,
-    "series_label": history.series_label,
-    "break_reasons": history.break_reasons,
-    "drift_text": history.drift_text,
+    "series_label": cohorts.series_label,
+    "break_reasons": cohorts.break_reasons,
+    "drift_text": cohorts.drift_text,
     "agreement_summary": reproduction.agreement_summary,
     "certainty": leads.certainty,
     "lead": lead_of,

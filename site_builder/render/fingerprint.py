@@ -25,11 +25,4 @@ def code_fingerprint() -> str:
     """Of the builder's modules, and the versions of the libraries that draw."""
     package = Path(site_builder.__file__).parent
     modules = {p.relative_to(package).as_posix(): digest_file(p) for p in package.rglob("*.py")}
-    return digest_value([modules, [_version(library) for library in _LIBRARIES]])
-
-
-def _version(library: str) -> str:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return ""
+    return digest_value([modules, [metadata.version(library) for library in _LIBRARIES]])

@@ -11,6 +11,7 @@ from site_builder.errors import Diagnostic
 from site_builder.model.page import Page
 from site_builder.render import charts, paths
 from site_builder.render.charts.embedding import captioned, chart_csv
+from site_builder.render.charts.specs import Chart
 from site_builder.render.fingerprint import code_fingerprint
 from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.links import LinkResolver, files_to_publish
@@ -73,7 +74,7 @@ class PageDraft:
         self.write(target, content)
         return self.link(target)
 
-    def attach_chart(self, chart: charts.Chart) -> str:
+    def attach_chart(self, chart: Chart) -> str:
         """Publish a chart, and give its URL."""
         name = paths.chart_file(chart.digest)
 
@@ -84,7 +85,7 @@ class PageDraft:
         self.files |= self._output.cache.reuse_or_draw(name, Rendered, draw, inputs).files
         return self.link(name)
 
-    def embed_chart(self, chart: charts.Chart, subject: str) -> str:
+    def embed_chart(self, chart: Chart, subject: str) -> str:
         """Publish it under a name that lasts, with a caption and its data. Give that name."""
         names = (f"{subject} {chart.name} {again or ''}" for again in itertools.count())
         stable = (paths.embedded_chart(self.name, words) for words in names)

@@ -107,10 +107,7 @@ def _write_sides(writer: PageWriter, store: Store, contents: Contents, operation
     def text_of(run: Run, file: File) -> str | None:
         return diffs.comparable_text(store, run, file) if run.id in contents.raw else None
 
-    def draw(draft: PageDraft) -> PageContent:
-        pairs = [*side_by_side.compared_pairs(sides, contents.analysis.matches)]
-        return side_by_side.sides_page(draft, operation, home, sides, pairs, text_of)
-
+    draw = partial(side_by_side.sides_page, contents, operation, sides, text_of)
     if sides:
         writer.page(paths.side_by_side_page(home), side_by_side.sides_inputs(contents, sides), draw)
 

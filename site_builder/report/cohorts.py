@@ -1,12 +1,16 @@
-"""Names for cohorts, and words for what keeps them apart."""
+"""Names for cohorts and their histories, and words for what keeps them apart."""
 
 from collections.abc import Sequence
 
 from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.drift import Drift
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.history import Point, Series, timers_of
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Ranking
 from site_builder.model.machine import Machine
+from site_builder.model.record import with_pass
+from site_builder.report import numbers
 from site_builder.report.wording import joined
 from site_builder.support.digests import hex_of
 from site_builder.support.grouping import grouped
@@ -77,3 +81,38 @@ def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
 
 def _varying(traits: list[dict[str, str]]) -> list[str]:
     return [name for name in traits[0] if len({own[name] for own in traits}) > 1]
+
+
+def series_label(series: Series) -> str:
+    newest = series.points[-1].entry
+    return with_pass(label_of(newest.cohort, newest.run.machine), newest.cohort.pass_)
+
+
+def break_reasons(point: Point) -> list[str]:
+    """Why it cannot be compared with the points before it."""
+    if not point.broken:
+        return []
+    before, after = point.broken.before, point.entry
+    match point.broken.cause:
+        case "cohort":
+            return differences(before, after, timed=False)
+        case "statistic":
+            return [f"statistic: {before.cohort.statistic} → {after.cohort.statistic}"]
+        case "timer":
+            return [f"timer: {_timers(before)} → {_timers(after)}"]
+        case "workloads":
+            return ["the workloads changed"]
+
+
+def drift_text(drift: Drift) -> str:
+    slower = drift.ratio.value > 1
+    factor = numbers.ratio((drift.ratio if slower else drift.ratio.inverse).value)
+    against = ", against the baseline," if drift.basis == "speedup" else ""
+    return (
+        f"{factor} {'slower' if slower else 'faster'}{against} than on {drift.since.started[:10]}, "
+        f"with the same code. The change is the {drift.cause}’s."
+    )
+
+
+def _timers(entry: Entry) -> str:
+    return ", ".join(sorted(set(timers_of(entry).values())))

@@ -14,7 +14,7 @@ from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Lead, lead_of
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import Record
-from site_builder.report.history import break_reasons, series_label
+from site_builder.report.cohorts import break_reasons, series_label
 from site_builder.report.tables import Table
 from site_builder.report.wording import change_text, doubt_of, why_unranked
 

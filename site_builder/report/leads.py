@@ -4,8 +4,7 @@ from typing import Any
 
 from site_builder.analysis.curves import Crossing, Curve
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.memory import heaviest
-from site_builder.analysis.rankings import Lead, Ranking, lead_of
+from site_builder.analysis.rankings import Lead, Ranking, heaviest, lead_of
 from site_builder.report import numbers
 from site_builder.report.wording import joined, listed, plain
 from site_builder.support.text import count
@@ -42,20 +41,17 @@ def _exceptions(ranking: Ranking, overall: Lead) -> str:
     leads = [lead for column in ranking.columns if (lead := lead_of(ranking, column))]
     if overall.tied or len(leads) < 2:
         return ""
-    others = [lead for lead in leads if overall.first.label not in _ahead(lead)]
+    label = overall.first.label
+    others = [lead for lead in leads if all(e.label != label for e in (lead.first, *lead.tied))]
     if others:
         names = listed(list(dict.fromkeys(name_of(lead.first) for lead in others)))
         return f"On {len(others)} of the {len(leads)} workloads another is faster: {names}."
     if ties := [lead for lead in leads if lead.tied]:
         level = (entry for lead in ties for entry in (lead.first, *lead.tied))
-        rivals = dict.fromkeys(name_of(e) for e in level if e.label != overall.first.label)
+        rivals = dict.fromkeys(name_of(e) for e in level if e.label != label)
         workloads = count(len(ties), "workload")
         return f"It ties with {listed(list(rivals))} on {workloads}, and loses on none."
     return "It leads on every workload."
-
-
-def _ahead(lead: Lead) -> set[str]:
-    return {entry.label for entry in (lead.first, *lead.tied)}
 
 
 def value_text(value: Any) -> str:

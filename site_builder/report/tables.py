@@ -58,7 +58,26 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         """A sentence that names the winner, or says why there is none."""
-        return _summary(self.ranking)
+        ranking = self.ranking
+        if not ranking.leaders:
+            return f"No winner: {_why_no_leader(ranking)}"
+        ranked = sum(entry.rank is not None for entry in ranking.lines)
+        shared = sum(column.shared for column in ranking.columns)
+        over = count(shared, "workload" if shared == len(ranking.columns) else "shared workload")
+        names = [*map(name_of, ranking.leaders)]
+        if len(names) > 1:
+            summary = f"No winner: {listed(names)} are tied over {over}."
+        elif ranked == 1 and ranking.leaders[0].is_baseline:
+            summary = "No winner: only the baseline is ranked here."
+        elif ranked == 1:
+            summary = f"{names[0]} is the only implementation ranked here."
+        elif ranking.leaders[0].is_baseline:
+            summary = f"The baseline is the fastest of {ranked}, over {over}."
+        else:
+            summary = f"{names[0]} is the fastest of {ranked}, over {over}."
+        if waiting := [entry.label for entry in ranking.entries if entry.unranked == "unplayed"]:
+            summary += f" Yet to play: {listed(waiting)}."
+        return summary
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -90,28 +109,6 @@ def _prominence(table: Table) -> tuple[bool, bool, int, int, str]:
     cohort = table.ranking.cohort
     current = sum(entry.contends for entry in table.ranking.entries)
     return not current, bool(cohort.source), PASSES.index(cohort.pass_), -current, table.label
-
-
-def _summary(ranking: Ranking) -> str:
-    if not ranking.leaders:
-        return f"No winner: {_why_no_leader(ranking)}"
-    ranked = sum(entry.rank is not None for entry in ranking.lines)
-    shared = sum(column.shared for column in ranking.columns)
-    over = count(shared, "workload" if shared == len(ranking.columns) else "shared workload")
-    names = [*map(name_of, ranking.leaders)]
-    if len(names) > 1:
-        summary = f"No winner: {listed(names)} are tied over {over}."
-    elif ranked == 1 and ranking.leaders[0].is_baseline:
-        summary = "No winner: only the baseline is ranked here."
-    elif ranked == 1:
-        summary = f"{names[0]} is the only implementation ranked here."
-    elif ranking.leaders[0].is_baseline:
-        summary = f"The baseline is the fastest of {ranked}, over {over}."
-    else:
-        summary = f"{names[0]} is the fastest of {ranked}, over {over}."
-    if waiting := [entry.label for entry in ranking.entries if entry.unranked == "unplayed"]:
-        summary += f" Yet to play: {listed(waiting)}."
-    return summary
 
 
 def _why_no_leader(ranking: Ranking) -> str:

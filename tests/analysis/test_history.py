@@ -3,7 +3,7 @@ import pytest
 
 from site_builder.analysis.site import analyse
 from site_builder.model.run import Origin
-from site_builder.report.history import break_reasons, series_label
+from site_builder.report.cohorts import break_reasons, series_label
 from site_builder.report.wording import change_text
 from tests.factories import CPU, GPU, record
 

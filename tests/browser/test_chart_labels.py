@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from site_builder.render import charts
+from site_builder.render.charts.content import turns_chart
 from tests.factories import Results
 from tests.render.test_charts import crowd, every_kind
 
@@ -22,7 +23,7 @@ INKS = {
 @pytest.mark.parametrize(("name", "step"), [("w", 1.01), ("cuda_T512_D204", 40), ("WM" * 60, 900)])
 def test_no_label_is_cut_or_covered_and_ink_follows_the_theme(tmp_path, open_tab, name, step):
     tab, results = open_tab(width=390), Results(tmp_path / "results")
-    crowded = charts.turns_chart(*crowd(name, launches=16))
+    crowded = turns_chart(*crowd(name, launches=16))
     for index, chart in enumerate([*every_kind(results, name, name, step), crowded]):
         (tmp_path / f"{index}.svg").write_bytes(charts.draw(chart))
         tab.goto((tmp_path / f"{index}.svg").as_uri())

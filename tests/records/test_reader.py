@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from site_builder import limits
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import agreement
-from site_builder.render import charts
+from site_builder.render.charts.content import samples_chart, speedup_chart
 from site_builder.report.reproduction import agreement_text
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.record_fields import parse_record
@@ -233,7 +233,7 @@ def test_no_value_in_any_field_breaks_reading_or_what_follows(read, run, edits):
             r for entry in table.ranking.entries for r in entry.measurements.values() if r.time
         ):
             assert 0 < result.time.low < result.time.value < result.time.high < math.inf
-        specs = (charts.speedup_chart(table), charts.samples_chart(table, table.ranking.entries[0]))
+        specs = (speedup_chart(table), samples_chart(table, table.ranking.entries[0]))
         assert all(spec.height > 0 for spec in specs if spec)
     repeat = msgspec.structs.replace(run, id="other")
     assert "Verdict" in agreement_text(

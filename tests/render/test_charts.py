@@ -12,7 +12,15 @@ import pytest
 
 from site_builder.analysis.site import analyse
 from site_builder.render import charts
-from site_builder.render.charts.content import MOST_ROWS
+from site_builder.render.charts.content import (
+    MOST_ROWS,
+    history_chart,
+    latency_chart,
+    samples_chart,
+    speedup_chart,
+    turns_chart,
+)
+from site_builder.render.charts.specs import colour
 from site_builder.render.listings.terminal_styles import contrast
 from site_builder.report.colours import HUES
 from tests.factories import Results, minimal, record, tables_of
@@ -36,11 +44,11 @@ def every_kind(results, impl="eager", workload="w", step=1.5):
     found = analyse(results.site(), results.records())
     table = table_of(results)
     return [
-        charts.latency_chart(table),
-        charts.speedup_chart(table),
-        charts.samples_chart(table, table.ranking.entries[0]),
-        charts.history_chart(found.history[run.key][0], 0),
-        charts.turns_chart(workload, {impl: [[1, step], [step**2]]}, {impl: -1}, {impl: [(1, 2)]}),
+        latency_chart(table),
+        speedup_chart(table),
+        samples_chart(table, table.ranking.entries[0]),
+        history_chart(found.history[run.key][0], 0),
+        turns_chart(workload, {impl: [[1, step], [step**2]]}, {impl: -1}, {impl: [(1, 2)]}),
     ]
 
 
@@ -67,19 +75,19 @@ def test_wrong_rows_and_outdated_runs_are_in_no_chart(results):
     results.add("op/old", [record("old")])
     table = table_of(results, outdated={"op/old": "The code changed."})
     wrong = table.ranking.entries[0]
-    for make in (charts.latency_chart, charts.speedup_chart):
+    for make in (latency_chart, speedup_chart):
         assert make(table) is None
         assert {"small", "large", "bad"} & set(texts(make(table, only=wrong))) == {"small", "large"}
-    assert charts.samples_chart(table, table.ranking.entries[1]) is None
+    assert samples_chart(table, table.ranking.entries[1]) is None
 
 
 def test_nothing_is_drawn_where_there_is_nothing_to_compare(results):
     run = results.add("op/a", [minimal()])
     found = analyse(results.site(), results.records())
     table = table_of(results)
-    assert charts.latency_chart(table) is charts.speedup_chart(table) is None
-    assert charts.samples_chart(table, table.ranking.entries[0]) is None
-    assert charts.history_chart(found.history[run.key][0], 0) is None
+    assert latency_chart(table) is speedup_chart(table) is None
+    assert samples_chart(table, table.ranking.entries[0]) is None
+    assert history_chart(found.history[run.key][0], 0) is None
 
 
 @pytest.mark.parametrize(("step", "log"), [(1.2, False), (30, True)])
@@ -91,7 +99,7 @@ def test_the_axis_is_logarithmic_when_times_are_far_apart(results, step, log):
 
 def test_a_dot_stands_at_its_value_on_the_axis(results):
     results.add("op/a", [record(workload=f"w{n}", p50=1 / n) for n in (1, 2, 5)])
-    svg = ElementTree.fromstring(charts.draw(charts.speedup_chart(table_of(results))))
+    svg = ElementTree.fromstring(charts.draw(speedup_chart(table_of(results))))
     ticks = {each.text: float(each.get("x")) for each in svg.findall(".//{*}text")}
     dots = [float(each.get("x")) for each in svg.findall(".//*[@id='axes_1']//{*}use")]
     assert dots == pytest.approx([ticks["1×"], ticks["2×"], ticks["5×"]], abs=0.02)
@@ -99,7 +107,7 @@ def test_a_dot_stands_at_its_value_on_the_axis(results):
 
 def test_a_mean_is_labelled_as_one(results):
     results.add("op/a", [minimal(workload=name) | {"lat_ms": {"mean": 1.0}} for name in "ab"])
-    assert "mean, lower is better" in texts(charts.latency_chart(table_of(results)))
+    assert "mean, lower is better" in texts(latency_chart(table_of(results)))
 
 
 def test_names_are_never_formulas_or_markup(results):
@@ -109,14 +117,14 @@ def test_names_are_never_formulas_or_markup(results):
 
 def test_a_chart_that_leaves_rows_out_says_so(results):
     results.add("op/a", [record(workload=f"w{n}") for n in range(100)])
-    chart = charts.latency_chart(table_of(results))
+    chart = latency_chart(table_of(results))
     assert f"the first {MOST_ROWS} of 100 workloads" in chart.title
 
 
 def test_the_history_marks_changes_and_breaks(results):
     for options in ({}, {"code": "new"}, {"code": "new", "packages": {"torch": "3"}}):
         run = results.add("op/a", [record(env={"threads": 1 + len(options) // 2})], **options)
-    chart = charts.history_chart(analyse(results.site(), results.records()).history[run.key][0], 0)
+    chart = history_chart(analyse(results.site(), results.records()).history[run.key][0], 0)
     assert [(s.marks, s.breaks) for s in chart.points] == [("", False), ("C", False), ("P", True)]
     assert {"C", "P"} <= set(texts(chart))
     assert b"stroke-dasharray" in charts.draw(chart)
@@ -138,26 +146,26 @@ def test_a_file_is_named_by_what_the_picture_shows(results):
 
 def test_turns_stand_in_their_launch_and_retaken_ones_are_hollow():
     turns = {"base": [[1, 2], [1, 2]], "dropped": [[30, 40], []], "absent": [[], []]}
-    chart = charts.turns_chart("w", turns, {"base": -1, "dropped": 0}, {"base": [(1, 9)]})
+    chart = turns_chart("w", turns, {"base": -1, "dropped": 0}, {"base": [(1, 9)]})
     assert (chart.title, chart.legend) == ("Turns on w", ("base", "dropped"))
     assert "turns, by launch · log time scale · hollow: retaken" in texts(chart)
     svg = ElementTree.fromstring(charts.draw(chart))
     ticks = {each.text: each.get("x") for each in svg.findall(".//{*}text")}
     (hollow,) = [each for each in svg.findall(".//{*}use") if "stroke" in each.get("style")]
     assert float(hollow.get("x")) == pytest.approx(float(ticks["2"]), abs=0.02)
-    assert f"stroke: {charts.colour(-1)}" in hollow.get("style")
+    assert f"stroke: {colour(-1)}" in hollow.get("style")
 
 
 @pytest.mark.parametrize("turns", [{}, {"a": []}, {"a": [[], []]}, {"a": [[1.0]]}])
 def test_fewer_than_two_turns_make_no_chart(turns):
-    assert charts.turns_chart("w", turns, {"a": 0}) is None
+    assert turns_chart("w", turns, {"a": 0}) is None
 
 
 @pytest.mark.parametrize(("launches", "count"), [(12, 100), (12, 10), (40, 100)])
 def test_many_turns_are_thinned_to_a_small_file_that_keeps_a_spike(launches, count):
     workload, turns, colours, retaken = crowd(launches=launches, turns=count)
     turns["kernel0"][3][7] = 500
-    chart = charts.turns_chart(workload, turns, colours, retaken)
+    chart = turns_chart(workload, turns, colours, retaken)
     assert "the fastest and slowest of every" in chart.title
     assert "of the retaken turns" in chart.title
     assert ("of 40 launches" in chart.title) == (launches == 40)
@@ -193,7 +201,7 @@ VISIONS = {
     "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
 }
 TO_XYZ = [[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]]
-PALETTE = [tuple(bytes.fromhex(charts.colour(number)[1:])) for number in range(HUES)]
+PALETTE = [tuple(bytes.fromhex(colour(number)[1:])) for number in range(HUES)]
 
 
 def lab(colour, vision):
@@ -213,7 +221,7 @@ def test_colours_stay_apart_for_colour_blind_readers(vision):
 
 def test_colours_stand_out_in_both_themes():
     grounds = [(255, 255, 255), (0x14, 0x17, 0x1C)]
-    grey = tuple(bytes.fromhex(charts.colour(-1)[1:]))
+    grey = tuple(bytes.fromhex(colour(-1)[1:]))
     assert len(set(grey)) == 1
     inks = [*PALETTE, grey]
     assert min(contrast(colour, ground) for colour in inks for ground in grounds) >= 3

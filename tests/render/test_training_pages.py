@@ -7,7 +7,8 @@ import pytest
 
 from site_builder.analysis.curves import curves_of
 from site_builder.render import charts
-from site_builder.render.charts import curve_charts, draw, roofline_chart
+from site_builder.render.charts import draw
+from site_builder.render.charts.curves import curve_charts, roofline_chart
 from tests.factories import CEILINGS, record, swept, tables_of
 from tests.render.gallery import Studio, _training
 

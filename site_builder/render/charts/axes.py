@@ -28,16 +28,12 @@ def _formatter(unit: str) -> Callable[..., str]:
 _SECONDS = _formatter("s")
 
 
-def _time(ms: float, _position: float | None = None) -> str:
-    return _SECONDS(ms / 1000)
-
-
 def _ratio(value: float, _position: float | None = None) -> str:
     return f"{value:.3g}×" if value < 999.5 else f"{value:,.0f}×"
 
 
 FORMATTERS: dict[Unit, Callable[..., str]] = {
-    "time": _time,
+    "time": lambda ms, _position=None: _SECONDS(ms / 1000),
     "ratio": _ratio,
     "bytes": _formatter("B"),
     "rate": _formatter(""),

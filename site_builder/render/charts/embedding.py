@@ -65,7 +65,10 @@ def _rows(chart: Chart) -> Iterator[_Row]:
         case specs.TurnsChart():
             yield from _turns(chart)
         case specs.RooflineChart():
-            yield from _roofline(chart)
+            unit = chart.operations.lower()
+            yield "implementation", f"{unit}_per_byte", f"{unit}_per_second"
+            for name, points in zip(chart.legend, chart.points, strict=True):
+                yield from ((name, *point) for point in points)
 
 
 def _dots(chart: specs.DotChart) -> Iterator[_Row]:
@@ -73,13 +76,6 @@ def _dots(chart: specs.DotChart) -> Iterator[_Row]:
     for row in chart.rows:
         for name, estimate in zip(chart.legend or [""], row.estimates, strict=True):
             yield row.label, name, *_figures(estimate)
-
-
-def _roofline(chart: specs.RooflineChart) -> Iterator[_Row]:
-    unit = chart.operations.lower()
-    yield "implementation", f"{unit}_per_byte", f"{unit}_per_second"
-    for name, points in zip(chart.legend, chart.points, strict=True):
-        yield from ((name, *point) for point in points)
 
 
 def _curves(chart: specs.CurveChart) -> Iterator[_Row]:

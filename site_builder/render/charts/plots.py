@@ -7,7 +7,6 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.transforms import blended_transform_factory, offset_copy
 
 from site_builder.render.charts.axes import ends_of, lay_out, marks, set_scale
@@ -141,9 +140,6 @@ def draw_roofline(figure: Figure, chart: RooflineChart) -> None:
         keys += axes.plot([low, ridge], [low * roof.rate, top], **style)
     for own, number in reversed(list(zip(chart.points, chart.colours, strict=True))):
         axes.plot([x for x, _ in own], [y for _, y in own], linestyle="", **marks(number, 6))
-    _key_below(figure, keys, [roof.label for roof in (chart.arithmetic, *chart.bandwidths)])
-    lay_out(figure, chart, top=6, bottom=LINE * len(keys))
-
-
-def _key_below(figure: Figure, keys: list[Line2D], labels: list[str]) -> None:
+    labels = [roof.label for roof in (chart.arithmetic, *chart.bandwidths)]
     figure.legend(keys, labels, loc="lower left", handlelength=1.8, labelcolor=MUTED)
+    lay_out(figure, chart, top=6, bottom=LINE * len(keys))

@@ -1,7 +1,7 @@
 """All that a chart shows. Its size in CSS pixels follows, and a page needs that before drawing."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
@@ -41,6 +41,7 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     """The colour number of each implementation."""
     legend: tuple[str, ...] = ()
     """Their names, if the chart gives them."""
+    width: ClassVar = WIDTH
 
     @property
     def digest(self) -> str:
@@ -51,10 +52,6 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     def name(self) -> str:
         """For its address."""
         return type(self).__name__.removesuffix("Chart")
-
-    @property
-    def width(self) -> int:
-        return WIDTH
 
     @property
     def height(self) -> int:

@@ -64,7 +64,8 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
 def _table_html(head: list[str], body: list[list[str]], width: int) -> str:
     head = _fit(head, width)
     body = [_fit(row, width) for row in body]
-    numeric = [_is_numeric([row[column] for row in body]) for column in range(width)]
+    columns = ([row[column] for row in body if row[column]] for column in range(width))
+    numeric = [bool(values) and all(map(_NUMBER.fullmatch, values)) for values in columns]
     head_html = _row_html(head, "th", numeric)
     body_html = "".join(_row_html(row, "td", numeric) for row in body)
     return (
@@ -77,11 +78,6 @@ def _fit(row: list[str], width: int) -> list[str]:
     """Exactly `width` cells, without the space around them."""
     cells = [cell.strip() for cell in row[:width]]
     return cells + [""] * (width - len(cells))
-
-
-def _is_numeric(column: list[str]) -> bool:
-    values = [value for value in column if value]
-    return bool(values) and all(_NUMBER.fullmatch(value) for value in values)
 
 
 def _row_html(row: list[str], tag: str, numeric: list[bool]) -> str:

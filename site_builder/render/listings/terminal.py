@@ -79,7 +79,7 @@ def text_to_html(written: bytes | str) -> str:
     data = written.encode(errors="replace") if isinstance(written, str) else written
     text = data.decode(errors="replace").replace("\r\n", "\n")
     if "\x1b" not in text and "\r" not in text and "\b" not in text:
-        return _escape(text)
+        return html.escape(_UNPRINTABLE.sub("", text), quote=False)
     screen = _Screen()
     done = 0
     for control in _CONTROL.finditer(text):
@@ -91,10 +91,6 @@ def text_to_html(written: bytes | str) -> str:
         done = control.end()
     screen.write(text[done:])
     return screen.html()
-
-
-def _escape(text: str) -> str:
-    return html.escape(_UNPRINTABLE.sub("", text), quote=False)
 
 
 class _Span(NamedTuple):

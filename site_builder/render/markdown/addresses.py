@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from html import escape
 from urllib.parse import quote, unquote
 
@@ -16,24 +17,17 @@ from site_builder.render.paths import is_remote
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
+@dataclass
 class PageAddresses:
-    """A warning names the source's `line`, plus the `offset` of the address from there."""
-
-    def __init__(
-        self,
-        page: Page,
-        resolver: LinkResolver,
-        anchors: Collection[str],
-        reserved: Collection[str],
-    ) -> None:
-        self._page = page
-        self._resolver = resolver
-        self._anchors = anchors
-        self._reserved = reserved
-        self.line = page.prose_line
-        self.links: dict[LinkQuery, LinkTarget] = {}
-        self.problems: list[Diagnostic] = []
-        self.embedded: list[str] = []
+    page: Page
+    resolver: LinkResolver
+    anchors: Collection[str]
+    reserved: Collection[str]
+    line: int
+    """A warning names this line of the source, plus the `offset` of the address from there."""
+    links: dict[LinkQuery, LinkTarget] = field(default_factory=dict)
+    problems: list[Diagnostic] = field(default_factory=list)
+    embedded: list[str] = field(default_factory=list)
 
     def link(self, url: str, offset: int = 0) -> str:
         """The address to write in place of `url`, or "" if it leads nowhere."""
@@ -42,9 +36,9 @@ class PageAddresses:
         address, _, anchor = url.strip().partition("#")
         path, _, query = address.partition("?")
         if not path:
-            self._check_anchor(self._page.slug, url, unquote(anchor), offset)
+            self._check_anchor(self.page.slug, url, unquote(anchor), offset)
             return url
-        target = self._resolve(LinkQuery("path", self._page.slug, unquote(path)))
+        target = self._resolve(LinkQuery("path", self.page.slug, unquote(path)))
         if not target.name:
             self._report(target, f"Broken link `{unquote(url)}`.", offset)
             return ""
@@ -69,30 +63,30 @@ class PageAddresses:
 
     def artifact(self, name: str) -> str:
         """The HTML for `![artifact:name]`."""
-        target = self._resolve(LinkQuery("artifact", self._page.slug, name))
+        target = self._resolve(LinkQuery("artifact", self.page.slug, name))
         if not target.name:
             self._report(target, f"`![artifact:{name}]` shows nothing.", 0)
             return f"<p>{stand_in('', name)}</p>"
         self.embedded.append(name)
-        path = self._resolver.stored(target)
+        path = self.resolver.stored(target)
         return artifact_html(name, path, self._href(target), target.size, target.caption)
 
     def _check_anchor(self, slug: str, url: str, anchor: str, offset: int) -> None:
-        if anchor in ("", "top") or anchor in self._reserved or anchor.startswith("cell-"):
+        if anchor in ("", "top") or anchor in self.reserved or anchor.startswith("cell-"):
             return
         message = f"Broken link `{unquote(url)}`."
-        if slug != self._page.slug:
+        if slug != self.page.slug:
             self._report(self._resolve(LinkQuery("anchor", slug, anchor)), message, offset)
-        elif anchor not in self._anchors and not is_part_of_cell(self._page, anchor):
-            remedy = f"The page has no such heading. {suggest(anchor, self._anchors)}"
+        elif anchor not in self.anchors and not is_part_of_cell(self.page, anchor):
+            remedy = f"The page has no such heading. {suggest(anchor, self.anchors)}"
             self._warn(message, remedy, offset)
 
     def _href(self, target: LinkTarget) -> str:
-        folder = posixpath.dirname(self._page.slug)
+        folder = posixpath.dirname(self.page.slug)
         return quote(posixpath.relpath(f"/{target.name}", f"/{folder}"))
 
     def _resolve(self, query: LinkQuery) -> LinkTarget:
-        self.links[query] = self._resolver.resolve(query)
+        self.links[query] = self.resolver.resolve(query)
         return self.links[query]
 
     def _report(self, target: LinkTarget, message: str, offset: int) -> None:
@@ -100,7 +94,7 @@ class PageAddresses:
             self._warn(message, target.fault, offset)
 
     def _warn(self, message: str, remedy: str, offset: int) -> None:
-        problem = Diagnostic(self._page.path, message, remedy, self.line + offset, error=False)
+        problem = Diagnostic(self.page.path, message, remedy, self.line + offset, error=False)
         self.problems.append(problem)
 
 

@@ -26,16 +26,6 @@ def find_tags(html: str) -> list[HtmlTag]:
     return _TagFinder(html).tags
 
 
-def ids_in(html: str) -> set[str]:
-    """All that the `#fragment` of a link can name."""
-    ids = set()
-    for tag in find_tags(html):
-        for attribute in ("id", "name"):
-            if value := tag.attributes.get(attribute):
-                ids.add(value)
-    return ids
-
-
 def _attributes(written: str) -> dict[str, str | None]:
     """`written` is a tag after its name. A `span` carries it, since a lone `td` is dropped."""
     span = LexborHTMLParser(f"<span {written}").css_first("span")

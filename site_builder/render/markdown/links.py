@@ -14,6 +14,7 @@ from site_builder.model.run import ARTIFACTS
 from site_builder.model.site import LatestRuns, Site
 from site_builder.render import paths
 from site_builder.render.markdown.prose import LinkQuery, LinkTarget
+from site_builder.report.wording import joined
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.support.masking import Masker
@@ -43,12 +44,7 @@ class LinkResolver:
         self._store = store
         self._generated = generated
         self._pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
-        self._resolved: dict[LinkQuery, LinkTarget] = {}
-
-    def resolve(self, query: LinkQuery) -> LinkTarget:
-        if query not in self._resolved:
-            self._resolved[query] = self._look_up(query)
-        return self._resolved[query]
+        self.resolve = functools.cache(self._look_up)
 
     def stored(self, target: LinkTarget) -> Path:
         """The store's copy of an artifact."""
@@ -134,12 +130,8 @@ class LinkResolver:
         if not separator:
             return None
         cell_id, _, artifact = rest.partition("/")
-        cells = []
-        for other in self._site.pages:
-            if posixpath.dirname(other.slug) == folder.removeprefix("/"):
-                cells += [
-                    CellKey(other.slug, cell.id) for cell in other.cells if cell.id == cell_id
-                ]
+        beside = (p for p in self._site.pages if posixpath.dirname(p.slug) == folder[1:])
+        cells = [CellKey(p.slug, cell.id) for p in beside for cell in p.cells if cell.id == cell_id]
         if not cells:
             return None
         own = [key for key in cells if key.page == page.slug]
@@ -195,11 +187,7 @@ class LinkResolver:
 
 
 def _caption(latest: LatestRuns, *, name_machine: bool) -> str:
-    notes = []
-    if name_machine:
-        notes.append(latest.newest.place)
-    if latest.outdated:
-        notes.append(f"outdated: {latest.outdated}")
-    if latest.newest.outcome != "passed":
-        notes.append("its cell did not pass")
-    return "; ".join(notes)
+    place = latest.newest.place if name_machine else ""
+    outdated = f"outdated: {latest.outdated}" if latest.outdated else ""
+    failed = "" if latest.newest.outcome == "passed" else "its cell did not pass"
+    return joined("; ", place, outdated, failed)

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 
 from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
-from site_builder.render.markdown.html_tags import ids_in
+from site_builder.render.markdown.html_tags import find_tags
 from site_builder.render.markdown.maths import maths_plugin
 from site_builder.render.markdown.prose import SLOT, TocEntry, code_cell_slot
 
@@ -111,9 +111,8 @@ def _artifact_rule(state: StateInline, silent: bool) -> bool:
 
 
 def _ids_in_raw_html(tokens: list[Token]) -> set[str]:
-    ids: set[str] = set()
-    for token in tokens:
-        for part in (token, *(token.children or ())):
-            if part.type in ("html_block", "html_inline"):
-                ids |= ids_in(part.content)
-    return ids
+    """All that the `#fragment` of a link can name there."""
+    parts = (part for token in tokens for part in (token, *(token.children or ())))
+    html = (part.content for part in parts if part.type in ("html_block", "html_inline"))
+    tags = (tag for fragment in html for tag in find_tags(fragment))
+    return {value for tag in tags for name in ("id", "name") if (value := tag.attributes.get(name))}

@@ -23,7 +23,7 @@ _CONTAINERS = ("div", "details", "section", "table", "center")
 def render_markdown(page: Page, resolver: LinkResolver, reserved: Collection[str]) -> Prose:
     parsed = ParsedProse(page, reserved)
     tokens = parsed.tokens
-    addresses = PageAddresses(page, resolver, parsed.anchors, reserved)
+    addresses = PageAddresses(page, resolver, parsed.anchors, reserved, page.prose_line)
     cell_ids = {cell.fence_line: cell.id for cell in page.cells}
     for index, token in enumerate(tokens):
         if token.map:

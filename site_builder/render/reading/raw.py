@@ -53,11 +53,7 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
         publish_run(run, store, output, raw=True)
         if run.job:
             inputs.update(file.digest for file in run.job.files().values() if not file.private)
-    problems = []
-    for digest in sorted(inputs):
-        if problem := _publish_input(digest, store, output):
-            problems.append(problem)
-    return problems
+    return [found for digest in sorted(inputs) if (found := _publish_input(digest, store, output))]
 
 
 def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
@@ -90,22 +86,15 @@ def read_input(store: Store, digest: str) -> bytes | None:
 def publish_artifact_aliases(site: Site, store: Store, output: OutputFolder) -> None:
     """uvnote's `<page folder>/artifacts/<cell id>/<name>`, where only one cell makes it."""
     makers: dict[str, list[tuple[Run, str]]] = collections.defaultdict(list)
-    for key, run in _current_notebook_runs(site).items():
+    notebooks = {page.slug for page in site.pages if page.kind == "notebook"}
+    for key, state in site.states.items():
         folder = posixpath.join(posixpath.dirname(key.page), "artifacts", key.cell)
-        for name in run.artifacts:
-            makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
+        # None that is outdated: a bare file could not say so.
+        run = next((latest.newest for latest in state.latest_runs if not latest.outdated), None)
+        if run and key.page in notebooks:
+            for name in run.artifacts:
+                makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
     for alias, candidates in makers.items():
         run, name = candidates[0]
         if len(candidates) == 1 and not run.files[name].private and alias not in output:
             output.copy(alias, store.path(run, name), run.files[name].digest)
-
-
-def _current_notebook_runs(site: Site) -> dict[CellKey, Run]:
-    """One for each cell, and none that is outdated: a bare file could not say so."""
-    notebooks = {page.slug for page in site.pages if page.kind == "notebook"}
-    runs = {}
-    for key, state in site.states.items():
-        current = [latest.newest for latest in state.latest_runs if not latest.outdated]
-        if current and key.page in notebooks:
-            runs[key] = current[0]
-    return runs

@@ -1,18 +1,19 @@
 """The page of a script or a notebook, and of an imported implementation."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from site_builder.analysis.drift import Drift
 from site_builder.analysis.history import Series
 from site_builder.model.job import HARNESS
 from site_builder.model.page import Cell, CellKey, Look, Page
 from site_builder.model.run import Commit, Run, RunSummary
 from site_builder.model.site import CellState
-from site_builder.render import charts, paths
+from site_builder.render import paths
+from site_builder.render.charts.content import history_chart
+from site_builder.render.charts.specs import Chart
 from site_builder.render.contents import Contents
 from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown.prose import Prose, split_lead
@@ -20,9 +21,9 @@ from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.jupyter import CodeCell
 from site_builder.render.reading.transcripts import Transcript
 from site_builder.render.views import badges, repository
+from site_builder.render.views.operation_pages import newest_steps, step_sides
 from site_builder.render.views.repository import ExternalLink
 from site_builder.render.views.results import MachineResults, labels_of, machine_results
-from site_builder.render.views.versions import newest_steps, step_sides
 from site_builder.report import data, status
 from site_builder.report.status import Notice, PageStatus
 
@@ -46,7 +47,7 @@ class CellView(msgspec.Struct, frozen=True):
     notices: list[Notice]
     machines: list[MachineResults]
     """One for each machine."""
-    history: list[tuple[Series, charts.Chart | None]]
+    history: list[tuple[Series, Chart | None]]
     repository: Commit | None
     inputs_held: list[bool]
 
@@ -137,11 +138,11 @@ def _cell_view(contents: Contents, page: Page, cell: Cell) -> CellView:
     )
 
 
-def _history_chart(contents: Contents, series: Series) -> charts.Chart | None:
+def _history_chart(contents: Contents, series: Series) -> Chart | None:
     newest = series.points[-1]
     of_cell = (run for run in contents.archived[newest.run.page] if run.cell == newest.run.cell)
     archived = sum(run.place == newest.run.place for run in of_cell)
-    return charts.history_chart(series, contents.colours.of(newest.entry), archived)
+    return history_chart(series, contents.colours.of(newest.entry), archived)
 
 
 def cell_page(
@@ -156,7 +157,9 @@ def cell_page(
     page, cells = view.page, view.cells
     measured = [m for cell in cells for m in cell.machines if m.entries]
     history = [found for cell in cells for found in cell.history]
-    charted = {point.run.id for series, _ in history for point in series.points}
+    points = [(series, point) for series, _ in history for point in series.points]
+    charted = {point.run.id for _, point in points}
+    shown = {run.id for found in measured for run in found.latest.runs}
     files = [(file, each.run) for each in cells for file in transcripts[each.cell.id].sources]
     lead, more = (
         split_lead(prose.intro) if measured and page.kind == "script" else (prose.intro, "")
@@ -178,7 +181,7 @@ def cell_page(
         "reports": [(run, text) for run, text in reports if text is not None or not run.origin],
         "benchmark": bool(measured) or any(map(_is_benchmark, cells)),
         "history": history,
-        "drifts": [*_drifts(measured, history)],
+        "drifts": [(series, p.drift) for series, p in points if p.drift and p.run.id in shown],
         "versions": {(series, run): sides for series, run, sides in view.versions},
         "other_runs": [run for run in view.runs if run.id not in charted],
         "archived": view.archived,
@@ -189,17 +192,6 @@ def cell_page(
         "style": _style(page.look),
     }
     return PageContent("page", page.title, context, _data(view))
-
-
-def _drifts(
-    measured: list[MachineResults], history: list[tuple[Series, charts.Chart | None]]
-) -> Iterator[tuple[Series, Drift]]:
-    """Those of the results that the page shows."""
-    shown = {run.id for found in measured for run in found.latest.runs}
-    for series, _ in history:
-        for point in series.points:
-            if point.drift and point.run.id in shown:
-                yield series, point.drift
 
 
 def _anchor(name: str, page: Page) -> str:

@@ -6,7 +6,9 @@ from site_builder.analysis.contenders import Times, compare_in, pairs_of, rival_
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import launch_times
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
-from site_builder.render import charts, paths
+from site_builder.render import paths
+from site_builder.render.charts.content import turns_chart
+from site_builder.render.charts.specs import Chart
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.report import data, matches
@@ -143,7 +145,7 @@ def _comparisons(match: Match, times: Times, threshold: float) -> list[data.Data
     return found
 
 
-def _charts(match: Match, labels: list[str], colours: list[int]) -> list[charts.Chart]:
+def _charts(match: Match, labels: list[str], colours: list[int]) -> list[Chart]:
     """Of a few workloads, from the first to the last."""
     workloads = list(matches.workload_labels(match).items())
     last = len(workloads) - 1
@@ -154,7 +156,7 @@ def _charts(match: Match, labels: list[str], colours: list[int]) -> list[charts.
 
 def _chart(
     match: Match, key: str, name: str, labels: list[str], colours: list[int]
-) -> charts.Chart | None:
+) -> Chart | None:
     turns: dict[str, list[list[float]]] = {label: [[] for _ in match.launches] for label in labels}
     retaken: dict[str, list[tuple[int, float]]] = {label: [] for label in labels}
     for number, launch in enumerate(match.launches):
@@ -165,4 +167,4 @@ def _chart(
                 retaken[labels[contender]].append((number, ms))
     turns = {label: launches for label, launches in turns.items() if any(launches)}
     retaken = {label: retaken[label] for label in turns}
-    return charts.turns_chart(name, turns, dict(zip(labels, colours, strict=True)), retaken)
+    return turns_chart(name, turns, dict(zip(labels, colours, strict=True)), retaken)

@@ -1,18 +1,24 @@
-"""An operation's page: every implementation of it, ranked within each cohort."""
+"""An operation's page: its implementations, ranked within each cohort, and their versions."""
 
 import msgspec
 
+from site_builder.analysis.changes import changes_between
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Level
-from site_builder.analysis.memory import heaviest
-from site_builder.render import charts
+from site_builder.analysis.history import Series, Step
+from site_builder.analysis.rankings import heaviest
+from site_builder.render import paths
+from site_builder.render.charts.content import latency_chart, ranking_chart, speedup_chart
+from site_builder.render.charts.curves import roofline_chart
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
-from site_builder.render.views.curves import curve_views
-from site_builder.render.views.results import worth_charting
-from site_builder.render.views.versions import newest_steps, step_data, step_line
+from site_builder.render.views.results import curve_views, worth_charting
 from site_builder.report import data
+from site_builder.report.cohorts import series_label
 from site_builder.report.tables import Table
+from site_builder.report.wording import change_text
+
+LISTED_STEPS = 30
 
 
 class EntryLine(msgspec.Struct, frozen=True):
@@ -37,13 +43,13 @@ def operation_page(contents: Contents, operation: str) -> PageContent:
     context = {
         "views": [_table_view(contents, table) for table in tables],
         "absent": contents.unmeasured(operation),
-        "steps": [step_line(*each) for each in steps],
+        "steps": [_step_line(*each) for each in steps],
     }
     found = {
         "runs": [run_id for _, run_id in sorted(runs, reverse=True)],
         "operation": operation,
         "tables": [data.table_data(table) for table in tables],
-        "steps": [step_data(*each) for each in steps],
+        "steps": [_step_data(*each) for each in steps],
     }
     return PageContent("operation", operation, context, found)
 
@@ -51,13 +57,52 @@ def operation_page(contents: Contents, operation: str) -> PageContent:
 def _table_view(contents: Contents, table: Table) -> dict[str, object]:
     curves = curve_views(table)
     is_charted = worth_charting(table) and not any(found[0].is_whole for found in curves)
-    pictures = [charts.latency_chart(table), charts.speedup_chart(table)] if is_charted else []
+    pictures = [latency_chart(table), speedup_chart(table)] if is_charted else []
     return {
         "table": table,
         "lines": [entry_line(contents, entry) for entry in table.ranking.lines],
-        "headline": charts.ranking_chart(table),
+        "headline": ranking_chart(table),
         "pictures": [chart for chart in pictures if chart],
         "curves": curves,
-        "roofline": charts.roofline_chart(table),
+        "roofline": roofline_chart(table),
         "heaviest": heaviest(table.ranking),
+    }
+
+
+def newest_steps(contents: Contents, operation: str) -> list[tuple[Series, Step]]:
+    found = (pair for cell in contents.cells[operation] for pair in contents.steps[cell])
+    own = [(series, step) for series, step in found if series.cohort.op == operation]
+    return sorted(own, key=lambda pair: pair[1].point.run.started, reverse=True)[:LISTED_STEPS]
+
+
+def step_sides(series: Series, step: Step) -> list[str]:
+    """The two versions, as the side-by-side page calls them."""
+    cohort = step.point.entry.cohort
+    return [paths.version_id(series.impl, cohort, run.id) for run in (step.before, step.after)]
+
+
+def _step_data(series: Series, step: Step) -> data.Data:
+    before, after, met = step.before, step.point.run, step.comparison
+    return {
+        "impl": series.impl,
+        "page": after.page,
+        "machine": series_label(series),
+        "run": after.id,
+        "status": step.point.status,
+        "changes": [*map(change_text, changes_between(before, after))],
+        "verdict": met.verdict if met else None,
+        "match": met.match if met else None,
+        "commits": [run.commit.sha or None if run.commit else None for run in (before, after)],
+        "ratio": data.estimate_data(met.ratio if met else None),
+    }
+
+
+def _step_line(series: Series, step: Step) -> data.Data:
+    """For the operation's page, which shows more than its JSON does."""
+    return _step_data(series, step) | {
+        "started": step.point.run.started,
+        "before": step.before.commit,
+        "after": step.point.run.commit,
+        "ratio": step.comparison.ratio if step.comparison else None,
+        "sides": [] if series.cohort.source else step_sides(series, step),
     }

@@ -4,7 +4,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from site_builder.model.page import Page
-from site_builder.model.run import Commit, Run
+from site_builder.model.run import Commit
 from site_builder.render import paths
 
 
@@ -34,10 +34,6 @@ def source_link(
     if commit and commit.dirty:
         label += ", without its uncommitted changes"
     return ExternalLink(label, url)
-
-
-def ran_link(run: Run) -> ExternalLink | None:
-    return source_link(run.job.script, run.job.first_line, run.commit, None) if run.job else None
 
 
 def repository_of(page: Page, repository: Commit | None) -> Commit | None:

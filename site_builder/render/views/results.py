@@ -1,26 +1,33 @@
-"""An implementation's results on one machine, as its page and its runs' pages show them."""
+"""An implementation's results on one machine, and a table's curves, as pages show them."""
 
 from collections.abc import Iterable
 
 import msgspec
 
+from site_builder.analysis.curves import Curve, crossings, curves_of
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Evidence
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.record import ErrorMap, Record, with_pass
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
-from site_builder.render import charts
+from site_builder.render.charts.content import latency_chart, samples_chart, speedup_chart
+from site_builder.render.charts.curves import curve_charts
+from site_builder.render.charts.specs import Chart
 from site_builder.render.contents import Contents
-from site_builder.render.views.curves import whole_curve_charts
 from site_builder.report import checks, data, figures
 from site_builder.report.grids import Grid
+from site_builder.report.leads import crossing_text, fixed_text
 from site_builder.report.profiles import events_of
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, pairs, status_text
 from site_builder.support.grouping import grouped
 
 _TIMERS = {"wall": "host clock", "events": "device events"}
+_MOST_AXES, _MOST_SLICES = 4, 4
+_MOST_CROSSINGS = 8
+_LEAST_POINTS = 3
+"""Of any curve but an axis's first."""
 
 
 class EntryView(msgspec.Struct, frozen=True):
@@ -29,7 +36,7 @@ class EntryView(msgspec.Struct, frozen=True):
     table: Table
     """It holds this entry alone."""
     operation_page: str = ""
-    pictures: tuple[charts.Chart, ...] = ()
+    pictures: tuple[Chart, ...] = ()
 
     @property
     def entry(self) -> Entry:
@@ -177,9 +184,47 @@ def worth_charting(table: Table) -> bool:
     return len(table.ranking.columns) > 1 or not table.ranking.cohort.source
 
 
-def _charts(table: Table, entry: Entry) -> tuple[charts.Chart, ...]:
-    drawn = [charts.samples_chart(table, entry)]
+def _charts(table: Table, entry: Entry) -> tuple[Chart, ...]:
+    drawn = [samples_chart(table, entry)]
     if worth_charting(table):
-        own = [charts.latency_chart(table, only=entry), charts.speedup_chart(table, only=entry)]
-        drawn = [*(whole_curve_charts(table) or own), *drawn]
+        own = [latency_chart(table, only=entry), speedup_chart(table, only=entry)]
+        drawn = [*(_whole_curve_charts(table) or own), *drawn]
     return tuple(filter(None, drawn))
+
+
+class CurveView(msgspec.Struct, frozen=True):
+    axis: str
+    fixed: str
+    pictures: list[Chart]
+    crossings: list[str]
+    is_whole: bool
+    """It has all of the table's workloads."""
+
+
+def curve_views(table: Table) -> list[list[CurveView]]:
+    """For each axis that varies, its most telling curve, and then a few others."""
+    found = []
+    for first, *others in list(curves_of(table.ranking).values())[:_MOST_AXES]:
+        curves = [first, *(curve for curve in others if len(curve.columns) >= _LEAST_POINTS)]
+        views = [_curve_view(table, curve) for curve in curves[:_MOST_SLICES]]
+        found.append([view for view in views if view.pictures])
+    return [views for views in found if views]
+
+
+def _whole_curve_charts(table: Table) -> list[Chart]:
+    """Those of the one curve that has every workload, if there is such a curve."""
+    curves = (curve for found in curves_of(table.ranking).values() for curve in found)
+    whole = next((curve for curve in curves if _is_whole(table, curve)), None)
+    return curve_charts(table, whole) if whole else []
+
+
+def _is_whole(table: Table, curve: Curve) -> bool:
+    return len(curve.columns) == len(table.ranking.columns)
+
+
+def _curve_view(table: Table, curve: Curve) -> CurveView:
+    said = [crossing_text(each, curve.axis) for each in crossings(table.ranking, curve)]
+    if len(said) > _MOST_CROSSINGS:
+        said[_MOST_CROSSINGS:] = [f"The page’s JSON has {len(said) - _MOST_CROSSINGS:,} more."]
+    pictures = curve_charts(table, curve)
+    return CurveView(curve.axis, fixed_text(curve), pictures, said, _is_whole(table, curve))

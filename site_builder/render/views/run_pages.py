@@ -100,7 +100,7 @@ def run_page(
     report: str | None,
     diffs: list[FileDiff],
 ) -> PageContent:
-    run, before = view.run, view.previous
+    run, job, before = view.run, view.run.job, view.previous
     measured = MachineResults(LatestRuns((run,), view.outdated), view.evidence, _views(entries))
     context = {
         "run": run,
@@ -108,7 +108,7 @@ def run_page(
         "measured": measured,
         "transcript": transcript,
         "report": report,
-        "source": repository.ran_link(run),
+        "source": job and repository.source_link(job.script, job.first_line, run.commit, None),
         "files": sorted(published_files(run, raw=view.raw))[:LISTED_FILES],
         "diffs": diffs,
         "compare_url": repository.compare_url(before.commit if before else None, run.commit),

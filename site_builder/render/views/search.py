@@ -19,7 +19,9 @@ _Hit = tuple[str, str, str, str, str]
 
 def search_index(contents: Contents) -> bytes:
     hits = [*_operations(contents), *(_page(contents, page) for page in contents.pages.values())]
-    hits += [*_hardware(contents), *_workloads(contents), *_packages(contents)]
+    for machine in sorted({table.machine for table in contents.tables}):
+        hits.append(("Hardware", machine, f"{paths.folder_page('')}#{board_id(machine)}", "", ""))
+    hits += [*_workloads(contents), *_packages(contents)]
     hits.append(("Page", "Methodology", paths.METHODOLOGY, "", "columns verdict evidence interval"))
     return f"window.siteSearch={json.dumps(hits, separators=(',', ':'))};\n".encode()
 
@@ -69,11 +71,6 @@ def _packages(contents: Contents) -> Iterable[_Hit]:
             url = quote(f"{page.slug}.html") + (f"#packages-{quote(cell.id)}" if names else "")
             if names := names or [each.replace(" ", "") for each in cell.header.dependencies]:
                 yield ("Package", page.title, url, page.slug, _joined(names))
-
-
-def _hardware(contents: Contents) -> Iterable[_Hit]:
-    for machine in sorted({table.machine for table in contents.tables}):
-        yield ("Hardware", machine, f"{paths.folder_page('')}#{board_id(machine)}", "", "")
 
 
 def _workloads(contents: Contents) -> Iterable[_Hit]:

@@ -19,10 +19,10 @@ from site_builder.render import paths
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
-from site_builder.render.views.versions import newest_steps
+from site_builder.render.views.operation_pages import newest_steps
 from site_builder.report import numbers
+from site_builder.report.cohorts import series_label
 from site_builder.report.data import Data, estimate_data
-from site_builder.report.history import series_label
 from site_builder.report.wording import doubt_of, joined, why_unranked
 from site_builder.support.grouping import grouped
 
@@ -95,12 +95,11 @@ def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
 
 
 def sides_page(
-    draft: PageDraft,
+    contents: Contents,
     operation: str,
-    operation_page: str,
     sides: list[Choice],
-    pairs: list[Data],
     text_of: Callable[[Run, File], str | None],
+    draft: PageDraft,
 ) -> PageContent:
     runs = [None if side.entry.is_baseline else side.entry.run for side in sides]
     files = _files_that_differ(runs)
@@ -120,9 +119,9 @@ def sides_page(
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
-        "pairs": pairs,
+        "pairs": [*_compared_pairs(sides, contents.analysis.matches)],
     }
-    context = {"operation_page": operation_page}
+    context = {"operation_page": contents.operation_pages[operation]}
     return PageContent("compare", f"{operation}, side by side", context, found)
 
 
@@ -151,7 +150,7 @@ def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
     return {"path": path, "digest": file.digest, "script": script}
 
 
-def compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
+def _compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
     cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
     for members in cohorts.values():
         anchors = set(members[:MOST_ANCHORS])
