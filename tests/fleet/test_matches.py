@@ -23,7 +23,11 @@ referee = socket.socket(socket.AF_UNIX)
 referee.connect(os.environ["KERNELS_BENCHMARK_REFEREE"])
 hello = {{"op": "add", "impl": {impl!r}, "commands": 2}}
 referee.sendall(json.dumps(hello).encode() + b"\\n")
-referee.recv(1)
+referee.recv(9999)
+"""
+ANSWERS = """
+while referee.sendall(b"{}\\n") or referee.recv(9999):
+    pass
 """
 SLEEPS = """
 import time, torch
@@ -72,7 +76,8 @@ def test_a_match_gets_its_files_and_is_launched_until_the_driver_has_enough(site
     assert [gpu.name for gpu in match.machine.gpus] == [CARD]
     assert len(match.launches) == LEAST_LAUNCHES
     assert all(heat.rounds == ({0: 1.0, 1: 9.0},) for [heat] in match.launches)
-    assert f"{match.machine.label}: launch 1" in site.said
+    assert f"match of add on {match.machine.label}" in site.said
+    assert "matches: 1 launch played, 0 of 1 finished" in site.said
 
     # The previous version comes from the store, with the file that it had.
     site.write("cells/slow.txt", "edited")
@@ -167,15 +172,16 @@ def test_ending_the_driver_ends_every_contender_even_a_stopped_one(site, cluster
     [node] = cluster.add()
     of_the_harness = {"protocol": {"version": 1}, "run": "one"}
     for impl in "ab":
-        code = GREETS_THE_REFEREE.format(impl=impl) + site.gated()
+        # Only the second goes on to the gate, so the first waits for its turn.
+        code = GREETS_THE_REFEREE.format(impl=impl) + (site.gated() if impl == "b" else ANSWERS)
         contender(site, impl, code, record=of_the_harness)
     run_cells(site)
 
     for count, number in enumerate([signal.SIGINT, signal.SIGKILL], start=1):
         build = site.start_on_ray()
         worker = psutil.Process(site.arrivals(count)[-1].processes[0]).parent()
+        wait_until(lambda top=worker: psutil.STATUS_STOPPED in [p.status() for p in top.children()])
         processes = [worker, *worker.children(recursive=True)]
-        assert [p.status() for p in processes].count(psutil.STATUS_STOPPED) == 1
         build.send_signal(number)
         site.finish(build, -number if number == signal.SIGKILL else 128 + number)
         wait_until(lambda left=processes: not any(is_alive(p.pid) for p in left))

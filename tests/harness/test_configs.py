@@ -50,6 +50,13 @@ def test_configurations_that_fail_are_listed_and_never_win(bench, clock):
     assert "block=2 gave a wrong result" in message(record, "config_failed")
 
 
+def test_one_that_changes_its_input_does_not_spoil_the_others(bench, clock):
+    record = bench(
+        operation(), lambda x, block: softmax(x.mul_(2) if block == 3 else x), configs=BLOCKS
+    )
+    assert (record["ok"], statuses(record)) == (True, ["passed", "passed", "wrong"])
+
+
 def test_a_winner_that_fails_the_full_check_gives_way_to_the_next(bench, clock):
     first = {}
 

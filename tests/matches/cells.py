@@ -1,6 +1,7 @@
 """Cells for real matches. Their kernels sleep, so that their order holds on any machine."""
 
 import json
+import subprocess
 import textwrap
 
 from tests.support import TORCH, row, writes_records
@@ -70,7 +71,7 @@ def places(site, op):
 
 def gate(site, *arguments, status):
     """What `compare` prints on standard output alone."""
-    process = site.start("compare", "--json", *arguments, stderr=None)
-    found = json.loads(process.communicate()[0])
-    assert process.returncode == status, found
+    done = site.call("compare", "--json", *arguments, stderr=subprocess.PIPE)
+    found = json.loads(done.stdout)
+    assert done.returncode == status, found
     return found

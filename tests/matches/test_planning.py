@@ -37,6 +37,24 @@ def test_a_cell_that_only_looks_like_the_harness_falls_back_too(site):
     assert places(site, "activation") == {"a": 1, "b": 2, "baseline": 3}
 
 
+GREETS_AS_AN_OLD_COPY = """
+import os, socket
+if address := os.environ.get("KERNELS_BENCHMARK_REFEREE"):
+    referee = socket.socket(socket.AF_UNIX)
+    referee.connect(address)
+    referee.sendall(b'{"op": "activation", "impl": "a"}\\n')
+    referee.recv(1)
+"""
+
+
+def test_a_projects_old_copy_of_the_harness_plays_as_whole_processes(site):
+    site.page("a", GREETS_AS_AN_OLD_COPY + writes_records(record("a", baseline=4.0)))
+    site.build()
+    (match,) = matches(site)
+    assert (match.method, match.why) == ("processes", "a has another version of the harness")
+    assert places(site, "activation") == {"a": 1, "baseline": 2}
+
+
 def test_an_edit_replays_its_own_cohort_alone_and_only_once(site):
     typed_cell(site, "a", 1.0)
     typed_cell(site, "b", 2.0)

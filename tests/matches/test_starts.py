@@ -1,5 +1,6 @@
 """How a contender's launches begin: as forks where that is safe, and by another route elsewhere."""
 
+import signal
 import textwrap
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import pytest
 
 from site_builder.execute.referee.fork_servers import opening_imports
 from tests.matches.cells import HARNESS, harness_cell, matches, places
-from tests.support import TORCH
+from tests.support import TORCH, is_alive, wait_until
 
 RUNS = "from kernels_benchmark_tools import run_benchmark\n"
 
@@ -109,3 +110,15 @@ def test_matches_play_their_launches_in_rotation(site):
     assert gap >= second.schedule[0][1]
     assert "1 launch played, 0 of 2 finished, about" in site.said
     assert "launch 2" not in site.said
+
+
+@pytest.mark.torch
+def test_ctrl_c_does_not_wait_for_a_contender_that_is_starting(site, tmp_path):
+    mark = tmp_path / "pid"
+    code = f"IN_MATCH and (Path({str(mark)!r}).write_text(str(os.getpid())), time.sleep(999))"
+    harness_cell(site, "slow", f"{code}\nbenchmark('slow', sleeps(1))")
+    build = site.start("build")
+    pid = int(wait_until(lambda: mark.exists() and mark.read_text()))
+    build.send_signal(signal.SIGINT)
+    build.communicate(timeout=40)
+    assert (build.returncode, is_alive(pid), matches(site)) == (130, False, [])

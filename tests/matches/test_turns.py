@@ -12,7 +12,11 @@ pytestmark = [pytest.mark.torch, pytest.mark.alone]
 
 # Stands in for a card, which we lack: each process claims a share when it first computes.
 SHARED_CARD = """
+import threading
 def claim(x, calls):
+    if calls == 1:
+        # As a CUDA context does.
+        threading.Thread(target=time.sleep, args=[999], daemon=True).start()
     folder = Path({folder!r})
     (folder / str(os.getpid())).touch()
     alive = [mark for mark in folder.iterdir() if Path("/proc", mark.name).exists()]
@@ -62,9 +66,12 @@ def test_contenders_that_crash_hang_or_turn_wrong_are_out_and_the_others_go_on(s
         "hangs": "time.sleep(999) if calls > 20 else None",
         "turns_wrong": "x if calls > 20 else None",
     }
-    for name, fault in faults.items():
-        harness_cell(site, name, f"benchmark({name!r}, sleeps(1, lambda x, calls: {fault}))")
     harness_cell(site, "sound", "benchmark('sound', sleeps(1))")
+    site.build("--no-match")
+    for name, fault in faults.items():
+        code = f"benchmark({name!r}, sleeps(1, lambda x, calls: {fault}))"
+        # A short timeout shortens the wait for a turn too.
+        harness_cell(site, name, code, **({"timeout": 6} if name == "hangs" else {}))
     site.build(status=1)
     (match,) = matches(site)
     out = {match.contenders[each.contender].impl: each for each in match.dropouts}
@@ -93,7 +100,7 @@ def test_a_killed_referee_keeps_the_runs_and_leaves_no_stopped_process(site):
         except psutil.NoSuchProcess:
             return []
 
-    pids = wait_until(lambda: len(found := stopped()) == 2 and found, seconds=600)
+    pids = wait_until(lambda: len(found := stopped()) > 2 and found)
     build.send_signal(signal.SIGKILL)
     build.communicate()
     wait_until(lambda: not any(map(is_alive, pids)))

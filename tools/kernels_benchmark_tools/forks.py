@@ -73,11 +73,18 @@ def fork_launch() -> bool:
     If the fork ends in any other way, the parent ends alike. So to the referee they are one.
     """
     global _finished
-    _finished = finished = mmap.mmap(-1, 1)
+    _finished = mmap.mmap(-1, 1)
+    if _fork_and_wait():
+        # Numba ends the child of any process that has used OpenMP, though its threads were let go.
+        return _fork_and_wait() or end_launch()
+    return False
+
+
+def _fork_and_wait() -> bool:
     if not (child := os.fork()):
         return True
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if finished[0]:
+    if _finished[0]:
         return False
     if status < 0:
         faulthandler.disable()

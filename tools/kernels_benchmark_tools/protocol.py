@@ -13,12 +13,12 @@ from .check.case import WorkloadCase
 from .check.checker import Checker
 from .check.failure import Failure
 from .devices.contention import Contention
-from .devices.placement import leading_from, scatter
+from .devices.placement import fits_arena, leading_from, scatter
 from .errors import BaselineFailed
-from .frameworks.base import Inputs
+from .frameworks.base import Arguments, Inputs
 from .operation import Config, Kernel, Pass, Workload, configured
 from .request import Request
-from .sampler import BRIEF_VARIABLE, OpenHeat, Retakes, Turn, play
+from .sampler import BRIEF_VARIABLE, LOST_SHARE, OpenHeat, Retakes, Turn, play
 from .timing.calls import SETTLING_SECONDS, Calls, Timing
 from .timing.contender import Contender, OwnFlags, Role, keeping_flags
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
@@ -68,7 +68,7 @@ class Benchmark:
         self._request = request
         self._case = WorkloadCase(request, wl)
         self._wall_time = False
-        self._is_scattered = False
+        self._first_buffers: Arguments = ()
 
     @property
     def failure(self) -> Failure | None:
@@ -135,6 +135,9 @@ class Benchmark:
             self._checker.once(self._inputs)
         return self._checker.first_call_ms
 
+    def restore_inputs(self) -> None:
+        self._inputs.restore()
+
     def check(self) -> None:
         """Raises `WrongResult` unless the implementation is right on three seeds."""
         with self._step():
@@ -177,7 +180,8 @@ class Benchmark:
             self.timing = Timing(timer, contenders, buffers)
             try:
                 self.timing.warm_up(device.wall_timer(), count, least)
-                return
+                # The first scatter would hide a change.
+                return self._require_unchanged([self._inputs])
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
         self.warm_up(roles, new_values=new_values, wall_time=wall_time, calls=calls)
@@ -213,7 +217,7 @@ class Benchmark:
                 self._case.drop_baseline(str(failure))
                 raise
             # The next turn's scatter would hide a change.
-            if self._is_scattered and role is Role.IMPLEMENTATION:
+            if self._first_buffers and role is Role.IMPLEMENTATION:
                 self._require_unchanged([self._inputs])
         return turn
 
@@ -233,24 +237,29 @@ class Benchmark:
             if has_faults and tries < _TRIES_WITH_FAULTS and not calls.always_faults:
                 continue
             calls.always_faults = has_faults
+            # This spares the rivals a retake of the whole round after a moment's disturbance.
+            if (lost := after.share_lost_since(before)) > LOST_SHARE and tries == 1:
+                continue
             valid = [sample for sample in taken if sample.valid]
             calls.dropped += len(taken) - len(valid)
             if valid:
                 ms = statistics.median(sample.lat for sample in valid)
                 wall_ms = statistics.median(sample.wall for sample in valid)
-                return Turn(ms, wall_ms, after.share_lost_since(before))
+                return Turn(ms, wall_ms, lost)
         raise TimerFailed(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
 
     def _scatter_inputs(self) -> None:
         """Benchmarks share the memory that they scatter in, so each call needs this before it."""
         is_constant = isinstance(self._warm_timing().buffers, SameValues)
-        if self._case.device.backend == "cpu" and is_constant:
-            self._is_scattered = scatter(self._inputs)
+        if self._case.device.backend == "cpu" and is_constant and fits_arena(self._inputs):
+            # Freed, they would be holes whose pages a fork has yet to copy.
+            self._first_buffers = self._first_buffers or self._inputs.args
+            scatter(self._inputs)
 
     def check_timed_inputs(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
         buffers = self.timing and self.timing.buffers
-        if self._is_scattered:
+        if self._first_buffers:
             scatter(self._inputs)
         with self._step():
             self._require_unchanged(buffers.copies if isinstance(buffers, SameValues) else [])

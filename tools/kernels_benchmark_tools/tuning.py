@@ -38,10 +38,8 @@ def try_configs(request: Request, wl: Workload, flags: OwnFlags) -> list[ConfigT
     benchmark.set_up()
     trials = [ConfigTrial(config) for config in request.configs]
     for trial in trials:
-        try:
+        with suppress(Exception), _trying(benchmark, trial):
             trial.first_call_ms = benchmark.check_config(trial.config)
-        except Exception as error:  # noqa: BLE001 - the other configurations go on
-            trial.failure = Failure.of(error)
     _take_turns(benchmark, [trial for trial in trials if not trial.failure])
     return trials
 
@@ -93,4 +91,6 @@ def _trying(benchmark: Benchmark, trial: ConfigTrial) -> Iterator[None]:
         yield
     except Exception as error:
         trial.failure = Failure.of(error)
+        # Or the next would be blamed for what it wrote there.
+        benchmark.restore_inputs()
         raise

@@ -24,6 +24,7 @@ from functools import cache
 from typing import IO, Any
 
 from . import forks
+from .devices import heap
 from .devices.base import Watch
 from .devices.host import free_bytes
 from .errors import BaselineFailed, WrongResult, describe
@@ -79,8 +80,8 @@ class _Worker:
     def fork(self) -> Message:
         if not forks.can_fork():
             return {"forked": False}
-        # The fork would copy the pages that are free here, and those that a collection touches.
-        self._request.device.release()
+        heap.plug_holes()
+        # The fork would copy each page that a collection touches.
         gc.freeze()
         return {"forked": True} if forks.fork_launch() else {"free_bytes": free_bytes()}
 
@@ -101,6 +102,11 @@ class _Worker:
         roles = list(Role) if baseline else [Role.IMPLEMENTATION]
         benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or 1)
         assert benchmark.timing is not None
+        if not self._watches:
+            # A new process runs its first hundreds of calls slowly, which only quick ones notice.
+            quick = [role for role, calls in benchmark.timing.calls.items() if calls.call_ms < 1]
+            for role in quick * 2:
+                benchmark.take_turn(role)
         self._watches[workload] = self._request.device.watch_match(processes)
         return {
             "timer": benchmark.timing.timer.name,

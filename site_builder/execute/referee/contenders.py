@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import threading
 import time
 
 import msgspec
@@ -22,6 +23,8 @@ _LEAST_STEP_SECONDS, _LEAST_TURN_SECONDS, _LEAST_TRIAL_SECONDS = 60.0, 20.0, 5.0
 _SLOWER = 4
 """How much longer than in its run a contender may take, since several start at once."""
 _LOG_CHARACTERS = 16_000
+_COMPUTING = threading.Lock()
+"""Contenders start side by side, but two pools of spinning threads would hold each other up."""
 
 
 class DroppedOut(Exception):
@@ -90,9 +93,9 @@ class ContenderProcess:
         self._ahead = [task for task in self.job.tasks.values() if task.call == self._first_call]
         self._is_fork = self._has_skipped = False
 
-    @property
-    def is_running(self) -> bool:
-        return self.call is not None
+    def cancel(self) -> None:
+        """From another thread."""
+        self._prepared.cancel.set()
 
     def begin_launch(self) -> None:
         """What fails on a quick route is tried on a slower one, so only its own faults count."""
@@ -150,7 +153,7 @@ class ContenderProcess:
         return reply
 
     def _begin(self) -> None:
-        is_new, seconds = not self.is_running, 0.0
+        is_new, seconds = self.call is None, 0.0
         if is_new:
             self._open()
             self._advance(self._first_call)
@@ -165,12 +168,13 @@ class ContenderProcess:
 
     def _prepare(self, seconds: float | None) -> float:
         """As many workloads as it can hold. The result is how long that took."""
-        began = time.monotonic()
-        for number, task in enumerate(self._ahead):
-            if not self._ask_about(task, seconds, do="prepare", most_bytes=HELD_BYTES).held:
-                self._ahead = self._ahead[: max(number, self.may_fork)]
-                break
-        return time.monotonic() - began
+        with _COMPUTING:
+            began = time.monotonic()
+            for number, task in enumerate(self._ahead):
+                if not self._ask_about(task, seconds, do="prepare", most_bytes=HELD_BYTES).held:
+                    self._ahead = self._ahead[: max(number, self.may_fork)]
+                    break
+            return time.monotonic() - began
 
     def _ask_about(self, task: Task, seconds: float | None, **command: object) -> Reply:
         pass_ = self._due.pass_

@@ -25,7 +25,7 @@ from site_builder.model.job import Bundle
 from site_builder.support.masking import Masker
 
 _HARNESS = "kernels_benchmark_tools"
-_FRAMEWORKS = {"jax", "numba", "numpy", "onnx", "onnxruntime", "torch", "triton"}
+_FRAMEWORKS = {"jax", "numba", "numpy", "torch", "triton"}
 _START_SECONDS = 60
 _LONGEST_TMPDIR = 70
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import psutil
@@ -64,6 +64,12 @@ class OpenLaunch:
         """Side by side, as nothing is being timed."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             steps = [pool.submit(step, process) for process in self._processes.values()]
+            try:
+                wait(steps)
+            except KeyboardInterrupt:
+                for process in self._processes.values():
+                    process.cancel()
+                raise
         for each in steps:
             with self._dropping():
                 each.result()

@@ -81,6 +81,8 @@ class _OpenMatch:
     def __init__(self, due: DueMatch, prepare: Prepare, servers: ForkServers) -> None:
         self.due, self._retakes = due, Retakes(WAIT_SECONDS)
         self._jobs: dict[int, PreparedJob] = {}
+        self._has_company = False
+        """Other matches hold warm parents, which give way if memory runs out."""
         self._began = time.monotonic()
         self.match = Match(
             format=MATCH_FORMAT,
@@ -117,18 +119,16 @@ class _OpenMatch:
     def _playing(self) -> list[ContenderProcess]:
         return [each for n, each in self._processes.items() if not self.match.dropout(n)]
 
-    def end_processes(self) -> bool:
-        """Whether any was running."""
-        running = any(each.is_running for each in self._processes.values())
+    def end_processes(self) -> None:
         for process in self._processes.values():
             process.close()
-        return running
 
     def close(self) -> None:
         with self._held:
             self.end_processes()
 
     def launch(self, others: Sequence["_OpenMatch"]) -> None:
+        self._has_company = any(other.free_bytes for other in others)
         while self.has_contest:
             began, waited = time.monotonic(), self._retakes.spent
             try:
@@ -137,9 +137,12 @@ class _OpenMatch:
                 self._begin_again("processes", str(obstacle))
             except Crowded as obstacle:
                 self.end_processes()
-                if not sum(other.end_processes() for other in others):
+                for other in others:
+                    other.end_processes()
+                if not self._has_company:
                     in_pairs = self.match.method == "turns" and len(self._jobs) > 2
                     self._begin_again("pairs" if in_pairs else "processes", str(obstacle))
+                self._has_company = False
             else:
                 # Waiting for other work to end takes nothing from the budget.
                 seconds = time.monotonic() - began - (self._retakes.spent - waited)
@@ -184,7 +187,7 @@ class _OpenMatch:
         return tuple(heats)
 
     def _drop(self, dropout: Dropout) -> None:
-        if len(self._playing) > 1 and dropout.fault in ("error", "crashed"):
+        if (self._has_company or len(self._playing) > 1) and dropout.fault in ("error", "crashed"):
             if _EXCLUSIVE.search(dropout.reason):
                 raise NoTurns("the card serves one process at a time")
             if _NO_MEMORY.search(dropout.reason):

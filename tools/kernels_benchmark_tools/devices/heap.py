@@ -1,6 +1,7 @@
 """The C library's heap, where that is glibc's: keeping it warm, and measuring its use."""
 
 import ctypes
+import mmap
 import platform
 import resource
 from collections.abc import Callable, Iterator
@@ -74,11 +75,29 @@ def _blocks_mapped(libc: ctypes.CDLL) -> Iterator[None]:
 
     The heap's holes would be used first, so they are taken up meanwhile, and left untouched.
     """
+    holes = _take_holes(libc, _LEAST_MAPPED)
+    try:
+        yield
+    finally:
+        keep_pages()
+        for block in holes:
+            libc.free(block)
+
+
+def plug_holes() -> None:
+    """Before a fork, which would fault in each hole's pages as its outputs wandered over them."""
+    if libc := _glibc():
+        _take_holes(libc, mmap.PAGESIZE)
+        keep_pages()
+
+
+def _take_holes(libc: ctypes.CDLL, least: int) -> list[int]:
+    """Allocate the heap's free blocks. Blocks of this size or more then get pages of their own."""
     libc.malloc_trim(0)
     libc.mallopt(_M_MMAP_MAX, _MOST_MAPPINGS)
-    libc.mallopt(_M_MMAP_THRESHOLD, _LEAST_MAPPED)
+    libc.mallopt(_M_MMAP_THRESHOLD, least)
     holes, size = [], _LARGEST_HOLE
-    while size >= _LEAST_MAPPED:
+    while size >= least:
         block = libc.malloc(size)
         header = ctypes.sizeof(ctypes.c_size_t)
         if block and not ctypes.c_size_t.from_address(block - header).value & _IS_MAPPED:
@@ -86,12 +105,7 @@ def _blocks_mapped(libc: ctypes.CDLL) -> Iterator[None]:
         else:
             libc.free(block)
             size //= 2
-    try:
-        yield
-    finally:
-        keep_pages()
-        for block in holes:
-            libc.free(block)
+    return holes
 
 
 @cache

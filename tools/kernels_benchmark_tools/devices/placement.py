@@ -32,14 +32,16 @@ def share_arena() -> None:
     _shared.append(mmap.mmap(-1, ARENA_BYTES))
 
 
-def scatter(inputs: Inputs) -> bool:
+def fits_arena(inputs: Inputs) -> bool:
+    """Larger inputs have so many pages that their luck evens out."""
+    return inputs.nbytes <= ARENA_BYTES // 4
+
+
+def scatter(inputs: Inputs) -> None:
     """Copy the inputs to a random place, and shift what the calls will allocate.
 
-    A buffer's pages decide which cache lines it fights for. Larger inputs than fit here several
-    times have so many pages that their luck evens out. They stay, and the result is false.
+    A buffer's pages decide which cache lines it fights for.
     """
-    if inputs.nbytes > ARENA_BYTES // 4:
-        return False
     _spacers.clear()
     arena = _arena(os.getpid())
     offset = chance.randrange(0, ARENA_BYTES - 2 * inputs.nbytes, _ALIGNMENT)
@@ -57,7 +59,6 @@ def scatter(inputs: Inputs) -> bool:
     for _ in range(chance.randint(1, _MOST_SPACERS)):
         size = chance.randrange(1, _MOST_SPACER_BYTES)
         _spacers.append(torch.empty(size, dtype=torch.uint8, device="cpu"))
-    return True
 
 
 @cache
