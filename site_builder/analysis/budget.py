@@ -6,18 +6,22 @@ by its budget, which the data has no say in. Either way the usual intervals keep
 """
 
 import itertools
+import math
 
 from site_builder.analysis.launches import LEAST_LAUNCHES, LaunchTimes, launch_times, ratio_of
+from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import DueMatch, Match
 
 MOST_LAUNCHES = 12
-LEAST_SECONDS, SECONDS_EACH = 3.0, 0.5
+LEAST_SECONDS, SECONDS_EACH = 2.5, 0.42
 """A match's budget, and that for each contender on each workload."""
 OVERTIME = 2.0
-"""The multiple of the budget where two contenders seem to differ, but not yet surely."""
+"""The multiple of the budget where an edit seems to have made a difference, but not yet surely."""
 _STRICT = 0.001
-_FIRM = 0.01
-"""Enough for a rank. An edit needs `_STRICT`, as the gate shares its error rate among many."""
+_CLOSE_ENOUGH = 0.05
+"""A large difference is known well enough once its interval is this share of it."""
+_UNSEEN = 3
+"""An edit is not answered while one workload may have slowed by so many thresholds."""
 _SPARE_LAUNCHES = 2
 
 
@@ -34,7 +38,7 @@ def seconds_left(match: Match, budget: float) -> float:
     return max(in_budget, latest, (LEAST_LAUNCHES - played) * latest * (played > 1))
 
 
-def wants_launch(match: Match, budget: float, threshold: float) -> bool:
+def wants_launch(match: Match, budget: float, threshold: float, *, for_edits: bool = False) -> bool:
     played = len(match.launches)
     if played < LEAST_LAUNCHES or played >= MOST_LAUNCHES:
         return played < LEAST_LAUNCHES
@@ -42,19 +46,15 @@ def wants_launch(match: Match, budget: float, threshold: float) -> bool:
     if len(times) < len(match.contenders) - len(match.dropouts):
         # The baseline misses a launch when the contender that played it drops out.
         return bool(match.dropouts) and played < LEAST_LAUNCHES + _SPARE_LAUNCHES
+    edits = [(times[old], times[new]) for old, new in match.steps if old in times and new in times]
+    if for_edits and edits and all(_is_answered(*edit, threshold) for edit in edits):
+        return False
     after_another = _spent(match) + match.schedule[-1][1]
-    if after_another <= budget:
+    if after_another <= budget or played == LEAST_LAUNCHES:
         pairs = itertools.combinations(times.values(), 2)
         return not all(_is_settled(one, other, threshold) for one, other in pairs)
-    if after_another > OVERTIME * budget:
-        return False
-    steps = [{old, new} for old, new in match.steps]
-    return any(
-        _seems_different(
-            times[one], times[other], threshold, _STRICT if {one, other} in steps else _FIRM
-        )
-        for one, other in itertools.combinations(times, 2)
-    )
+    is_open = any(_seems_different(*edit, threshold) for edit in edits)
+    return is_open and after_another <= OVERTIME * budget
 
 
 def _spent(match: Match) -> float:
@@ -62,21 +62,35 @@ def _spent(match: Match) -> float:
 
 
 def _is_settled(one: LaunchTimes, other: LaunchTimes, threshold: float) -> bool:
-    """Every workload has its verdict, and an interval no wider than the threshold."""
+    """Every workload has its verdict, and launches that agree closely."""
     for key in one.keys() & other.keys():
-        strict = ratio_of(one, other, [key], _STRICT)
-        usual = ratio_of(one, other, [key])
-        if strict.verdict(threshold) == "inconclusive" or usual.high / usual.value > 1 + threshold:
+        # More launches would not narrow the allowance for drift, so these copies have none.
+        sampled = ratio_of(LaunchTimes(one), LaunchTimes(other), [key])
+        wanted = max(math.log1p(threshold), _CLOSE_ENOUGH * abs(math.log(sampled.value)))
+        is_open = ratio_of(one, other, [key], _STRICT).verdict(threshold) == "inconclusive"
+        if is_open or sampled.half_width > wanted:
             return False
     return True
 
 
-def _seems_different(
-    before: LaunchTimes, after: LaunchTimes, threshold: float, error_rate: float
-) -> bool:
-    shared = [key for key in before if key in after]
-    if not shared:
+def _is_answered(before: LaunchTimes, after: LaunchTimes, threshold: float) -> bool:
+    """The edit is surely slower; or it is not, and no single workload is in doubt."""
+    shared = _shared(before, after)
+    if not shared or ratio_of(before, after, shared, _STRICT).verdict(threshold) == "slower":
+        return True
+    if ratio_of(before, after, shared).verdict(threshold) in ("slower", "inconclusive"):
         return False
-    ratio = ratio_of(before, after, shared, error_rate)
+    singles = (ratio_of(before, after, [key]) for key in shared)
+    return all(each.high < 1 + _UNSEEN * threshold for each in singles)
+
+
+def _seems_different(before: LaunchTimes, after: LaunchTimes, threshold: float) -> bool:
+    if not (workloads := _shared(before, after)):
+        return False
+    ratio = ratio_of(before, after, workloads, _STRICT)
     beyond = max(ratio.value, 1 / ratio.value) > 1 + threshold
     return beyond and ratio.verdict(threshold) == "inconclusive"
+
+
+def _shared(one: LaunchTimes, other: LaunchTimes) -> list[WorkloadKey]:
+    return [key for key in one if key in other]

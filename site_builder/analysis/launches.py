@@ -10,11 +10,25 @@ from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Heat, Match
 
-LaunchTimes = dict[WorkloadKey, list[float | None]]
-"""One contender's logarithm of its time, by workload and launch. None where a launch is lost."""
-
 LEAST_LAUNCHES = 3
 ERROR_RATE = 0.05
+
+# How ratios on a host's clock drift, as standard deviations of logarithms: see docs/matches.md.
+_ALIKE, _DRIFT_BY_DISTANCE, _MOST_DRIFT = 0.05, 0.2, 0.04
+"""The further a ratio is beyond `_ALIKE`, the less alike its kernels are, and the more it moves."""
+_DRIFT_BY_SPREAD = 0.55
+"""Of the spread between launches. For two versions of one kernel, that spread is only luck."""
+_STATE_SECONDS, _NEVER_SEEN = 40.0, 0.02
+"""How long a host stays in one state, and the share of drift that takes longer than any build."""
+
+
+class LaunchTimes(dict[WorkloadKey, list[float | None]]):
+    """One contender's logarithm of its time, by workload and launch. None for a lost launch."""
+
+    kernel: object = None
+    """Equal for two versions of one implementation."""
+    unseen = 0.0
+    """The share of the variance of the machine's drift that the match was too short to see."""
 
 
 def launch_times(match: Match) -> dict[int, LaunchTimes]:
@@ -29,12 +43,25 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
     for workload, launches in by_workload.items():
         for contender, times in _complete(launches).items():
             by_launch = [times.get(number) for number in range(len(match.launches))]
-            found.setdefault(contender, {})[workload] = by_launch
+            found.setdefault(contender, LaunchTimes())[workload] = by_launch
+    for number, each in found.items():
+        own = match.contenders[number]
+        each.kernel, each.unseen = (own.role == "baseline", own.key, own.impl), _unseen(match)
     return found
 
 
+def _unseen(match: Match) -> float:
+    """A card's own timer does not drift with the host."""
+    usual = "events" if match.machine.gpus else "wall"
+    heats = (heat for launch in match.launches for heat in launch)
+    if not any(heat.wall or (heat.timer or usual) == "wall" for heat in heats):
+        return 0.0
+    span = sum(match.schedule[-1]) - sum(match.schedule[0]) if match.schedule else match.duration
+    return _NEVER_SEEN + (1 - _NEVER_SEEN) * math.exp(-max(span, 0) / _STATE_SECONDS)
+
+
 def time_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> Estimate:
-    """The geometric mean over these workloads."""
+    """The geometric mean over these workloads, with the machine at the pace that it had."""
     return _estimate([_known(times[key]) for key in workloads], ERROR_RATE)
 
 
@@ -49,15 +76,21 @@ def ratio_of(
     for key in workloads:
         old, new = _known(before[key]), _known(after[key])
         differences[key] = {launch: new[launch] - old[launch] for launch in old if launch in new}
-    return _estimate(list(differences.values()), error_rate)
+    by_spread = 0.0 if before.kernel == after.kernel else _DRIFT_BY_SPREAD
+    return _estimate(list(differences.values()), error_rate, after.unseen, by_spread)
 
 
 def _known(logs: Sequence[float | None]) -> dict[int, float]:
     return {launch: log for launch, log in enumerate(logs) if log is not None}
 
 
-def _estimate(workloads: list[dict[int, float]], error_rate: float) -> Estimate:
-    """Student's t interval over the launches.
+def _estimate(
+    workloads: list[dict[int, float]],
+    error_rate: float,
+    unseen: float = 0.0,
+    by_spread: float = 0.0,
+) -> Estimate:
+    """Student's t interval over the launches, and in quadrature the allowance for drift.
 
     A workload borrows nothing from the spread of others: a noisy one's interval would then miss
     the truth up to one time in five.
@@ -67,8 +100,11 @@ def _estimate(workloads: list[dict[int, float]], error_rate: float) -> Estimate:
     if len(launches) < 2:
         return around(math.exp(centre), math.inf, len(launches))
     means = [statistics.fmean(logs[n] for logs in workloads) for n in launches]
-    error = math.sqrt(_variance(means) / len(launches))
-    half_width = t_quantile(1 - error_rate / 2, len(launches) - 1) * error
+    error = math.sqrt(_variance(means) * (1 / len(launches) + unseen * by_spread**2))
+    drift = math.sqrt(unseen) * min(_DRIFT_BY_DISTANCE * max(abs(centre) - _ALIKE, 0), _MOST_DRIFT)
+    level = 1 - error_rate / 2
+    sampling = t_quantile(level, len(launches) - 1) * error
+    half_width = math.hypot(sampling, t_quantile(level, math.inf) * drift)
     return around(math.exp(centre), half_width, len(launches))
 
 

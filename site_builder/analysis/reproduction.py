@@ -37,9 +37,7 @@ class Repeated(msgspec.Struct, frozen=True, kw_only=True):
     original: Measurement
     repeat: Measurement | None
     verdict: RepeatVerdict
-    cause: Literal[
-        "", "missing", "status", "obstacle", "moved", "noisy", "drifted", "strayed", "dropout"
-    ] = ""
+    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted", "dropout"] = ""
     comparison: Comparison | None = None
     obstacle: Change | None = None
     """The difference that keeps the two from being compared."""
@@ -123,16 +121,7 @@ def _with_mean(
     if not (are_played and theirs.mean and ours and ours.mean):
         return rows
     mean = replace(_by_figures(compare_runs(theirs.mean, ours.mean, tests), tests), is_mean=True)
-    if mean.verdict == "agrees" and mean.original.record.timer == "wall":
-        rows = [_as_stray(row) for row in rows]
     return [*rows, mean]
-
-
-def _as_stray(row: Repeated) -> Repeated:
-    """A shared host can move one workload's true speedup, and leave the mean as it was."""
-    if row.verdict == "disagrees" and row.moved and not _is_far(row.moved):
-        return replace(row, verdict="inconclusive", cause="strayed")
-    return row
 
 
 def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:

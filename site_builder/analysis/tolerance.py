@@ -1,15 +1,14 @@
 """How far two runs of the same code may lie apart: a reader's and the publisher's, or two nights'.
 
-The two never meet in a match, and one process says nothing of the next. So this is a stated
-tolerance, chosen from reruns on a shared CPU. It decides no rank and no regression.
+The two never meet in a match. A match's speedup is judged by its interval, which allows for drift.
+A time, or a figure from one process, has no such allowance, so it gets a stated tolerance.
 """
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.estimates import Estimate, around
+from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.measurements import Basis, Measurement, basis_of, timers_differ
 
@@ -24,7 +23,8 @@ class Tolerance(NamedTuple):
 
 ON_HOST = Tolerance(speedup=0.06, time=0.30)
 ON_DEVICE = Tolerance(speedup=0.03, time=0.05)
-_Z_95 = 1.96
+_TAILS = 4
+"""Degrees of freedom. Large moves are more common than a normal distribution would have them."""
 
 
 def compare_runs(
@@ -45,7 +45,10 @@ def tolerant_ratio(old: Estimate, new: Estimate, tolerance: float, tests: int = 
     """`new` as a multiple of `old`, with an interval that allows each of them the tolerance."""
     tolerated = math.log1p(tolerance)
     width = math.hypot(tolerated, tolerated, old.half_width, new.half_width)
-    strictness = NormalDist().inv_cdf(1 - ERROR_RATE / 2 / tests) / _Z_95
+    usual, strict = (1 - ERROR_RATE / 2 / among for among in (1, tests))
+    # A stated tolerance has allowed for the tails already.
+    tails = math.inf if tolerance else _TAILS
+    strictness = t_quantile(strict, tails) / t_quantile(usual, tails)
     return around(new.value / old.value, strictness * width, 1)
 
 
@@ -55,5 +58,7 @@ def tolerance_of(measurement: Measurement, basis: Basis) -> float:
     tolerance = ON_HOST if on_host else ON_DEVICE
     if basis == "time" or not measurement.speedup:
         return tolerance.time
+    if measurement.match:
+        return 0.0
     distance = abs(math.log(measurement.speedup.value))
     return min(max(tolerance.speedup, distance / 2), tolerance.time)

@@ -160,7 +160,7 @@ class Progress(Observer):
         with self._above_view():
             name = plain(self._match_name(due))
             click.echo(f"{click.style('played ', fg='green')} {name} in {match.duration:.1f} s")
-            for line in match_recap(match, self._threshold):
+            for line in match_recap(match, self._threshold, due.unranked):
                 say(f"        {line}")
             for warning in match_warnings(match):
                 say_warning(warning)

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,16 +14,31 @@ from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
 from site_builder.commands.revisions.bench import Bench
-from site_builder.commands.revisions.faults import PageFault, fault_at
 from site_builder.commands.revisions.git import Repository
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.run import Revision
+from site_builder.plan.changes import as_sentence
 from site_builder.plan.choose import choose_pages
 from site_builder.report.bisection import probe_text
 from site_builder.report.gate import gate_summary
 from site_builder.settings import Project
 from site_builder.support.text import count
+
+_NO_PAGE = "There is no such page. Pass --current-cells to measure it with today's."
+
+
+class _PageFault(NamedTuple):
+    place: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}"
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Without the figures, line numbers and addresses that differ from commit to commit."""
+        return self.place, re.sub(r"\S*\d\S*", "", self.cause)
 
 
 def bisect(
@@ -55,7 +72,7 @@ def bisect(
 
 def _sound_at(good: Revision, slugs: list[str], bench: Bench) -> set[str]:
     """Of a folder's pages, those that can be searched."""
-    faults = {slug: fault for slug in slugs if (fault := fault_at(bench, good, [slug]))}
+    faults = {slug: fault for slug in slugs if (fault := _fault_at(bench, good, [slug]))}
     if len(faults) == len(slugs):
         raise UsageError(f"{good}: It is no good commit to start from. {faults[slugs[0]]}")
     for fault in faults.values():
@@ -98,13 +115,13 @@ class _Search:
                 return replace(later, good=found.good, ends=found.ends, probes=probes)
         return replace(found, outcome="spread") if found.is_spread else found
 
-    def _fault(self, revision: Revision) -> PageFault | None:
-        return fault_at(self._bench, revision, self._slugs)
+    def _fault(self, revision: Revision) -> _PageFault | None:
+        return _fault_at(self._bench, revision, self._slugs)
 
     def _gate(self, old: Revision, new: Revision, only: CohortKey | None = None) -> Gate:
         return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs, only)[1]
 
-    def _probe_fault(self, wanted: PageFault, revision: Revision) -> Probe:
+    def _probe_fault(self, wanted: _PageFault, revision: Revision) -> Probe:
         fault = self._fault(revision)
         if not fault:
             return Probe(revision, "good")
@@ -168,3 +185,34 @@ class _Search:
         return replace(
             inner, good=found.good, bad=found.bad, ends=found.ends, merge=found.first, probes=probes
         )
+
+
+def _fault_at(bench: Bench, revision: Revision, slugs: Collection[str]) -> _PageFault | None:
+    """The first of these pages' faults. It runs their cells."""
+    try:
+        return next(filter(None, (_fault(bench, revision, slug) for slug in sorted(slugs))), None)
+    except UsageError as error:
+        return _PageFault("git", str(error))
+
+
+def _fault(bench: Bench, revision: Revision, slug: str) -> _PageFault | None:
+    side = bench.at(revision)
+    if slug not in side.pages:
+        return _PageFault(slug, _NO_PAGE)
+    if errors := side.errors(slug):
+        return _PageFault(slug, errors[0].message)
+    side.run(side.cells([slug]), bench.observer)
+    states = {key: side.state.plan[key][0] for key in sorted(side.cells([slug]))}
+    for key, assessment in states.items():
+        run = side.latest(key)
+        if run and run.outcome == "wrong":
+            statuses = {record.status for record in bench.records(run)}
+            is_error = "error" in statuses and "wrong" not in statuses
+            return _PageFault(
+                str(key), as_sentence(run.reason) if is_error else "A result is wrong."
+            )
+        if assessment.state in ("failed", "blocked"):
+            return _PageFault(str(key), as_sentence(assessment.reason))
+    if all(each.state == "skipped" for each in states.values()):
+        return _PageFault(slug, "It has no cell that runs on this machine.")
+    return None

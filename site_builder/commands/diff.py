@@ -10,7 +10,7 @@ from site_builder.commands.build import BuildOptions
 from site_builder.commands.build.publish import publish_site
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
-from site_builder.errors import Diagnostic, UsageError
+from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.plan.choose import choose_pages
 from site_builder.settings import Project, check_folders
@@ -40,14 +40,12 @@ def diff(
         pages = choose_pages(project, list((old.pages | new.pages).values()), options.pages)
         for page in pages:
             for problem in old.errors(page.slug):
-                observer.problem(_in_old_side(problem, old.name))
+                message = f"In {old.name} this page has an error, so it is not compared: "
+                observer.problem(
+                    replace(problem, message=message + problem.message, remedy="", error=False)
+                )
         pairing, gate = bench.compare(old, new, {page.slug for page in pages})
         if output:
             with locks.hold(output, observer.waiting):
                 publish_site(new.state, pairing.site(), output)
     return gate, pairing.differs
-
-
-def _in_old_side(problem: Diagnostic, name: str) -> Diagnostic:
-    message = f"In {name} this page has an error, so it is not compared: {problem.message}"
-    return replace(problem, message=message, remedy="", error=False)

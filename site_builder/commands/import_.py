@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from site_builder import limits
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.formats.importers import (
     flashinfer,
@@ -25,10 +26,11 @@ from site_builder.formats.importers.foreign_file import (
     TABLE_SUFFIXES,
     FileEntry,
     ForeignFile,
-    read_foreign_file,
+    parse_foreign_file,
 )
 from site_builder.formats.importers.imported_record import ImportedRecord
 from site_builder.formats.importers.intake import Holdings, ImportTally, intake
+from site_builder.formats.importers.location import Folder, read
 from site_builder.formats.importers.runs import make_runs
 from site_builder.settings import Project
 from site_builder.support import locks
@@ -158,7 +160,9 @@ class _Importer:
         """In a folder, a file of another kind is passed over; one that is named is refused."""
         if "://" in address or stores.holds_runs(Path(address)):
             return self._merge(address)
-        file = read_foreign_file(Path(address))
+        real = Path(address).resolve()
+        data = read(Folder(real.parent), real.name, limits.RECORD_FILE_BYTES)
+        file = parse_foreign_file(data, Path(address))
         reader = _reader_of(file)
         if reader is kernelindex:
             self._manifests.append(file)

@@ -23,9 +23,10 @@ from site_builder.model.site import Site
 from site_builder.settings import Project
 from site_builder.store import Store, timestamp
 from site_builder.store.cached import package_store, revision_store
-from site_builder.store.index import every_index
+from site_builder.store.index import IndexFile
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
+from site_builder.support.cache_files import read_cached
 from site_builder.support.digests import hex_of
 
 _NATIVE_BUILD_DAYS = 30
@@ -87,7 +88,7 @@ def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
     ]
     # A run that cannot be read may use any input.
     inputs = [] if state.damage else _unused_inputs(project, map(store.describe, kept & readable))
-    used = environments.names_in_use(site) | _used_elsewhere(project, state.index.path)
+    used = environments.names_in_use(site) | _used_elsewhere(state.index.path)
     for bundle in state.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
@@ -152,11 +153,12 @@ def _unused_inputs(project: Project, kept: Iterable[Run]) -> list[Path]:
     ]
 
 
-def _used_elsewhere(project: Project, own: Path) -> set[str]:
+def _used_elsewhere(own: Path) -> set[str]:
     """The cache is shared by all of a user's projects."""
     used: set[str] = set()
-    for path, saved in every_index(project.cache):
-        if path != own and Path(saved.root).is_dir():
+    for path in set(own.parent.glob("*.msgpack")) - {own}:
+        saved = read_cached(path, IndexFile)
+        if saved and Path(saved.root).is_dir():
             used.update(saved.environments)
     return used
 

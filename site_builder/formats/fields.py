@@ -5,7 +5,6 @@ import msgspec
 from site_builder.model.machine import Machine
 from site_builder.model.run import Origin, RunId
 from site_builder.store.record_fields import Object
-from site_builder.support.digests import digest_value, hex_of
 
 EXPORTED_FROM = "exported_from"
 """The key of a record that holds its `ExportSource`."""
@@ -28,7 +27,3 @@ class ExportSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
 def given(**fields: object) -> Object:
     """Only the fields that have a value."""
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-
-
-def short_digest(value: object, length: int = 6) -> str:
-    return hex_of(digest_value(value))[:length]

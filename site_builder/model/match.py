@@ -195,6 +195,10 @@ class DueMatch(msgspec.Struct, frozen=True, kw_only=True):
     """It comes after the jobs' contenders."""
     machine: Machine
     reason: str = ""
+    for_edits: bool = False
+    """No table waits for it, so only the edits need an answer."""
+    unranked: frozenset[int] = frozenset()
+    """The positions of those that a page would not rank."""
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from site_builder.model.job import File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
-from site_builder.support.digests import digest_value, hex_of
+from site_builder.support.digests import short_digest
 
 RUN_FORMAT = 1
 UNDATED = "1970-01-01T00:00:00.000000Z"
@@ -194,8 +194,8 @@ def summarise_run(run: Run) -> RunSummary:
         results=run.results,
         misdated=bool(run.follows),
         private=tuple(run.job.private_files()) if run.job else (),
-        hardware=hex_of(digest_value(hardware_and_device(run)))[:16],
-        version=hex_of(digest_value(version_of(run)))[:16],
+        hardware=short_digest(hardware_and_device(run), 16),
+        version=short_digest(version_of(run), 16),
         source=run.job.source_digest if run.job else "",
     )
 

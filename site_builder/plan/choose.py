@@ -19,7 +19,11 @@ def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) 
         slugs = _spellings(project, name)
         found = {page.slug for page in pages if any(_covers(slug, page) for slug in slugs)}
         if not found:
-            _refuse_module(project, name, slugs)
+            if any(os.path.isfile(project.cells / f"{slug}.py") for slug in slugs):  # noqa: PTH113
+                raise UsageError(
+                    f"{name}: This script is not a page. A page has a header, from `# /// script` "
+                    "to `# ///`, and no part of its path starts with `_` or `.`."
+                )
             remedy = suggest(slugs[-1], [page.slug for page in pages]) if pages else "Add a page."
             raise UsageError(f"{name}: No page has this name. {remedy}")
         chosen |= found
@@ -28,14 +32,6 @@ def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) 
 
 def _covers(slug: str, page: Page) -> bool:
     return slug in (".", page.slug) or page.slug.startswith(f"{slug}/")
-
-
-def _refuse_module(project: Project, name: str, slugs: list[str]) -> None:
-    if any(os.path.isfile(project.cells / f"{slug}.py") for slug in slugs):  # noqa: PTH113
-        raise UsageError(
-            f"{name}: This script is not a page. A page has a header, from `# /// script` to "
-            "`# ///`, and no part of its path starts with `_` or `.`."
-        )
 
 
 def _spellings(project: Project, name: str) -> list[str]:

@@ -9,6 +9,7 @@ from site_builder.analysis import versions, workloads
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
+from site_builder.analysis.ranks import fault_of
 from site_builder.analysis.site import latest_entries
 from site_builder.model.machine import Machine
 from site_builder.model.match import ContenderJob, DueMatch
@@ -123,6 +124,7 @@ def due_match(contenders: list[EntryJob], reason: str) -> DueMatch:
         baseline=replace(host, role="baseline") if host else None,
         machine=current[0].run.machine,
         reason=reason,
+        unranked=frozenset(n for n, (e, _) in enumerate(contenders) if fault_of(e, current)),
     )
 
 

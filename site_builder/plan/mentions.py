@@ -26,7 +26,10 @@ def python_mentions(code: str) -> Mentions:
             nodes = list(ast.walk(ast.parse(code)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         # It may be written for a newer Python than ours. If it is broken, running it will say so.
-        modules = list(_modules_by_pattern(code))
+        modules = []
+        for origin, listed in _IMPORT.findall(code):
+            names = [item.split()[0] for item in listed.split(",") if item.strip()]
+            modules += _imported(origin, names)
         literals = _QUOTED.findall(code)
     else:
         modules = [module for node in nodes for module in _modules(node)]
@@ -37,12 +40,6 @@ def python_mentions(code: str) -> Mentions:
 
 def _may_be_path(text: str) -> bool:
     return len(text) <= _LONGEST_PATH and text.isprintable() and bool(text.strip())
-
-
-def _modules_by_pattern(code: str) -> Iterator[str]:
-    for origin, listed in _IMPORT.findall(code):
-        names = [item.split()[0] for item in listed.split(",") if item.strip()]
-        yield from _imported(origin, names)
 
 
 def _text(node: ast.AST) -> str:

@@ -28,7 +28,8 @@ def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
     for page in plan.jobs.pages:
         for cell in page.cells:
             if page.broken and cell.header.settings.private:
-                paths |= _paths_ever_read(plan, CellKey(page.slug, cell.id))
+                runs = plan.history.of(CellKey(page.slug, cell.id))
+                paths.update(path for run in runs if run.job for path in run.job.files())
     paths |= _former_paths(plan, renamed, paths)
     stored = (run.job for run in plan.history.runs if run.job)
     places = plan.jobs.published_places([*jobs, *stored]) if paths else {}
@@ -51,11 +52,6 @@ def _former_paths(plan: Plan, renamed: list[Run], private: set[str]) -> set[str]
             if basename(path) in names or file.digest in digests:
                 paths.add(path)
     return paths - still_read
-
-
-def _paths_ever_read(plan: Plan, key: CellKey) -> set[str]:
-    jobs = [run.job for run in plan.history.of(key) if run.job]
-    return {path for job in jobs for path in job.files()}
 
 
 def withhold_from_run(run: Run, paths: set[str]) -> Run:

@@ -1,4 +1,4 @@
-"""The stored runs of each cell, and which of them are rounds of one measurement."""
+"""The stored runs of each cell: those that a build reads, and which are rounds of each other."""
 
 import itertools
 from collections import defaultdict
@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from site_builder.analysis.thinning import runs_in_full
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
@@ -16,8 +17,10 @@ from site_builder.model.run import (
     failed_if_records_were_lost,
     hardware_and_device,
     newest_rounds,
+    summarise_run,
 )
-from site_builder.store import timestamp
+from site_builder.plan.jobs import ProjectJobs
+from site_builder.store import Store, timestamp
 
 _CLOCK_SKEW = timedelta(minutes=5)
 
@@ -83,6 +86,40 @@ class StoredRuns:
         passed = itertools.takewhile(lambda run: run.outcome == "passed", older)
         software = (newest.conditions, newest.packages)
         return newest_rounds([run for run in passed if (run.conditions, run.packages) == software])
+
+
+class HistoryReader:
+    """Reads the runs that a build needs in full, and no others."""
+
+    def __init__(self, store: Store, jobs: ProjectJobs, published_runs: int) -> None:
+        self._store, self._published_runs = store, published_runs
+        self._sources = {key: bundle.job.source_digest for key, bundle in jobs.bundles.items()}
+        summaries, self.damage = store.summaries()
+        self._summaries = {summary.id: summary for summary in summaries}
+        self._read: dict[str, Run] = {}
+
+    def read(self) -> StoredRuns:
+        """A run that turns out to be damaged gives its place to another."""
+        while True:
+            summaries = sorted(self._summaries.values(), key=lambda run: (run.started, run.id))
+            chosen = runs_in_full(summaries, self._sources, self._published_runs)
+            unread = [run.id for run in summaries if run.id in chosen and run.id not in self._read]
+            sound, damage = self._store.read_all(unread)
+            self._read |= {run.id: run for run in sound}
+            if not damage:
+                break
+            self.damage += damage
+            for run_id in set(unread) - self._read.keys():
+                del self._summaries[run_id]
+        runs = [self._read[run.id] for run in summaries if run.id in chosen]
+        return StoredRuns(runs, [run for run in summaries if run.id not in chosen])
+
+    def updated(self, history: StoredRuns) -> StoredRuns:
+        """As the next build would read it, now that this one may have added runs."""
+        added = [run for run in history.runs if run.id not in self._summaries]
+        for run in added:
+            self._summaries[run.id], self._read[run.id] = summarise_run(run), run
+        return self.read() if added else history
 
 
 def has_failed(run: Run) -> bool:

@@ -1,6 +1,6 @@
 """What a run or a match found, in a few lines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from kernels_benchmark_tools.stats import Verdict
@@ -19,10 +19,14 @@ from site_builder.support.text import count
 _MOST_LINES = 10
 
 
-def match_recap(match: Match, threshold: float) -> list[str]:
-    """A line for each comparison. Rivals' lines cover the workloads of their table's means."""
+def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -> list[str]:
+    """A line for each comparison. Rivals' lines cover the workloads of their table's means.
+
+    `unranked` has the positions of those whose check bars a rank, and so any say in the means.
+    """
     times, labels, lines = launch_times(match), contender_labels(match), []
-    shared = shared_workloads(set(times[n]) for n in times if match.contenders[n].role == "current")
+    rivals = (n for n in times if match.contenders[n].role == "current" and n not in unranked)
+    shared = shared_workloads(set(times[number]) for number in rivals)
     for old, new in pairs_of(match, times):
         both = [key for key in times[old] if key in times[new]]
         is_ranked = match.contenders[old].role != "previous" and shared.issubset(both)

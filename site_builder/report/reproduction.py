@@ -59,11 +59,6 @@ def agreement_summary(agreement: Agreement) -> str:
             return f"The repeat disagrees on {share}."
         case "not comparable":
             return f"{share} cannot be compared ({_note(deciding[0]).rstrip('.')})."
-        case "inconclusive" if {row.cause for row in deciding} == {"strayed"}:
-            return (
-                f"The figures over all workloads agree, but {share} moved, as single workloads do "
-                "on a shared machine. Those are neither confirmed nor refuted."
-            )
         case "inconclusive" if deciding and deciding[0].dropout:
             return f"The repeat did not finish its match. {deciding[0].dropout.reason}"
         case "inconclusive" if deciding:

@@ -1,7 +1,7 @@
 """What earlier builds worked out. It is a cache: deleting it costs only time."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,7 +11,7 @@ from site_builder.model.match import MatchSummary
 from site_builder.model.record import Subject
 from site_builder.model.run import RunSummary
 from site_builder.support.cache_files import read_cached, write_cached
-from site_builder.support.digests import digest_bytes, digest_value, hex_of
+from site_builder.support.digests import digest_bytes, digest_value, short_digest
 
 if TYPE_CHECKING:
     # A Ray node imports this module, and lacks the packages that the settings need.
@@ -74,22 +74,13 @@ def files_in(folder: Path) -> list[str]:
     return sorted(files)
 
 
-def _read(path: Path) -> IndexFile:
-    return read_cached(path, IndexFile) or IndexFile()
-
-
-def every_index(cache: Path) -> Iterator[tuple[Path, IndexFile]]:
-    for path in sorted(cache.glob("projects/*.msgpack")):
-        yield path, _read(path)
-
-
 class Index:
     """One project's index. What it remembers holds only for the builder that wrote it."""
 
     def __init__(self, project: "Project") -> None:
         folders = ascii([str(project.root), str(project.cells), str(project.results)])
-        self.path = project.cache / "projects" / f"{hex_of(digest_value(folders))[:32]}.msgpack"
-        saved = _read(self.path)
+        self.path = project.cache / "projects" / f"{short_digest(folders, 32)}.msgpack"
+        saved = read_cached(self.path, IndexFile) or IndexFile()
         self.builder = stamp(files_in(Path(__file__).parents[1]))
         trusted = saved if saved.builder == self.builder else IndexFile()
         self._old = trusted.memo

@@ -9,7 +9,7 @@ import msgspec
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.model.match import MATCH_FORMAT, Heat, Launch, Match
-from site_builder.store.run_file import Versioned, new_run_id, timestamp
+from site_builder.store.run_file import check_format, new_run_id, timestamp
 from site_builder.support.digests import digest_bytes
 
 _PASSED_OVER = "The match was passed over. Restore the file, or delete it."
@@ -39,10 +39,7 @@ def read_match(path: Path, shown: str) -> Match:
 def decode_match(data: bytes, match_id: str, shown: str, remedy: str = _PASSED_OVER) -> Match:
     """Read a match from anywhere, refusing a newer format, damage, and what no referee writes."""
     try:
-        version = msgspec.json.decode(data, type=Versioned).format
-        if version > MATCH_FORMAT:
-            message = f"The match has format {version}; this version reads up to {MATCH_FORMAT}."
-            raise SourceError(shown, message, "Upgrade site-builder.")
+        check_format(data, MATCH_FORMAT, "match", shown)
         match = msgspec.json.decode(data, type=Match)
         true_id = _id_of(match, data)
     except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:

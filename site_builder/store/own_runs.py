@@ -8,7 +8,7 @@ import contextlib
 from pathlib import Path
 
 from site_builder.model.run import Run
-from site_builder.support.digests import digest_value, hex_of
+from site_builder.support.digests import short_digest
 
 
 def mark_own(cache: Path, run: Run) -> None:
@@ -23,6 +23,4 @@ def is_own(cache: Path, run: Run) -> bool:
 
 
 def _mark(cache: Path, run: Run) -> Path:
-    return (
-        cache / "own-runs" / hex_of(digest_value([run.id, run.job, run.packages, run.files]))[:32]
-    )
+    return cache / "own-runs" / short_digest([run.id, run.job, run.packages, run.files], 32)

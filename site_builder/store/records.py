@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -75,7 +75,9 @@ def _read_lines(
     records: list[Record] = []
     problems: list[Diagnostic] = []
     meant, lost, unlisted = False, False, 0
-    for number, line in _numbered(lines):
+    for number, padded in enumerate(lines, 1):
+        if not (line := padded.strip(b" \t\f\v\x1a")):
+            continue
         data: object = None
         try:
             data, strict = _decode(line)
@@ -98,12 +100,6 @@ def _read_lines(
     if not records and not meant:
         return [], []
     return records, problems
-
-
-def _numbered(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    for number, line in enumerate(lines, 1):
-        if bare := line.strip(b" \t\f\v\x1a"):
-            yield number, bare
 
 
 def _decode(line: bytes) -> tuple[object, bytes]:

@@ -15,7 +15,7 @@ from site_builder.support.files import is_safe_name
 PASSED_OVER = "The run was passed over. Restore the folder, or delete it."
 
 
-class Versioned(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     format: int
 
 
@@ -29,6 +29,14 @@ def new_run_id(moment: datetime, digest: str = "") -> str:
     return f"{moment.astimezone(UTC):%Y%m%dT%H%M%SZ}-{suffix}"
 
 
+def check_format(data: bytes, newest: int, noun: str, shown: str, fate: str = "") -> None:
+    """Before the rest is read, so that a newer file is not taken for a damaged one."""
+    version = msgspec.json.decode(data, type=_Versioned).format
+    if version > newest:
+        message = f"The {noun} has format {version}; this version reads up to {newest}."
+        raise SourceError(shown, message, f"{fate}Upgrade site-builder.")
+
+
 def encode_run(run: Run) -> bytes:
     return msgspec.json.format(msgspec.json.encode(run), indent=1) + b"\n"
 
@@ -39,10 +47,7 @@ def decode_run(data: bytes, shown: str) -> Run:
         fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
         job = fields.pop("job", b"null")
         rest = msgspec.json.encode(fields)
-        version = msgspec.json.decode(rest, type=Versioned).format
-        if version > RUN_FORMAT:
-            message = f"The run has format {version}; this version reads up to {RUN_FORMAT}."
-            raise SourceError(shown, message, "It was passed over. Upgrade site-builder.")
+        check_format(rest, RUN_FORMAT, "run", shown, "It was passed over. ")
         run = msgspec.structs.replace(msgspec.json.decode(rest, type=Run), job=_job(bytes(job)))
         datetime.fromisoformat(run.started)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

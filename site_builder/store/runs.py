@@ -65,8 +65,11 @@ class Store:
     def load(self) -> tuple[list[Run], list[Diagnostic]]:
         """Every sound run, oldest first, and a warning for each that is not."""
         summaries, problems = self.summaries()
-        runs, damage = _sound(self.read, [summary.id for summary in summaries])
+        runs, damage = self.read_all(summary.id for summary in summaries)
         return runs, problems + damage
+
+    def read_all(self, ids: Iterable[str]) -> tuple[list[Run], list[Diagnostic]]:
+        return _sound(self.read, ids)
 
     def summaries(self) -> tuple[list[RunSummary], list[Diagnostic]]:
         """Of every run whose `run.json` and records are sound, oldest first."""
@@ -88,9 +91,8 @@ class Store:
     def describe(self, run_id: str) -> Run:
         """From its `run.json` alone."""
         with self._passed_over_if_unreadable(run_id):
-            run = decode_run(
-                Path(f"{self._runs}/{run_id}/{RUN_FILE}").read_bytes(), self._shown(run_id)
-            )
+            data = Path(f"{self._runs}/{run_id}/{RUN_FILE}").read_bytes()
+        run = decode_run(data, self._shown(run_id))
         if run.id != run_id:
             raise SourceError(self._shown(run_id), f"The folder holds run {run.id}.", PASSED_OVER)
         return run

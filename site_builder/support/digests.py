@@ -24,3 +24,7 @@ def digest_value(value: object) -> str:
 
 def hex_of(digest: str) -> str:
     return digest.removeprefix(_PREFIX)
+
+
+def short_digest(value: object, length: int = 6) -> str:
+    return hex_of(digest_value(value))[:length]

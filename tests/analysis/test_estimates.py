@@ -6,12 +6,12 @@ import pytest
 
 from site_builder.analysis import budget
 from site_builder.analysis.estimates import Estimate, around
-from site_builder.analysis.launches import launch_times, ratio_of, time_of
+from site_builder.analysis.launches import LaunchTimes, launch_times, ratio_of, time_of
 from site_builder.analysis.pooling import pool
 from site_builder.analysis.ranks import ranks
 from site_builder.model.match import Dropout, Heat
 from site_builder.report.wording import rank_text
-from tests.factories import contender, made_up_match
+from tests.factories import GPU, contender, made_up_match
 
 EDIT = [contender("previous"), contender("current")]
 RIVALS = [contender(impl="a"), contender(impl="b")]
@@ -40,10 +40,10 @@ def test_intervals_over_rounds_cover_the_truth_as_often_as_they_say(rounds, spre
 def noisy(dice, launches, spreads, shared):
     """Its true time is 1. `shared` is the spread of a launch's luck on all workloads."""
     luck = [dice.gauss(0, shared) for _ in range(launches)]
-    return {
-        f"w{number}": [each + dice.gauss(0, spread) for each in luck]
+    return LaunchTimes(
+        (f"w{number}", [each + dice.gauss(0, spread) for each in luck])
         for number, spread in enumerate(spreads)
-    }
+    )
 
 
 @functools.cache
@@ -118,14 +118,36 @@ def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
     ("ratio", "spread", "seconds", "launches"),
     [
         pytest.param(2.0, 0.001, 99, 3, id="clearly different"),
+        pytest.param(2.7, 0.03, 99, 4, id="far apart and noisy"),
         pytest.param(1.0, 0.0001, 99, 3, id="clearly the same"),
         pytest.param(1.0, 0.3, 99, budget.MOST_LAUNCHES, id="open"),
-        pytest.param(1.0, 0.3, 0, 3, id="no time"),
+        pytest.param(1.0, 0.3, 0, 4, id="no time"),
         pytest.param(1.1, 0.5, 2.5, 6, id="overtime"),
     ],
 )
 def test_launches_are_added_while_a_verdict_is_open(ratio, spread, seconds, launches):
     assert len(play_out(random.Random(0), EDIT, spread, seconds, ratio).launches) == launches
+
+
+@pytest.mark.parametrize(
+    ("ratios", "is_open"),
+    [
+        pytest.param([(1.0, 1.0), (1.01, 1.0), (1.0, 1.01), (0.99, 0.99)], False, id="harmless"),
+        pytest.param([(1.5, 1.5), (1.4, 1.6), (1.6, 1.4), (1.5, 1.52)], False, id="slower"),
+        pytest.param(
+            [(1.1, 0.9), (1.14, 0.88), (1.07, 0.93), (1.1, 0.9)], True, id="one is slower"
+        ),
+        pytest.param([(1.03, 1.03), (1.05, 1.05), (1.02, 1.02), (1.04, 1.04)], True, id="unsure"),
+    ],
+)
+def test_a_match_for_an_edit_alone_ends_once_the_edit_is_answered(ratios, is_open):
+    launches = [
+        tuple(Heat(workload=f"w{n}", rounds=({0: 1.0, 1: each},)) for n, each in enumerate(pair))
+        for pair in ratios
+    ]
+    match = made_up_match(EDIT, launches, schedule=((0, 1),) * 4)
+    assert budget.wants_launch(match, 99, 0.02)
+    assert budget.wants_launch(match, 99, 0.02, for_edits=True) == is_open
 
 
 def test_a_spike_a_retaken_round_and_a_dropout_move_no_figure():
@@ -135,6 +157,29 @@ def test_a_spike_a_retaken_round_and_a_dropout_move_no_figure():
     times = launch_times(made_up_match([*RIVALS, contender(impl="c")], [(heat,)] * 3, dropouts=out))
     assert list(times) == [0, 1]
     assert ratio_of(times[0], times[1], ["w"]).value == pytest.approx(2)
+
+
+def steady(ratio, *, apart=1, timer="wall", **fields):
+    """Five launches that agree exactly, so that all of an interval is the allowance for drift."""
+    launch = (Heat(workload="w", rounds=({0: 1.0, 1: ratio},), timer=timer),)
+    schedule = tuple((n * apart, 0.5) for n in range(5))
+    times = launch_times(made_up_match(EDIT, [launch] * 5, schedule=schedule, **fields))
+    return ratio_of(times[0], times[1], ["w"], 0.01)
+
+
+def test_a_short_match_of_unlike_kernels_allows_for_more_drift_than_a_spread_one():
+    short, spread = steady(3.0).half_width, steady(3.0, apart=60).half_width
+    assert (short, spread) == (pytest.approx(0.1, abs=0.01), pytest.approx(0.015, abs=0.002))
+
+
+def test_the_allowance_for_drift_hides_no_change_of_three_percent():
+    assert (steady(1.03).verdict(0.02), steady(1.002).verdict(0.02)) == ("slower", "same")
+
+
+@pytest.mark.parametrize("timer", ["events", ""])
+def test_a_cards_own_timer_gets_no_allowance(timer):
+    assert steady(3.0, timer=timer, machine=GPU).half_width == pytest.approx(0, abs=1e-9)
+    assert steady(3.0, machine=GPU).half_width > 0.05
 
 
 def test_two_launches_give_no_figure():

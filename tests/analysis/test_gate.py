@@ -163,7 +163,7 @@ def test_more_rows_need_a_larger_change(results):
     def outcome(rows, p50):
         return edit_workloads(results, p50, *[1.0] * (rows - 1), noise=0.02, launches=6).outcome
 
-    assert [outcome(1, 1.05), outcome(50, 1.05), outcome(50, 1.16)] == [
+    assert [outcome(1, 1.05), outcome(50, 1.05), outcome(50, 1.2)] == [
         "failed",
         "passed",
         "failed",
@@ -242,7 +242,7 @@ def test_the_table_shows_both_sides_and_what_changed(results):
         "op/a · activation · eager · Example CPU, 8 cores · float32 · 8 threads",
         "Since then: cells/op/a.py changed",
         "  Workload           Before             After  Change  Noise  Verdict",
-        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   0.0%  REGRESSION",
+        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   6.3%  REGRESSION",
     ]
 
 

@@ -224,14 +224,14 @@ def test_a_match_against_a_rivals_other_baseline_is_not_compared(results, torch,
 @pytest.mark.parametrize(
     ("times", "gpu", "verdicts"),
     [
-        ((1.0, 1.0, 1.05), "", ["agrees"] * 4),
-        ((1.0, 1.0, 1.2), "", ["agrees", "agrees", "inconclusive", "agrees"]),
-        ((0.9, 0.9, 1.6), "", ["agrees", "agrees", "disagrees", "agrees"]),
-        ((1.2, 1.2, 1.2), "", ["disagrees"] * 4),
-        ((1.0, 1.0, 1.12), "H100", ["agrees", "agrees", "disagrees", "agrees"]),
+        ((1.0, 1.0, 1.015), "", ["agrees"] * 4),
+        ((1.0, 1.0, 1.2), "", ["agrees", "agrees", "disagrees", "disagrees"]),
+        ((0.99, 0.99, 1.5), "", ["agrees", "agrees", "disagrees", "disagrees"]),
+        ((1.5, 1.5, 1.5), "", ["disagrees"] * 4),
+        ((1.0, 1.0, 1.12), "H100", ["agrees", "agrees", "disagrees", "disagrees"]),
     ],
 )
-def test_on_a_host_one_stray_workload_neither_confirms_nor_refutes(results, times, gpu, verdicts):
+def test_two_matches_are_judged_by_their_intervals_on_every_workload(results, times, gpu, verdicts):
     def rows(p50s):
         return [record(workload=f"w{number}", p50=p50, gpu=gpu) for number, p50 in enumerate(p50s)]
 
@@ -242,7 +242,6 @@ def test_on_a_host_one_stray_workload_neither_confirms_nor_refutes(results, time
     assert [row.verdict for row in found.rows] == verdicts
     assert (level.level == "replicated") == (set(verdicts) == {"agrees"})
     assert "(all workloads)" in agreement_text(found)
-    assert ("neither confirmed" in agreement_text(found)) == ("inconclusive" in verdicts)
 
 
 def test_a_verdict_never_claims_that_more_than_a_factor_of_one_and_a_half_could_go_unseen(results):

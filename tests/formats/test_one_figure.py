@@ -111,3 +111,14 @@ def test_a_matchs_figures_survive_an_import(desk, other, results):
     first = desk.export("jsonl")
     other.take("exported", first)
     assert other.export("jsonl") == first
+
+
+def test_a_rival_without_a_rank_has_no_say_in_the_workloads_of_a_mean(desk, results):
+    lax = [record("lax", name, 0.5, corr={"ok": None}) for name in ("small", "large", "huge")]
+    results.add("op/lax", lax)
+    desk.store.mark_imported(results.runs[-1].id)
+    match = results.match(*results.runs)
+    speedup = entry_of_a(desk)["speedup"]
+    assert speedup["value"] == pytest.approx(2.0)
+    said = match_recap(match, 0.02, unranked={2})[0]
+    assert said.startswith(f"a: 2.00× ({numbers.ratio_range(*speedup['ci95'])})")

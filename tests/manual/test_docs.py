@@ -122,7 +122,7 @@ def test_the_readmes_script_builds_to_passing_rows(site):
     site.env["OMP_NUM_THREADS"] = "1"
     site.run("init")
     site.write("cells/activation/chunks.py", example(README, "python"))
-    site.build("activation/chunks")
+    site.build("activation/chunks", "--no-match")
     assert set(checked_rows(site, "activation/chunks")) == {"passed"}
     assert "SwiGLU in chunks" in site.html("activation/chunks")
     assert "NumPy" not in site.file("activation/chunks", "stderr.txt")

@@ -183,7 +183,7 @@ def test_the_front_page_names_leaders_ties_and_what_is_amiss(page):
 
 def test_the_front_page_and_an_operations_say_by_how_much_and_how_surely(studio, page):
     leads = {row["Operation"]: row["Lead"] for row in page("index").table("Leader")}
-    assert re.fullmatch(r"2.00× as fast as \w+ 1.9\d–2.0\d×: a clear lead", leads["activation"])
+    assert re.fullmatch(r"2.00× as fast as \w+ 1.8\d–2.1\d×: a clear lead", leads["activation"])
     assert leads["relu"].endswith("the same speed")
     assert leads["rotary"] == "–"
     assert "a clear lead. It leads on every workload." in page("_ops/activation").text

@@ -54,13 +54,14 @@ def play_all(
 ) -> list[Match]:
     """`keep` stores a match."""
     observer.planned(len(due))
-    left = {id(match): budget.budget_seconds(match) for match in due}
+    # A first launch takes about a second for each contender.
+    left = {id(match): budget.budget_seconds(match) + len(match.jobs) for match in due}
     launches = itertools.count(1)
     stored = []
 
     def wants_launch(match: DueMatch, so_far: Match) -> bool:
         allowed = budget.budget_seconds(match)
-        wanted = budget.wants_launch(so_far, allowed, threshold)
+        wanted = budget.wants_launch(so_far, allowed, threshold, for_edits=match.for_edits)
         left[id(match)] = budget.seconds_left(so_far, allowed) if wanted else 0.0
         seconds = list(left.values())
         observer.launched(launches_text(next(launches), seconds.count(0), len(due), sum(seconds)))

@@ -16,11 +16,10 @@ from site_builder.model.run import Commit
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
 from site_builder.plan.choose import choose_pages
-from site_builder.plan.history import HistoryReader
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.repository import find_commit, find_repository
 from site_builder.plan.site import make_site
-from site_builder.plan.stored_runs import StoredRuns
+from site_builder.plan.stored_runs import HistoryReader, StoredRuns
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index

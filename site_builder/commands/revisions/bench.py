@@ -114,7 +114,7 @@ class Bench:
         reason = f"{pairing.new.name} against {pairing.old.name}"
         found = planner.due(state.plan.machines, pairing.new_cells)
         wanted = (match for match in found if not only or match.title == only.title)
-        due = [replace(match, reason=reason) for match in wanted]
+        due = [replace(match, reason=reason, for_edits=True) for match in wanted]
         keep, threshold = partial(keep_match, state), self._project.threshold
         play_all(due, keep, threshold, self._executor, self.observer, threading.Event())
 

@@ -95,10 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 60
 
     def handle(self) -> None:
-        try:
+        # The tab was closed, or has moved on.
+        with contextlib.suppress(ConnectionError, TimeoutError):
             super().handle()
-        except (ConnectionError, TimeoutError):
-            self.close_connection = True  # The tab was closed, or has moved on.
 
     def log_message(self, format: str, *args: Any) -> None:
         """The terminal belongs to the build."""

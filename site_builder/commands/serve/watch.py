@@ -74,14 +74,12 @@ class Watcher:
             ignore_permission_denied=True,
         ):
             ready.set()
-            if any(self._is_folder_event(*change) for change in changes):
+            moved = {Path(name) for kind, name in changes if kind != watchfiles.Change.modified}
+            if moved & self._folders:
                 # A folder that was replaced has lost its watch, although its name is the same.
                 self._folders = set()
             if changes:
                 self._changed()
-
-    def _is_folder_event(self, change: watchfiles.Change, name: str) -> bool:
-        return change != watchfiles.Change.modified and Path(name) in self._folders
 
     def _concerns_us(self, change: watchfiles.Change, name: str) -> bool:
         """A new file may become an input. A change to any other, such as a log, is not news."""

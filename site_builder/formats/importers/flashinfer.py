@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from site_builder.formats.fields import given, short_digest
+from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Milliseconds, Name
 from site_builder.formats.importers.imported_record import (
     ImportedRecord,
@@ -18,6 +18,7 @@ from site_builder.formats.importers.imported_record import (
     tool_origin,
 )
 from site_builder.store.record_fields import Object
+from site_builder.support.digests import short_digest
 
 NAME = "FlashInfer-Bench traces"
 _LOG_CHARACTERS = 2000

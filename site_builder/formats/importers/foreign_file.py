@@ -13,7 +13,6 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import SourceError
-from site_builder.formats.importers.location import Folder, read
 from site_builder.store.record_fields import Object
 from site_builder.support.delimited import numbered_rows
 from site_builder.support.nesting import containers
@@ -77,11 +76,6 @@ class ForeignFile:
     def impl(self) -> str:
         """For a format that names no implementation."""
         return self.cell or self.path.stem
-
-
-def read_foreign_file(path: Path) -> ForeignFile:
-    real = path.resolve()
-    return parse_foreign_file(read(Folder(real.parent), real.name, limits.RECORD_FILE_BYTES), path)
 
 
 def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:

@@ -55,17 +55,14 @@ class Holdings:
         self.store.sweep()
         self.runs: dict[str, Run] = {}
         self._cells = project.cells
-        self._pages: dict[str, list[Run]] = defaultdict(list)
+        self.pages: dict[str, list[Run]] = defaultdict(list)
         runs, _ = self.store.load()
         for run in runs:
             self._note(run)
 
     def _note(self, run: Run) -> None:
         self.runs[run.id] = run
-        self._pages[run.page].append(run)
-
-    def on_page(self, page: str) -> list[Run]:
-        return [self.runs[run.id] for run in self._pages[page]]
+        self.pages[run.page].append(run)
 
     def publish(self, run: Run, draft: Path) -> None:
         """A run of the same id, which has the numbers alone, gives way."""
@@ -141,7 +138,7 @@ class Intake:
             return run.cell
         others = [
             other
-            for other in self.holdings.on_page(run.page)
+            for other in self.holdings.pages[run.page]
             if other.dated and other.machine.hardware == run.machine.hardware
         ]
         newest = {other.cell: other for other in sorted(others, key=lambda other: other.started)}

@@ -4,22 +4,29 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from site_builder.formats.fields import EXPORTED_FROM, ExportSource
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.formats.importers.imported_record import (
     ImportedRecord,
     cohort,
-    gpus,
+    imported,
     moment,
     to_record,
+    tool_origin,
 )
 from site_builder.formats.importers.runs import IMPORTED
-from site_builder.model.machine import Machine
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object, is_record
 
 NAME = "benchmark records"
+_KERNELS_BENCHMARKS = tool_origin(
+    "kernels-benchmarks",
+    "Records in the format of kernels-benchmarks",
+    "huggingface/kernels-benchmarks",
+)
 # kernels-benchmarks names an operation only in the name of its file.
 _OPERATIONS = (
     "activation",
@@ -43,11 +50,10 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
         data = entry.parse(Object)
         data["op"] = data.get("op") or _operation(file.path)
-        record = to_record(data, entry)
         if EXPORTED_FROM in data:
-            yield _from_export(entry, record, file)
+            yield _from_export(entry, to_record(data, entry), file)
         else:
-            yield _from_harness(entry, record, file)
+            yield _from_harness(entry, data)
 
 
 def _operation(path: Path) -> str:
@@ -56,31 +62,18 @@ def _operation(path: Path) -> str:
     return copied[1] if copied else path.stem
 
 
-def _from_harness(entry: FileEntry, record: Record, file: ForeignFile) -> ImportedRecord:
-    env, ours = record.env, entry.value.get("schema") == RECORD_SCHEMA
-    origin = Origin(format="jsonl", source=file.path.name)
-    if not ours:
-        record = _in_cohort(record, entry)
-        origin = Origin(
-            format="kernels-benchmarks",
-            source=file.path.name,
-            credit="Records in the format of kernels-benchmarks (huggingface/kernels-benchmarks)",
-            url="https://github.com/huggingface/kernels-benchmarks",
-        )
-    platform = env.plat.partition("-")[0].lower()
-    return ImportedRecord(
-        entry=entry,
+def _from_harness(entry: FileEntry, data: Object) -> ImportedRecord:
+    ours = data.get("schema") == RECORD_SCHEMA
+    origin = Origin(format="jsonl", source="") if ours else _KERNELS_BENCHMARKS
+    found = imported(entry, data, origin, entry.value)
+    record = found.record if ours else _in_cohort(found.record, entry)
+    platform = record.env.plat.partition("-")[0].lower()
+    return replace(
+        found,
         record=record,
-        content=entry.value,
-        page=("records" if ours else "kernels-benchmarks", record.op, record.impl),
+        page=("records" if ours else origin.format, record.op, record.impl),
         title=f"{record.op}: {record.impl}",
-        machine=Machine(
-            platform="darwin" if platform == "macos" else platform,
-            cpu=env.cpu,
-            gpus=gpus(env.gpu, env.backend),
-            python=env.py,
-        ),
-        origin=origin,
+        machine=replace(found.machine, platform="darwin" if platform == "macos" else platform),
         when=moment(record.ts, entry) if record.ts else None,
         batch=record.run,
     )

@@ -76,7 +76,9 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
             yield _imported(entry, _times(entry) | _peak(memories.get(key)), file)
     for key, entry in memories.items():
         if key not in speeds:
-            yield _imported(entry, _memory_alone(entry), file)
+            size = given(**{"peak memory (B)": _peak(entry).get("peak_bytes")})
+            skip = failure("Skipped", "Only its memory was measured.", "skipped")
+            yield _imported(entry, skip | {"counters": size}, file)
 
 
 def _imported(entry: FileEntry, outcome: Object, file: ForeignFile) -> ImportedRecord:
@@ -148,8 +150,3 @@ def _times(entry: FileEntry) -> Object:
 def _peak(entry: FileEntry | None) -> Object:
     size = _figure(entry, "y_value_50") if entry else None
     return {} if size is None else {"peak_bytes": round(size)}
-
-
-def _memory_alone(entry: FileEntry) -> Object:
-    size = given(**{"peak memory (B)": _peak(entry).get("peak_bytes")})
-    return failure("Skipped", "Only its memory was measured.", "skipped") | {"counters": size}

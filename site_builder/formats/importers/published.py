@@ -14,7 +14,7 @@ from site_builder.model.job import File
 from site_builder.model.run import RUN_FILE, Run, RunId
 from site_builder.store import decode_run
 from site_builder.store.match_file import decode_match
-from site_builder.store.run_file import Versioned
+from site_builder.store.run_file import check_format
 from site_builder.support.digests import digest_file, hex_of
 
 SITE_INDEX = "_api/index.json"
@@ -180,10 +180,7 @@ def _read_data(location: Location, name: str, kind: type[_D]) -> _D:
     remedy = "Give the address of a site that site-builder wrote, or of one of its pages."
     try:
         data = read(location, name, _INDEX_BYTES)
-        version = msgspec.json.decode(data, type=Versioned).format
-        if version > _SITE_FORMAT:
-            message = f"The site has format {version}; this version reads up to {_SITE_FORMAT}."
-            raise SourceError(shown, message, "Upgrade site-builder.")
+        check_format(data, _SITE_FORMAT, "site", shown)
         return msgspec.json.decode(data, type=kind)
     except Missing as error:
         raise Missing(shown, error.problem.message, remedy) from None

@@ -8,14 +8,14 @@ from datetime import datetime
 import msgspec
 
 from site_builder import limits
-from site_builder.formats.fields import EXPORTED_FROM, MANIFESTS, short_digest
+from site_builder.formats.fields import EXPORTED_FROM, MANIFESTS
 from site_builder.formats.importers.imported_record import ImportedRecord
 from site_builder.model.job import File
 from site_builder.model.record import Record
-from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Outcome, Run
+from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Run
 from site_builder.store import new_run_id, timestamp
 from site_builder.store.record_fields import Object
-from site_builder.support.digests import digest_bytes, digest_value
+from site_builder.support.digests import digest_bytes, digest_value, short_digest
 from site_builder.support.masking import Masker
 
 IMPORTED = "imported"
@@ -64,7 +64,8 @@ def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
     # Of two results without a date, neither is known to be the later, so each keeps a cell.
     cell = short_digest(sorted(coverage(records)) if when else digest)
     started = when or datetime.fromisoformat(UNDATED)
-    outcome, reason = _outcome(records)
+    failed = sum(record.failed for record in records)
+    reason = f"The source reports {failed} of {len(records)} results as wrong or failed."
     run = Run(
         format=RUN_FORMAT,
         id=new_run_id(started, digest),
@@ -72,8 +73,8 @@ def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
         cell=f"{op}-{cell}",
         title=first.title,
         started=timestamp(started),
-        outcome=outcome,
-        reason=reason,
+        outcome="wrong" if failed else "passed",
+        reason=reason if failed else "",
         machine=first.machine,
         python=first.machine.python,
         files={name: File(digest_bytes(data), len(data)) for name, data in contents.items()},
@@ -101,9 +102,3 @@ def _slug(name: str) -> str:
     if plain == name and plain != "index":
         return plain
     return f"{plain}-{short_digest(name)}".lstrip("-")
-
-
-def _outcome(records: Sequence[Record]) -> tuple[Outcome, str]:
-    if failed := sum(record.failed for record in records):
-        return "wrong", f"The source reports {failed} of {len(records)} results as wrong or failed."
-    return "passed", ""

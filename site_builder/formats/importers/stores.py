@@ -29,11 +29,9 @@ def holds_runs(path: Path) -> bool:
     """Whether a path is a store, a run's folder, a site or a page of one."""
     if path.is_dir():
         return any((path / name).is_file() for name in (RUN_FILE, SITE_INDEX)) or bool(_ids(path))
-    return path.suffix == ".html" or (path.name == RUN_FILE and _is_run_folder(path.parent))
-
-
-def _is_run_folder(folder: Path) -> bool:
-    return folder.resolve().parent.name in ("runs", "_runs")
+    if path.name == RUN_FILE:
+        return path.parent.resolve().parent.name in ("runs", "_runs")
+    return path.suffix == ".html"
 
 
 def _ids(store: Path) -> list[str]:

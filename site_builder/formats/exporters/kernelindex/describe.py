@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from site_builder.formats.exporters.selection import ExportedRecord
-from site_builder.formats.fields import given, short_digest
+from site_builder.formats.fields import given
 from site_builder.formats.kernelindex_identity import API_VERSION, digest
 from site_builder.model.page import CellSettings
 from site_builder.model.record import Record, Timing
 from site_builder.model.run import SCRIPT, Commit
 from site_builder.store.record_fields import Object
-from site_builder.support.digests import hex_of
+from site_builder.support.digests import hex_of, short_digest
 
 _UNSPECIFIED = "unspecified"
 _DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
