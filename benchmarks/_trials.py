@@ -77,6 +77,13 @@ def add_work(source: str) -> str:
     return source.replace(_ROW, _AGAIN)
 
 
+def commit(project: Path) -> None:
+    """All of its files, in a new repository."""
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Before"]):
+        subprocess.run(["git", *identity, *command], cwd=project, check=True)
+
+
 def site_builder(project: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "site_builder", *arguments]
     return subprocess.run(command, cwd=project, capture_output=True, text=True)
@@ -112,7 +119,7 @@ def speedups(found: Sequence[Ranking]) -> dict[str, list[float]]:
         for ranking in found
         for entry in ranking.entries
         for each in entry.measurements.values()
-        if each.speedup and each.is_sure
+        if each.speedup and each.match and not each.disturbed
     }
 
 

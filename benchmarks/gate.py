@@ -1,32 +1,37 @@
-"""Measures `site-builder compare`: how often it catches a 4% slowdown, and its false alarms.
+"""Measures the gate: how often it catches a 3% slowdown, and its false alarms.
 
-    python benchmarks/gate.py                           # about twenty minutes
+    python benchmarks/gate.py                           # about five minutes
     python benchmarks/gate.py --keep DIR --seconds 300  # in pieces
     python benchmarks/gate.py --neighbour
 
 The kernel is the catalogue's C++ SwiGLU, at three times the baseline's speed, on all nine
-workloads. One project slows it in an edit, and another makes a harmless edit. In each trial, a
-real build of each plays the match between the two versions afresh, and `compare` judges it.
+workloads. One project slows it in an edit, and another makes a harmless edit. In each trial,
+`diff HEAD` plays the match between the two versions afresh. It stops sooner than a build's match.
 """
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
-from _trials import Trial, build, replay, report, run_trials, share, site_builder, write_cell
+from _trials import Trial, commit, report, run_trials, share, site_builder, write_cell
+
+from site_builder.settings import load_project
+from site_builder.store.cached import revision_store
 
 PAGE = "activation/cpp_fused"
-EDITS = {"harmless": 0.0, "slowed": 0.04}
+EDITS = {"harmless": 0.0, "slowed": 0.03}
 
 
 def judged(project: Path, slowdown: float) -> Trial:
     if not project.exists():
         write_cell(project, PAGE, "swiglu", 0.0)
-        build(project, "--no-match")
+        commit(project)
         script = write_cell(project, PAGE, "swiglu", slowdown) / "cell.py"
         script.write_text(script.read_text() + "EDITED = True\n")
-    replay(project)
-    done = site_builder(project, "compare", "--json", "--strict")
+    folders = (project / name for name in ("cells", "results", "output"))
+    shutil.rmtree(revision_store(load_project(*folders)).root / "matches", ignore_errors=True)
+    done = site_builder(project, "diff", "HEAD", "--json", "--strict")
     if done.returncode not in (0, 1) or not done.stdout:
         sys.exit(f"The comparison failed.\n{done.stdout}{done.stderr}")
     (overall,) = (row for row in json.loads(done.stdout)["rows"] if row["scope"] != "workload")

@@ -44,7 +44,10 @@ def main() -> None:
     if device == "cpu" and not requested:
         sys.exit("Torch finds no accelerator. Put a Python whose torch sees one first on PATH.")
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
+    top = Path(__file__).resolve().parents[1]
+    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    folders = [top, top / "tools", *(Path(each).resolve() for each in given)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, folders))
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
         (project / "cells").mkdir()
