@@ -24,7 +24,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 from _trials import CELLS, commit, report, write_cell
@@ -82,7 +84,9 @@ def speedups(side: Side) -> tuple[float, Speedups]:
             for entry in table["entries"]:
                 for row in (row for row in entry["workloads"] if row["speedup"]):
                     low, high = row["speedup"]["ci95"]
-                    name = f"{table['id']} {entry['page']} {entry['impl']} {row['name']}"
+                    name = (
+                        f"{path.stem} {table['pass']} {entry['page']} {entry['impl']} {row['name']}"
+                    )
                     found[name] = math.log(row["speedup"]["value"]), math.log(high / low) / 2
     return time.time(), found
 
@@ -101,6 +105,12 @@ def diff_seconds(side: Side, page: str) -> float:
     script.write_text(f"{script.read_text()}EDITED = True\n")
     shutil.rmtree(side.cache / "site-builder/revisions", ignore_errors=True)
     return side.run(project, side.builder, "diff", "HEAD")
+
+
+def diff_means(sides: Sequence[Side], page: str) -> list[float]:
+    # The first of each makes the environment, and compiles.
+    trials = [[diff_seconds(side, page) for side in sides] for _ in range(3)][1:]
+    return list(map(statistics.fmean, zip(*trials, strict=True)))
 
 
 def match_megabytes(side: Side) -> float:
@@ -144,29 +154,33 @@ def agreement(early: list[Speedups], late: list[Speedups]) -> list[tuple[str, st
 def measure(folder: Path, release: str, parts: list[str]) -> None:
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=CELLS, text=True).strip()
     sides = ours, theirs = Side(folder / "head", head), Side(folder / "release", release)
-    rows, early = [], []
+    log = folder / "steps.json"
+    steps = json.loads(log.read_text()) if log.exists() else {}
+
+    def once(name: str, step: Callable[..., Any], *arguments: object) -> Any:
+        if name not in steps:
+            steps[name] = step(*arguments)
+            log.write_text(json.dumps(steps))
+        return steps[name]
+
+    rows, early, late = [], [], []
     print(Host().machine.label, flush=True)
     if "site" in parts or "agree" in parts:
-        seconds = ours.run(ours.clone, "make", "site")
-        print(f"`make site` took {seconds:.0f} s", flush=True)
-    if "agree" in parts:
-        early = [speedups(ours), *(replayed(ours) for _ in range(PAIRS - 1))]
+        seconds = once("site", ours.run, ours.clone, "make", "site")
+    for pair in range(PAIRS if "agree" in parts else 0):
+        early.append(once(f"early {pair}", replayed if pair else speedups, ours))
     if "site" in parts:
-        rows.append(
-            ratio("`make site`", seconds, theirs.run(theirs.clone, "make", "site"), "s", 0.5)
-        )
+        released = once("released site", theirs.run, theirs.clone, "make", "site")
+        rows.append(ratio("`make site`", seconds, released, "s", 0.5))
     for page in DIFFED if "diff" in parts else ():
-        # The first of each makes the environment, and compiles.
-        trials = [[diff_seconds(side, page) for side in sides] for _ in range(3)][1:]
-        means = map(statistics.fmean, zip(*trials, strict=True))
+        means = once(page, diff_means, sides, page)
         rows.append(ratio(f"`diff HEAD` of {page}", *means, "s", 1 / 3))
     if "memory" in parts:
-        rows.append(ratio("Twelve contenders", *map(match_megabytes, sides), "MB", 0.5))
-    late = []
-    for ended, _ in early:
+        sizes = once("memory", lambda: list(map(match_megabytes, sides)))
+        rows.append(ratio("Twelve contenders", *sizes, "MB", 0.5))
+    for pair, (ended, _) in enumerate(early):
         time.sleep(max(0.0, ended + APART_SECONDS - time.time()))
-        late.append(replayed(ours))
-        (folder / "speedups.json").write_text(json.dumps([early, late]))
+        late.append(once(f"late {pair}", replayed, ours))
     if early:
         rows += agreement([found for _, found in early], [found for _, found in late])
     report(rows)
@@ -178,7 +192,7 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", default=["site", "diff", "memory", "agree"])
     parser.add_argument("--release", default="273dcbf")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="work here")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and resume from it")
     options = parser.parse_args()
     if links := os.environ.get("PIP_FIND_LINKS"):
         os.environ.setdefault("UV_FIND_LINKS", ",".join(links.split()))
