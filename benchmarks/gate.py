@@ -4,7 +4,7 @@
     python benchmarks/gate.py --keep DIR --seconds 300  # in pieces
     python benchmarks/gate.py --neighbour
 
-The kernel is the catalogue's C++ SwiGLU, at three times the baseline's speed, on all nine
+The kernel is the catalogue's C++ SwiGLU, at over twice the baseline's speed, on all nine
 workloads. One project slows it in an edit, and another makes a harmless edit. In each trial,
 `diff HEAD` plays the match between the two versions afresh. It stops sooner than a build's match.
 """
