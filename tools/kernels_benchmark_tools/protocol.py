@@ -258,18 +258,16 @@ class Benchmark:
 
     def check_timed_inputs(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
-        buffers = self.timing and self.timing.buffers
         if self._first_buffers:
             scatter(self._inputs)
         with self._step():
-            self._require_unchanged(buffers.copies if isinstance(buffers, SameValues) else [])
+            self._require_unchanged(self._timed_copies())
             self._checker.on_timed_inputs(self._inputs)
 
     def check_after_timing(self) -> None:
         """The same, and on two more seeds."""
-        buffers = self._warm_timing().buffers
         with self._step():
-            self._require_unchanged(buffers.copies if isinstance(buffers, SameValues) else [])
+            self._require_unchanged(self._timed_copies())
             self._checker.after_timing(self._inputs)
 
     def remembers_inputs(self) -> bool:
@@ -294,6 +292,10 @@ class Benchmark:
         self.error = error
         self.timing = self.heat = None
         self.compile_ms = self.prepare_ms = None
+
+    def _timed_copies(self) -> list[Inputs]:
+        buffers = self.timing and self.timing.buffers
+        return buffers.copies if isinstance(buffers, SameValues) else []
 
     def _require_unchanged(self, copies: list[Inputs]) -> None:
         for inputs in () if self._case.baseline_mutates else copies:
