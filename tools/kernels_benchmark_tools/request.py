@@ -31,6 +31,7 @@ from .operations import KernelTypeEnum, built_in
 DTypeName = str | torch.dtype
 DeviceName = str | torch.device
 FrameworkName = Literal["torch", "jax", "numpy"]
+TimerName = Literal["device", "graph", "wall"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Request:
     pass_: Pass = "forward"
     configs: tuple[Config, ...] = ()
     prepare: Kernel | None = None
+    timer: TimerName = "device"
 
 
 def parse_operation(kernel_type: Any) -> Operation:
@@ -127,6 +129,13 @@ def parse_framework(name: Any) -> Framework:
             f"framework={name!r} needs the package {error.name}. Add it to the cell's dependencies."
         ) from None
     return framework
+
+
+def parse_timer(name: Any) -> TimerName:
+    known: tuple[TimerName, ...] = get_args(TimerName)
+    if name not in known:
+        raise UsageError(f"timer={name!r} must be 'device', 'graph' or 'wall'.")
+    return known[known.index(name)]
 
 
 def parse_device(requested: DeviceName | None, framework: Framework) -> Device:

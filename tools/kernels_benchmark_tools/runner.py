@@ -10,7 +10,7 @@ from .errors import UsageError
 from .measuring import run
 from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from .operations import KernelTypeEnum
-from .request import DeviceName, DTypeName, FrameworkName, Request
+from .request import DeviceName, DTypeName, FrameworkName, Request, TimerName
 
 
 def run_benchmark(
@@ -30,6 +30,7 @@ def run_benchmark(
     configs: Iterable[Config] | None = None,
     prepare: Kernel | None = None,
     framework: FrameworkName = "torch",
+    timer: TimerName = "device",
 ) -> None:
     """Check, time and profile `impl_func`, and write a record a workload to `<operation>.jsonl`.
 
@@ -56,6 +57,8 @@ def run_benchmark(
         prepare: Takes the operation's `parameters`, and returns what replaces them in the calls of
             `impl_func`. It is timed apart.
         framework: Whose arrays `impl_func` and `prepare` take and give. Converting is not timed.
+        timer: On a card, "device" is its own time for a cold call, "graph" that of a replayed
+            CUDA graph, and "wall" what a caller waits. A CPU has one time, whichever is named.
 
     Raises:
         ValueError: An argument is unusable.
@@ -81,6 +84,7 @@ def run_benchmark(
             flags=library.read_flags(),
             configs=arguments.parse_configs(configs, impl),
             prepare=arguments.parse_prepare(prepare, operation),
+            timer=arguments.parse_timer(timer),
         )
         run(
             [replace(request, pass_=each) for each in chosen_passes],
