@@ -9,8 +9,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from site_builder.analysis.estimates import Estimate, around, half_width, t_quantile
-from site_builder.model.record import Record, Timing
+from msgspec.structs import replace
+
+from site_builder.analysis.estimates import Estimate, around, t_quantile
+from site_builder.model.record import Record, Speedup, Timing
 
 _MANY_SAMPLES = 30
 
@@ -41,7 +43,7 @@ def pooled_samples(records: Sequence[Record], wall: bool) -> tuple[float, ...]:
 def pool(readings: Sequence[Estimate], runs: int) -> Estimate:
     """The geometric mean, with the t interval over the readings, or their own if that is wider."""
     if len(readings) == 1:
-        return around(readings[0].value, readings[0].half_width, runs)
+        return replace(readings[0], runs=runs)
     logs = [math.log(reading.value) for reading in readings]
     within = math.sqrt(statistics.fmean(reading.half_width**2 for reading in readings) / runs)
     between = t_quantile(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
@@ -50,8 +52,7 @@ def pool(readings: Sequence[Estimate], runs: int) -> Estimate:
 
 def _speedup(record: Record, wall: bool) -> Estimate | None:
     if record.speedup and (not wall or record.timer == "wall"):
-        interval = record.speedup.ci95
-        return around(record.speedup.value, half_width(*interval) if interval else 0.0, 1)
+        return _as_reported(record.speedup)
     ours = record.timing(wall=wall)
     theirs = record.baseline.timing(wall=wall) if record.baseline else None
     if not ours or not theirs or ours.statistic != theirs.statistic:
@@ -60,9 +61,14 @@ def _speedup(record: Record, wall: bool) -> Estimate | None:
     return around(theirs.value / ours.value, width, 1)
 
 
+def _as_reported(figure: Timing | Speedup) -> Estimate:
+    low, high = figure.ci95 or (figure.value, figure.value)
+    return Estimate(figure.value, low, high)
+
+
 def _time(timing: Timing) -> Estimate:
     if timing.ci95:
-        return around(timing.value, half_width(*timing.ci95), 1)
+        return _as_reported(timing)
     # With no interval given, take the standard error of a median or a mean of normal samples.
     by_median = timing.statistic == "p50"
     deviation = timing.iqr / 1.35 if by_median and timing.iqr else timing.std

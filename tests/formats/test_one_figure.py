@@ -98,6 +98,19 @@ def test_without_a_match_every_outlet_gives_the_runs_figure_and_no_verdict(desk,
     assert "speedup 2.00× to 8.00×" in recap(desk.store, results.runs[0])[0]
 
 
+def test_a_reported_interval_is_shown_and_exported_as_it_was_reported(desk):
+    time, speedup = {"p50": 0.5, "ci95": [0.49, 0.6]}, {"value": 2.0, "ci95": [1.5, 2.1]}
+    desk.take(
+        "activation.jsonl", [record("a", "small", 0.5) | {"lat_ms": time, "speedup": speedup}]
+    )
+    (shown,), (row,) = entry_of_a(desk)["workloads"], desk.table()
+    assert (shown["time_ms"]["ci95"], shown["speedup"]["ci95"]) == ([0.49, 0.6], [1.5, 2.1])
+    ends = ("ci95_low_ms", "ci95_high_ms", "speedup_low", "speedup_high")
+    assert [row[end] for end in ends] == ["0.49", "0.6", "1.5", "2.1"]
+    (run,) = json.loads(desk.export("kernelindex"))["runs"]
+    assert run["run"]["spec"]["timing"]["latencyNs"]["confidence95"] == [490_000, 600_000]
+
+
 def test_a_runs_own_figures_stay_on_its_page_and_out_of_the_terminal(desk, results):
     run = results.runs[0]
     results.match(*results.runs, pace={"a": 2.5})
