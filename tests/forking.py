@@ -22,7 +22,7 @@ from pathlib import Path
 
 # Python or a library reads these when it starts, so a fork would not heed them.
 _READ_AT_START = ("PYTHON", "_PYTHON", "LANG", "LC_", "MPL", "MATPLOTLIB", "TZ", "LD_")
-_IMPORTED_LATE = ("packaging.requirements", "pathspec", "ruamel.yaml", "scipy.special", "uv")
+_IMPORTED_LATE = ("packaging.requirements", "ruamel.yaml", "scipy.special", "uv")
 _OURS = dict(os.environ)
 # Forks share their server's hash seed. Taking turns shows output that depends on a set's order.
 _SERVERS = itertools.cycle(range(2))

@@ -131,7 +131,7 @@ class InputFinder:
                 return False
             if any(part.startswith(".") for part in spelling.relative_to(self._root).parts):
                 return False
-            if self._files.gitignore.ignores(spelling, is_folder=spelling.is_dir()):
+            if self._files.gitignore.ignores(spelling):
                 return False
         return True
 

@@ -11,11 +11,11 @@ from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.model.job import Content, File
 from site_builder.model.site import MANIFEST
-from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.repository import git_converts_line_ends
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.digests import digest_bytes, digest_file
+from site_builder.support.ignore import GitIgnore
 
 _SMALL = limits.MB
 _KEPT_IN_MEMORY = 32 * limits.MB

@@ -1,7 +1,6 @@
 """What git knows about the project. All of it is optional."""
 
 import hashlib
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -55,13 +54,6 @@ def git_converts_line_ends(path: Path) -> bool:
     blob = b"blob %d\0%s" % (len(content), content)
     ids = {hashlib.new(name, blob).hexdigest() for name in ("sha1", "sha256")}
     return _git(path.parent, "hash-object", "--", path.name) in ids
-
-
-def global_ignore_file(folder: Path) -> Path:
-    """The user's own list of what git ignores in the repository at `folder`."""
-    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    chosen = _git(folder, "config", "--path", "core.excludesFile")
-    return folder / chosen if chosen else settings / "git/ignore"
 
 
 def _git(folder: Path, *arguments: str) -> str:

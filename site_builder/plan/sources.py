@@ -16,11 +16,11 @@ from site_builder.model.job import HARNESS, File, LocalSource
 from site_builder.model.page import Cell
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
 from site_builder.pages.header import check_uv_table
-from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import InputFinder, cell_error, joined
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
 from site_builder.support.files import bundled, harness_package
+from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
 
@@ -59,7 +59,8 @@ class SourceReader:
         package = harness_package()
         version = (package / "version.py").read_text()
         protocol = int(re.findall(r"(?m)^PROTOCOL_VERSION = (\d+)", version)[0])
-        files = {f"{package.name}/{name}": file for name, (_, file) in self.files(package).items()}
+        found = self.files(package, with_ignored=True)
+        files = {f"{package.name}/{name}": file for name, (_, file) in found.items()}
         files["pyproject.toml"] = self.project_files.describe(bundled("harness") / "pyproject.toml")
         return LocalSource(name=HARNESS, path=SUPPLIED_HARNESS, files=files, protocol=protocol)
 
@@ -76,7 +77,7 @@ class SourceReader:
 
             def keep(path: Path) -> bool:
                 built = path.name.endswith(".egg-info") or path == top / "build"
-                hidden = not with_ignored and gitignore.ignores(path, is_folder=path.is_dir())
+                hidden = not with_ignored and gitignore.ignores(path)
                 return not (built or hidden or path == cells)
 
             paths = self.project_files.walk(top, keep) if top.is_dir() else [top]

@@ -27,7 +27,6 @@ from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
 from site_builder.plan.contenders import ContenderJobs
-from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.matches import MatchPlanner
@@ -38,6 +37,7 @@ from site_builder.store.cached import revision_store
 from site_builder.store.index import Index
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
+from site_builder.support.ignore import GitIgnore
 
 
 class Bench:

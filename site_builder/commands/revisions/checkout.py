@@ -48,9 +48,10 @@ def check_out(
 
 
 def _write_files(repository: Repository, sha: str, folder: Path, names: list[str]) -> None:
-    # Rules for what git ignores start at the folder that holds `.git`.
-    (folder / ".git/info").mkdir(parents=True, exist_ok=True)
-    (folder / ".git/info/exclude").symlink_to(repository.own_path("info/exclude"))
+    # Laid out as a linked worktree, so that git can say what it tracks and ignores there.
+    (folder / ".git").mkdir(parents=True, exist_ok=True)
+    (folder / ".git/HEAD").write_text(sha)
+    (folder / ".git/commondir").write_bytes(os.fsencode(repository.own_path("config").parent))
     index = str(folder / ".git/index")
     options = [*_PLAIN, f"--git-dir={repository.own_path('.')}", f"--work-tree={folder}"]
     git(folder, *options, "read-tree", sha, GIT_INDEX_FILE=index)

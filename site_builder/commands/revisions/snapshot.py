@@ -12,9 +12,9 @@ from site_builder.commands.revisions.git import Repository
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.model.job import HARNESS, Bundle, Job
 from site_builder.model.run import Revision
-from site_builder.plan.ignore import GitIgnore
 from site_builder.plan.inputs import joined
 from site_builder.settings import Project
+from site_builder.support.ignore import GitIgnore
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_BYTES = 1024
@@ -71,7 +71,7 @@ class Snapshot:
 
         def ignored(parent: str, names: list[str]) -> list[str]:
             paths = (Path(parent, name) for name in names)
-            return [p.name for p in paths if self._gitignore.ignores(p, is_folder=p.is_dir())]
+            return [p.name for p in paths if self._gitignore.ignores(p)]
 
         copy = self._place(folder)
         if copy.is_symlink():
