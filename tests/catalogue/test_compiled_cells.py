@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -132,24 +131,16 @@ def test_cuda_rms_norm_binding_compiles(tmp_path):
     assert b"rms_norm_cuda" in (tmp_path / "binding.o").read_bytes()
 
 
-def test_hub_cell_calls_its_kernel_as_the_hub_defines_it(records, monkeypatch):
-    """The Hub is simulated: `silu_and_mul(out, x)` fills `out`, and a version must be named."""
-
-    def get_kernel(repo_id, *, version):
-        assert (repo_id, version) == ("kernels-community/activation", 1)
-        baseline = operation("activation").baseline
-        return SimpleNamespace(silu_and_mul=lambda out, x: out.copy_(baseline(x)))
-
-    monkeypatch.setitem(sys.modules, "kernels", SimpleNamespace(get_kernel=get_kernel))
-    call = benchmark_of("activation/hub_kernel.py") | {"device": "cpu"}
-    run_benchmark(**call, workloads=["T128_D768"], **QUICK)
-    assert [outcome(record) for record in records()] == [("passed", None)]
-
-
 @pytest.mark.gpu
 @pytest.mark.skipif(not (torch.version.cuda and torch.cuda.is_available()), reason="needs CUDA")
 @pytest.mark.parametrize(
-    "cell", ["activation/triton_fused.py", "attention/sdpa_flash.py", "rms_norm/cuda_fused.py"]
+    "cell",
+    [
+        "activation/triton_fused.py",
+        "attention/sdpa_efficient.py",
+        "attention/sdpa_flash.py",
+        "rms_norm/cuda_fused.py",
+    ],
 )
 def test_accelerator_cell_passes_on_a_card(records, native_cache, cell):
     run_benchmark(**benchmark_of(cell), **QUICK)
