@@ -57,7 +57,10 @@ function filterable(name) {
   function filter(query) {
     const wanted = words(query);
     for (const item of items) item.hidden = !wanted.every((word) => text(item).includes(word));
-    for (const group of groups) group.hidden = !group.querySelector("[data-item]:not([hidden])");
+    for (const group of groups) {
+      group.hidden = !group.querySelector("[data-item]:not([hidden])");
+      if (wanted.length && !group.hidden) group.closest("details")?.setAttribute("open", "");
+    }
     const shown = items.filter((item) => !item.hidden).length;
     for (const count of counts) count.textContent = wanted.length ? `${shown} of ${items.length} · ` : "";
     for (const input of inputs) if (input.value !== query) input.value = query;

@@ -177,8 +177,17 @@ def test_the_front_page_names_leaders_ties_and_what_is_amiss(page):
     # `where` is in the tie as well, but its figure is below 1×.
     assert sorted(leaders["relu"].split()) == ["baseline", "eager", "no", "tied:", "winner"]
     assert "where are tied" in page("_ops/relu").text
-    for said in ("failed Crash", "wrong Hasty", "skipped Cuda", "outdated Old", "broken Typo"):
+    for said in ("failed Crash", "wrong Hasty", "outdated Old", "broken Typo"):
         assert said in front.text
+
+
+def test_skipped_pages_are_listed_once_and_together(studio, page):
+    others, skipped = page("index").text.split("1 page skipped on this machine")
+    assert "Cuda" not in others
+    assert "cuda device" in skipped
+    assert "Cuda activation/cuda" in skipped
+    assert "Cuda skipped" in page("activation/index").text
+    assert "activation/cuda" in [each["page"] for each in studio.data("index")["pages"]]
 
 
 def test_the_front_page_and_an_operations_say_by_how_much_and_how_surely(studio, page):

@@ -47,7 +47,7 @@ class Headline(msgspec.Struct, frozen=True):
 
 
 Listing = list[tuple[str, list[data.Data]]]
-"""Pages, by folder."""
+"""Pages, under headings such as their folders."""
 
 
 def listed(contents: Contents, page: Page) -> data.Data:
@@ -63,16 +63,16 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
         for folder in folders_of(tables)
     )
     for folder, listing in sorted(_listings(contents).items()):
+        found: data.Data = {"pages": [page for _, own in listing for page in own]}
         overview = None if folder else _overview(contents)
+        if overview:
+            found["operations"] = overview["operations"]
         context = {
             "trail": paths.trail(posixpath.join(folder, paths.FRONT)),
-            "listing": listing,
+            "listing": _without(listing, overview["skipped"]) if overview else listing,
             "overview": overview,
             "operations": operations[folder],
         }
-        found: data.Data = {"pages": [page for _, own in listing for page in own]}
-        if overview:
-            found["operations"] = overview["operations"]
         yield folder, PageContent("index", folder or site_title, context, found)
 
 
@@ -91,6 +91,22 @@ def _listings(contents: Contents) -> dict[str, Listing]:
     return below
 
 
+def _without(listing: Listing, others: Listing) -> Listing:
+    apart = {page["page"] for _, pages in others for page in pages}
+    kept = [(folder, [p for p in pages if p["page"] not in apart]) for folder, pages in listing]
+    return [(folder, pages) for folder, pages in kept if pages]
+
+
+def _skipped(contents: Contents) -> Listing:
+    """The pages of which no machine has run any cell, by the reason."""
+    found = []
+    for _, page in sorted(contents.pages.items()):
+        states = contents.states(page)
+        if not page.broken and set(map(status.cell_status, states.values())) == {"skipped"}:
+            found.append((status.page_notices(page, states)[0].reason, listed(contents, page)))
+    return sorted(grouped(found).items())
+
+
 def board_id(machine: str) -> str:
     return f"on-{hex_of(digest_value(machine))[:8]}"
 
@@ -104,6 +120,7 @@ def _overview(contents: Contents) -> data.Data:
         (listed(contents, page), notice)
         for page in contents.pages.values()
         for notice in status.page_notices(page, contents.states(page))
+        if notice.status != "skipped"
     ]
     notices.sort(key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0]["page"]))
     return {
@@ -112,6 +129,7 @@ def _overview(contents: Contents) -> data.Data:
         "implementations": len({(entry.cohort.op, entry.cell, entry.impl) for entry in entries}),
         "latest": max((entry.run.started for entry in entries), default=""),
         "notices": notices,
+        "skipped": _skipped(contents),
     }
 
 
