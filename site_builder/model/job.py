@@ -44,6 +44,8 @@ class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """By path below `path`. A source that is a single file has one entry, named `.`."""
     protocol: int | None = None
     """Set on the harness that the builder supplied, which counts by this and not by content."""
+    check: int = 0
+    """The version of that harness's check. A pass under an older one is not current."""
     published: bool = False
     """The cell's `publish` names it."""
 
@@ -126,6 +128,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
                 *published,
             ]
         )
+
+    @property
+    def check_version(self) -> int:
+        return max((source.check for source in self.local_sources), default=0)
 
     @property
     def published_sources(self) -> list[LocalSource]:

@@ -37,6 +37,12 @@ def need_of(run: Run) -> Need:
     return Need(run.page, run.cell, artifacts)
 
 
+def passed_older_check(run: Run, job: Job) -> bool:
+    """Than the one which the job would put it through."""
+    checked = run.outcome == "passed" and bool(run.results)
+    return checked and run.job is not None and run.job.check_version < job.check_version
+
+
 def why_unsuited(job: Job, machine: Machine, fleet: Sequence[Machine]) -> str:
     """Why the job cannot run on this one of the machines, if it cannot."""
     platforms, devices = job.settings.platforms, job.settings.devices
@@ -154,7 +160,8 @@ class Plan:
         alike = [
             run
             for run in self.history.of_job(bundle.job, machine)
-            if run.outcome != "passed" or self.conditions_hold(run)
+            if run.outcome != "passed"
+            or (not passed_older_check(run, bundle.job) and self.conditions_hold(run))
         ]
         if not alike:
             return Assessment("stale", self._why_stale(bundle.job, machine), bundle)
@@ -181,6 +188,8 @@ class Plan:
             *changes.job_changes(last.job, job),
             *changes.machine_changes(last.machine, machine),
         ]
+        if not reasons and passed_older_check(last, job):
+            return "it passed an older check"
         if not reasons:
             now = self._observe(machine, last.conditions)
             reasons += changes.condition_changes(last.conditions, now)

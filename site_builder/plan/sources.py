@@ -57,12 +57,18 @@ class SourceReader:
     @cached_property
     def supplied_harness(self) -> LocalSource:
         package = harness_package()
-        version = (package / "version.py").read_text()
-        protocol = int(re.findall(r"(?m)^PROTOCOL_VERSION = (\d+)", version)[0])
+        text = (package / "version.py").read_text()
+        versions = dict(re.findall(r"(?m)^(\w+)_VERSION = (\d+)", text))
         found = self.files(package, with_ignored=True)
         files = {f"{package.name}/{name}": file for name, (_, file) in found.items()}
         files["pyproject.toml"] = self.project_files.describe(bundled("harness") / "pyproject.toml")
-        return LocalSource(name=HARNESS, path=SUPPLIED_HARNESS, files=files, protocol=protocol)
+        return LocalSource(
+            name=HARNESS,
+            path=SUPPLIED_HARNESS,
+            files=files,
+            protocol=int(versions["PROTOCOL"]),
+            check=int(versions.get("CHECK", 0)),
+        )
 
     def document(self, path: Path) -> dict[str, Any]:
         if path not in self._documents:

@@ -18,6 +18,7 @@ from site_builder.model.run import (
     hardware_and_device,
     newest_rounds,
     summarise_run,
+    version_of,
 )
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.store import Store, timestamp
@@ -84,8 +85,14 @@ class StoredRuns:
         # A failure casts doubt on the rounds before it.
         older = alike[alike.index(newest) :]
         passed = itertools.takewhile(lambda run: run.outcome == "passed", older)
-        software = (newest.conditions, newest.packages)
-        return newest_rounds([run for run in passed if (run.conditions, run.packages) == software])
+        version = version_of(newest), newest.job.check_version
+        return newest_rounds(
+            [
+                run
+                for run in passed
+                if run.job and (version_of(run), run.job.check_version) == version
+            ]
+        )
 
 
 class HistoryReader:

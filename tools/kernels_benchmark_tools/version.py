@@ -1,7 +1,7 @@
-"""The version of the measurement protocol.
-
-The builder reads the line below as text and measures again when it changes, so raise it only for
-a change that makes old and new results incomparable.
-"""
+"""The versions of the measurement protocol and of the check. The builder reads them as text."""
 
 PROTOCOL_VERSION = 1
+"""Raise it only for a change that makes old and new results incomparable."""
+
+CHECK_VERSION = 2
+"""Raise it when the check starts to refuse something. Kernels that passed are checked again."""

@@ -25,7 +25,7 @@ from ..timing.calls import Calls
 from ..timing.contender import Role
 from ..timing.input_buffers import NewValues
 from ..tuning import ConfigTrial
-from ..version import PROTOCOL_VERSION
+from ..version import CHECK_VERSION, PROTOCOL_VERSION
 from ..warnings import BenchmarkWarning
 from .digest import digest
 
@@ -111,6 +111,7 @@ class Recorder:
         timing, heat = benchmark.timing, benchmark.heat
         always = {
             "version": PROTOCOL_VERSION,
+            "check": CHECK_VERSION,
             "floor": stats.THRESHOLD,
             "mutates_inputs": self._request.mutates_inputs,
         }
