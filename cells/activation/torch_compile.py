@@ -17,7 +17,7 @@ from torch import Tensor
 from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
 
 
-@torch.compile(dynamic=True, fullgraph=True)
+@torch.compile(fullgraph=True)
 def swiglu(x: Tensor) -> Tensor:
     gate, up = x.chunk(2, dim=-1)
     return torch.nn.functional.silu(gate) * up

@@ -17,7 +17,7 @@ from torch import Tensor
 from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
 
 
-@torch.compile(dynamic=True, fullgraph=True)
+@torch.compile(fullgraph=True)
 def matmul(x: Tensor, weight: Tensor) -> Tensor:
     return torch._int_mm(x, weight.T)
 

@@ -11,10 +11,9 @@ Inductor turns the step-by-step form into one kernel: C++ on a CPU, and Triton o
 reads a row to sum its squares and reads it again, from cache, to scale it. No full-size temporary
 is written.
 
-`dynamic=True` makes the sizes arguments of the kernel, so that new shapes do not each need a
-compilation. `fullgraph=True` makes a graph break an error, where it would otherwise quietly put
-eager code into the timing. Compilation shows as the first call's time, and is in no sample. Every
-call still pays for checking the guards, which weighs most on the smallest workloads.
+`fullgraph=True` makes a graph break an error, where it would otherwise put eager code into the
+timing. Compilation shows as the first call's time, and is in no sample. Every call still pays for
+checking the guards, which weighs most on the smallest workloads.
 """
 
 import torch
@@ -23,7 +22,7 @@ from torch import Tensor
 from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
 
 
-@torch.compile(dynamic=True, fullgraph=True)
+@torch.compile(fullgraph=True)
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
     wide = x.float()
     return (wide * torch.rsqrt(wide.square().mean(-1, keepdim=True) + 1e-6) * weight).to(x.dtype)

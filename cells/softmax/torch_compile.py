@@ -17,7 +17,7 @@ from torch import Tensor
 from kernels_benchmark_tools import KernelTypeEnum, run_benchmark
 
 
-@torch.compile(dynamic=True, fullgraph=True)
+@torch.compile(fullgraph=True)
 def softmax(x: Tensor) -> Tensor:
     weights = (x.float() - x.amax(-1, keepdim=True)).exp()
     return (weights / weights.sum(-1, keepdim=True)).to(x.dtype)

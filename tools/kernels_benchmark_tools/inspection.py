@@ -14,6 +14,7 @@ from .devices.base import Peak
 from .devices.profiling import Profile, profile
 from .errors import describe
 from .frameworks.pytorch import TORCH
+from .frameworks.torch_compile import Compilations
 from .operation import configured
 from .protocol import Benchmark
 from .request import Request
@@ -45,7 +46,8 @@ class Inspection:
     def run(self, trace: Path, folder: Path) -> None:
         """The `trace` goes in `folder`."""
         try:
-            with keeping_flags(self._request.framework):
+            compilations = Compilations(self.wl, warn=lambda *_: None)
+            with keeping_flags(self._request.framework), compilations.alone():
                 self._run(trace, folder)
         except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
             message = f"The profile is unavailable: {describe(error)}"

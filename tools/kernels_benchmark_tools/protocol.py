@@ -16,6 +16,7 @@ from .devices.contention import Contention
 from .devices.placement import fits_arena, leading_from, scatter
 from .errors import BaselineFailed
 from .frameworks.base import Arguments, Inputs
+from .frameworks.torch_compile import Compilations
 from .operation import Config, Kernel, Pass, Workload, configured
 from .request import Request
 from .sampler import BRIEF_VARIABLE, LOST_SHARE, OpenHeat, Retakes, Turn, play
@@ -67,6 +68,7 @@ class Benchmark:
         self.prepare_ms: float | None = None
         self._request = request
         self._case = WorkloadCase(request, wl)
+        self._compilations = Compilations(wl, self._case.warn)
         self._wall_time = False
         self._first_buffers: Arguments = ()
 
@@ -112,7 +114,7 @@ class Benchmark:
     def set_up(self) -> None:
         """Build the implementation and the baseline, and draw the inputs."""
         request, case = self._request, self._case
-        with keeping_flags(request.framework):
+        with keeping_flags(request.framework), self._compilations.alone():
             self.flops, self.bytes = case.count("flops"), case.count("bytes")
             self._impl = case.build_implementation(self.flags)
             self._unconfigured = self._impl.kernel
@@ -125,6 +127,7 @@ class Benchmark:
     def configure(self, config: Config) -> None:
         """Later steps call the implementation with these keyword arguments."""
         self._impl.kernel = configured(self._unconfigured, config)
+        self._compilations = Compilations(self.wl, self._case.warn)
 
     def check_config(self, config: Config) -> float | None:
         """`configure`, then check on one new seed. Gives the time of the first call."""
@@ -323,5 +326,6 @@ class Benchmark:
     @contextmanager
     def _step(self) -> Iterator[None]:
         framework = self._request.framework
-        with keeping_flags(framework), framework.gradients(self._inputs.values):
+        gradients = framework.gradients(self._inputs.values)
+        with keeping_flags(framework), gradients, self._compilations.alone():
             yield

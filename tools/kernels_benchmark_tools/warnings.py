@@ -8,6 +8,7 @@ _REMEDIES = {
     "config_failed": "Mend that configuration, or leave it out of configs=.",
     "drift": "Let the machine settle, or raise warmup=, and measure again.",
     "dropped_samples": "Measure again on an idle device if many were dropped.",
+    "eager_fallback": "Compile with fullgraph=True, which raises the cause.",
     "few_samples": "Leave reps= unset, or raise it.",
     "fixed_inputs": "Draw the inputs from torch's generator, and do not seed it in make_inputs.",
     "flags_changed": "If the baseline should share a thread count, set it before run_benchmark.",
