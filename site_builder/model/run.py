@@ -98,7 +98,9 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     follows: tuple[RunId, ...] = ()
     """Runs of the cell that were stored before it, although a wrong clock dates them after it."""
     rerun: bool = False
-    """`--rerun` asked for it, so it is no round of the runs before it."""
+    """It starts a new measurement, so it is no round of the runs before it."""
+    provisional: bool = False
+    """`serve` made it while the machine was busy, so the next build measures again."""
     builder: str = ""
 
     @property
@@ -115,6 +117,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The machine's label, without its cards if the run was held to the CPU."""
         on_cpu = self.job is not None and self.job.device_on(self.machine) == "cpu"
         return (self.machine.without_cards if on_cpu else self.machine).label
+
+    @property
+    def retracts(self) -> tuple[RunId, ...]:
+        """The runs that passed, where this one records that their kernel then failed in a match."""
+        return self.follows if self.outcome in ("failed", "wrong") and not self.duration else ()
 
     @property
     def dated(self) -> bool:

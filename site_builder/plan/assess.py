@@ -170,9 +170,18 @@ class Plan:
         # Another of this build's machines answers for its own failure.
         if failure and (failure.machine == machine or failure.machine not in self.machines):
             newest = failure
+        if newest.outcome == "passed" and (reason := self._why_measure_again(newest)):
+            return Assessment("stale", reason, bundle, (newest,))
         if newest.outcome == "passed" or newest.id in self._tolerate:
             return self._assess_run(bundle, newest)
         return Assessment("stale", _LAST_TIME[newest.outcome], bundle, (newest,))
+
+    def _why_measure_again(self, run: Run) -> str:
+        if self.history.is_left_behind(run):
+            return "it went back to an earlier version"
+        if run.provisional and run.id not in self._tolerate:
+            return "the preview measured it on a busy machine"
+        return ""
 
     def conditions_hold(self, run: Run) -> bool:
         now = self._observe(run.machine, run.conditions) if run.conditions else {}

@@ -27,7 +27,11 @@ _CLOCK_SKEW = timedelta(minutes=5)
 
 
 class StoredRuns:
-    def __init__(self, runs: Iterable[Run], archived: Iterable[RunSummary] = ()) -> None:
+    def __init__(
+        self, runs: Iterable[Run], archived: Iterable[RunSummary] = (), *, is_history: bool = True
+    ) -> None:
+        """Runs of git revisions are no history: they are made in any order."""
+        self._is_history = is_history
         self.archived = list(archived)
         """Those that a long history leaves out, oldest first. None of them can be current."""
         self.runs: list[Run] = []
@@ -52,6 +56,17 @@ class StoredRuns:
             for run in self.of(job.key)
             if run.job and run.machine == machine and run.job.digest == digest
         ]
+
+    def is_left_behind(self, run: Run) -> bool:
+        """Whether a benchmark's history has gone on to other code since this run.
+
+        Going back is then a step of its own, so it needs a run of its own.
+        """
+        if not (self._is_history and run.job and run.results):
+            return False
+        later = itertools.takewhile(lambda other: other.id != run.id, self.of(run.key))
+        jobs = (other.job for other in later if other.job and other.machine == run.machine)
+        return any(job.options == run.job.options and job.digest != run.job.digest for job in jobs)
 
     def later_failure(self, run: Run) -> Run | None:
         """The last verdict on the same code and hardware, if it is a failure and came later."""

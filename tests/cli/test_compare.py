@@ -24,6 +24,28 @@ def test_a_slowdown_fails_in_every_format_and_a_small_change_passes(site):
     assert json.loads(site.run("compare", "--json", status=1))["counts"] == {"regression": 1}
 
 
+def test_the_edit_after_a_revert_is_compared_with_the_code_that_came_back(site):
+    for p50 in (1.0, 3.0, 1.0):
+        measure(site, p50=p50)
+    assert "Passed: 1 faster." in site.run("compare")
+    assert site.build() == []
+    measure(site, p50=2.0)
+    assert "+100.0%" in site.run("compare", status=1)
+
+
+def test_going_back_to_slower_code_ends_the_history_in_a_slowdown(site):
+    for p50 in (1.0, 0.5, 1.0):
+        measure(site, p50=p50)
+    assert "+100.0%" in site.run("compare", status=1)
+    (cell,) = json.loads((site.output / "op/a.json").read_text())["cells"]
+    points = cell["history"][0]["points"]
+    assert [each["step"] and each["step"]["verdict"] for each in points] == [
+        None,
+        "faster",
+        "slower",
+    ]
+
+
 def test_a_base_is_a_store_or_a_project_and_is_left_as_it_was(site, tmp_path):
     measure(site)
     base = shutil.copytree(site.root / "results", tmp_path / "main/results")

@@ -98,7 +98,7 @@ def test_secrets_of_the_node_and_of_the_driver_are_masked_in_a_dropout(site, clu
     leak = "raise ValueError(os.environ['HF_TOKEN'] + ' ' + open('token.txt').read())"
     contender(site, "leaky", leak)
     run_cells(site)
-    site.build_on_ray()
+    site.build_on_ray(status=1)
 
     [dropout] = matches(site)[0].dropouts
     assert f"{MASK} {MASK}" in dropout.reason

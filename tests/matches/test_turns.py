@@ -82,10 +82,12 @@ def test_contenders_that_crash_hang_or_turn_wrong_are_out_and_the_others_go_on(s
     }
     assert "SIGABRT" in out["crashes"].reason
     assert "last words" in site.html(f"_matches/{match.id}")
-    assert places(site, "double") == {"sound": 1, "baseline": 2, "crashes": None, "hangs": None}
-    assert site.last("turns_wrong").outcome == "wrong"
-    assert "In a match" in site.html("turns_wrong")
-    assert gate(site, status=1)["counts"]["newly wrong"] == 1
+    assert places(site, "double") == {"sound": 1, "baseline": 2}
+    assert [site.last(name).outcome for name in faults] == ["failed", "failed", "wrong"]
+    attention = site.html("index").partition("Needs attention")[2]
+    for name in faults:
+        assert "In a match" in site.html(name) and f"{name}.html" in attention
+    assert gate(site, status=1)["counts"]["newly wrong"] == 3
 
 
 def test_a_killed_referee_keeps_the_runs_and_leaves_no_stopped_process(site):

@@ -32,6 +32,24 @@ def test_only_what_an_edit_concerns_runs_again(site):
     assert site.mentions(".preview") == []
 
 
+def test_what_the_preview_measured_on_a_busy_machine_is_measured_again(site):
+    busy = site.write("../busy", "")
+    warned = row("a", p50=5.0) | {"warnings": [{"code": "busy_device", "message": "Busy."}]}
+    either = f"{writes_records(warned)} if BUSY else {writes_records(row('a', p50=1.0))}"
+    site.page("a", f"import os\nBUSY = os.path.exists({str(busy)!r})\n{either}")
+    site.page("calm", writes_records(row("calm") | {"op": "other"}))
+    with serving(site) as preview:
+        wait_until(lambda: len(site.runs()) == 2)
+        site.write("cells/notes.md", "Some words")
+        preview.shows("notes", "Some words")
+        preview.settle()
+    assert len(site.runs()) == 2
+    busy.unlink()
+    assert site.build() == ["a"]
+    exported = map(json.loads, site.run("export", "--format", "jsonl").splitlines())
+    assert [each["lat_ms"]["p50"] for each in exported if each["impl"] == "a"] == [1.0]
+
+
 def test_settings_that_are_saved_while_pages_are_drawn_are_not_lost(site):
     site.write("cells/notes.md", "Some words")
     with serving(site) as preview:

@@ -101,7 +101,7 @@ def _play_matches(state: ProjectState, observer: Observer, cancel: threading.Eve
     from site_builder.commands.build.matches import find_due, keep_match, play_all
 
     draw(state, observer)
-    after_each = partial(draw, state, observer) if state.options.redraw else lambda: None
+    after_each = partial(draw, state, observer) if state.options.is_preview else lambda: None
     due, keep, threshold = find_due(state), partial(keep_match, state), state.project.threshold
     return play_all(due, keep, threshold, state.executor, observer, cancel, after_each)
 

@@ -10,7 +10,7 @@ from site_builder.analysis import budget
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
-from site_builder.commands.build.wrong_runs import record_wrong_run
+from site_builder.commands.build.retractions import retract_run
 from site_builder.errors import Diagnostic
 from site_builder.execute.interface import Executor, NotRun
 from site_builder.execute.observer import Observer
@@ -88,9 +88,9 @@ def launches_text(launches: int, finished: int, matches: int, seconds: float) ->
 
 
 def keep_match(state: ProjectState, played: Match, due: DueMatch) -> Match:
-    """A wrong answer is kept first, so that no kill can leave its cell passed and unchallenged."""
+    """A failure is kept first, so that no kill can leave its cell passed and unchallenged."""
     for dropout in played.dropouts:
         job = due.jobs[dropout.contender]
-        if dropout.fault == "wrong" and job.contender.role == "current":
-            record_wrong_run(state, job, dropout)
+        if dropout.fault != "not started" and job.contender.role == "current":
+            retract_run(state, job, dropout)
     return state.store.add_match(played)

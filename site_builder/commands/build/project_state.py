@@ -36,10 +36,10 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
     jobs: int = 1
     upgrade: bool = False
     ray: str = ""
-    redraw: bool = False
-    """Write the site after each run, and not only at the end."""
+    is_preview: bool = False
+    """For `serve`, which writes the site after each run, and not only at the end."""
     tolerate: frozenset[str] = frozenset()
-    """Ids of runs that did not pass, and are not to be repeated while their job is unchanged."""
+    """Ids of failed or provisional runs that are not repeated while their job is unchanged."""
 
 
 class ProjectState:

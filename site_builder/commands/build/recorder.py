@@ -22,6 +22,7 @@ from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.cached import package_store
 from site_builder.store.own_runs import mark_own
+from site_builder.store.records import read_records
 from site_builder.support.masking import Masker
 
 
@@ -53,6 +54,7 @@ class RunRecorder:
         reproduces: str | None = None,
         earlier: Sequence[Run] = (),
         rerun: bool = False,
+        is_preview: bool = False,
     ) -> Run | None:
         """The stored run. A skip that only repeats `last` is not stored again."""
         bundle, warnings = self._without_secret_inputs(bundle)
@@ -74,6 +76,7 @@ class RunRecorder:
                 reproduces=reproduces,
                 follows=dated_after(run, earlier),
                 rerun=rerun,
+                provisional=is_preview and _was_busy(run, draft),
                 reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),
             )
@@ -132,3 +135,7 @@ class RunRecorder:
             with contextlib.suppress(SourceError):
                 self._store.add_input(file.digest, bundle.contents[file.digest])
                 self._stored.add(file.digest)
+
+
+def _was_busy(run: Run, draft: Path) -> bool:
+    return any(each.busy for name in run.results for each in read_records(draft / name, name)[0])

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter, deque
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -31,6 +31,8 @@ class _Assignment(NamedTuple):
     machine: int
     """Its position in the plan's `machines`."""
     reason: str
+    rerun: bool
+    """Its run is not to be pooled with the job's earlier ones."""
 
 
 def reason_to_run(
@@ -88,7 +90,9 @@ class Scheduler:
                 bundle = replace(bundle, unless_packages=assessment.runs[0].packages)
                 reason = "--upgrade"
             if reason:
-                tasks.append(_Assignment(bundle, machine, reason))
+                passed = any(run.outcome == "passed" for run in assessment.runs)
+                replaces = self._options.rerun or (assessment.state == "stale" and passed)
+                tasks.append(_Assignment(bundle, machine, reason, rerun=replaces and not made))
         return tasks
 
     def _run_all(self, tasks: list[_Assignment]) -> None:
@@ -110,7 +114,7 @@ class Scheduler:
                             running[self._start(task, pool)] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
                         self._finish(running.pop(done), done)
-                        if self._options.redraw and not running:
+                        if self._options.is_preview and not running:
                             draw(self._state, self._observer)
             except BaseException:
                 recorder.stop.set()
@@ -128,9 +132,8 @@ class Scheduler:
         earlier = self._plan.history.of_job(job, machine)
         last = earlier[0] if earlier else None
         title, stored = self._titles[job.page], self._plan.history.of(job.key)
-        rerun = self._options.rerun and not self.made[job.key, task.machine]
-        run = self._recorder.run
-        return pool.submit(run, task.bundle, machine, title, last, earlier=stored, rerun=rerun)
+        run = partial(self._recorder.run, rerun=task.rerun, is_preview=self._options.is_preview)
+        return pool.submit(run, task.bundle, machine, title, last, earlier=stored)
 
     def _finish(self, task: _Assignment, done: "Future[Run | None]") -> None:
         job = task.bundle.job

@@ -71,7 +71,7 @@ class Bench:
         self._warned: set[str] = set()
         self.store = revision_store(project)
         self.store.sweep()
-        self._history = StoredRuns(self.store.load()[0])
+        self._history = StoredRuns(self.store.load()[0], is_history=False)
 
     def working_tree(self) -> Side:
         return Side(self._state(self._project), "the working tree")

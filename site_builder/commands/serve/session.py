@@ -92,7 +92,7 @@ class PreviewSession:
 
     def _build(self, *, no_run: bool) -> None:
         options = replace(
-            self._options, no_run=no_run, redraw=True, tolerate=frozenset(self._observer.made)
+            self._options, no_run=no_run, is_preview=True, tolerate=frozenset(self._observer.made)
         )
         with self._terminal(self._project) as terminal:
             self._observer.terminal = terminal

@@ -1,4 +1,4 @@
-"""A contender that answers wrongly in a match has made a wrong run of its cell."""
+"""A kernel that fails in a match takes back the run that it passed."""
 
 from datetime import UTC, datetime
 
@@ -10,11 +10,12 @@ from site_builder.model.run import MACHINE_REPORT, PACKAGES, SCRIPT, STDERR, STD
 from site_builder.store import describe_file, new_run_id, timestamp
 
 
-def record_wrong_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -> None:
-    """Store it, so that the page, the gate and the next build treat it like any other."""
+def retract_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -> None:
+    """Store a run that failed, which the page, the gate and the next build treat like any other."""
     store, plan = state.store, state.plan
     passed = next(r for r in plan.history.of(job.contender.key) if r.id == job.contender.run)
-    now = datetime.now(UTC)
+    now, is_wrong = datetime.now(UTC), dropout.fault == "wrong"
+    fault = "gave a wrong result" if is_wrong else "failed"
     with store.draft() as draft:
         for name in {SCRIPT, PACKAGES, UV_LOG, MACHINE_REPORT} & passed.files.keys():
             (draft / name).write_bytes(store.path(passed, name).read_bytes())
@@ -25,12 +26,12 @@ def record_wrong_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -
             id=new_run_id(now),
             started=timestamp(now),
             duration=0.0,
-            outcome="wrong",
-            reason=f"In a match, {job.contender.impl} gave a wrong result. {dropout.reason}",
+            outcome="wrong" if is_wrong else "failed",
+            reason=f"In a match, {job.contender.impl} {fault}. {dropout.reason}",
             exit_status=None,
             files={path.name: describe_file(path) for path in sorted(draft.iterdir())},
             results=(),
-            follows=(passed.id,),
+            follows=tuple(each.id for each in plan.history.rounds(passed)),
         )
         store.publish(run, draft)
     plan.history.add(run)
