@@ -47,5 +47,6 @@ def diff(
         pairing, gate = bench.compare(old, new, {page.slug for page in pages})
         if output:
             with locks.hold(output, observer.waiting):
-                publish_site(new.state, pairing.site(), output)
+                public = {page.slug for page in pages if not bench.is_private(page.path)}
+                publish_site(new.state, pairing.site().only(public), output)
     return gate, pairing.differs

@@ -93,7 +93,8 @@ def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
     native = unused_native_builds(_days_ago(options.days or _NATIVE_BUILD_DAYS))
-    revisions = [folder for folder in [revision_store(project).root] if folder.is_dir()]
+    cached = revision_store(project)
+    revisions = [folder for folder in (cached.root, cached.withheld.root) if folder.is_dir()]
     paths = [*(store.folder(run.id) for run in runs), *inputs, *unused, *native, *revisions]
     paths += [store.match_path(match.id) for match in matches]
     size, problems = sum(map(_size_of, paths)), [*state.damage, *match_damage]
@@ -142,12 +143,20 @@ def _has_unreadable_run(match: Match, store: Store, readable: set[str]) -> bool:
 
 
 def _unused_inputs(project: Project, kept: Iterable[Run]) -> list[Path]:
-    files = {file for run in kept if run.job for file in run.job.files().values()}
+    withheld = Store(project.results).withheld
+    runs = [*kept, *withheld.load()[0]]
+    files = {file for run in runs if run.job for file in run.job.files().values()}
     public = {hex_of(file.digest) for file in files if not file.private}
     private = {hex_of(file.digest) for file in files if file.private}
+    artifacts = {hex_of(file.digest) for run in runs for file in run.files.values() if file.private}
+    users = {
+        project.results: public,
+        package_store(project).root: private,
+        withheld.root: public | private | artifacts,
+    }
     return [
         path
-        for folder, used in ((project.results, public), (package_store(project).root, private))
+        for folder, used in users.items()
         for path in sorted((folder / "inputs").glob("[0-9a-f]" * 64))
         if path.name not in used and path.is_file()
     ]

@@ -1,7 +1,6 @@
 """Collecting the files that a cell made or changed."""
 
 import codecs
-import fnmatch
 import os
 import posixpath
 import shutil
@@ -19,7 +18,6 @@ from site_builder.store.records import read_records
 from site_builder.support.digests import digest_bytes, digest_file
 from site_builder.support.masking import MaskedStream, Masker
 
-_ELSEWHERE = "_project/"
 WITHHELD = File(digest_bytes(b""), 0, private=True)
 _LOG_ENDINGS = (".jsonl", ".log", ".build.json")
 
@@ -39,7 +37,6 @@ class ArtifactCollector:
 
     def __init__(self, job: Job, root: Path) -> None:
         self._job, self._root = job, root
-        self._folder = posixpath.dirname(job.script)
         self._outputs = [posixpath.normpath(name) for name in job.settings.outputs]
         self._private = {f.digest for f in job.files().values() if f.private and f.size}
         self._witness = root.with_name("witness")
@@ -63,27 +60,14 @@ class ArtifactCollector:
                 "The cell's working folder was deleted while it ran, so results may be lost. "
                 "Leave the cache folder alone during a build, and build again."
             )
-        written = [self._relative(name) for name in changed]
+        written = {entry for name in changed for entry in self._job.outputs_naming(name)}
         for wanted in self._outputs:
-            if not any(_is_named(name, wanted) for name in written):
+            if wanted not in written:
                 collected.errors.append(
                     f"The cell did not write `{wanted}`, which its `outputs` lists. "
                     "Write it in the working directory, or take it off the list."
                 )
         return collected
-
-    def _relative(self, name: str) -> str:
-        """An artifact's name as a path from the script's folder."""
-        if not name.startswith(_ELSEWHERE):
-            return name
-        return posixpath.relpath(name.removeprefix(_ELSEWHERE), self._folder or ".")
-
-    def _name(self, path: Path) -> str:
-        relative = path.relative_to(self._root).as_posix()
-        inside = f"{self._folder}/" if self._folder else ""
-        return (
-            relative.removeprefix(inside) if relative.startswith(inside) else _ELSEWHERE + relative
-        )
 
     def _walk(self, folder: Path, depth: int) -> Iterator[tuple[Path, os.stat_result]]:
         if depth > 2 * limits.FOLDER_DEPTH:
@@ -108,7 +92,7 @@ class ArtifactCollector:
         for path, status in self._walk(self._root, 0):
             if self._before.get(path) == _version_of(status):
                 continue
-            changed[self._name(path)] = path
+            changed[self._job.artifact_name(path.relative_to(self._root).as_posix())] = path
             size += status.st_size
             if len(changed) > limits.ARTIFACT_FILES or size > limits.ARTIFACT_BYTES:
                 raise _ArtifactRefused(
@@ -177,10 +161,6 @@ def _version_of(status: os.stat_result) -> tuple[int, ...]:
 def _printable(name: str) -> str:
     """The name without control characters, or the surrogates that stand for bad bytes."""
     return "".join("?" if c < " " or "\ud800" <= c <= "\udfff" else c for c in name)
-
-
-def _is_named(name: str, wanted: str) -> bool:
-    return name == wanted or name.startswith(f"{wanted}/") or fnmatch.fnmatchcase(name, wanted)
 
 
 def is_text(path: Path) -> bool:

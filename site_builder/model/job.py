@@ -1,5 +1,6 @@
 """A job: all that is needed to run one cell on any machine, with no checkout."""
 
+import fnmatch
 import posixpath
 import re
 from functools import cached_property
@@ -16,6 +17,8 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 Content = bytes | Path
 HARNESS = "kernels-benchmark-tools"
 HARNESS_MODULE = "kernels_benchmark_tools"
+ELSEWHERE = "_project/"
+"""Starts the name of an artifact that lies outside the script's folder."""
 _DOCS_AND_TESTS = re.compile(
     r"""(?ix)
       (?:docs?|tests?)/.* | [^/]+\.(?:md|rst) | mkdocs\.yml
@@ -150,6 +153,25 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
             chosen = "cpu"
         return self.options.device or machine.variables.get(DEVICE_VARIABLE) or chosen
 
+    def artifact_name(self, path: str) -> str:
+        inside = posixpath.join(posixpath.dirname(self.script), "")
+        return path.removeprefix(inside) if path.startswith(inside) else ELSEWHERE + path
+
+    def artifact_path(self, name: str) -> str:
+        if name.startswith(ELSEWHERE):
+            return name.removeprefix(ELSEWHERE)
+        return posixpath.join(posixpath.dirname(self.script), name)
+
+    def outputs_naming(self, artifact: str) -> list[str]:
+        """The entries of `outputs` that name it, or its folder, or match it."""
+        folder = posixpath.dirname(self.script) or "."
+        name = posixpath.relpath(self.artifact_path(artifact), folder)
+        return [
+            entry
+            for entry in map(posixpath.normpath, self.settings.outputs)
+            if f"{name}/".startswith(f"{entry}/") or fnmatch.fnmatchcase(name, entry)
+        ]
+
     def files(self) -> dict[str, File]:
         """Every file that the job reads besides its script, by a name to show."""
         found = dict(self.inputs)
@@ -185,7 +207,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
         return {path: file for path, file in found.items() if not self.is_in_harness(path)}
 
     def private_files(self) -> dict[str, File]:
-        groups = (self.inputs, *(source.files for source in self.local_sources))
+        groups = [self.inputs, *(source.files for source in self.local_sources)]
+        groups += [need.artifacts for need in self.needs]
         if not any(file.private for files in groups for file in files.values()):
             return {}
         return {name: file for name, file in self.files().items() if file.private}
@@ -223,4 +246,5 @@ def withhold_files(job: Job, digests: set[str]) -> Job:
         source if source.name == HARNESS else replace(source, files=hide(source.files))
         for source in job.local_sources
     )
-    return replace(job, inputs=hide(job.inputs), local_sources=sources)
+    needs = tuple(replace(need, artifacts=hide(need.artifacts)) for need in job.needs)
+    return replace(job, inputs=hide(job.inputs), local_sources=sources, needs=needs)

@@ -4,8 +4,9 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,23 +17,70 @@ from site_builder.model.page import SOURCE_SUFFIXES, Page
 from site_builder.pages.script import read_script
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
+from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
+
+
+class FoundPages(NamedTuple):
+    pages: list[Page]
+    modules: list[str]
+    """The scripts that have no header."""
+    left_out: set[str]
+    """The slugs of the pages that git ignores."""
+    problems: list[Diagnostic]
+    """Those that belong to no page."""
 
 
 def with_problems(page: Page, *problems: Diagnostic) -> Page:
     return msgspec.structs.replace(page, problems=(*page.problems, *problems))
 
 
-def find_pages(project: Project, index: Index) -> tuple[list[Page], list[str], list[Diagnostic]]:
-    """The pages, the scripts that have no header, and the problems that belong to no page."""
+def find_pages(
+    project: Project, index: Index, gitignore: GitIgnore, named: Container[str] = ()
+) -> FoundPages:
+    """`named` has the slugs of the pages and folders to include although git ignores them."""
     problems: list[Diagnostic] = []
     files = _walk(project, project.cells, (), problems) if project.cells.is_dir() else ()
     read = {project.relative(file): _read(project, index, file) for file in files}
     pages = [page for page in read.values() if page]
     claimed = {cell.script for page in pages for cell in page.cells if cell.script != page.path}
     modules = [path for path, page in read.items() if not page and path not in claimed]
+    modules = [path for path in modules if not gitignore.ignores(project.root / path)]
     unclaimed = [page for page in pages if page.path not in claimed]
-    return _merge_namesakes(_without_paired(unclaimed, problems)), modules, problems
+    causes = {page.path: _ignored_part(project, page, gitignore, named) for page in unclaimed}
+    public = [page for page in unclaimed if not causes[page.path]]
+    # The ignored half of a Jupytext pair hides nothing.
+    left_out = {page.slug for page in unclaimed} - {page.slug for page in public}
+    ignored = dict.fromkeys(causes[page.path] for page in unclaimed if page.slug in left_out)
+    problems += map(_left_out_note, ignored)
+    return FoundPages(
+        _merge_namesakes(_without_paired(public, problems)), modules, left_out, problems
+    )
+
+
+def _ignored_part(project: Project, page: Page, gitignore: GitIgnore, named: Container[str]) -> str:
+    """The ignored file or folder for which the page is left out, if there is one."""
+    if page.slug in named:
+        return ""
+    for name in dict.fromkeys([page.path, *(cell.script for cell in page.cells)]):
+        path = Path(os.path.normpath(project.root / name))
+        if not gitignore.ignores(path):
+            if path.is_symlink() and gitignore.ignores(Path(os.path.realpath(path))):
+                return name
+            continue
+        folders = [folder for folder in path.parents if gitignore.ignores(folder)]
+        if not any(os.path.relpath(folder, project.cells) in named for folder in folders):
+            return project.relative(folders[-1] if folders else path)
+    return ""
+
+
+def _left_out_note(path: str) -> Diagnostic:
+    return Diagnostic(
+        path,
+        "Git ignores it, so no page that comes from it is in the site.",
+        "To publish it, track it with `git add -f`, or name the page on the command line.",
+        error=False,
+    )
 
 
 def _walk(

@@ -1,6 +1,6 @@
 """Whether each cell has a current run on each machine, and if not, why not."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -33,7 +33,8 @@ class Assessment(msgspec.Struct, frozen=True):
 
 
 def need_of(run: Run) -> Need:
-    artifacts = {name: file for name, file in run.artifacts.items() if not file.private}
+    """Without the artifacts of which nothing was kept, because they hold a secret."""
+    artifacts = {name: f for name, f in run.artifacts.items() if f.size or not f.private}
     return Need(run.page, run.cell, artifacts)
 
 
@@ -116,7 +117,19 @@ class Plan:
             if assessment.state != "current":
                 return _waiting_for(need, assessment)
             needed.append(assessment.runs[0])
-        return self._assess_job(self._with_needs(bundle, needed), machine)
+        assessment = self._assess_job(self._with_needs(bundle, needed), machine)
+        if assessment.state == "stale" and (lack := next(self._lacking(needed), "")):
+            return Assessment("blocked", f"{lack}. List it in that cell's `outputs`")
+        is_needed = assessment.state == "current" and self.jobs.graph.dependants[key]
+        if is_needed and (lack := next(self._lacking(assessment.runs[:1]), "")):
+            return Assessment("stale", lack, assessment.bundle)
+        return assessment
+
+    def _lacking(self, runs: Sequence[Run]) -> Iterator[str]:
+        for run in runs:
+            for name, file in need_of(run).artifacts.items():
+                if file.private and not self.store.withheld.input_path(file.digest).exists():
+                    yield f"the withheld artifact `{name}` of {run.key} is not on this machine"
 
     def _needed(self, need: CellKey, number: int) -> Assessment:
         """A cell that does not suit this machine may have run on another."""
@@ -152,7 +165,9 @@ class Plan:
         contents = dict(bundle.contents)
         for run, need in zip(needed, needs, strict=True):
             for name, file in need.artifacts.items():
-                contents[file.digest] = self.store.path(run, ARTIFACTS + name)
+                stored = self.store.path(run, ARTIFACTS + name)
+                aside = self.store.withheld.input_path(file.digest)
+                contents[file.digest] = aside if file.private else stored
         job = msgspec.structs.replace(bundle.job, needs=needs)
         return msgspec.structs.replace(bundle, job=job, contents=contents)
 

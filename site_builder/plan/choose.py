@@ -16,13 +16,14 @@ def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) 
         return list(pages)
     chosen: set[str] = set()
     for name in names:
-        slugs = _spellings(project, name)
+        slugs = spellings(project, name)
         found = {page.slug for page in pages if any(_covers(slug, page) for slug in slugs)}
         if not found:
             if any(os.path.isfile(project.cells / f"{slug}.py") for slug in slugs):  # noqa: PTH113
                 raise UsageError(
                     f"{name}: This script is not a page. A page has a header, from `# /// script` "
-                    "to `# ///`, and no part of its path starts with `_` or `.`."
+                    "to `# ///`, and no part of its path starts with `_` or `.`. Git must not "
+                    "ignore it, if it is to be compared with a revision."
                 )
             remedy = suggest(slugs[-1], [page.slug for page in pages]) if pages else "Add a page."
             raise UsageError(f"{name}: No page has this name. {remedy}")
@@ -34,7 +35,8 @@ def _covers(slug: str, page: Page) -> bool:
     return slug in (".", page.slug) or page.slug.startswith(f"{slug}/")
 
 
-def _spellings(project: Project, name: str) -> list[str]:
+def spellings(project: Project, name: str) -> list[str]:
+    """The slugs that a name on the command line may mean."""
     path = Path(os.path.abspath(name))  # noqa: PTH100 (a page may be a link)
     places = [os.path.normpath(name)]
     for spelling in (path.parent.resolve() / path.name, path):

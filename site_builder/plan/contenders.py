@@ -61,7 +61,7 @@ class ContenderJobs:
             if MASK in code:
                 return None
         contents: dict[str, Content] = {}
-        stores = (self._store_of(run), self._packages)
+        stores = (self._store_of(run), self._plan.store.withheld, self._packages)
         for file in job.files().values():
             paths = [store.input_path(file.digest) for store in stores]
             stored = next((path for path in paths if path.is_file()), None)

@@ -32,14 +32,19 @@ class InputFinder:
         self._folder = self._script.parent
         self._import_roots = [self._folder]
         self._outputs = {joined(self._folder, name) for name in cell.header.settings.outputs}
-        self.declared = self._declared("inputs")
-        self.private = self._declared("private")
+        declared = self._declared("inputs")
+        self.declared = set(declared)
+        self.private = set(self._declared("private"))
+        self.withheld = {path for path in declared if not declared[path]}
+        """Those that are private although the cell does not say so."""
         self._found = self.declared | self.private
         self._pending = sorted(self._found)
         self.imports_harness = False
         self._follow(self._folder, mentions)
         while self._pending:
             self._scan(self._pending.pop())
+        self.withheld -= self.private
+        self.private |= self.withheld
 
     def files(self) -> dict[str, File]:
         relative = self._files.project.relative
@@ -80,7 +85,7 @@ class InputFinder:
             for path in paths:
                 self._add(path)
                 if self._files.gitignore.ignores(path) or self._links_to_private(path):
-                    self.private.add(path)
+                    self.withheld.add(path)
         for literal in mentions.literals:
             for base in {self._folder, folder}:
                 for path in self._named_files(base, literal):
@@ -126,17 +131,20 @@ class InputFinder:
         """Inputs get published, so a mere mention brings in nothing that looks private."""
         if path == self._files.project.cells or any(map(path.is_relative_to, self._outputs)):
             return False
-        for spelling in {path, Path(os.path.realpath(path))}:
-            if not spelling.is_relative_to(self._root) or self._files.belongs_to_builder(spelling):
-                return False
-            if any(part.startswith(".") for part in spelling.relative_to(self._root).parts):
-                return False
-            if self._files.gitignore.ignores(spelling):
-                return False
-        return True
+        return not self._is_hidden(path)
 
-    def _declared(self, key: str) -> set[Path]:
-        found: set[Path] = set()
+    def _is_hidden(self, path: Path) -> bool:
+        return any(
+            not spelling.is_relative_to(self._root)
+            or self._files.belongs_to_builder(spelling)
+            or any(part.startswith(".") for part in spelling.relative_to(self._root).parts)
+            or self._files.gitignore.ignores(spelling)
+            for spelling in {path, Path(os.path.realpath(path))}
+        )
+
+    def _declared(self, key: str) -> dict[Path, bool]:
+        """Each file, with whether it is meant to be public. A folder may hold one that is not."""
+        found: dict[Path, bool] = {}
         for pattern in getattr(self._cell.header.settings, key):
             if not joined(self._folder, pattern).is_relative_to(self._root):
                 message = f"`{pattern}` in `{key}` is outside the project."
@@ -146,8 +154,11 @@ class InputFinder:
                 names = self._files.names(self._folder)
                 remedy = suggest(pattern, names, "Write it from the script's folder.")
                 raise cell_error(self._cell, f"`{pattern}` in `{key}` matches no file.", remedy)
-            found |= files
-        return found - self._outputs
+            named = joined(self._folder, re.sub(r"[^/]*[*?[].*", "", pattern))
+            is_meant = self._is_hidden(named) or joined(self._folder, pattern) in files
+            for path in files - self._outputs:
+                found[path] = found.get(path) or is_meant or not self._is_hidden(path)
+        return found
 
     def _expand(self, pattern: str) -> Iterator[Path]:
         exact = joined(self._folder, pattern.removesuffix("/**"))

@@ -1,6 +1,7 @@
 """From the pages on disk to a job for each cell."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -12,6 +13,7 @@ from site_builder.model.page import Cell, CellKey, Page
 from site_builder.model.requirements import DIRECT_PATH, map_strings
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
+from site_builder.plan.choose import spellings
 from site_builder.plan.inputs import InputFinder, joined
 from site_builder.plan.mentions import Mentions, python_mentions
 from site_builder.plan.needs import NeedsGraph
@@ -26,14 +28,19 @@ from site_builder.support.masking import Masker
 class ProjectJobs:
     """The project's sources, read once. `pages` and each bundle's `job` hold no secret."""
 
-    def __init__(self, project: Project, index: Index, options: RunOptions) -> None:
+    def __init__(
+        self, project: Project, index: Index, options: RunOptions, named: Sequence[str] = ()
+    ) -> None:
+        """`named` has the command line's pages, which are included although git ignores them."""
         overrides = tuple(_from_root(override, project) for override in options.overrides)
         self._project, self._options = project, replace(options, overrides=overrides)
         self.index = index
         self._files = ProjectFiles(project, index)
         self._sources = SourceReader(self._files)
         self.masker = Masker()
-        pages, modules, problems = find_pages(project, index)
+        slugs = {slug for name in named for slug in spellings(project, name)}
+        found = find_pages(project, index, self._files.gitignore, slugs)
+        pages, modules, self.left_out, self.problems = found
         self.graph = NeedsGraph(pages)
         self.bundles: dict[CellKey, Bundle] = {}
         """For each cell of a sound page. What the cell needs is added when it is known."""
@@ -42,9 +49,19 @@ class ProjectJobs:
         """The private inputs, also of pages that have errors."""
         self.pages = [self._masked(self._add_page(page)) for page in pages]
         self._share_privacy()
-        unused = [_not_a_page(path) for path in modules if path not in self.sources]
-        self.problems = [*problems, *unused, *self._withheld_although_listed()]
+        self.problems += [_not_a_page(path) for path in modules if path not in self.sources]
+        self.problems += self._withheld_although_listed()
         self.problems += self._old_harnesses()
+
+    def is_ignored(self, path: str) -> bool:
+        return self._files.gitignore.ignores(joined(self._project.root, path))
+
+    @cached_property
+    def private(self) -> set[str]:
+        """The files that any cell keeps private, by each name that a job has for them."""
+        jobs = [bundle.job for bundle in self.bundles.values()]
+        paths = self._private.union(*(job.private_files() for job in jobs))
+        return paths | {name for name, path in self.published_places(jobs).items() if path in paths}
 
     def _masked(self, page: Page) -> Page:
         masked = self.masker.mask_value(page, Page)
@@ -148,6 +165,8 @@ class ProjectJobs:
         self._private.update(name for name, file in job.inputs.items() if file.private)
         self.sources.update(files, [cell.script])
         check_totals(files, cell.script)
+        if unnamed := sorted(map(self._project.relative, inputs.withheld)):
+            self.problems.append(_withheld_inputs(cell.script, unnamed))
         masked = self.masker.mask_value(job, Job)
         asked = [job.dependencies, job.uv, options.overrides]
         return Bundle(
@@ -184,6 +203,16 @@ def _from_root(override: str, project: Project) -> str:
 
 def _names(page: Page) -> list[str]:
     return [page.slug, *(cell.id for cell in page.cells)]
+
+
+def _withheld_inputs(script: str, paths: list[str]) -> Diagnostic:
+    more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+    return Diagnostic(
+        script,
+        f"It reads {paths[0]}{more}, which git ignores or a link hides, so readers do not get it.",
+        "To publish it, track the file itself with `git add -f`. Otherwise list it in `private`.",
+        error=False,
+    )
 
 
 def _not_a_page(path: str) -> Diagnostic:

@@ -1,18 +1,29 @@
-"""Keeping a file out of the site once it is private, although an older run stored it."""
+"""Which files are private now, although an older run may have stored them."""
 
+from collections.abc import Iterator
 from posixpath import basename
 
 import msgspec
 
-from site_builder.model.job import withhold_files
+from site_builder.model.job import HARNESS, File, Job, withhold_files
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
 from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan.assess import Plan
 
 
-def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
-    """Paths that are private now, or were and are no longer read."""
+def private_paths(plan: Plan) -> set[str]:
+    """Those that the project keeps private as it stands, by each name that a job has for them."""
+    paths = {*plan.jobs.private, *_former_inputs(plan)}
+    for key in plan.jobs.graph.needs:
+        for run in plan.history.of(key)[:1]:
+            withheld = (name for name, file in run.artifacts.items() if file.private)
+            paths.update(f"{run.page}:{run.cell}/{name}" for name in withheld)
+    return _with_aliases(plan, paths)
+
+
+def withheld_paths(plan: Plan) -> set[str]:
+    """Those that the site does not show: the private ones, and any that may still be meant so."""
     jobs = [bundle.job for bundle in plan.jobs.bundles.values()]
     paths = {path for run in plan.history.archived for path in run.private}
     for run in plan.history.runs:
@@ -22,36 +33,50 @@ def withheld_paths(plan: Plan, renamed: list[Run]) -> set[str]:
         for job in jobs:
             paths.difference_update(job.files())
         paths.difference_update(plan.jobs.published_places(jobs).values())
-    for job in jobs:
-        paths.update(job.private_files())
     # Which files a broken page's `private` means is unknown, so all of them wait for its repair.
     for page in plan.jobs.pages:
         for cell in page.cells:
             if page.broken and cell.header.settings.private:
                 runs = plan.history.of(CellKey(page.slug, cell.id))
                 paths.update(path for run in runs if run.job for path in run.job.files())
-    paths |= _former_paths(plan, renamed, paths)
-    stored = (run.job for run in plan.history.runs if run.job)
-    places = plan.jobs.published_places([*jobs, *stored]) if paths else {}
+    return _with_aliases(plan, paths) | private_paths(plan)
+
+
+def _with_aliases(plan: Plan, paths: set[str]) -> set[str]:
+    if not paths:
+        return paths
+    places = plan.jobs.published_places(job for _, job in _stored_jobs(plan))
     return paths | {name for name, path in places.items() if path in paths}
 
 
-def _former_paths(plan: Plan, renamed: list[Run], private: set[str]) -> set[str]:
-    """A private file may have moved with its page: it is known by its name or by its content."""
-    if not renamed or not private:
-        return set()
-    names = set(map(basename, private))
-    digests: set[str] = set()
-    still_read: set[str] = set()
-    for bundle in plan.jobs.bundles.values():
-        digests.update(file.digest for file in bundle.job.private_files().values())
-        still_read.update(bundle.job.files())
-    paths = set()
-    for job in (run.job for run in renamed if run.job):
-        for path, file in job.files().items():
-            if basename(path) in names or file.digest in digests:
-                paths.add(path)
-    return paths - still_read
+def _former_inputs(plan: Plan) -> Iterator[str]:
+    """Files that no cell reads any longer, since git now ignores them or they have moved."""
+    jobs = plan.jobs
+    inputs = (file for bundle in jobs.bundles.values() for file in bundle.job.inputs.values())
+    digests = {file.digest for file in inputs if file.private and file.size}
+    names = set(map(basename, jobs.private))
+    broken = {page.slug for page in jobs.pages if page.broken}
+    for key, job in _stored_jobs(plan):
+        # A private file that moved with its page is known by its name.
+        is_gone = key not in jobs.graph.needs and key.page not in broken
+        for path, file in _project_files(job):
+            if path in jobs.sources or file.private:
+                continue
+            has_moved = file.digest in digests or (is_gone and basename(path) in names)
+            if has_moved or jobs.is_ignored(path):
+                yield path
+
+
+def _stored_jobs(plan: Plan) -> list[tuple[CellKey, Job]]:
+    """Runs of one version share their job."""
+    return list({id(run.job): (run.key, run.job) for run in plan.history.runs if run.job}.values())
+
+
+def _project_files(job: Job) -> Iterator[tuple[str, File]]:
+    yield from job.inputs.items()
+    for source in job.local_sources:
+        if source.name != HARNESS:
+            yield from ((f"{source.path}/{name}", file) for name, file in source.files.items())
 
 
 def withhold_from_run(run: Run, paths: set[str]) -> Run:

@@ -21,9 +21,8 @@ def make_site(plan: Plan, imported_ids: set[str], repository: Commit | None) -> 
     imported = [run for run in plan.history.runs if run.key in imported_states]
     followed = follow_renames(plan, own, plan.store)
     pairs = list(zip(own, followed, strict=True))
-    renamed = [run for stored, run in pairs if run.key != stored.key]
     names = {stored.key: run.key for stored, run in pairs if run.key != stored.key}
-    withheld = withheld_paths(plan, renamed)
+    withheld = withheld_paths(plan)
     states = StateFinder(plan, withheld).states | imported_states
     runs = [run for run in followed + imported if run.key in states]
     if withheld:

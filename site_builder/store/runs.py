@@ -5,6 +5,7 @@ import glob
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -37,6 +38,11 @@ class Store:
         self._partial = root / ".partial"
         self._imported = root / "guests"
 
+    @cached_property
+    def withheld(self) -> "Store":
+        """A second store beside this one, for what is private. It is never committed."""
+        return _WithheldStore(self.root.with_name(f".{self.root.name}-withheld"))
+
     def folder(self, run_id: str) -> Path:
         return self._runs / run_id
 
@@ -47,6 +53,10 @@ class Store:
     def input_path(self, digest: str) -> Path:
         """One of `job.files()`. It is absent if private, or if the run was imported without it."""
         return self.root / "inputs" / hex_of(digest)
+
+    def input_digests(self) -> set[str]:
+        names = glob.glob("[0-9a-f]*", root_dir=self.root / "inputs")  # noqa: PTH207 (quicker)
+        return {f"sha256:{name}" for name in names}
 
     def has_input(self, digest: str) -> bool:
         """Whether it is there, and is what its digest says."""
@@ -155,7 +165,7 @@ class Store:
         rename_durably(draft, self.folder(run.id))
 
     def rewrite(self, run: Run) -> None:
-        """For a corrected credit, which is the only change that a run ever has."""
+        """For a corrected credit or a withheld artifact, the only changes that a run ever has."""
         with self.draft() as draft:
             (draft / RUN_FILE).write_bytes(encode_run(run))
             rename_durably(draft / RUN_FILE, self.folder(run.id) / RUN_FILE)
@@ -247,11 +257,46 @@ class Store:
             self.folder(run_id).rename(draft / "run")
         (self._imported / run_id).unlink(missing_ok=True)
 
+    def move_run(self, run_id: str, target: "Store") -> None:
+        """Each move copies before it removes, so that a kill loses nothing."""
+        if (self._imported / run_id).exists():
+            target.mark_imported(run_id)
+        if not target.folder(run_id).exists():
+            with target.draft() as draft:
+                shutil.copytree(self.folder(run_id), draft, dirs_exist_ok=True)
+                target.folder(run_id).parent.mkdir(exist_ok=True)
+                rename_durably(draft, target.folder(run_id))
+        self.remove(run_id)
+
+    def move_match(self, match_id: str, target: "Store") -> None:
+        with target.draft() as draft:
+            shutil.copyfile(self.match_path(match_id), draft / "match")
+            target.publish_match(match_id, draft / "match")
+        self.match_path(match_id).unlink()
+
+    def move_input(self, digest: str, target: "Store") -> None:
+        if self.has_input(digest):
+            target.add_input(digest, self.input_path(digest))
+            self.input_path(digest).unlink()
+
     def sweep(self) -> None:
         """Remove the drafts of a build that was killed, and restore what a copy left out."""
         shutil.rmtree(self._partial, ignore_errors=True)
         if self._runs.is_dir() and os.access(self.root, os.W_OK):
             self._guard_from_git()
+
+
+class _WithheldStore(Store):
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        self._guard_from_git()
+        with super().draft() as folder:
+            yield folder
+
+    def _guard_from_git(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (self.root / ".gitignore").exists():
+            write_atomically(self.root / ".gitignore", b"*\n")
 
 
 def describe_file(path: Path) -> File:

@@ -9,10 +9,6 @@ CODE = f"def measure(): {writes_records(record(p50=1.0))}"
 CALL = "import kernels; kernels.measure()"
 
 
-def on_site(site, text):
-    return any(site.output in path.parents for path in site.mentions(text))
-
-
 def source(path):
     return f'[tool.uv.sources]\nkernels = {{ path = "../{path}" }}'
 
@@ -39,7 +35,7 @@ def test_a_published_package_is_shown_and_reproduced_and_its_prose_reruns_nothin
     assert reader.last("a").outcome == "passed"
     site.page("a", CALL, ["kernels"], source(folder))
     site.build()
-    assert not on_site(site, "def measure")
+    assert not site.mentions("def measure")
 
 
 @pytest.mark.parametrize("needs", [[], ["missing.py"]])
@@ -58,11 +54,11 @@ def test_a_published_file_that_becomes_private_and_ignored_leaves_the_site(site)
     site.write("data/weights.txt", "confidential")
     site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
     site.build()
-    assert on_site(site, "confidential")
+    assert site.mentions("confidential")
     site.write(".gitignore", "data/\n")
     site.page("a", CALL, ["kernels"], source("."), publish="kernels", private="../data/weights.txt")
     site.build()
-    assert not on_site(site, "confidential")
+    assert not site.mentions("confidential")
 
 
 def test_a_link_publishes_nothing_that_is_hidden_or_elsewhere(site):
@@ -89,14 +85,18 @@ def test_a_fork_that_overrides_a_published_package_stays_private(site):
     assert site.mentions("confidential") == []
 
 
-def test_a_private_package_inside_a_published_one_stays_off_the_site(site):
+def test_a_private_package_inside_a_published_one_is_not_stored_until_it_is_published(site):
     site.package(".", "kernels", CODE)
     site.package("inner", "inner", "VERSION = 'confidential'")
     site.page("a", CALL, ["kernels"], source("."), publish=["kernels"])
     site.page("b", "pass", ["inner"], '[tool.uv.sources]\ninner = { path = "../inner" }')
     site.build()
     assert "cells/a.py: It publishes ./inner/pyproject.toml, but cells/b.py keeps" in site.said
-    assert not on_site(site, "confidential")
+    assert not site.mentions("confidential")
+    header = '[tool.uv.sources]\ninner = { path = "../inner" }'
+    site.page("b", "pass", ["inner"], header, publish=["inner"])
+    assert site.build() == ["b"]
+    assert all(site.store.has_input(file.digest) for file in site.last("a").job.files().values())
 
 
 @pytest.mark.parametrize(

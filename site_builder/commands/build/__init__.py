@@ -9,6 +9,7 @@ from site_builder.commands.build.project_state import BuildOptions, ProjectState
 from site_builder.commands.build.publish import draw, publish_site
 from site_builder.commands.build.result import BuildResult, summarise
 from site_builder.commands.build.scheduler import Scheduler
+from site_builder.commands.build.withholding import withhold_stored
 from site_builder.execute import environments
 from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
@@ -56,9 +57,8 @@ def build(
             held.enter_context(machine_lock)
             environments.sweep_scratch(project.cache)
         with open_executor(project, options, observer) as executor:
-            state = ProjectState(project, options, executor)
+            state = withhold_stored(partial(ProjectState, project, options, executor))
             held.callback(state.index.save)
-            state.store.sweep()
             bundles = state.plan.jobs.bundles.values()
             state.store.repair_inputs(dict(pair for b in bundles for pair in b.contents.items()))
             for problem in state.problems:

@@ -58,7 +58,8 @@ class ProjectState:
         self.executor = executor = executor or LocalExecutor(project.cache)
         self.index = Index(project)
         require_site(project)
-        jobs = ProjectJobs(project, self.index, options.run)
+        jobs = ProjectJobs(project, self.index, options.run, options.pages)
+        self.is_ignored: Callable[[str], bool] = jobs.is_ignored
         self.damage: list[Diagnostic] = []
         self._reader: HistoryReader | None = None
         if stored is None:

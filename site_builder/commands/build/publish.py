@@ -1,5 +1,6 @@
 """Writing the site, unless it is already as it should be."""
 
+import itertools
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,7 +31,9 @@ def publish_site(
     store, index = state.store, state.index
 
     def stamp_linked_files(rendered: _RenderedSite) -> str:
-        return stamp(f"{project.root}/{name}" for name in rendered.sources)
+        # To the stamp, a file that git ignores is as good as gone.
+        public = itertools.filterfalse(state.is_ignored, rendered.sources)
+        return stamp(f"{project.root}/{name}" for name in public)
 
     with RenderCache(project.output, project.cache) as cache:
         rendered = cache.reuse_or_draw(
@@ -80,6 +83,7 @@ def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[st
 def _private_digests(site: Site) -> list[str]:
     digests: set[str] = set()
     for run in site.runs:
+        digests.update(run.id + name for name, file in run.files.items() if file.private)
         if run.job:
             digests.update(file.digest for file in run.job.private_files().values())
     return sorted(digests)

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from site_builder.execute.logs import last_lines
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
-from site_builder.model.run import Commit, Run
+from site_builder.model.run import ARTIFACTS, Commit, Run
 from site_builder.plan.changes import as_sentence
 from site_builder.plan.stored_runs import dated_after
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.store.artifacts import incidental_artifacts, withheld_note, withhold_artifacts
 from site_builder.store.cached import package_store
 from site_builder.store.own_runs import mark_own
 from site_builder.store.records import read_records
@@ -34,13 +35,17 @@ class RunRecorder:
         observer: Observer,
         commit: Commit | None,
         store: Store | None = None,
+        private: Container[str] = (),
+        is_ignored: Callable[[str], bool] = lambda _: False,
     ) -> None:
+        """`private` has the files that any cell keeps private. Both go by the project's paths."""
+        self._private, self._is_ignored = private, is_ignored
         self._project, self._executor, self._observer = project, executor, observer
         self._store = store or Store(project.results)
         self._commit = commit
         self._masker = Masker()
         self._is_secret: dict[str, bool] = {}
-        self._stored: set[str] = set()
+        self._stored: set[tuple[Store, str]] = set()
         self._kept: set[str] = set()
         self.stop = threading.Event()
         """Set it to cancel the jobs that are running."""
@@ -69,6 +74,7 @@ class RunRecorder:
                 raise NotRun(run.reason)
             if last and last.outcome == run.outcome == "skipped" and last.reason == run.reason:
                 return last
+            run = self._without_ignored_artifacts(run, draft)
             run = msgspec.structs.replace(
                 run,
                 title=title,
@@ -85,6 +91,16 @@ class RunRecorder:
                 self._keep_packages(bundle)
             self._store.publish(run, draft)
         return run
+
+    def _without_ignored_artifacts(self, run: Run, draft: Path) -> Run:
+        paths = incidental_artifacts(run, draft)
+        names = [name for name in paths if self._is_ignored(paths[name])]
+        if not names:
+            return run
+        run = withhold_artifacts(self._store, run, draft, names)
+        for name in names:
+            (draft / ARTIFACTS / name).unlink()
+        return msgspec.structs.replace(run, warnings=(*run.warnings, withheld_note(names)))
 
     def _keep_packages(self, bundle: Bundle) -> None:
         """So that this version can play the next. For a revision, git has them."""
@@ -128,13 +144,14 @@ class RunRecorder:
 
     def _store_inputs(self, bundle: Bundle) -> None:
         """Before the run, so that a store with no room for them does not cost its hours."""
-        for file in bundle.job.files().values():
-            if file.private or file.digest in self._stored:
+        for name, file in bundle.job.files().items():
+            store = self._store.withheld if name in self._private else self._store
+            if file.private or (store, file.digest) in self._stored:
                 continue
             # An input that has changed since it was hashed fails the run when it is staged.
             with contextlib.suppress(SourceError):
-                self._store.add_input(file.digest, bundle.contents[file.digest])
-                self._stored.add(file.digest)
+                store.add_input(file.digest, bundle.contents[file.digest])
+                self._stored.add((store, file.digest))
 
 
 def _was_busy(run: Run, draft: Path) -> bool:

@@ -65,7 +65,15 @@ class Scheduler:
         from site_builder.commands.build.recorder import RunRecorder
 
         state = self._state
-        return RunRecorder(state.project, state.executor, self._observer, state.commit, state.store)
+        return RunRecorder(
+            state.project,
+            state.executor,
+            self._observer,
+            state.commit,
+            state.store,
+            private=state.plan.jobs.private,
+            is_ignored=state.is_ignored,
+        )
 
     def run(self) -> None:
         """Rounds are taken in rotation, so that a slow minute falls on every benchmark alike."""

@@ -14,6 +14,7 @@ from site_builder.analysis.gate import gate
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.matches import keep_match, play_all
+from site_builder.commands.build.withholding import withhold_ignored_artifacts
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
@@ -27,7 +28,6 @@ from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
 from site_builder.plan.contenders import ContenderJobs
-from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.matches import MatchPlanner
 from site_builder.plan.repository import find_repository
@@ -37,7 +37,6 @@ from site_builder.store.cached import revision_store
 from site_builder.store.index import Index
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
-from site_builder.support.ignore import GitIgnore
 
 
 class Bench:
@@ -64,13 +63,13 @@ class Bench:
         self._current_cells, self._held = current_cells, held
         self._executor = LocalExecutor(project.cache)
         self._home = find_repository(project)
-        self._todays_jobs = _jobs(ProjectJobs(project, Index(project), options.run))
-        self._private = {path for job in self._todays_jobs for path in job.private_files()}
-        self._gitignore = GitIgnore(project.root)
+        self._today = ProjectJobs(project, Index(project), options.run)
+        self._todays_jobs = _jobs(self._today)
         self._sides: dict[str, Side] = {}
         self._warned: set[str] = set()
         self.store = revision_store(project)
         self.store.sweep()
+        withhold_ignored_artifacts(self.store, self.store.load()[0], self.is_private, project)
         self._history = StoredRuns(self.store.load()[0], is_history=False)
 
     def working_tree(self) -> Side:
@@ -91,7 +90,7 @@ class Bench:
 
         With `only`, no match is played for another operation or pass than that cohort's.
         """
-        pairing = Pairing(old, new, slugs, self._is_private)
+        pairing = Pairing(old, new, slugs, self.is_private)
         old.run(pairing.old_cells, self.observer)
         new.run(pairing.new_cells, self.observer)
         self._play(pairing, only)
@@ -99,8 +98,9 @@ class Bench:
         found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
         return pairing, replace(found, findings=tuple(pairing.completed(found.findings)))
 
-    def _is_private(self, path: str) -> bool:
-        return path in self._private or self._gitignore.ignores(joined(self._project.root, path))
+    def is_private(self, path: str) -> bool:
+        """By the working tree, which may hide more than a revision did."""
+        return path in self._today.private or self._today.is_ignored(path)
 
     def _play(self, pairing: Pairing, only: CohortKey | None) -> None:
         state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)
@@ -131,7 +131,7 @@ class Bench:
         snapshot.borrow_untracked(self._todays_jobs)
         state = self._state(snapshot.project)
         snapshot.require_own_packages(_jobs(state.plan.jobs))
-        state.repository = self._home
+        state.repository, state.is_ignored = self._home, self.is_private
         state.commit = replace(self._home or Commit(), sha=revision.sha, dirty=self._current_cells)
         return state
 

@@ -54,7 +54,7 @@ class Pairing:
         latest = filter(None, map(self.new.latest, sorted(self.new_cells)))
         runs = {run.id: run for run in (*self.earlier(), *latest) if run.key in states}
         paths = {path for run in runs.values() if run.job for path in run.job.files()}
-        withheld = withheld_paths(self.new.state.plan, []) | set(filter(self._is_private, paths))
+        withheld = withheld_paths(self.new.state.plan) | set(filter(self._is_private, paths))
         return Site(
             pages=pages,
             states={key: withhold_from_state(state, withheld) for key, state in states.items()},

@@ -132,7 +132,8 @@ class PreviewSession:
     def _is_outdated(self, job: Job) -> bool:
         """Whether the project's files no longer ask for this job."""
         try:
-            jobs = ProjectJobs(self._project, Index(self._project), self._options.run)
+            project, options = self._project, self._options
+            jobs = ProjectJobs(project, Index(project), options.run, options.pages)
         except _FAULTS:
             return False  # The next build reports it.
         now = jobs.bundles.get(job.key)

@@ -17,6 +17,7 @@ from site_builder.formats.importers.published import (
     RunSource,
     open_site,
 )
+from site_builder.model.job import contents
 from site_builder.model.run import RUN_FILE, Origin, Run
 from site_builder.store import Store, decode_run
 from site_builder.support.files import below
@@ -140,4 +141,6 @@ def _same(held: Run, run: Run) -> bool:
     if held.origin and run.origin:
         # The id is a digest of the foreign content; the rest depends on what its file was called.
         return (held.origin.format, held.machine) == (run.origin.format, run.machine)
-    return held == run
+    # Each machine withholds the artifacts that git ignores there.
+    unmarked = [msgspec.structs.replace(each, files={}) for each in (held, run)]
+    return unmarked[0] == unmarked[1] and contents(held.files) == contents(run.files)

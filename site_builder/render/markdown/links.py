@@ -17,6 +17,7 @@ from site_builder.render.markdown.prose import LinkQuery, LinkTarget
 from site_builder.report.wording import joined
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.support.ignore import GitIgnore
 from site_builder.support.masking import Masker
 
 _ELSEWHERE = "_assets/files/"
@@ -43,6 +44,7 @@ class LinkResolver:
         self._site = site
         self._store = store
         self._generated = generated
+        self._gitignore = GitIgnore(project.root)
         self._pages = {page.slug: page for page in (*site.imported_pages, *site.pages)}
         self.resolve = functools.cache(self._look_up)
 
@@ -108,6 +110,8 @@ class LinkResolver:
                 return "a cell lists it as `private`. Remove the link."
         if any(map(real.is_relative_to, (project.results, project.output, project.cache))):
             return "it is in a folder of the builder's. Copy it beside the page."
+        if any(map(self._gitignore.ignores, (path, real))):
+            return "git ignores it. Track it with `git add -f`, or remove the link."
         if not os.access(real, os.R_OK):
             return "it cannot be read. Check its permissions."
         if Masker().file_holds_secret(real):
@@ -174,7 +178,7 @@ class LinkResolver:
                 return LinkTarget(fault="its cell has no result yet", pending=True)
             made.update(artifact for run in runs for artifact in run.artifacts)
         if name in made:
-            return LinkTarget(fault="It was withheld, because it holds a secret. Keep secrets out.")
+            return LinkTarget(fault="It was withheld. The page of its run says why.")
         return LinkTarget(fault=f"No cell makes this artifact. {suggest(name, made)}")
 
     def _anchor(self, page: Page, anchor: str) -> LinkTarget:

@@ -1,0 +1,121 @@
+"""Moving what has become private out of the store, and what is public again back into it."""
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
+
+from site_builder.commands.build.project_state import ProjectState
+from site_builder.errors import Diagnostic
+from site_builder.model.job import File
+from site_builder.model.run import ARTIFACTS, Run, RunSummary
+from site_builder.plan.privacy import private_paths, withheld_paths
+from site_builder.settings import Project
+from site_builder.store import Store
+from site_builder.store.artifacts import incidental_artifacts, withheld_note, withhold_artifacts
+from site_builder.store.index import stamp
+from site_builder.store.own_runs import is_own, mark_own
+
+
+def withhold_stored(read: Callable[[], ProjectState]) -> ProjectState:
+    """The project's state, once its store holds nothing private. The caller holds the store."""
+    state = read()
+    state.store.sweep()
+    state.store.withheld.sweep()
+    if _move_pages(state):
+        state = read()
+    if any(_shows_ignored_artifact(state, run) for run in state.plan.history.runs):
+        store = state.store
+        notes = withhold_ignored_artifacts(store, store.load()[0], state.is_ignored, state.project)
+        state = read()
+        state.problems += notes
+    # An override hides a published package for one build alone.
+    if not state.options.run.overrides:
+        _move_inputs(state)
+    return state
+
+
+def _move_pages(state: ProjectState) -> bool:
+    """The runs of the pages that git ignores wait aside, until a build includes them again."""
+    store, jobs, history = state.store, state.plan.jobs, state.plan.history
+    slugs = {page.slug for page in jobs.pages}
+    leaving = [run.id for run in (*history.archived, *history.runs) if run.page in jobs.left_out]
+    question = ["withheld runs", stamp([store.withheld.root / "runs"])]
+    aside = state.index.recall(question, list[RunSummary], lambda: store.withheld.summaries()[0])
+    returning = [run.id for run in aside if run.page in slugs]
+    if not leaving and not returning:
+        return False
+    hidden = {*leaving, *(run.id for run in aside)}.difference(returning)
+    # A match names its contenders, and holds their times and logs.
+    for source, target in ((store, store.withheld), (store.withheld, store)):
+        for match in (summary.match for summary in source.match_summaries()[0]):
+            if match.runs.isdisjoint(hidden) == (target is store):
+                source.move_match(match.id, target)
+    own = {file.digest for run_id in leaving for _, file in _files(store.describe(run_id))}
+    staying = (run.id for run in (*history.archived, *history.runs) if run.id not in hidden)
+    for digest in own - _public(map(store.describe, staying), ()):
+        store.move_input(digest, store.withheld)
+    for run_id in leaving:
+        store.move_run(run_id, store.withheld)
+    for run_id in returning:
+        store.withheld.move_run(run_id, store)
+    return True
+
+
+def withhold_ignored_artifacts(
+    store: Store, runs: Iterable[Run], is_ignored: Callable[[str], bool], project: Project
+) -> list[Diagnostic]:
+    """Of runs that were stored before git ignored them."""
+    notes = {}
+    for run in runs:
+        paths = incidental_artifacts(run, store.folder(run.id))
+        names = [name for name in paths if is_ignored(paths[name])]
+        if not names or not run.job:
+            continue
+        marked = withhold_artifacts(store, run, store.folder(run.id), names)
+        if is_own(project.cache, run):
+            mark_own(project.cache, marked)
+        store.rewrite(marked)
+        for name in names:
+            store.path(run, ARTIFACTS + name).unlink()
+        notes[run.key] = Diagnostic(run.job.script, withheld_note(names), error=False)
+    return list(notes.values())
+
+
+def _shows_ignored_artifact(state: ProjectState, run: Run) -> bool:
+    if len(run.artifacts) <= len(run.results):
+        return False
+    find = partial(incidental_artifacts, run, state.store.folder(run.id))
+    paths = state.index.recall(["incidental artifacts", run.id], dict[str, str], find)
+    public = (name for name in paths if not run.files[ARTIFACTS + name].private)
+    return any(state.is_ignored(paths[name]) for name in public)
+
+
+def _move_inputs(state: ProjectState) -> None:
+    """Archived runs are read only when a recent one shows that a file has become private."""
+    store, plan = state.store, state.plan
+    runs = list({id(run.job): run for run in plan.history.runs}.values())
+    if aside := store.withheld.input_digests():
+        for digest in aside & _public(runs, withheld_paths(plan)) - store.input_digests():
+            store.withheld.move_input(digest, store)
+    paths = private_paths(plan)
+    if not paths:
+        return
+    present = (bundle.job.private_files().values() for bundle in plan.jobs.bundles.values())
+    private = {file.digest for files in present for file in files}
+
+    def leaving(among: list[Run]) -> set[str]:
+        named = {file.digest for run in among for path, file in _files(run) if path in paths}
+        held = (named | private) & store.input_digests()
+        return held - _public(among, paths) if held else held
+
+    if leaving(runs):
+        for digest in leaving([*runs, *(store.describe(run.id) for run in plan.history.archived)]):
+            store.move_input(digest, store.withheld)
+
+
+def _files(run: Run) -> Iterator[tuple[str, File]]:
+    yield from run.job.files().items() if run.job else ()
+
+
+def _public(runs: Iterable[Run], private: Container[str]) -> set[str]:
+    files = (file for run in runs for path, file in _files(run) if path not in private)
+    return {file.digest for file in files if not file.private}
