@@ -16,7 +16,10 @@ from site_builder.model.job import Bundle, File, LocalSource
 from site_builder.model.jupyter import JUPYTER_SUFFIX, MARKER, OUTPUTS
 from site_builder.store import write_content
 from site_builder.support.files import below
+from site_builder.support.secrets import Secret, find_secrets, secrets_in_file
 from site_builder.support.text import encode_script
+
+_SETTINGS_BYTES = 1 << 18
 
 
 @contextlib.contextmanager
@@ -48,6 +51,27 @@ def stage_project(bundle: Bundle, root: Path) -> Path:
     code = "\n" * (job.first_line - 1) + bundle.code
     script.write_bytes(encode_script(code))
     return script
+
+
+def known_secrets(bundle: Bundle) -> set[Secret]:
+    """This machine's, and those of the job's private files, unless its public ones say the same."""
+    files = bundle.job.inputs.copy()
+    for need in bundle.job.needs:
+        files |= need.artifacts
+
+    def text_of(file: File) -> str:
+        content = bundle.contents[file.digest]
+        data = content if isinstance(content, bytes) else content.read_bytes()
+        return data.decode("utf-8-sig", "replace")
+
+    small = {name: file for name, file in files.items() if file.size <= _SETTINGS_BYTES}
+    found: set[Secret] = set()
+    for name in (name for name in small if small[name].private):
+        found |= secrets_in_file(posixpath.basename(name), text_of(small[name]))
+    public = (text_of(file) for file in small.values() if not file.private)
+    for text in (bundle.code, *public) if found else ():
+        found = {secret for secret in found if secret.after or secret.value not in text}
+    return found | find_secrets(os.environ)
 
 
 def stage_command(script: Path, scratch: Path) -> list[str | Path]:

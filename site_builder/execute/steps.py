@@ -28,6 +28,7 @@ from site_builder.execute.process import Process, Sink, Spawn, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
 from site_builder.execute.reports import convert_reports
 from site_builder.execute.stage import (
+    known_secrets,
     scratch_folder,
     stage_command,
     stage_needs,
@@ -100,7 +101,7 @@ class PreparedJob:
             own = self.variables()
             own |= stage_plotting(script, scratch, own)
             collector = ArtifactCollector(self.bundle.job, scratch / "project")
-            masker = Masker(paths=self._path_names(scratch))
+            masker = Masker(known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
             self._describe_environment(draft.folder, masker)
             stdout = held.enter_context(self._output_to(draft.folder / STDOUT, "stdout"))

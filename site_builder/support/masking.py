@@ -1,66 +1,59 @@
 """Keeping secrets and local paths out of everything that is stored or published."""
 
-import contextlib
+import html
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import msgspec
+
+from site_builder.support.secrets import URL_PASSWORD, Secret, find_secrets
 
 T = TypeVar("T")
 
 MASK = "***masked***"
 _MASK = MASK.encode()
-_SHORTEST = 12
-# A short word must stand alone, as in `GH_PAT`. A long one may end another, as in `PGPASSWORD`.
-_SECRET_NAME = re.compile(
-    r"(?:(?<![A-Z])(?:KEY|PAT|PASS)|(?:API|ACCESS|SECRET|PRIVATE|AUTH)KEY"
-    r"|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(?![A-Z])"
-)
 _COLOUR_CODE = re.compile(rb"\x1b\[[0-9;:]*[A-Za-z]")
-# `{password}` and `$PASSWORD` in a URL are code, and masking them would change the script.
-_URL_PASSWORD = re.compile(
-    rb"(://[\w.%+@~-]{0,256}:)(?![{$]|\*\*\*masked)([\w.%+@~!$&()*,;=:#?^|-]{1,2048})(?=@[\w\[])"
-)
 _URL_TOKEN = re.compile(rb"(://)([\w-]{20,2048})(?=@|:(?:x-oauth-basic)?@)")
 _LONGEST_URL = 4096
-
-
-def find_secrets(environ: Mapping[str, str]) -> set[str]:
-    values = [_hugging_face_token(environ)]
-    for name, value in environ.items():
-        if _SECRET_NAME.search(name.upper()):
-            values += value.splitlines()
-        for _, password in _URL_PASSWORD.findall(os.fsencode(value)):
-            values += [os.fsdecode(password), unquote(os.fsdecode(password))]
-    return {value.strip() for value in values if len(value.strip()) >= _SHORTEST}
-
-
-def _hugging_face_token(environ: Mapping[str, str]) -> str:
-    caches = environ.get("XDG_CACHE_HOME") or "~/.cache"
-    home = environ.get("HF_HOME") or f"{caches}/huggingface"
-    with contextlib.suppress(OSError, ValueError, RuntimeError):
-        return Path(environ.get("HF_TOKEN_PATH") or f"{home}/token").expanduser().read_text()
-    return ""
+# Another word could hold it by chance.
+_WORD = re.compile(r"[A-Za-z]{1,11}|[0-9]+|\w{1,7}")
 
 
 def _spellings(secret: str) -> set[bytes]:
     raw = os.fsencode(secret)
-    in_json = msgspec.json.encode(raw.decode(errors="replace"))[1:-1]
-    return {raw, in_json, quote(raw, safe="").encode()}
+    text = raw.decode(errors="replace")
+    in_json = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (False, True))
+    escaped = (*in_json, repr(text)[1:-1], html.escape(text), quote(raw, safe=""))
+    return {raw, *map(str.encode, escaped)}
+
+
+def _whole_word(secret: Secret) -> re.Pattern[bytes]:
+    """Its first group is kept. A word may follow an escaped line end, but is no part of a float."""
+    value = re.escape(os.fsencode(secret.value))
+    start = rb"(?<![A-Za-z0-9])(?<![0-9]\.)|(?<=\\[nrt])"
+    if secret.after:
+        start = re.escape(os.fsencode(secret.after)) + rb"""[\\"']*[ \t]*[=:, ][ \t]*[\\"']*"""
+    return re.compile(rb"(%s)%s(?![A-Za-z0-9]|\.[0-9])" % (start, value))
 
 
 class Masker:
     """Masks the secrets of this process's environment, and renames `paths` where given."""
 
-    def __init__(self, secrets: set[str] | None = None, paths: Mapping[str, str] = {}) -> None:
-        self._found = find_secrets(os.environ) if secrets is None else secrets
-        spellings = {form for secret in self._found for form in _spellings(secret)}
+    def __init__(
+        self, secrets: Iterable[Secret] | None = None, paths: Mapping[str, str] = {}
+    ) -> None:
+        self.secrets = find_secrets(os.environ) if secrets is None else set(secrets)
+        words = {each for each in self.secrets if each.after or _WORD.fullmatch(each.value)}
+        self._words = [(os.fsencode(each.value), _whole_word(each)) for each in sorted(words)]
+        values = {each.value for each in self.secrets - words}
+        spellings = {form for value in values for form in _spellings(value)}
         self._secrets = sorted(spellings, key=len, reverse=True)
-        self._utf16 = [secret.encode("utf-16-le", "replace") for secret in self._found]
+        self._utf16 = [value.encode("utf-16-le", "replace") for value in values]
         self._paths = [
             (os.fsencode(path), os.fsencode(paths[path]))
             for path in sorted(paths, key=len, reverse=True)
@@ -70,7 +63,7 @@ class Masker:
         """In bytes: how far apart the two ends of something to mask can lie."""
 
     def renaming(self, paths: Mapping[str, str]) -> "Masker":
-        return Masker(self._found, paths)
+        return Masker(self.secrets, paths)
 
     def holds_secret(self, data: bytes) -> bool:
         return any(secret in data for secret in self._utf16) or self._without_secrets(data) != data
@@ -119,8 +112,11 @@ class Masker:
     def _without_whole_secrets(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(secret, _MASK)
+        for word, pattern in self._words:
+            if word in data:
+                data = pattern.sub(rb"\1" + _MASK, data)
         if b"://" in data and b"@" in data:
-            for pattern in (_URL_TOKEN, _URL_PASSWORD):
+            for pattern in (_URL_TOKEN, URL_PASSWORD):
                 data = pattern.sub(rb"\1" + _MASK, data)
         return data
 

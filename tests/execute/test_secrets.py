@@ -1,14 +1,16 @@
 import base64
 import functools
 import http.server
+import json
 import threading
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from site_builder.support.masking import MASK, MaskedStream, Masker, find_secrets
-from tests.support import make_wheel
+from site_builder.support.masking import MASK, MaskedStream, Masker
+from site_builder.support.secrets import Secret, find_secrets, secrets_in_file
+from tests.support import make_wheel, row, writes_records
 
 TOKEN = "hf_0123456789abcdef"
 LEAKS = """
@@ -63,18 +65,18 @@ def test_an_indexs_password_reaches_uv_and_nothing_else(site, tmp_path):
     assert not site.mentions("s3cr3t")
 
 
-def test_only_long_values_of_variables_with_a_secret_word_count():
+def test_long_values_of_variables_with_a_secret_word_count():
     environ = {
         "AWS_SECRET_ACCESS_KEY": "a" * 12,
         "my.api-key": "b" * 12,
         "PRIVATE_KEY": f"{'c' * 12}\n{'d' * 12}",
         "UV_INDEX_URL": f"https://me:{'e' * 12}@host/simple",
-        "SHORT_TOKEN": "f" * 11,
+        "SORT_KEY": "f" * 11,
         "KEYBOARD": "g" * 12,
         "TOKENIZERS_PARALLELISM": "h" * 12,
         "HF_TOKEN_PATH": "/absent",
     }
-    assert find_secrets(environ) == {letter * 12 for letter in "abcde"}
+    assert find_secrets(environ) == {Secret(letter * 12) for letter in "abcde"}
 
 
 def test_urls_lose_their_passwords_but_code_that_builds_one_is_kept():
@@ -96,7 +98,7 @@ def test_only_whole_folder_names_are_renamed():
     st.integers(997, 70_000),
 )
 def test_a_stream_is_masked_alike_however_it_is_cut(parts, size):
-    data, stream = "".join(parts).encode(), MaskedStream(Masker({TOKEN}))
+    data, stream = "".join(parts).encode(), MaskedStream(Masker({Secret(TOKEN)}))
     pieces = [stream.feed(data[start : start + size]) for start in range(0, len(data), size)]
     assert b"".join([*pieces, stream.close()]) == data.replace(TOKEN.encode(), MASK.encode())
 
@@ -110,14 +112,15 @@ def test_a_secret_variable_that_spells_a_pages_name_is_explained(site):
 @pytest.mark.parametrize("name", ["PGPASSWORD", "NGC_APIKEY", "GH_PAT", "DB_PASS", "NPM_AUTHTOKEN"])
 def test_names_that_run_words_together_or_shorten_them_count(name):
     harmless = dict.fromkeys(["PATH", "PASSES", "MONKEY", "COMPAT", "PWD"], "b" * 12)
-    assert find_secrets({name: "a" * 12, "HF_TOKEN_PATH": "/absent"} | harmless) == {"a" * 12}
+    found = find_secrets({name: "a" * 12, "HF_TOKEN_PATH": "/absent"} | harmless)
+    assert found == {Secret("a" * 12)}
 
 
 @given(st.integers(1, len(TOKEN) - 1), st.integers(1, 60))
 def test_a_secret_that_colour_codes_break_is_masked_and_other_lines_keep_theirs(cut, size):
     coloured = b"\x1b[32mfine\x1b[0m\n"
     data = coloured + f"t={TOKEN[:cut]}\x1b[01;31m\x1b[K{TOKEN[cut:]}\x1b[m\n".encode()
-    stream = MaskedStream(Masker({TOKEN}))
+    stream = MaskedStream(Masker({Secret(TOKEN)}))
     pieces = [stream.feed(data[at : at + size]) for at in range(0, len(data), size)]
     assert b"".join(pieces) + stream.close() == coloured + f"t={MASK}\n".encode()
 
@@ -133,3 +136,78 @@ def test_a_linked_file_with_a_secret_and_a_module_that_links_elsewhere_are_withh
     assert site.build() == ["a"]
     assert "cells/notes.md:1" in site.said and "holds a secret" in site.said
     assert site.mentions(TOKEN) == site.mentions("only mine") == []
+
+
+def masker_of(**variables):
+    return Masker(find_secrets(variables | {"HF_TOKEN_PATH": "/absent"}))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DB_PASSWORD", "hunter2-xyz"),
+        ("DB_PASSWORD", "correcthors"),
+        ("DB_PASSWORD_PROD", "48213957102"),
+        ("MYSQL_PWD", "s3cr3t"),
+        ("api.key", 'p\\ä"<x>!'),
+        ("STRIPE_KEY", "a8Xk2pq9"),
+    ],
+)
+def test_a_short_secret_is_masked_however_it_is_printed(name, value):
+    masker = masker_of(**{name: value})
+    assert masker.mask(f"pw={value}.") == f"pw={MASK}."
+    assert masker.mask(repr({name: value})) == repr({name: MASK})
+    assert json.loads(masker.mask(json.dumps(f"a\n{value}"))) == f"a\n{MASK}"
+
+
+@pytest.mark.parametrize("value", ["1", "4096", "16777216", "0.125", "test", "baseline", "float16"])
+def test_a_password_that_output_could_hold_is_masked_only_after_its_name(value):
+    masker = masker_of(DB_PASSWORD=value, MAX_TOKEN=value, SORT_KEY=value, OPT_PASS=value)
+    honest = f'{value} MAX_TOKEN={value} {{"{value}": {value}}}'
+    assert masker.mask(honest) == honest
+    assert masker.mask(f"DB_PASSWORD={value}") == f"DB_PASSWORD={MASK}"
+    assert json.loads(masker.mask(json.dumps({"DB_PASSWORD": value}))) == {"DB_PASSWORD": MASK}
+
+
+def test_other_words_and_numbers_that_hold_a_short_secret_are_kept():
+    masker = masker_of(A_PASSWORD="sunshine", B_PASSWORD="4821395710", EOS_TOKEN="<|endoftext|>")
+    honest = "sunshines 0.4821395710 4821395710.5 148213957100 <|endoftext|>"
+    assert masker.mask(honest) == honest
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".env", "# Mine\r\nexport HOST = made-up.1 # why\r\nN=10000000\r\nMODE=production\r\n"),
+        ("prod.env", "A='made-up.1'\nDTYPE=torch.float16\nV=2.13.0+cpu\nARCH=8.0;8.6;9.0"),
+        (".env.local", 'CERT="top\nmade-up.1\nend"'),
+        ("token.json", '{"accessToken": "made-up.1", "key": "a_row_of_the_data"}'),
+        ("login.yaml", "db:\n  password: made-up.1\n  user: some-one-else\n"),
+        ("creds.py", "API_KEY = 'made-up.1'\ntoken = next_token(stream)\n"),
+        ("token.txt", "made-up.1\n"),
+    ],
+)
+def test_the_secrets_of_a_private_file_are_found(name, text):
+    assert secrets_in_file(name, text) == {Secret("made-up.1")}
+
+
+def test_values_of_env_files_reach_no_log_record_or_match(site):
+    site.env["DB_PASSWORD"] = "hunter2-xyz"
+    site.write(".env", "HUB_TOKEN=undeclared1\n")
+    site.write("cells/.env", "HOST=db.corp.example\nIMPL=my_kernel_v2\nROWS=4096\n")
+    code = f"""
+import os
+text = open('.env').read() + open({str(site.root)!r} + '/.env').read() + os.environ['DB_PASSWORD']
+print(text)
+open('settings.txt', 'w').write(text)
+open('settings.bin', 'w').write('\\0' + text)
+{writes_records(row("my_kernel_v2"))}
+if os.environ.get('FAIL'): raise ValueError(text)
+"""
+    site.page("a", code, private=".env")
+    site.build()
+    assert "IMPL=my_kernel_v2\nROWS=4096" in site.file("a")
+    site.env["FAIL"] = "1"
+    site.build("--rerun", status=1)
+    for value in ("hunter2-xyz", "undeclared1", "db.corp.example"):
+        assert not site.mentions(value) and value not in site.said

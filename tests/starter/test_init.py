@@ -114,3 +114,6 @@ def test_the_makefile_never_installs_the_builder_by_name(tmp_path):
     assert planned("a", source) == f"uvx --from '{source}' site-builder build --rerun"
     assert planned("b", source, on_path=True) == "site-builder build --rerun"
     assert "set SITE_BUILDER_SOURCE" in planned("c", "")
+    assert "set SITE_BUILDER_SOURCE" in planned("d", "file:///home/al/site-builder")
+    files = (path for path in (tmp_path / "d").rglob("*") if path.is_file())
+    assert not any("/home/al" in path.read_text() for path in files)

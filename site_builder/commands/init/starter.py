@@ -30,7 +30,8 @@ def write_starter(project: Project, source: str, package: Package | None = None)
         "CELLS": cells,
         "RESULTS": project.relative(project.results),
         "OUTPUT": project.relative(project.output),
-        "SOURCE": source.replace("#", r"\#"),
+        # The Makefile is committed, and is published with a package that holds it.
+        "SOURCE": "" if source.startswith("file:") else source.replace("#", r"\#"),
         "PUBLIC_SOURCE": source if is_public(source) else "",
         **_package_values(package, os.path.relpath(root, project.cells / "operation")),
     }
