@@ -8,10 +8,10 @@ def markdown(text, **more):
     return {"cell_type": "markdown", "metadata": {}, "source": text.splitlines(True), **more}
 
 
-def code(text, outputs=()):
+def code(text, outputs=(), tags=()):
     source = textwrap.dedent(text).strip().splitlines(True)
     saved = {"execution_count": len(outputs) or None, "outputs": list(outputs)}
-    return {"cell_type": "code", "metadata": {}, "source": source, **saved}
+    return {"cell_type": "code", "metadata": {"tags": list(tags)}, "source": source, **saved}
 
 
 def notebook(*cells, language="python"):

@@ -18,12 +18,27 @@ from site_builder.pages.notebook_markdown import block_parser
 from site_builder.settings import Project
 
 _SAVE_AGAIN = "Open it in Jupyter and save it again."
+_TAGS = ("skip-execution", "raises-exception", "remove-input", "remove-output")
+
+
+class _CellMetadata(msgspec.Struct):
+    tags: Any = None
 
 
 class _JupyterCell(msgspec.Struct):
     cell_type: str
     source: str | list[str]
     attachments: dict[str, dict[str, Any]] | None = None
+    metadata: _CellMetadata | None = None
+
+    @property
+    def tags(self) -> list[str]:
+        """Those that have an effect. Older notebooks spell them with underscores."""
+        written = self.metadata and self.metadata.tags
+        tags = {str(tag).replace("_", "-") for tag in written} if type(written) is list else set()
+        if "remove-cell" in tags:
+            tags |= {"remove-input", "remove-output"}
+        return [tag for tag in _TAGS if tag in tags]
 
     @property
     def text(self) -> str:
@@ -47,8 +62,9 @@ def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | No
     """None for a notebook with no header, which is no page."""
     if "/// script" not in text:
         return None
-    cells = [cell for cell in _parse(text, path).cells if cell.text and cell.cell_type != "raw"]
-    code = join_code_cells([cell.text for cell in cells if cell.cell_type == "code"])
+    every = _parse(text, path).cells
+    cells = [c for c in every if c.cell_type == "markdown" or (c.cell_type == "code" and c.text)]
+    code = join_code_cells([(cell.text, cell.tags) for cell in cells if cell.cell_type == "code"])
     header = _header(code, path)
     if header is None:
         return None
@@ -110,7 +126,7 @@ def _header(code: str, path: str) -> Header | None:
 
 def _markdown(cell: _JupyterCell) -> str:
     """A pasted image is kept in the notebook, so it goes into the page."""
-    text = cell.text
+    text = "" if "remove-input" in cell.tags else cell.text
     for name, forms in (cell.attachments or {}).items():
         for mime, data in forms.items():
             encoded = "".join(data if isinstance(data, list) else [str(data)]).replace("\n", "")
@@ -121,7 +137,7 @@ def _markdown(cell: _JupyterCell) -> str:
 
 def _take_first_title(blocks: list[str | None]) -> str:
     for number, block in enumerate(blocks):
-        if block is not None:
+        if block:
             lines = block.split("\n")
             title = take_title(block_parser().parse(block), lines, "")
             blocks[number] = "\n".join(lines)

@@ -8,6 +8,8 @@ from markdown_it.rules_block import StateBlock, fence
 from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 
+from site_builder.pages.maths_syntax import MATHS, maths_plugin
+
 PYTHON = r"(?i:python3?|py)"
 MARKED_FENCE = re.compile(rf"(?:`{{3,}}|~{{3,}})[ \t]*{PYTHON}[ \t]+[\w-]+=[^`]*$")
 """The line that opens a Python fence with an attribute."""
@@ -23,6 +25,7 @@ def new_parser(*, html: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": html, "alerts": True, "tasklists": True})
     parser.enable(["table", "strikethrough"])
     parser.use(footnote_plugin, inline=False)
+    parser.use(maths_plugin)
     parser.block.ruler.before("table", "indented_fence", _indented_fence)
     parser.block.ruler.before(
         "table", "commented_fence", _commented_fence, {"alt": ["paragraph", "reference"]}
@@ -41,7 +44,7 @@ def plain_text(inline: Token) -> str:
     for child in inline.children or ():
         if child.type in ("text", "text_special", "code_inline"):
             words.append(child.content)
-        elif child.type == "math_inline":
+        elif child.type == MATHS:
             words.append(f"${child.content}$")
         elif child.type in ("softbreak", "hardbreak"):
             words.append(" ")

@@ -17,6 +17,7 @@ from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
 from site_builder.render.charts.specs import colour
+from site_builder.render.markdown import title_html, title_text
 from site_builder.report import (
     ceilings,
     checks,
@@ -123,6 +124,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "elapsed": elapsed,
     "fragment": lambda text: quote(text, safe=""),
     "linked": linked,
+    "title_html": lambda title: Markup(title_html(title)),
+    "title_text": title_text,
     "minute": minute,
     "plain": wording.plain,
     "rank_text": wording.rank_text,

@@ -9,8 +9,8 @@ from site_builder.support.digests import digest_file, digest_value
 
 _LIBRARIES = (
     "jinja2",
-    "latex2mathml",
     "markdown-it-py",
+    "math-core",
     "matplotlib",
     "mdit-py-plugins",
     "pygments",

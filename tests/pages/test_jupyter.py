@@ -108,7 +108,16 @@ def test_outputs_run_nothing_load_nothing_and_keep_no_secret(site):
 
 @pytest.mark.parametrize(
     ("fault", "error"),
-    [("1 / 0", "ZeroDivisionError"), ("def f(:", "SyntaxError"), ("%no_such", "UsageError")],
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("def f(:", "SyntaxError"),
+        ("%no_such", "UsageError"),
+        ("%%capture\n1 / 0", "ZeroDivisionError"),
+        ("%%capture kept\n1 +", "SyntaxError"),
+        ("%%capture\n%no_such", "UsageError"),
+        ("open('part.py', 'w').write('1 / 0')\n%run part.py", "ZeroDivisionError"),
+        (code("print('noise')\n1 / 0", tags=["remove-output"]), "ZeroDivisionError"),
+    ],
 )
 def test_an_error_fails_the_page_and_stands_by_its_cell(site, fault, error):
     site.write("cells/bad.ipynb", notebook(HEADER + "print('fine')", fault, "print('never')"))
@@ -116,6 +125,83 @@ def test_an_error_fails_the_page_and_stands_by_its_cell(site, fault, error):
     assert site.last("bad").outcome == "failed" and error in site.last("bad").reason
     before, (raised,), (after,) = texts(site, "bad")
     assert before == ["fine"] and error in raised and "did not run" in after
+
+
+def test_a_script_that_is_run_and_exits_with_an_error_fails_the_page(site):
+    leaving = "open('part.py', 'w').write('raise SystemExit({})')\n%run part.py"
+    site.write("cells/bad.ipynb", notebook(HEADER, leaving.format(0), leaving.format(3)))
+    site.build(status=1)
+    assert site.last("bad").exit_status == 3
+
+
+def test_tags_skip_a_cell_allow_its_error_and_remove_its_parts(site):
+    def save(last_tags):
+        cells = [
+            code(HEADER, tags=["remove_cell"]),
+            markdown("A private aside", metadata={"tags": ["remove-cell"]}),
+            code("import google.colab", tags=["skip-execution", "any other"]),
+            code("n = 1\n{}['expected']", tags=["raises-exception"]),
+            code("print('noi' + 'se')\ndisplay('clut' + 'ter')\nn += 1", tags=["remove-output"]),
+            code("print(n)", tags=["remove-input"]),
+            code("1 / 0", tags=last_tags),
+        ]
+        site.write("cells/tags.ipynb", notebook(*cells))
+
+    save(["skip-execution"])
+    site.build()
+    (skipped,), (raised,), removed, _, _ = texts(site, "tags")
+    assert "skip-execution" in skipped and "KeyError" in raised and removed == []
+    assert LexborHTMLParser(site.html("tags")).css_first("#code-cell-5").text().strip() == "2"
+    assert not any(map(site.mentions, ["noise", "clutter", "private aside"]))
+    save([])
+    assert site.build(status=1) == ["tags"]
+    assert "ZeroDivisionError" in site.last("tags").reason
+    assert "Code cell 6, line 1" in site.html("tags")
+
+
+def test_tasks_and_spawned_processes_work_as_in_jupyter(site):
+    pool = """
+        import math, multiprocessing
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(sum(pool.map(math.factorial, range(5))))
+    """
+    cells = [
+        HEADER + "import asyncio, decimal\ndecimal.setcontext(decimal.Context(prec=3))",
+        "task = asyncio.create_task(asyncio.sleep(0.01, 'slept'))",
+        "print(await task, decimal.Decimal(1) / 3)",
+        "%%capture\nawait asyncio.sleep(0)",
+        pool,
+    ]
+    site.write("cells/tasks.ipynb", notebook(*cells))
+    own = "import asyncio\nasyncio.run(asyncio.sleep(0, 'its own loop'))"
+    site.write("cells/own.ipynb", notebook(HEADER, own))
+    site.build()
+    assert texts(site, "tasks")[2:] == [["slept 0.333"], [], ["34"]]
+    assert texts(site, "own")[1] == ["'its own loop'"]
+
+
+def test_links_and_footnotes_reach_across_cells_and_a_fault_names_its_cell(site):
+    cells = [
+        markdown("# My Notes\n\n[jump](#Plot-it-(twice)), [up](#My-Notes)[^1][^end] [a][r]"),
+        markdown("Again[^2]\n\n[^1]: First.\n[^2]: Second."),
+        HEADER + "from IPython.display import Math\nMath(r'\\oops')",
+        markdown("## Plot it (twice)\n\nMine[^1] $\\fraq$ [b][r]\n\n[^1]: Third.\n\n[r]: #top"),
+        markdown("[^end]: Last."),
+    ]
+    site.write("cells/notes.ipynb", notebook(*cells))
+    site.write("cells/index.md", "[there](notes.ipynb#Plot-it-(twice)) [too](notes.ipynb#my-notes)")
+    site.build()
+    page, said = LexborHTMLParser(site.html("notes")), " ".join(site.said.split())
+    assert "Broken" not in said and page.css_first('h2 [id="Plot-it-(twice)"]')
+    marks = page.css(".footnote-ref a")
+    assert [(a.text(), page.css_first(a.attrs["href"]).text().split()[0]) for a in marks] == [
+        ("[1]", "First."),
+        ("[2]", "Last."),
+        ("[3]", "Second."),
+        ("[4]", "Third."),
+    ]
+    assert "In Markdown cell 3, line 3: `\\fraq` is not typeset" in said
+    assert "In the output of code cell 1: `\\displaystyle \\oops`" in said
 
 
 def test_status_77_is_a_skip(site):

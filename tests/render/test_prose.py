@@ -112,7 +112,7 @@ def test_tables_footnotes_and_alerts(folder):
 def test_headings_get_unique_anchors_and_fill_the_contents(folder):
     text = "# Title\n## Über `x`!\n### Über x\n#### Deep\n## Results\n[a](#über-x-1) [b](#title)"
     prose = folder.render(folder.notebook("p", text), reserved={"results"})
-    assert [(h.level, h.id, h.text) for h in prose.toc] == [
+    assert [(h.level, h.id, h.html) for h in prose.toc] == [
         (2, "über-x", "Über x!"),
         (3, "über-x-1", "Über x"),
         (2, "results-1", "Results"),

@@ -25,6 +25,8 @@ class PageAddresses:
     reserved: Collection[str]
     line: int
     """A warning names this line of the source, plus the `offset` of the address from there."""
+    cell: int = 0
+    """In a Jupyter notebook, the number of the Markdown cell that the line is in."""
     links: dict[LinkQuery, LinkTarget] = field(default_factory=dict)
     problems: list[Diagnostic] = field(default_factory=list)
     embedded: list[str] = field(default_factory=list)
@@ -55,7 +57,7 @@ class PageAddresses:
         """As `link`, for what the browser would fetch unasked; "" also if it is remote."""
         if is_remote(url):
             message = f"`{url}` is not loaded, because pages load nothing from other hosts."
-            self._warn(message, "Save the file beside the page.", offset)
+            self.warn(message, "Save the file beside the page.", offset)
             return ""
         if url.startswith("#"):
             return url
@@ -79,7 +81,7 @@ class PageAddresses:
             self._report(self._resolve(LinkQuery("anchor", slug, anchor)), message, offset)
         elif anchor not in self.anchors and not is_part_of_cell(self.page, anchor):
             remedy = f"The page has no such heading. {suggest(anchor, self.anchors)}"
-            self._warn(message, remedy, offset)
+            self.warn(message, remedy, offset)
 
     def _href(self, target: LinkTarget) -> str:
         folder = posixpath.dirname(self.page.slug)
@@ -91,9 +93,11 @@ class PageAddresses:
 
     def _report(self, target: LinkTarget, message: str, offset: int) -> None:
         if target.fault and not target.pending:
-            self._warn(message, target.fault, offset)
+            self.warn(message, target.fault, offset)
 
-    def _warn(self, message: str, remedy: str, offset: int) -> None:
+    def warn(self, message: str, remedy: str, offset: int = 0) -> None:
+        if self.page.kind == "jupyter" and self.cell:
+            message = f"In Markdown cell {self.cell}, line {self.line + offset}: {message}"
         problem = Diagnostic(self.page.path, message, remedy, self.line + offset, error=False)
         self.problems.append(problem)
 

@@ -6,24 +6,30 @@ from collections.abc import Mapping
 
 import nh3
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
+from site_builder.pages.maths_syntax import MATHS
 from site_builder.pages.notebook_markdown import new_parser
-from site_builder.render.markdown.maths import mathml, maths_plugin
+from site_builder.render.markdown.maths import faults, typeset
 
 _ADDRESSES = {"src": ("data:image/",), "href": ("https://", "http://")}
 
 
-def display_html(forms: Mapping[str, str]) -> str:
-    """The richest of the forms, by media type, that shows anything without scripts; else ""."""
+def display_html(forms: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The richest of the forms, by media type, that shows anything without scripts; else "".
+
+    With it come the faults in its maths.
+    """
     html = _cleaned(forms.get("text/html", ""))
     if re.search(r"<img[^>]* src=", html) or nh3.clean(html, tags=set()).strip():
-        return html
-    if markdown := forms.get("text/markdown"):
-        return str(_parser().render(markdown))
-    if latex := forms.get("text/latex"):
-        whole = re.fullmatch(r"\s*\$*([^$]+)\$*\s*", latex)
-        return mathml(whole[1], displayed=True) if whole else str(_parser().render(latex))
-    return ""
+        return html, []
+    markdown, latex = forms.get("text/markdown"), forms.get("text/latex", "")
+    if not markdown and (whole := re.fullmatch(r"\s*\$*([^$]+)\$*\s*", latex)):
+        tokens = [Token(MATHS, "", 0, content=whole[1], block=True)]
+    else:
+        tokens = _parser().parse(markdown or latex)
+    typeset(tokens)
+    return str(_parser().renderer.render(tokens, _parser().options, {})), list(faults(tokens))
 
 
 def _cleaned(html: str) -> str:
@@ -39,4 +45,4 @@ def _kept_value(_tag: str, attribute: str, value: str) -> str | None:
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    return new_parser(html=False).use(maths_plugin).disable("image")
+    return new_parser(html=False).disable("image")

@@ -3,19 +3,22 @@
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from html import escape
+from typing import Any
 
-from markdown_it import MarkdownIt
+from markdown_it import MarkdownIt, rules_core
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
+from mdit_py_plugins.footnote.index import footnote_tail
 
 from site_builder.model.page import Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
 from site_builder.render.markdown.html_tags import find_tags
-from site_builder.render.markdown.maths import maths_plugin
-from site_builder.render.markdown.prose import SLOT, TocEntry, code_cell_slot
+from site_builder.render.markdown.prose import SLOT, code_cell_slot
 
 _ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
+_FOOTNOTE = re.compile(r"(?m)^ {0,3}\[\^([^\]\s]+)\]:")
 
 
 class ParsedProse:
@@ -30,19 +33,47 @@ class ParsedProse:
         self.anchors = _ids_in_raw_html(self.tokens)
         self.title_anchor = self._new_anchor(page.title) if page.kind != "script" else ""
         """The anchor of a notebook's title. It is empty if a heading has taken it over."""
-        self.headings: list[TocEntry] = []
+        self.headings: list[tuple[Token, Token]] = []
+        """The opening and the words of each."""
+        self._is_jupyter = page.kind == "jupyter"
+        self.title_alias = self._jupyter_anchor(page.title)
         self._anchor_headings()
 
     def _parse_blocks(self, blocks: Sequence[str | None]) -> list[Token]:
-        """Each on its own, so that a fence which one leaves open does not swallow the next."""
-        tokens, code_cells = [], itertools.count(1)
+        """Each on its own, so that a fence which one leaves open does not swallow the next.
+
+        They share only their footnotes. A token's `meta` has the number of its Markdown `cell`.
+        """
+        shared: dict[str, Any] = {"footnotes": {"refs": {}, "list": {}}}
+        states = []
+        for text in _with_distinct_footnotes(block for block in blocks if block is not None):
+            states.append(state := rules_core.StateCore(text, self.parser, dict(shared)))
+            rules_core.normalize(state)
+            rules_core.block(state)
+        whole = rules_core.StateCore("", self.parser, shared)
+        prose_cells, code_cells = enumerate(states, 1), itertools.count(1)
         for block in blocks:
             if block is None:
                 slot = f"{SLOT}{code_cell_slot(next(code_cells))}{SLOT}\n"
-                tokens.append(Token("html_inline", "", 0, content=slot))
-            else:
-                tokens += self.parser.parse(block)
-        return tokens
+                whole.tokens.append(Token("html_inline", "", 0, content=slot))
+                continue
+            # Now that every footnote is known, the other rules can run.
+            number, state = next(prose_cells)
+            state.src = ""
+            self.parser.core.process(state)
+            for token in state.tokens:
+                token.meta["cell"] = number
+            whole.tokens += state.tokens
+        footnote_tail(whole)
+        return whole.tokens
+
+    def _jupyter_anchor(self, text: str) -> str:
+        """An element with the id that Jupyter gives a heading, which keeps its capitals."""
+        anchor = text.replace(" ", "-")
+        if not self._is_jupyter or anchor in self.anchors or anchor in self._reserved:
+            return ""
+        self.anchors.add(anchor)
+        return f'<span id="{escape(anchor)}"></span>'
 
     def _new_anchor(self, text: str) -> str:
         slug = _slugify(text)
@@ -70,8 +101,19 @@ class ParsedProse:
             opening.tag = f"h{level}"
             opening.attrSet("id", anchor)
             link = f'<a class="anchor" href="#{anchor}" aria-label="Link to this section">#</a>'
-            replace_with_html(closing, f" {link}</h{level}>\n")
-            self.headings.append(TocEntry(level, anchor, text))
+            replace_with_html(closing, f" {link}{self._jupyter_anchor(text)}</h{level}>\n")
+            self.headings.append((opening, inline))
+
+
+def _with_distinct_footnotes(texts: Iterable[str]) -> Iterator[str]:
+    """Several cells may each have a `[^1]` of their own."""
+    taken: set[str] = set()
+    for number, text in enumerate(texts):
+        own, renamed = set(_FOOTNOTE.findall(text)), text
+        for label in own & taken:
+            renamed = renamed.replace(f"[^{label}]", f"[^{label}/{number}]")
+        taken |= own
+        yield renamed
 
 
 def _slugify(text: str) -> str:
@@ -95,7 +137,7 @@ def replace_with_html(token: Token, html: str) -> None:
 def _parser(*, html: bool) -> MarkdownIt:
     parser = new_parser(html=html)
     parser.inline.ruler.before("image", "artifact", _artifact_rule)
-    parser.use(maths_plugin)
+    parser.disable("footnote_tail")
     return parser
 
 

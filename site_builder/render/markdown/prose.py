@@ -42,7 +42,7 @@ class LinkTarget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class TocEntry(msgspec.Struct, frozen=True):
     level: int
     id: str
-    text: str
+    html: str
 
 
 class Prose(msgspec.Struct, frozen=True, kw_only=True):

@@ -11,7 +11,13 @@ from site_builder.render.listings.highlight import highlight
 from site_builder.render.markdown.addresses import PageAddresses, stand_in
 from site_builder.render.markdown.html_tags import find_tags
 from site_builder.render.markdown.links import LinkResolver
-from site_builder.render.markdown.maths import mathml
+from site_builder.render.markdown.maths import (
+    faults,
+    typeset,
+    typeset_html,
+    typeset_text,
+    words_as_html,
+)
 from site_builder.render.markdown.parsing import ParsedProse, replace_with_html
 from site_builder.render.markdown.prose import SLOT, Prose, TocEntry
 from site_builder.render.markdown.raw_html import rewrite_html
@@ -23,11 +29,15 @@ _CONTAINERS = ("div", "details", "section", "table", "center")
 def render_markdown(page: Page, resolver: LinkResolver, reserved: Collection[str]) -> Prose:
     parsed = ParsedProse(page, reserved)
     tokens = parsed.tokens
-    addresses = PageAddresses(page, resolver, parsed.anchors, reserved, page.prose_line)
+    addresses = PageAddresses(page, resolver, parsed.anchors, reserved, _title_line(page))
+    _report_maths(typeset_text(page.title), addresses)
+    typeset(tokens)
+    toc = _table_of_contents(parsed.headings)
     cell_ids = {cell.fence_line: cell.id for cell in page.cells}
     for index, token in enumerate(tokens):
         if token.map:
             addresses.line = page.prose_line + token.map[0]
+            addresses.cell = token.meta.get("cell", addresses.cell)
         if token.type == "fence" and addresses.line in cell_ids:
             replace_with_html(token, f"{SLOT}{cell_ids[addresses.line]}{SLOT}\n")
         elif token.type == "inline":
@@ -41,13 +51,25 @@ def render_markdown(page: Page, resolver: LinkResolver, reserved: Collection[str
     if parsed.title_anchor:
         intro = f'<span id="{parsed.title_anchor}"></span>\n{intro}'
     return Prose(
-        intro=intro,
+        intro=parsed.title_alias + intro,
         rest=_html(parsed, tokens[end:]),
-        toc=_table_of_contents(parsed.headings),
+        toc=toc,
         problems=tuple(dict.fromkeys(addresses.problems)),
         embedded=tuple(addresses.embedded),
         links=addresses.links,
     )
+
+
+def _title_line(page: Page) -> int:
+    if page.kind == "script":
+        return page.prose_line - 1
+    above, blank, _ = page.prose.partition(BLANK)
+    return page.prose_line + above.count("\n") if blank else 1
+
+
+def _report_maths(tokens: list[Token], addresses: PageAddresses) -> None:
+    for message in faults(tokens):
+        addresses.warn(message, "It is shown as you wrote it.")
 
 
 def _html(parsed: ParsedProse, tokens: list[Token]) -> str:
@@ -72,8 +94,12 @@ def _end_of_intro(tokens: list[Token]) -> int:
 
 
 def _rewrite_block(token: Token, addresses: PageAddresses) -> None:
-    if token.type == "html_block":
-        token.content = rewrite_html(token.content.removeprefix(BLANK), addresses)
+    if "tex" in token.meta:
+        _report_maths([token], addresses)
+    elif token.type == "html_block":
+        html = rewrite_html(token.content.removeprefix(BLANK), addresses)
+        token.content, formulas = typeset_html(html)
+        _report_maths(formulas, addresses)
     elif token.type == "table_open":
         replace_with_html(token, '<div class="table-scroll" tabindex="0"><table>\n')
     elif token.type == "table_close":
@@ -81,8 +107,6 @@ def _rewrite_block(token: Token, addresses: PageAddresses) -> None:
     elif token.type == "commented_fence":
         code = highlight(token.content, "python")
         replace_with_html(token, f'<pre class="code commented" tabindex="0">{code}</pre>\n')
-    elif token.type == "fence" and token.info.strip() == "math":
-        replace_with_html(token, mathml(token.content, displayed=True))
     elif token.type in ("fence", "code_block"):
         words = token.info.split()
         code = highlight(token.content, words[0]) if words else escape(token.content)
@@ -98,7 +122,9 @@ def _make_room_for_figures(opening: Token, inline: Token, closing: Token) -> Non
 def _rewrite_inline(inline: Token, addresses: PageAddresses) -> None:
     in_link = False
     for child in inline.children or ():
-        line_breaks = 1 if child.type in ("softbreak", "hardbreak") else child.content.count("\n")
+        source = child.meta.get("tex", child.content)
+        line_breaks = 1 if child.type in ("softbreak", "hardbreak") else source.count("\n")
+        _report_maths([child], addresses)
         if child.type == "link_open":
             in_link = True
             if href := addresses.link(str(child.attrs.pop("href"))):
@@ -112,7 +138,7 @@ def _rewrite_inline(inline: Token, addresses: PageAddresses) -> None:
                 replace_with_html(child, stand_in(url, plain_text(child), in_link=in_link))
         elif child.type == "artifact":
             replace_with_html(child, addresses.artifact(child.content))
-        elif child.type == "html_inline":
+        elif child.type == "html_inline" and "tex" not in child.meta:
             tags = find_tags(child.content)
             child.content = rewrite_html(child.content, addresses, in_link=in_link)
             if tags and tags[0].name == "a":
@@ -120,8 +146,12 @@ def _rewrite_inline(inline: Token, addresses: PageAddresses) -> None:
         addresses.line += line_breaks
 
 
-def _table_of_contents(headings: list[TocEntry]) -> tuple[TocEntry, ...]:
+def _table_of_contents(headings: list[tuple[Token, Token]]) -> tuple[TocEntry, ...]:
     """Empty if the author has written one."""
-    if any(heading.id in ("contents", "table-of-contents") for heading in headings):
+    entries = [
+        TocEntry(int(start.tag[1]), str(start.attrs["id"]), words_as_html(words.children or []))
+        for start, words in headings
+    ]
+    if any(entry.id in ("contents", "table-of-contents") for entry in entries):
         return ()
-    return tuple(heading for heading in headings if heading.level <= _DEEPEST_IN_TOC)
+    return tuple(entry for entry in entries if entry.level <= _DEEPEST_IN_TOC)

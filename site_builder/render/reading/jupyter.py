@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from site_builder.errors import Diagnostic
 from site_builder.model.jupyter import OUTPUTS, OUTPUTS_FOLDER, split_code_cells
 from site_builder.model.page import Page
 from site_builder.model.run import ARTIFACTS, Run
@@ -40,7 +41,8 @@ class CodeCell(msgspec.Struct, frozen=True):
     code: str
     outputs: list[str]
     """The code and each output are HTML."""
-    not_reached: bool
+    note: str
+    """Why it did not run, if it did not."""
 
 
 def shown_artifacts(page: Page, run: Run) -> set[str]:
@@ -57,12 +59,19 @@ def code_cells(
     sources, places = split_code_cells(code), page.blocks.count(None)
     last = next((each.cell for each in outputs if each.kind == "stop"), len(sources))
     placed: dict[str, list[CodeCell]] = {}
-    for number, source in enumerate(sources, 1):
+    for number, (source, tags) in enumerate(sources, 1):
         own = (each for each in outputs if each.cell == number and each.kind != "stop")
-        shown = [_output_html(draft, run, each) for each in own] if run else []
-        html = numbered_code(highlight(source, "python"), f"code-cell-{number}")
-        cell = CodeCell(number, html, shown, number > last)
-        placed.setdefault(code_cell_slot(min(number, places)), []).append(cell)
+        shown = [_output_html(draft, page, run, each) for each in own] if run else []
+        html = note = ""
+        if "remove-input" not in tags:
+            html = numbered_code(highlight(source, "python"), f"code-cell-{number}")
+            if "skip-execution" in tags:
+                note = "This did not run, since it has the tag skip-execution."
+            elif number > last:
+                note = "This did not run, since the notebook stopped above."
+        if html or shown:
+            cell = CodeCell(number, html, shown, note)
+            placed.setdefault(code_cell_slot(min(number, places)), []).append(cell)
     return placed
 
 
@@ -94,7 +103,7 @@ def _standing(written: Iterator[_JupyterOutput]) -> list[_JupyterOutput]:
     return kept
 
 
-def _output_html(draft: PageDraft, run: Run, output: _JupyterOutput) -> str:
+def _output_html(draft: PageDraft, page: Page, run: Run, output: _JupyterOutput) -> str:
     from site_builder.render.markdown.displays import display_html
 
     forms = {mime: text for mime, text in output.data.items() if len(text) <= _MOST_CHARACTERS}
@@ -103,6 +112,10 @@ def _output_html(draft: PageDraft, run: Run, output: _JupyterOutput) -> str:
         url = draft.link(paths.run_file(run.id, ARTIFACTS + OUTPUTS_FOLDER + output.image))
         label = f"A figure from code cell {output.cell}"
         return f'<div class="display"><img src="{escape(url)}" alt="{label}"></div>'
-    if html := display_html(forms):
+    html, faults = display_html(forms)
+    for fault in faults:
+        message = f"In the output of code cell {output.cell}: {fault}"
+        draft.problems.append(Diagnostic(page.path, message, error=False))
+    if html:
         return f'<div class="display">{html}</div>'
     return f'<pre class="terminal {output.kind}-output" tabindex="0">\n{text_to_html(plain)}</pre>'

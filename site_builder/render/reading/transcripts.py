@@ -5,6 +5,7 @@ from collections.abc import Container
 
 import msgspec
 
+from site_builder.analysis.workloads import alphabetical
 from site_builder.model.page import Cell
 from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, SCRIPT, STDERR, STDOUT, UV_LOG, Run
 from site_builder.render import paths
@@ -69,7 +70,7 @@ def read_transcript(draft: PageDraft, store: Store, run: Run, shown: Container[s
     has_code, files = is_public(run, SCRIPT), run.artifacts
     code = code_text(store.path(run, SCRIPT).read_bytes()) if has_code else ""
     sources = run_sources(draft, store, run)
-    public = sorted(name for name in files if not files[name].private)
+    public = sorted((name for name in files if not files[name].private), key=alphabetical)
     rest = [name for name in public if name not in shown]
     builds = (read_native_build(store.path(run, ARTIFACTS + name)) for name in public)
     failure = read_failure(store, run, code, sources)

@@ -9,6 +9,7 @@ from site_builder.model.page import Cell, Page
 from site_builder.model.requirements import pinned
 from site_builder.render import paths
 from site_builder.render.contents import Contents
+from site_builder.render.markdown import title_text
 from site_builder.render.views.overview import board_id
 from site_builder.report.wording import plain
 
@@ -39,7 +40,7 @@ def _page(contents: Contents, page: Page) -> _Hit:
         *re.findall(r"\w{3,}", page.prose[:2000])[:_PROSE_WORDS],
     ]
     shown = " · ".join(filter(None, (page.slug, tags)))
-    return ("Page", page.title, quote(f"{page.slug}.html"), shown, _joined(words))
+    return ("Page", title_text(page.title), quote(f"{page.slug}.html"), shown, _joined(words))
 
 
 def _operations(contents: Contents) -> Iterable[_Hit]:
@@ -70,7 +71,7 @@ def _packages(contents: Contents) -> Iterable[_Hit]:
             names = [pinned(name, version).replace(" ", "") for name, version in installed]
             url = quote(f"{page.slug}.html") + (f"#packages-{quote(cell.id)}" if names else "")
             if names := names or [each.replace(" ", "") for each in cell.header.dependencies]:
-                yield ("Package", page.title, url, page.slug, _joined(names))
+                yield ("Package", title_text(page.title), url, page.slug, _joined(names))
 
 
 def _workloads(contents: Contents) -> Iterable[_Hit]:
