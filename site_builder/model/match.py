@@ -59,13 +59,25 @@ class Heat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     workload: str
     """Its name and axes, as JSON."""
     rounds: tuple[Round, ...]
+    wall_rounds: tuple[Round, ...] = ()
+    """Where `rounds` are a card's own times: those played before them on the wall clock."""
     retaken: tuple[Round, ...] = ()
-    """Rounds that other work disturbed, which were played again and do not count."""
+    """Rounds that other work or throttling spoiled, which were played again and do not count."""
     disturbed: bool = False
     """The other work went on for too long, so disturbed rounds had to count."""
+    sustained: bool = False
+    """The work itself kept the card throttled."""
     wall: bool = False
-    """The contenders' timers differ, so these are wall times."""
+    """The contenders have no other timer in common, so these are wall times."""
     timer: str = ""
+    notes: tuple[str, ...] = ()
+    """Why a timer was not used, or is in doubt."""
+
+    def on_wall(self) -> "Heat":
+        if not self.wall_rounds:
+            return self
+        changes = {"rounds": self.wall_rounds, "wall_rounds": (), "retaken": ()}
+        return msgspec.structs.replace(self, wall=True, timer="wall", **changes)
 
 
 Launch = tuple[Heat, ...]

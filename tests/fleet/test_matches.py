@@ -21,7 +21,7 @@ GREETS_THE_REFEREE = """
 import json, os, socket
 referee = socket.socket(socket.AF_UNIX)
 referee.connect(os.environ["KERNELS_BENCHMARK_REFEREE"])
-hello = {{"op": "add", "impl": {impl!r}, "commands": 2}}
+hello = {{"op": "add", "impl": {impl!r}, "commands": 3}}
 referee.sendall(json.dumps(hello).encode() + b"\\n")
 referee.recv(9999)
 """

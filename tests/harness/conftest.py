@@ -35,3 +35,10 @@ def clock(monkeypatch):
     from tests.harness.simulation import Clock
 
     return Clock().install(monkeypatch)
+
+
+@pytest.fixture
+def simulate(bench, monkeypatch, clock):
+    from tests.harness.simulation import SimulatedCard
+
+    return lambda backend="cuda", **options: SimulatedCard(monkeypatch, clock, backend, **options)

@@ -4,29 +4,17 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 import torch
 
 from kernels_benchmark_tools import kernelbench_operation
-from kernels_benchmark_tools.devices import VARIABLE, nvidia_smi, resolve
-from tests.harness.simulation import SimulatedCard
-from tests.harness.support import message, operation, read, softmax
+from kernels_benchmark_tools.devices import VARIABLE, resolve
+from tests.harness.simulation import SimulatedCard, install_nvml
+from tests.harness.support import operation, read, softmax
 from tests.harness.test_released_digests import PROBLEM
-
-
-@pytest.fixture
-def program(bench, tmp_path, monkeypatch):
-    def install(body):
-        path = tmp_path / "nvidia-smi"
-        path.write_text(f"#!/bin/sh\n{body}\n")
-        path.chmod(0o755)
-        monkeypatch.setattr(nvidia_smi, "PROGRAM", str(path))
-
-    return install
+from tests.simulated_nvml import Card
 
 
 @pytest.mark.parametrize("asked", [None, "cuda"])
@@ -39,10 +27,8 @@ def program(bench, tmp_path, monkeypatch):
         ("13.0", "590.1", "Check CUDA_VISIBLE_DEVICES"),
     ],
 )
-def test_a_card_that_torch_cannot_use_is_an_error(
-    bench, program, monkeypatch, asked, wheel, driver, words
-):
-    program(f'echo "Card A, 46068 MiB, {driver}"')
+def test_a_card_that_torch_cannot_use_is_an_error(bench, monkeypatch, asked, wheel, driver, words):
+    install_nvml(monkeypatch, [Card("Card A")], driver=driver)
     monkeypatch.delenv(VARIABLE)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -51,8 +37,9 @@ def test_a_card_that_torch_cannot_use_is_an_error(
         bench(operation(), softmax, device=asked)
     assert all(part in str(raised.value) for part in ("Card A", driver, torch.__version__))
     assert resolve("cpu").describe()["gpu"] == ""
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert resolve().backend == "cpu"
+    for hiding in ("", "-1", "none", "NoDevFiles"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hiding)
+        assert resolve().backend == "cpu"
 
 
 def test_a_kernelbench_problem_runs_in_float32(bench, monkeypatch, clock):
@@ -78,30 +65,34 @@ def test_no_workload_is_timed_after_a_profile_and_none_is_lost_meanwhile(bench):
     assert len(records) == 3
 
 
-def test_throttling_that_ends_with_the_sampling_is_seen(bench, program, monkeypatch, clock):
-    card = SimulatedCard(monkeypatch, clock, "cuda")
-    hot, seen = Path("hot").absolute(), Path("seen").absolute()
-    program(
-        f"""case "$*" in *loop-ms*) ;; *) exit;; esac
-        while :; do
-          if [ -e {hot} ]; then echo 0x0000000000000004; touch {seen}; else echo 0x0; fi
-          sleep 0.01
-        done"""
-    )
+@pytest.mark.parametrize(
+    "report",
+    [
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1073741824 bytes.",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "hipErrorOutOfMemory",
+    ],
+)
+def test_a_full_card_is_never_a_wrong_result(bench, simulate, report):
+    card, errors = simulate(), [RuntimeError(report)]
+
+    def reference(x):
+        if errors:
+            raise errors.pop()
+        return softmax(x)
 
     def kernel(x):
-        is_polled = any("nvidia" in " ".join(p.cmdline()) for p in psutil.Process().children())
-        if is_polled and not seen.exists():
-            hot.touch()
-            while not seen.exists():
-                time.sleep(0.01)
-            hot.unlink()
+        if len(x) == 3:
+            raise RuntimeError(report)
         return card.kernel(1)(x)
 
-    children = set(psutil.Process().children())
-    record = bench(operation(baseline=card.kernel(1)), kernel)
-    assert "power cap" in message(record, "throttled")
-    assert set(psutil.Process().children()) <= children
+    workloads = [{"name": f"r{rows}", "rows": rows, "cols": 8} for rows in (2, 3)]
+    op = operation(reference, baseline=card.kernel(1), workloads=workloads)
+    fits, too_large = bench(op, kernel, every=True)
+    assert (fits["status"], errors) == ("passed", [])
+    assert (too_large["status"], too_large["out_of_memory"]) == ("skipped", True)
 
 
 _TF32 = """

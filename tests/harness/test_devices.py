@@ -1,11 +1,9 @@
 """The accelerator back ends, against a simulated card. None of this touches real hardware."""
 
 import ast
-import math
 import platform
 import subprocess
 import sys
-from itertools import cycle, repeat
 from pathlib import Path
 
 import pytest
@@ -16,41 +14,35 @@ from torch.autograd.profiler_util import FunctionEvent
 import kernels_benchmark_tools
 from kernels_benchmark_tools.devices import VARIABLE, resolve
 from kernels_benchmark_tools.devices.host import Load
-from kernels_benchmark_tools.timing.timers import MAX_DELAY_MS
-from tests.harness.simulation import L2_BYTES, SimulatedCard
+from tests.harness.simulation import L2_BYTES
 from tests.harness.support import codes, message, operation, softmax
-
-PROGRAM = "kernels_benchmark_tools.devices.nvidia_smi.PROGRAM"
-
-
-@pytest.fixture
-def simulate(bench, monkeypatch, clock):
-    return lambda backend="cuda", **options: SimulatedCard(monkeypatch, clock, backend, **options)
+from tests.simulated_nvml import Card
 
 
 @pytest.mark.parametrize("backend", ["cuda", "rocm"])
-@pytest.mark.parametrize("true_ms", [0.004, 0.1, 30.0])
+@pytest.mark.parametrize("true_ms", [0.0015, 0.1, 30.0])
 def test_device_time_hides_the_launch_and_wall_time_shows_it(bench, simulate, backend, true_ms):
     card = simulate(backend)
     record = bench(operation(baseline=card.kernel(2 * true_ms)), card.kernel(true_ms))
     assert record["lat_ms"]["p50"] == approx(true_ms, rel=0.001)
     assert record["wall_ms"]["p50"] == approx(0.03 + true_ms + 0.003, rel=0.01)
     assert record["speedup"]["value"] == approx(2, rel=0.001)
-    assert (record["protocol"]["timer"], record["protocol"]["launch_hidden"]) == ("events", True)
+    assert (record["protocol"]["timer"], record["protocol"]["launch_hidden"]) == ("device", True)
     assert (record["env"]["backend"], record["env"]["gpu"]) == (backend, "Card A")
     assert record["env"]["sm"] == {"cuda": "9.0", "rocm": "gfx942"}[backend]
     assert (record["wl"]["dtype"], record["wl"]["device"]) == ("bfloat16", "cuda")
     assert record["peak_bytes"] == 512
+    assert codes(record) == {"no_profile"}
 
 
-@pytest.mark.parametrize("true_ms", [0.004, 1.0])
-def test_inputs_are_always_cold_and_only_a_call_alone_is_labelled_so(bench, simulate, true_ms):
+@pytest.mark.parametrize("persists", [False, True])
+@pytest.mark.parametrize("true_ms", [0.0015, 1.0])
+def test_every_call_is_cold_and_pays_for_no_dirty_line(bench, simulate, true_ms, persists):
     card = simulate()
-    kernel = card.kernel(true_ms, warm_ms=true_ms / 2)
+    kernel = card.kernel(true_ms, warm_ms=true_ms / 2, persists=persists)
     record = bench(operation(baseline=kernel), kernel)
-    assert record["lat_ms"]["min"] == approx(true_ms, rel=0.001)
-    assert (record["protocol"]["batch"] > 1) == (true_ms < 0.01)
-    assert record["protocol"]["cold_cache"] == (true_ms > 0.01)
+    assert [record["lat_ms"][end] for end in ("min", "max")] == approx([true_ms] * 2, rel=0.001)
+    assert (record["protocol"]["batch"], record["protocol"]["cold_cache"]) == (1, True)
     assert card.flushed_bytes == {2 * L2_BYTES}
 
 
@@ -74,53 +66,6 @@ def test_mps_work_that_ends_only_at_synchronise_gets_its_true_time(bench, simula
     assert record["peak_bytes"] is not None
 
 
-@pytest.mark.parametrize(
-    ("options", "why"),
-    [
-        ({"synchronises": True}, "waits for the device"),
-        ({"launch_ms": 2 * MAX_DELAY_MS}, "too long to launch"),
-        ({"stream": "side"}, "another stream"),
-    ],
-)
-def test_what_events_cannot_time_falls_back_to_wall_time_for_both(bench, simulate, options, why):
-    card = simulate()
-    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0, **options))
-    assert record["protocol"]["timer"] == "wall"
-    assert why in message(record, "wall_timer")
-    assert record["lat_ms"]["p50"] > 1.03
-    assert record["baseline"]["lat_ms"]["p50"] == approx(1.033, rel=0.001)
-    assert record["speedup"]["verdict"] != "faster"
-    assert max(card.delays) <= MAX_DELAY_MS * 1.01
-
-
-def test_a_token_kernel_does_not_hide_work_on_another_stream(bench, simulate):
-    card = simulate()
-    token, hidden = card.kernel(0.005), card.kernel(0.2, stream="side")
-    record = bench(operation(baseline=card.kernel(0.2)), lambda x: (token(x), hidden(x))[1])
-    assert "another stream" in message(record, "wall_timer")
-    assert record["speedup"]["verdict"] == "slower"
-
-
-def test_bad_samples_are_dropped_and_counted(bench, simulate):
-    card = simulate("rocm")
-    card.glitches = cycle([*[None] * 5, 0.0, *[None] * 4, -3.0, *[None] * 5, math.nan])
-    record = bench(operation(baseline=card.kernel(2.0)), card.kernel(1.0), reps=30)
-    ours, theirs = record["lat_ms"], record["baseline"]["lat_ms"]
-    assert ours["raw_times"] == approx([1.0] * 30)
-    assert theirs["raw_times"] == approx([2.0] * 30)
-    assert ours["dropped"] + theirs["dropped"] >= 12
-    assert "dropped_samples" in codes(record)
-
-
-@pytest.mark.parametrize("reading", [0.0, -1.0, math.nan])
-def test_events_that_never_work_give_way_to_wall_time(bench, simulate, reading):
-    card = simulate()
-    card.glitches = repeat(reading)
-    record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0))
-    assert record["protocol"]["timer"] == "wall"
-    assert record["lat_ms"]["p50"] == approx(1.033, rel=0.001)
-
-
 def test_a_profile_without_device_work_is_unavailable_not_zero(bench, simulate):
     card = simulate()
     record = bench(operation(baseline=card.kernel(1.0)), card.kernel(1.0))
@@ -136,20 +81,6 @@ def test_operators_timed_by_events_are_not_a_profile_of_kernels(bench, simulate,
     assert "no work on the device" in message(record, "no_profile")
 
 
-@pytest.fixture
-def nvidia_smi(tmp_path, monkeypatch):
-    """A stand-in, for which only the second card is shared and hot."""
-    program = tmp_path / "nvidia-smi"
-    program.write_text(
-        '#!/bin/sh\ncase "$1 $2" in\n'
-        "--id=GPU-uuid-of-Card-B*pid) printf '11\\n22\\n';;\n"
-        "--id=GPU-uuid-of-Card-B*) echo 0x0000000000000020;;\n"
-        "*pid) echo 11;;\n*) echo 0x0000000000000001;;\nesac\n"
-    )
-    program.chmod(0o755)
-    return lambda: monkeypatch.setattr(PROGRAM, str(program))
-
-
 @pytest.mark.parametrize(
     ("visible", "variable", "argument"),
     [
@@ -161,21 +92,33 @@ def nvidia_smi(tmp_path, monkeypatch):
     ids=["hidden by CUDA_VISIBLE_DEVICES", "argument", "variable", "both"],
 )
 def test_the_card_in_use_is_named_and_watched(
-    bench, simulate, monkeypatch, nvidia_smi, visible, variable, argument
+    bench, simulate, monkeypatch, visible, variable, argument
 ):
     card = simulate(names=visible)
-    nvidia_smi()
+    card.cards[-1].processes = 2
+    card.cards.insert(0, Card("A hidden card", "hidden", processes=5))
     monkeypatch.setenv(VARIABLE, variable or "")
     record = bench(operation(baseline=card.kernel(1)), card.kernel(1), device=argument)
     assert record["env"]["gpu"] == visible[card.selected] == "Card B"
     assert "2 processes" in message(record, "busy_device")
-    assert "heat" in message(record, "throttled")
 
 
-def test_an_idle_cool_card_gives_no_warning(simulate, nvidia_smi):
-    simulate()
-    nvidia_smi()
-    assert resolve().watch()() == []
+@pytest.mark.parametrize("uuid", ["whole/1", "whole"], ids=["by its own id", "by its card's"])
+def test_a_slice_has_its_cards_clock_and_not_its_neighbours_processes(simulate, uuid):
+    card = simulate()
+    card.cards[:] = [Card("A100", "whole", slices=["1g.5gb", "3g.20gb"], processes=2)]
+    device = resolve()
+    device.properties.uuid = uuid
+    assert device.watch()() == []
+    assert device.clocks.share() == 1
+
+
+def test_a_card_that_nvml_cannot_read_is_timed_with_a_warning(bench, simulate):
+    card = simulate()
+    card.cards.clear()
+    record = bench(operation(baseline=card.kernel(1)), card.kernel(1))
+    assert record["lat_ms"]["p50"] == approx(1)
+    assert "NVML could not read" in message(record, "no_clocks")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from kernels_benchmark_tools.sampler import OpenHeat, Retakes, Turn
 
 def heat_with(lost, reps):
     lost = iter(lost)
-    turns = {0: lambda core: Turn(1.0, 1.5), 1: lambda core: Turn(2.0, 2.5, next(lost))}
+    turns = {0: lambda core: Turn(1.0), 1: lambda core: Turn(2.0, next(lost))}
     return OpenHeat(turns, 1.0, reps=reps)
 
 
@@ -31,7 +31,7 @@ def test_heats_alternate_and_the_leading_core_changes():
     seen = []
 
     def heat(name):
-        return OpenHeat({0: lambda core: seen.append((name, core)) or Turn(1, 1)}, 1.0, reps=8)
+        return OpenHeat({0: lambda core: seen.append((name, core)) or Turn(1)}, 1.0, reps=8)
 
     sampler.play([heat("a"), heat("b")], Retakes())
     assert seen == [("a", 0), ("b", 0)] * 4 + [("a", 1), ("b", 1)] * 4

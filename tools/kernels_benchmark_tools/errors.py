@@ -1,9 +1,16 @@
 """The ways in which the harness stops a cell or a workload."""
 
+import re
 import sys
 from typing import NoReturn
 
 SKIP_STATUS = 77
+# As torch, C++, CUDA, HIP and JAX put it. NVIDIA's libraries say only that they could not start.
+_NO_MEMORY = re.compile(
+    r"can't allocate memory|out.?of.?memory|MemoryError|bad_alloc|RESOURCE_EXHAUSTED"
+    r"|_ALLOC(ATION)?_FAILED|NOT_INITIALIZED when calling `\w+Create",
+    re.IGNORECASE,
+)
 
 
 class UsageError(ValueError):
@@ -31,6 +38,10 @@ def describe(error: BaseException) -> str:
     name = type(error).__name__
     lines = str(error).strip().splitlines()
     return f"{name}: {lines[0]}" if lines else name
+
+
+def says_out_of_memory(message: str) -> bool:
+    return bool(_NO_MEMORY.search(message))
 
 
 def skip(reason: str) -> NoReturn:

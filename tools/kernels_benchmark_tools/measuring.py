@@ -1,7 +1,7 @@
 """Measures each pass on each workload in turn, and prints and records the results."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,9 +32,17 @@ def run(requests: Sequence[Request], workloads: Sequence[Workload]) -> None:
     recorder, lines = Recorder(first), files.Lines(records_file)
     flags = OwnFlags(first.framework, first.flags)
     report.show(report.header(name, len(workloads), recorder.machine))
-    passed = []
+    timed = []
     for request in requests:
-        passed += _measure_pass(request, workloads, flags, recorder, lines)
+        timed += _measure_pass(request, workloads, flags, recorder, lines)
+    for retime, _, record in timed if first.has_two_times else ():
+        second = retime()
+        recorder.add_device_times(record, second)
+        if second.error:
+            report.show(report.failure(record, second.error))
+        del second
+        _release(first)
+    passed = [(inspection, record) for _, inspection, record in timed if record["ok"]]
     _add_ceilings(first, [record for _, record in passed])
     for inspection, record in passed:
         names = [name, first.impl_name, record["wl"]["name"], *report.own_pass(record)]
@@ -53,7 +61,7 @@ def _measure_pass(
     flags: OwnFlags,
     recorder: Recorder,
     lines: files.Lines,
-) -> list[tuple[Inspection, Record]]:
+) -> list[tuple[Callable[[], Benchmark], Inspection, Record]]:
     """Gives those that passed."""
     passed = []
     for wl in workloads:
@@ -64,7 +72,7 @@ def _measure_pass(
         if benchmark.error:
             report.show(report.failure(record, benchmark.error))
         else:
-            passed.append((Inspection(request, benchmark), record))
+            passed.append((benchmark.retiming(), Inspection(request, benchmark), record))
         del benchmark
         if not record["ok"] or trials:
             # An error's traceback holds the workload's tensors, in a cycle.
@@ -125,7 +133,7 @@ def _measured(request: Request, wl: Workload, flags: OwnFlags, config: Config | 
     try:
         benchmark.set_up()
         benchmark.check()
-        benchmark.warm_up()
+        benchmark.warm_up(wall_time=True)
         benchmark.sample(request.reps)
         benchmark.check_after_timing()
         if benchmark.remembers_inputs():
@@ -140,7 +148,8 @@ def _add_ceilings(request: Request, passed: Sequence[Record]) -> None:
     if not counted:
         return
     try:
-        found = ceilings(request.device, {record["wl"]["dtype"] for record in counted})
+        dtypes = {record["wl"]["dtype"] for record in counted}
+        found = ceilings(request.device, dtypes, wall=not request.has_two_times)
     except RuntimeError as error:
         message = f"The machine's ceilings could not be measured: {describe(error)}"
         add_warning(counted[0], BenchmarkWarning("no_ceilings", message))

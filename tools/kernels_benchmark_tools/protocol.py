@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -12,8 +12,9 @@ from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
 from .check.failure import Failure
+from .devices.base import Timers
 from .devices.contention import Contention
-from .devices.placement import fits_arena, leading_from, scatter
+from .devices.placement import fits_arena, leading_from
 from .errors import BaselineFailed
 from .frameworks.base import Arguments, Inputs
 from .frameworks.torch_compile import Compilations
@@ -22,6 +23,7 @@ from .request import Request
 from .sampler import BRIEF_VARIABLE, LOST_SHARE, OpenHeat, Retakes, Turn, play
 from .timing.calls import SETTLING_SECONDS, Calls, Timing
 from .timing.contender import Contender, OwnFlags, Role, keeping_flags
+from .timing.graphs import Replayed, not_captured
 from .timing.input_buffers import InputBuffers, NewValues, SameValues
 from .warnings import BenchmarkWarning
 
@@ -30,6 +32,10 @@ HEAT_SECONDS, BRIEF_HEAT_SECONDS = 0.17, 0.03
 _TRIES, _TRIES_WITH_FAULTS = 10, 3
 _FEW_FAULTS = 16
 _NO_BASELINE = "the baseline has failed on this workload"
+_SLOWED_LAUNCHES = BenchmarkWarning(
+    "slowed_launches",
+    "The wall time is too long: this process had been profiled, which slows launches by a third.",
+)
 
 
 class TimerFailed(Exception):
@@ -69,7 +75,6 @@ class Benchmark:
         self._request = request
         self._case = WorkloadCase(request, wl)
         self._compilations = Compilations(wl, self._case.warn)
-        self._wall_time = False
         self._first_buffers: Arguments = ()
 
     @property
@@ -161,6 +166,7 @@ class Benchmark:
         *,
         new_values: bool = False,
         wall_time: bool = False,
+        profiling: bool = True,
         calls: int | None = None,
     ) -> None:
         """Start a new `timing`, whose contenders are warm and have their timer and batches.
@@ -170,24 +176,32 @@ class Benchmark:
                 `BaselineFailed` if it was to be timed alone.
             new_values: Give every call values that no call has had.
             wall_time: Use the wall clock, even on a device that has a better timer.
+            profiling: Allow a card's best timer, which leaves every later launch slower.
             calls: So many calls, whatever the request says.
         """
         device = self._case.device
         contenders = self._contenders(roles)
-        self._wall_time = wall_time
         count = calls or self._request.warmup
         least = 0.0 if self.flags.has_been_timed else SETTLING_SECONDS
         with self._step():
-            timer = device.wall_timer() if wall_time else device.timer()
-            buffers = self._buffers(new_values=new_values, cold=timer.cold_cache)
-            self.timing = Timing(timer, contenders, buffers)
+            if wall_time or not self._request.has_two_times:
+                timers, warnings = Timers([device.wall_timer()], [])
+            else:
+                timers, warnings = device.timers(profiling=profiling)
+            buffers = self._buffers(new_values=new_values, cold=timers[0].cold_cache)
+            self.timing = Timing(timers, contenders, buffers)
+            self.timing.warnings += warnings
+            if self.timing.on_wall and device.has_profiled and not warnings:
+                self.timing.warnings.append(_SLOWED_LAUNCHES)
             try:
-                self.timing.warm_up(device.wall_timer(), count, least)
+                self.timing.warm_up(count, least)
                 # The first scatter would hide a change.
                 return self._require_unchanged([self._inputs])
             except BaselineFailed as failure:
                 self._case.drop_baseline(str(failure))
-        self.warm_up(roles, new_values=new_values, wall_time=wall_time, calls=calls)
+        self.warm_up(
+            roles, new_values=new_values, wall_time=wall_time, profiling=profiling, calls=calls
+        )
 
     def sample(self, reps: int | None = None) -> None:
         """Play a `heat` in this process: of `reps` rounds, or else until it has enough."""
@@ -201,10 +215,36 @@ class Benchmark:
             self.flags.has_been_timed = True
         except BaselineFailed:
             new_values = isinstance(timing.buffers, NewValues)
-            self.warm_up(list(timing.calls), new_values=new_values, wall_time=self._wall_time)
+            self.warm_up(list(timing.calls), new_values=new_values, wall_time=timing.on_wall)
             self.sample(reps)
         finally:
             timing.warnings += findings()
+
+    def retiming(self) -> Callable[[], "Benchmark"]:
+        """A function that times this again by the device's own timer, and holds no tensor.
+
+        That timer slows the process's later launches, so call it once all wall times are taken.
+        """
+        timing = self._warm_timing()
+        second = partial(Benchmark, self._request, self.wl, self.flags, self.config)
+        roles, new_values = list(timing.calls), isinstance(timing.buffers, NewValues)
+        return lambda: second()._timed_on_device(roles, new_values)
+
+    def _timed_on_device(self, roles: Collection[Role], new_values: bool) -> "Benchmark":
+        """It has no `heat` if only the wall clock can time it. Its warnings then say why."""
+        try:
+            self.set_up()
+            self.check_once()
+            self.warm_up(roles, new_values=new_values)
+            if not self._warm_timing().on_wall:
+                self.sample(self._request.reps)
+                self.check_timed_inputs()
+        except TimerFailed as failure:
+            self.heat = None
+            self._case.warn("timer_failed", f"The wall timer was used, because {failure}.")
+        except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
+            self.fail(error)
+        return self
 
     def take_turn(self, role: Role, core: int = 0) -> Turn:
         """Make some untimed calls of one contender, then some timed ones, and end idle.
@@ -235,34 +275,38 @@ class Benchmark:
             before = Contention.now()
             taken = timing.call(role, max(untimed - 1, 0), timed)
             after = Contention.now()
-            # Fresh pages are slow only once, unless the kernel itself asks for them on every call.
-            has_faults = after.faults - before.faults > _FEW_FAULTS
-            if has_faults and tries < _TRIES_WITH_FAULTS and not calls.always_faults:
-                continue
-            calls.always_faults = has_faults
-            # This spares the rivals a retake of the whole round after a moment's disturbance.
-            if (lost := after.share_lost_since(before)) > LOST_SHARE and tries == 1:
-                continue
-            valid = [sample for sample in taken if sample.valid]
-            calls.dropped += len(taken) - len(valid)
-            if valid:
-                ms = statistics.median(sample.lat for sample in valid)
-                wall_ms = statistics.median(sample.wall for sample in valid)
-                return Turn(ms, wall_ms, lost)
+            lost = 0.0
+            # What happens on the host has no part in a device's own time.
+            if timing.on_wall:
+                # Fresh pages are slow only once, unless the kernel asks for them on every call.
+                has_faults = after.faults - before.faults > _FEW_FAULTS
+                if has_faults and tries < _TRIES_WITH_FAULTS and not calls.always_faults:
+                    continue
+                calls.always_faults = has_faults
+                # This spares the rivals a retake of the whole round after a moment's disturbance.
+                if (lost := after.share_lost_since(before)) > LOST_SHARE and tries == 1:
+                    continue
+            sound = [sample for sample in taken if not sample.flaw]
+            calls.sampled += len(taken)
+            calls.dropped += len(taken) - len(sound)
+            if sound:
+                clocks = self._case.device.clocks
+                clock = clocks.share(statistics.median(each.mhz for each in sound)) if clocks else 1
+                return Turn(timing.timer.typical([each.ms for each in sound]), lost, clock)
         raise TimerFailed(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
 
     def _scatter_inputs(self) -> None:
         """Benchmarks share the memory that they scatter in, so each call needs this before it."""
         is_constant = isinstance(self._warm_timing().buffers, SameValues)
-        if self._case.device.backend == "cpu" and is_constant and fits_arena(self._inputs):
+        if is_constant and not self._is_replayed and fits_arena(self._inputs):
             # Freed, they would be holes whose pages a fork has yet to copy.
             self._first_buffers = self._first_buffers or self._inputs.args
-            scatter(self._inputs)
+            self._case.device.scatter(self._inputs)
 
     def check_timed_inputs(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
         if self._first_buffers:
-            scatter(self._inputs)
+            self._case.device.scatter(self._inputs)
         with self._step():
             self._require_unchanged(self._timed_copies())
             self._checker.on_timed_inputs(self._inputs)
@@ -281,7 +325,7 @@ class Benchmark:
     def resample_on_new_values(self, reps: int | None = None) -> None:
         """The new times replace the first, with a warning, unless they give the same speedup."""
         first, before = (self.timing, self.heat), self.speedup
-        self.warm_up(new_values=True, wall_time=self._wall_time)
+        self.warm_up(new_values=True, wall_time=self._warm_timing().on_wall)
         self.sample(reps)
         assert self.heat is not None
         if len(self.heat.rounds) >= stats.MIN_FOR_INTERVAL and false_alarm(before, self.speedup):
@@ -310,7 +354,15 @@ class Benchmark:
             contenders.append(self._case.baseline)
         if not contenders:
             raise BaselineFailed(_NO_BASELINE)
-        return contenders
+        if not self._is_replayed:
+            return contenders
+        if self.pass_ == "backward":
+            raise not_captured("a backward pass needs its forward pass, so time the full one")
+        return [Replayed(each, self._case.device.capture) for each in contenders]
+
+    @property
+    def _is_replayed(self) -> bool:
+        return self._request.timer == "graph" and self._case.device.backend != "cpu"
 
     def _buffers(self, *, new_values: bool, cold: bool) -> InputBuffers:
         framework = self._request.framework

@@ -53,6 +53,11 @@ class Request:
     prepare: Kernel | None = None
     timer: TimerName = "device"
 
+    @property
+    def has_two_times(self) -> bool:
+        """The device's own time is taken as well as the wall time."""
+        return self.device.has_own_timer and self.timer != "wall"
+
 
 def parse_operation(kernel_type: Any) -> Operation:
     if isinstance(kernel_type, Operation):

@@ -25,6 +25,12 @@ LOST_SHARE = 0.15
 PRECISION = 0.005
 """A heat ends early once its ratios are known as closely as this."""
 MOST_ROUNDS = 200
+FULL_CLOCK = 0.97
+"""A turn was throttled if the card's clock was below this share of its full speed."""
+REST_SECONDS = 0.25
+"""In which a card's clock recovers."""
+SUSTAINED = "The work keeps the card at its power or heat limit, so the times are sustained ones."
+_RESTS, _HEATING_SECONDS = 2, 1.0
 _FREE_RETAKES = 3
 _ROUNDS_ON_A_CORE = 4
 
@@ -37,9 +43,10 @@ class Turn:
     """The median of a contender's timed calls."""
 
     ms: float
-    wall_ms: float
     lost: float = 0.0
     """The share of the turn for which its threads waited for a core."""
+    clock: float = 1.0
+    """The card's clock, as a share of its full speed."""
 
 
 TakeTurn = Callable[[int], Turn]
@@ -81,6 +88,10 @@ class OpenHeat(Generic[K]):
     retaken: list[dict[K, Turn]] = field(default_factory=list)
     disturbed: bool = False
     """Disturbed rounds had to count."""
+    sustained: bool = False
+    """The work itself keeps throttling the card, so the rounds are played without rests."""
+    _throttled: int = 0
+    _heating: float = 0.0
     _spent: float = 0.0
     _order: list[K] = field(default_factory=list)
 
@@ -96,6 +107,11 @@ class OpenHeat(Generic[K]):
             return "budget"
         return "precision" if self._is_precise() else ""
 
+    @property
+    def throttles(self) -> bool:
+        """Rests have not kept the card at its full clock."""
+        return self._throttled > _RESTS
+
     def times(self, contender: K) -> list[float]:
         return [turns[contender].ms for turns in self.rounds]
 
@@ -106,9 +122,15 @@ class OpenHeat(Generic[K]):
         shuffled = chance.sample(list(self.contenders), len(self.contenders))
         order = self._order[::-1] if is_mirror else shuffled
         core = (self.first_core + len(self.rounds) // _ROUNDS_ON_A_CORE) % 2
+        if self.throttles and not (self._heating or self.sustained):
+            # From a rested card, only its own work can be what throttles it.
+            time.sleep(REST_SECONDS)
         start = perf_counter()
         turns = {contender: self.contenders[contender](core) for contender in order}
         seconds = perf_counter() - start
+        if not self._is_at_its_clock(min(turn.clock for turn in turns.values()), seconds):
+            self.retaken.append(turns)
+            return
         if all(turn.lost <= LOST_SHARE for turn in turns.values()):
             retakes.in_a_row = 0
         elif retakes.allows(seconds):
@@ -119,6 +141,21 @@ class OpenHeat(Generic[K]):
         self._order = order
         self.rounds.append(turns)
         self._spent += seconds / len(turns)
+
+    def _is_at_its_clock(self, clock: float, seconds: float) -> bool:
+        """All rounds that count are at the full clock, or all at the one that the work sustains."""
+        if self.sustained:
+            return True
+        if not self.throttles:
+            if clock < FULL_CLOCK:
+                self._throttled += 1
+                time.sleep(0 if self.throttles else REST_SECONDS)
+            return clock >= FULL_CLOCK
+        self._heating += seconds
+        if clock < FULL_CLOCK:
+            self.retaken += self.rounds
+            self.rounds, self._spent, self.sustained = [], 0.0, True
+        return self.sustained or self._heating >= _HEATING_SECONDS
 
     def _is_precise(self) -> bool:
         # Sorting after every round would evict the kernels' data.
@@ -137,5 +174,6 @@ def play(heats: Iterable[OpenHeat[K]], retakes: Retakes) -> None:
     """
     waiting = list(heats)
     while waiting := [heat for heat in waiting if heat.contenders and not heat.stopped]:
-        for heat in waiting:
+        # A heat that throttles the card would throttle the others too, so it plays last and alone.
+        for heat in [heat for heat in waiting if not heat.throttles] or waiting[:1]:
             heat.play_round(retakes)

@@ -54,7 +54,7 @@ def _take_turns(benchmark: Benchmark, trials: list[ConfigTrial]) -> None:
     wall_time = False
     for number, trial in enumerate(trials):
         with suppress(Exception), _trying(benchmark, trial):
-            benchmark.warm_up([Role.IMPLEMENTATION], wall_time=wall_time, calls=1)
+            benchmark.warm_up([Role.IMPLEMENTATION], wall_time=wall_time, profiling=False, calls=1)
             calls = benchmark.calls(Role.IMPLEMENTATION)
             paces[number] = calls.latest_ms, calls.batch
             # If one defeats the device's timer, all go by the wall clock.

@@ -5,7 +5,7 @@ one line of JSON. A call of `run_benchmark` announces itself, and then obeys the
 
     prepare  Build one workload and check the implementation on it, ahead of any launch.
     fork     Play a launch in a fork of this process, if that is safe.
-    set_up   Prepare a workload unless it is held, and warm it up.
+    set_up   Prepare a workload unless it is held, and warm it up on one of its timers.
     turn     Make some untimed calls, and give the median of some timed ones.
     finish   Check the implementation again, and free the workload.
     end      End the fork. Its parent answers.
@@ -44,7 +44,7 @@ def has_referee() -> bool:
 def serve(request: Request, workloads: Sequence[Workload]) -> bool:
     """Obey until told to return. The result says whether to measure as usual."""
     worker = _Worker(request, workloads)
-    reply: Message = {"op": request.operation.name, "impl": request.impl_name, "commands": 2}
+    reply: Message = {"op": request.operation.name, "impl": request.impl_name, "commands": 3}
     while True:
         command = _exchange(reply)
         step = command.pop("do")
@@ -96,20 +96,24 @@ class _Worker:
         baseline: bool,
         new_values: bool,
         processes: int,
+        wall_time: bool,
     ) -> Message:
         """`processes` is how many of the match's are alive."""
         benchmark = self._held.get(workload) or self._hold(workload, pass_, config)
         roles = list(Role) if baseline else [Role.IMPLEMENTATION]
-        benchmark.warm_up(roles, new_values=new_values, calls=self._request.warmup or 1)
+        count = self._request.warmup or 1
+        benchmark.warm_up(roles, new_values=new_values, wall_time=wall_time, calls=count)
         assert benchmark.timing is not None
-        if not self._watches:
+        if wall_time and not self._watches:
             # A new process runs its first hundreds of calls slowly, which only quick ones notice.
             quick = [role for role, calls in benchmark.timing.calls.items() if calls.call_ms < 1]
             for role in quick * 2:
                 benchmark.take_turn(role)
         self._watches[workload] = self._request.device.watch_match(processes)
         return {
-            "timer": benchmark.timing.timer.name,
+            "timer": benchmark.timing.name,
+            "has_two_times": self._request.has_two_times,
+            "notes": [warning.message for warning in benchmark.timing.warnings],
             "bytes": benchmark.input_bytes,
             "call_ms": {role.value: each.call_ms for role, each in benchmark.timing.calls.items()},
         }
@@ -118,7 +122,8 @@ class _Worker:
         return {"turn": astuple(self._held[workload].take_turn(Role(role), core))}
 
     def finish(self, workload: str) -> Message:
-        busy = [warning.message for warning in self._watches.pop(workload)()]
+        findings = self._watches.pop(workload)()
+        busy = [warning.message for warning in findings if warning.code == "busy_device"]
         self._held.pop(workload).check_timed_inputs()
         # The host's heap keeps its pages, which the next workload would have to touch anew.
         if not self._held and self._request.device.backend != "cpu":

@@ -16,7 +16,7 @@ from site_builder.support.locks import Cancelled
 
 HELD_BYTES = 128 * 2**20
 """A process holds several workloads together until their inputs pass this."""
-_COMMANDS = 2
+_COMMANDS = 3
 """The version of the harness's commands."""
 _POLL_SECONDS = 0.25
 _LEAST_STEP_SECONDS, _LEAST_TURN_SECONDS, _LEAST_TRIAL_SECONDS = 60.0, 20.0, 5.0
@@ -54,9 +54,11 @@ class Reply(msgspec.Struct):
     forked: bool = False
     free_bytes: int | None = None
     timer: str = ""
+    has_two_times: bool = False
+    notes: tuple[str, ...] = ()
     bytes: int = 0
     call_ms: dict[str, float] = {}
-    turn: tuple[Time, Time, float] | None = None
+    turn: tuple[Time, float, float] | None = None
     busy: str = ""
     fault: str = ""
     reason: str = ""
@@ -131,10 +133,10 @@ class ContenderProcess:
                     raise
                 self.close()
 
-    def set_up(self, task: Task, *, baseline: bool, processes: int) -> Reply:
+    def set_up(self, task: Task, *, baseline: bool, processes: int, wall_time: bool) -> Reply:
         self.reach(task.call)
         options = {"baseline": baseline, "new_values": task.new_values, "processes": processes}
-        return self._ask_about(task, None, do="set_up", **options)
+        return self._ask_about(task, None, do="set_up", wall_time=wall_time, **options)
 
     def take_turn(self, task: Task, role: str, call_ms: float, core: int) -> Turn:
         seconds = min(self.job.bundle.timeout, max(_LEAST_TURN_SECONDS, call_ms / 10))

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from functools import partial
 
 import psutil
@@ -30,6 +31,17 @@ class Crowded(Exception):
     """The contenders do not fit on the machine together."""
 
 
+@dataclass
+class _Heats:
+    """Those of one workload: on the wall clock, and on a card by its own timer too."""
+
+    wall: OpenHeat[int]
+    own: OpenHeat[int] | None = None
+    timers: set[str] = field(default_factory=set)
+    """The contenders' own."""
+    notes: set[str] = field(default_factory=set)
+
+
 class OpenLaunch:
     def __init__(
         self,
@@ -44,21 +56,30 @@ class OpenLaunch:
         self._processes = {process.number: process for process in processes}
         self._baseline = len(due.jobs)
         self._held: dict[str, OpenHeat[int]] = {}
-        self._timers: dict[str, set[str]] = {}
+        self._workloads: dict[str, _Heats] = {}
+        self._has_two_times = False
         self._held_bytes = 0
 
     def play(self, first_core: int) -> list[Heat]:
-        """Workloads are held together while they fit, so that their rounds alternate."""
-        heats: list[Heat] = []
+        """A card's own timer slows a process's launches for good, so all wall times come first."""
         self._for_all(ContenderProcess.begin_launch)
         self._require_room()
-        for workload in self._due.workloads:
-            if not self._can_hold(workload):
-                heats += self._play_held()
-            self._set_up(workload, first_core)
-        heats += self._play_held()
+        self._play_each(self._due.workloads, first_core, wall_time=True)
+        if self._has_two_times:
+            held_first = sorted(self._due.workloads, key=lambda each: each not in self._held)
+            self._play_each(held_first, first_core, wall_time=False)
+        self._finish_held()
         self._for_all(ContenderProcess.end_launch)
-        return heats
+        return [_closed(key, each) for key, each in self._workloads.items() if each.wall.rounds]
+
+    def _play_each(self, workloads: Sequence[str], first_core: int, *, wall_time: bool) -> None:
+        """Workloads are held together while they fit, so that their rounds alternate."""
+        for workload in workloads:
+            if workload not in self._held and not self._can_hold(workload):
+                self._play_held()
+                self._finish_held()
+            self._set_up(workload, first_core, wall_time)
+        self._play_held()
 
     def _for_all(self, step: Callable[[ContenderProcess], None]) -> None:
         """Side by side, as nothing is being timed."""
@@ -102,49 +123,63 @@ class OpenLaunch:
         in_same_calls = all(task.call == process.call for process, task in tasks if task)
         return in_same_calls and self._held_bytes < HELD_BYTES
 
-    def _set_up(self, workload: str, first_core: int) -> None:
+    def _set_up(self, workload: str, first_core: int, wall_time: bool) -> None:
         seconds = max(LAUNCH_SECONDS / len(self._due.workloads), LEAST_HEAT_SECONDS)
+        was_held, size = workload in self._held, 0
         heat = self._held[workload] = OpenHeat({}, seconds, first_core=first_core)
-        timers, size = self._timers.setdefault(workload, set()), 0
+        heats = self._workloads.setdefault(workload, _Heats(heat))
         for process in chance.sample(list(self._processes.values()), len(self._processes)):
             if (task := process.job.tasks.get(workload)) is None:
                 continue
             with self._dropping():
-                baseline = process is self._host and task.baseline_fits
-                ready = process.set_up(task, baseline=baseline, processes=len(self._processes))
+                baseline, alive = process is self._host and task.baseline_fits, len(self._processes)
+                ready = process.set_up(
+                    task, baseline=baseline, processes=alive, wall_time=wall_time
+                )
                 for role, call_ms in ready.call_ms.items():
                     number = self._baseline if role == "baseline" else process.number
                     heat.contenders[number] = partial(process.take_turn, task, role, call_ms)
-                timers.add(ready.timer)
+                self._has_two_times |= ready.has_two_times
+                heats.notes.update(f"{process.job.contender.impl}: {n}" for n in ready.notes)
+                heats.timers.update([] if wall_time else [ready.timer])
                 size = max(size, ready.bytes)
             self._require_room()
-        self._held_bytes += size
+        self._held_bytes += 0 if was_held else size
+        if not wall_time:
+            heats.own = heat
+            if len(heats.timers) > 1 or "wall" in heats.timers:
+                # Rivals need one timer, and they have their wall times already.
+                heat.reps = 0
 
-    def _play_held(self) -> list[Heat]:
+    def _play_held(self) -> None:
         while any(heat.contenders and not heat.stopped for heat in self._held.values()):
             with self._dropping():
                 sampler.play(self._held.values(), self._retakes)
+
+    def _finish_held(self) -> None:
         for workload, heat in self._held.items():
             for process in [self._processes[n] for n in heat.contenders if n in self._processes]:
                 with self._dropping():
                     finished = process.ask(do="finish", workload=process.job.tasks[workload].name)
                     heat.disturbed |= bool(finished.busy)
-        held, self._held, self._held_bytes = self._held, {}, 0
-        return [_closed(key, heat, self._timers[key]) for key, heat in held.items() if heat.rounds]
+        self._held, self._held_bytes = {}, 0
 
 
-def _closed(workload: str, heat: OpenHeat[int], timers: set[str]) -> Heat:
-    wall = len(timers) > 1
-
-    def times(turns: dict[int, Turn]) -> Round:
-        found = ((n, turns[n].wall_ms if wall else turns[n].ms) for n in sorted(turns))
-        return {number: float(f"{ms:.5g}") for number, ms in found}
-
+def _closed(workload: str, heats: _Heats) -> Heat:
+    wall, own = heats.wall, heats.own
+    shown = own if own and own.rounds else wall
     return Heat(
         workload=workload,
-        rounds=tuple(map(times, heat.rounds)),
-        retaken=tuple(map(times, heat.retaken[:_KEPT_RETAKES])),
-        disturbed=heat.disturbed,
-        wall=wall,
-        timer="wall" if wall else min(timers),
+        rounds=_rounds(shown.rounds),
+        wall_rounds=() if shown is wall else _rounds(wall.rounds),
+        retaken=_rounds(shown.retaken[:_KEPT_RETAKES]),
+        disturbed=wall.disturbed or bool(own and own.disturbed),
+        sustained=shown.sustained,
+        wall=shown is wall and own is not None,
+        timer="wall" if shown is wall else min(heats.timers),
+        notes=tuple(sorted(heats.notes)),
     )
+
+
+def _rounds(rounds: Sequence[dict[int, Turn]]) -> tuple[Round, ...]:
+    return tuple({n: float(f"{turns[n].ms:.5g}") for n in sorted(turns)} for turns in rounds)

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.errors import says_out_of_memory
 from kernels_benchmark_tools.sampler import Retakes
 from site_builder.errors import SourceError
 from site_builder.execute.draft import BUILDER_VERSION
@@ -33,6 +34,7 @@ from site_builder.model.match import (
     Method,
 )
 from site_builder.store import timestamp
+from site_builder.support.grouping import grouped
 
 Prepare = Callable[[DueMatch, Bundle], contextlib.AbstractContextManager[PreparedJob]]
 
@@ -42,7 +44,6 @@ WARM_MEMORY = 0.5
 """The share of the free memory that warm parents may take."""
 WAIT_SECONDS = 30.0
 """How long a match waits out other work, before it lets disturbed rounds count."""
-_NO_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory|SIGKILL", re.IGNORECASE)
 # What CUDA tells a second process on a card that is in exclusive mode.
 _EXCLUSIVE = re.compile(r"busy or unavailable", re.IGNORECASE)
 
@@ -154,7 +155,7 @@ class _OpenMatch:
         starts = {number: process.start for number, process in self._processes.items()}
         self.match = replace(
             match,
-            launches=(*match.launches, launch),
+            launches=_on_one_timer([*match.launches, launch]),
             schedule=(*match.schedule, timing),
             duration=round(match.duration + seconds, 3),
             starts=tuple(starts.get(number, "fresh") for number in range(len(self.due.jobs))),
@@ -190,13 +191,23 @@ class _OpenMatch:
         if (self._has_company or len(self._playing) > 1) and dropout.fault in ("error", "crashed"):
             if _EXCLUSIVE.search(dropout.reason):
                 raise NoTurns("the card serves one process at a time")
-            if _NO_MEMORY.search(dropout.reason):
+            if says_out_of_memory(dropout.reason) or "SIGKILL" in dropout.reason:
                 raise Crowded("there is too little memory for them all")
         self._processes[dropout.contender].close()
         self._add(dropout)
 
     def _add(self, dropout: Dropout) -> None:
         self.match = replace(self.match, dropouts=(*self.match.dropouts, dropout))
+
+
+def _on_one_timer(launches: Sequence[Launch]) -> tuple[Launch, ...]:
+    """A workload whose timer was not the same in every heat goes by the wall clock in all."""
+    timers = grouped((heat.workload, heat.timer) for launch in launches for heat in launch)
+    mixed = {workload for workload, names in timers.items() if len(set(names)) > 1}
+    return tuple(
+        tuple(heat.on_wall() if heat.workload in mixed else heat for heat in launch)
+        for launch in launches
+    )
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from site_builder.execute.referee.contenders import DroppedOut, step_seconds
 from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob, StartedJob
-from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Heat, Launch
+from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Heat, Launch, Round
 from site_builder.model.record import Record, with_pass
 from site_builder.model.run import Run
 from site_builder.store.records import read_records
@@ -89,11 +89,21 @@ def _heat(due: DueMatch, workload: str, measured: dict[int, dict[str, Record]]) 
     records = {n: found[workload] for n, found in sorted(measured.items()) if workload in found}
     timers = {record.timer for record in records.values()}
     wall = len(timers) > 1
+    timer = "wall" if wall else min(timers, default="")
+    return Heat(
+        workload=workload,
+        rounds=(_round(due, records, wall=wall),),
+        wall_rounds=() if timer == "wall" else (_round(due, records, wall=True),),
+        disturbed=any(record.busy for record in records.values()),
+        sustained=any(w.code == "sustained" for each in records.values() for w in each.warnings),
+        wall=wall,
+        timer=timer,
+    )
+
+
+def _round(due: DueMatch, records: dict[int, Record], *, wall: bool) -> Round:
     timings = {number: record.timing(wall=wall) for number, record in records.items()}
     for number, record in records.items():
         if due.baseline and due.jobs[number].has_baseline and record.baseline:
             timings.setdefault(len(due.jobs), record.baseline.timing(wall=wall))
-    times = {number: timing.value for number, timing in timings.items() if timing}
-    disturbed = any(record.busy for record in records.values())
-    timer = "wall" if wall else min(timers, default="")
-    return Heat(workload=workload, rounds=(times,), disturbed=disturbed, wall=wall, timer=timer)
+    return {number: timing.value for number, timing in timings.items() if timing}

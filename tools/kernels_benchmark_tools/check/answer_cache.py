@@ -25,7 +25,7 @@ def remembers_inputs(case: WorkloadCase, impl: Contender, inputs: Inputs) -> boo
 
     def time_one_call() -> float:
         with impl.turn() as call:
-            return timer.sample(call, lambda _: [impl.arguments(inputs)], 1).wall
+            return timer.time(call, [impl.arguments(inputs)])[1]
 
     def time_seen_and_new() -> tuple[float, float]:
         # Freeing the old values between the two calls would move the output to colder memory.

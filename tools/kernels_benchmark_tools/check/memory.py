@@ -1,10 +1,8 @@
 """How much memory it takes to check a workload whole, and what to say when there is too little."""
 
-import re
-
 import torch
 
-from ..errors import Unsupported
+from ..errors import Unsupported, says_out_of_memory
 from ..frameworks.base import Arguments
 from .outputs import Outputs, input_tensors, returned, tensors_of
 
@@ -28,8 +26,8 @@ def needed_bytes(values: Arguments, got: Outputs, itemsize: int) -> int:
 def is_out_of_memory(error: BaseException | str) -> bool:
     """Of an exception, or of its description."""
     # On the host and on MPS, torch raises a plain RuntimeError.
-    says_so = re.search("can't allocate memory|out of memory|MemoryError|bad_alloc", str(error))
-    return isinstance(error, (torch.OutOfMemoryError, MemoryError)) or bool(says_so)
+    is_typed = isinstance(error, (torch.OutOfMemoryError, MemoryError))
+    return is_typed or says_out_of_memory(str(error))
 
 
 def too_large(needed: int, free: int | None) -> Unsupported:

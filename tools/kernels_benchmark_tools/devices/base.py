@@ -7,8 +7,11 @@ from typing import ClassVar, NamedTuple
 
 import torch
 
+from ..frameworks.base import Inputs
+from ..timing.graphs import Call, not_captured
 from ..timing.timers import Timer, WallTimer
 from ..warnings import BenchmarkWarning
+from .clocks import Clocks
 
 Watch = Callable[[], list[BenchmarkWarning]]
 LeadIn = Callable[[], Callable[[], object]]
@@ -23,12 +26,20 @@ class Peak(NamedTuple):
     """The part that is not in torch's tensors. None where that cannot be seen."""
 
 
+class Timers(NamedTuple):
+    usable: list[Timer]
+    """The best first, and the wall timer last."""
+    warnings: list[BenchmarkWarning]
+    """Why a better one is not among them."""
+
+
 class Device(ABC):
     backend: ClassVar[str]
     torch_type: ClassVar[str]
     default_dtype: ClassVar[torch.dtype] = torch.bfloat16
     profiler_device: ClassVar[str | None] = None
     """What torch's profiler calls the device, if it can see work on it."""
+    has_own_timer: ClassVar[bool] = False
 
     def __init__(self, index: int | None) -> None:
         self.torch_device = torch.device(self.torch_type, index or 0)
@@ -64,15 +75,31 @@ class Device(ABC):
     def has_float64(self) -> bool:
         return True
 
-    def wall_timer(self) -> Timer:
+    @property
+    def has_profiled(self) -> bool:
+        """Whether a profile has left this process's launches slower than they would be."""
+        return False
+
+    @property
+    def clocks(self) -> Clocks | None:
+        return None
+
+    def scatter(self, inputs: Inputs) -> None:  # noqa: B027
+        """Move the buffers, so that where they happen to lie favours nobody for long."""
+
+    def wall_timer(self) -> WallTimer:
         return WallTimer(self.synchronize)
 
-    def timer(self) -> Timer:
-        """The best timer that the back end has."""
-        return self.wall_timer()
+    def timers(self, *, profiling: bool = True) -> Timers:
+        """Those that work here. Without `profiling`, none that would slow later launches."""
+        return Timers([self.wall_timer()], [])
+
+    def capture(self, ready: Callable[[], Call]) -> Call:
+        """The replay of a graph of the call that `ready` gives."""
+        raise not_captured(f"graphs need CUDA or ROCm, and this is {self.backend}")
 
     def watch(self) -> Watch:
-        """Start watching for other work and for throttling. Call the result to get the findings."""
+        """Start watching for other work and for a quota. Call the result to get the findings."""
         return lambda: []
 
     def watch_match(self, processes: int) -> Watch:

@@ -18,7 +18,7 @@ import torch
 
 from ..caller import user_cache
 from ..frameworks import torch_flags
-from ..timing.timers import Timer
+from ..timing.timers import Timer, no_arguments
 from . import host
 from .base import Device
 
@@ -39,27 +39,28 @@ Ceilings = dict[str, Any]
 _known: dict[Path, Ceilings] = {}
 
 
-def ceilings(device: Device, dtypes: set[str]) -> Ceilings:
+def ceilings(device: Device, dtypes: set[str], *, wall: bool = False) -> Ceilings:
     """With the arithmetic of these dtypes and of float32. None stands for one that torch lacks."""
-    path = _path(device)
+    timer = device.wall_timer() if wall else device.timers().usable[0]
+    path = _path(device, timer)
     found = _known.get(path) or _read(path)
     wanted = {*dtypes, "float32", *([TF32] if device.torch_type == "cuda" else [])}
     if not found or not wanted <= found["arithmetic"].keys():
-        found = _extended(found, device, wanted)
+        found = _extended(found, device, timer, wanted)
         if not found["disturbed"]:
             _write(path, found)
     _known[path] = found
     return found
 
 
-def _extended(known: Ceilings | None, device: Device, dtypes: set[str]) -> Ceilings:
+def _extended(known: Ceilings | None, device: Device, timer: Timer, dtypes: set[str]) -> Ceilings:
     """What other work disturbed is measured once more, and then marked."""
     arithmetic = known["arithmetic"] if known else {}
     in_force = torch_flags.read()
     torch_flags.apply(torch_flags.for_reference(in_force))
     try:
         for _ in range(_TRIES):
-            findings, timer = device.watch(), device.timer()
+            findings = device.watch()
             bandwidth = known["bandwidth"] if known else _bandwidths(device, timer)
             more = {name: _arithmetic(device, timer, name) for name in dtypes - arithmetic.keys()}
             disturbed = any(warning.code == "busy_device" for warning in findings())
@@ -118,23 +119,27 @@ def _product(name: str, side: int, device: torch.device) -> Callable[[], object]
 
 
 def _seconds(timer: Timer, call: Callable[[], object]) -> float:
-    def sample(batch: int) -> float:
-        taken = timer.sample(call, lambda count: [()] * count, batch)
-        return taken.lat if taken.valid else taken.wall
+    def median(batch: int, count: int) -> float:
+        for _ in range(ROUNDS):
+            samples = timer.samples(call, no_arguments, batch, count)
+            if times := [each.ms for each in samples if not each.flaw]:
+                return statistics.median(times)
+        raise RuntimeError(f"the {timer.name} timer gave no usable sample")
 
-    first = sample(1)
-    if first > _LONG_MS:
-        return sample(1) / 1e3
-    batch = 1 if timer.cold_cache else max(1, int(timer.min_sample_ms / sample(3)))
-    return statistics.median(sample(batch) for _ in range(SAMPLES)) / 1e3
+    if median(1, 1) > _LONG_MS:
+        return median(1, 1) / 1e3
+    batch = 1 if timer.cold_cache else max(1, int(timer.min_sample_ms / median(3, 1)))
+    return median(batch, SAMPLES) / 1e3
 
 
 def _rounded(rate: float) -> float:
     return float(f"{rate:.4g}")
 
 
-def _path(device: Device) -> Path:
+def _path(device: Device, timer: Timer) -> Path:
     identity = [METHOD, device.describe(), host.cpu_name(), os.cpu_count(), torch.get_num_threads()]
+    if device.has_own_timer:
+        identity.append(timer.name)
     name = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     return user_cache() / "ceilings" / f"{device.backend}-{name}.json"
 

@@ -5,8 +5,9 @@ from itertools import accumulate
 
 import torch
 
-from ..timing.timers import Timer, WallTimer
-from . import heap
+from ..frameworks.base import Inputs
+from ..timing.timers import WallTimer
+from . import heap, placement
 from .base import Device, LeadIn, Peak, Watch
 from .host import Load
 from .kineto import profiler
@@ -42,7 +43,10 @@ class Cpu(Device):
     def within_memory(self) -> AbstractContextManager[None]:
         return heap.within_free_memory()
 
-    def wall_timer(self) -> Timer:
+    def scatter(self, inputs: Inputs) -> None:
+        placement.scatter(inputs)
+
+    def wall_timer(self) -> WallTimer:
         return WallTimer(min_sample_ms=_MIN_SAMPLE_MS)
 
     def watch(self) -> Watch:

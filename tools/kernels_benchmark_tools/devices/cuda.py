@@ -1,27 +1,26 @@
 """NVIDIA cards."""
 
-import operator
+import ctypes
 import os
 import re
-from functools import cached_property, reduce
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
 
 import torch
 
-from ..timing.timers import EventTimer, Timer, median_reading
+from .. import nvml
+from ..timing.graphs import Call
+from ..timing.timers import median_reading
 from ..warnings import BenchmarkWarning
-from . import nvidia_smi
+from . import cuda_graphs
 from .base import Watch
 from .card import Card
+from .clocks import Clocks
 
 _LEAST_DRIVER = {"12": 525, "13": 580}
 """For each major version of CUDA."""
 _PROBE_CYCLES = 2_000_000
-_THROTTLE_BITS = {
-    0x04: "its power cap",
-    0x08: "a hardware slowdown",
-    0x60: "heat",
-    0x80: "a power brake",
-}
 
 
 class Cuda(Card):
@@ -41,21 +40,33 @@ class Cuda(Card):
         capability = f"{self.properties.major}.{self.properties.minor}"
         return super().describe() | {"cuda": torch.version.cuda or "", "sm": capability}
 
-    def timer(self) -> Timer:
-        # The spin kernel is private to torch; without it, launch time shows and the record says so.
-        delay = self._delay if hasattr(self.api, "_sleep") else None
-        return EventTimer(self.wall_timer(), self.new_event, delay)
+    @cached_property
+    def clocks(self) -> Clocks | None:
+        return None if torch.version.hip else Clocks(self._monitor)
+
+    def flush(self) -> None:
+        # Lines that a kernel has marked as persisting would outlast the flush.
+        if driver := _driver():
+            driver.cuCtxResetPersistingL2Cache()
+        super().flush()
+
+    def capture(self, ready: Callable[[], Call]) -> Call:
+        return cuda_graphs.capture(ready, self._spinner())
 
     def watch(self) -> Watch:
-        # Throttling ends with the work, so it is read while that goes on.
-        poll = nvidia_smi.Poll(self._id, "--query-gpu=clocks_throttle_reasons.active")
-        return lambda: _throttling(poll.stop()) + self._sharing()
+        return self.watch_match(1)
 
     def watch_match(self, processes: int) -> Watch:
-        return lambda: self._sharing(processes)
+        return lambda: self._findings(processes)
 
-    def _delay(self, ms: float) -> None:
-        self.api._sleep(int(ms * self._cycles_per_ms))
+    def _spinner(self) -> Callable[[float], int] | None:
+        # The spin kernel is private to torch; without it, launch time shows and the record says so.
+        return self._spin if hasattr(self.api, "_sleep") else None
+
+    def _spin(self, ms: float) -> int:
+        cycles = max(1, int(ms * self._cycles_per_ms))
+        self.api._sleep(cycles)
+        return cycles
 
     @cached_property
     def _cycles_per_ms(self) -> float:
@@ -69,26 +80,41 @@ class Cuda(Card):
             times.append(start.elapsed_time(end))
         return _PROBE_CYCLES / median_reading(times, default=1.0)
 
-    def _sharing(self, ours: int = 1) -> list[BenchmarkWarning]:
-        listed = nvidia_smi.ask(self._id, "--query-compute-apps=pid")
-        processes = re.findall(r"(?m)^\s*\d+\s*$", listed)
-        if len(processes) <= ours:
-            return []
-        return [BenchmarkWarning("busy_device", f"{len(processes)} processes were using the card.")]
+    def _findings(self, ours: int) -> list[BenchmarkWarning]:
+        if self._monitor.mhz() is None:
+            message = "NVML could not read the card, so throttling and other work would go unseen."
+            return [BenchmarkWarning("no_clocks", message)]
+        if (count := self._monitor.processes()) > ours:
+            return [BenchmarkWarning("busy_device", f"{count} processes were using the card.")]
+        return []
 
-    @property
-    def _id(self) -> str:
-        """By UUID, because nvidia-smi's indices ignore CUDA_VISIBLE_DEVICES."""
-        return f"--id=GPU-{getattr(self.properties, 'uuid', '')}"
+    @cached_property
+    def _monitor(self) -> nvml.Monitor:
+        return nvml.Monitor(str(getattr(self.properties, "uuid", "")))
+
+    @cached_property
+    def _identity(self) -> list[object]:
+        return [*super()._identity, nvml.listing().driver]
+
+
+@cache
+def _driver() -> ctypes.CDLL | None:
+    """CUDA's own library, for what torch does not wrap."""
+    with suppress(OSError):
+        if not torch.version.hip:
+            return ctypes.CDLL("libcuda.so.1")
+    return None
 
 
 def why_unusable() -> str | None:
     """For a torch that finds no CUDA device: what is amiss, if the machine does have a card."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (
-        card := nvidia_smi.first_card()
-    ):
+    # CUDA hides every card if the list begins with something that names none, such as -1.
+    if not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0")):
         return None
-    name, driver = card
+    driver, cards = nvml.listing()
+    if not cards:
+        return None
+    name = cards[0][0]
     built_for, major = torch.version.cuda, driver.partition(".")[0]
     fitting = [
         cuda for cuda, least in _LEAST_DRIVER.items() if major.isdigit() and int(major) >= least
@@ -107,12 +133,3 @@ def why_unusable() -> str | None:
         f"This machine has a card ({name}, driver {driver}), but torch {torch.__version__}, "
         f"{wheel}, cannot use it. {remedy}. To measure the CPU, pass --device cpu."
     )
-
-
-def _throttling(answers: list[str]) -> list[BenchmarkWarning]:
-    masks = [int(mask, 16) for mask in re.findall(r"(?m)^0x[0-9a-fA-F]+", "".join(answers))]
-    active = reduce(operator.or_, masks, 0)
-    causes = [why for bits, why in _THROTTLE_BITS.items() if active & bits]
-    if not causes:
-        return []
-    return [BenchmarkWarning("throttled", f"The card was slowed by {' and '.join(causes)}.")]

@@ -27,5 +27,5 @@ class Rocm(Cuda):
             "hip": torch.version.hip or "",
         }
 
-    def watch(self) -> Watch:
+    def watch_match(self, processes: int) -> Watch:
         return lambda: []

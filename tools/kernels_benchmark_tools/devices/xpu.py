@@ -2,7 +2,6 @@
 
 import torch
 
-from ..timing.timers import EventTimer, Timer
 from .card import Card
 
 
@@ -20,6 +19,3 @@ class Xpu(Card):
 
     def has_float64(self) -> bool:
         return bool(self.properties.has_fp64)
-
-    def timer(self) -> Timer:
-        return EventTimer(self.wall_timer(), self.new_event)

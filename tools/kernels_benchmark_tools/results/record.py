@@ -21,6 +21,7 @@ from ..native.compilers import used_compilers
 from ..operation import Config, Operation
 from ..protocol import Benchmark
 from ..request import Request
+from ..sampler import SUSTAINED
 from ..timing.calls import Calls
 from ..timing.contender import Role
 from ..timing.input_buffers import NewValues
@@ -33,6 +34,8 @@ SCHEMA = "kernels-benchmark/1"
 HIGH_SPREAD = 0.2
 """Of the IQR, relative to the p50."""
 HIGH_DRIFT = 0.1
+MANY_DROPPED = 0.1
+_OF_SAMPLES = ("few_samples", "high_spread", "drift", "sustained")
 
 Record = dict[str, Any]
 
@@ -107,18 +110,33 @@ class Recorder:
         )
         return record
 
+    def add_device_times(self, record: Record, second: Benchmark) -> None:
+        """To the record of the same row on the wall clock, whose `wall_ms` stays."""
+        timed = self.record(second)
+        if second.error:
+            record |= timed | {"configs": record["configs"]}
+            return
+        if second.heat and timed["protocol"]["timer"] != "wall":
+            if timed["baseline"] and record["baseline"]:
+                timed["baseline"]["wall_ms"] = record["baseline"]["wall_ms"]
+            record |= {name: timed[name] for name in ("lat_ms", "baseline", "speedup", "protocol")}
+            record["warnings"] = [w for w in record["warnings"] if w["code"] not in _OF_SAMPLES]
+        record["warnings"] += [w for w in timed["warnings"] if w not in record["warnings"]]
+
     def _protocol(self, benchmark: Benchmark) -> Record:
         timing, heat = benchmark.timing, benchmark.heat
-        always = {
+        always: Record = {
             "version": PROTOCOL_VERSION,
             "check": CHECK_VERSION,
             "floor": stats.THRESHOLD,
             "mutates_inputs": self._request.mutates_inputs,
         }
+        if self._request.device.has_own_timer:
+            always["requested_timer"] = self._request.timer
         if timing is None or heat is None:
             return always
         return always | {
-            "timer": timing.timer.name,
+            "timer": timing.name,
             "empty_timer_ms": timing.timer.empty_ms,
             "cold_cache": timing.is_cold,
             "launch_hidden": timing.timer.launch_hidden,
@@ -221,12 +239,10 @@ def strict(value: Any) -> Any:
 
 
 def _both_clocks(benchmark: Benchmark, role: Role) -> Record:
+    """They are one until `add_device_times`."""
     assert benchmark.heat
-    calls, walls = benchmark.calls(role), [r[role].wall_ms for r in benchmark.heat.rounds]
-    return {
-        "lat_ms": _summary(benchmark.heat.times(role), calls),
-        "wall_ms": _summary(walls, calls),
-    }
+    summary = _summary(benchmark.heat.times(role), benchmark.calls(role))
+    return {"lat_ms": summary, "wall_ms": summary}
 
 
 def _summary(times: list[float], calls: Calls) -> Record:
@@ -263,7 +279,11 @@ def _timing_warnings(benchmark: Benchmark) -> list[BenchmarkWarning]:
     warnings = _sample_warnings(benchmark.heat.times(Role.IMPLEMENTATION))
     if benchmark.heat.disturbed:
         warnings.append(BenchmarkWarning("busy_device", "Other work kept it from the cores."))
-    if dropped := sum(calls.dropped for calls in benchmark.timing.calls.values()):
+    if benchmark.heat.sustained:
+        warnings.append(BenchmarkWarning("sustained", SUSTAINED))
+    calls = benchmark.timing.calls.values()
+    dropped = sum(each.dropped for each in calls)
+    if dropped > MANY_DROPPED * sum(each.sampled for each in calls):
         message = f"Samples that the timer got wrong were dropped: {dropped}."
         warnings.append(BenchmarkWarning("dropped_samples", message))
     return warnings

@@ -16,8 +16,9 @@ from ..operation import Kernel
 from ..threads import wait_until_idle
 from ..warnings import BenchmarkWarning
 from .contender import Contender, Role
+from .graphs import Replayed
 from .input_buffers import InputBuffers
-from .timers import NO_WORK, ArgumentSource, Sample, Timer
+from .timers import LOST, ArgumentSource, Sample, Timer
 
 SETTLING_SECONDS = 0.16
 """The least warm-up on a benchmark's first workload, for a machine that was idle."""
@@ -32,8 +33,8 @@ LEAST_UNTIMED, MOST_UNTIMED_MS = 4, 3.0
 """A call needs so many to get its caches and threads back, unless they would take longer."""
 COLD_MS = 50.0
 """A slower call gets no untimed one, as what the last turn left in the caches no longer matters."""
-MOST_CALLS = 30
-PROBES = 5
+MOST_CALLS, MOST_COLD_CALLS = 30, 16
+PROBES, _SOUND_PROBES = 5, 2
 WAKING_CALLS, WAKING_MS = 64, 6.0
 """JAX's threads have slept through the others' turns, and take this long to settle."""
 
@@ -46,8 +47,10 @@ class Calls:
     buffers: InputBuffers
     warmup: int = 0
     batch: int = 1
+    sampled: int = 0
     dropped: int = 0
     latest_ms: float = 0.0
+    """On the wall clock."""
     untimed_ms: float = 0.0
     """What the contender did before its latest call, such as the forward pass."""
     always_faults: bool = False
@@ -104,35 +107,51 @@ class Timing:
     """Contenders that share a timer and input buffers. The implementation is given first."""
 
     def __init__(
-        self, timer: Timer, contenders: Sequence[Contender], buffers: InputBuffers
+        self, timers: Sequence[Timer], contenders: Sequence[Contender], buffers: InputBuffers
     ) -> None:
-        self.timer = timer
+        """The best timer comes first, and the wall timer last."""
+        self.timer, self._timers = timers[0], timers
         self.buffers = buffers
         self.calls = {contender.role: Calls(contender, buffers) for contender in contenders}
         self.warnings: list[BenchmarkWarning] = []
 
-    def warm_up(self, wall: Timer, count: int | None, least_seconds: float) -> None:
+    @property
+    def name(self) -> str:
+        """Of the timer, for a record. Only times with one name may be compared."""
+        is_graph = any(isinstance(each.contender, Replayed) for each in self.calls.values())
+        names = {"device": "graph", "events": "graph events"} if is_graph else {}
+        return names.get(self.timer.name, self.timer.name)
+
+    @property
+    def on_wall(self) -> bool:
+        return self.timer is self._timers[-1]
+
+    def warm_up(self, count: int | None, least_seconds: float) -> None:
         """Make so many calls, or go on until the time is steady. Then settle timer and batches."""
         with _collector_off():
             # On the wall timer, with no delay queued: a first call may compile and synchronise.
             for calls in reversed(self.calls.values()):
                 is_baseline = calls.contender.role is Role.BASELINE
-                _warm_up(calls, wall, count, 0.0 if is_baseline else least_seconds)
-            on_events = self.timer.name != wall.name
-            if on_events or self.timer.min_sample_ms:
+                _warm_up(calls, self._timers[-1], count, 0.0 if is_baseline else least_seconds)
+            for calls in self.calls.values():
+                if isinstance(calls.contender, Replayed) and self.timer.name == "device":
+                    with calls.turn():
+                        calls.contender.require_whole(self.timer, self.buffers.take(1)[0])
+            self._choose_batches()
+            while not self.on_wall and self._gives_up_timer():
                 self._choose_batches()
-            if on_events:
-                self._give_up_misleading_events(wall)
 
     def call(self, role: Role, untimed: int, timed: int) -> list[Sample]:
-        """One contender alone. Some of the samples may not be valid."""
+        """One contender alone. Some of the samples may be flawed."""
         calls = self.calls[role]
+        timed = min(timed, MOST_COLD_CALLS) if self.timer.cold_cache else timed
         with _collector_off(), calls.turn() as call:
             arguments = calls.source(untimed + timed * (calls.batch + 1))
             for _ in range(untimed):
                 call(*arguments(1)[0])
             samples = self.timer.samples(call, arguments, calls.batch, timed)
-        calls.latest_ms = min((sample.wall for sample in samples), default=calls.latest_ms)
+        if self.on_wall:
+            calls.latest_ms = min((sample.ms for sample in samples), default=calls.latest_ms)
         return samples
 
     @property
@@ -149,37 +168,41 @@ class Timing:
             calls.batch = batch
 
     def _batch_for(self, calls: Calls) -> int:
-        least = self.timer.min_sample_ms
+        if not (least := self.timer.min_sample_ms):
+            return 1
         times = []
         for _ in range(PROBES):
             (sample,) = self.call(calls.contender.role, 0, 1)
-            if sample.valid:
-                times.append(sample.lat)
-                if sample.lat > 100 * least:
+            if not sample.flaw:
+                times.append(sample.ms)
+                if sample.ms > 100 * least:
                     break
         wanted = math.ceil(least / statistics.median(times)) if times else PROBES
         return max(1, min(wanted, self.buffers.max_batch))
 
-    def _give_up_misleading_events(self, wall: Timer) -> None:
+    def _gives_up_timer(self) -> bool:
+        """For another one, if it cannot time a contender."""
         for role, calls in self.calls.items():
-            if flaw := self._usual_flaw(calls):
-                message = f"Times are wall times, because events cannot time the {role.value}"
-                self.warnings.append(BenchmarkWarning("wall_timer", f"{message}: {flaw}."))
-                self.timer = wall
-                for each in self.calls.values():
-                    each.batch = 1
-                return
+            if not (flaw := self._usual_flaw(calls)):
+                continue
+            if flaw == LOST:
+                code, why = "timer_failed", f"the {self.timer.name} timer's {flaw}"
+                self.timer = self._timers[self._timers.index(self.timer) + 1]
+            else:
+                code, why = "wall_timer", f"the {role.value} has no device time: {flaw}"
+                self.timer = self._timers[-1]
+            message = f"The {self.timer.name} timer was used, because {why}."
+            self.warnings.append(BenchmarkWarning(code, message))
+            return True
+        return False
 
     def _usual_flaw(self, calls: Calls) -> str | None:
-        """What is wrong with most samples, if anything."""
+        """What keeps spoiling the samples, if anything."""
         votes: Counter[str | None] = Counter()
-        while max(votes.values(), default=0) < PROBES:
+        while votes[None] < _SOUND_PROBES and max(votes.values(), default=0) < PROBES:
             (sample,) = self.call(calls.contender.role, 0, 1)
-            flaw = sample.flaw
-            if flaw is None and not sample.valid:
-                flaw = NO_WORK
-            votes[flaw] += 1
-        return max(votes, key=votes.__getitem__)
+            votes[sample.flaw] += 1
+        return None if votes[None] == _SOUND_PROBES else max(votes, key=votes.__getitem__)
 
 
 def _warm_up(calls: Calls, wall: Timer, count: int | None, least_seconds: float) -> None:
@@ -206,7 +229,7 @@ def _warm_until_steady(calls: Calls, wall: Timer, call: Kernel, least_seconds: f
 
 def _warm_call(calls: Calls, wall: Timer, call: Kernel) -> float:
     calls.warmup += 1
-    calls.latest_ms = wall.sample(call, calls.arguments, 1).wall
+    calls.latest_ms = wall.samples(call, calls.arguments, 1, 1)[0].ms
     return calls.latest_ms
 
 

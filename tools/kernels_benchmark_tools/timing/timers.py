@@ -1,4 +1,4 @@
-"""The two ways to time a call: the host's clock, and events on the device."""
+"""What a timer is, and two of them: the host's clock, and events on the device."""
 
 import math
 import statistics
@@ -17,44 +17,42 @@ _HANDOVER_MS = 0.02
 """For a launch to reach the device, and for word of its end to come back."""
 _SHORTEST_KERNEL_MS = 0.0002
 
-SYNCHRONISES = "it waits for the device, or takes too long to launch"
-OTHER_STREAM = "its wall time shows work that events miss, as on another stream"
-NO_WORK = "they show no work on the current stream"
+WAITS = "it waits for the device"
+SLOW_HOST = "it waits for the device, or its work on the host takes too long to hide"
+OTHER_STREAM = "it works on a stream that is not in step with the caller's"
+NO_WORK = "it does no work on the device"
+LOST = "readings were missing or impossible"
+"""Unlike the other flaws, this one is the timer's, so another timer may do better."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Milliseconds for one call."""
-
-    lat: float
-    wall: float
+    ms: float
+    """For one call."""
     flaw: str | None = None
-
-    @property
-    def valid(self) -> bool:
-        times_are_real = 0 < self.lat < math.inf and 0 < self.wall < math.inf
-        return times_are_real and self.flaw != SYNCHRONISES
+    kernels: int = 0
+    """How many the call launched, where the timer can count them."""
+    mhz: float = 0.0
+    """The device's clock just before the call, where the timer can see it."""
 
 
 class Timer(ABC):
     name: str
     cold_cache: bool
     launch_hidden: bool
-    empty_ms: float
+    empty_ms = 0.0
     """What the timer reads with nothing in it."""
-    min_sample_ms: float
+    min_sample_ms = 0.0
     """Shorter calls are batched up to this."""
 
     @abstractmethod
-    def sample(
-        self, call: Callable[..., object], arguments: ArgumentSource, batch: int
-    ) -> Sample: ...
-
     def samples(
         self, call: Callable[..., object], arguments: ArgumentSource, batch: int, count: int
     ) -> list[Sample]:
-        """Those of one turn. A timer that reads them all at once overrides this."""
-        return [self.sample(call, arguments, batch) for _ in range(count)]
+        """So many, each of a batch of calls."""
+
+    def typical(self, times: Sequence[float]) -> float:
+        return statistics.median(times)
 
 
 class Event(Protocol):
@@ -67,6 +65,10 @@ def median_reading(readings: Sequence[float], default: float) -> float:
     """Events sometimes read zero, a negative time or NaN, and those readings are left out."""
     usable = [ms for ms in readings if 0 < ms < math.inf]
     return statistics.median(usable) if usable else default
+
+
+def no_arguments(count: int) -> list[tuple[Any, ...]]:
+    return [()] * count
 
 
 def _nothing() -> None:
@@ -91,9 +93,11 @@ class WallTimer(Timer):
         self.min_sample_ms = min_sample_ms
         self.empty_ms = statistics.median(self.time(_nothing, [])[1] for _ in range(15))
 
-    def sample(self, call: Callable[..., object], arguments: ArgumentSource, batch: int) -> Sample:
-        each = self.time(call, arguments(batch))[1] / batch
-        return Sample(each, each)
+    def samples(
+        self, call: Callable[..., object], arguments: ArgumentSource, batch: int, count: int
+    ) -> list[Sample]:
+        times = [self.time(call, arguments(batch))[1] / batch for _ in range(count)]
+        return [Sample(ms, None if ms > 0 else LOST) for ms in times]
 
     def time(
         self, call: Callable[..., object], calls: Sequence[tuple[Any, ...]]
@@ -110,9 +114,10 @@ class WallTimer(Timer):
 
 
 class EventTimer(Timer):
-    """Device time between two events, less that of an empty pair, beside one call's wall time.
+    """Device time between two events, less that of an empty pair. It is about 1 µs too long.
 
     `delay(ms)` keeps the device busy while the host queues the calls, which hides launch time.
+    Without one, short calls are batched instead.
     """
 
     name = "events"
@@ -121,7 +126,7 @@ class EventTimer(Timer):
         self,
         wall: WallTimer,
         new_event: Callable[[], Event],
-        delay: Callable[[float], None] | None = None,
+        delay: Callable[[float], object] | None = None,
     ) -> None:
         self._wall, self._delay = wall, delay
         self._start, self._end = new_event(), new_event()
@@ -129,18 +134,25 @@ class EventTimer(Timer):
         self.launch_hidden = delay is not None
         empty = [self._between_events(_nothing, [], 0.0)[0] for _ in range(15)]
         self.empty_ms = median_reading(empty, default=0.0)
-        self.min_sample_ms = 10 * self.empty_ms
+        self.min_sample_ms = 0.0 if delay else 10 * self.empty_ms
 
-    def sample(self, call: Callable[..., object], arguments: ArgumentSource, batch: int) -> Sample:
+    def samples(
+        self, call: Callable[..., object], arguments: ArgumentSource, batch: int, count: int
+    ) -> list[Sample]:
+        return [self._sample(call, arguments, batch) for _ in range(count)]
+
+    def _sample(self, call: Callable[..., object], arguments: ArgumentSource, batch: int) -> Sample:
         launch, wall = self._wall.time(call, arguments(1))
         elapsed, exposed = self._between_events(call, arguments(batch), launch * batch)
-        lat = (elapsed - self.empty_ms) / batch
+        ms = (elapsed - self.empty_ms) / batch
+        if not 0 < elapsed < math.inf:
+            return Sample(ms, LOST)
         if exposed:
-            return Sample(lat, wall, SYNCHRONISES)
-        explained = launch + max(lat, 0) + self._wall.empty_ms + self.empty_ms
+            return Sample(ms, SLOW_HOST)
+        explained = launch + max(ms, 0) + self._wall.empty_ms + self.empty_ms
         if wall > 1.2 * explained + _HANDOVER_MS:
-            return Sample(lat, wall, OTHER_STREAM)
-        return Sample(lat, wall, NO_WORK if lat < _SHORTEST_KERNEL_MS else None)
+            return Sample(ms, OTHER_STREAM)
+        return Sample(ms, NO_WORK if ms < _SHORTEST_KERNEL_MS else None)
 
     def _between_events(
         self, call: Callable[..., object], calls: Sequence[tuple[Any, ...]], launch_ms: float
