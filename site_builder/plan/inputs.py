@@ -13,6 +13,7 @@ from site_builder.model.job import HARNESS_MODULE, File
 from site_builder.model.page import Cell
 from site_builder.plan.mentions import Mentions, python_mentions
 from site_builder.plan.project_files import ProjectFiles
+from site_builder.support.secrets import is_env_file
 
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
 _NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
@@ -54,7 +55,7 @@ class InputFinder:
 
     def describe(self, path: Path) -> File:
         file = self._files.describe(path)
-        hidden = path in self.private or path.name.startswith(".env")
+        hidden = path in self.private or is_env_file(path.name)
         return msgspec.structs.replace(file, private=True) if hidden else file
 
     def _add(self, path: Path) -> None:

@@ -58,9 +58,13 @@ def find_secrets(environ: Mapping[str, str]) -> set[Secret]:
     return {secret for name, value in variables for secret in _secrets_of(name, value)}
 
 
+def is_env_file(name: str) -> bool:
+    return name.startswith(".env") or name.endswith(".env")
+
+
 def secrets_in_file(name: str, text: str) -> set[Secret]:
     """Of a private file. In a `.env` every value counts, whatever its name, if it is not plain."""
-    is_env = name.startswith(".env") or name.endswith(".env")
+    is_env = is_env_file(name)
     pairs = list(_assignments(text, bare=not name.endswith(".py")))
     if len(text.split()) == 1 and not name.endswith((".py", ".json")):
         pairs.append(("TOKEN", text))

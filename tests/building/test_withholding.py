@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.factories import record
+from tests.serve.previews import serving
 from tests.support import row, writes_records
 
 WRITES_TOKEN = "open('token.json', 'w').write('made' + '-up')"
@@ -42,6 +43,16 @@ def test_an_ignored_page_is_built_only_when_it_is_named(site):
     assert "unreleased one" in site.html("op/draft")
     site.build()
     assert not site.mentions("unreleased")
+
+
+def test_a_preview_of_an_ignored_page_leaves_nothing_behind(site):
+    ignore(site, "draft.py")
+    site.page("draft", "print('unreleased'.upper())")
+    with serving(site, "draft") as preview:
+        preview.shows("draft", "UNRELEASED")
+        preview.settle()
+    assert not site.mentions("unreleased") and not site.mentions("UNRELEASED")
+    assert len(site.store.withheld.load()[0]) == 1
 
 
 def test_a_page_that_is_ignored_later_takes_its_history_with_it_and_brings_it_back(site):

@@ -47,7 +47,9 @@ class PreviewSession:
 
     def run(self) -> None:
         """Ends only by an exception: an interrupt, or a command that is unusable from the start."""
-        with contextlib.closing(self._watcher):
+        with contextlib.ExitStack() as at_end:
+            at_end.callback(self._withdraw_ignored_pages)
+            at_end.callback(self._watcher.close)
             self._watcher.follow(self._project, ())
             self._build(no_run=True)
             while True:
@@ -56,6 +58,16 @@ class PreviewSession:
                     if self._store_stamp() != self._drawn_store:
                         self._drawn_store = self._store_stamp()
                         self._attempt(lambda: self._build(no_run=True))
+
+    def _withdraw_ignored_pages(self) -> None:
+        """To name a page for a preview is not to publish it."""
+        named = self._options.pages
+        with contextlib.suppress(*_FAULTS):
+            if named and self._jobs(named).left_out != self._jobs(()).left_out:
+                build(self._project, BuildOptions(run=self._options.run, no_run=True))
+
+    def _jobs(self, named: tuple[str, ...]) -> ProjectJobs:
+        return ProjectJobs(self._project, Index(self._project), self._options.run, named)
 
     def _store_stamp(self) -> str:
         """Another command, such as `import`, adds a run or a match by one rename."""
@@ -132,8 +144,7 @@ class PreviewSession:
     def _is_outdated(self, job: Job) -> bool:
         """Whether the project's files no longer ask for this job."""
         try:
-            project, options = self._project, self._options
-            jobs = ProjectJobs(project, Index(project), options.run, options.pages)
+            jobs = self._jobs(self._options.pages)
         except _FAULTS:
             return False  # The next build reports it.
         now = jobs.bundles.get(job.key)
