@@ -71,7 +71,9 @@ def known_secrets(bundle: Bundle) -> set[Secret]:
     public = (text_of(file) for file in small.values() if not file.private)
     for text in (bundle.code, *public) if found else ():
         found = {secret for secret in found if secret.after or secret.value not in text}
-    return found | find_secrets(os.environ)
+    # Torch's profiler writes it into every trace.
+    host = Secret(os.uname().nodename, after="host_name")
+    return {*found, host, *find_secrets(os.environ)}
 
 
 def stage_command(script: Path, scratch: Path) -> list[str | Path]:

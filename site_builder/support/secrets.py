@@ -109,14 +109,14 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _is_common(value: str) -> bool:
-    return value.lower() in _vocabulary()
+    """The harness's source is the dictionary, so no word that it prints or records is masked."""
+    word, text = value.lower(), _harness_source()
+    return word in _STOCK_WORDS or bool(word in text and re.search(rf"\b{re.escape(word)}\b", text))
 
 
 @functools.cache
-def _vocabulary() -> set[str]:
-    """The harness's source is the dictionary, so no word that it prints or records is masked."""
-    text = " ".join(path.read_text("utf-8") for path in harness_package().rglob("*.py")).lower()
-    return {*_STOCK_WORDS, *re.findall(r"\w+", text), *re.findall(r"\w+(?:[.-]\w+)+", text)}
+def _harness_source() -> str:
+    return " ".join(path.read_text("utf-8") for path in harness_package().rglob("*.py")).lower()
 
 
 def _hugging_face_token(environ: Mapping[str, str]) -> str:

@@ -191,6 +191,13 @@ def test_the_secrets_of_a_private_file_are_found(name, text):
     assert secrets_in_file(name, text) == {Secret("made-up.1")}
 
 
+def test_a_trace_does_not_name_the_machine(site):
+    code = "import json, os; json.dump({'host_name': os.uname().nodename}, open('t.json', 'w'))"
+    site.page("a", code)
+    site.build()
+    assert json.loads(site.file("a", "artifacts/t.json")) == {"host_name": MASK}
+
+
 def test_values_of_env_files_reach_no_log_record_or_match(site):
     site.env["DB_PASSWORD"] = "hunter2-xyz"
     site.write(".env", "HUB_TOKEN=undeclared1\n")
