@@ -9,7 +9,7 @@ import msgspec
 import platformdirs
 
 from site_builder.errors import SourceError, UsageError
-from site_builder.model.page import Seconds
+from site_builder.model.page import Page, Seconds
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import line_of, parse_toml, read_table
 
@@ -44,6 +44,8 @@ class Project(msgspec.Struct, frozen=True, kw_only=True):
     output: Path
     cache: Path
     settings: Settings = Settings()
+    only_page: Page | None = None
+    """It stands in for the cells folder."""
 
     @property
     def templates(self) -> Path:
@@ -71,7 +73,7 @@ def load_project(
     """Find the project from the working directory and the three folder options."""
     here = Path.cwd()
     root = _find_root(here, cells.resolve()) if cells else here
-    settings = _read_settings(root / "pyproject.toml")
+    settings = read_settings(root / "pyproject.toml")
     project = Project(
         root=root,
         cells=cells.resolve() if cells else Path(os.path.normpath(root / settings.cells)),
@@ -107,7 +109,7 @@ def _find_root(here: Path, cells: Path) -> Path:
     return cells.parent
 
 
-def _read_settings(path: Path) -> Settings:
+def read_settings(path: Path) -> Settings:
     if not path.exists():
         return Settings()
     shown = os.path.relpath(path)

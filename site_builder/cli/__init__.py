@@ -17,6 +17,7 @@ from site_builder.errors import SourceError, UsageError, suggest
 
 _COMMANDS = (
     "build",
+    "run",
     "status",
     "serve",
     "init",

@@ -6,7 +6,12 @@ from typing import Any
 import click
 
 from site_builder.cli import judging
-from site_builder.cli.options import project_options_without_output, run_options, threshold_option
+from site_builder.cli.options import (
+    project_options_without_output,
+    run_options,
+    threshold_option,
+    workload_option,
+)
 from site_builder.commands.build import BuildOptions
 from site_builder.settings import Project
 from site_builder.store.cached import revision_store
@@ -18,6 +23,7 @@ from site_builder.store.cached import revision_store
 @judging.current_cells_option
 @judging.rerun_option
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+@workload_option
 @run_options
 @project_options_without_output
 @threshold_option

@@ -11,6 +11,7 @@ from site_builder.cli.options import (
     project_options_without_output,
     run_options,
     threshold_option,
+    workload_option,
 )
 from site_builder.cli.say import say_warning
 from site_builder.commands.build import BuildOptions
@@ -33,6 +34,7 @@ from site_builder.support.text import count
     metavar="DIR",
     help="Write the pages that differ, and their matches, as a site.",
 )
+@workload_option
 @run_options
 @project_options_without_output
 @threshold_option

@@ -140,12 +140,21 @@ def run_options(command: Command) -> Command:
                 f"Unknown --torch-backend `{torch_backend}`. "
                 "Write it like auto, cpu, cu126, cu130 or xpu."
             )
-        command(run=RunOptions(overrides, device, torch_backend, system_env), **rest)
+        workloads = tuple(sorted(set(rest.pop("workloads", ()))))
+        command(run=RunOptions(overrides, device, torch_backend, system_env, workloads), **rest)
 
     return with_run
 
 
 pages_argument = click.argument("pages", nargs=-1, metavar="[PAGE]...")
+workload_option = click.option(
+    "--workload",
+    "workloads",
+    metavar="NAME",
+    multiple=True,
+    help="Measure only this workload. May be repeated.",
+)
+"""For a command that has `run_options` too."""
 rounds_option = click.option(
     "--rounds",
     type=click.IntRange(min=1),

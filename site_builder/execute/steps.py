@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
+from kernels_benchmark_tools.selection import WORKLOADS_VARIABLE
 from site_builder.execute.artifacts import ArtifactCollector
 from site_builder.execute.conditions import Conditions, condition_names
 from site_builder.execute.draft import RunDraft
@@ -45,7 +46,7 @@ from site_builder.support.masking import Masker
 _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH")
 # With the fault handler, a crash in native code says which line of Python called it.
 _ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "PYTHONFAULTHANDLER": "1"}
-_BUILDERS_OWN = ("UVNOTE_", REFEREE_VARIABLE, BRIEF_VARIABLE)
+_BUILDERS_OWN = ("UVNOTE_", REFEREE_VARIABLE, BRIEF_VARIABLE, WORKLOADS_VARIABLE)
 
 
 @contextlib.contextmanager
@@ -153,6 +154,8 @@ class PreparedJob:
         variables["PATH"] = os.pathsep.join(programs)
         if device := self.bundle.job.device_on(self.host.machine):
             variables[DEVICE_VARIABLE] = device
+        if workloads := self.bundle.job.options.workloads:
+            variables[WORKLOADS_VARIABLE] = msgspec.json.encode(workloads).decode()
         return variables | _ALWAYS
 
     def _path_names(self, scratch: Path) -> dict[str, str]:

@@ -80,6 +80,7 @@ class RunOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     device: str = ""
     torch_backend: str = ""
     system_env: bool = False
+    workloads: tuple[str, ...] = ()
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):

@@ -39,6 +39,8 @@ def find_pages(
     project: Project, index: Index, gitignore: GitIgnore, named: Container[str] = ()
 ) -> FoundPages:
     """`named` has the slugs of the pages and folders to include although git ignores them."""
+    if project.only_page:
+        return FoundPages([project.only_page], [], set(), [])
     problems: list[Diagnostic] = []
     files = _walk(project, project.cells, (), problems) if project.cells.is_dir() else ()
     read = {project.relative(file): _read(project, index, file) for file in files}

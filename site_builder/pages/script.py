@@ -7,7 +7,7 @@ import re
 import tokenize
 
 from site_builder.model.jupyter import JUPYTER_SUFFIX
-from site_builder.model.page import Cell, Page
+from site_builder.model.page import Cell, Header, Page
 from site_builder.pages.header import find_header, is_code, read_header
 
 _BLANK = {tokenize.COMMENT, tokenize.NL}
@@ -18,8 +18,10 @@ _CODE_SPAN = re.compile(r"`([^`]+)`")
 def read_script(code: str, slug: str, path: str) -> Page | None:
     """None for a file with no header, which is a support module."""
     header = read_header(code, path)
-    if header is None:
-        return None
+    return None if header is None else script_page(code, slug, path, header)
+
+
+def script_page(code: str, slug: str, path: str, header: Header) -> Page:
     name = posixpath.basename(slug)
     cell = Cell(id=name, code=code, script=path, base=posixpath.dirname(path), header=header)
     docstring, span = _find_docstring(code)

@@ -11,6 +11,7 @@ _OPTIONS = {
     "device": "--device",
     "torch_backend": "--torch-backend",
     "system_env": "--system-env",
+    "workloads": "--workload",
 }
 _CONDITIONS = {
     "env": "{} changed",

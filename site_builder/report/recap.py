@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from kernels_benchmark_tools.stats import Verdict
+from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.contenders import compare_in, pairs_of
 from site_builder.analysis.launches import launch_times
 from site_builder.analysis.measurements import OF_ONE_TIMING
@@ -11,7 +12,7 @@ from site_builder.analysis.ranks import shared_workloads
 from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
 from site_builder.report import numbers
-from site_builder.report.matches import contender_labels, method_note
+from site_builder.report.matches import contender_labels, method_note, workload_labels
 from site_builder.report.wording import joined, listed
 from site_builder.support.grouping import grouped
 from site_builder.support.text import count
@@ -25,6 +26,7 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
     `unranked` has the positions of those whose check bars a rank, and so any say in the means.
     """
     times, labels, lines = launch_times(match), contender_labels(match), []
+    names = workload_labels(match)
     rivals = (n for n in times if match.contenders[n].role == "current" and n not in unranked)
     shared = shared_workloads(set(times[number]) for number in rivals)
     for old, new in pairs_of(match, times):
@@ -32,21 +34,29 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
         is_ranked = match.contenders[old].role != "previous" and shared.issubset(both)
         if keys := [key for key in both if key in shared] if is_ranked else both:
             compared = partial(compare_in, match, times[old], times[new], threshold=threshold)
-            mean, singles = compared(keys), [compared([key]).verdict for key in both]
+            mean, singles = compared(keys), [(names[key], compared([key])) for key in both]
             speedup = numbers.ratio_and_range(mean.ratio.inverse)
-            found = f"{mean.verdict}{_exceptions(mean.verdict, singles)}"
-            lines.append(f"{labels[new]}: {speedup} the speed of {labels[old]}: {found}")
+            found = f"{labels[new]}: {speedup} the speed of {labels[old]}: {mean.verdict}"
+            lines.append([found, *_disagreeing(mean.verdict, singles)])
     method = [method_note(match, len(match.launches))] if match.why else []
-    return lines[:_MOST_LINES] + method
+    return [line for group in lines[:_MOST_LINES] for line in group] + method
 
 
-def _exceptions(overall: Verdict, singles: Sequence[Verdict]) -> str:
-    """A mean can hide a loss behind a gain. One workload alone may stand out by chance."""
-    if not {"faster", "slower"} <= {overall, *singles}:
-        return ""
-    others = (verdict for verdict in ("faster", "slower") if verdict != overall)
-    counts = " and ".join(f"{verdict} on {singles.count(verdict)}" for verdict in others)
-    return f", but {counts} of {count(len(singles), 'workload')}"
+def _disagreeing(overall: Verdict, singles: Sequence[tuple[str, Comparison]]) -> list[str]:
+    """A mean can hide a loss behind a gain, so each workload has a row if their verdicts differ."""
+    if len({overall, *(each.verdict for _, each in singles)} - {"inconclusive"}) < 2:
+        return []
+    exceptions_first = sorted(
+        singles, key=lambda pair: pair[1].verdict in (overall, "inconclusive")
+    )
+    shown = [pair for pair in singles if pair in exceptions_first[:_MOST_LINES]]
+    width = max(len(name) for name, _ in shown)
+    rows = [
+        f"  {name:{width}}  {numbers.ratio_and_range(each.ratio.inverse)}: {each.verdict}"
+        for name, each in shown
+    ]
+    rest = len(singles) - len(shown)
+    return rows + ([f"  and {count(rest, 'more workload')}"] if rest else [])
 
 
 def match_warnings(match: Match) -> list[str]:

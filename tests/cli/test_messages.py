@@ -40,22 +40,31 @@ def test_a_build_names_the_forward_pass_among_others_and_needs_no_code_for_a_war
 
 
 @pytest.mark.parametrize(
-    ("times", "verdict"),
+    ("times", "verdict", "rows"),
     [
-        ((0.5, 0.5, 0.5), "faster"),
-        ((0.97, 1.0, 1.0), "same"),
-        ((0.5, 0.5, 1.5), "faster, but slower on 1 of 3 workloads"),
-        ((0.5, 1.0, 2.0), "same, but faster on 1 and slower on 1 of 3 workloads"),
+        ((0.5, 0.5, 0.5), "faster", []),
+        ((1.0, 1.0, 1.0), "same", []),
+        ((0.5, 0.5, 1.5), "faster", ["w0 2.00× faster", "w1 2.00× faster", "w2 0.667× slower"]),
+        ((0.5, 1.0, 2.0), "same", ["w0 2.00× faster", "w1 1.00× same", "w2 0.500× slower"]),
     ],
 )
-def test_a_matchs_verdict_names_the_workloads_that_go_against_it(times, verdict):
+def test_a_matchs_verdict_has_a_row_for_each_workload_where_they_disagree(times, verdict, rows):
     heats = tuple(
         Heat(workload=f"w{number}", rounds=({0: time, 1: 1.0},) * 4)
         for number, time in enumerate(times)
     )
     match = made_up_match([contender(), contender("baseline", "baseline")], [heats] * 3)
-    (line,) = match_recap(match, 0.02)
+    line, *each = match_recap(match, 0.02)
     assert line.endswith(f"the speed of baseline: {verdict}")
+    assert [" ".join([*row.split()[:2], row.split()[-1]]) for row in each] == rows
+
+
+def test_the_rows_of_a_long_sweep_keep_the_workload_that_goes_against_the_verdict():
+    times = [0.5] * 29 + [1.5]
+    heats = tuple(Heat(workload=f"w{n}", rounds=({0: t, 1: 1.0},) * 4) for n, t in enumerate(times))
+    match = made_up_match([contender(), contender("baseline", "baseline")], [heats] * 3)
+    *_, exception, rest = match_recap(match, 0.02)
+    assert (exception.split()[0], rest) == ("w29", "  and 20 more workloads")
 
 
 def test_a_wrong_result_has_no_figure_and_names_its_output(site):

@@ -11,6 +11,7 @@ from .measuring import run
 from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from .operations import KernelTypeEnum
 from .request import DeviceName, DTypeName, FrameworkName, Request, TimerName
+from .selection import selected
 
 
 def run_benchmark(
@@ -86,10 +87,9 @@ def run_benchmark(
             prepare=arguments.parse_prepare(prepare, operation),
             timer=arguments.parse_timer(timer),
         )
-        run(
-            [replace(request, pass_=each) for each in chosen_passes],
-            arguments.select_workloads(operation, workloads, dtype, request.device),
-        )
+        offered = arguments.select_workloads(operation, workloads, dtype, request.device)
+        if chosen := selected(operation.name, offered):
+            run([replace(request, pass_=each) for each in chosen_passes], chosen)
     except UsageError as error:
         # The traceback then ends at the user's call.
         raise error.with_traceback(None) from None

@@ -104,7 +104,7 @@ class ProjectState:
 
 def require_site(project: Project) -> None:
     """A site that only shows imported results needs no cells."""
-    if not project.cells.is_dir() and not Store(project.results).imported_ids():
+    if not (project.only_page or project.cells.is_dir() or Store(project.results).imported_ids()):
         root = project.root
         above = next((p for p in root.parents if root.is_relative_to(p / "cells")), None)
         remedy = f"Run this from {above}" if above else "Start a site with `site-builder init`"

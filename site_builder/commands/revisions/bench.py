@@ -15,6 +15,7 @@ from site_builder.analysis.matches import Matches
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.matches import keep_match, play_all
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
+from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
@@ -93,6 +94,8 @@ class Bench:
         pairing = Pairing(old, new, slugs, self.is_private)
         old.run(pairing.old_cells, self.observer)
         new.run(pairing.new_cells, self.observer)
+        runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))
+        require_workloads(self._options.run.workloads, list(filter(None, runs)), self.store)
         self._play(pairing, only)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
         found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
