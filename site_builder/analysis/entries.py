@@ -135,6 +135,7 @@ class Entries:
         records = self._read(run)
         # A record that did not pass has no statistic: it stays with its neighbours.
         usual = {record.op: record.lat_ms.statistic for record in records if record.lat_ms}
+        passed = {(r.op, r.pass_, r.impl, r.wl.name, r.wl.dtype): r for r in records if r.ok}
         namesakes: dict[object, dict[object, int]] = {}
         grouped: dict[tuple[CohortKey, str, WorkloadKey], list[Record]] = {}
         for record in records:
@@ -143,8 +144,9 @@ class Entries:
             cohort, key = cohort_of(run, record, definition, statistic), workloads.key_of(record.wl)
             # Two functions under one name are two implementations, not two rounds of one.
             functions = namesakes.setdefault((cohort, record.impl, key), {})
-            function = (record.impl_digest, msgspec.json.encode(record.tags, order="sorted"))
-            number = functions.setdefault(function, len(functions) + 1)
+            named = (record.op, record.pass_, record.impl, record.wl.name, record.wl.dtype)
+            like = record if record.ok else passed.get(named, record)
+            number = functions.setdefault(_what_was_timed(record, like), len(functions) + 1)
             impl = record.impl if number == 1 else f"{record.impl} #{number}"
             grouped.setdefault((cohort, impl, key), []).append(record)
         return grouped
@@ -180,6 +182,16 @@ class Entries:
             definition = self._baselines.id_of(record.baseline.digest, record.baseline.fingerprint)
             found.add(f"{definition} {record.env.torch}")
         return found.pop() if len(found) == 1 else ""
+
+
+def _what_was_timed(record: Record, like: Record) -> bytes:
+    """Equal for rounds of one benchmark. A failed record takes what it lacks from one `like` it."""
+    # Another tool's report gives each benchmark once, so its namesakes are never rounds.
+    is_report = "cohort" in record.protocol and not record.run
+    tried = [trial.config for trial in like.configs] or like.config
+    code = [record.impl_digest, record.tags, tried, record.line if is_report else None]
+    conditions = [record.wl.device, record.env.torch, like.timer]
+    return msgspec.json.encode([code, conditions], order="sorted")
 
 
 def _tolerance(record: Record) -> float:

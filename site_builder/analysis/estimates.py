@@ -13,13 +13,17 @@ _WIDEST = 20
 
 
 class Estimate(msgspec.Struct, frozen=True):
-    """A figure with its 95% interval."""
+    """A figure with its 95% interval. If its spread is unknown, both ends are the figure."""
 
     value: float
     low: float
     high: float
     runs: int = 1
     """The number of processes behind it: launches of a match, or rounds."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return (self.low, self.high) if self.low < self.high else None
 
     @property
     def half_width(self) -> float:
@@ -50,7 +54,8 @@ def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
         return estimates[0]
     centre = math.fsum(math.log(each.value) for each in estimates) / len(estimates)
     width = math.fsum(each.half_width for each in estimates) / len(estimates)
-    return around(math.exp(centre), width, min(each.runs for each in estimates))
+    known = all(each.interval for each in estimates)
+    return around(math.exp(centre), width if known else 0.0, min(each.runs for each in estimates))
 
 
 def mean_of_all(estimates: Sequence[Estimate | None]) -> Estimate | None:

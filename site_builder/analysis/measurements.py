@@ -123,11 +123,11 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         if len(self.samples) > 1 and (self.match or len(self.records) > 1):
             timing = Timing(value=time.value, statistic=timing.statistic, **summarize(self.samples))
         named = {} if timing.statistic == "time" else {timing.statistic: time.value}
-        interval = (time.low, time.high) if time.low < time.high else None
-        return replace(timing, value=time.value, ci95=interval, **named)
+        return replace(timing, value=time.value, ci95=time.interval, **named)
 
     def reported(self, *, wall: bool) -> "Measurement":
-        """With its records' own figures, from their timer or from the wall clock."""
+        """With its records' own figures, from their timer or from the wall clock if it was read."""
+        wall = wall and all(each.wall_ms or each.timer == "wall" for each in self.records)
         own = replace(self, wall=wall, warnings=_warnings(self.record), match="", disturbed=False)
         if not self.ok:
             return own

@@ -11,10 +11,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.stats import MIN_FOR_INTERVAL, median_interval
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.model.record import Record, Speedup, Timing
 
-_MANY_SAMPLES = 30
+MANY_SAMPLES = 30
+"""From here on, the normal distribution stands in for Student's t."""
 
 
 def pooled_time(records: Sequence[Record], runs: int, wall: bool) -> Estimate:
@@ -57,8 +59,8 @@ def _speedup(record: Record, wall: bool) -> Estimate | None:
     theirs = record.baseline.timing(wall=wall) if record.baseline else None
     if not ours or not theirs or ours.statistic != theirs.statistic:
         return None
-    width = math.hypot(_time(ours).half_width, _time(theirs).half_width)
-    return around(theirs.value / ours.value, width, 1)
+    widths = _time(ours).half_width, _time(theirs).half_width
+    return around(theirs.value / ours.value, math.hypot(*widths) if all(widths) else 0.0, 1)
 
 
 def _as_reported(figure: Timing | Speedup) -> Estimate:
@@ -67,13 +69,15 @@ def _as_reported(figure: Timing | Speedup) -> Estimate:
 
 
 def _time(timing: Timing) -> Estimate:
+    """With no interval given, a median's comes from its samples, and a mean's from their spread."""
+    value, deviation, count = timing.value, timing.std or 0, min(timing.reps or 0, 10**9)
     if timing.ci95:
         return _as_reported(timing)
-    # With no interval given, take the standard error of a median or a mean of normal samples.
-    by_median = timing.statistic == "p50"
-    deviation = timing.iqr / 1.35 if by_median and timing.iqr else timing.std
-    if not deviation or not timing.reps or timing.reps < 0 or deviation < 0:
-        return around(timing.value, 0.0, 1)
-    error = (1.25 if by_median else 1) * deviation / math.sqrt(min(timing.reps, 10**9))
-    quantile = t_quantile(0.975, timing.reps - 1) if 1 < timing.reps < _MANY_SAMPLES else 1.96
-    return around(timing.value, math.log1p(min(quantile * error / timing.value, 1e6)), 1)
+    if timing.statistic == "p50" and len(timing.raw_times) >= MIN_FOR_INTERVAL:
+        low, high = median_interval(timing.raw_times)
+        if low <= value <= high:
+            return Estimate(value, low, high)
+    if timing.statistic == "mean" and deviation > 0 and count > 1:
+        quantile = t_quantile(0.975, count - 1) if count < MANY_SAMPLES else 1.96
+        return around(value, math.log1p(quantile * deviation / math.sqrt(count) / value), 1)
+    return _as_reported(timing)

@@ -179,4 +179,6 @@ def _figures(of: Entry | Measurement | Point) -> Data:
 
 
 def estimate_data(estimate: Estimate | None) -> Data | None:
-    return {"value": estimate.value, "ci95": [estimate.low, estimate.high]} if estimate else None
+    if not estimate:
+        return None
+    return {"value": estimate.value, "ci95": estimate.interval and list(estimate.interval)}

@@ -172,7 +172,8 @@ def _time(row: Measurement) -> Value:
     if not time:
         return _check(row)
     disturbed = "disturbed" if row.disturbed else ""
-    return grids.time(time.value, "strong", joined(", ", "wall" if row.wall else "", disturbed))
+    timer = row.timer if row.wall or row.timer == "manual" else ""
+    return grids.time(time.value, "strong", joined(", ", timer, disturbed))
 
 
 def _wall_time(row: Measurement) -> Value:

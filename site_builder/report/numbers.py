@@ -29,7 +29,9 @@ def duration(ms: float | None) -> str:
 
 
 def duration_range(low_ms: float, high_ms: float) -> str:
-    """`0.980–1.03 ms`: both ends in one unit."""
+    """`0.980–1.03 ms`: both ends in one unit. Equal ends are no interval."""
+    if low_ms == high_ms:
+        return ABSENT
     step = _step(high_ms * 1e6, len(_TIME_UNITS))
     scale = 1000 ** (2 - step)
     return f"{number(low_ms * scale)}–{number(high_ms * scale)} {_TIME_UNITS[step]}"
@@ -44,10 +46,12 @@ def ratio_and_range(estimate: Estimate) -> str:
     """`1.50× (1.40–1.60×)`."""
     value, low, high = estimate.value, estimate.low, estimate.high
     shown = f"{value:#.4g}×" if _needs_fourth_digit(low, high) else ratio(value)
-    return f"{shown} ({ratio_range(low, high)})"
+    return f"{shown} ({ratio_range(low, high)})" if estimate.interval else shown
 
 
 def ratio_range(low: float, high: float) -> str:
+    if low == high:
+        return ABSENT
     if _needs_fourth_digit(low, high):
         return f"{low:#.4g}–{high:#.4g}×"
     return f"{number(low)}–{number(high)}×"

@@ -73,6 +73,6 @@ def _numbers(result: ExportedRecord) -> dict[str, object]:
         row |= {"speedup": speedup.value, "verdict": shown.verdict}
         if record.baseline:
             row["baseline"] = record.baseline.name
-        if speedup.low < speedup.high:
-            row["speedup_low"], row["speedup_high"] = speedup.low, speedup.high
+        if speedup.interval:
+            row["speedup_low"], row["speedup_high"] = speedup.interval
     return row

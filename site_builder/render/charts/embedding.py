@@ -109,4 +109,4 @@ def _headings(unit: specs.Unit) -> _Row:
 
 
 def _figures(estimate: Estimate | None) -> _Row:
-    return (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
+    return (estimate.value, *(estimate.interval or (None, None))) if estimate else (None,) * 3

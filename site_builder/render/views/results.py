@@ -88,6 +88,8 @@ class EntryView(msgspec.Struct, frozen=True):
     def conditions(self) -> list[tuple[str, str]]:
         record = self.record
         env, baseline = record.env, record.baseline
+        passed = [row.record for row in self.measurements if row.ok] or [record]
+        timers = [each.timer for each in passed if "timer" in each.protocol]
         facts = {
             "GPU": joined(" · ", env.gpu, env.sm),
             "CPU": env.cpu,
@@ -97,7 +99,7 @@ class EntryView(msgspec.Struct, frozen=True):
             if env.framework == "torch"
             else f"{env.framework} {env.framework_version}",
             "Threads": str(env.threads or ""),
-            "Timer": _TIMERS.get(record.timer, record.timer) if "timer" in record.protocol else "",
+            "Timer": ", ".join(dict.fromkeys(_TIMERS.get(timer, timer) for timer in timers)),
             "Baseline": baseline.name if baseline and baseline.name != "baseline" else "",
             "Flags that it changed": _changed_flags(record),
             "Compilers": "; ".join(env.compilers.values()),
