@@ -72,7 +72,8 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     first = state.bMarks[start] + state.tShift[start]
     if state.is_code_block(start) or not state.src.startswith(("$$", "\\begin{"), first):
         return False
-    if state.src.count("$$", state.bMarks[min(state.line, start)], first) % 2:
+    above = state.src[state.bMarks[min(state.line, start)] : first]
+    if len(re.findall(r"\$\$?|\\[\[\]]", above)) % 2:
         # The paragraph above has opened a formula, and this line is part of it.
         return False
     text = state.getLines(start, end, state.blkIndent, False).lstrip()

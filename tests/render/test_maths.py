@@ -34,6 +34,7 @@ def render(tmp_path):
         "```math\na = 1 \\\\ % }\nb = 2\n```",
         "Hence\n$$\na\n=\n1 \\\\\nb = 2\n$$\nas claimed.",
         "Hence $$\na = 1 \\\\ b = 2\n$$\nand $$c$$",
+        "Hence $\n\\begin{matrix} a = 1 \\\\ b = 2 \\end{matrix}\n$",
         "> - $$\n>   a = 1 \\\\\n>   b = 2\n>   $$",
         r"<div align='center' title='$x$'>$$a &= 1 \\ b &amp;= 2$$</div>",
     ],
@@ -72,6 +73,19 @@ def test_each_fault_is_reported_with_its_line_and_shown_as_typed(render):
     ]
     assert 'Unknown command "\\fraq"' in problems[1]
     assert page.css_first(".bad-tex").text() == r"\fraq{a}{<b>}"
+
+
+@pytest.mark.parametrize(
+    "text", ["$$\na\n\nb", r"So $\alpha is", r"\begin{align} a", "|a|b|\n|-|-|\n|$\\left|x$|"]
+)
+def test_a_formula_that_is_never_closed_is_reported(render, text):
+    (problem,) = render(text)[1]
+    assert "is not closed" in problem
+
+
+def test_a_formula_too_deep_for_the_library_is_reported(render):
+    (problem,) = render("$" + r"\sqrt{" * 5000 + "}" * 5000 + "$")[1]
+    assert "It is too long." in problem
 
 
 def test_a_title_and_the_contents_are_typeset_wherever_they_stand(tmp_path):

@@ -10,6 +10,7 @@ from site_builder.pages.maths_syntax import MATHS, split_formulas
 from site_builder.render.markdown.tex import respell
 
 _ERROR = re.compile(r'<\w+ class="math-core-error" title="(?:\d+: )?([^"]*)"')
+_LEFT_OPEN = re.compile(r"\$[^$]*\\[a-z]{2}|\A\$\$|\\begin\{")
 _TAG = re.compile(r"<[^>]*>")
 _HTML = re.compile(
     r"(?is)<(script|style|pre|code|textarea|svg|math)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)"
@@ -31,10 +32,13 @@ def typeset(tokens: list[Token]) -> None:
     converter = LatexToMathML(
         allow_unreliable_rendering=True, continue_on_error=True, global_group=True, id_prefix="eq-"
     )
-    drawn = converter.convert_all([(respell(token.content), token.block) for token in formulas])
+    sources = [("" if _is_huge(t.content) else respell(t.content), t.block) for t in formulas]
+    drawn = converter.convert_all(sources)
     for token, html in zip(formulas, drawn, strict=True):
         tex, fault = token.content, ""
-        if error := _ERROR.match(html):
+        if _is_huge(tex):
+            fault = "It is too long."
+        elif error := _ERROR.match(html):
             fault = unescape(error[1])
         elif "(??)" in html:
             fault = "No equation has this label."
@@ -47,10 +51,13 @@ def typeset(tokens: list[Token]) -> None:
 
 
 def faults(tokens: list[Token]) -> Iterator[str]:
-    """A message for each typeset formula that could not be read."""
+    """A message for each formula that `typeset` could not read, or that is still text."""
     for token in _flattened(tokens):
-        if fault := token.meta.get("fault"):
-            tex = " ".join(token.meta["tex"].split())
+        tex, fault = token.meta.get("tex", token.content), token.meta.get("fault")
+        if token.type == "text" and _LEFT_OPEN.search(tex):
+            fault = "It is not closed before an empty line, or a table's `|`."
+        if fault:
+            tex = " ".join(tex.split())
             yield f"`{tex[:60]}{'…' * (len(tex) > 60)}` is not typeset. {fault}"
 
 
@@ -97,6 +104,11 @@ def words_as_text(tokens: list[Token]) -> str:
         else:
             words.append(unescape(_TAG.sub("", token.content)))
     return "".join(words)
+
+
+def _is_huge(tex: str) -> bool:
+    """math-core overflows its stack, and ends the process, at some 4,000 nested groups."""
+    return tex.count("{") + tex.count("\\") > 3000
 
 
 def _flattened(tokens: list[Token]) -> Iterator[Token]:

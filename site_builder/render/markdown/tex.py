@@ -3,7 +3,7 @@
 import re
 
 _SPELLINGS = {
-    r"\\\\\*?(?:\[\s*-?[\d.]+\s*[a-z]{2}\s*\])?|\\(?:newline|cr)(?![A-Za-z])": r"\\\\",
+    r"\\\\\*?(?:\[\s*-?[\d.]+\s*[a-z]{2}\s*\])?|\\(?:newline|cr)(?![A-Za-z])": r"\\\\ ",
     r"\\(?:tiny|scriptsize|small|normalsize|[Ll]arge|LARGE|[Hh]uge)(?![A-Za-z])": " ",
     r"\\[mh]box(?![A-Za-z])": r"\\text",
     r"\\((?:La)?TeX)(?![A-Za-z])": r"\\text{\1}",
