@@ -1,11 +1,14 @@
 """What is installed in a folder of packages."""
 
 import base64
+import contextlib
 import csv
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from importlib.metadata import distributions
+from importlib.util import source_from_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -47,6 +50,18 @@ def _modified(entry: os.DirEntry[str]) -> int:
     if entry.is_dir() and not entry.name.endswith(".dist-info"):
         return 0
     return entry.stat(follow_symlinks=False).st_mtime_ns
+
+
+def borrow_bytecode(folder: Path, others: Iterable[Path]) -> None:
+    """uv links one copy of a package into each environment, but each would compile it anew."""
+    for other in others:
+        for compiled in other.rglob("*.pyc"):
+            with contextlib.suppress(OSError, ValueError):
+                source = Path(source_from_cache(compiled))
+                if source.samefile(folder / source.relative_to(other)):
+                    copy = folder / compiled.relative_to(other)
+                    copy.parent.mkdir(exist_ok=True)
+                    copy.hardlink_to(compiled)
 
 
 def damaged_packages(folder: Path, *, by_digest: bool = False) -> list[str]:

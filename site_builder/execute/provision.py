@@ -1,6 +1,7 @@
 """Giving a job its environment: a shared one for its dependencies, and a layer for local code."""
 
 import contextlib
+import heapq
 import os
 import platform
 import shutil
@@ -13,7 +14,12 @@ from pathlib import Path
 import msgspec
 
 from site_builder.execute import environments
-from site_builder.execute.installed import damaged_packages, fingerprint, list_packages
+from site_builder.execute.installed import (
+    borrow_bytecode,
+    damaged_packages,
+    fingerprint,
+    list_packages,
+)
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.programs import ask
 from site_builder.execute.pythons import (
@@ -162,6 +168,8 @@ class Provisioner:
             if local:
                 uv.run("pip", "uninstall", "--quiet", *python, *local)
             (generation / "uv.txt").write_bytes(uv.log)
+        with contextlib.suppress(OSError):
+            borrow_bytecode(_site_packages(venv), self._most_alike(_site_packages(venv)))
         return _Generation(
             generation=generation.name,
             version=_version_of(venv),
@@ -171,6 +179,13 @@ class Provisioner:
             upgrade=self._bundle.upgrade,
             irregular=damaged_packages(_site_packages(venv)),
         )
+
+    def _most_alike(self, ours: Path) -> list[Path]:
+        """The few folders of packages in the cache that have the most releases in common."""
+        releases = {path.name for path in ours.glob("*.dist-info")}
+        others = set(self._environments.glob("*/*/venv/lib/*/site-packages")) - {ours}
+        alike = {other: sum((other / name).exists() for name in releases) for other in others}
+        return heapq.nlargest(2, filter(alike.get, alike), key=alike.__getitem__)
 
     def _is_local(self, path: str) -> bool:
         return any(source.name and source.path == path for source in self._job.local_sources)

@@ -239,3 +239,20 @@ def test_a_cells_settings_and_overrides_apply_beside_a_config_file(site, tmp_pat
     assert site.last("a").packages == {"widget": "2"}
     site.build("--override", "widget==1")
     assert site.last("a").packages == {"widget": "1"}
+
+
+def test_a_new_environment_borrows_bytecode_only_of_the_very_same_files(site):
+    header = wheelhouse(site, "1", "2")
+    make_wheel(site.root.parent / "wheels", "extra", "1")
+    code = "import importlib.util as u, os\nprint(os.path.exists(u.find_spec('widget').cached))"
+    code += "\nimport widget\nprint(widget.VERSION)"
+    site.env["UV_LINK_MODE"] = "hardlink"
+    site.page("a", code, ["widget==1"], header)
+    site.page("b", code, ["widget==1", "extra"], header)
+    site.page("c", code, ["widget==2", "extra"], header)
+    site.build()
+    assert [site.file(page).split() for page in "abc"] == [
+        ["False", "1"],
+        ["True", "1"],
+        ["False", "2"],
+    ]
