@@ -16,6 +16,7 @@ from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, typed
 from site_builder.commands.build import BuildOptions, BuildResult, build
 from site_builder.settings import Project
+from site_builder.support.grouping import grouped
 from site_builder.support.text import count
 
 _MOST_LISTED = 20
@@ -55,8 +56,10 @@ def command(project: Project, **choices: Any) -> None:
 
 
 def _summarise(project: Project, result: BuildResult) -> None:
-    for key, reason in list(result.skipped.items())[:_MOST_LISTED]:
-        say(f"skipped {key}: {reason}")
+    skipped = grouped((reason, str(key)) for key, reason in result.skipped.items())
+    for reason, keys in list(skipped.items())[:_MOST_LISTED]:
+        more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
+        say(f"skipped {keys[0]}{more}: {reason}")
     for key, reason in result.failed.items():
         say_error(f"{key}: {reason}")
     broken = {problem.path for problem in result.problems if problem.error}

@@ -146,7 +146,7 @@ class _Shell(InteractiveShell):
 
     def showsyntaxerror(self, *arguments: Any, **options: Any) -> None:
         self.error = self.error or sys.exc_info()[1]
-        super().showsyntaxerror(*arguments, **options)
+        super().showsyntaxerror(*arguments, **options)  # type: ignore[no-untyped-call]
 
     def show_usage_error(self, exc: Exception) -> None:
         self._showtraceback(type(exc), exc, [f"UsageError: {exc}"])
@@ -173,7 +173,7 @@ def _as_running(loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
 
 def _await(coroutine: Any) -> Any:
     with _as_running(None):
-        return get_asyncio_loop().run_until_complete(coroutine)
+        return get_asyncio_loop().run_until_complete(coroutine)  # type: ignore[no-untyped-call]
 
 
 def _wants_a_loop(code: str) -> bool:
@@ -209,7 +209,7 @@ def main(script_path: str, marker: str, outputs_path: str) -> None:
     sys.stderr = _Tee("stderr", sys.stderr, outputs)
     shell = _start_shell(script, outputs)
     code = script.read_text("utf-8")
-    loop = get_asyncio_loop() if _wants_a_loop(code) else None
+    loop = get_asyncio_loop() if _wants_a_loop(code) else None  # type: ignore[no-untyped-call]
     markers = re.findall(marker, code)
     for number, source in enumerate(re.split(marker, code)[1:], 1):
         tags = markers[number - 1].split()
