@@ -1,5 +1,6 @@
 """A file of records, one a line. A bad line does not keep the others from being read."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from site_builder.model.record import Record, Subject, subjects_of
 from site_builder.model.run import Run
 from site_builder.store import Store
 from site_builder.store.record_fields import BadRecordError, is_record, parse_record
-from site_builder.support.text import json_as_utf8
+from site_builder.support.text import as_text
 
 _OURS = re.compile(rb'"schema"\s*:\s*"kernels-benchmark/')
 _MOST_PROBLEMS = 20
@@ -28,7 +29,7 @@ def read_records(path: Path, shown: str) -> tuple[list[Record], list[Diagnostic]
     try:
         if path.stat().st_size > limits.RECORD_FILE_BYTES:
             return [], _too_large(path, shown)
-        data = json_as_utf8(path.read_bytes())
+        data = _as_utf8(path.read_bytes())
     except OSError as error:
         remedy = "Check that it exists and that you may read it."
         return [], [Diagnostic(shown, f"It cannot be read: {error.strerror}.", remedy)]
@@ -56,9 +57,22 @@ def read_subjects(store: Store, run: Run) -> list[Subject]:
     return indexed.subjects
 
 
+def _as_utf8(data: bytes) -> bytes:
+    """What cannot be decoded stays invalid, so that only its own line is lost."""
+    return as_text(data, "invalid").encode(errors="surrogateescape")
+
+
+def _as_invalid_byte(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "\udcff", error.end
+
+
+codecs.register_error("invalid", _as_invalid_byte)
+
+
 def _too_large(path: Path, shown: str) -> list[Diagnostic]:
     with path.open("rb") as file:
-        if not _resembles_record(json_as_utf8(file.read(limits.MB))):
+        if not _resembles_record(_as_utf8(file.read(limits.MB))):
             return []
     message = f"It is over the limit of {limits.megabytes(limits.RECORD_FILE_BYTES)} for records."
     return [Diagnostic(shown, message, "Split it, or keep fewer samples.")]
@@ -76,7 +90,8 @@ def _read_lines(
     problems: list[Diagnostic] = []
     meant, lost, unlisted = False, False, 0
     for number, padded in enumerate(lines, 1):
-        if not (line := padded.strip(b" \t\f\v\x1a")):
+        # Files that were joined keep a byte-order mark at the start of each.
+        if not (line := padded.removeprefix(codecs.BOM_UTF8).strip(b" \t\f\v\x1a")):
             continue
         data: object = None
         try:

@@ -1,15 +1,28 @@
 """The rows of a CSV or TSV file, as a spreadsheet in any language saves and opens it."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
 
+from site_builder.support.text import as_text
+
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def numbered_rows(text: str, suffix: str) -> Iterator[tuple[int, list[str]]]:
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Excel saves a plain CSV in that encoding."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("excel", _as_windows_1252)
+
+
+def numbered_rows(data: bytes, suffix: str) -> Iterator[tuple[int, list[str]]]:
     """Those that hold anything, each with the line on which it ends. Raises `csv.Error`."""
+    text = as_text(data, "excel")
     if "\0" in text:
         return
     if declared := re.match(r"sep=([,;\t|])\r?\n", text):
@@ -30,13 +43,13 @@ def _delimiter(text: str) -> str:
 
 def encode_csv(rows: Iterable[Iterable[object]]) -> bytes:
     table = io.StringIO()
-    csv.writer(table).writerows(map(_as_text, row) for row in rows)
+    csv.writer(table).writerows(map(_quoted_if_formula, row) for row in rows)
     text = table.getvalue()
     # Excel reads UTF-8 only after a byte-order mark, which other readers take for part of a name.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
 
 
-def _as_text(value: object) -> object:
+def _quoted_if_formula(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, unless a quote comes first."""
     if not isinstance(value, str):
         return value

@@ -1,10 +1,8 @@
 """Bytes as text, and counting things in words.
 
-Text is UTF-8. The exceptions are all here: PowerShell saves UTF-16, Excel saves Windows-1252, and
-a Python file may declare its encoding.
+Text is UTF-8, or UTF-16 as PowerShell saves it. A Python file may declare another encoding.
 """
 
-import codecs
 import io
 import json
 import tokenize
@@ -37,15 +35,20 @@ def read_source(path: Path, shown: str, limit: int = limits.SOURCE_BYTES) -> str
     return decode(data, shown)
 
 
+def as_text(data: bytes, errors: str = "strict") -> str:
+    """In the form of Unicode that its first bytes show, without its byte-order mark."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def decode(data: bytes, shown: str) -> str:
-    """Honour a byte-order mark, or a Python file's `coding:` line; end every line with LF."""
-    encoding = _marked_encoding(data)
+    """The text of a source, with every line ended by LF. Errors call the file `shown`."""
+    declared = "utf-8"
     try:
-        if encoding == "utf-8" and shown.endswith(".py"):
-            encoding = _declared_encoding(data[:1000].decode("ascii", "replace"))
-        text = data.decode(encoding)
+        if shown.endswith(".py") and data[:1].isascii():
+            declared = _declared_encoding(data[:1000].decode("ascii", "replace"))
+        text = as_text(data) if declared == "utf-8" else data.decode(declared)
     except (SyntaxError, LookupError) as error:
-        name = error.msg.rpartition(" ")[2] if isinstance(error, SyntaxError) else encoding
+        name = error.msg.rpartition(" ")[2] if isinstance(error, SyntaxError) else declared
         raise SourceError(shown, f"Unknown encoding `{name}`.", _SAVE_AS_UTF8) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
@@ -56,39 +59,12 @@ def decode(data: bytes, shown: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode_table(data: bytes) -> str:
-    """The start of a spreadsheet's export, which may end in the middle of a character."""
-    try:
-        return codecs.getincrementaldecoder(_marked_encoding(data))().decode(data)
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def json_as_utf8(data: bytes) -> bytes:
-    """JSON Lines without byte-order marks, of which files that were joined have several.
-
-    Bad UTF-8 is left as it is, so that the reader can name the line that holds it.
-    """
-    encoding = json.detect_encoding(data)
-    if not encoding.startswith("utf-8"):
-        data = data.decode(encoding, "replace").encode()
-    for line_end in (b"\n", b"\r"):
-        data = data.replace(line_end + codecs.BOM_UTF8, line_end)
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
 def encode_script(code: str) -> bytes:
     """Python obeys a `coding:` line, so the bytes must."""
     try:
         return code.encode(_declared_encoding(code))
     except (SyntaxError, LookupError, UnicodeError):
         return code.encode()
-
-
-def _marked_encoding(data: bytes) -> str:
-    """The encoding that a byte-order mark names. `json`'s guesses hold only for JSON."""
-    encoding = json.detect_encoding(data)
-    return encoding if encoding in ("utf-8-sig", "utf-16", "utf-32") else "utf-8"
 
 
 def _declared_encoding(code: str) -> str:

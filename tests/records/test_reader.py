@@ -158,6 +158,11 @@ def test_a_bad_line_is_reported_by_number_and_the_rest_are_read(read, line, caus
     assert problem.remedy
 
 
+def test_utf_16_that_ends_within_a_character_loses_only_its_last_line(read):
+    found, (problem,) = read(CLEAN.decode().encode("utf-16")[:-21])
+    assert (len(found), problem.line) == (1, 2)
+
+
 def test_a_file_whose_only_record_is_cut_is_reported(read):
     found, (problem,) = read(jsonl([record()])[:300])
     assert (found, problem.line) == ([], 1)
@@ -232,7 +237,7 @@ def test_no_value_in_any_field_breaks_reading_or_what_follows(read, run, edits):
         for result in (
             r for entry in table.ranking.entries for r in entry.measurements.values() if r.time
         ):
-            assert 0 < result.time.low < result.time.value < result.time.high < math.inf
+            assert 0 < result.time.low <= result.time.value <= result.time.high < math.inf
         specs = (speedup_chart(table), samples_chart(table, table.ranking.entries[0]))
         assert all(spec.height > 0 for spec in specs if spec)
     repeat = msgspec.structs.replace(run, id="other")

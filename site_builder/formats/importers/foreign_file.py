@@ -16,7 +16,7 @@ from site_builder.errors import SourceError
 from site_builder.store.record_fields import Object
 from site_builder.support.delimited import numbered_rows
 from site_builder.support.nesting import containers
-from site_builder.support.text import decode, decode_table
+from site_builder.support.text import decode
 
 T = TypeVar("T")
 Name = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=1000)]
@@ -81,7 +81,7 @@ class ForeignFile:
 def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
     shown = str(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return ForeignFile(path, tuple(_table_rows(decode_table(data), path)))
+        return ForeignFile(path, tuple(_table_rows(data, path)))
     text = decode(data, shown)
     try:
         values = list(itertools.islice(_values(text, path), limits.IMPORTED_ENTRIES + 1))
@@ -99,11 +99,11 @@ def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
     return ForeignFile(path, tuple(entries))
 
 
-def _table_rows(text: str, path: Path) -> Iterator[FileEntry]:
+def _table_rows(data: bytes, path: Path) -> Iterator[FileEntry]:
     """Each as an object, keyed by the headings. Those are the first of the fullest rows."""
     rows: list[tuple[int, list[str]]] = []
     try:
-        for line, row in numbered_rows(text, path.suffix.lower()):
+        for line, row in numbered_rows(data, path.suffix.lower()):
             rows.append((line, [cell.strip() for cell in row]))
     except csv.Error as error:
         after = rows[-1][0] + 1 if rows else 1

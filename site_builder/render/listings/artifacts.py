@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 
 from site_builder.report import numbers
 from site_builder.support.delimited import numbered_rows
-from site_builder.support.text import decode_table
 
 TABLE_ROWS = 100
 TABLE_COLUMNS = 50
@@ -41,7 +40,7 @@ def _table(path: Path, suffix: str) -> tuple[str, str] | None:
     try:
         with path.open("rb") as file:
             data = file.read(_TABLE_BYTES + 1)
-        rows = [row for _, row in numbered_rows(decode_table(data[:_TABLE_BYTES]), suffix)]
+        rows = [row for _, row in numbered_rows(data[:_TABLE_BYTES], suffix)]
     except (OSError, csv.Error):
         return None
     cut = len(data) > _TABLE_BYTES

@@ -12,7 +12,7 @@ from site_builder.render.page_writer import PageDraft
 from site_builder.render.reading.raw import read_input
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes, digest_value, hex_of
-from site_builder.support.text import json_as_utf8
+from site_builder.support.text import as_text
 
 LISTED_FILES = 200
 _SHOWN_FILE_BYTES = 256_000
@@ -111,7 +111,7 @@ def _highlighted_file(draft: PageDraft, path: str, content: bytes) -> SourceFile
 
 
 def code_text(content: bytes) -> str:
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return as_text(content, "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def line_count(text: str) -> int:
@@ -140,7 +140,7 @@ class _Document(msgspec.Struct):
 def embedded_files(content: bytes) -> list[tuple[str, str, str]]:
     """The path and the text of each, and a note on where it is from. Empty for any other JSON."""
     try:
-        found = msgspec.json.decode(json_as_utf8(content), type=_Document)
+        found = msgspec.json.decode(as_text(content), type=_Document)
     except (ValueError, RecursionError):
         return []
     if found.reference and found.axes is not None:
