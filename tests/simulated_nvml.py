@@ -4,6 +4,7 @@ Each call is first bound to the signature of the real function, and fails with t
 """
 
 import inspect
+import shutil
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
@@ -70,3 +71,24 @@ def _bound(real, fake):
         return fake(*args)
 
     return call
+
+
+_CUSTOMISATION = """
+import sys
+
+if "kernels_benchmark_tools.nvml" in sys.orig_argv:
+    from simulated_nvml import Card, install
+
+    install({cards!r}, {driver!r})
+"""
+
+
+def write_driver(folder, cards, driver):
+    """For a builder with `folder` on its PYTHONPATH, which asks NVML in a process of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(__file__, folder)
+    code = _CUSTOMISATION.format(cards=list(cards), driver=driver)
+    (folder / "sitecustomize.py").write_text(code)
+    # Python would not notice a second version of the same length, written in the same second.
+    (folder / "__pycache__").touch()
+    return str(folder)

@@ -119,6 +119,14 @@ class Sandbox:
         path.chmod(0o755)
         self.env["PATH"] = f"{path.parent.resolve()}{os.pathsep}{self.env['PATH']}"
 
+    def cards(self, *cards, driver="570.195.03", report=""):
+        """Give the machine NVIDIA cards, by name or as `Card`s: a simulated NVML and nvidia-smi."""
+        from tests.simulated_nvml import Card, write_driver
+
+        listed = [Card(each, mib=46068) if isinstance(each, str) else each for each in cards]
+        self.env["PYTHONPATH"] = write_driver(self.root.parent / "driver", listed, driver)
+        self.program("nvidia-smi", f"echo '| Driver Version: {driver} <table> |\n{report}'")
+
     def git(self, *arguments, cwd=None):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         command = ["git", *identity, *arguments]

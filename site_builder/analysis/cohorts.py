@@ -32,6 +32,8 @@ class CohortKey(
     statistic: Statistic
     """What the times are. Label them with it: a mean is never a p50."""
     pass_: Pass = msgspec.field(default="forward", name="pass")
+    timer: str = ""
+    """The one asked for on a card. Empty elsewhere, and for the events of earlier releases."""
 
     @property
     def title(self) -> str:
@@ -62,6 +64,7 @@ def cohort_of(run: Run, record: Record, definition: str, statistic: Statistic) -
         group=str(record.protocol.get("cohort") or ""),
         statistic=statistic,
         pass_=record.pass_,
+        timer=str(record.protocol.get("requested_timer") or ""),
     )
 
 

@@ -194,7 +194,9 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
 def _mean(entry: Entry, shared: list[WorkloadKey], matches: Matches) -> Measurement:
     """From its newest match that covers those workloads, or else as its records report."""
     played = (matches.as_played(entry, match) for match, _ in matches.as_current(entry))
-    means = (overall(each.over(shared)) for each in played)
+    # A rival can put a match on another timer than that of the points beside this one.
+    rows = (each.over(shared) for each in played)
+    means = (overall(own) for own in rows if all(m.timer == m.record.timer for m in own))
     return next((mean for mean in means if mean.match), None) or overall(entry.over(shared))
 
 

@@ -5,6 +5,8 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from kernels_benchmark_tools.stats import typical_logs
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
@@ -48,6 +50,14 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
         own = match.contenders[number]
         each.kernel, each.unseen = (own.role == "baseline", own.key, own.impl), _unseen(match)
     return found
+
+
+def wall_launch_times(match: Match) -> dict[int, LaunchTimes]:
+    """The same on the wall clock. Empty unless the match has a card's own times besides."""
+    if not any(heat.wall_rounds for launch in match.launches for heat in launch):
+        return {}
+    on_wall = (tuple(heat.on_wall() for heat in launch) for launch in match.launches)
+    return launch_times(replace(match, launches=tuple(on_wall)))
 
 
 def _unseen(match: Match) -> float:

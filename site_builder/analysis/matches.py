@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.sampler import SUSTAINED
 from site_builder.analysis.comparison import overall
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.launches import LaunchTimes, launch_times
-from site_builder.analysis.measurements import OF_ONE_TIMING, Measurement
+from site_builder.analysis.launches import LaunchTimes, launch_times, wall_launch_times
+from site_builder.analysis.measurements import OF_A_TIMER, OF_ONE_TIMING, Measurement
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.match import Contender, Match
+from site_builder.model.match import Contender, Heat, Match
+from site_builder.model.record import BenchmarkWarning
 from site_builder.settings import THRESHOLD
 from site_builder.support.grouping import grouped
 
@@ -30,6 +32,7 @@ class Matches:
         by_run = grouped((run_id, match) for match in given for run_id in match.runs)
         self._of_run = matches if callable(matches) else lambda run_id: by_run.get(run_id, ())
         self._times: dict[str, dict[int, LaunchTimes]] = {}
+        self._wall_times: dict[str, dict[int, LaunchTimes]] = {}
 
     def of(self, entry: Entry) -> list[Match]:
         """Those in which any of its rounds played, newest first."""
@@ -70,6 +73,12 @@ class Matches:
             self._times[match.id] = launch_times(match)
         return self._times[match.id]
 
+    def wall_times(self, match: Match) -> dict[int, LaunchTimes]:
+        """Empty unless its `times` are a card's own."""
+        if match.id not in self._wall_times:
+            self._wall_times[match.id] = wall_launch_times(match)
+        return self._wall_times[match.id]
+
     def as_played(self, entry: Entry, match: Match) -> Entry:
         """With the match's times and speedups in place of its runs' own, where it has them."""
         position = self.position(match, entry)
@@ -107,14 +116,16 @@ class Matches:
         if position not in times:
             return {}
         turns = _turns_of(match, position, times[position])
-        on_wall = {heat.workload for launch in match.launches for heat in launch if heat.wall}
+        heats = grouped((heat.workload, heat) for launch in match.launches for heat in launch)
         measured = (
             replace(
                 each,
                 impl=entry.impl,
                 samples=tuple(turns[key]),
-                wall=key in on_wall,
-                warnings=tuple(w for w in each.warnings if w.code not in OF_ONE_TIMING),
+                wall=any(heat.wall for heat in heats[key]),
+                match_timer=heats[key][0].timer,
+                wall_times=self.wall_times(match).get(position),
+                warnings=_as_in_match(each.warnings, heats[key]),
                 match=match.id,
                 times=times[position],
                 baseline_times=None if match.baseline is None else times.get(match.baseline),
@@ -125,6 +136,20 @@ class Matches:
             if key in turns and each.ok
         )
         return {each.key: overall([each]) for each in measured}
+
+
+def _as_in_match(
+    warnings: Iterable[BenchmarkWarning], heats: Sequence[Heat]
+) -> tuple[BenchmarkWarning, ...]:
+    """What a match says of its timing replaces what a run said of its own."""
+    notes = dict.fromkeys(note for heat in heats for note in heat.notes)
+    is_settled = notes or heats[0].timer in ("device", "graph")
+    replaced = OF_ONE_TIMING + (OF_A_TIMER if is_settled else ())
+    found = [each for each in warnings if each.code not in replaced]
+    found += [BenchmarkWarning("match_timer", note) for note in notes]
+    if any(heat.sustained for heat in heats):
+        found.append(BenchmarkWarning("sustained", SUSTAINED))
+    return tuple(found)
 
 
 def _identity(match: Match, contender: Contender) -> _Identity:

@@ -24,8 +24,10 @@ from site_builder.settings import THRESHOLD
 Basis = Literal["speedup", "time"]
 """What measurements are compared by."""
 
-OF_ONE_TIMING = ("busy_device", "high_spread", "drift", "unsteady")
+OF_ONE_TIMING = ("busy_device", "high_spread", "drift", "unsteady", "sustained", "slowed_launches")
 """The warnings that no longer apply once a match has replaced a run's timing."""
+OF_A_TIMER = ("wall_timer", "timer_failed", "match_timer")
+"""Those that say why another timer was used than the one asked for."""
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
 
 
@@ -73,7 +75,9 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     """The id of the match that the figures are from."""
     times: LaunchTimes | None = None
     baseline_times: LaunchTimes | None = None
-    """Both cover all of that match's workloads."""
+    wall_times: LaunchTimes | None = None
+    """The last is there if `times` are a card's own. All cover all of that match's workloads."""
+    match_timer: str = ""
     disturbed: bool = False
     """Other work got into rounds that count, so it bears no rank or verdict."""
     threshold: float = THRESHOLD
@@ -112,7 +116,12 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def timer(self) -> str:
-        return "wall" if self.wall else self.record.timer
+        return "wall" if self.wall else self.match_timer or self.record.timer
+
+    @property
+    def sustained(self) -> bool:
+        """The work itself kept the card throttled."""
+        return any(each.code == "sustained" for each in self.warnings)
 
     @property
     def timing(self) -> Timing | None:
@@ -141,6 +150,8 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
             samples=pooled_samples(self.records, wall),
             times=None,
             baseline_times=None,
+            wall_times=None,
+            match_timer="",
         )
 
     def cost(self, basis: Basis) -> Estimate:

@@ -134,7 +134,7 @@ def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
 
 def _beside(theirs: Figures, ours: Figures, tests: int) -> Repeated:
     old, new = theirs.own, ours.own
-    if theirs.played and ours.played and theirs.played.wall == ours.played.wall:
+    if theirs.played and ours.played and _timed_alike(theirs.played, ours.played):
         old, new = theirs.played, ours.played
     row = Repeated(original=old, repeat=new, verdict="not comparable")
     if out := ours.dropout:
@@ -247,3 +247,7 @@ def _verdict(rows: list[Repeated]) -> RepeatVerdict:
         if verdict in found:
             return verdict
     return "agrees" if any(row.comparison for row in rows) else "inconclusive"
+
+
+def _timed_alike(one: Measurement, other: Measurement) -> bool:
+    return (one.timer, one.wall) == (other.timer, other.wall)

@@ -54,7 +54,7 @@ def tolerant_ratio(old: Estimate, new: Estimate, tolerance: float, tests: int = 
 
 def tolerance_of(measurement: Measurement, basis: Basis) -> float:
     """The further a speedup is from 1, the less noise its two sides share."""
-    on_host = measurement.wall or measurement.record.timer == "wall"
+    on_host = measurement.timer == "wall"
     tolerance = ON_HOST if on_host else ON_DEVICE
     if basis == "time" or not measurement.speedup:
         return tolerance.time

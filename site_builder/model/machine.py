@@ -1,5 +1,7 @@
 """The machine on which a run took place."""
 
+import re
+
 import msgspec
 
 from site_builder.support.digests import digest_value
@@ -9,6 +11,8 @@ _VISIBILITY = {
     "cuda": ("CUDA_VISIBLE_DEVICES",),
     "rocm": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 }
+_NAMES_A_CARD = re.compile(r"\s*(\d|GPU-|MIG-)")
+"""A list that begins with anything else, such as -1 or Slurm's NoDevFiles, hides them all."""
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -57,6 +61,6 @@ class Machine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         hidden = {
             backend
             for backend, names in _VISIBILITY.items()
-            if any(self.variables.get(name) in ("", "-1") for name in names)
+            if not all(_NAMES_A_CARD.match(self.variables.get(name, "0")) for name in names)
         }
         return frozenset({"cpu", *(gpu.backend for gpu in self.gpus)} - hidden)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
+from site_builder.analysis import wall_times
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
@@ -138,6 +139,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "agreement_summary": reproduction.agreement_summary,
     "certainty": leads.certainty,
     "lead": lead_of,
+    "wall_lead": wall_times.wall_lead,
+    "wall_time": wall_times.shared_wall_time,
+    "loses_by_wall": wall_times.loses_by_wall,
     "markdown": markdown_line,
     "side_id": paths.side_id,
     "side_by_side_page": paths.side_by_side_page,

@@ -28,7 +28,8 @@ def label_of(cohort: CohortKey, machine: Machine) -> str:
     threaded = cohort.threads and cohort.backend in ("cpu", "")
     threads = count(cohort.threads, "thread") if threaded else ""
     group = cohort.group or ("imported" if cohort.source else "")
-    return joined(" · ", device_name(cohort, machine), cohort.dtype, threads, group)
+    timer = "" if cohort.timer in ("", "device") else f"{cohort.timer} timer"
+    return joined(" · ", device_name(cohort, machine), cohort.dtype, threads, timer, group)
 
 
 def differences(
@@ -39,7 +40,7 @@ def differences(
     if not timed:
         old, new = old.untimed, new.untimed
     was, now = _traits(old, before.run.machine), _traits(new, after.run.machine)
-    found = [f"{name}: {was[name]} → {now[name]}" for name in was if was[name] != now[name]]
+    found = [f"{name}: {was[name]} → {now[name]}" for name in _varying([was, now])]
     if not found and old != new:
         return ["the machines' details differ"]
     return found
@@ -57,10 +58,10 @@ def distinct_labels(rankings: Sequence[Ranking]) -> list[tuple[str, tuple[str, .
     unsaid = {label: _varying(alike) for label, alike in namesakes.items()}
     found = []
     for label, own, ranking in zip(labels, traits, rankings, strict=True):
-        more = [f"{name} {own[name]}" for name in unsaid[label]]
+        more = [f"{name} {own[name]}" for name in unsaid[label] if own[name]]
         if len(namesakes[label]) > 1 and not more:
             more = [f"machine {ranking.cohort.id}"]
-        differs = [f"{name}: {own[name]}" for name in varying] or more
+        differs = [f"{name}: {own[name]}" for name in varying if own[name]] or more
         found.append((" · ".join([label, *more]), tuple(differs)))
     return found
 
@@ -73,14 +74,20 @@ def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
         "threads": str(cohort.threads or "not recorded"),
         "definition": hex_of(cohort.definition)[:8] or "not recorded",
         "protocol": cohort.protocol or "not recorded",
+        "timer": cohort.timer or _former_timer(cohort),
         "cohort": cohort.group or "none",
         "statistic": cohort.statistic,
         "source": f"imported from {cohort.source}" if cohort.source else "run by site-builder",
     }
 
 
+def _former_timer(cohort: CohortKey) -> str:
+    """Earlier releases timed a card by events. Elsewhere there is no choice, and nothing to say."""
+    return "events" if cohort.backend in ("cuda", "rocm", "xpu") and not cohort.source else ""
+
+
 def _varying(traits: list[dict[str, str]]) -> list[str]:
-    return [name for name in traits[0] if len({own[name] for own in traits}) > 1]
+    return [name for name in traits[0] if len({own[name] for own in traits} - {""}) > 1]
 
 
 def series_label(series: Series) -> str:

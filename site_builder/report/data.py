@@ -13,6 +13,7 @@ from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Lead, lead_of
 from site_builder.analysis.roofline import share_of_peak
+from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import Record
 from site_builder.report.cohorts import break_reasons, series_label
 from site_builder.report.tables import Table
@@ -31,6 +32,7 @@ def cohort_data(table: Table) -> Data:
         "dtype": cohort.dtype,
         "threads": cohort.threads or None,
         "statistic": cohort.statistic,
+        "requested_timer": cohort.timer or None,
         "match": table.ranking.match.id if table.ranking.match else None,
         "imported_from": cohort.source or None,
     }
@@ -144,6 +146,8 @@ def _measurement(measurement: Measurement) -> Data:
         "status": record.status,
         "timer": measurement.timer,
         **_figures(measurement),
+        "wall_ms": estimate_data(wall_time([measurement])),
+        "sustained": measurement.sustained,
         "verdict": measurement.verdict,
         "match": measurement.match or None,
         "rank": msgspec.to_builtins(measurement.rank),

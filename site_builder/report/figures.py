@@ -5,6 +5,7 @@ from collections.abc import Callable
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import BenchmarkWarning, Timing
 from site_builder.report import grids, numbers
 from site_builder.report.ceilings import bound_value, ceiling_warnings, operations_unit, share_value
@@ -40,7 +41,7 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
                 Heading("Baseline", hint=f"The baseline's {statistic} in {source}"),
                 _baseline,
             ),
-            (Heading(f"Wall {statistic}", hint="Synchronised host time, in its run"), _wall_time),
+            (Heading(f"Wall {statistic}", hint="What a caller waits, launch included"), _wall_time),
             (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
             (
                 Heading("Baseline’s memory", hint="At its peak", stacked=True),
@@ -171,14 +172,14 @@ def _time(row: Measurement) -> Value:
     time = row.time
     if not time:
         return _check(row)
-    disturbed = "disturbed" if row.disturbed else ""
     timer = row.timer if row.wall or row.timer == "manual" else ""
-    return grids.time(time.value, "strong", joined(", ", timer, disturbed))
+    labels = ("sustained" if row.sustained else "", "disturbed" if row.disturbed else "")
+    return grids.time(time.value, "strong", joined(", ", timer, *labels))
 
 
 def _wall_time(row: Measurement) -> Value:
-    wall = row.record.wall_ms
-    return grids.time(wall.value) if wall and row.timer != "wall" else Value()
+    wall = wall_time([row])
+    return grids.time(wall.value) if wall else Value()
 
 
 def _baseline(row: Measurement) -> Value:

@@ -8,6 +8,11 @@ _TERMS = {
         "The median time of one call: half of the calls were quicker. Lower is better.",
         "columns",
     ),
+    "Wall time": (
+        "What a caller waits for one call on an idle card. Unlike the device’s own time, it "
+        "includes Python and the launch.",
+        "columns",
+    ),
     "Time": (
         "The time of one call. Lower is better. Over several workloads it is their geometric "
         "mean, in which each counts alike.",

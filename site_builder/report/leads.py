@@ -5,6 +5,7 @@ from typing import Any
 from site_builder.analysis.curves import Crossing, Curve
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.rankings import Lead, Ranking, heaviest, lead_of
+from site_builder.analysis.wall_times import wall_lead
 from site_builder.report import numbers
 from site_builder.report.wording import joined, listed, plain
 from site_builder.support.text import count
@@ -35,6 +36,17 @@ def margin_text(ranking: Ranking) -> str:
         f"{certainty(lead)}."
     )
     return joined(" ", text, _exceptions(ranking, lead))
+
+
+def wall_text(ranking: Ranking) -> str:
+    """Empty unless the wall clock names another winner than the device's timer does."""
+    if not (lead := wall_lead(ranking)):
+        return ""
+    return (
+        f"By wall time {name_of(lead.winner)} wins: its caller waits "
+        f"{numbers.duration(lead.winner_ms)}, against {numbers.duration(lead.loser_ms)} "
+        f"for {name_of(lead.loser)}."
+    )
 
 
 def _exceptions(ranking: Ranking, overall: Lead) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.contenders import compare_in, pairs_of
-from site_builder.analysis.launches import launch_times
+from site_builder.analysis.launches import launch_times, wall_launch_times
 from site_builder.analysis.measurements import OF_ONE_TIMING
 from site_builder.analysis.ranks import shared_workloads
 from site_builder.model.match import Match
@@ -27,6 +27,7 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
     """
     times, labels, lines = launch_times(match), contender_labels(match), []
     names = workload_labels(match)
+    walls = wall_launch_times(match)
     rivals = (n for n in times if match.contenders[n].role == "current" and n not in unranked)
     shared = shared_workloads(set(times[number]) for number in rivals)
     for old, new in pairs_of(match, times):
@@ -37,6 +38,11 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
             mean, singles = compared(keys), [(names[key], compared([key])) for key in both]
             speedup = numbers.ratio_and_range(mean.ratio.inverse)
             found = f"{labels[new]}: {speedup} the speed of {labels[old]}: {mean.verdict}"
+            if all(key in walls.get(each, ()) for each in (old, new) for key in keys):
+                wall = compare_in(match, walls[old], walls[new], keys, threshold)
+                if wall.changed and wall.verdict != mean.verdict:
+                    speed = numbers.ratio(wall.ratio.inverse.value)
+                    found += f"; {wall.verdict} by wall time, at {speed}"
             lines.append([found, *_disagreeing(mean.verdict, singles)])
     method = [method_note(match, len(match.launches))] if match.why else []
     return [line for group in lines[:_MOST_LINES] for line in group] + method

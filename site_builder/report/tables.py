@@ -6,12 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.measurements import OF_A_TIMER
 from site_builder.analysis.rankings import Ranking
+from site_builder.analysis.wall_times import wall_time
 from site_builder.analysis.workloads import alphabetical
 from site_builder.model.record import PASSES
 from site_builder.report import cohorts, numbers
 from site_builder.report.colours import Colours
-from site_builder.report.leads import name_of
+from site_builder.report.leads import name_of, wall_text
 from site_builder.report.matches import method_note
 from site_builder.report.wording import listed
 from site_builder.support.grouping import grouped
@@ -75,6 +77,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
             summary = f"The baseline is the fastest of {ranked}, over {over}."
         else:
             summary = f"{names[0]} is the fastest of {ranked}, over {over}."
+        if disagreement := wall_text(ranking):
+            summary = f"{summary.removesuffix('.')}, by device time. {disagreement}"
         if waiting := [entry.label for entry in ranking.entries if entry.unranked == "unplayed"]:
             summary += f" Yet to play: {listed(waiting)}."
         return summary
@@ -155,5 +159,10 @@ def _notes(ranking: Ranking) -> Iterator[str]:
         yield "The source does not say that the outputs were checked."
     if any(each.wall for each in shown):
         yield "Timers differ, so times here are wall times, which include the launch."
+    about_timing = (w for m in shown for w in m.warnings if w.code in (*OF_A_TIMER, "sustained"))
+    yield from dict.fromkeys(warning.message for warning in about_timing)
+    if any(wall_time([each]) for each in shown):
+        source = "" if any(each.wall_times for each in shown) else " It is from each one’s own run."
+        yield f"Ranks go by the device’s time. Wall time is what a caller waits.{source}"
     if cohort.statistic in _STATISTICS:
         yield f"The source reports {_STATISTICS[cohort.statistic]}, not medians."

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from site_builder.support.card_processes import without_processes
 from site_builder.support.secrets import URL_PASSWORD, Secret, find_secrets
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class Masker:
         return False
 
     def mask_bytes(self, data: bytes) -> bytes:
-        data = self._without_secrets(data)
+        data = without_processes(self._without_secrets(data))
         for path, name in self._paths:
             if path in data:
                 data = _rename(data, path, name)

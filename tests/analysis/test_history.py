@@ -162,3 +162,21 @@ def test_a_disturbed_match_marks_its_point_and_gives_no_shift(results):
     results.play(disturbed=["small"])
     found = [(point.disturbed, shift(point)) for point in history(results)[0].points]
     assert found == [(False, ""), (True, "")]
+
+
+def test_a_releases_events_are_not_joined_to_the_devices_timestamps(results):
+    protocol = {"version": 1, "timer": "device", "requested_timer": "device"}
+    results.add("op/a", [record(p50=0.0028, gpu="G")], machine=GPU)
+    results.add("op/a", [record(p50=0.0015, gpu="G", protocol=protocol)], machine=GPU)
+    (series,) = history(results)
+    assert [break_reasons(point) for point in series.points] == [[], ["timer: events → device"]]
+    assert series.points[1].drift is None
+
+
+def test_a_match_that_a_rival_put_on_the_wall_clock_gives_no_point(results):
+    results.add("op/a", [record("a", p50=0.001, gpu="G", wall_ms={"p50": 5.0})], machine=GPU)
+    results.add("op/b", [record("b", gpu="G", protocol={"timer": "wall"})], machine=GPU)
+    results.play(wall=True)
+    histories = analyse(results.site(), results.records(), results.matches).history.values()
+    (series,) = (series for found in histories for series in found if series.impl == "a")
+    assert series.points[0].time.value == pytest.approx(0.001)

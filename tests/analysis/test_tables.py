@@ -398,3 +398,17 @@ def test_a_changed_source_is_called_outdated_with_the_remedy(results):
     (table,) = tables(results, outdated={"op/a": "The code changed."})
     assert places(table) == {"a": None}
     assert table.summary == "No winner: the results of a are outdated. Run `site-builder build`."
+
+
+def test_each_timer_has_its_own_table_and_so_has_a_releases(results):
+    for timer in ("device", "graph", "wall"):
+        protocol = {"version": 1, "timer": timer, "requested_timer": timer}
+        results.add(f"op/{timer}", [record(timer, gpu="G", protocol=protocol)], machine=GPU)
+    results.add("op/released", [record("released", gpu="G")], machine=GPU)
+    found = {table.ranking.entries[0].impl: table.qualifier for table in tables(results)}
+    assert {impl: qualifier.split(" · ")[-1] for impl, qualifier in found.items()} == {
+        "device": "timer device",
+        "graph": "graph timer",
+        "wall": "wall timer",
+        "released": "timer events",
+    }

@@ -52,7 +52,7 @@ def test_merging_two_stores_is_a_copy_and_the_same_store_gives_the_same_bytes(si
 def test_prune_keeps_the_latest_runs_on_every_machine_and_has_a_dry_run(site):
     site.page("a", "open('input.txt')")
     site.page("deleted")
-    site.program("nvidia-smi", "echo 'Far GPU, 1 MiB, 1.0'")
+    site.cards("Far GPU")
     for version in "1234":
         site.write("cells/input.txt", version)
         site.build()

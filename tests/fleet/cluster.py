@@ -1,7 +1,7 @@
 """A real Ray cluster on this machine, in a network namespace that has only loopback.
 
 Its nodes run a Python that holds Ray and nothing else, and can see neither this repository nor
-the projects. Their GPUs are simulated: a stand-in `nvidia-smi`, and Ray's `--num-gpus`.
+the projects. Their GPUs are simulated: stand-ins for `nvidia-smi` and NVML, and Ray's `--num-gpus`.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ from packaging.requirements import Requirement
 
 from site_builder.execute import process_tree
 from site_builder.execute.watchdog import WATCHDOG
+from tests.simulated_nvml import Card, write_driver
 from tests.support import REPOSITORY, Sandbox, wait_until
 
 # With any other address, even 127.0.0.2, Ray listens on every interface.
@@ -27,12 +28,6 @@ LOOPBACK = "127.0.0.1"
 ADDRESS = f"{LOOPBACK}:6379"
 _AS_ROOT = os.geteuid() == 0
 _HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
-_NVIDIA_SMI = """#!/bin/sh
-case "$1" in
---query-gpu*) for _ in $(seq {count}); do echo "{name}, 81920 MiB, 580.1"; done ;;
-*) echo "Report of {name}" ;;
-esac
-"""
 _GATED = """
 import os, pathlib, subprocess, time
 signals = pathlib.Path({signals!r})
@@ -125,11 +120,12 @@ class Cluster:
     def add(self, count=1, card="", cards=1, **variables):
         """Start workers. Keywords go in their environment; `NODE` there is each one's name."""
         options = [f"--address={ADDRESS}", "--num-cpus=1", f"--num-gpus={cards if card else 0}"]
-        program = _NVIDIA_SMI.format(name=card, count=cards) if card else "#!/bin/sh\nexit 9\n"
+        program = f"#!/bin/sh\necho 'Report of {card}'\n" if card else "#!/bin/sh\nexit 9\n"
+        listed = [Card(card, mib=81920)] * cards
         # One at a time: nodes that start together on one machine can choose the same sockets.
-        return [self._start(options, variables, program) for _ in range(count)]
+        return [self._start(options, variables, program, listed) for _ in range(count)]
 
-    def _start(self, options, variables, nvidia_smi=""):
+    def _start(self, options, variables, nvidia_smi="", cards=()):
         number = len(self._nodes)
         folder, mark = self.root / f"node{number}", os.urandom(8).hex()
         (folder / "bin").mkdir(parents=True)
@@ -140,6 +136,7 @@ class Cluster:
         own = {
             "PATH": f"{folder}/bin:{self._python.parent}:/usr/bin:/bin",
             "HOME": str(folder),
+            "PYTHONPATH": write_driver(folder / "driver", cards, "580.1"),
             "SITE_BUILDER_CACHE_DIR": str(folder / "cache"),
             "SITE_BUILDER_LOCK_DIR": str(folder / "machine"),
             "NODE": folder.name,

@@ -39,7 +39,7 @@ def outputs(site, page):
 
 
 def test_each_kind_runs_a_cell_once_and_gets_its_own_section(site):
-    site.program("nvidia-smi", "echo 'Card of the driver, 1 MiB, 1.0'")
+    site.cards("Card of the driver")
     site.page("both", writes_records(row()))
     site.page("cuda", devices=["cuda"])
     site.page("rocm", devices=["rocm"])

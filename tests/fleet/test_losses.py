@@ -67,7 +67,7 @@ def test_a_node_whose_driver_changes_during_the_build_records_nothing_false(site
     site.page("b")
     build = site.start_on_ray()
     site.arrivals(1)
-    program = node.cache.parent / "bin/nvidia-smi"
+    program = node.cache.parent / "driver/sitecustomize.py"
     program.write_text(program.read_text().replace("580.1", "590.2"))
     site.open_gate()
     site.finish(build, status=1)

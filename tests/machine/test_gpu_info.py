@@ -1,4 +1,4 @@
-"""There is no GPU here: each vendor's program is a stand-in on PATH."""
+"""There is no GPU here: each vendor's program is a stand-in on PATH, and NVML is simulated."""
 
 import re
 
@@ -8,21 +8,19 @@ from site_builder.execute.machine import host as host_module
 from site_builder.execute.machine import programs
 from site_builder.execute.machine.host import Host
 from site_builder.model.machine import Gpu
+from tests.factories import GPU, record
+from tests.render.gallery import Studio
+from tests.simulated_nvml import Card
 from tests.support import REPOSITORY, row, writes_records
-
-
-def nvidia(name="NVIDIA L40S", driver="570.195.03"):
-    return f"""
-    case "$1" in
-      --query-gpu*) echo "{name}, 46068 MiB, {driver}";;
-      *) echo "| NVIDIA-SMI {driver}  Driver Version: {driver} <table> |";;
-    esac"""
 
 
 @pytest.fixture
 def host(site, monkeypatch):
-    def probe(**scripts):
+    def probe(*cards, **scripts):
         site.env["PATH"] = ""
+        if cards:
+            site.cards(*cards)
+            monkeypatch.setenv("PYTHONPATH", site.env["PYTHONPATH"])
         for name, body in scripts.items():
             site.program(name.replace("_smi", "-smi"), body)
         monkeypatch.setenv("PATH", site.env["PATH"])
@@ -33,13 +31,13 @@ def host(site, monkeypatch):
 
 def test_a_benchmark_page_shows_the_vendors_report_and_a_new_driver_or_card_reruns(site):
     site.page("a", writes_records(row()))
-    site.program("nvidia-smi", nvidia())
+    site.cards("NVIDIA L40S")
     site.build()
     assert "Driver Version: 570.195.03 &lt;table&gt;" in site.html("a")
     assert site.last("a").machine.cpu in site.file("a", "machine.txt")
-    site.program("nvidia-smi", nvidia(driver="580.1"))
+    site.cards("NVIDIA L40S", driver="580.1")
     assert site.status()["a"] == ("stale", "the driver changed from 570.195.03 to 580.1")
-    site.program("nvidia-smi", nvidia("NVIDIA H100"))
+    site.cards("NVIDIA H100")
     assert "the hardware changed" in site.status()["a"][1]
     site.build()
     assert "NVIDIA H100" in site.html("a")
@@ -49,11 +47,7 @@ def test_a_benchmark_page_shows_the_vendors_report_and_a_new_driver_or_card_reru
 @pytest.mark.parametrize(
     ("program", "says", "found"),
     [
-        (
-            "nvidia_smi",
-            "| Driver Version: 570.1 |\n|   0  NVIDIA L40S      On  |",
-            ("cuda", "NVIDIA L40S", "570.1"),
-        ),
+        ("nvidia_smi", "| A report, where NVML cannot be loaded |", ("cuda", "NVIDIA GPU", "")),
         (
             "amd_smi",
             "GPU: 0\n ASIC:\n  MARKET_NAME: AMD Instinct MI300X\n"
@@ -88,16 +82,48 @@ def test_a_mac_with_another_makers_card_has_no_mps(host):
     assert host(system_profiler="echo '  Chipset Model: Intel Iris'").machine.devices == {"cpu"}
 
 
-@pytest.mark.parametrize("unread", ["[N/A]", "[Insufficient Permissions]"])
-def test_what_nvidia_smi_cannot_read_is_left_out_or_taken_from_its_table(host, unread):
-    machine = host(
-        nvidia_smi=f"""
-        case "$1" in
-          --query-gpu*) echo "NVIDIA GB10, {unread}, {unread}";;
-          *) echo "| NVIDIA-SMI 610.1   KMD Version: 610.2   CUDA UMD Version: 13.3 |";;
-        esac"""
-    ).machine
-    assert (machine.gpus, machine.driver) == ((Gpu("cuda", "NVIDIA GB10"),), "610.2")
+def test_what_nvml_cannot_read_or_open_is_left_out(host):
+    machine = host(Card("Another job's", allowed=False), Card("NVIDIA GB10", mib=None)).machine
+    assert (machine.gpus, machine.driver) == ((Gpu("cuda", "NVIDIA GB10"),), "570.195.03")
+
+
+@pytest.mark.parametrize(
+    ("visible", "is_seen"),
+    [("", False), ("-1", False), ("NoDevFiles", False), ("1,0", True), ("MIG-4f1c", True)],
+)
+def test_a_card_may_be_hidden(host, monkeypatch, visible, is_seen):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert ("cuda" in host("Card A", "Card B").machine.devices) == is_seen
+
+
+PROCESSES = """\
+|  GPU   GI   CI              PID   Type   Process name                        GPU Memory |
+|    0   N/A  N/A          424242      C   /home/other/unreleased/train.py       70120MiB |
+|    1    3    0           515151    M+C   ...other/bin/python | tee               512MiB |
+|    1      616161      G   /usr/lib/other/Xorg                              N/A      |
+"""
+
+
+def test_other_users_programs_are_published_as_a_count_and_their_memory(site):
+    shows = "import subprocess; subprocess.run('nvidia-smi')"
+    site.page("a", f"{writes_records(row())}\n{shows}")
+    site.cards("NVIDIA L40S", report=PROCESSES)
+    site.build()
+    for name in ("machine.txt", "stdout.txt"):
+        stored = site.file("a", name)
+        assert stored.count("a process") == 3
+        assert re.findall(r"\d+MiB", stored) == ["70120MiB", "512MiB"]
+        assert not re.search("other|424242|515151|616161", stored)
+
+
+def test_those_that_an_earlier_release_stored_are_not_published_either(tmp_path):
+    studio, listed = Studio(tmp_path), PROCESSES.encode()
+    files = {"machine.txt": listed, "stdout.txt": listed}
+    studio.add("op/a", [record(gpu="G")], machine=GPU, files=files)
+    studio.write()
+    published = {path: path.read_bytes() for path in studio.output.rglob("*.*") if path.is_file()}
+    assert sum(b"70120MiB" in each for each in published.values()) >= 4
+    assert [path for path, each in published.items() if re.search(b"424242|train.py", each)] == []
 
 
 def amd_section(index, name, chip, size):
@@ -175,7 +201,7 @@ def test_a_hanging_program_is_given_up(host, monkeypatch):
 
 def test_devices_and_platforms_skip_before_anything_is_installed(site):
     show = "import os; print(os.environ.get('KERNELS_BENCHMARK_DEVICE'))"
-    site.program("nvidia-smi", nvidia())
+    site.cards("NVIDIA L40S")
     site.page("amd", dependencies=["six==0.0.0.1"], devices=["rocm"])
     site.page("windows", platforms=["windows"])
     for name, devices in {
@@ -194,15 +220,9 @@ def test_devices_and_platforms_skip_before_anything_is_installed(site):
     assert site.status()["gpu"][0] == "skipped"
 
 
-def sliced(*profiles):
-    lines = "".join(f"\n  MIG {p}     Device  {n}: (UUID: MIG-{n})" for n, p in enumerate(profiles))
-    listing = f'[ "$1" = -L ] && echo "GPU 0: NVIDIA A100 (UUID: GPU-1){lines}" && exit'
-    return listing + nvidia("NVIDIA A100")
-
-
 def test_a_mig_slice_is_another_machine_than_its_card_or_another_slice(host):
     cuts = [(), ("1g.5gb",), ("3g.20gb",), ("3g.20gb", "1g.5gb")]
-    machines = [host(nvidia_smi=sliced(*profiles)).machine for profiles in cuts]
+    machines = [host(Card("NVIDIA A100", mib=46068, slices=[*each])).machine for each in cuts]
     assert machines[0].gpus == (Gpu("cuda", "NVIDIA A100", "46068 MiB"),)
     assert machines[1].gpus == (Gpu("cuda", "NVIDIA A100 MIG 1g.5gb"),)
     assert len({machine.hardware for machine in machines}) == 4
@@ -240,7 +260,7 @@ def test_a_cpu_quota_makes_another_machine(host, tmp_path, monkeypatch, membersh
 def test_a_run_that_is_held_to_the_cpu_is_not_filed_under_the_card(site, option):
     code = writes_records(row()) + "\nimport os; print(os.environ['KERNELS_BENCHMARK_DEVICE'])"
     site.page("a", code, dependencies=["six"])
-    site.program("nvidia-smi", nvidia())
+    site.cards("NVIDIA L40S")
     site.build(option, "cpu")
     run = site.last("a")
     assert site.file("a", "stdout.txt").split()[-1] == "cpu"

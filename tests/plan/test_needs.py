@@ -66,7 +66,7 @@ def test_a_result_made_from_another_machines_outdated_one_is_outdated_too(site):
     site.page("data", MAKES)
     site.page("gpu", MAKES, needs=["data.py"], devices=["cuda"])
     site.page("plot", needs=["gpu.py"])
-    site.program("nvidia-smi", "echo 'Far GPU, 1 MiB, 1.0'")
+    site.cards("Far GPU")
     site.build("gpu")
     site.program("nvidia-smi", "exit 1")
     assert site.build() == ["data", "plot"]

@@ -1,9 +1,11 @@
 """The vendors' programs that describe a GPU. The first that finds a card is used."""
 
+import json
+import os
 import platform
 import re
+import sys
 from collections.abc import Callable
-from itertools import chain, repeat
 from typing import NamedTuple
 
 from site_builder.execute.machine.programs import ProgramOutput, ask
@@ -33,29 +35,14 @@ def _first(text: str, *names: str) -> str:
     return next((value for name in names for value in _field(name, text)), "")
 
 
-def _nvidia(report: str) -> _GpusAndDriver:
-    query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
-    rows = re.findall(r"(?m)^([^|\n]+), ([^,\n]+), ([^,\n]+)$", ask(query).text)
-    # A value that cannot be read is a note in brackets: `[N/A]`, `[Insufficient Permissions]`.
-    gpus = [Gpu("cuda", name, memory if memory[0].isdigit() else "") for name, memory, _ in rows]
-    # The table cuts long names short, so it is only the second choice.
-    names = re.findall(r"(?m)^\|\s+\d+\s+(\S.*?)\s+(?:On|Off)\s+\|", report)
-    drivers = [driver.strip() for *_, driver in rows if driver[0].isdigit()]
-    # From driver 610, the table calls it the KMD.
-    drivers += re.findall(r"(?:Driver|KMD) Version:\s*([\d.]+)", report)
-    if not gpus:
-        gpus = [Gpu("cuda", name) for name in names or ["NVIDIA GPU"]]
-    return _with_mig_slices(gpus), drivers[0] if drivers else ""
-
-
-def _with_mig_slices(cards: list[Gpu]) -> list[Gpu]:
-    """A card that is cut up is there only as its slices, of which a query says nothing."""
-    listed = re.split(r"(?m)^GPU \d+:", ask(["nvidia-smi", "-L"]).text)[1:]
-    gpus = []
-    for card, lines in zip(cards, chain(listed, repeat("")), strict=False):
-        profiles = re.findall(r"(?m)^\s+MIG (\S+)", lines)
-        gpus += [Gpu("cuda", f"{card.name} MIG {profile}") for profile in profiles] or [card]
-    return gpus
+def _nvidia(_: str) -> _GpusAndDriver:
+    """From NVML. It is asked in another process, which can be given up if the driver is stuck."""
+    # On a Ray node this process's libraries are not where a new Python would look.
+    folders = [os.environ.get("PYTHONPATH"), *sys.path]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    answer = ask([sys.executable, "-P", "-m", "kernels_benchmark_tools.nvml"], env=variables)
+    driver, cards = json.loads(answer.text.splitlines()[-1]) if answer.text else ("", [])
+    return [Gpu("cuda", *card) for card in cards] or [Gpu("cuda", "NVIDIA GPU")], driver
 
 
 def _amd_cards(sections: list[str], name: str, chip: str, device_id: str) -> list[Gpu]:

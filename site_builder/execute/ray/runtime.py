@@ -14,13 +14,13 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-PACKAGES = ("msgspec", "packaging", "psutil", "tomli-w", "uv")
+PACKAGES = ("msgspec", "nvidia-ml-py", "packaging", "psutil", "tomli-w", "uv")
 INSTALL_SECONDS = 600
 _UNUSED_SECONDS = 30 * 24 * 3600
 _TRY = """
 import subprocess, sys
 sys.path.insert(0, sys.argv[1])
-import msgspec, packaging.specifiers, psutil, tomli_w, uv
+import msgspec, packaging.specifiers, psutil, pynvml, tomli_w, uv
 subprocess.run([sys.argv[1] + "/bin/uv", "--version"], check=True)
 """
 

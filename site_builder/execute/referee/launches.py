@@ -39,7 +39,8 @@ class _Heats:
     own: OpenHeat[int] | None = None
     timers: set[str] = field(default_factory=set)
     """The contenders' own."""
-    notes: set[str] = field(default_factory=set)
+    notes: dict[str, set[str]] = field(default_factory=dict)
+    """Each with the names of those who made it."""
 
 
 class OpenLaunch:
@@ -140,7 +141,8 @@ class OpenLaunch:
                     number = self._baseline if role == "baseline" else process.number
                     heat.contenders[number] = partial(process.take_turn, task, role, call_ms)
                 self._has_two_times |= ready.has_two_times
-                heats.notes.update(f"{process.job.contender.impl}: {n}" for n in ready.notes)
+                for note in ready.notes:
+                    heats.notes.setdefault(note, set()).add(process.job.contender.impl)
                 heats.timers.update([] if wall_time else [ready.timer])
                 size = max(size, ready.bytes)
             self._require_room()
@@ -177,7 +179,7 @@ def _closed(workload: str, heats: _Heats) -> Heat:
         sustained=shown.sustained,
         wall=shown is wall and own is not None,
         timer="wall" if shown is wall else min(heats.timers),
-        notes=tuple(sorted(heats.notes)),
+        notes=tuple(f"{', '.join(sorted(names))}: {note}" for note, names in heats.notes.items()),
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from site_builder.render.listings.lines import plain
 from site_builder.render.listings.terminal import file_to_html
+from site_builder.support.card_processes import without_processes
 
 PAGE_LINES = 5_000
 MOST_PAGES = 100
@@ -71,6 +72,8 @@ def page_of(line: int) -> int:
 
 
 def _split(text: str) -> list[str]:
+    # Earlier releases stored these as they were.
+    text = without_processes(text.encode()).decode()
     return [*map(_clipped, text.removesuffix("\n").split("\n"))] if text else []
 
 

@@ -5,12 +5,13 @@ import posixpath
 
 from site_builder.errors import Diagnostic
 from site_builder.model.page import CellKey
-from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
+from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, RUN_FILE, STDERR, STDOUT, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.page_writer import PageDraft
 from site_builder.store import Store
+from site_builder.support.card_processes import without_processes
 from site_builder.support.digests import digest_bytes
 
 
@@ -59,7 +60,12 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
 def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
     output.write(paths.run_file(run.id, RUN_FILE), (store.folder(run.id) / RUN_FILE).read_bytes())
     for name in published_files(run, raw=raw):
-        output.copy(paths.run_file(run.id, name), store.path(run, name), run.files[name].digest)
+        target, path = paths.run_file(run.id, name), store.path(run, name)
+        if name == MACHINE_REPORT or (run.machine.gpus and name in (STDOUT, STDERR)):
+            # Earlier releases stored these as they were.
+            output.write(target, without_processes(path.read_bytes()))
+        else:
+            output.copy(target, path, run.files[name].digest)
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:

@@ -27,6 +27,7 @@ from site_builder.render.reading.sources import (
 )
 from site_builder.store import Store
 from site_builder.store.native_builds import NativeBuild, read_native_build
+from site_builder.support.card_processes import without_processes
 
 _LOG_CHARACTERS = 100_000
 
@@ -103,7 +104,7 @@ def machine_report(store: Store, run: Run) -> str | None:
     if not is_public(run, MACHINE_REPORT):
         return None
     with store.path(run, MACHINE_REPORT).open("rb") as file:
-        return terminal.text_to_html(file.read(_LOG_CHARACTERS))
+        return terminal.text_to_html(without_processes(file.read(_LOG_CHARACTERS)))
 
 
 def _artifact(draft: PageDraft, store: Store, run: Run, name: str) -> str:

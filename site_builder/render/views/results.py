@@ -23,7 +23,13 @@ from site_builder.report.tables import Table
 from site_builder.report.wording import joined, pairs, status_text
 from site_builder.support.grouping import grouped
 
-_TIMERS = {"wall": "host clock", "events": "device events"}
+_TIMERS = {
+    "device": "device timestamps",
+    "graph": "device timestamps of a replayed graph",
+    "wall": "host clock",
+    "events": "device events",
+    "graph events": "device events around a replayed graph",
+}
 _MOST_AXES, _MOST_SLICES = 4, 4
 _MOST_CROSSINGS = 8
 _LEAST_POINTS = 3

@@ -16,7 +16,7 @@ from site_builder.support.digests import hex_of, short_digest
 
 _UNSPECIFIED = "unspecified"
 _DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
-_TIMERS = {"wall": "wall_clock", "events": "device_events"}
+_TIMERS = {"wall": "wall_clock", "events": "device_events", "device": "device_timestamps"}
 _VENDORS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mps": "apple"}
 
 
@@ -185,7 +185,7 @@ def protocol(result: ExportedRecord) -> Object:
     record, origin = result.like, result.source.origin
     harness = origin.format if origin else "site-builder"
     label = str(record.protocol.get("cohort", ""))
-    timer = "wall" if result.shown.wall else record.timer
+    timer = "wall" if result.shown.wall else result.shown.match_timer or record.timer
     notes = [
         f"Comparable only within: {label}." if label else "",
         f"Threads: {record.env.threads}." if record.env.threads else "",
