@@ -1,8 +1,9 @@
 """When a match has had enough launches.
 
 Stopping as soon as a verdict looks good would find differences that are not there. So a match ends
-early only on verdicts that hold at a far stricter level (Haybittle and Peto's rule), and otherwise
-by its budget, which the data has no say in. Either way the usual intervals keep their error rate.
+early on a difference only if it holds at a far stricter level (Haybittle and Peto's rule). Only an
+edit can take a match past its budget: one that seems to have made a difference, or one that the
+gate could neither pass nor fail.
 """
 
 import itertools
@@ -17,12 +18,22 @@ LEAST_SECONDS, SECONDS_EACH = 2.5, 0.42
 """A match's budget, and that for each contender on each workload."""
 OVERTIME = 2.0
 """The multiple of the budget where an edit seems to have made a difference, but not yet surely."""
+_LIMIT = 0.10
+_LEAST_IN_DOUBT, MOST_IN_DOUBT = 8, 40
+"""The launches of a match that leaves the gate in doubt."""
+_IN_DOUBT_SECONDS, _IN_DOUBT_BUDGETS = 60.0, 4.0
+"""Between those, it goes on for the longer of these."""
 _STRICT = 0.001
 _CLOSE_ENOUGH = 0.05
 """A large difference is known well enough once its interval is this share of it."""
 _UNSEEN = 3
 """An edit is not answered while one workload may have slowed by so many thresholds."""
 _SPARE_LAUNCHES = 2
+
+
+def limit_of(threshold: float, *, strict: bool) -> float:
+    """The slowdown that an edit must rule out on every workload, to pass the gate."""
+    return threshold if strict else max(_LIMIT, threshold)
 
 
 def budget_seconds(due: DueMatch) -> float:
@@ -38,23 +49,42 @@ def seconds_left(match: Match, budget: float) -> float:
     return max(in_budget, latest, (LEAST_LAUNCHES - played) * latest * (played > 1))
 
 
-def wants_launch(match: Match, budget: float, threshold: float, *, for_edits: bool = False) -> bool:
+def wants_launch(
+    match: Match, budget: float, threshold: float, *, for_edits: bool = False, strict: bool = False
+) -> bool:
     played = len(match.launches)
-    if played < LEAST_LAUNCHES or played >= MOST_LAUNCHES:
-        return played < LEAST_LAUNCHES
+    if played < LEAST_LAUNCHES:
+        return True
     times = launch_times(match)
     if len(times) < len(match.contenders) - len(match.dropouts):
         # The baseline misses a launch when the contender that played it drops out.
         return bool(match.dropouts) and played < LEAST_LAUNCHES + _SPARE_LAUNCHES
     edits = [(times[old], times[new]) for old, new in match.steps if old in times and new in times]
+    after_another = _spent(match) + match.schedule[-1][1]
+    # More launches would not make a disturbed match count.
+    if not match.disturbed and any(is_in_doubt(*edit, threshold, strict=strict) for edit in edits):
+        in_time = after_another <= max(_IN_DOUBT_SECONDS, _IN_DOUBT_BUDGETS * budget)
+        return played < _LEAST_IN_DOUBT or (in_time and played < MOST_IN_DOUBT)
+    if played >= MOST_LAUNCHES:
+        return False
     if for_edits and edits and all(_is_answered(*edit, threshold) for edit in edits):
         return False
-    after_another = _spent(match) + match.schedule[-1][1]
     if after_another <= budget or played == LEAST_LAUNCHES:
         pairs = itertools.combinations(times.values(), 2)
         return not all(_is_settled(one, other, threshold) for one, other in pairs)
     is_open = any(_seems_different(*edit, threshold) for edit in edits)
     return is_open and after_another <= OVERTIME * budget
+
+
+def is_in_doubt(before: LaunchTimes, after: LaunchTimes, threshold: float, *, strict: bool) -> bool:
+    """The edit is not surely slower, and on some workload it has not ruled out the gate's limit."""
+    shared, limit = _shared(before, after), limit_of(threshold, strict=strict)
+    if all(ratio_of(before, after, [key]).high < 1 + limit for key in shared):
+        return False
+    tests = (shared, *([key] for key in shared))
+    return all(
+        ratio_of(before, after, keys, _STRICT).verdict(threshold) != "slower" for keys in tests
+    )
 
 
 def _spent(match: Match) -> float:

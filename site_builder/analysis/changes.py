@@ -5,12 +5,14 @@ from typing import Literal
 
 import msgspec
 
-from site_builder.model.job import Job, contents
+from site_builder.model.job import HARNESS, Job, contents
 from site_builder.model.run import Run
 
 ChangeKind = Literal[
     "code", "packages", "driver", "hardware", "python", "compiler", "variables", "options", "cohort"
 ]
+_OF_THE_MACHINE = ("compiler:", "python:", "system", "check")
+"""How the conditions begin that no edit of the project changes."""
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -36,6 +38,18 @@ def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
         *of("compiler", lambda run: _conditions(run, "compiler:")),
         *of("packages", lambda run: run.packages),
     )
+
+
+def is_edited(before: Run, after: Run) -> bool:
+    """Whether the project changed between the two, and not just the machine or the builder."""
+    edits = (change for change in _code(before.job, after.job) if change.kind != "options")
+    if any(change.name != HARNESS for change in edits):
+        return True
+    # An older builder recorded fewer conditions, so only those that both have can tell.
+    recorded = before.conditions.keys() & after.conditions.keys()
+    chosen = (name for name in recorded if not name.startswith(_OF_THE_MACHINE))
+    differs = any(before.conditions[name] != after.conditions[name] for name in chosen)
+    return before.machine == after.machine and (differs or before.packages != after.packages)
 
 
 def environment_facts(run: Run) -> dict[str, str]:

@@ -82,7 +82,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def tolerance(self) -> float:
         """The error that its author allowed. It is infinite where nothing was checked."""
-        return max((_tolerance(each.record) for each in self.measurements.values()), default=0.0)
+        return max((each.tolerance for each in self.measurements.values()), default=0.0)
 
     @property
     def is_unchecked(self) -> bool:
@@ -192,10 +192,3 @@ def _what_was_timed(record: Record, like: Record) -> bytes:
     code = [record.impl_digest, record.tags, tried, record.line if is_report else None]
     conditions = [record.wl.device, record.env.torch, like.timer]
     return msgspec.json.encode([code, conditions], order="sorted")
-
-
-def _tolerance(record: Record) -> float:
-    if record.ok and record.corr.ok is None:
-        return math.inf
-    tolerance = record.corr.tolerance
-    return tolerance if isinstance(tolerance, int | float) else 0.0

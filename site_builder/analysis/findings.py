@@ -7,8 +7,8 @@ import msgspec
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.page import CellKey
 from site_builder.model.run import Run
+from site_builder.support.grouping import grouped
 
 GateVerdict = Literal[
     "regression",
@@ -28,7 +28,21 @@ GateVerdict = Literal[
     "not rerun",
 ]
 ALARMS = ("regression", "more memory", "newly wrong", "broken")
-GateOutcome = Literal["passed", "failed", "outdated", "nothing compared"]
+Doubt = Literal[
+    "unbuilt",
+    "disturbed",
+    "noisy",
+    "unmatched",
+    "dropout",
+    "changed",
+    "replaced",
+    "skipped",
+    "failing",
+    "base failed",
+    "unchecked",
+]
+"""Why an edit cannot pass, although nothing was found against it."""
+GateOutcome = Literal["passed", "failed", "outdated", "unproven", "nothing compared"]
 MemoryRise = tuple[float, float]
 """The peak before, and the peak after."""
 
@@ -48,6 +62,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     """Set where the two met in a match."""
     memory: MemoryRise | None = None
+    doubt: Doubt | None = None
 
     @property
     def subject(self) -> Measurement | None:
@@ -60,28 +75,24 @@ def about_cell(run: Run, verdict: GateVerdict, reason: str = "") -> Finding:
 
 class Gate(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
-    stale: tuple[CellKey, ...]
-    """Cells that have changed since all their runs."""
     threshold: float
+    limit: float
+    """The slowdown that an edit must rule out."""
 
     @property
     def tested(self) -> int:
         """The number of workloads whose times were compared."""
-        return sum(not each.disturbed for each in self._comparisons)
+        compared = (each.comparison for each in self.findings if each.scope == "workload")
+        return sum(not each.disturbed for each in compared if each)
 
     @property
-    def disturbed(self) -> int:
-        """The number of workloads whose match other work disturbed, so that it shows nothing."""
-        return sum(each.disturbed for each in self._comparisons)
+    def doubts(self) -> dict[Doubt, list[Finding]]:
+        return grouped((finding.doubt, finding) for finding in self.findings if finding.doubt)
 
     @property
-    def _comparisons(self) -> list[Comparison]:
-        return [f.comparison for f in self.findings if f.comparison and f.scope == "workload"]
-
-    @property
-    def unmeasured(self) -> int:
-        """The number of workloads that have two times, but no match to compare them."""
-        return sum(1 for f in self.findings if f.verdict == "inconclusive" and not f.comparison)
+    def is_untouched(self) -> bool:
+        """No benchmark has run since the base."""
+        return all(finding.verdict == "not rerun" for finding in self.findings)
 
     @property
     def tally(self) -> dict[str, int]:
@@ -97,6 +108,6 @@ class Gate(msgspec.Struct, frozen=True):
     def outcome(self) -> GateOutcome:
         if any(finding.verdict in ALARMS for finding in self.findings):
             return "failed"
-        if self.stale:
-            return "outdated"
+        if doubts := self.doubts:
+            return "outdated" if "unbuilt" in doubts else "unproven"
         return "passed" if self.tested else "nothing compared"

@@ -48,7 +48,7 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
             found.setdefault(contender, LaunchTimes())[workload] = by_launch
     for number, each in found.items():
         own = match.contenders[number]
-        each.kernel, each.unseen = (own.role == "baseline", own.key, own.impl), _unseen(match)
+        each.kernel, each.unseen = (own.role == "baseline", own.kernel), _unseen(match)
     return found
 
 

@@ -1,5 +1,6 @@
 """A measurement: one implementation on one workload, with its interval."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -99,6 +100,14 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def ok(self) -> bool:
         return self.record.ok
+
+    @property
+    def tolerance(self) -> float:
+        """The error that its author allowed. It is infinite where nothing was checked."""
+        check = self.record.corr
+        if self.ok and check.ok is None:
+            return math.inf
+        return check.tolerance if isinstance(check.tolerance, int | float) else 0.0
 
     @property
     def peak_bytes(self) -> float | None:

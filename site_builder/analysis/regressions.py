@@ -1,22 +1,18 @@
 """One cell's latest version against its earlier ones, workload by workload."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.changes import is_edited
 from site_builder.analysis.comparison import compare
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.findings import ALARMS, Finding, GateVerdict, MemoryRise, about_cell
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.versions import Version
-from site_builder.analysis.workloads import WorkloadKey
+from site_builder.analysis.versions import Version, namesake, predecessor
 from site_builder.model.run import Run, hardware_and_device
 
-_Key = tuple[CohortKey, str, WorkloadKey]
-_Measurements = dict[_Key, Measurement]
 LEAST_RISE = 0.05
 _LEAST_BYTES = 2**14
 _LEAST_INEXACT_BYTES = 2**21
@@ -25,9 +21,67 @@ _PAGES_IN_DOUBT = 2**19
 """For each thread."""
 
 
-def _measurements(entries: Iterable[Entry]) -> _Measurements:
-    found = (each for entry in entries for each in entry.in_natural_order().values())
-    return {(each.cohort.untimed, each.impl, each.key): each for each in found}
+def against_earlier(
+    after: Version, reruns: Sequence[Run], before: list[Version], entries: Entries, matches: Matches
+) -> Iterator[Finding]:
+    run, latest = after[0], entries.of(after)
+    last_outcome = before[0][0].outcome if before else None
+    explained = run.outcome == "wrong" and any(each.record.failed for each in _measurements(latest))
+    if run.outcome in ("failed", "wrong") and not explained:
+        again = last_outcome == run.outcome
+        yield about_cell(run, "still wrong" if again else "newly wrong", run.reason)
+        return
+    # A run that failed may have stopped before some of its benchmarks.
+    nearest = next((entries.of(each) for each in before if each[0].outcome != "failed"), [])
+    found: list[Finding] = []
+    for new in latest:
+        old = predecessor(new, latest, map(entries.of, before))
+        step = matches.step(old, new.with_reruns(reruns, old)) if old else None
+        found += _about_entry(new, old, nearest, step, matches.threshold)
+    for each in found:
+        is_mended = each.verdict == "new" and last_outcome == "failed" and not nearest
+        yield (
+            replace(each, verdict="fixed", reason="It failed to run before.") if is_mended else each
+        )
+    yield from _gone(run, nearest, found)
+
+
+def _about_entry(
+    new: Entry,
+    old: Entry | None,
+    nearest: Sequence[Entry],
+    step: tuple[Entry, Entry] | None,
+    threshold: float,
+) -> Iterator[Finding]:
+    """`old` is its predecessor, and `step` has the two as they played."""
+    last = namesake(new, nearest) or old
+    named = {_name(each): each for each in _measurements(nearest)}
+    passed = {key: old.measurements[key] for key in old.passed} if old else {}
+    for key, now in new.in_natural_order().items():
+        timed, same = passed.get(key), last.measurements.get(key) if last else None
+        found = _about_workload(now, same, timed, named.get(_name(now)))
+        if timed and now.ok:
+            found = _as_played(found, step, now)
+            found = _with_memory(found, _memory_rise(timed, now, threshold))
+        yield found
+
+
+def _gone(run: Run, nearest: Sequence[Entry], found: Sequence[Finding]) -> Iterator[Finding]:
+    names = {_name(side) for each in found for side in (each.before, each.after) if side}
+    reason = run.reason if run.outcome == "skipped" else ""
+    for old in _measurements(nearest):
+        # Other hardware may run other workloads of the same code.
+        is_news = hardware_and_device(old.run) == hardware_and_device(run) or is_edited(
+            old.run, run
+        )
+        if is_news and _name(old) not in names:
+            yield Finding(
+                scope="workload", cell=str(run.key), verdict="gone", reason=reason, before=old
+            )
+
+
+def _measurements(entries: Sequence[Entry]) -> Iterator[Measurement]:
+    return (each for entry in entries for each in entry.in_natural_order().values())
 
 
 def _name(measurement: Measurement) -> tuple[str, str, str]:
@@ -35,91 +89,32 @@ def _name(measurement: Measurement) -> tuple[str, str, str]:
     return measurement.cohort.title, measurement.impl, measurement.record.wl.name
 
 
-def against_earlier(
-    after: Version, reruns: Sequence[Run], before: list[Version], entries: Entries, matches: Matches
-) -> Iterator[Finding]:
-    run, latest = after[0], entries.of(after)
-    now = _measurements(latest)
-    explained = run.outcome == "wrong" and any(each.record.failed for each in now.values())
-    if run.outcome in ("failed", "wrong") and not explained:
-        again = bool(before) and before[0][0].outcome == run.outcome
-        yield about_cell(run, "still wrong" if again else "newly wrong", run.reason)
-        return
-    past = _Past(now, map(entries.of, before))
-
-    @functools.cache
-    def step(old_run: str, cohort: CohortKey, impl: str) -> tuple[Entry, Entry] | None:
-        old = past.entries[old_run, cohort, impl]
-        new = next(entry for entry in latest if (entry.cohort, entry.impl) == (cohort, impl))
-        return matches.step(old, new) or matches.step(old, new.with_reruns(reruns, old))
-
-    for key, new in now.items():
-        found = _about_workload(new, past.same.get(key, []), past.named.get(_name(new)))
-        old = found.before
-        if old and old.ok and found.verdict in ("inconclusive", "fixed"):
-            found = _as_played(found, step(old.run.id, new.cohort, new.impl), new.key)
-            found = _with_memory(found, _memory_rise(old, new, matches.threshold))
-        yield found
-    names = {_name(measurement) for measurement in now.values()}
-    for old in past.nearest.values():
-        if _name(old) not in names and hardware_and_device(old.run) == hardware_and_device(run):
-            reason = run.reason if run.outcome == "skipped" else ""
-            yield Finding(
-                scope="workload", cell=str(run.key), verdict="gone", reason=reason, before=old
-            )
-
-
-class _Past:
-    """Earlier measurements, read only as far back as is needed to find a passed one for each."""
-
-    def __init__(self, now: _Measurements, earlier: Iterable[list[Entry]]) -> None:
-        self.entries: dict[tuple[str, CohortKey, str], Entry] = {}
-        """By the id of the newest run, the cohort and the implementation."""
-        self.same: dict[_Key, list[Measurement]] = {}
-        """Of the same cohort and workload, nearest first, down to one that passed."""
-        self.named: dict[tuple[str, str, str], Measurement] = {}
-        self.nearest: _Measurements = {}
-        wanted = set(now)
-        for version in earlier:
-            self.entries |= {(entry.run.id, entry.cohort, entry.impl): entry for entry in version}
-            measurements = _measurements(version)
-            self.nearest = self.nearest or measurements
-            for key, measurement in measurements.items():
-                self.named.setdefault(_name(measurement), measurement)
-                if key in wanted:
-                    self.same.setdefault(key, []).append(measurement)
-            wanted -= {key for key, measurement in measurements.items() if measurement.ok}
-            if not wanted:
-                break
-
-
 def _about_workload(
-    new: Measurement, same: list[Measurement], namesake: Measurement | None
+    new: Measurement, last: Measurement | None, timed: Measurement | None, named: Measurement | None
 ) -> Finding:
-    old = same[0] if same else namesake
+    """`last` is the same workload in the nearest version, and `timed` in the predecessor.
+
+    `named` has only the same names.
+    """
+    old = last or timed or named
     found = Finding(scope="workload", cell=str(new.run.key), verdict="new", before=old, after=new)
     if not new.ok:
         return replace(found, verdict=_without_time(old, new), reason=new.record.reason)
-    if not old:
-        return found
-    if not same:
-        return replace(found, verdict="not comparable")
-    timed, fixed = same[-1], old.record.failed
-    if not timed.ok:
-        return replace(found, verdict="fixed" if fixed else "new")
-    if timed.cohort != new.cohort:
-        return replace(found, before=timed, verdict="not comparable")
-    return replace(found, before=timed, verdict="fixed" if fixed else "inconclusive")
+    if last and last.record.failed:
+        return replace(found, before=timed or last, verdict="fixed")
+    if timed:
+        return replace(found, before=timed, verdict="inconclusive")
+    return replace(found, verdict="not comparable") if old and old.ok else found
 
 
-def _as_played(found: Finding, step: tuple[Entry, Entry] | None, key: WorkloadKey) -> Finding:
+def _as_played(found: Finding, step: tuple[Entry, Entry] | None, new: Measurement) -> Finding:
     if step is None:
         return found
     if dropout := step[0].dropout or step[1].dropout:
         if not step[0].dropout and dropout.fault != "not started":
             return replace(found, verdict="newly wrong", reason=f"In the match: {dropout.reason}")
         return replace(found, reason=dropout.reason)
-    before, after = (entry.measurements[key] for entry in step)
+    before, after = (entry.measurements[new.key] for entry in step)
     if not before.match or not after.match:
         return found
     return replace(found, before=before, after=after, comparison=compare([before], [after]))

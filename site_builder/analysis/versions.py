@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+from site_builder.analysis.entries import Entry
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run, hardware_and_device, newest_rounds, version_of
 from site_builder.support.grouping import grouped
@@ -28,6 +29,8 @@ def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list
     older = _versions([run for run in elsewhere if run.started < latest[0].started])
     if changed := here[len(alike) :]:
         return latest, [*_versions(changed), *older]
+    if latest[0].outcome != "passed":
+        return latest, older
     if len(latest) > 1:
         return latest[:1], [latest[1:], *older]
     return latest, [*_versions(alike), *older]
@@ -52,9 +55,45 @@ def against_base(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Ve
     return fresh, earlier
 
 
+def predecessor(
+    new: Entry, beside: Sequence[Entry], earlier: Iterable[Sequence[Entry]]
+) -> Entry | None:
+    """What it is timed against: its last version that was right throughout, or else in part.
+
+    `beside` has the entries of its own runs, and `earlier` those of each version, nearest first.
+    """
+    partly_right, may_be_renamed = None, True
+    for entries in earlier:
+        old = namesake(new, entries)
+        if not old and may_be_renamed:
+            old = _under_another_name(new, beside, entries)
+        if old and old.cohort == new.cohort and old.passed:
+            if old.contends and old.run.outcome != "failed":
+                return old
+            partly_right = partly_right or old
+        may_be_renamed &= not any(entry.run.outcome == "passed" for entry in entries)
+    return partly_right
+
+
+def namesake(entry: Entry, others: Iterable[Entry]) -> Entry | None:
+    wanted = entry.cohort.untimed, entry.impl
+    return next((each for each in others if (each.cohort.untimed, each.impl) == wanted), None)
+
+
+def _under_another_name(new: Entry, beside: Sequence[Entry], old: Sequence[Entry]) -> Entry | None:
+    """It was renamed if it is the only name that came to its cohort, and only one has left."""
+    came = [each for each in beside if each.cohort == new.cohort and not namesake(each, old)]
+    left = [each for each in old if each.cohort == new.cohort and not namesake(each, beside)]
+    return left[0] if len(came) == len(left) == 1 else None
+
+
 def _split(runs: Sequence[Run], like: Run) -> tuple[list[Run], list[Run]]:
-    """Those from the same place and those from others, newest first, without skips."""
-    ran = (run for run in reversed(runs) if run.outcome != "skipped")
+    """Those from the same place and those from others, newest first.
+
+    Skips are left out, and so are passes that a match took back.
+    """
+    retracted = {run_id for run in runs for run_id in run.retracts}
+    ran = (run for run in reversed(runs) if run.outcome != "skipped" and run.id not in retracted)
     is_here = grouped((hardware_and_device(run) == hardware_and_device(like), run) for run in ran)
     return is_here[True], is_here[False]
 

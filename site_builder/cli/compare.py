@@ -6,7 +6,6 @@ from site_builder.cli import judging
 from site_builder.cli.options import project_options, threshold_option
 from site_builder.cli.say import say_warning
 from site_builder.settings import Project
-from site_builder.support.text import count
 
 
 @click.command("compare")
@@ -23,18 +22,14 @@ def command(
 ) -> None:
     """Compare the latest runs with the ones before them, or with those in the store BASE.
 
-    Exits with 1 on a regression or a newly wrong result, and with 2 if the results are out of date.
+    Exits with 1 on a regression or a newly wrong result, and with 2 if an edit lacks the evidence
+    to pass.
     """
     from site_builder.commands.compare import run_gate
 
     with judging.progress_on_stderr(project) as progress:
-        found = run_gate(project, base, pages, progress)
+        found = run_gate(project, base, pages, progress, strict=strict)
     judging.print_gate(found, form)
-    if found.unmeasured:
-        say_warning(
-            f"No match has compared {count(found.unmeasured, 'workload')}. A build without "
-            "--no-match plays one after an edit, if this machine ran the earlier version."
-        )
     if found.outcome == "nothing compared":
         say_warning(judging.NOTHING_COMPARED)
     judging.exit_by(found, strict)

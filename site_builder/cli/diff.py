@@ -17,7 +17,6 @@ from site_builder.cli.say import say_warning
 from site_builder.commands.build import BuildOptions
 from site_builder.settings import Project
 from site_builder.store.cached import revision_store
-from site_builder.support.text import count
 
 
 @click.command("diff")
@@ -51,24 +50,28 @@ def command(
 
     Each cell that differs plays a match against its version in REV.
     REV may be OLD..NEW for two revisions, or OLD...NEW to start from their merge base.
-    Exits with 1 on a regression or a newly wrong result.
+    Exits with 1 on a regression or a newly wrong result, and with 2 if an edit lacks the evidence
+    to pass.
     """
     from site_builder.commands.diff import diff
 
     options = BuildOptions(**choices)
     with judging.progress_on_stderr(project, revision_store(project)) as progress:
         found, differs = diff(
-            project, revisions, options, progress, current_cells=current_cells, output=output
+            project,
+            revisions,
+            options,
+            progress,
+            current_cells=current_cells,
+            output=output,
+            strict=strict,
         )
     judging.print_gate(found, form)
-    if found.unmeasured:
-        workloads = count(found.unmeasured, "workload")
-        say_warning(f"No match has compared {workloads}. Pass --rerun to try again.")
     if not differs:
         scope = " Every file of the cells folder is today's on both sides." if current_cells else ""
         click.echo(f"No job differs, so nothing was run.{scope}", err=True)
     elif found.outcome == "nothing compared":
-        can_borrow = not current_cells and found.tally.keys() & {"new", "not comparable"}
+        can_borrow = not current_cells and "new" in found.tally
         hint = " To judge both sides by today's cells, pass --current-cells." if can_borrow else ""
         say_warning(judging.NOTHING_COMPARED + hint)
     judging.exit_by(found, strict)

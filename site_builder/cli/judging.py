@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from site_builder.analysis.findings import Gate
 
 NOTHING_COMPARED = "No time was compared, so no regression could have been found."
-_STATUS = {"passed": 0, "nothing compared": 0, "failed": 1, "outdated": 2}
+_STATUS = {"passed": 0, "nothing compared": 0, "failed": 1, "outdated": 2, "unproven": 2}
 
 
 def format_options(command: Command) -> Command:
@@ -46,7 +46,7 @@ current_cells_option = click.option(
 )
 rerun_option = click.option("--rerun", is_flag=True, help="Reuse no earlier run or match.")
 strict_option = click.option(
-    "--strict", is_flag=True, help="Exit with 2 if no time could be compared."
+    "--strict", is_flag=True, help="Exit with 2 unless a slowdown of the threshold is ruled out."
 )
 
 
@@ -65,4 +65,5 @@ def print_gate(gate: "Gate", form: str) -> None:
 
 
 def exit_by(gate: "Gate", strict: bool) -> NoReturn:
-    sys.exit(2 if strict and gate.outcome == "nothing compared" else _STATUS[gate.outcome])
+    is_untimed = gate.outcome == "nothing compared" and not gate.is_untouched
+    sys.exit(2 if strict and is_untimed else _STATUS[gate.outcome])

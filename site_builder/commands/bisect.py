@@ -31,6 +31,8 @@ _NO_PAGE = "There is no such page. Pass --current-cells to measure it with today
 class _PageFault(NamedTuple):
     place: str
     cause: str
+    in_match: bool = False
+    """The cell passes by itself, so only a match shows it."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}"
@@ -61,12 +63,10 @@ def bisect(
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
         slugs = _sound_at(good, [page.slug for page in pages], bench)
         found = _Search(bench, slugs).between(good, bad)
-    has_difference = found.gate.tally.keys() - {"not rerun"}
-    if found.outcome == "no difference" and has_difference and not found.gate.tested:
-        raise UsageError(
-            f"{revisions}: No time of the two ends could be compared. {gate_summary(found.gate)} "
-            "If the benchmark itself changed between them, pass --current-cells."
-        )
+    is_proven = found.gate.is_untouched or (found.gate.tested and not found.gate.doubts)
+    if found.outcome == "no difference" and not is_proven:
+        summary = gate_summary(found.gate)
+        raise UsageError(f"{revisions}: It is not known whether the two ends differ. {summary}")
     return found
 
 
@@ -90,7 +90,7 @@ class _Search:
         ends = Bisection(outcome="no difference", good=good, bad=bad, gate=self._gate(good, bad))
         if fault := self._fault(bad):
             self._observer.step(f"The ends differ. {fault}")
-            found = self._narrow(ends, functools.partial(self._probe_fault, fault))
+            found = self._narrow(ends, functools.partial(self._probe_fault, good, fault))
             return self._into_merge(replace(found, outcome="wrong", fault=str(fault)))
         slowdown = slowdown_in(ends.gate)
         whole = slowdown.within(ends.gate) if slowdown else None
@@ -121,7 +121,9 @@ class _Search:
     def _gate(self, old: Revision, new: Revision, only: CohortKey | None = None) -> Gate:
         return self._bench.compare(self._bench.at(old), self._bench.at(new), self._slugs, only)[1]
 
-    def _probe_fault(self, wanted: _PageFault, revision: Revision) -> Probe:
+    def _probe_fault(self, good: Revision, wanted: _PageFault, revision: Revision) -> Probe:
+        if wanted.in_match and not self._fault(revision):
+            self._gate(good, revision)
         fault = self._fault(revision)
         if not fault:
             return Probe(revision, "good")
@@ -205,6 +207,8 @@ def _fault(bench: Bench, revision: Revision, slug: str) -> _PageFault | None:
     states = {key: side.state.plan[key][0] for key in sorted(side.cells([slug]))}
     for key, assessment in states.items():
         run = side.latest(key)
+        if run and run.retracts:
+            return _PageFault(str(key), as_sentence(run.reason), in_match=True)
         if run and run.outcome == "wrong":
             statuses = {record.status for record in bench.records(run)}
             is_error = "error" in statuses and "wrong" not in statuses

@@ -23,7 +23,7 @@ from site_builder.support import locks
 
 
 def run_gate(
-    project: Project, base: str | None, pages: tuple[str, ...], observer: Observer
+    project: Project, base: str | None, pages: tuple[str, ...], observer: Observer, *, strict: bool
 ) -> Gate:
     """Against the store at `base`, or else against the project's own earlier runs.
 
@@ -32,17 +32,23 @@ def run_gate(
     theirs, base_runs = (
         (Store(project.results), None) if base is None else _open_base(base, observer)
     )
+    if base_runs and theirs.root.resolve() == project.results.resolve():
+        raise UsageError(
+            f"{base}: These are the project's own results, so nothing could differ. Name a copy "
+            "from before the change, or leave BASE out."
+        )
     options = BuildOptions(pages=pages)
     state = ProjectState(project, options)
     if base_runs:
         base_runs = follow_renames(state.plan, in_order(base_runs), theirs)
-    if base_runs and find_due(state, (theirs, base_runs)):
+    if base_runs and find_due(state, (theirs, base_runs), strict=strict):
         with (
             locks.hold(project.results, observer.waiting),
             locks.hold_machine(project.cache, observer.waiting),
         ):
             state = ProjectState(project, options)
-            due, keep = find_due(state, (theirs, base_runs)), partial(keep_match, state)
+            due = find_due(state, (theirs, base_runs), strict=strict)
+            keep = partial(keep_match, state)
             play_all(due, keep, project.threshold, state.executor, observer, threading.Event())
     own_matches, damage = state.matches()
     base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
@@ -65,7 +71,7 @@ def run_gate(
     def matches(run_id: str) -> list[Match]:
         return own_matches(run_id) + base_matches(run_id)
 
-    return gate(site, read, matches, base_runs, project.threshold)
+    return gate(site, read, matches, base_runs, project.threshold, strict=strict)
 
 
 def _open_base(base: str, observer: Observer) -> tuple[Store, list[Run]]:

@@ -25,6 +25,7 @@ def diff(
     *,
     current_cells: bool,
     output: Path | None,
+    strict: bool,
 ) -> tuple[Gate, bool]:
     """The verdicts, and whether any job differs. The pages that differ are written to `output`."""
     if output == project.output and project.results.is_dir():
@@ -37,6 +38,7 @@ def diff(
     with contextlib.ExitStack() as held:
         bench = Bench(project, repository, options, observer, held, current_cells)
         old, new = bench.at(start), bench.at(end) if end else bench.working_tree()
+        repository.require_submodules(start, end)
         pages = choose_pages(project, list((old.pages | new.pages).values()), options.pages)
         for page in pages:
             for problem in old.errors(page.slug):
@@ -44,7 +46,7 @@ def diff(
                 observer.problem(
                     replace(problem, message=message + problem.message, remedy="", error=False)
                 )
-        pairing, gate = bench.compare(old, new, {page.slug for page in pages})
+        pairing, gate = bench.compare(old, new, {page.slug for page in pages}, strict=strict)
         if output:
             with locks.hold(output, observer.waiting):
                 public = {page.slug for page in pages if not bench.is_private(page.path)}

@@ -34,6 +34,13 @@ class Contender(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     cell: str
     line: int
     """That of its first record in the run, which tells apart a run's namesakes."""
+    renamed: str = ""
+    """For a previous version, the name that its implementation has now, if that is another."""
+
+    @property
+    def kernel(self) -> tuple[CellKey, str]:
+        """Equal for two versions of one implementation."""
+        return self.key, self.renamed or self.impl
 
     @property
     def key(self) -> CellKey:
@@ -120,11 +127,11 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     @property
     def steps(self) -> list[tuple[int, int]]:
         """The positions of each previous version and of its successor."""
-        found = {(each.role, each.key, each.impl): n for n, each in enumerate(self.contenders)}
+        found = {(each.role, each.kernel): n for n, each in enumerate(self.contenders)}
         return [
-            (number, found["current", key, impl])
-            for (role, key, impl), number in found.items()
-            if role == "previous" and ("current", key, impl) in found
+            (number, found["current", kernel])
+            for (role, kernel), number in found.items()
+            if role == "previous" and ("current", kernel) in found
         ]
 
     @property
@@ -209,6 +216,8 @@ class DueMatch(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""
     for_edits: bool = False
     """No table waits for it, so only the edits need an answer."""
+    strict: bool = False
+    """The gate will ask that a slowdown of the threshold is ruled out."""
     unranked: frozenset[int] = frozenset()
     """The positions of those that a page would not rank."""
 

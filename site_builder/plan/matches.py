@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from site_builder.analysis import versions, workloads
+from site_builder.analysis.budget import is_in_doubt
+from site_builder.analysis.changes import is_edited
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
@@ -29,10 +31,12 @@ class MatchPlanner:
         matches: Matches,
         jobs: ContenderJobs,
         base: Sequence[Run] | None = None,
+        *,
+        strict: bool = False,
     ) -> None:
         """A cell's previous version comes from `base`, or else from the site's own runs."""
         self._site, self._entries, self._matches = site, entries, matches
-        self._jobs = jobs
+        self._jobs, self._strict = jobs, strict
         self._has_base = base is not None
         self._own = versions.by_cell(site.runs)
         self._earlier = self._own if base is None else versions.by_cell(base)
@@ -62,7 +66,7 @@ class MatchPlanner:
         reason = "an edit has not been measured" if previous else self._why(entries, current)
         if not (reason and current) or (self._has_base and not previous):
             return None
-        due = due_match(current + previous, reason)
+        due = replace(due_match(current + previous, reason), strict=self._strict)
         return due if len(due.contenders) > 1 else None
 
     def _why(self, entries: list[Entry], current: list[EntryJob]) -> str:
@@ -81,31 +85,39 @@ class MatchPlanner:
         return "other work disturbed the last one" if match.disturbed else ""
 
     def _previous(self, entry: Entry) -> EntryJob | None:
-        """The last version that passed, unless the two have met."""
+        """Its predecessor, unless the two have met."""
         earlier = self._earlier.get(entry.cell, [])
         choose = versions.against_base if self._has_base else versions.against_history
         after, before = choose(entry.runs, earlier)
+        if not (after and before):
+            return None
+        beside = self._entries.of(entry.runs)
+        old = versions.predecessor(entry, beside, map(self._entries.of, before))
+        if old is None or old.run.machine != entry.run.machine or old.run in entry.runs:
+            return None
+        if not self._has_base and not is_edited(old.run, entry.run):
+            return None
         reruns = versions.reruns(entry.runs, self._own.get(entry.cell, []))
-        for version in before if after else ():
-            is_own_run = version[0] in entry.runs or (not self._has_base and version[0] in reruns)
-            if is_own_run or version[0].machine != entry.run.machine:
-                return None
-            for old in self._entries.of(version):
-                if (old.cohort, old.impl) == (
-                    entry.cohort,
-                    entry.impl,
-                ) and "passed" in old.statuses:
-                    return self._unless_met(old, entry.with_reruns(reruns, old))
-        return None
+        if self._have_met(old, entry, reruns) or not (job := self._jobs.of(old, "previous")):
+            return None
+        tasks = {key: task for key, task in job.tasks.items() if key in entry.measurements}
+        contender = replace(job.contender, renamed=entry.impl if entry.impl != old.impl else "")
+        return (old, replace(job, contender=contender, tasks=tasks)) if tasks else None
 
-    def _unless_met(self, old: Entry, new: Entry) -> EntryJob | None:
-        match = self._matches.between(old, new)
-        if match and not match.disturbed:
-            return None
-        if not (job := self._jobs.of(old, "previous")):
-            return None
-        tasks = {key: task for key, task in job.tasks.items() if key in new.measurements}
-        return (old, replace(job, tasks=tasks)) if tasks else None
+    def _have_met(self, old: Entry, new: Entry, reruns: Sequence[Run]) -> bool:
+        """A match that left the gate in doubt is played again for a base, and after a rerun."""
+        with_reruns = new.with_reruns(reruns, old)
+        match = self._matches.between(old, with_reruns)
+        if match is None or match.disturbed:
+            return False
+        if not self._has_base and self._matches.position(match, new) is not None:
+            return True
+        times = self._matches.times(match)
+        places = (self._matches.position(match, each) for each in (old, with_reruns))
+        played = [times[place] for place in places if place in times]
+        if len(played) < 2:
+            return False
+        return not is_in_doubt(played[0], played[1], self._matches.threshold, strict=self._strict)
 
 
 def due_match(contenders: list[EntryJob], reason: str) -> DueMatch:

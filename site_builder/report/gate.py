@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from site_builder.analysis.changes import changes_between
-from site_builder.analysis.findings import ALARMS, Finding, Gate
+from site_builder.analysis.findings import ALARMS, Doubt, Finding, Gate
 from site_builder.analysis.measurements import Measurement
 from site_builder.model.record import Pass, titles
 from site_builder.model.run import Run
@@ -22,6 +22,42 @@ from site_builder.report.wording import change_text, joined, listed, pairs
 from site_builder.support.text import count
 
 GATE_FORMAT = 1
+_REMEDIES: dict[Doubt, str] = {
+    "unbuilt": "The results of {cells} are out of date: run `site-builder build` first.",
+    "disturbed": (
+        "Other work disturbed the match of {cells}. Run `site-builder build` or `diff` again, on "
+        "an idle machine."
+    ),
+    "noisy": (
+        "The match of {cells} cannot rule out a slowdown of {limit}. On a quieter machine, run "
+        "`site-builder diff` again, or `site-builder build --rerun`."
+    ),
+    "unmatched": (
+        "No match has timed {cells} against the earlier version. A build without --no-match plays "
+        "one only if that version ran here, as the machine is now. Otherwise run "
+        "`site-builder diff {revision}`, which runs both."
+    ),
+    "dropout": "A version of {cells} could not play the match. Mend that, and try --rerun.",
+    "changed": (
+        "The benchmark of {cells} changed, so what it measured before was not all timed again. If "
+        "the kernel is outside the cells folder, `site-builder diff {revision} --current-cells` "
+        "gives both versions today's benchmark. Otherwise the change needs a person's review."
+    ),
+    "replaced": (
+        "A new implementation has taken the place of {cells}. To have the two timed against each "
+        "other, keep either the name of the file or that of the implementation."
+    ),
+    "skipped": (
+        "This machine skips what was edited in {cells}. Run the gate on one that does not, or "
+        "name the pages to judge."
+    ),
+    "failing": "The edit of {cells} cannot be timed while it fails. Mend it, or name other pages.",
+    "base failed": (
+        "The earlier version of {cells} failed to run, so it has no time. Try again, unless this "
+        "change is what mends it."
+    ),
+    "unchecked": "The answers of {cells} are no longer checked. Restore the check.",
+}
 
 
 def gate_summary(gate: Gate) -> str:
@@ -30,13 +66,15 @@ def gate_summary(gate: Gate) -> str:
         for verdict, amount in gate.tally.items()
     ]
     summary = f"{gate.outcome.capitalize()}: {', '.join(parts) or 'there are no results'}."
-    if gate.disturbed:
-        workloads = count(gate.disturbed, "workload")
-        summary += f" Other work disturbed {workloads}. Build again on an idle machine."
-    if gate.stale:
-        cells = listed([str(cell) for cell in gate.stale])
-        summary += f" The results of {cells} are out of date: run `site-builder build` first."
-    return summary
+    remedies = (_remedy(doubt, findings, gate.limit) for doubt, findings in gate.doubts.items())
+    return joined(" ", summary, *remedies)
+
+
+def _remedy(doubt: Doubt, findings: Sequence[Finding], limit: float) -> str:
+    cells = listed(list(dict.fromkeys(finding.cell for finding in findings)))
+    commit = findings[0].before.run.commit if findings[0].before else None
+    revision = commit.sha[:12] if commit and commit.sha and not commit.dirty else "REV"
+    return _REMEDIES[doubt].format(cells=cells, limit=numbers.percent(limit), revision=revision)
 
 
 def gate_text(gate: Gate) -> str:
@@ -71,6 +109,7 @@ def gate_data(gate: Gate) -> dict[str, object]:
         "outcome": gate.outcome,
         "summary": gate_summary(gate),
         "threshold": gate.threshold,
+        "limit": gate.limit,
         "tested": gate.tested,
         "counts": gate.tally,
         "rows": [_finding_json(finding) for finding in gate.findings],
@@ -82,7 +121,11 @@ def json_text(document: object) -> str:
 
 
 def _key(gate: Gate) -> str:
-    return comparisons.gate_key(gate.threshold) if gate.tested or gate.disturbed else ""
+    return (
+        comparisons.gate_key(gate.threshold)
+        if any(each.comparison for each in gate.findings)
+        else ""
+    )
 
 
 def machine_of(finding: Finding) -> str:
@@ -100,7 +143,8 @@ def note_of(finding: Finding) -> str:
     if finding.comparison or finding.memory:
         disturbed = finding.comparison and finding.comparison.disturbed
         busy = "Other work disturbed the match." if disturbed else ""
-        return joined(" ", busy, _memory_note(finding), _config_note(finding))
+        noisy = "Too noisy to pass." if finding.doubt == "noisy" else ""
+        return joined(" ", busy, noisy, _memory_note(finding), _config_note(finding))
     if finding.verdict == "more memory":
         return f"It now runs out of memory. {finding.reason}"
     if finding.verdict == "inconclusive":
@@ -191,6 +235,7 @@ def _finding_json(finding: Finding) -> dict[str, object]:
         "impl": subject.impl if subject else "",
         "workload": _workload(finding),
         "verdict": finding.verdict,
+        "doubt": finding.doubt,
         "note": note_of(finding),
         "before": _side_json(finding.before.run if finding.before else None, before),
         "after": _side_json(finding.after.run if finding.after else finding.run, after),

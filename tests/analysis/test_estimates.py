@@ -120,13 +120,25 @@ def test_the_stopping_rule_finds_no_more_differences_than_chance_allows(
         pytest.param(2.0, 0.001, 99, 3, id="clearly different"),
         pytest.param(2.7, 0.03, 99, 4, id="far apart and noisy"),
         pytest.param(1.0, 0.0001, 99, 3, id="clearly the same"),
-        pytest.param(1.0, 0.3, 99, budget.MOST_LAUNCHES, id="open"),
-        pytest.param(1.0, 0.3, 0, 4, id="no time"),
-        pytest.param(1.1, 0.5, 2.5, 6, id="overtime"),
+        pytest.param(1.0, 0.03, 99, budget.MOST_LAUNCHES, id="open"),
+        pytest.param(1.0, 0.02, 0, 4, id="no time"),
+        pytest.param(1.03, 0.04, 2.5, 6, id="overtime"),
+        pytest.param(1.0, 0.5, 0, budget.MOST_IN_DOUBT, id="the gate is in doubt"),
     ],
 )
 def test_launches_are_added_while_a_verdict_is_open(ratio, spread, seconds, launches):
     assert len(play_out(random.Random(0), EDIT, spread, seconds, ratio).launches) == launches
+
+
+@pytest.mark.parametrize("spread", [0.03, 0.1])
+def test_an_edit_plays_until_it_can_pass_and_a_slowdown_at_the_limit_seldom_does(spread):
+    def passes(ratio):
+        times = launch_times(play_out(dice, EDIT, spread, 0, ratio))
+        return all(ratio_of(times[0], times[1], [key]).high < 1.1 for key in ("w0", "w1"))
+
+    dice = random.Random(0)
+    assert sum(passes(1.0) for _ in range(40)) >= 39
+    assert sum(passes(1.1) for _ in range(40)) <= 2
 
 
 @pytest.mark.parametrize(
@@ -148,6 +160,15 @@ def test_a_match_for_an_edit_alone_ends_once_the_edit_is_answered(ratios, is_ope
     match = made_up_match(EDIT, launches, schedule=((0, 1),) * 4)
     assert budget.wants_launch(match, 99, 0.02)
     assert budget.wants_launch(match, 99, 0.02, for_edits=True) == is_open
+
+
+def test_a_strict_match_goes_on_where_another_has_its_answer():
+    heats = [(Heat(workload="w", rounds=({0: 1.0, 1: each},)),) for each in (1, 1.03, 0.97, 1)]
+    match = made_up_match(EDIT, heats, schedule=((0, 1),) * 4)
+    assert [budget.wants_launch(match, 0, 0.02, strict=each) for each in (False, True)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_spike_a_retaken_round_and_a_dropout_move_no_figure():

@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from functools import partial
 
 import msgspec
 import pytest
@@ -16,9 +17,9 @@ from tests.factories import CPU, GPU, IMPORTED, record
 OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
 
 
-def judged(results, base=None, site=None, **options):
-    site = site or results.site(**options)
-    return gate(site, lambda run: read_run_records(results.store, run), results.matches, base)
+def judged(results, base=None, site=None, strict=False, **options):
+    site, read = site or results.site(**options), partial(read_run_records, results.store)
+    return gate(site, read, results.matches, base, strict=strict)
 
 
 def edits(results, *versions, **options):
@@ -54,16 +55,16 @@ def verdicts(found):
         ([{"status": "wrong"}], "newly wrong", "failed"),
         ([{"status": "error"}, {"status": "wrong"}], "newly wrong", "failed"),
         ([{}, None], "newly wrong", "failed"),
-        ([None, None], "still wrong", "nothing compared"),
-        ([{"status": "wrong"}, {"status": "wrong"}], "still wrong", "nothing compared"),
+        ([None, None], "still wrong", "unproven"),
+        ([{"status": "wrong"}, {"status": "wrong"}], "still wrong", "unproven"),
         ([{"status": "wrong"}, {}], "fixed", "nothing compared"),
         ([{}, {"status": "wrong"}, {}], "fixed", "passed"),
         ([{}, {"status": "wrong"}, {"p50": 1.2}], "regression", "failed"),
         ([{}, None, {"p50": 1.2}], "regression", "failed"),
         ([{}], "new", "nothing compared"),
-        ([{}, {"status": "skipped"}], "gone", "nothing compared"),
-        ([{}, {"p50": 9.0, "env": {"threads": 1}}], "not comparable", "nothing compared"),
-        ([{}, {"p50": 9.0, "op_digest": "sha256:ab"}], "not comparable", "nothing compared"),
+        ([{}, {"status": "skipped"}], "gone", "unproven"),
+        ([{}, {"p50": 9.0, "env": {"threads": 1}}], "not comparable", "unproven"),
+        ([{}, {"p50": 9.0, "op_digest": "sha256:ab"}], "not comparable", "unproven"),
         (
             [
                 {"op_fingerprint": "f"},
@@ -72,7 +73,7 @@ def verdicts(found):
             "regression",
             "failed",
         ),
-        ([{}, {"p50": 9.0, "wl": {"rows": 2}}], "not comparable", "nothing compared"),
+        ([{}, {"p50": 9.0, "wl": {"rows": 2}}], "not comparable", "unproven"),
     ],
 )
 def test_each_kind_of_edit_gets_its_verdict(results, versions, verdict, outcome):
@@ -102,11 +103,9 @@ def test_versions_that_never_met_are_not_called_different_or_passed(results):
     results.add("op/a", [record()])
     results.add("op/a", [record(p50=9.0)], code="edited")
     found = judged(results)
-    assert (verdicts(found), found.outcome) == (["inconclusive"], "nothing compared")
-    assert (found.unmeasured, report.note_of(found.findings[0])) == (
-        1,
-        "No match has compared the two.",
-    )
+    assert (verdicts(found), found.outcome) == (["inconclusive"], "unproven")
+    assert report.note_of(found.findings[0]) == "No match has compared the two."
+    assert "site-builder diff REV" in report.gate_summary(found)
 
 
 def test_going_back_to_slower_code_is_a_regression_though_nothing_ran(results):
@@ -147,7 +146,89 @@ def test_a_slowdown_is_caught_however_far_the_kernel_is_from_the_baseline(result
 
 def test_a_change_within_the_noise_of_its_match_is_inconclusive(results):
     edits(results, {}, {"p50": 1.05}, noise=0.2)
+    found = judged(results)
+    assert (verdicts(found), found.outcome) == (["inconclusive"], "unproven")
+    assert "cannot rule out a slowdown of 10%" in report.gate_summary(found)
+
+
+def test_strict_needs_a_slowdown_of_the_threshold_ruled_out(results):
+    edits(results, {}, {}, noise=0.02)
     assert verdicts(judged(results)) == ["inconclusive"]
+    assert [judged(results, strict=each).outcome for each in (False, True)] == [
+        "passed",
+        "unproven",
+    ]
+
+
+def test_one_disturbed_workload_keeps_the_others_from_passing(results):
+    assert edit_workloads(results, 1.0, 1.0, 2.0, disturbed=["w2"]).outcome == "unproven"
+
+
+SMALL, LARGE = record(), record(workload="large")
+BACKWARD = record(**{"pass": "backward"})
+SKIPPED = record("cuda", status="skipped")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "doubt"),
+    [
+        pytest.param([SMALL], [SMALL, LARGE], None, id="a new workload"),
+        pytest.param([SMALL], [SMALL, record("other")], None, id="a new implementation"),
+        pytest.param([SMALL, LARGE], [SMALL], "changed", id="a removed workload"),
+        pytest.param([SMALL], [LARGE], "changed", id="a renamed workload"),
+        pytest.param([SMALL, BACKWARD], [SMALL], "changed", id="a removed pass"),
+        pytest.param([SMALL], [], "changed", id="no benchmark left"),
+        pytest.param([SMALL], [record(op="other")], "changed", id="a renamed operation"),
+        pytest.param([SMALL], [record(wl={"dtype": "float16"})], "changed", id="another dtype"),
+        pytest.param([SMALL], [record("b"), record("c")], "changed", id="split in two"),
+        pytest.param([SMALL], [record(corr={"ok": None})], "unchecked", id="the check is off"),
+        pytest.param([SMALL], [record(corr={"tolerance": 5})], "unchecked", id="any answer passes"),
+        pytest.param([SMALL, SKIPPED], [SMALL, SKIPPED], "skipped", id="one is never run"),
+        pytest.param(
+            [SMALL, LARGE],
+            [SMALL, record(workload="large", status="skipped")],
+            "skipped",
+            id="a workload is now skipped",
+        ),
+    ],
+)
+def test_an_edit_passes_only_if_all_that_it_measured_was_timed_again(results, before, after, doubt):
+    for code, rows in (("old", before), ("new", after)):
+        results.add("op/a", rows, code=code)
+        results.play()
+    found = judged(results)
+    assert (list(found.doubts), found.outcome) == (
+        ([doubt], "unproven") if doubt else ([], "passed")
+    )
+
+
+@pytest.mark.parametrize(("code", "outcome"), [("old", "nothing compared"), ("new", "unproven")])
+@pytest.mark.parametrize("machine", [CPU, OTHER_CPU, msgspec.structs.replace(CPU, driver="9")])
+def test_without_a_match_only_an_edit_is_in_doubt(results, machine, code, outcome):
+    base = [results.add("op/a", [record()], code="old")]
+    results.runs.clear()
+    conditions = {"env:NEWLY_RECORDED": "sha256:a"}
+    results.add("op/a", [record(p50=3.0)], code=code, machine=machine, conditions=conditions)
+    assert judged(results, base).outcome == outcome
+
+
+def test_a_variable_that_the_cell_reads_is_part_of_the_edit(results):
+    for digest in ("sha256:a", "sha256:b"):
+        results.add("op/a", [record()], conditions={"env:BLOCK": digest})
+    assert judged(results).outcome == "unproven"
+
+
+def test_a_new_cell_that_is_wrong_stays_an_alarm_when_it_runs_again(results):
+    for _ in range(2):
+        results.add("op/a", [record(status="wrong")])
+    assert judged(results).outcome == "failed"
+
+
+@pytest.mark.parametrize(("op", "outcome"), [("activation", "unproven"), ("b", "nothing compared")])
+def test_a_page_that_takes_the_place_of_another_may_be_that_one(results, op, outcome):
+    base, results.runs = [results.add("op/a", [record()])], []
+    results.add("op/b", [record("fused", p50=2.0, op=op)])
+    assert judged(results, base).outcome == outcome
 
 
 def edit_workloads(results, *times, **options):
@@ -272,9 +353,9 @@ def test_names_stay_text_in_markdown_and_in_the_terminal(results):
 @pytest.mark.parametrize("p50", [1.0, 1.3])
 def test_a_disturbed_match_neither_fails_the_gate_nor_passes_it(results, p50):
     found = edit_workloads(results, p50, p50, disturbed=["w0", "w1"])
-    assert (set(verdicts(found)), found.outcome) == ({"inconclusive"}, "nothing compared")
+    assert (set(verdicts(found)), found.outcome) == ({"inconclusive"}, "unproven")
     assert "Other work disturbed the match." in report.gate_text(found)
-    assert "Build again on an idle machine." in report.gate_summary(found)
+    assert "again, on an idle machine." in report.gate_summary(found)
 
 
 def test_the_calm_workloads_of_a_disturbed_match_still_count(results):

@@ -183,7 +183,7 @@ def test_an_imported_version_is_never_replayed(site, played, tmp_path):
     cell(site, "fast", 3)
     cell(site, "slow", 4)
     assert site.build() == ["fast"]
-    site.run("compare", played.root)
+    site.run("compare", played.root, status=2)
     assert not trace.exists()
     assert ranks(site) == {"fast": 1, "slow": 2}
 

@@ -50,7 +50,8 @@ def test_a_base_is_a_store_or_a_project_and_is_left_as_it_was(site, tmp_path):
     measure(site)
     base = shutil.copytree(site.root / "results", tmp_path / "main/results")
     before = sorted(base.rglob("*"))
-    assert "1 not rerun" in site.run("compare", base)
+    assert "1 not rerun" in site.run("compare", base, "--strict")
+    assert "the project's own results" in site.run("compare", ".", status=2)
     shutil.rmtree(site.root / "results")
     measure(site, p50=1.2)
     for named in (base, base.parent):
@@ -73,6 +74,16 @@ def test_a_first_run_says_that_nothing_was_compared_and_an_unbuilt_edit_is_refus
     site.run("compare", "--strict", status=2)
     site.page("op/a", writes_records(record(p50=9.0)))
     assert "run `site-builder build` first" in site.run("compare", status=2)
+
+
+def test_a_page_that_was_never_built_or_is_now_skipped_here_does_not_pass(site):
+    measure(site)
+    site.page("op/b", writes_records(record("b")))
+    assert "op/b are out of date" in site.run("compare", status=2)
+    site.page("op/a", writes_records(record(p50=9.0)), devices=["cuda"])
+    site.build()
+    assert "This machine skips what was edited in op/a" in site.run("compare", status=2)
+    site.run("compare", "--page", "op/b")
 
 
 @pytest.mark.parametrize("arguments", [[], ["missing"], ["cells"], ["cells/a.py"], [""]])

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tests.factories import record
 from tests.matches.cells import gate, matches, places, table, typed_cell
@@ -123,9 +124,52 @@ def test_a_job_that_this_machine_did_not_run_is_never_replayed(site, tmp_path):
     shutil.copytree(stranger.root / "results", site.root / "results")
     typed_cell(site, "a", 2.0)
     site.build()
-    found = gate(site, stranger.root / "results", status=0)
+    found = gate(site, stranger.root / "results", status=2)
     assert (mark.exists(), matches(site), found["counts"]) == (False, [], {"inconclusive": 1})
-    assert "No match has compared 1 workload" in site.run("compare", "--strict", status=2)
+    assert "run `site-builder diff REV`" in site.run("compare", status=2)
+
+
+def test_an_implementation_that_is_renamed_plays_its_former_self(site):
+    for name, p50 in (("plain", 1.0), ("fused", 2.0)):
+        site.page("a", writes_records(record(name, p50=p50)))
+        site.build()
+    (row,) = gate(site, status=1)["rows"]
+    assert (row["impl"], row["change"]["ratio"]) == ("fused", pytest.approx(2.0))
+    assert site.build() == [] and len(matches(site)) == 2
+
+
+@pytest.mark.parametrize("fault", ["on one workload", "in the match"])
+def test_a_fix_plays_the_last_version_that_was_right_throughout(site, tmp_path, fault):
+    def write(p50, status="passed", before=""):
+        rows = record(p50=p50), record(workload="large", p50=p50, status=status)
+        site.page("a", f"{before}\n{writes_records(*rows)}")
+
+    write(1.0)
+    site.build()
+    if fault == "in the match":
+        write(3.0, before=f"open({str(tmp_path / 'ran')!r}, 'x')")
+    else:
+        write(3.0, "wrong")
+    site.build(status=1)
+    write(2.0)
+    site.build()
+    ratios = [row["change"]["ratio"] for row in gate(site, status=1)["rows"]]
+    assert ratios == pytest.approx([2.0] * 3)
+
+
+def test_a_rerun_plays_an_edit_again_if_its_match_left_the_gate_in_doubt(site):
+    typed_cell(site, "a", 1.0)
+    site.build()
+    typed_cell(site, "a", 1.001)
+    site.build()
+    (match,) = matches(site)
+    site.match_files()[0].unlink()
+    noisy = [(replace(match.launches[0][0], rounds=({0: ms, 1: 1.0},)),) for ms in (0.5, 1, 2)]
+    site.store.add_match(replace(match, launches=tuple(noisy)))
+    site.build()
+    assert gate(site, status=2)["rows"][0]["doubt"] == "noisy"
+    site.build("--rerun")
+    assert gate(site, status=0)["counts"] == {"same": 1}
 
 
 def test_a_previous_version_plays_with_the_inputs_that_it_had(site):

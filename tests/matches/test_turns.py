@@ -51,7 +51,7 @@ def test_an_edit_plays_its_previous_version_and_a_slower_one_fails_the_gate(site
         harness_cell(site, "mine", f"benchmark('mine', sleeps({ms}), mutates_inputs=True)")
         site.build("--no-match")
     assert matches(site) == []
-    assert gate(site, status=0)["counts"] == {"inconclusive": 1}
+    assert gate(site, status=2)["counts"] == {"inconclusive": 1}
     assert site.build() == []
     (match,) = matches(site)
     assert [each.role for each in match.contenders] == ["current", "previous", "baseline"]

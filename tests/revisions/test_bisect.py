@@ -25,6 +25,15 @@ def bisect(repo, made, status=0):
     return repo.json("bisect", f"{made[0]}..{made[-1]}", PAGE, status=status)
 
 
+def test_a_fault_that_only_a_match_shows_is_found_by_matches(repo, tmp_path):
+    made = commits(repo, 1.0)
+    for number in range(3):
+        repo.site.write("src/build.txt", f"open({str(tmp_path / f'ran{number}')!r}, 'x')")
+        made.append(repo.commit("Crashes in a match"))
+    found = bisect(repo, made)
+    assert (found["outcome"], found["commit"]) == ("wrong", made[2])
+
+
 def test_the_first_slower_commit_is_found_past_a_broken_one_and_found_again_from_the_store(repo):
     made = commits(repo, 1.0, 1.0, 1.0, "broken", 1.0, 1.05, 1.05, 1.05)
     before = repo.state()
@@ -133,7 +142,7 @@ def test_ends_that_do_not_differ_or_cannot_be_used(repo, site):
     repo.measure(3.0, op_digest="sha256:" + "1" * 64)
     repo.commit("Another definition")
     for revisions, words in [
-        ("HEAD~..HEAD", "No time of the two ends could be compared"),
+        ("HEAD~..HEAD", "not known whether the two ends differ"),
         ("HEAD", "Write GOOD..BAD"),
         ("HEAD..HEAD~3", "with the older commit first"),
         ("HEAD~2..HEAD", "no good commit to start from"),

@@ -54,6 +54,39 @@ def test_a_commit_that_changes_only_prose_runs_nothing(site, repo):
     repo.commit("Words")
     assert repo.verdicts("HEAD~..HEAD") == {PAGE: "not rerun"}
     assert repo.said == "No job differs, so nothing was run.\n"
+    site.run("diff", "HEAD~..HEAD", "--strict")
+
+
+def test_a_slowdown_on_a_busy_machine_does_not_pass(site, repo):
+    repo.measure(2.0, warnings=[{"code": "busy_device", "message": "Busy."}])
+    said = site.run("diff", "HEAD", status=2)
+    assert f"Unproven: 1 inconclusive. Other work disturbed the match of {PAGE}." in said
+    repo.commit("Slower")
+    assert "Other work disturbed" in site.run("bisect", "HEAD~..HEAD", PAGE, status=2)
+
+
+def test_an_edit_that_one_side_or_both_cannot_run_does_not_pass(site, repo):
+    def write(edit):
+        site.page("card", edit, devices=["cuda"])
+        site.page("leaves", f"{edit}\nraise SystemExit(77)")
+        site.page("fails", f"{edit}\nraise SystemExit(1)")
+        site.page("broken", edit, timeuot=1)
+
+    write("x = 1")
+    site.page("mended", "raise SystemExit(1)")
+    repo.commit("More")
+    site.run("diff", "HEAD")
+    write("x = 2")
+    site.page("mended", writes_records(record("mended")))
+    rows = repo.json("diff", "HEAD", status=2)["rows"]
+    assert {row["cell"]: row["doubt"] for row in rows} == {
+        "card": "skipped",
+        "leaves": "skipped",
+        "fails": "failing",
+        "broken": "failing",
+        "mended": "base failed",
+        PAGE: None,
+    }
 
 
 def test_pages_that_one_side_lacks_or_cannot_read(site, repo):
@@ -172,7 +205,9 @@ def test_a_submodule_is_taken_at_each_revisions_commit(site, repo, tmp_path):
     repo.commit("Bump")
     assert repo.verdicts("HEAD~..HEAD", status=1) == {PAGE: "regression"}
     site.git("clone", ".", tmp_path / "clone")
-    assert "git submodule update" in site.run("diff", "HEAD~..HEAD", cwd=tmp_path / "clone")
+    for revisions, status in (("HEAD~..HEAD", 2), ("HEAD~", 2), ("HEAD", 0)):
+        said = site.run("diff", revisions, cwd=tmp_path / "clone", status=status)
+        assert "git submodule update" in said
     site.git("clone", upstream, tmp_path / "clone/src")
     assert "git -C src fetch" in site.run("diff", "HEAD~..HEAD", cwd=tmp_path / "clone", status=2)
 

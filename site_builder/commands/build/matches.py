@@ -26,7 +26,9 @@ Base = tuple[Store, Sequence[Run]]
 """Another store, from which the cells' previous versions come."""
 
 
-def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
+def find_due(
+    state: ProjectState, base: Base | None = None, *, strict: bool = False
+) -> list[DueMatch]:
     site = state.site()
     own = {run.id for run in site.runs}
 
@@ -36,9 +38,10 @@ def find_due(state: ProjectState, base: Base | None = None) -> list[DueMatch]:
     planner = MatchPlanner(
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
-        Matches(state.matches()[0]),
+        Matches(state.matches()[0], state.project.threshold),
         ContenderJobs(state.plan, store_of, state.project),
         base[1] if base else None,
+        strict=strict,
     )
     return list(planner.due(state.plan.machines, state.wanted))
 
@@ -61,7 +64,9 @@ def play_all(
 
     def wants_launch(match: DueMatch, so_far: Match) -> bool:
         allowed = budget.budget_seconds(match)
-        wanted = budget.wants_launch(so_far, allowed, threshold, for_edits=match.for_edits)
+        wanted = budget.wants_launch(
+            so_far, allowed, threshold, for_edits=match.for_edits, strict=match.strict
+        )
         left[id(match)] = budget.seconds_left(so_far, allowed) if wanted else 0.0
         seconds = list(left.values())
         observer.launched(launches_text(next(launches), seconds.count(0), len(due), sum(seconds)))

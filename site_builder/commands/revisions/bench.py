@@ -85,7 +85,13 @@ class Bench:
         return read_run_records(self.store, run)
 
     def compare(
-        self, old: Side, new: Side, slugs: Collection[str], only: CohortKey | None = None
+        self,
+        old: Side,
+        new: Side,
+        slugs: Collection[str],
+        only: CohortKey | None = None,
+        *,
+        strict: bool = False,
     ) -> tuple[Pairing, Gate]:
         """Run the cells of these pages that differ, play their matches, and judge them.
 
@@ -96,23 +102,26 @@ class Bench:
         new.run(pairing.new_cells, self.observer)
         runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))
         require_workloads(self._options.run.workloads, list(filter(None, runs)), self.store)
-        self._play(pairing, only)
+        self._play(pairing, only, strict=strict)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
-        found = gate(pairing.site(), self.records, matches, pairing.earlier(), threshold)
+        found = gate(
+            pairing.site(), self.records, matches, pairing.earlier(), threshold, strict=strict
+        )
         return pairing, replace(found, findings=tuple(pairing.completed(found.findings)))
 
     def is_private(self, path: str) -> bool:
         """By the working tree, which may hide more than a revision did."""
         return path in self._today.private or self._today.is_ignored(path)
 
-    def _play(self, pairing: Pairing, only: CohortKey | None) -> None:
+    def _play(self, pairing: Pairing, only: CohortKey | None, *, strict: bool) -> None:
         state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)
         planner = MatchPlanner(
             pairing.site(),
             Entries(self.records),
-            Matches(self.store.load_matches()[0]),
+            Matches(self.store.load_matches()[0], self._project.threshold),
             ContenderJobs(state.plan, lambda _: self.store, self._project, earlier),
             pairing.earlier(),
+            strict=strict,
         )
         reason = f"{pairing.new.name} against {pairing.old.name}"
         found = planner.due(state.plan.machines, pairing.new_cells)

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from site_builder.commands.revisions.git import GitFailed, Repository, git
+from site_builder.commands.revisions.git import SUBMODULE, GitFailed, Repository, git
 from site_builder.errors import Diagnostic, UsageError
 
-_SUBMODULE, _LINK = "160000", "120000"
+_LINK = "120000"
 # With these, git would leave files out, write to the repository, or run the user's programs.
 _PLAIN = [
     word
@@ -39,9 +39,9 @@ def check_out(
         mode, _, commit = about.split()
         if mode == _LINK and (folder / name).is_symlink():
             _keep_inside(folder / name, repository.top, folder)
-        elif mode == _SUBMODULE and (repository.top / name / ".git").exists():
+        elif mode == SUBMODULE and (repository.top / name / ".git").exists():
             yield from _check_out_submodule(repository.top / name, commit, folder / name)
-        elif mode == _SUBMODULE:
+        elif mode == SUBMODULE:
             cause = f"This submodule is not checked out, so {sha[:7]} is measured without it."
             remedy = "If a cell needs it, run `git submodule update --init --recursive`."
             yield Diagnostic(name, cause, remedy, error=False)

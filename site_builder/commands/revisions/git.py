@@ -7,6 +7,8 @@ from pathlib import Path
 from site_builder.errors import UsageError
 from site_builder.model.run import Revision
 
+SUBMODULE = "160000"
+"""The mode of one in a tree."""
 _UNSHALLOW = (
     "This clone is shallow: run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
 )
@@ -96,6 +98,18 @@ class Repository:
                 next(sha for sha in parents[path[-1]] if sha in parents or sha == start.sha)
             )
         return path[::-1]
+
+    def require_submodules(self, old: Revision, new: Revision | None) -> None:
+        """A change inside a submodule that is not checked out would pass for no change."""
+        ends = [old.sha, new.sha] if new else ["--cached", old.sha]
+        options = ["--raw", "-z", "--no-renames", "--ignore-submodules=none"]
+        fields = git(self.top, "diff", *options, *ends, "--").split("\0")
+        for about, name in zip(fields[::2], fields[1::2], strict=False):
+            if about.split()[1] == SUBMODULE and not (self.top / name / ".git").exists():
+                raise UsageError(
+                    f"{name}: This submodule changed, but it is not checked out, so the change "
+                    "cannot be measured. Run `git submodule update --init --recursive`."
+                )
 
     def _error(self, cause: str, remedy: str) -> UsageError:
         is_shallow = git(self.top, "rev-parse", "--is-shallow-repository") == "true"

@@ -1,6 +1,7 @@
 """Which cells differ between two sides, in the form that the gate and the site read."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -27,6 +28,12 @@ class Pairing:
         self.new_cells = after - self._same
         self.broken = {slug for slug in slugs if new.errors(slug) and not old.errors(slug)}
         """The pages that have errors now, and had none."""
+        self._still_broken = {
+            slug
+            for slug in slugs
+            if new.errors(slug) and old.errors(slug) and old.text(slug) != new.text(slug)
+        }
+        """Those that were edited, and have errors on both sides."""
         self._gone = {key for key in before - after if key.page not in self.broken}
         # Only its run can show whether a cell that is gone lives on under another name.
         may_be_renamed = self._gone if after - before else set()
@@ -34,7 +41,7 @@ class Pairing:
 
     @property
     def differs(self) -> bool:
-        return bool(self.new_cells or self.broken or self._gone)
+        return bool(self.new_cells or self.broken or self._still_broken or self._gone)
 
     def earlier(self) -> list[Run]:
         """The old side's runs, under the names that their cells have on the new one."""
@@ -62,18 +69,32 @@ class Pairing:
             repository=self.new.state.repository,
         )
 
-    def completed(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """The gate's, with what only the two sides know: what failed before, and what never ran."""
-        earlier = {str(run.key): run for run in self.earlier()}
+    def completed(self, findings: Sequence[Finding]) -> Iterator[Finding]:
+        """The gate's, with what only the two sides know: the cells that could not run."""
+        passed = {str(run.key) for run in self.earlier() if run.outcome == "passed"}
+        edited = sorted(self.old_cells & self.new_cells)
+        was_blocked = {str(key) for key in edited if self.old.is_blocked(key)}
         for finding in findings:
-            old = earlier.get(finding.cell)
-            if old and old.outcome == "passed" and (finding.scope, finding.verdict) == _BLOCKED:
+            if (finding.scope, finding.verdict) == _BLOCKED and finding.cell in passed:
                 yield replace(finding, verdict="newly wrong")
-            elif old and old.outcome == "failed" and finding.verdict == "new":
-                yield replace(finding, verdict="fixed", reason="The old side failed to run.")
+            elif (finding.scope, finding.verdict) == _BLOCKED:
+                yield replace(finding, doubt="failing")
+            elif finding.verdict == "new" and finding.cell in was_blocked:
+                yield replace(finding, doubt="base failed")
             else:
                 yield finding
+        doubted = {finding.cell for finding in findings if finding.doubt}
+        yield from self._not_run([key for key in edited if str(key) not in doubted])
+
+    def _not_run(self, edited: Sequence[CellKey]) -> Iterator[Finding]:
+        about = partial(Finding, scope="cell")
+        for key in edited:
+            if reason := self.new.why_skipped(key):
+                yield about(cell=str(key), verdict="not run", reason=reason, doubt="skipped")
+        for slug in sorted(self._still_broken):
+            reason = self.new.errors(slug)[0].message
+            yield about(cell=slug, verdict="still wrong", reason=reason, doubt="failing")
         for key in sorted(self._gone - self.old_cells):
-            yield Finding(scope="cell", cell=str(key), verdict="gone")
+            yield about(cell=str(key), verdict="gone")
         for key in sorted(self._same):
-            yield Finding(scope="cell", cell=str(key), verdict="not rerun")
+            yield about(cell=str(key), verdict="not rerun")

@@ -31,6 +31,10 @@ class Side:
         problems = self.pages[slug].problems if slug in self.pages else ()
         return [problem for problem in problems if problem.error]
 
+    def text(self, slug: str) -> bytes:
+        path = self.state.project.root / self.pages[slug].path
+        return path.read_bytes() if path.is_file() else b""
+
     def source(self, key: CellKey) -> dict[CellKey, str]:
         """Equal on two sides where the cell, and all that it needs, would run alike."""
         keys = self.jobs.graph.with_needs({key}) & self.jobs.bundles.keys()
@@ -50,6 +54,13 @@ class Side:
 
     def latest(self, key: CellKey) -> Run | None:
         return next(iter(self.state.plan[key][0].runs), None)
+
+    def is_blocked(self, key: CellKey) -> bool:
+        return self.state.plan[key][0].state == "blocked"
+
+    def why_skipped(self, key: CellKey) -> str:
+        (assessment,) = self.state.plan[key]
+        return as_sentence(assessment.reason) if assessment.state == "skipped" else ""
 
     def bundles(self, cells: Collection[CellKey]) -> dict[str, Bundle]:
         """Of those that passed, by run id."""
