@@ -23,4 +23,10 @@ function followAddress(show) {
   show();
 }
 
+// A shared address opens at what it is about. A reload or the Back button keeps the reader's place.
+function openAt(element) {
+  const isNew = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (isNew && !location.hash) element.scrollIntoView();
+}
+
 const loadScript = (src) => new Promise((onload, onerror) => document.body.append(make("script", { src, onload, onerror })));

@@ -1,11 +1,25 @@
 // What an address leads to: a folded section, a line (`#code-a-L3`) or a range (`#code-a-L3-L9`).
+const listings = () => all("[data-lines]").map((box) => `#${encodeURIComponent(box.dataset.lines)}`);
+
+// A cell's own name may end like a line's, so the page's listings say where the name ends.
 function citedLines() {
-  const [, listing, from, to = from] = /^#(.+?)-L(\d+)(?:-L(\d+))?$/.exec(location.hash) ?? [];
+  const { hash } = location;
+  const target = document.querySelector(":target");
+  const isSection = target && `#${encodeURIComponent(target.id)}` === hash && !target.matches("pre > *");
+  if (isSection || listings().includes(hash)) return null;
+  const readings = [/^(#.+)-L(\d+)$/, /^(#.+)-L(\d+)-L(\d+)$/].map((form) => form.exec(hash)).filter(Boolean);
+  const [, listing, from, to = from] = readings.find(([, name]) => listings().includes(name)) ?? readings.at(-1) ?? [];
   if (!listing) return null;
-  return { listing: decodeURIComponent(listing), first: Math.min(from, to), last: Math.max(from, to) };
+  return { listing: decodeURIComponent(listing.slice(1)), first: Math.min(from, to), last: Math.max(from, to) };
 }
 
-const rangeAnchor = (listing, first, last) => `#${encodeURIComponent(listing)}-L${first}${last > first ? `-L${last}` : ""}`;
+function rangeAnchor(listing, first, last) {
+  const name = `#${encodeURIComponent(listing)}`;
+  // The zero tells line 3 of `x` from the cell `x-L3`.
+  const start = listings().includes(`${name}-L${first}`) ? `0${first}` : first;
+  return `${name}-L${start}${last > first ? `-L${last}` : ""}`;
+}
+
 const lineNumber = (line) => Number(line.firstChild.dataset.n);
 
 function unfold(target) {
@@ -23,13 +37,14 @@ function markLines() {
   const box = all("[data-lines]").find((each) => each.dataset.lines === listing);
   const lines = box ? all("pre > [id]", box).filter((line) => first <= lineNumber(line) && lineNumber(line) <= last) : [];
   const pageOf = (line) => Math.ceil(line / box.dataset.pageLines);
-  const isElsewhere = !lines.length || lineNumber(lines[0]) !== first;
-  if (isElsewhere && box?.dataset.pages && first >= 1 && first <= box.dataset.last) {
+  const isPartial = lines.length <= Math.min(last, box?.dataset.last ?? last) - first;
+  if (isPartial && box?.dataset.pages && first >= 1 && first <= box.dataset.last) {
     return location.replace(box.dataset.pages.replace("{}", pageOf(first)) + location.hash);
   }
   lines.forEach((line) => line.classList.add("cited"));
   const bar = make("p", { className: "citation", role: "status" }, last > first ? `Lines ${first} to ${last}` : `Line ${first}`);
   if (lines.length) {
+    if (isPartial) bar.append(`: this page has only ${lines.length} of them`);
     const page = new URL(box.closest("[data-permanent]")?.dataset.permanent ?? pageAddress(), location.href).href;
     const label = box.closest("[data-permanent]") ? "Copy permanent link" : "Copy link";
     bar.append(copyButton(label, () => page + rangeAnchor(listing, first, last)));

@@ -1,16 +1,18 @@
 // Without case, accents or separators, so that `rms norm` is `RMSNorm` and `rms_norm`.
-const bare = (text) => text.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+const bare = (text) => text.normalize("NFKD").toLowerCase().replaceAll("++", "pp").replace(/[^\p{L}\p{N}]/gu, "");
 
-// The word with one letter added, left out, changed, or swapped with the next.
+// The word with one letter added, left out, changed, or swapped with the next. Digits stay.
 function withTypo(word) {
-  if (word.length < 4 || /\d/.test(word)) return new RegExp(word);
-  const forms = [...word].flatMap((_, at, letters) => {
+  if (word.replace(/\d/g, "").length < 4) return new RegExp(word);
+  const forms = [...word].flatMap((letter, at, letters) => {
+    if (/\d/.test(letter)) return [];
     const [before, after] = [letters.slice(0, at).join(""), letters.slice(at + 1)];
-    const swapped = before + (after[0] ?? "") + letters[at] + after.slice(1).join("");
+    const swapped = before + (after[0] ?? "") + letter + after.slice(1).join("");
     const rest = after.join("");
-    return [`${before}.${word.length > 4 ? "?" : ""}${rest}`, `${before}.${letters[at]}${rest}`, swapped];
+    return [`${before}\\p{L}${word.length > 4 ? "?" : ""}${rest}`, `${before}\\p{L}${letter}${rest}`, swapped];
   });
-  return new RegExp(forms.join("|"), "u");
+  // With a typo, a short word is a part of too many others.
+  return new RegExp(word.length > 4 ? forms.join("|") : `\\b(?:${forms.join("|")})\\b`, "u");
 }
 
 // Each entry of the index is [kind, title, address, a line to show, further words].
@@ -20,11 +22,11 @@ function matches(index, query) {
   const find = (pattern) => {
     const [each, together] = [wanted.map(pattern), pattern(whole)];
     const holds = (text) => together.test(text) || each.every((word) => word.test(text));
+    const [isAll, isStart] = ["$", ""].map((end) => new RegExp(`^(?:${together.source})${end}`, "u"));
     const score = ([kind, title]) => {
       if (kind === "Package") return -1;
       const name = bare(title);
-      const isNamed = together.exec(name)?.[0] === name;
-      return 8 * isNamed + ({ Workload: 0, Operation: 3.5 }[kind] ?? 2) + holds(name);
+      return 8 * isAll.test(name) + isStart.test(name) / 4 + ({ Workload: 0, Operation: 3.5 }[kind] ?? 2) + holds(name);
     };
     const line = ([kind, , , shown, further]) => {
       if (kind !== "Package") return shown;
@@ -53,8 +55,17 @@ function searchDialog() {
   const item = ({ entry: [kind, title, address], line }) =>
     make("li", {}, make("a", { href: new URL(`../${address}`, assets) }, make("span", {}, title), make("small", {}, kind), make("small", {}, line)));
 
+  let loading;
+  function load() {
+    loading ??= loadScript(new URL("search-index.js", assets)).catch(() => {}).then(() => {
+      loading = null;
+      if (window.siteSearch) show();
+      else status.textContent = "The search index could not be loaded. Type to try again.";
+    });
+  }
+
   function show() {
-    if (!window.siteSearch) return;
+    if (!window.siteSearch) return load();
     const found = matches(window.siteSearch, input.value);
     list.replaceChildren(...found.slice(0, 30).map(item));
     const count = `${found.length} result${found.length === 1 ? "" : "s"}${found.length > 30 ? ", the first 30 shown" : ""}`;
@@ -62,6 +73,7 @@ function searchDialog() {
   }
 
   input.oninput = show;
+  input.onfocus = () => window.siteSearch || load();
   dialog.onclick = (event) => (event.target === dialog || event.target.closest("a")) && dialog.close();
   dialog.onkeydown = (event) => {
     const stops = [input, ...all("a", list)];
@@ -75,7 +87,6 @@ function searchDialog() {
     event.preventDefault();
   };
   document.body.append(dialog);
-  loadScript(new URL("search-index.js", assets)).then(show, () => (status.textContent = "The search index could not be loaded."));
   return dialog;
 }
 

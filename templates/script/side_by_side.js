@@ -5,6 +5,7 @@ function sideBySide(form) {
   const inSite = (name) => new URL(`../${name}`, assets).href;
   const place = (id) => document.getElementById(`${id}-body`);
   const note = (...parts) => make("p", { className: "note" }, ...parts);
+  const titled = (title, body) => make("section", { className: "cell" }, make("header", {}, make("span", { className: "name" }, title)), body);
   const named = (name) => sides.findIndex((side) => side.ids.includes(name) || side.label === name);
 
   function table(label, headings, rows) {
@@ -18,7 +19,8 @@ function sideBySide(form) {
     const [one, other] = [sides[a].label, sides[b].label];
     const notes = [sides[a], sides[b]].filter((side) => side.note).map((side) => note(`${side.label}: ${side.note}`));
     if (!pair) {
-      const why = a === b ? "Choose two that differ." : "These two have not met in a match, so there is no measured ratio.";
+      let why = a === b ? "Choose two that differ." : "These two have not met in a match, so there is no measured ratio.";
+      if (sides[a].cohort !== sides[b].cohort) why = `These two are not rivals. The first is of ${sides[a].group}, and the second of ${sides[b].group}.`;
       return place("speed").replaceChildren(make("p", { className: "answer" }, why), ...notes);
     }
     // A pair's ratio is its second side's time over its first's, which is how fast the first is.
@@ -29,12 +31,15 @@ function sideBySide(form) {
     };
     const [ratio, interval] = pair.overall.words[flip];
     const over = `${pair.workloads.length} workload${pair.workloads.length > 1 ? "s" : ""}`;
-    const rows = pair.workloads.map((each) => [each.name, each.times[flip], each.times[1 - flip], ...each.words[flip], verdict(each)]);
+    const inOrder = (both) => [both[flip], both[1 - flip]];
+    const hasMemory = pair.workloads.some((each) => each.memory.some((size) => size !== "–"));
+    const memory = (both) => (hasMemory ? both : []);
+    const rows = pair.workloads.map((each) => [each.name, ...inOrder(each.times), ...each.words[flip], ...memory(inOrder(each.memory)), verdict(each)]);
     place("speed").replaceChildren(
       make("p", { className: "answer" }, `Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
       note([...new Set([sides[a].group, sides[b].group])].join("; ")),
       ...notes,
-      table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", "Verdict"], rows),
+      table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", ...memory([`Memory of ${one}`, `Memory of ${other}`]), "Verdict"], rows),
       note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), pair.disturbed ? ", which other work disturbed." : "."),
     );
     all("tbody tr", place("speed"))[rows.findIndex(([name]) => name === recall("workload"))]?.classList.add("chosen");
@@ -72,28 +77,46 @@ function sideBySide(form) {
     const texts = await Promise.all(files.map(textOf));
     const title = [...new Set(files.map((file) => file?.path ?? "no such file"))].join(" → ");
     const body = texts.includes(undefined) ? note("It differs, but is not shown: it is private, large, binary or no longer published.") : diffTable(...texts);
-    return make("section", { className: "cell" }, make("header", {}, make("span", { className: "name" }, title)), body);
+    return titled(title, body);
   }
 
   let latest;
   async function showCode(one, other) {
-    if (!one.run || !other.run) {
-      latest = null;
-      return place("code").replaceChildren(note("The baseline is part of the operation’s definition, and has no page of its own."));
-    }
-    const runs = [one, other].map((side) => make("a", { href: inSite(`_runs/${side.run}.html#code`) }, side.label));
-    const mine = (latest = Promise.all(pairFiles(one, other).map(fileDiff)));
+    const mine = (latest = one.run && other.run ? codeDiffs(one, other) : wholeCode([one, other]));
     place("code").replaceChildren();
-    const diffs = await mine;
-    if (mine === latest) place("code").replaceChildren(note(diffs.length ? "" : "No file differs. ", "In full: ", runs[0], " and ", runs[1], "."), ...diffs);
+    const parts = await mine;
+    if (mine === latest) place("code").replaceChildren(...parts);
+  }
+
+  async function codeDiffs(one, other) {
+    const runs = [one, other].map((side) => make("a", { href: inSite(`_runs/${side.run}.html#code`) }, side.label));
+    const diffs = await Promise.all(pairFiles(one, other).map(fileDiff));
+    return [note(diffs.length ? "" : "No file differs. ", "In full: ", runs[0], " and ", runs[1], "."), ...diffs];
+  }
+
+  // A baseline has no script to set against another, so each side's file is shown whole.
+  async function wholeCode(both) {
+    const shown = both.map(async ({ label, files: [file] }) => {
+      const text = await textOf(file);
+      const body = text ? make("pre", { className: "code", tabIndex: 0 }, text) : note("Its code is not on this site.");
+      return titled(file ? `${label}: ${file.path}` : label, body);
+    });
+    return [note("The baseline is part of the operation’s definition."), ...(await Promise.all(shown))];
+  }
+
+  // Among the rivals of one side: the same implementation as before, or else the best.
+  function rivalOf(chosen, before) {
+    const rivals = sides.filter((side, index) => index !== chosen && side.cohort === sides[chosen].cohort);
+    const isAlike = (side) => side.group === sides[chosen].group;
+    const wishes = [(side) => side === before, (side) => side.label === before?.label, (side) => isAlike(side) && side.run, isAlike];
+    const found = wishes.map((wish) => rivals.find(wish)).find(Boolean) ?? rivals[0];
+    return found ? sides.indexOf(found) : Math.min(Number(!chosen), sides.length - 1);
   }
 
   function show() {
     const missing = ["a", "b"].map(recall).filter((name) => name && named(name) < 0);
     const a = Math.max(named(recall("a")), 0);
-    const rivals = sides.filter((side, index) => index !== a && side.group === sides[a].group);
-    const rival = sides.indexOf(rivals.find((side) => side.run) ?? rivals[0]);
-    const b = named(recall("b")) >= 0 ? named(recall("b")) : rival >= 0 ? rival : Math.min(Number(!a), sides.length - 1);
+    const b = named(recall("b")) >= 0 ? named(recall("b")) : rivalOf(a);
     [pickers[0].value, pickers[1].value] = [a, b];
     showSpeed(a, b);
     if (missing.length) place("speed").prepend(make("p", { className: "notice outdated" }, `This page no longer has ${missing.join(" or ")}, so it shows another.`));
@@ -102,7 +125,9 @@ function sideBySide(form) {
     showCode(sides[a], sides[b]);
   }
 
-  form.onchange = () => {
+  form.onchange = ({ target }) => {
+    const other = pickers.find((picker) => picker !== target);
+    other.value = rivalOf(Number(target.value), sides[other.value]);
     remember("a", sides[pickers[0].value].ids[0], { asStep: true });
     remember("b", sides[pickers[1].value].ids[0]);
     show();

@@ -37,6 +37,7 @@ function sortable(table) {
     heading.prepend(make("button", { type: "button", className: "sort", onclick }, ...label));
   });
   followAddress(sort);
+  if (recall(key)) openAt(table.parentElement);
 }
 
 // A name that repeats takes that of the column before it, as in `speedup-95-interval`.
@@ -50,13 +51,16 @@ function columnNames(headings) {
 function filterable(name) {
   const inputs = all(`[data-filter="${name}"]`);
   const items = all(`[data-item="${name}"]`);
-  const text = ({ dataset, textContent }) => (dataset.only ?? `${textContent} ${dataset.words}`).toLowerCase();
+  const text = ({ dataset, textContent }) => dataset.only ?? `${textContent} ${dataset.words}`;
+  const plain = (some) => some.toLowerCase().replaceAll("-", "_").replace(/\s*=\s*/g, "=");
+  // `rows=512` must not match `rows=5120`, nor `max_rows=512`.
+  const holds = (item, word) => (/.=./.test(word) ? words(plain(text(item))) : plain(text(item))).includes(word);
   const groups = new Set(items.map((item) => item.closest("[data-group]")).filter(Boolean));
   const counts = inputs.map(() => make("span", { role: "status" }));
 
   function filter(query) {
-    const wanted = words(query);
-    for (const item of items) item.hidden = !wanted.every((word) => text(item).includes(word));
+    const wanted = words(plain(query));
+    for (const item of items) item.hidden = !wanted.every((word) => holds(item, word));
     for (const group of groups) {
       group.hidden = !group.querySelector("[data-item]:not([hidden])");
       if (wanted.length && !group.hidden) group.closest("details")?.setAttribute("open", "");
@@ -75,4 +79,7 @@ function filterable(name) {
     };
   });
   followAddress(() => filter(recall(name)));
+  const first = items.find((item) => !item.hidden);
+  const above = inputs.findLast((input) => first && input.compareDocumentPosition(first) & Node.DOCUMENT_POSITION_FOLLOWING);
+  if (recall(name)) openAt((above ?? inputs[0]).closest(".titled"));
 }

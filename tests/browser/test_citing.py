@@ -77,6 +77,22 @@ def test_any_of_100_000_lines_has_a_link_and_no_page_holds_them_all(tab, tmp_pat
     expect(tab.locator(".cited")).to_have_text("step 77777")
     expect(tab.locator(".cited")).to_be_in_viewport()
     assert tab.locator("a[data-n]").count() == 5000
+    tab.goto(page + "#output-long-L290-L310")
+    expect(tab.locator(".cited")).to_have_count(21)
+    tab.goto(page + "#output-long-L4999-L5003")
+    expect(tab.locator(".citation")).to_contain_text("this page has only 2 of them")
+
+
+def test_a_cell_may_be_named_like_a_line(tab, tmp_path):
+    studio = Studio(tmp_path)
+    code = "".join(f"line_{number} = 0\n" for number in range(1, 7))
+    studio.add("x-L3", code=code)
+    studio.write()
+    tab.goto((studio.output / "x-L3.html").as_uri() + "#code-x-L3")
+    assert tab.locator(".citation").count() == 0
+    for lines, texts in (("L5", ["line_5 = 0"]), ("L1-L2", ["line_1 = 0", "line_2 = 0"])):
+        tab.evaluate(f"location.hash = 'code-x-L3-{lines}'")
+        expect(tab.locator(".cited")).to_have_text(texts)
 
 
 def test_two_sides_show_their_ratio_and_what_differs(tab, tmp_path):
@@ -96,6 +112,27 @@ def test_two_sides_show_their_ratio_and_what_differs(tab, tmp_path):
     expect(tab.locator(".answer")).to_contain_text("a is 2.00× as fast as baseline")
     tab.go_back()
     expect(tab.locator(".answer")).to_contain_text("as fast as b ")
+
+
+def test_the_pickers_follow_each_other_and_show_memory_and_the_baselines_code(tab, tmp_path):
+    studio = Studio(tmp_path)
+    for impl, size in (("a", 1000), ("b", 2000)):
+        passes = [*rows(impl, peak_bytes=size), *rows(impl, **{"pass": "backward"})]
+        studio.add(f"op/{impl}", passes, code=f"{impl} = Operation(plain_torch)\n")
+    studio.play()
+    studio.write()
+    tab.goto((studio.output / "_compare/activation.html").as_uri())
+    row = tab.locator("#speed-body tbody tr").first
+    expect(row).to_contain_text("1.00 kB2.00 kB")
+    backward = tab.locator(
+        "select[name=a] optgroup[label*=ackward] option", has_text=re.compile("^a$")
+    )
+    tab.select_option("select[name=a]", backward.get_attribute("value"))
+    expect(tab.locator(".answer")).to_contain_text("as fast as b ")
+    expect(tab.locator("#speed-body")).to_contain_text(re.compile("[Bb]ackward"))
+    tab.select_option("select[name=b]", label="baseline")
+    expect(tab.locator(".answer")).to_contain_text("as fast as baseline")
+    expect(tab.locator("#code-body section").last).to_contain_text("Operation(plain_torch)")
 
 
 def test_a_link_to_one_size_names_its_figures_and_leads_to_that_size(tab, host):

@@ -52,7 +52,10 @@ def test_search_finds_each_kind_of_thing(tab, host):
 def test_search_forgives_case_separators_and_a_typo(open_tab, tmp_path):
     studio = Studio(tmp_path)
     installed = {"torch": "2.13.0"}
-    for op, title in (("activation", "SwiGLU"), ("rms_norm", "Norm"), ("layer_norm", "Norm")):
+    others = ("causal_conv1d", "int8_matmul", "log_softmax", "rotary", "softmax")
+    titles = {"activation": "SwiGLU", "rms_norm": "Norm", "layer_norm": "Norm"}
+    studio.add("softmax/native", [record("native", op="softmax")], title="Softmax in C++")
+    for op, title in (titles | dict(zip(others, others, strict=True))).items():
         records = [record("eager", op=op)]
         studio.add(f"{op}/eager", records, title=f"{title} in eager mode", packages=installed)
     code = 'run_benchmark(op, "a", impl_tags={"family": "cutlass"})\n'
@@ -66,12 +69,29 @@ def test_search_forgives_case_separators_and_a_typo(open_tab, tmp_path):
         "RMS Norm": "_ops/rms_norm.html",
         "layernrom": "_ops/layer_norm.html",
         "cutlass": "gemm/card.html",
+        "C++": "softmax/native.html",
+        "casual_conv1d": "_ops/causal_conv1d.html",
+        "int8_matmull": "_ops/int8_matmul.html",
+        "softmx": "_ops/softmax.html",
+        "rope": "_ops/rotary.html",
         "torch==2.13 rms": "rms_norm/eager.html#packages-eager",
     }
     for words, address in wanted.items():
         tab.fill(".search input", words)
         found = tab.locator(".search a").first.get_attribute("href")
         assert found == f"{studio.output.as_uri()}/{address}", words
+    for words in ("int4_matmul", "oper4tion"):
+        tab.fill(".search input", words)
+        expect(tab.locator(".search p")).to_have_text("Nothing matches.")
+
+
+def test_search_tries_again_after_its_index_failed_to_load(tab, host):
+    tab.goto(host + "index.html")
+    tab.route("**/search-index.js", lambda route: route.abort(), times=1)
+    tab.keyboard.press("/")
+    expect(tab.locator(".search p")).to_contain_text("could not be loaded")
+    tab.keyboard.type("relu")
+    expect(tab.locator(".search a span").first).to_have_text("relu")
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -168,6 +188,22 @@ def test_a_filter_is_kept_in_the_address(tab, top):
         "T1024_D768",
     ]
     assert tab.input_value("[data-filter=workload]") == "d768"
+
+
+def test_a_filter_knows_what_a_row_is_about_and_its_address_opens_there(open_tab, tmp_path):
+    studio = Studio(tmp_path)
+    for impl, op in (("jax_jit", "relu"), ("eager", "relu"), ("eager", "topk")):
+        records = [record(impl, f"T{n}", op=op, wl={"num_tokens": n}) for n in (512, 5120)]
+        studio.add(f"{op}/{impl}", records, title=op)
+    studio.play()
+    studio.write()
+    tab, top = open_tab(height=300), studio.output.as_uri()
+    for words, found in (("jax-jit", ["relu"]), ("cpu float32", ["relu", "topk"]), ("cuda", [])):
+        tab.goto(f"{top}/index.html?operation={words}")
+        assert first_cells(tab, ".leaders") == found
+    tab.goto(f"{top}/_ops/relu.html?workload=cpu+num_tokens%3D512")
+    assert first_cells(tab, ".matrix") == ["T512"]
+    expect(tab.locator(".matrix")).to_be_in_viewport()
 
 
 def test_the_front_page_filters_by_machine(tab, host):

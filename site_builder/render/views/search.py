@@ -14,6 +14,7 @@ from site_builder.render.views.overview import board_id
 from site_builder.report.wording import plain
 
 _PROSE_WORDS = 40
+_KNOWN_AS = {"rotary": "RoPE"}
 _Hit = tuple[str, str, str, str, str]
 """Kind, title, URL from the site's top, a line to show, and further words to match."""
 
@@ -49,7 +50,8 @@ def _operations(contents: Contents) -> Iterable[_Hit]:
         # People know an operation by the word with which its pages' titles begin, such as SwiGLU.
         slugs = (entry.cell.page for table in tables for entry in table.ranking.entries)
         titles = _joined(contents.pages[slug].title.partition(" ")[0] for slug in slugs)
-        yield ("Operation", operation, contents.operation_pages[operation], machines, titles)
+        words = _joined([titles, _KNOWN_AS.get(operation, "")])
+        yield ("Operation", operation, contents.operation_pages[operation], machines, words)
 
 
 def _declared_tags(cell: Cell) -> list[str]:

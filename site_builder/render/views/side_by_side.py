@@ -5,6 +5,7 @@ It holds each side once, and the script picks two. So files grow with the sides,
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -13,7 +14,8 @@ from site_builder.analysis.changes import environment_facts
 from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import Matches, met_on
-from site_builder.model.job import File
+from site_builder.model.job import HARNESS_MODULE, File
+from site_builder.model.page import SOURCE_SUFFIXES
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
 from site_builder.render.contents import Contents
@@ -102,7 +104,11 @@ def sides_page(
     draft: PageDraft,
 ) -> PageContent:
     runs = [None if side.entry.is_baseline else side.entry.run for side in sides]
-    files = _files_that_differ(runs)
+    files = [
+        _definition(side.entry, text_of) if side.entry.is_baseline else differing
+        for side, differing in zip(sides, _files_that_differ(runs), strict=True)
+    ]
+    cohorts = list(dict.fromkeys(side.entry.cohort for side in sides))
     found = {
         "runs": sorted({run.id for run in runs if run}, reverse=True),
         "operation": operation,
@@ -111,11 +117,12 @@ def sides_page(
                 "ids": side.ids,
                 "label": side.label,
                 "group": side.group,
+                "cohort": cohorts.index(side.entry.cohort),
                 "note": side.note,
                 "run": run and run.id,
                 "facts": environment_facts(run) if run else {},
                 "packages": run.packages if run else {},
-                "files": [_file(draft, path, f, text_of(run, f)) for path, f in own.items() if run],
+                "files": [_file(draft, p, f, text_of(side.entry.run, f)) for p, f in own.items()],
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
@@ -140,6 +147,22 @@ def _files_that_differ(runs: list[Run | None]) -> list[dict[str, File]]:
         first = {run.job.script: script} if run and run.job and script else {}
         found.append(first | dict(differing[:LISTED_FILES]))
     return found
+
+
+def _definition(baseline: Entry, text_of: Callable[[Run, File], str | None]) -> dict[str, File]:
+    """The file that defines its operation: one of the project's, or else of the harness's."""
+    run = baseline.run
+    if not run.job or SCRIPT not in run.files:
+        return {}
+    own = {run.job.script: run.files[SCRIPT], **run.job.own_files()}
+    sources = (p for p in own if p.endswith(SOURCE_SUFFIXES) and not run.job.is_in_harness(p))
+    texts = {path: text_of(run, own[path]) or "" for path in sources}
+    if path := next((p for p in texts if re.search(r"\bOperation[(.]", texts[p])), None):
+        return {path: own[path]}
+    if not any("KernelTypeEnum" in text for text in texts.values()):
+        return {}
+    name = f"{HARNESS_MODULE}/operations/{baseline.cohort.op}.py"
+    return next(({name: f} for path, f in run.job.files().items() if path.endswith(name)), {})
 
 
 def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
@@ -172,7 +195,9 @@ def _compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
 def _workload(comparison: Comparison) -> Data:
     both = comparison.before, comparison.after
     times = [numbers.duration(each.time.value if each.time else None) for each in both]
-    return {"name": comparison.before.workload, "times": times} | _comparison(comparison)
+    memory = [numbers.size(each.peak_bytes) for each in both]
+    name = comparison.before.workload
+    return {"name": name, "times": times, "memory": memory} | _comparison(comparison)
 
 
 def _comparison(comparison: Comparison) -> Data:
