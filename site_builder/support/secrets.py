@@ -68,7 +68,7 @@ def secrets_in_file(name: str, text: str) -> set[Secret]:
     pairs = list(_assignments(text, bare=not name.endswith(".py")))
     if len(text.split()) == 1 and not name.endswith((".py", ".json")):
         pairs.append(("TOKEN", text))
-    found = set()
+    found: set[Secret] = set()
     for key, value in pairs:
         if is_env or _NAMES_SECRET.search(key.upper()) or "://" in value:
             found.update(_secrets_of(key, value))

@@ -202,7 +202,7 @@ def test_a_filter_knows_what_a_row_is_about_and_its_address_opens_there(open_tab
         tab.goto(f"{top}/index.html?operation={words}")
         assert first_cells(tab, ".leaders") == found
     tab.goto(f"{top}/_ops/relu.html?workload=cpu+num_tokens%3D512")
-    assert first_cells(tab, ".matrix") == ["T512"]
+    assert tab.locator(".matrix td:first-child a:visible").all_inner_texts() == ["T512"]
     expect(tab.locator(".matrix")).to_be_in_viewport()
 
 

@@ -75,9 +75,12 @@ def test_a_page_that_is_ignored_later_takes_its_history_with_it_and_brings_it_ba
     assert site.mentions("unreleased 1")
 
 
-def test_a_copy_of_an_ignored_page_does_not_inherit_its_code(site):
-    site.page("draft", f"'unreleased'\n{writes_records(record())}")
+@pytest.mark.parametrize("is_checked_out", [True, False])
+def test_a_copy_of_an_ignored_page_does_not_inherit_its_code(site, is_checked_out):
+    draft = site.page("draft", f"print('unreleased')\n{writes_records(record())}")
     site.build("--no-match")
+    if not is_checked_out:
+        draft.unlink()
     ignore(site, "draft.py")
     site.page("final", writes_records(record()))
     site.build("--no-match")

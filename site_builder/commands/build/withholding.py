@@ -37,7 +37,14 @@ def _move_pages(state: ProjectState) -> bool:
     """The runs of the pages that git ignores wait aside, until a build includes them again."""
     store, jobs, history = state.store, state.plan.jobs, state.plan.history
     slugs = {page.slug for page in jobs.pages}
-    leaving = [run.id for run in (*history.archived, *history.runs) if run.page in jobs.left_out]
+    # Another checkout, as in CI, has the rule but not the page.
+    gone = (run for run in history.runs if run.page not in slugs and not run.reproduces)
+    own = (run for run in gone if run.id not in state.imported_ids)
+    left_out = jobs.left_out | {
+        run.page for run in own if run.job and jobs.is_ignored(run.job.script)
+    }
+    stored: list[Run | RunSummary] = [*history.archived, *history.runs]
+    leaving = [run.id for run in stored if run.page in left_out]
     question = ["withheld runs", stamp([store.withheld.root / "runs"])]
     aside = state.index.recall(question, list[RunSummary], lambda: store.withheld.summaries()[0])
     returning = [run.id for run in aside if run.page in slugs]
@@ -49,9 +56,9 @@ def _move_pages(state: ProjectState) -> bool:
         for match in (summary.match for summary in source.match_summaries()[0]):
             if match.runs.isdisjoint(hidden) == (target is store):
                 source.move_match(match.id, target)
-    own = {file.digest for run_id in leaving for _, file in _files(store.describe(run_id))}
-    staying = (run.id for run in (*history.archived, *history.runs) if run.id not in hidden)
-    for digest in own - _public(map(store.describe, staying), ()):
+    inputs = {file.digest for run_id in leaving for _, file in _files(store.describe(run_id))}
+    staying = (run.id for run in stored if run.id not in hidden)
+    for digest in inputs - _public(map(store.describe, staying), ()):
         store.move_input(digest, store.withheld)
     for run_id in leaving:
         store.move_run(run_id, store.withheld)
