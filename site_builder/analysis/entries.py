@@ -75,6 +75,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return {key for key, each in self.measurements.items() if each.ok}
 
     @property
+    def baselines(self) -> set[str]:
+        return {each.baseline for each in self.measurements.values() if each.ok}
+
+    @property
     def contends(self) -> bool:
         """Code that fails on one workload cannot win on the strength of the others."""
         return not self.excluded and self.statuses - {"skipped"} == {"passed"}

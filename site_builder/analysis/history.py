@@ -10,11 +10,11 @@ import msgspec
 from site_builder.analysis.changes import Change, changes_between
 from site_builder.analysis.cohorts import CohortKey, short_id
 from site_builder.analysis.comparison import Comparison, compare, overall
-from site_builder.analysis.drift import Costs, Drift, drift_of
+from site_builder.analysis.drift import Drift, DriftFinder, Reading
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.matches import Matches
-from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.measurements import Basis, Measurement
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
 from site_builder.model.run import Run, RunSummary
@@ -45,7 +45,6 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     step: Comparison | None
     """Against its previous version, where the two met in a match."""
     drift: Drift | None
-    """Since the last point that passed."""
 
     @property
     def run(self) -> Run:
@@ -161,19 +160,17 @@ def _break(segment: _Segment, entry: Entry) -> Break | None:
 
 def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterator[Point]:
     passed: dict[str, Entry] = {}
-    last_costs: Costs = {}
+    drifts = DriftFinder()
     for entry in segment.entries:
         status = _status(entry)
         shared = list(segment.shared) if status == "passed" else []
         last = next(reversed(passed.values()), None) if shared else None
         mean = _mean(entry, shared, matches) if shared else None
         time, speedup = (mean.time, mean.speedup) if mean else (None, None)
-        rebased = last is not None and _baselines(last) != _baselines(entry)
-        costs: Costs = {"time": time} if time else {}
+        rebased = last is not None and last.baselines != entry.baselines
+        costs: dict[Basis, Estimate] = {"time": time} if time else {}
         if speedup:
             costs["speedup"] = speedup.inverse
-        if rebased:
-            last_costs.pop("speedup", None)
         yield Point(
             entry=entry,
             status=status,
@@ -184,11 +181,11 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
             broken=segment.broken if entry is segment.entries[0] else None,
             rebased=rebased,
             step=_step(entry, passed, shared, matches),
-            drift=drift_of(last, last_costs, entry, costs) if last else None,
+            drift=drifts.add(Reading(entry, costs)) if shared else None,
         )
         previous = entry.run
         if shared:
-            passed[entry.run.id], last_costs = entry, costs
+            passed[entry.run.id] = entry
 
 
 def _mean(entry: Entry, shared: list[WorkloadKey], matches: Matches) -> Measurement:
@@ -215,10 +212,6 @@ def _step(
                 if keys:
                     return compare(was.over(keys), now.over(keys))
     return None
-
-
-def _baselines(entry: Entry) -> set[str]:
-    return {each.baseline for each in entry.measurements.values() if each.ok}
 
 
 class Step(msgspec.Struct, frozen=True):

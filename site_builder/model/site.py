@@ -37,6 +37,11 @@ class CellState(msgspec.Struct, frozen=True):
     """For a cell with no run at all, its small public inputs, by path from the project's root."""
 
     @property
+    def current(self) -> set[str]:
+        """The ids of its runs of the code as it is now."""
+        return {run.id for latest in self.latest_runs if not latest.outdated for run in latest.runs}
+
+    @property
     def inputs(self) -> list[object]:
         """All that a page draws from it. A run never changes, so its id stands for it."""
         shown = [([run.id for run in latest.runs], latest.outdated) for latest in self.latest_runs]

@@ -1,5 +1,6 @@
 """Results as the site's JSON. Its shape is a promise: add keys, never change one."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -100,13 +101,13 @@ def _crossing(crossing: Crossing, curve: Curve) -> Data:
     }
 
 
-def series_data(series: Series) -> Data:
+def series_data(series: Series, current: Container[str]) -> Data:
     return {
         "operation": series.cohort.op,
         "pass": series.cohort.pass_,
         "impl": series.impl,
         "label": series_label(series),
-        "points": [_point(point) for point in series.points],
+        "points": [_point(point) | {"current": point.run.id in current} for point in series.points],
     }
 
 

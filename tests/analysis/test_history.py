@@ -41,6 +41,32 @@ def test_changes_to_code_packages_and_driver_are_marked(results):
     assert not any(point.broken for point in series.points)
 
 
+@pytest.mark.parametrize(
+    ("times", "since"),
+    [
+        pytest.param([1.25**n for n in range(7)], [None, None, 0, 0, 0, 0, 0], id="a creep"),
+        pytest.param([0.8**n for n in range(4)], [None, None, 0, 0], id="a creep downwards"),
+        pytest.param([1, 1.1, 1, 1.2, 1.15, 1.4, 1.7], [None] * 6 + [2], id="a late, uneven creep"),
+        pytest.param([1, 1, 2, 4, 8], [None, None, 1, 1, 1], id="a steep creep"),
+        pytest.param([1, 1.1, 3, 3, 3.1], [None, None, 1, None, None], id="a jump"),
+        pytest.param([1, 3, 1, 1], [None, 0, 1, None], id="one bad night"),
+        pytest.param([1, 1.2, 0.9, 1.1, 0.85, 1.15], [None] * 6, id="noise"),
+    ],
+)
+def test_a_move_with_the_same_code_is_flagged_against_where_it_began(results, times, since):
+    runs = [results.add("op/a", [record(p50=ms, baseline=None)], rerun=True) for ms in times]
+    drifts = [point.drift for point in history(results)[0].points]
+    assert [drift and runs.index(drift.since) for drift in drifts] == since
+    for ms, start, drift in zip(times, since, drifts, strict=True):
+        assert not drift or drift.ratio.value == pytest.approx(ms / times[start])
+
+
+def test_a_creep_is_not_followed_across_an_edit(results):
+    for ms, code in ((1, "old"), (1.3, "new"), (1.6, "new")):
+        results.add("op/a", [record(p50=ms, baseline=None)], code=code, rerun=True)
+    assert [point.drift for point in history(results)[0].points] == [None] * 3
+
+
 def test_the_value_of_a_hashed_variable_is_not_shown(results):
     for digest in ("sha256:a", "sha256:b"):
         results.add("op/a", [record()], conditions={"env:MODE": digest})

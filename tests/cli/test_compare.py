@@ -44,6 +44,9 @@ def test_going_back_to_slower_code_ends_the_history_in_a_slowdown(site):
         "faster",
         "slower",
     ]
+    assert [each["current"] for each in points] == [False, False, True]
+    newest, *older = site.html("op/a").partition('id="history"')[2].split("<tr>")[2:]
+    assert [">current<" in row for row in (newest, *older)] == [True, False, False]
 
 
 def test_a_base_is_a_store_or_a_project_and_is_left_as_it_was(site, tmp_path):

@@ -44,6 +44,14 @@ def test_the_workflow_passes_actionlint(workflow, change):
     assert (done.returncode, done.stdout) == (0, "")
 
 
+@pytest.mark.parametrize("name", [WORKFLOW, GATE_WORKFLOW])
+def test_submodules_and_lfs_come_in_and_dot_folders_go_out(site, workflow, name):
+    job, *_ = YAML(typ="safe").load((site.root / name).read_text())["jobs"].values()
+    checkout, upload = job["steps"][0]["with"], job["steps"][-1]["with"]
+    assert (checkout["submodules"], checkout["lfs"]) == ("recursive", True)
+    assert upload["include-hidden-files"] is True
+
+
 class Runner(Sandbox):
     """A fresh checkout, as each job has."""
 
@@ -72,10 +80,18 @@ class Runner(Sandbox):
         return done.stdout
 
 
+WRITES_FILES = r"""
+import os
+open("out.txt", "wb").write(b"a\r\nb")
+os.mkdir(".kept")
+open(".kept/.gitignore", "w").write("*")
+"""
+
+
 @pytest.fixture
 def runner(site, workflow):
     shutil.rmtree(site.root / "cells")
-    site.page("steady", "open('out.txt', 'wb').write(b'a\\r\\nb')")
+    site.page("steady", WRITES_FILES, outputs=["out.txt", ".kept/.gitignore"])
     site.page("failing", "raise SystemExit(3)")
     site.git("init", "-b", "main")
     site.git("add", ".")

@@ -181,6 +181,7 @@ def cell_page(
         "reports": [(run, text) for run, text in reports if text is not None or not run.origin],
         "benchmark": bool(measured) or any(map(_is_benchmark, cells)),
         "history": history,
+        "current_runs": {run for cell in cells for run in cell.state.current},
         "drifts": [(series, p.drift) for series, p in points if p.drift and p.run.id in shown],
         "versions": {(series, run): sides for series, run, sides in view.versions},
         "other_runs": [run for run in view.runs if run.id not in charted],
@@ -237,5 +238,5 @@ def _cell_data(view: CellView) -> dict[str, Any]:
         "status": view.status,
         "reason": view.state.reason or None,
         "machines": [found.as_data() for found in view.machines],
-        "history": [data.series_data(series) for series, _ in view.history],
+        "history": [data.series_data(series, view.state.current) for series, _ in view.history],
     }
