@@ -1,11 +1,15 @@
-"""What must hold for a run to stay current, beyond its job and its machine."""
+"""Looking up the present value of a run's conditions, which `model/conditions.py` lists."""
 
 import hashlib
 import os
+import stat
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 
+from site_builder import limits
 from site_builder.execute.machine.compilers import compiler_version
 from site_builder.execute.pythons import (
     SystemPython,
@@ -13,51 +17,128 @@ from site_builder.execute.pythons import (
     python_request,
     system_python,
 )
+from site_builder.execute.variables import set_variables
+from site_builder.model.conditions import UNSET
 from site_builder.model.job import Job
-from site_builder.support.digests import digest_value
+from site_builder.support.cache_files import read_cached, write_cached
+from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
+
+_LENGTH = 16
+_GUESSABLE_BYTES = 256
+_QUICK_BYTES = 1 << 17
+# A file can change twice within one tick of its clock, so a recent time proves nothing.
+_SETTLED_NS = 2_000_000_000
+_NOT_OF_A_PACKAGE = ("build", "results", "output")
 
 
-def condition_names(job: Job, compilers: Sequence[str]) -> list[str]:
-    """The conditions of a run of this job, in which those compilers were used."""
+def condition_names(job: Job, compilers: Iterable[str]) -> list[str]:
+    """Those that a run of this job has, whatever it read, if those compilers were used."""
     names = [f"env:{name}" for name in job.settings.env]
     names += [f"compiler:{command}" for command in compilers]
     if job.options.system_env:
-        names.append("system")
+        names += ["system", "env:PYTHONPATH"]
     elif python_request(job.requires_python) != sys.executable:
         names.append(f"python:{job.requires_python}")
     return names
 
 
 class Conditions:
-    """Each is looked up once, so make one for each build."""
+    """Files are looked at each time, and the rest once, so make one for each build."""
 
-    def __init__(self) -> None:
-        self._known: dict[str, str] = {}
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._known: dict[object, str] = {}
 
     @cached_property
     def system(self) -> SystemPython | None:
         return system_python()
 
-    def observe(self, names: Sequence[str]) -> dict[str, str]:
-        for name in names:
-            if name not in self._known:
-                kind, _, subject = name.partition(":")
-                self._known[name] = self._look_up(kind, subject)
-        return {name: self._known[name] for name in names}
+    def observe(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self._known.get(name) or self._look_up(name) for name in names}
 
-    def _look_up(self, kind: str, subject: str) -> str:
+    def _look_up(self, name: str) -> str:
+        kind, _, subject = name.partition(":")
+        try:
+            if kind in ("file", "library"):
+                return self._content(os.path.expanduser(subject))
+            if kind == "listing":
+                names = set(os.listdir(os.path.expanduser(subject))) - {"__pycache__"}
+                return short_digest(ascii(sorted(n for n in names if n[0] != ".")), _LENGTH)
+        except (OSError, ValueError):
+            return UNSET
+        self._known[name] = self._setting(kind, subject)
+        return self._known[name]
+
+    def _setting(self, kind: str, subject: str) -> str:
+        if kind == "env" and subject.endswith("*"):
+            return " ".join(set_variables(subject[:-1])) or UNSET
+        if kind in ("env", "secret") and subject not in os.environ:
+            return UNSET
         if kind == "env":
-            return _hashed(subject) if subject in os.environ else "unset"
+            return self._slow_hash(os.fsencode(os.environ[subject]), subject)
+        if kind == "secret":
+            return "set"
         if kind == "compiler":
             return compiler_version(subject)
         if kind == "python":
             return other_python_version(subject)
         if kind == "system" and self.system:
-            return digest_value([self.system.version, self.system.packages])
+            return digest_value([self.system.version, self.system.packages, *self.system.local])
         return ""
 
+    def _content(self, path: str) -> str:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            files = [(name, self._content(f"{path}/{name}")) for name in _package_files(path)]
+            return short_digest(ascii(files), _LENGTH)
+        size = status.st_size
+        # The run may be a stranger's, and name a pipe or one of the kernel's endless files.
+        if not stat.S_ISREG(status.st_mode) or not size:
+            return "empty"
+        if size > limits.INPUT_BYTES:
+            return short_digest([size, status.st_mtime_ns], _LENGTH)
+        if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+            return self._hash_file(path, size)
+        version = status.st_dev, status.st_ino, size, status.st_ctime_ns
+        if version not in self._known and size <= _QUICK_BYTES:
+            self._known[version] = self._hash_file(path, size)
+        elif version not in self._known:
+            self._known[version] = self._recall(version, lambda: self._hash_file(path, size))
+        return self._known[version]
 
-def _hashed(name: str) -> str:
-    """The digest is published, so it is made slow to guess from."""
-    value = os.fsencode(os.environ[name])
-    return hashlib.pbkdf2_hmac("sha256", value, name.encode(), 20_000).hex()[:16]
+    def _hash_file(self, path: str, size: int) -> str:
+        if size <= _GUESSABLE_BYTES:
+            return self._slow_hash(Path(path).read_bytes(), os.path.basename(path))
+        return hex_of(digest_file(Path(path)))[:_LENGTH]
+
+    def _slow_hash(self, value: bytes, name: str) -> str:
+        """It is published, so each guess at the value is made costly."""
+
+        def compute() -> str:
+            return hashlib.pbkdf2_hmac("sha256", value, os.fsencode(name), 20_000).hex()[:_LENGTH]
+
+        return self._recall([ascii(name), value], compute)
+
+    def _recall(self, question: object, compute: Callable[[], str]) -> str:
+        path = self._cache / "hashes" / short_digest(question, 32)
+        if (answer := read_cached(path, str)) is None:
+            answer = compute()
+            write_cached(path, answer)
+        return answer
+
+
+def _package_files(top: str) -> Iterator[str]:
+    """Without what a build leaves. Any other folder has none."""
+    if not any(os.path.isfile(f"{top}/{name}") for name in ("pyproject.toml", "setup.py")):
+        return
+    for parent, folders, files in os.walk(top):
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not name.startswith((".", "__pycache__"))
+            and not name.endswith(".egg-info")
+            and not (parent == top and name in _NOT_OF_A_PACKAGE)
+            and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+        ]
+        paths = (f"{parent}/{name}" for name in sorted(files) if not name.startswith("."))
+        yield from (os.path.relpath(path, top) for path in paths if os.path.isfile(path))

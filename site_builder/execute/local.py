@@ -27,7 +27,7 @@ class LocalExecutor:
     def __init__(self, cache: Path, jobs: int = 1) -> None:
         self._cache, self._jobs = cache, jobs
         self._host = Host()
-        self._conditions = Conditions()
+        self._conditions = Conditions(cache)
 
     def machines(self) -> Sequence[Machine]:
         return [self._host.machine]
@@ -65,10 +65,13 @@ class LocalExecutor:
 
         try:
             with self.prepare(bundle, report, cancel) as prepared:
-                if prepared.environment.packages == bundle.unless_packages:
+                is_same = prepared.environment.packages == bundle.unless_packages
+                if is_same and not bundle.commits:
                     return None
-                with prepared.start({BRIEF_VARIABLE: "1"}, draft) as started:
-                    return started.collect()
+                with prepared.start({BRIEF_VARIABLE: "1"}, draft, watch=True) as started:
+                    run = started.collect()
+                    is_same = is_same and run.outcome == "passed" and not started.moved_branch()
+                    return None if is_same else run
         except InstallError as error:
             return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
         except SourceError as error:

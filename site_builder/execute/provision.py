@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from site_builder.execute import environments
+from site_builder.execute.conditions import Conditions
 from site_builder.execute.installed import (
     borrow_bytecode,
     damaged_packages,
@@ -21,6 +22,7 @@ from site_builder.execute.installed import (
     list_packages,
 )
 from site_builder.execute.interface import ReportProgress
+from site_builder.execute.machine.compilers import default_compilers
 from site_builder.execute.machine.programs import ask
 from site_builder.execute.pythons import (
     SystemPython,
@@ -28,15 +30,17 @@ from site_builder.execute.pythons import (
     python_request,
     resolution_variables,
 )
-from site_builder.execute.stage import source_folder, stage_sources
+from site_builder.execute.reads import built_from, read_headers
+from site_builder.execute.stage import stage_sources
 from site_builder.execute.uv import InstallError, Uv
+from site_builder.execute.variables import BUILD_VARIABLES, variable_conditions
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
+from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.files import write_atomically
 from site_builder.support.masking import Masker
 
-# In a layer: the packages whose files differ from their own list even when they are fresh.
-_IRREGULAR = "irregular.txt"
+_LAYER = "layer.msgpack"
 
 
 class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,6 +51,8 @@ class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
     log: bytes
     venv: Path | None = None
     layer: Path | None = None
+    conditions: dict[str, str] = {}
+    """What its local packages were built from, beyond the job's files."""
 
 
 class _Generation(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,12 +66,21 @@ class _Generation(msgspec.Struct, frozen=True, kw_only=True):
     upgrade: str
     irregular: list[str] = []
     """Packages whose files differ from their own list even when they are fresh."""
+    conditions: dict[str, str] | None = None
+    """The content of each package that another one asked for by a `file:` URL."""
+
+
+class _Layer(msgspec.Struct, frozen=True):
+    irregular: list[str]
+    conditions: dict[str, str]
+    """The compilers, variables and headers of any native code."""
 
 
 class Provisioner:
     def __init__(
         self,
         bundle: Bundle,
+        conditions: Conditions,
         cache: Path,
         scratch: Path,
         report: ReportProgress,
@@ -74,7 +89,7 @@ class Provisioner:
         self._bundle, self._job = bundle, bundle.job
         self._scratch, self._report, self._cancel = scratch, report, cancel
         self._environments = environments.environments_folder(cache)
-        self._cache = cache
+        self._cache, self._conditions = cache, conditions
 
     @cached_property
     def _local_root(self) -> Path:
@@ -103,7 +118,7 @@ class Provisioner:
                 generation = folder / ready.generation
                 held.enter_context(locks.hold(generation, shared=True))
                 interpreter = generation / "venv/bin/python"
-                layer = self._layer(generation, interpreter, list(ready.local.values()))
+                layer, built = self._layer(generation, interpreter, ready.local)
             yield PythonEnvironment(
                 python=interpreter,
                 version=ready.version,
@@ -111,6 +126,7 @@ class Provisioner:
                 log=(generation / "uv.txt").read_bytes() + _layer_log(layer),
                 venv=generation / "venv",
                 layer=layer,
+                conditions=built | (ready.conditions or {}),
             )
 
     @contextlib.contextmanager
@@ -120,10 +136,10 @@ class Provisioner:
         # A local package is compiled against the system's packages, so they count too.
         folder = self._environments / f"system-{environments.short_name(found)}"
         generation = folder / "0"
-        paths = [source.path for source in self._job.local_sources if source.name]
+        paths = {source.name: source.path for source in self._job.local_sources if source.name}
         with locks.hold(generation, shared=True):
             with locks.hold(folder, cancel=self._cancel):
-                layer = self._layer(generation, Path(found.python), paths)
+                layer, built = self._layer(generation, Path(found.python), paths)
             note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
             yield PythonEnvironment(
                 python=Path(found.python),
@@ -131,6 +147,7 @@ class Provisioner:
                 packages=found.packages,
                 log=note + _layer_log(layer),
                 layer=layer,
+                conditions=built,
             )
 
     def _generation(self, folder: Path, request: str) -> _Generation:
@@ -139,10 +156,12 @@ class Provisioner:
             ready = None
         if ready and request != sys.executable and ready.version != other_python_version(request):
             ready = None
-        if ready and _is_intact(folder, ready):
+        if ready and self._hold(ready.conditions) and _is_intact(folder, ready):
             return ready
         # A cell changed it, or it is damaged. The next one gets the same versions, as they were.
         pins = ready.packages if ready else self._bundle.pins
+        if ready and ready.conditions and not self._hold(ready.conditions):
+            pins = self._bundle.pins  # The edited package may ask for others.
         ready = self._create(folder / os.urandom(4).hex(), request, pins)
         write_atomically(folder / "current.json", msgspec.json.encode(ready))
         for other in folder.iterdir():
@@ -164,7 +183,13 @@ class Provisioner:
                     choices.append("--refresh")
                 _install(uv, [*python, *choices, "-r", "pyproject.toml"], _site_packages(venv))
             packages, local = list_packages(_site_packages(venv), self._local_root)
-            local = {name: path for name, path in local.items() if self._is_local(path)}
+            places = {name: self._place(path) for name, path in local.items()}
+            outside = {n: p for n, p in places.items() if not p.is_relative_to(self._scratch)}
+            if outside:
+                # uv keeps the wheel that it built until the package's metadata changes.
+                again = (f"{name} @ {path.as_uri()}" for name, path in outside.items())
+                uv.run("pip", "install", *python, "--no-deps", "--reinstall", *again)
+            local = {name: path for name, path in local.items() if name not in outside}
             if local:
                 uv.run("pip", "uninstall", "--quiet", *python, *local)
             (generation / "uv.txt").write_bytes(uv.log)
@@ -178,6 +203,7 @@ class Provisioner:
             fingerprint=fingerprint(_site_packages(venv)),
             upgrade=self._bundle.upgrade,
             irregular=damaged_packages(_site_packages(venv)),
+            conditions=self._conditions.observe(f"file:{path}" for path in outside.values()),
         )
 
     def _most_alike(self, ours: Path) -> list[Path]:
@@ -187,38 +213,51 @@ class Provisioner:
         alike = {other: sum((other / name).exists() for name in releases) for other in others}
         return heapq.nlargest(2, filter(alike.get, alike), key=alike.__getitem__)
 
-    def _is_local(self, path: str) -> bool:
-        return any(source.name and source.path == path for source in self._job.local_sources)
+    def _place(self, path: str) -> Path:
+        return Path(os.path.normpath(self._local_root / path))
 
-    def _layer(self, generation: Path, python: Path, paths: list[str]) -> Path | None:
-        """Local packages, installed apart, so that editing one does not reinstall torch."""
+    def _hold(self, conditions: dict[str, str] | None) -> bool:
+        return self._conditions.observe(conditions or {}) == conditions
+
+    def _layer(
+        self, generation: Path, python: Path, paths: dict[str, str]
+    ) -> tuple[Path | None, dict[str, str]]:
+        """Local packages, installed apart so that an edit spares torch, and their conditions."""
         if not paths:
-            return None
+            return None, {}
         layer = generation / "layers" / environments.layer_name(self._job)
-        if not _is_intact_layer(layer):
+        ready = read_cached(layer / _LAYER, _Layer)
+        if not (ready and self._hold(ready.conditions) and _is_intact_layer(layer, ready)):
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
             with _removed_on_failure(layer):
                 self._install_local(layer, uv, python, paths)
-                irregular = damaged_packages(layer, by_digest=True)
-                write_atomically(layer / _IRREGULAR, " ".join(irregular).encode())
+                ready = _Layer(damaged_packages(layer, by_digest=True), self._toolchain(layer, uv))
+                write_cached(layer / _LAYER, ready)
                 write_atomically(layer / "uv.txt", bytes(uv.log))
-        return layer
+        return layer, ready.conditions
 
-    def _install_local(self, layer: Path, uv: Uv, python: Path, paths: list[str]) -> None:
+    def _toolchain(self, layer: Path, uv: Uv) -> dict[str, str]:
+        if not any(layer.rglob("*.so")):
+            return {}
+        compilers = (f"compiler:{command}" for command in default_compilers())
+        headers = built_from(read_headers(uv.headers), self._cache)
+        return self._conditions.observe(
+            [*compilers, *variable_conditions(BUILD_VARIABLES), *headers]
+        )
+
+    def _install_local(self, layer: Path, uv: Uv, python: Path, paths: dict[str, str]) -> None:
         offline = self._job.options.system_env
         built = []
-        for source in self._job.local_sources:
-            folder = source_folder(self._local_root, source)
-            if source.path not in paths:
-                continue
+        for name, path in paths.items():
+            folder = self._place(path)
             # The harness is plain Python, and a machine with no network has no build back end.
-            if offline and source.name == HARNESS and (folder / HARNESS_MODULE).is_dir():
+            if offline and name == HARNESS and (folder / HARNESS_MODULE).is_dir():
                 shutil.copytree(folder / HARNESS_MODULE, layer / HARNESS_MODULE)
             else:
                 # By name, or uv would not apply the build settings that a header gives for it.
-                built.append(f"{source.name} @ {folder.as_uri()}")
+                built.append(f"{name} @ {folder.as_uri()}")
         if built:
             choices = ["--python", str(python), "--no-deps", "--target", str(layer)]
             if offline:
@@ -264,13 +303,10 @@ def _is_intact(folder: Path, ready: _Generation) -> bool:
         return False
 
 
-def _is_intact_layer(layer: Path) -> bool:
+def _is_intact_layer(layer: Path, ready: _Layer) -> bool:
     """A layer holds the code that is measured, and is small enough to read before every job."""
-    try:
-        irregular = (layer / _IRREGULAR).read_text("utf-8").split()
-    except OSError:
-        return False
-    return (layer / "uv.txt").exists() and damaged_packages(layer, by_digest=True) == irregular
+    whole = (layer / "uv.txt").exists()
+    return whole and damaged_packages(layer, by_digest=True) == ready.irregular
 
 
 def _site_packages(venv: Path) -> Path:

@@ -28,10 +28,15 @@ _DROPPED = (
 _DESCRIBE = """
 import json, platform, sys
 from importlib.metadata import distributions
+from zlib import crc32
 sys.path[:] = filter(None, sys.path)
 found = {d.metadata["Name"]: d.version for d in reversed(list(distributions()))}
 found.pop(None, None)
-print(json.dumps(dict(python=sys.executable, version=platform.python_version(), packages=found)))
+paths = [d for d in distributions() if '"file:' in (d.read_text("direct_url.json") or "")]
+lists = ((d.read_text("RECORD") or "").splitlines() for d in paths)
+local = sorted(crc32(ascii([line for line in each if "=" in line]).encode()) for each in lists)
+version = platform.python_version()
+print(json.dumps(dict(python=sys.executable, version=version, packages=found, local=local)))
 """
 
 
@@ -39,6 +44,8 @@ class SystemPython(msgspec.Struct, frozen=True):
     python: str
     version: str
     packages: dict[str, str]
+    local: list[int]
+    """A checksum of each package that came from a folder, whose version tells little."""
 
 
 def uv_program() -> str:

@@ -18,6 +18,7 @@ import msgspec
 
 from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
 from kernels_benchmark_tools.selection import WORKLOADS_VARIABLE
+from site_builder.errors import SourceError
 from site_builder.execute.artifacts import ArtifactCollector
 from site_builder.execute.conditions import Conditions, condition_names
 from site_builder.execute.draft import RunDraft
@@ -27,6 +28,7 @@ from site_builder.execute.machine.host import Host
 from site_builder.execute.outcome import decide_outcome, unmet_requirements
 from site_builder.execute.process import Process, Sink, Spawn, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
+from site_builder.execute.reads import Reads
 from site_builder.execute.reports import convert_reports
 from site_builder.execute.stage import (
     known_secrets,
@@ -36,6 +38,7 @@ from site_builder.execute.stage import (
     stage_plotting,
     stage_project,
 )
+from site_builder.model.conditions import of_kind, portable
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.requirements import pinned
@@ -62,8 +65,12 @@ def prepare(
 
     Raises `InstallError` if it cannot be made, and `SourceError` if a file of the job is unusable.
     """
+    now = conditions.observe(bundle.conditions)
+    if name := next((name for name in now if now[name] != bundle.conditions[name]), None):
+        shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(name.split(":", 1)[-1])
+        raise SourceError(bundle.job.script, f"{shown} is not as in its run.", "Build it again.")
     with scratch_folder(cache) as scratch:
-        provisioner = Provisioner(bundle, cache, scratch, report, cancel)
+        provisioner = Provisioner(bundle, conditions, cache, scratch, report, cancel)
         if bundle.job.options.system_env:
             provision = provisioner.system(conditions.system)
         else:
@@ -90,17 +97,23 @@ class PreparedJob:
         variables: Mapping[str, str] = {},
         folder: Path | None = None,
         spawn: Spawn | None = None,
+        watch: bool = False,
     ) -> Iterator["StartedJob"]:
         """Start the job in a fresh scratch copy, with `variables` added to its own.
 
         The run's files go in `folder`, or else in one that lasts as long as the block. Leaving the
-        block ends the process. Raises `SourceError` if a file of the job is unusable.
+        block ends the process. With `watch`, what it reads becomes its run's conditions. Raises
+        `SourceError` if a file of the job is unusable.
         """
         with scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
             script = stage_project(self.bundle, scratch / "project")
             need_variables = stage_needs(self.bundle, scratch / "needs")
             own = self.variables()
             own |= stage_plotting(script, scratch, own)
+            reads = Reads(self.bundle, scratch / "reads", self.cache)
+            if watch or self.bundle.commits:
+                own |= reads.watch(own)
+                spawn = None
             collector = ArtifactCollector(self.bundle.job, scratch / "project")
             masker = Masker(known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
@@ -119,7 +132,7 @@ class PreparedJob:
                 cancel=self.cancel,
                 spawn=spawn,
             ) as process:
-                yield StartedJob(self, process, draft, collector, masker)
+                yield StartedJob(self, process, draft, collector, masker, reads)
 
     def _describe_environment(self, folder: Path, masker: Masker) -> None:
         packages = self.environment.packages
@@ -182,6 +195,7 @@ class StartedJob:
         draft: RunDraft,
         collector: ArtifactCollector,
         masker: Masker,
+        reads: Reads,
     ) -> None:
         self.process = process
         """To pause, resume or end it, or to ask whether it has ended."""
@@ -189,6 +203,7 @@ class StartedJob:
         self._draft = draft
         self._collector = collector
         self._masker = masker
+        self._reads = reads
 
     def log(self) -> str:
         """The end of its stdout so far, then that of its stderr, with secrets and paths masked."""
@@ -196,6 +211,14 @@ class StartedJob:
 
     def mask(self, text: str) -> str:
         return self._masker.mask(text)
+
+    def moved_branch(self) -> str:
+        """Why it is not the code of its last run, if the Hub has given it another commit."""
+        before, now = self._prepared.bundle.commits, of_kind("hub", self._reads.commits())
+        moved = (
+            name for name in now if not {*now[name].split()} <= {*before.get(name, "").split()}
+        )
+        return next((f"The Hub's {name} has moved. Build with --upgrade." for name in moved), "")
 
     def collect(self) -> Run:
         """Wait for the process, put its artifacts with the run's files, and describe the run."""
@@ -209,14 +232,17 @@ class StartedJob:
         convert_reports(artifacts, folder, job.cell)
         result = decide_outcome(ended, bundle.timeout, artifacts, folder)
         unmet = unmet_requirements(job, environment) if job.options.system_env else []
+        conditions = self._prepared.conditions
+        found = conditions.observe(condition_names(job, result.compilers))
+        found |= environment.conditions | self._reads.conditions(conditions)
         run = msgspec.structs.replace(
             self._draft.run,
             duration=round(ended.duration, 6),
             outcome=result.outcome,
             reason=result.reason,
             exit_status=ended.status,
-            warnings=(*unmet, *artifacts.warnings, *result.warnings),
-            conditions=self._prepared.conditions.observe(condition_names(job, result.compilers)),
+            warnings=(*unmet, *artifacts.warnings, *result.warnings, *self._reads.warnings),
+            conditions=portable(found, bundle.root),
             python=environment.version,
             packages=environment.packages,
             files=artifacts.files,

@@ -11,6 +11,7 @@ import tomli_w
 
 from site_builder.execute.process import start_process
 from site_builder.execute.pythons import uv_program, uv_variables
+from site_builder.execute.reads import listing_headers
 from site_builder.model.job import HARNESS, Bundle
 from site_builder.model.requirements import (
     DIRECT_PATH,
@@ -58,7 +59,9 @@ class Uv:
         self, folder: Path, masker: Masker, report: Callable[[str], None], cancel: threading.Event
     ) -> None:
         self._folder, self._masker, self._report, self._cancel = folder, masker, report, cancel
-        self._variables = uv_variables()
+        self.headers = folder / "headers"
+        """Lists what any native code that it built included."""
+        self._variables = uv_variables() | listing_headers(self.headers)
         self.log = bytearray()
 
     def write_project(self, bundle: Bundle, local_root: Path, pins: dict[str, str]) -> None:

@@ -231,6 +231,12 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """Names the `--upgrade` build, which resolves each environment anew, once."""
     unless_packages: dict[str, str] | None = None
     """Do not run if these turn out to be the installed versions."""
+    commits: dict[str, str] = {}
+    """What its last run took from the Hub. Only running it shows whether a branch has moved."""
+    conditions: dict[str, str] = {}
+    """For a match: those of its run, which must hold where it plays."""
+    root: str = ""
+    """The project's folder, in which the cell may open files by their absolute paths."""
 
 
 def contents(files: dict[str, File]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from site_builder.model.conditions import present
 from site_builder.model.job import File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
@@ -84,7 +85,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     job: Job | None = None
     machine: Machine
     conditions: dict[str, str] = {}
-    """What else had to hold: `env:NAME` (hashed), `compiler:COMMAND`, `python:SPEC`, `system`."""
+    """What else had to hold: see `conditions.py`."""
     python: str = ""
     packages: dict[str, str] = {}
     """Installed versions by name. A package from git or a URL has `@ URL` for a version."""
@@ -146,7 +147,7 @@ def version_of(run: Run) -> object:
     """Equal for runs that did the same work in the same place, and ended alike."""
     if not run.job:
         return run.id
-    return run.job.digest, run.machine, run.packages, run.conditions, run.outcome
+    return run.job.digest, run.machine, run.packages, present(run.conditions), run.outcome
 
 
 def failed_if_records_were_lost(run: Run) -> Run:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from site_builder.model.conditions import located, portable
 from site_builder.model.job import Bundle, Job, Need
 from site_builder.model.machine import DEVICE_VARIABLE, Machine
 from site_builder.model.page import CellKey
@@ -172,15 +173,14 @@ class Plan:
         return msgspec.structs.replace(bundle, job=job, contents=contents)
 
     def _assess_job(self, bundle: Bundle, machine: Machine) -> Assessment:
-        alike = [
+        alike = (
             run
             for run in self.history.of_job(bundle.job, machine)
             if run.outcome != "passed"
             or (not passed_older_check(run, bundle.job) and self.conditions_hold(run))
-        ]
-        if not alike:
+        )
+        if (newest := next(alike, None)) is None:
             return Assessment("stale", self._why_stale(bundle.job, machine), bundle)
-        newest = alike[0]
         failure = self.history.later_failure(newest) if newest.outcome == "passed" else None
         # Another of this build's machines answers for its own failure.
         if failure and (failure.machine == machine or failure.machine not in self.machines):
@@ -199,8 +199,15 @@ class Plan:
         return ""
 
     def conditions_hold(self, run: Run) -> bool:
-        now = self._observe(run.machine, run.conditions) if run.conditions else {}
-        return now == run.conditions
+        return not self.changed_conditions(run, run.machine)
+
+    def changed_conditions(self, run: Run, machine: Machine) -> dict[str, str]:
+        """The present value of each that differs there."""
+        then = located(run.conditions, self.jobs.root)
+        now = self._observe(machine, then) if then else {}
+        return portable(
+            {name: now[name] for name in then if now[name] != then[name]}, self.jobs.root
+        )
 
     def _why_stale(self, job: Job, machine: Machine) -> str:
         runs = [run for run in self.history.of(job.key) if run.job]
@@ -215,7 +222,7 @@ class Plan:
         if not reasons and passed_older_check(last, job):
             return "it passed an older check"
         if not reasons:
-            now = self._observe(machine, last.conditions)
+            now = self.changed_conditions(last, machine)
             reasons += changes.condition_changes(last.conditions, now)
         return "; ".join(reasons) or "its job changed"
 

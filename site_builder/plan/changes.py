@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from site_builder.model.conditions import UNSET
 from site_builder.model.job import Job, contents
 from site_builder.model.machine import Machine
 
@@ -14,7 +15,7 @@ _OPTIONS = {
     "workloads": "--workload",
 }
 _CONDITIONS = {
-    "env": "{} changed",
+    "listing": "the list of files in {} changed",
     "compiler": "the compiler {} changed",
     "python": "the Python that satisfies {} changed",
     "system": "the system's Python or its packages changed",
@@ -91,7 +92,15 @@ def machine_changes(old: Machine, new: Machine) -> Iterator[str]:
         yield _say_changed(variables)
 
 
-def condition_changes(old: dict[str, str], new: dict[str, str]) -> Iterator[str]:
-    for name in _differing(old, new):
+def condition_changes(old: Mapping[str, str], changed: Mapping[str, str]) -> Iterator[str]:
+    names: set[str] = set()
+    for name, value in changed.items():
         kind, _, subject = name.partition(":")
-        yield _CONDITIONS.get(kind, "{} changed").format(subject or kind)
+        if kind == "env" and subject.endswith("*"):
+            names |= ({*old.get(name, "").split()} ^ {*value.split()}) - {UNSET} or {subject}
+        elif kind in _CONDITIONS:
+            yield _CONDITIONS[kind].format(subject)
+        else:
+            names.add(subject or kind)
+    if names:
+        yield _say_changed(sorted(names))

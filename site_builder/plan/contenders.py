@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
+from site_builder.model.conditions import located, of_kind
 from site_builder.model.job import Bundle, Content
 from site_builder.model.match import Contender, ContenderJob, Role, Task
 from site_builder.model.record import Record
@@ -38,9 +39,14 @@ class ContenderJobs:
         bundle = self._bundles.get(run.id) or self._bundle(run)
         if bundle is None or not self._plan.conditions_hold(run):
             return None
-        return contender_job(
-            entry, role, replace(bundle, pins=self._pins(run)), self._store_of(run)
-        )
+        commits = of_kind("hub", run.conditions)
+        newest = of_kind("hub", next(iter(self._plan.history.of(run.key)), run).conditions)
+        # A branch now leads to the newest run's commit. Only code that names its own gets that.
+        if any(c != newest.get(n, c) and c[:7] not in bundle.code for n, c in commits.items()):
+            return None
+        conditions = located(run.conditions, self._plan.jobs.root)
+        bundle = replace(bundle, pins=self._pins(run), commits=commits, conditions=conditions)
+        return contender_job(entry, role, bundle, self._store_of(run))
 
     def _bundle(self, run: Run) -> Bundle | None:
         """The project's own if it still asks for this job, or else the store's."""

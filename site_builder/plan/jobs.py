@@ -34,7 +34,7 @@ class ProjectJobs:
         """`named` has the command line's pages, which are included although git ignores them."""
         overrides = tuple(_from_root(override, project) for override in options.overrides)
         self._project, self._options = project, replace(options, overrides=overrides)
-        self.index = index
+        self.index, self.root = index, str(project.root)
         self._files = ProjectFiles(project, index)
         self._sources = SourceReader(self._files)
         self.masker = Masker()
@@ -174,6 +174,7 @@ class ProjectJobs:
             code=cell.code,
             contents={file.digest: self._files.contents[file.digest] for file in files.values()},
             secrets={} if masked is job else self._secrets(asked),
+            root=self.root,
             timeout=cell.header.settings.timeout or self._project.settings.timeout,
         )
 

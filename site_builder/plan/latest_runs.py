@@ -1,5 +1,8 @@
 """What each page shows: its result on each machine, and whether the project has moved on since."""
 
+from msgspec.structs import replace
+
+from site_builder.model.conditions import UNSET, is_in_project, of_kind
 from site_builder.model.job import contents
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run, hardware_and_device
@@ -75,6 +78,8 @@ class StateFinder:
         if run.job.source_digest != bundle.job.source_digest:
             differences = "; ".join(changes.source_changes(run.job, bundle.job))
             return as_sentence(differences or "the job changed")
+        if edited := self._edited_files(run):
+            return as_sentence("; ".join(changes.condition_changes(run.conditions, edited)))
         if reason := self._why_now_skipped(run):
             return as_sentence(f"the machine that ran it now skips the cell: {reason}")
         if run.outcome == "passed" and self._plan.history.later_failure(run):
@@ -87,6 +92,14 @@ class StateFinder:
             if contents(need.artifacts) not in current:
                 return _OLD_ARTIFACTS.format(key)
         return ""
+
+    def _edited_files(self, run: Run) -> dict[str, str]:
+        """Of those that it opened. A machine that only draws the site may lack them."""
+        is_here = run.machine in self._plan.machines
+        paths = [path for path in of_kind("file", run.conditions) if is_here or is_in_project(path)]
+        files = replace(run, conditions={f"file:{p}": run.conditions[f"file:{p}"] for p in paths})
+        changed = self._plan.changed_conditions(files, run.machine)
+        return {name: value for name, value in changed.items() if value not in ("", UNSET)}
 
     def _why_now_skipped(self, run: Run) -> str:
         if run.outcome == "skipped":

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from site_builder.analysis.thinning import runs_in_full
+from site_builder.model.conditions import of_kind
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
@@ -65,8 +66,13 @@ class StoredRuns:
         if not (self._is_history and run.job and run.results):
             return False
         later = itertools.takewhile(lambda other: other.id != run.id, self.of(run.key))
-        jobs = (other.job for other in later if other.job and other.machine == run.machine)
-        return any(job.options == run.job.options and job.digest != run.job.digest for job in jobs)
+        files = of_kind("file", run.conditions)
+        for other in later:
+            if other.job and (other.machine, other.job.options) == (run.machine, run.job.options):
+                theirs = of_kind("file", other.conditions)
+                if other.job.digest != run.job.digest or files | theirs != theirs | files:
+                    return True
+        return False
 
     def later_failure(self, run: Run) -> Run | None:
         """The last verdict on the same code and hardware, if it is a failure and came later."""

@@ -12,6 +12,7 @@ from site_builder.commands.build.project_state import BuildOptions, ProjectState
 from site_builder.commands.build.publish import draw
 from site_builder.execute.interface import NotRun
 from site_builder.execute.observer import Observer
+from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
@@ -95,7 +96,9 @@ class Scheduler:
             reason = reason_to_run(assessment, self._options, key in self._state.chosen, made)
             bundle = replace(assessment.bundle, upgrade=self._upgrade)
             if not reason and first and self._upgrade and bundle.job.dependencies:
-                bundle = replace(bundle, unless_packages=assessment.runs[0].packages)
+                last = assessment.runs[0]
+                commits = of_kind("hub", last.conditions)
+                bundle = replace(bundle, unless_packages=last.packages, commits=commits)
                 reason = "--upgrade"
             if reason:
                 passed = any(run.outcome == "passed" for run in assessment.runs)

@@ -1,9 +1,10 @@
-"""The version of a compiler that a stored run names."""
+"""Which compilers a cell ran, and the version of one that a stored run names."""
 
 import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterable
 
 from site_builder.execute.machine.programs import ask
 
@@ -11,6 +12,20 @@ _VARIABLES = ("CC", "CXX", "PYTORCH_NVCC")
 _NAME = re.compile(
     r"(?:[\w.]+-)*(?:[a-z]*(?:cc|cxx|\+\+)|clang|icp?x|icpc|gfortran|rustc|swiftc)(?:-?[\d.]+)?"
 )
+_BUILD_TOOLS = {"make", "gmake", "cmake", "ninja", "meson", "bazel", "scons"}
+
+
+def default_compilers() -> set[str]:
+    return {os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"}
+
+
+def compilers_run_by(words: Iterable[str]) -> set[str]:
+    """From the words of commands. A build tool starts its compilers unseen."""
+    names = {word: word.rpartition("/")[2] for word in words}
+    found = {word for word, name in names.items() if _NAME.fullmatch(name) and shutil.which(word)}
+    if not _BUILD_TOOLS.isdisjoint(names.values()):
+        found |= {*default_compilers(), *filter(shutil.which, ("g++", "nvcc"))}
+    return found
 
 
 def compiler_version(command: str) -> str:

@@ -14,7 +14,7 @@ from site_builder.execute.machine.programs import ask
 from site_builder.model.machine import Machine
 from site_builder.support.masking import Masker
 
-_STEERING = re.compile(
+MACHINE_VARIABLES = re.compile(
     r"(?:CUDA|HIP|ROCR)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|CUDA_DEVICE_ORDER|CUDA_LAUNCH_BLOCKING"
     r"|ZE_AFFINITY_MASK|ZE_FLAT_DEVICE_HIERARCHY|ONEAPI_DEVICE_SELECTOR|HSA_OVERRIDE_GFX_VERSION"
     r"|(?:OMP|MKL|OPENBLAS|NUMEXPR|NUMBA|RAYON|BLIS)_NUM_THREADS|VECLIB_MAXIMUM_THREADS"
@@ -35,7 +35,9 @@ class Host:
         self._cards = detect_gpus()
         self._taken = time.monotonic()
         masker = Masker(paths={str(Path.home()): "~"})
-        steering = {n: masker.mask(v) for n, v in os.environ.items() if _STEERING.fullmatch(n)}
+        steering = {
+            n: masker.mask(v) for n, v in os.environ.items() if MACHINE_VARIABLES.fullmatch(n)
+        }
         cores, quota = _usable_cores(), cpu_quota()
         self.machine = Machine(
             platform=sys.platform,

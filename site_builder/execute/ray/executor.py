@@ -112,8 +112,11 @@ class RayExecutor:
         # A match is timed, so it has no company even if its cells are marked `parallel`.
         on_one_gpu = all(_takes_one_gpu(job.bundle.job, due.machine) for job in due.jobs)
         share: Share = "gpu" if on_one_gpu else "node"
+        needed = {n: v for job in due.jobs for n, v in job.bundle.conditions.items()}
+        nodes = self._pool.of_kind(due.machine)
+        unlike = [node for node in nodes if node.observe(list(needed)) != needed]
         try:
-            return self._on_a_node(attempt, due.machine, share, report, cancel)
+            return self._on_a_node(attempt, due.machine, share, report, cancel, unlike)
         except NotRun as error:
             return error
 
@@ -124,10 +127,11 @@ class RayExecutor:
         share: Share,
         report: ReportProgress,
         cancel: threading.Event,
+        avoid: Sequence[Node] = (),
     ) -> T:
         tried: list[Node] = []
         while True:
-            with self._pool.hold(kind, share, tried, report, cancel) as claim:
+            with self._pool.hold(kind, share, avoid or tried, report, cancel) as claim:
                 try:
                     return attempt(claim)
                 except NodeFailure as failure:

@@ -53,7 +53,8 @@ def main() -> None:
         try:
             request = wire.receive()
             if isinstance(request, DescribeRequest):
-                wire.send(NodeDescription(Host().machine, Conditions().observe(request.conditions)))
+                found = Conditions(cache_folder(dict(os.environ))).observe(request.conditions)
+                wire.send(NodeDescription(Host().machine, found))
             else:
                 _work(request, wire)
         except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)

@@ -160,6 +160,8 @@ class ContenderProcess:
             self._open()
             self._advance(self._first_call)
             seconds = self._prepare(None)
+            if moved := self._started.moved_branch():
+                raise self._failed("not started", moved)
         self._is_fork = self.may_fork and self.ask(do="fork").forked
         self.may_fork = self._is_fork
         if self._is_fork:

@@ -29,9 +29,11 @@ def play_processes(
     measured: dict[int, dict[str, Record]] = {}
     for numbers in by_run.values():
         first = due.jobs[numbers[0]]
-        run, records, log = _run_whole(first, jobs[numbers[0]])
+        run, records, log, moved = _run_whole(first, jobs[numbers[0]])
         for number in numbers:
             try:
+                if moved:
+                    raise DroppedOut(number, "not started", moved)
                 measured[number] = _own_records(number, due, run, records, log)
             except DroppedOut as failure:
                 drop(failure.dropout)
@@ -39,7 +41,7 @@ def play_processes(
     return tuple(heat for heat in heats if heat.rounds[0])
 
 
-def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records, str]:
+def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records, str, str]:
     with (
         scratch_folder(prepared.cache) as scratch,
         prepared.start(folder=scratch / "run") as started,
@@ -47,7 +49,7 @@ def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records,
         _wait(started, step_seconds(job))
         run = started.collect()
         records = {name: _read(scratch / "run", name) for name in run.results}
-        return run, records, started.log()
+        return run, records, started.log(), started.moved_branch()
 
 
 def _wait(started: StartedJob, seconds: float) -> None:

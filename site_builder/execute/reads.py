@@ -1,0 +1,204 @@
+"""Watching a cell as it runs, and turning what it read into the conditions of its run."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+
+from site_builder import limits
+from site_builder.execute.conditions import Conditions
+from site_builder.execute.machine.compilers import compilers_run_by
+from site_builder.execute.variables import steering, variable_conditions
+from site_builder.model.job import Bundle
+from site_builder.support.text import count
+
+_HUB = re.compile(r"/(?:models|kernels|datasets)--([\w.-]+)/snapshots/([0-9a-f]{40})/")
+_BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
+_CACHE = re.compile(r"(?i)(?:^|/)(?:(?:[^/]*[-_.])?caches?|torchinductor_[^/]*|torch_extensions)/")
+_CACHE_VARIABLE = re.compile(r"\w*CACHE(?:_DIR|_PATH|_HOME)?|(?:HF|TORCH)_HOME|\w+_EXTENSIONS_DIR")
+_SYSTEM = re.compile(
+    r"/(?:usr(?!/local/|/src/)|lib\w*|s?bin|etc|proc|sys|dev|run|var/lib|nix|System|Library)/"
+)
+_TOOLKIT = re.compile(r"/(?:usr/local/(?!src/)|opt/(?:rocm|intel|nvidia|homebrew))")
+# The compiler's version stands for its own files, and a package's for the package's.
+_VERSIONED = re.compile(
+    r"/(?:include/(?:[^/]+/)?(?:c\+\+|bits|python3[^/]*)"
+    r"|lib\w*/(?:gcc|clang)|(?:site|dist)-packages)/"
+)
+_WORD = re.compile(r"""[^\s"';&|()<>=]+""")
+_GETENV = re.compile(rb"""(?:getenv|environ(?:\.get)?|env::var)\s*[(\[]\s*["'](\w+)["']""")
+_CAPITALS = re.compile(rb"""(?:["']|\$[{(]?)([A-Z][A-Z0-9_]*)(?=["'})\s/:]|$)""")
+_SCRIPTS = (".py", ".sh", ".mk", "Makefile")
+_SOURCES = (*_SCRIPTS, ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".rs")
+_CHANGED = "changed during the run"
+_Noted = dict[str, dict[str, int]]
+"""For each kind of thing that `watcher.py` notes, the time at which each was first used."""
+
+
+class Reads:
+    """One run's. Each Python of the cell appends to one log, and each GCC to another."""
+
+    def __init__(self, bundle: Bundle, folder: Path, cache: Path) -> None:
+        folder.mkdir()
+        self._bundle, self._folder, self._cache = bundle, folder, cache
+        self._log, self._headers = folder / "log", folder / "headers"
+        self._log.touch()
+        caches = [v for n, v in os.environ.items() if _CACHE_VARIABLE.fullmatch(n) and v[1:]]
+        self._caches = tuple(f"{os.path.normpath(each)}/" for each in (cache, *caches))
+        self._started = time.time_ns()
+        self.warnings: list[str] = []
+
+    def watch(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """What to add to the cell's variables."""
+        watcher = resources.files(__package__).joinpath("watcher.py").read_bytes()
+        (self._folder / "sitecustomize.py").write_bytes(watcher)
+        modules = filter(None, (str(self._folder), variables.get("PYTHONPATH")))
+        return {
+            "PYTHONPATH": os.pathsep.join(modules),
+            "SITE_BUILDER_READS": str(self._log),
+            **listing_headers(self._headers),
+        }
+
+    def commits(self) -> dict[str, str]:
+        """The `hub` conditions, so far."""
+        found = defaultdict(set)
+        for repository, commit in _HUB.findall(os.fsdecode(self._log.read_bytes())):
+            found[f"hub:{repository.replace('--', '/')}"].add(commit)
+        return {name: " ".join(sorted(commits)) for name, commits in found.items()}
+
+    def conditions(self, conditions: Conditions) -> dict[str, str]:
+        """Once the cell has ended."""
+        noted = self._noted()
+        words = {word for command in noted["run"] for word in _words(command)}
+        compilers = compilers_run_by(words)
+        variables = {*noted["variable"], *steering(noted["import"])}
+        variables.update(self._named_variables(is_unseen=bool(noted["run"] or noted["copy"])))
+        names = [*variable_conditions(variables), *(f"compiler:{each}" for each in compilers)]
+        built = [*noted["built"], *(read_headers(self._headers) if compilers else ())]
+        files = self._files(noted, built)
+        if len(files) > limits.INPUT_FILES:
+            more = count(len(files) - limits.INPUT_FILES, "file")
+            self.warnings.append(f"It read {more} too many to track, so edits to those are missed.")
+        tracked = list(files)[: limits.INPUT_FILES]
+        found = conditions.observe([*names, *tracked, *self._listings(noted)]) | self.commits()
+        # The cell may have read the old content.
+        edited = (name for name in tracked if _changed_at(name.partition(":")[2]) > files[name])
+        return found | dict.fromkeys(edited, _CHANGED)
+
+    def _noted(self) -> _Noted:
+        noted: _Noted = defaultdict(dict)
+        for entry in os.fsdecode(self._log.read_bytes()).split("\0"):
+            if parts := re.fullmatch(r"(?s)(\w+) (\d+) (.*)", entry):
+                noted[parts[1]].setdefault(_BYTECODE.sub(r"\1.py", parts[3]), int(parts[2]))
+        return noted
+
+    def _named_variables(self, *, is_unseen: bool) -> Iterator[str]:
+        """No hook sees what native code, another program or a copy of the environment is asked."""
+        bundle, job = self._bundle, self._bundle.job
+        sources = [(bundle.code.encode(errors="replace"), True)]
+        for path, file in job.own_files().items():
+            if path.endswith(_SOURCES) and not job.is_in_harness(path):
+                content = bundle.contents[file.digest]
+                text = content if isinstance(content, bytes) else b""
+                # Capitals in a private file may be a secret, and the conditions are published.
+                sources.append((text, path.endswith(_SCRIPTS) and not file.private))
+        for text, is_public_script in sources:
+            yield from map(bytes.decode, _GETENV.findall(text))
+            if is_unseen and is_public_script:
+                for name in map(bytes.decode, _CAPITALS.findall(text)):
+                    yield f"{name}*" if name.endswith("_") else name
+
+    def _files(self, noted: _Noted, built: list[str]) -> dict[str, int]:
+        """By the name of its condition, when each was read that is not of the cell's own making."""
+        named = [*noted["named"], *(path for run in noted["run"] for path in _files_named_by(run))]
+        # A program may have written the file that it was given.
+        read = {path: self._started for path in named if 0 < _changed_at(path) <= self._started}
+        read |= dict.fromkeys(built, self._started) | noted["read"]
+        of_builds, found = set(built_from(built, self._cache)), {}
+        for path, moment in read.items():
+            if path in noted["write"] or path.startswith(self._caches) or not _may_be_file(path):
+                continue
+            changed, name = _changed_at(path), _file_condition(path)
+            is_temporary = changed > self._started and path.startswith(tempfile.gettempdir())
+            if inside := self._in_project(path):
+                found[f"file:{inside}"] = moment
+            elif changed and not is_temporary and (name in of_builds or _is_lasting(path)):
+                found[name] = moment
+        return found
+
+    def _listings(self, noted: _Noted) -> list[str]:
+        folders = (path for path in noted["list"] if not f"{path}/".startswith(self._caches))
+        return [f"listing:{path}" for path in map(self._in_project, folders) if path]
+
+    def _in_project(self, path: str) -> str:
+        """The path as it is spelt from the project's root, if it is one of the project's."""
+        root = self._bundle.root
+        for place, top in ((path, root), (os.path.realpath(path), os.path.realpath(root))):
+            if root and f"{place}/".startswith(f"{top}/") and place.isprintable():
+                name = place.removeprefix(top)
+                is_cache = "__pycache__" in name or ("/." in name and _CACHE.search(name))
+                is_kept_by_a_tool = is_cache or "/.git/" in name or _VERSIONED.search(name)
+                return "" if is_kept_by_a_tool else root + name
+        return ""
+
+
+def listing_headers(file: Path) -> dict[str, str]:
+    """With this, any GCC appends what it includes to the file. A space would end the name."""
+    return {} if " " in str(file) else {"SUNPRO_DEPENDENCIES": str(file)}
+
+
+def read_headers(file: Path) -> list[str]:
+    text = os.fsdecode(file.read_bytes()) if file.is_file() else ""
+    paths = re.findall(r"(?<!\S)/(?:\\ |\S)+", text)
+    return [os.path.normpath(path.replace("\\ ", " ")) for path in paths]
+
+
+def built_from(paths: Iterable[str], cache: Path) -> list[str]:
+    """The conditions for the headers and libraries of a build."""
+    lasting = (p for p in paths if not p.startswith(f"{cache}/") and not _VERSIONED.search(p))
+    return sorted({_file_condition(p) for p in lasting if p.isprintable() and _changed_at(p)})
+
+
+def _may_be_file(path: str) -> bool:
+    return path.isprintable() and not os.path.isdir(path)
+
+
+def _file_condition(path: str) -> str:
+    return f"library:{path}" if _SYSTEM.match(path) or _TOOLKIT.match(path) else f"file:{path}"
+
+
+def _is_lasting(path: str) -> bool:
+    """Of a file outside the project: that it is no cache, and no setting or part of the system."""
+    if _CACHE.search(path) or _HUB.search(path) or _VERSIONED.search(path):
+        return False
+    if path.endswith(".py"):
+        return "/lib/python3" not in path
+    return not _SYSTEM.match(path) and ("/." not in path or path.endswith(".so"))
+
+
+def _words(command: str) -> list[str]:
+    """Each argument, and the words of any that a shell would split."""
+    return [*command.split("\n"), *_WORD.findall(command)]
+
+
+def _files_named_by(command: str) -> Iterator[str]:
+    """Its program, its absolute paths, and the libraries that it has a linker look for."""
+    words = _words(command)
+    words.append(shutil.which(_WORD.findall(f"{command} -")[0]) or "")
+    folders = [word[2:] for word in words if word.startswith("-L/")]
+    libraries = [f"lib{word[2:]}" for word in words if word.startswith("-l")]
+    words += [f"{f}/{name}{end}" for f in folders for name in libraries for end in (".so", ".a")]
+    yield from (os.path.normpath(word) for word in words if word.startswith("/"))
+
+
+def _changed_at(path: str) -> int:
+    """Zero if there is no such file."""
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0

@@ -1,0 +1,75 @@
+"""Which environment variables count for a cell, beyond those of the machine's identity."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from site_builder.execute.machine.host import MACHINE_VARIABLES
+from site_builder.support.masking import Masker
+
+BUILD_VARIABLES = (
+    *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS", "NVCC_*", "CMAKE_*"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
+)
+# Native code reads these, where no hook sees it.
+_FOR_EVERY_CELL = (
+    *("LD_*", "DYLD_*", "GLIBC_TUNABLES", "MALLOC_*", "OMP_*", "GOMP_*", "KMP_*", "CUDA_*"),
+    *("PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE", "PYTHONTRACEMALLOC", "PYTHON_GIL"),
+    *("PYTHON_JIT", *BUILD_VARIABLES),
+)
+_BLAS = ("MKL_*", "OPENBLAS_*", "BLIS_*", "VECLIB_*", "ONEDNN_*", "DNNL_*", "MKLDNN_*")
+_CARDS = (
+    *("CUBLAS*", "CUDNN_*", "NCCL_*", "NVIDIA_TF32_*", "HIP*", "HSA_*", "ROCBLAS_*", "MIOPEN_*"),
+    *("SYCL_*", "ZE_*"),
+)
+_BY_MODULE = {
+    "torch": ("TORCH*", "PYTORCH_*", "ATEN_*", "AOTI_*", "FBGEMM_*", "TRITON_*", *_BLAS, *_CARDS),
+    "triton": ("TRITON_*", "MLIR_*", "LLVM_*", "PTXAS_*", "DISABLE_LLVM_OPT", "DISABLE_MMA_*"),
+    "jax": ("JAX_*", "XLA_*", "TF_*", "LIBTPU_*", *_BLAS, *_CARDS),
+    "numba": ("NUMBA_*", "TBB_*"),
+    "numpy": ("NPY_*", "NUMPY_*", *_BLAS),
+    "onnxruntime": ("ORT_*", *_BLAS, *_CARDS),
+}
+# These say who runs a cell, from which shell or job, and where its caches are.
+_INCIDENTAL = re.compile(
+    r"""(?x)
+      _ | (?:OLD)?PWD | SHELL | SHLVL | PS[1-4] | PATH | HOME | USER(?:NAME)? | LOGNAME | LNAME
+    | HOSTNAME | TE?MP(?:DIR)? | LANG(?:UAGE)? | LC_\w+ | TZ | EDITOR | VISUAL | \w*PAGER | BROWSER
+    | \w*TERM(?:_\w+|INFO\w*|CAP)? | COLUMNS | LINES | \w*COLORS? | TTY_\w+ | TMUX\w* | STY
+    | (?:WAYLAND_)?DISPLAY | WINDOWID | (?:SSH|XDG|DBUS|VSCODE|CONDA|UV|PIP|RAY)_\w+
+    | (?i:(?:https?|all|no)_proxy) | SSL_CERT_\w+ | \w+_CA_BUNDLE | VIRTUAL_ENV | PYTHONPATH
+    | MPLBACKEND | (?:SITE_BUILDER|UVNOTE|PYTEST)_\w+
+    | (?:GITHUB|RUNNER|ACTIONS|CI|BUILDKITE|CIRCLE|JENKINS|TORCHELASTIC)_\w+
+    | (?:BUILD|(?:SLURM_|PBS_|LSB_)?JOB|SLURM_STEP)_?(?:ID|NUMBER|NAME|URL|TAG)
+    | \w+_CACHE_(?:DIR|PATH) | HF_\w*CACHE | (?:HF|TORCH|TRITON)_HOME | TORCH_EXTENSIONS_DIR
+    | CUDA_MPS_\w+_DIRECTORY
+    """
+)
+
+
+def steering(modules: Iterable[str]) -> set[str]:
+    """The variables of a cell that imported these. A name that ends in `*` is a prefix."""
+    return {*_FOR_EVERY_CELL, *(name for module in modules for name in _BY_MODULE.get(module, ()))}
+
+
+def set_variables(prefix: str) -> list[str]:
+    return sorted(name for name in os.environ if name.startswith(prefix) and _counts(name))
+
+
+def variable_conditions(names: Iterable[str]) -> Iterator[str]:
+    names = set(names)
+    prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+    yield from (f"env:{prefix}*" for prefix in prefixes)
+    alone = (name for name in names if not name.startswith(prefixes) and _counts(name))
+    masker = Masker()
+    for name in {*alone, *(name for prefix in prefixes for name in set_variables(prefix))}:
+        # Any hash lets a reader test guesses. And a token that is renewed changes no result.
+        is_secret = name in os.environ and masker.holds_secret(
+            os.fsencode(f"{name}={os.environ[name]}")
+        )
+        yield f"secret:{name}" if is_secret else f"env:{name}"
+
+
+def _counts(name: str) -> bool:
+    is_plain = name.isascii() and name.isprintable()
+    return is_plain and not (_INCIDENTAL.fullmatch(name) or MACHINE_VARIABLES.fullmatch(name))
