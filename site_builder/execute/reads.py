@@ -94,7 +94,9 @@ class Reads:
         noted: _Noted = defaultdict(dict)
         for entry in os.fsdecode(self._log.read_bytes()).split("\0"):
             if parts := re.fullmatch(r"(?s)(\w+) (\d+) (.*)", entry):
-                noted[parts[1]].setdefault(_BYTECODE.sub(r"\1.py", parts[3]), int(parts[2]))
+                kind, moment, subject = parts.groups()
+                source = _BYTECODE.sub(r"\1.py", subject) if kind == "read" else subject
+                noted[kind].setdefault(source, int(moment))
         return noted
 
     def _named_variables(self, *, is_unseen: bool) -> Iterator[str]:

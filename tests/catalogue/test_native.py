@@ -231,3 +231,42 @@ def test_after_a_killed_build_two_cells_at_once_compile_once(project, native_cac
     assert [cell.communicate()[0] for cell in cells] == ["42\n", "42\n"]
     assert compiles.read_text().count("\n") == 2
     assert not list(native_cache.glob("*/building-*"))
+
+
+def test_a_system_header_or_a_linked_library_that_changed_is_rebuilt_and_rerun(site, tmp_path):
+    """The whole path. The kernel also reads a variable where torch.compile traces it."""
+    outside = tmp_path / "outside"
+
+    def archive(offset):
+        write(outside, {"offset.cpp": f"int offset() {{ return {offset}; }}\n"})
+        command = "c++ -fPIC -c offset.cpp && rm -f liboffset.a && ar rc liboffset.a offset.o"
+        subprocess.run(command, shell=True, cwd=outside, check=True)
+
+    archive(0)
+    write(outside, {"value.h": "#define VALUE 42\n", "computed.h": "int offset();\n"})
+    site.write("cells/answer.cpp", MODULE.replace("OFFSET", "offset()"))
+    code = f"""
+    import os, torch
+    from kernels_benchmark_tools import load_native
+    flags = dict(cflags=["-isystem", "{outside}"], ldflags=["-L{outside}", "-loffset"])
+    print(load_native("answer", "answer.cpp", **flags).value)
+    kernel = lambda x: x * int(os.environ.get("BLOCK_SIZE", 2))
+    torch.compile(kernel, backend="eager", fullgraph=True)(torch.ones(1))
+    """
+    site.page("a", code)
+    site.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{site.env['PATH']}"
+    site.env["TORCH_EXTENSIONS_DIR"] = str(tmp_path / "extensions")
+    site.build("--system-env")
+    assert site.file("a") == "42\n"
+    assert "stdlib.h" not in site.file("a", "artifacts/answer.build.json")
+    site.env |= {"TERM": "other", "GITHUB_RUN_ID": "2", "CI": "1", "LANG": "C", "USER": "other"}
+    assert site.status("--system-env")["a"] == ("current", "")
+    write(outside, {"value.h": "#define VALUE 40\n"})
+    site.env["BLOCK_SIZE"] = "3"
+    assert site.status("--system-env")["a"] == ("stale", f"{outside}/value.h, BLOCK_SIZE changed")
+    del site.env["BLOCK_SIZE"]
+    write(outside, {"value.h": "#define VALUE 42\n"})
+    archive(5)
+    assert site.status("--system-env")["a"] == ("stale", f"{outside}/liboffset.a changed")
+    site.build("--system-env")
+    assert site.file("a") == "47\n"

@@ -203,7 +203,7 @@ def test_a_compiler_that_the_cell_runs_counts_with_what_it_read(site, tmp_path):
     header.write_text("#define VALUE 2\n")
     site.program("gcc", wrapper.format("2.0"))
     assert reason(site).startswith("the compiler gcc changed; ")
-    assert str(header) in reason(site)
+    assert str(header.resolve()) in reason(site)
 
 
 def test_a_previous_version_is_not_replayed_under_other_variables(site):

@@ -26,6 +26,13 @@ try:
 except (OSError, RuntimeError) as error:
     sys.exit(f"{error}: {error.__cause__}" if isinstance(error.__cause__, OSError) else str(error))
 """
+# Torch's dependency files leave out the headers of `-isystem` and of the system's folders, and not
+# every linker can write one. With these, the compiler and the linker print what they read.
+_LIST_HEADERS, _LIST_LIBRARIES = "-H", "-Wl,-t"
+_LISTED = re.compile(
+    r"(?m)^(?:\.+ (.+)|(?:-l\S+ )?\((/[^)]+)\)\S*|(/[^:\n]+)|\S+\.o"
+    r"|Multiple include guards may be useful for:)\n"
+)
 
 
 @dataclass(frozen=True)
@@ -60,20 +67,20 @@ class Recipe:
 
 
 def compile_in(folder: Path, recipe: Recipe) -> tuple[str, list[Path] | None]:
-    """The log; and if it left `<name>.so` in the folder, the headers that it read."""
+    """The log; and if it left `<name>.so` in the folder, the headers and libraries that it read."""
     arguments = {
         "name": recipe.name,
         "sources": [str(path) for path in recipe.sources],
         "extra_include_paths": [str(path) for path in recipe.include_dirs],
-        "extra_cflags": recipe.cflags,
+        "extra_cflags": [*recipe.cflags, _LIST_HEADERS],
         "extra_cuda_cflags": recipe.cuda_cflags,
-        "extra_ldflags": recipe.ldflags,
+        "extra_ldflags": [*recipe.ldflags, _LIST_LIBRARIES],
         "build_directory": str(folder),
     }
     environment = toolchain.build_environment()
     done = _run([sys.executable, "-c", _WORKER, json.dumps(arguments)], folder, environment)
-    headers = _headers_read(folder, environment) if done.returncode == 0 else None
-    return _portable(done.stdout, folder, recipe), headers
+    read = _files_read(folder, done.stdout, environment) if done.returncode == 0 else None
+    return _portable(_LISTED.sub("", done.stdout), folder, recipe), read
 
 
 def _run(command: list[str], folder: Path, env: dict[str, str]) -> subprocess.CompletedProcess[str]:
@@ -89,13 +96,13 @@ def _run(command: list[str], folder: Path, env: dict[str, str]) -> subprocess.Co
     )
 
 
-def _headers_read(folder: Path, environment: dict[str, str]) -> list[Path]:
-    """Finds what a scan for #include cannot: a computed include, or one through `-I` in a flag."""
+def _files_read(folder: Path, log: str, environment: dict[str, str]) -> list[Path]:
     listing = _run(["ninja", "-t", "deps"], folder, environment).stdout
-    paths = {locate(folder, name) for name in re.findall(r"^    (.+)$", listing, re.MULTILINE)}
-    # nvcc lists these too. The key has their versions, and their place differs by environment.
-    versioned = (Path(torch.__file__).parent, Path(sysconfig.get_path("include")))
-    return sorted(p for p in paths if not any(p.is_relative_to(tree) for tree in versioned))
+    names = {*re.findall(r"(?m)^    (.+)$", listing), *map("".join, _LISTED.findall(log))}
+    # The key has the versions of these, and their place differs by environment.
+    versioned = (folder, Path(torch.__file__).parent, Path(sysconfig.get_path("include")))
+    paths = {locate(folder, name) for name in names}
+    return sorted(p for p in paths if p.is_file() and not any(map(p.is_relative_to, versioned)))
 
 
 def _portable(log: str, folder: Path, recipe: Recipe) -> str:

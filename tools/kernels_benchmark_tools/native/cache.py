@@ -5,15 +5,16 @@
                         /built-…/       <name>.so and manifest.json
 
 A build appears through one rename and never changes. The lock is the kernel's, so it ends with
-its holder. One key has several builds only where headers that the key cannot see differ.
+its holder. One key has several builds only where files that the key cannot see differ.
 """
 
 import fcntl
 import json
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,8 +74,10 @@ def _find(entry: Path, recipe: Recipe) -> Build | None:
         # A damaged build is passed over, and made again.
         with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = json.loads((folder / "manifest.json").read_bytes())
-            read = {name: file_digest(locate(recipe.root, name)) for name in manifest["headers"]}
-            if read == manifest["headers"] and file_digest(library) == manifest["library"]:
+            read = {locate(recipe.root, name): old for name, old in manifest["read"].items()}
+            is_same = all(file_digest(path) == old for path, old in read.items())
+            if is_same and file_digest(library) == manifest["library"]:
+                _announce(read)
                 return Build(library, manifest["log"], cached=True)
     return None
 
@@ -85,12 +88,14 @@ def _create(entry: Path, recipe: Recipe, key: str) -> Build:
     # The name is new each time: the compiler of a killed build may still be writing to its own.
     work = Path(tempfile.mkdtemp(prefix="building-", dir=entry))
     try:
-        log, headers = compile_in(work, recipe)
-        if headers is None:
+        started = work.stat().st_ctime_ns
+        log, read = compile_in(work, recipe)
+        if read is None:
             return Build(None, log, cached=False)
-        if recipe.key() != key:
+        if recipe.key() != key or any(path.stat().st_ctime_ns > started for path in read):
             return Build(None, "A source changed during the build. Run again.\n", cached=False)
-        return Build(_publish(work, recipe, log, headers), log, cached=False)
+        _announce(read)
+        return Build(_publish(work, recipe, log, read), log, cached=False)
     finally:
         shutil.rmtree(work, ignore_errors=True)
 
@@ -99,16 +104,20 @@ def _publish(work: Path, recipe: Recipe, log: str, read: list[Path]) -> Path:
     ready = work / "ready"
     ready.mkdir()
     library = (work / f"{recipe.name}.so").rename(ready / f"{recipe.name}.so")
-    headers = {_header_name(path, recipe): file_digest(path) for path in read}
-    manifest = {"library": file_digest(library), "headers": headers, "log": log}
+    fixed = fixed_folders(recipe.compilers, recipe.flags)
+    digests = {_name_of(path, recipe.root, fixed): file_digest(path) for path in read}
+    manifest = {"library": file_digest(library), "read": digests, "log": log}
     (ready / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
     return ready.rename(work.with_name(work.name.replace("building-", "built-"))) / library.name
 
 
-def _header_name(path: Path, recipe: Recipe) -> str:
-    """A header moves with the sources, unless it is the system's or a flag gives its place."""
-    folders = fixed_folders(recipe.compilers, recipe.flags)
-    in_fixed_folder = any(path.is_relative_to(folder) for folder in folders)
-    if in_fixed_folder and not path.is_relative_to(recipe.root):
-        return str(path)
-    return relative(path, recipe.root)
+def _name_of(path: Path, root: Path, fixed: list[Path]) -> str:
+    """A file moves with the sources, unless it is the system's or a flag gives its place."""
+    stays = any(map(path.is_relative_to, fixed)) and not path.is_relative_to(root)
+    return str(path) if stays else relative(path, root)
+
+
+def _announce(read: Iterable[Path]) -> None:
+    """The builder listens, and runs the cell again when one of these changes."""
+    for path in read:
+        sys.audit("kernels_benchmark_tools.built_from", path)

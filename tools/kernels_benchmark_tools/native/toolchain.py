@@ -21,6 +21,7 @@ _STEERING = (
     "CC",
     "CPATH",
     "CPLUS_INCLUDE_PATH",
+    "C_INCLUDE_PATH",
     "LIBRARY_PATH",
     "MACOSX_DEPLOYMENT_TARGET",
     "NVCC_APPEND_FLAGS",
@@ -80,7 +81,8 @@ def build_environment() -> dict[str, str]:
         skip('Building native sources needs ninja. Add "ninja" to the dependencies.')
     if not Path(sysconfig.get_path("include"), "Python.h").is_file():
         skip("This Python has no C headers. Install them (python3-dev), or use a Python from uv.")
-    return {**os.environ, "PATH": path, "CXX": host_compiler()}
+    # The builder learns what a build read from its manifest, which a cached build has too.
+    return {**os.environ, "PATH": path, "CXX": host_compiler(), "SITE_BUILDER_READS": ""}
 
 
 def fingerprint(compilers: Sequence[str], flags: Sequence[str], *, device_code: bool) -> object:
@@ -97,11 +99,12 @@ def fingerprint(compilers: Sequence[str], flags: Sequence[str], *, device_code: 
 
 
 def fixed_folders(compilers: Iterable[str], flags: Sequence[str]) -> list[Path]:
-    """Where headers lie that stay in place when the sources are copied."""
+    """Where files lie that stay in place when the sources are copied."""
     settings = " ".join([*flags, *(os.environ.get(name, "") for name in _STEERING)])
     named = [Path(path) for path in re.findall(r"/[^\s:,]+", settings)]
-    toolkits = [Path(command).parent.parent for command in compilers if command.startswith("/")]
-    return [Path("/usr"), *named, *(folder for folder in toolkits if folder.name)]
+    toolkits = [Path(found).parent.parent for found in map(shutil.which, compilers) if found]
+    system = map(Path, ("/usr", "/lib", "/lib64"))
+    return [*system, *named, *(folder for folder in toolkits if folder.name)]
 
 
 def _native_target(flags: Sequence[str]) -> list[str]:
