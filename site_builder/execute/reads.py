@@ -67,7 +67,7 @@ class Reads:
     def commits(self) -> dict[str, str]:
         """The `hub` conditions, so far."""
         found = defaultdict(set)
-        for repository, commit in _HUB.findall(os.fsdecode(self._log.read_bytes())):
+        for repository, commit in _HUB.findall(_text(self._log)):
             found[f"hub:{repository.replace('--', '/')}"].add(commit)
         return {name: " ".join(sorted(commits)) for name, commits in found.items()}
 
@@ -92,7 +92,7 @@ class Reads:
 
     def _noted(self) -> _Noted:
         noted: _Noted = defaultdict(dict)
-        for entry in os.fsdecode(self._log.read_bytes()).split("\0"):
+        for entry in _text(self._log).split("\0"):
             if parts := re.fullmatch(r"(?s)(\w+) (\d+) (.*)", entry):
                 kind, moment, subject = parts.groups()
                 source = _BYTECODE.sub(r"\1.py", subject) if kind == "read" else subject
@@ -155,8 +155,7 @@ def listing_headers(file: Path) -> dict[str, str]:
 
 
 def read_headers(file: Path) -> list[str]:
-    text = os.fsdecode(file.read_bytes()) if file.is_file() else ""
-    paths = re.findall(r"(?<!\S)/(?:\\ |\S)+", text)
+    paths = re.findall(r"(?<!\S)/(?:\\ |\S)+", _text(file))
     return [os.path.normpath(path.replace("\\ ", " ")) for path in paths]
 
 
@@ -196,6 +195,10 @@ def _files_named_by(command: str) -> Iterator[str]:
     libraries = [f"lib{word[2:]}" for word in words if word.startswith("-l")]
     words += [f"{f}/{name}{end}" for f in folders for name in libraries for end in (".so", ".a")]
     yield from (os.path.normpath(word) for word in words if word.startswith("/"))
+
+
+def _text(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()) if file.is_file() else ""
 
 
 def _changed_at(path: str) -> int:
