@@ -11,17 +11,13 @@ from pathlib import Path
 
 from site_builder import limits
 from site_builder.execute.machine.compilers import compiler_version
-from site_builder.execute.pythons import (
-    SystemPython,
-    other_python_version,
-    python_request,
-    system_python,
-)
+from site_builder.execute.pythons import SystemPython, other_python_version, system_python
 from site_builder.execute.variables import set_variables
 from site_builder.model.conditions import UNSET
 from site_builder.model.job import Job
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
+from site_builder.support.uv import python_request
 
 _LENGTH = 16
 _GUESSABLE_BYTES = 256

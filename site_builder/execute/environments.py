@@ -54,7 +54,8 @@ def dependencies_name(job: Job) -> str:
         return "system"
     sources = [(source.path, _metadata(source)) for source in job.local_sources]
     dependencies = sorted(job.dependencies)
-    return short_name([dependencies, job.uv, sources, options.overrides, options.torch_backend])
+    choices = [options.overrides, options.torch_backend, *sorted(job.hashes.items())]
+    return short_name([dependencies, job.uv, sources, *choices])
 
 
 def layer_name(job: Job) -> str:

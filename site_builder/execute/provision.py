@@ -24,21 +24,17 @@ from site_builder.execute.installed import (
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.machine.compilers import default_compilers
 from site_builder.execute.machine.programs import ask
-from site_builder.execute.pythons import (
-    SystemPython,
-    other_python_version,
-    python_request,
-    resolution_variables,
-)
+from site_builder.execute.pythons import SystemPython, other_python_version
 from site_builder.execute.reads import built_from, read_headers
 from site_builder.execute.stage import stage_sources
-from site_builder.execute.uv import InstallError, Uv
+from site_builder.execute.uv import HASHES, InstallError, Uv
 from site_builder.execute.variables import BUILD_VARIABLES, variable_conditions
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.files import write_atomically
 from site_builder.support.masking import Masker
+from site_builder.support.uv import python_request, resolution_variables
 
 _LAYER = "layer.msgpack"
 
@@ -179,6 +175,8 @@ class Provisioner:
             if self._job.dependencies:
                 backend = self._job.options.torch_backend
                 choices = [f"--torch-backend={backend}"] if backend else []
+                if self._job.hashes:
+                    choices += ["--constraints", HASHES, "--verify-hashes"]
                 if self._bundle.upgrade:
                     choices.append("--refresh")
                 _install(uv, [*python, *choices, "-r", "pyproject.toml"], _site_packages(venv))

@@ -10,7 +10,6 @@ from typing import Any
 import tomli_w
 
 from site_builder.execute.process import start_process
-from site_builder.execute.pythons import uv_program, uv_variables
 from site_builder.execute.reads import listing_headers
 from site_builder.model.job import HARNESS, Bundle
 from site_builder.model.requirements import (
@@ -24,7 +23,10 @@ from site_builder.model.requirements import (
 from site_builder.support.masking import Masker
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
+from site_builder.support.uv import uv_program, uv_variables
 
+HASHES = "hashes.txt"
+_BY_BACKEND = ("torch", "triton", "pytorch-triton")
 _TIMEOUT_SECONDS = 3 * 3600
 # uv only warns of these, and going on without the cell's index could install a namesake.
 _IGNORED_SETTING = re.compile(
@@ -33,6 +35,7 @@ _IGNORED_SETTING = re.compile(
 )
 _NOT_IN_A_CONFIG_FILE = {"sources", "environments", "required-environments", "conflicts"}
 _REMEDIES = (
+    ("Hash mismatch", "It is not the file that was locked. If you trust it, lock the cell anew."),
     ("No space left|quota exceeded", "Free some space (`site-builder prune` helps)."),
     ("error sending request", "Check the network, or pass --system-env."),
 )
@@ -88,6 +91,11 @@ class Uv:
         document = {"project": map_strings(project, resolve), "tool": {"uv": settings}}
         self._folder.mkdir(exist_ok=True)
         (self._folder / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
+        # Another back end has other builds of torch than those that were locked.
+        rebuilt = _BY_BACKEND if job.options.torch_backend else ()
+        locked = (name for name in job.hashes if not name.startswith(rebuilt))
+        lines = (" --hash=".join([resolve(name), *job.hashes[name]]) + "\n" for name in locked)
+        (self._folder / HASHES).write_text("".join(lines), "utf-8")
         if chosen := self._variables.get("UV_CONFIG_FILE"):
             # uv then reads no other settings, so the job's must be in that file too.
             merged = self._folder / "merged.toml"

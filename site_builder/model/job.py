@@ -97,6 +97,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
     dependencies: tuple[str, ...] = ()
     uv: dict[str, Any] = {}
     """uv's settings. `{local}/` stands before each path that is one of `local_sources`."""
+    hashes: dict[str, tuple[str, ...]] = {}
+    """For each requirement of its lock, those that the package's file may have."""
     local_sources: tuple[LocalSource, ...] = ()
     needs: tuple[Need, ...] = ()
     settings: CellSettings = CellSettings()
@@ -130,6 +132,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=Tr
                 sorted(self.settings.env),
                 self.pins_cpu,
                 *published,
+                *sorted(self.hashes.items()),
             ]
         )
 

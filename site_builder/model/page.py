@@ -67,6 +67,8 @@ class Cell(msgspec.Struct, frozen=True, kw_only=True):
     base: str
     """The folder from which the header's relative sources and indexes are written."""
     header: Header = Header()
+    lock: str = ""
+    """The text of a lock that the page itself holds."""
     collapse_code: bool = False
     collapse_output: bool = False
 

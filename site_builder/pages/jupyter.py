@@ -51,6 +51,7 @@ class _Kernel(msgspec.Struct):
 
 class _JupyterMetadata(msgspec.Struct):
     kernelspec: _Kernel | None = None
+    lock: str | list[str] | None = msgspec.field(default=None, name="uv.lock")
 
 
 class _JupyterFile(msgspec.Struct):
@@ -62,7 +63,8 @@ def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | No
     """None for a notebook with no header, which is no page."""
     if "/// script" not in text:
         return None
-    every = _parse(text, path).cells
+    notebook = _parse(text, path)
+    every, metadata = notebook.cells, notebook.metadata or _JupyterMetadata()
     cells = [c for c in every if c.cell_type == "markdown" or (c.cell_type == "code" and c.text)]
     code = join_code_cells([(cell.text, cell.tags) for cell in cells if cell.cell_type == "code"])
     header = _header(code, path)
@@ -76,6 +78,7 @@ def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | No
         script=path,
         base=posixpath.dirname(path),
         header=header,
+        lock="".join(metadata.lock or ""),
         collapse_code=True,
         collapse_output=True,
     )

@@ -61,7 +61,7 @@ def source_changes(old: Job, new: Job) -> Iterator[str]:
 
 
 def _declared(job: Job) -> object:
-    return job.requires_python, sorted(job.dependencies), job.uv
+    return job.requires_python, sorted(job.dependencies), job.uv, job.hashes
 
 
 def job_changes(old: Job, new: Job) -> Iterator[str]:

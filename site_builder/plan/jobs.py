@@ -157,6 +157,7 @@ class ProjectJobs:
             requires_python=cell.header.requires_python,
             dependencies=dependencies,
             uv=uv,
+            hashes=localiser.hashes,
             local_sources=local_sources,
             settings=cell.header.settings,
             options=options,
@@ -168,7 +169,7 @@ class ProjectJobs:
         if unnamed := sorted(map(self._project.relative, inputs.withheld)):
             self.problems.append(_withheld_inputs(cell.script, unnamed))
         masked = self.masker.mask_value(job, Job)
-        asked = [job.dependencies, job.uv, options.overrides]
+        asked = [job.dependencies, job.uv, options.overrides, list(job.hashes)]
         return Bundle(
             job=masked,
             code=cell.code,

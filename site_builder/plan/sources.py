@@ -19,12 +19,15 @@ from site_builder.pages.header import check_uv_table
 from site_builder.plan.inputs import InputFinder, cell_error, joined
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
+from site_builder.store.index import stamp
 from site_builder.support.files import bundled, harness_package
 from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
+from site_builder.support.uv import resolution_variables
 
 SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
+_METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 
 # These describe the project as a package, and uv does not apply them to its scripts either.
 _PROJECT_ONLY = {
@@ -102,6 +105,8 @@ class DependencyLocaliser:
         self._project = sources.project_files.project
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
+        self.hashes: dict[str, tuple[str, ...]] = {}
+        """The job's, once `declared` has read the cell's lock."""
         self._wants_harness = inputs.imports_harness
         self._published = set(map(name_of, cell.header.settings.publish)) - {HARNESS}
 
@@ -167,21 +172,30 @@ class DependencyLocaliser:
 
     def _apply_lock(self, uv: dict[str, Any], given: dict[str, Any]) -> list[str]:
         """Versions become constraints. Commits need overrides, which are returned."""
-        shown, files = self._cell.script + LOCK_SUFFIX, self._sources.project_files
-        path = self._project.root / shown
-        if path.name not in files.names(path.parent):
-            return []
-        text = read_source(path, shown, limits.LOCK_BYTES)
-        question = ["lock", text, self._cell.header]
-        locked = files.index.recall(
-            question, list[str], lambda: locked_requirements(text, self._cell)
-        )
-        commits = [item for item in locked if " @ " in item]
+        locked = self._locked(given)
+        self.hashes = {requirement: hashes for requirement, hashes in locked.items() if hashes}
+        commits = [item for item in locked if " @ git+" in item]
         for item in commits:
             given.pop(name_of(item), None)
-        if versions := [item for item in locked if item not in commits]:
+        if versions := [item for item in locked if " @ " not in item]:
             uv["constraint-dependencies"] = [*uv.get("constraint-dependencies", ()), *versions]
         return commits
+
+    def _locked(self, given: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+        cell, files, root = self._cell, self._sources.project_files, self._project.root
+        shown, text = cell.script + LOCK_SUFFIX, cell.lock
+        if not text and (root / shown).name in files.names((root / shown).parent):
+            text = read_source(root / shown, shown, limits.LOCK_BYTES)
+        if not text:
+            return {}
+        paths = (s["path"] for each in given.values() for s in _as_list(each) if "path" in s)
+        packages = stamp(self._base / str(path) / name for path in paths for name in _METADATA)
+        settings = [self._sources.project_settings, resolution_variables()]
+        return files.index.recall(
+            ["lock", text, cell.header, settings, packages],
+            dict[str, tuple[str, ...]],
+            lambda: locked_requirements(text, cell, root),
+        )
 
     def _needs_our_harness(self, dependencies: list[str], sources: dict[str, Any]) -> bool:
         """Its name must never be looked up in an index, where a stranger could own it."""

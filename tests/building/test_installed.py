@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from site_builder.execute.pythons import uv_program
 from site_builder.store.records import read_run_records
+from site_builder.support.uv import uv_program
 from tests.support import REPOSITORY, Sandbox, script
 
 pytestmark = pytest.mark.torch

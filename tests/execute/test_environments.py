@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from site_builder.execute.pythons import uv_program
+from site_builder.support.uv import uv_program
 from tests.support import make_wheel
 
 PREFIX = "import hashlib, sys; print(hashlib.md5(sys.prefix.encode()).hexdigest())"

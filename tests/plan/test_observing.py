@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from site_builder.execute.pythons import uv_program
+from site_builder.support.uv import uv_program
 from tests.support import Sandbox, make_wheel, row, wait_until, writes_records
 
 CURRENT = ("current", "")

@@ -1,11 +1,13 @@
 """Lock files, local overrides, and checkouts whose line ends git has converted."""
 
+import json
+import re
 import subprocess
 
 import pytest
 
-from site_builder.execute.pythons import uv_program
-from tests.support import Sandbox, make_wheel
+from site_builder.support.uv import uv_program
+from tests.support import Sandbox, make_wheel, script
 
 PRINTS = "import demo\nprint(demo.VERSION)"
 
@@ -63,6 +65,52 @@ def test_a_lock_file_holds_a_git_dependency_at_its_commit(site, tmp_path):
     commit(2)
     site.build()
     assert site.file("a") == "1\n"
+    upstream.git("tag", "v1", "HEAD~")
+    upstream.git("tag", "v1.1")
+    address = upstream.root.as_uri()
+    for header in (
+        lambda tag: ([f"demo @ git+{address}@{tag}"], ""),
+        lambda tag: (["demo"], f'[tool.uv.sources]\ndemo = {{ git = "{address}", tag = "{tag}" }}'),
+    ):
+        site.page("a", PRINTS, *header("v1.1"))
+        lock(site)
+        site.run("status")
+        site.page("a", PRINTS, *header("v1"))
+        assert "cells/a.py.lock: It is stale" in site.run("status", status=1)
+
+
+def test_a_lock_with_a_wrong_hash_is_refused_even_after_the_right_one(site):
+    site.page("a", "import six", ["six"])
+    lock(site)
+    site.build()
+    path = site.root / "cells/a.py.lock"
+    path.write_text(re.sub(r"sha256:\w{8}", "sha256:00000000", path.read_text()))
+    site.build(status=1)
+    assert "Hash mismatch for `six==" in site.last("a").reason
+
+
+def test_a_notebook_holds_its_lock_as_juv_writes_it(site, wheels):
+    """It has a package above its folder, and was locked where Python was older."""
+
+    def notebook(dependency):
+        code = script(PRINTS, [dependency, "mine"], header)
+        cells = [{"cell_type": "code", "source": code}]
+        site.write("cells/n.ipynb", json.dumps({"cells": cells, "metadata": {"uv.lock": text}}))
+
+    site.package(".", "mine", "")
+    header = f'[tool.uv]\nfind-links = ["{wheels}"]\n[tool.uv.sources]\nmine = {{ path = ".." }}'
+    page = site.page("a", "", ["demo>=1", "mine"], header)
+    lock(site)
+    text = (site.root / "cells/a.py.lock").read_text()
+    text = re.sub('requires-python = ".*"', 'requires-python = ">=3.9"', text)
+    page.unlink()
+    make_wheel(wheels, "demo", "2")
+    notebook("demo>=1")
+    site.build()
+    assert site.last("n").packages["demo"] == "1"
+    notebook("demo>=2")
+    assert "juv lock cells/n.ipynb" in site.run("status", status=1)
+    assert site.mentions(str(site.root)) == []
 
 
 def test_a_local_package_overrides_one_from_an_index_and_counts_by_its_files(site, wheels):

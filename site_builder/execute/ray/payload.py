@@ -11,10 +11,10 @@ import ray
 
 import site_builder
 from site_builder.execute.environments import short_name
-from site_builder.execute.pythons import uv_program
 from site_builder.execute.ray.runtime import PACKAGES, platform_tag
 from site_builder.support.digests import digest_bytes
 from site_builder.support.files import harness_package
+from site_builder.support.uv import uv_program
 
 
 class Payload:
