@@ -242,14 +242,15 @@ def test_a_cells_settings_and_overrides_apply_beside_a_config_file(site, tmp_pat
 
 
 def test_a_new_environment_borrows_bytecode_only_of_the_very_same_files(site):
-    header = wheelhouse(site, "1", "2")
-    make_wheel(site.root.parent / "wheels", "extra", "1")
-    code = "import importlib.util as u, os\nprint(os.path.exists(u.find_spec('widget').cached))"
-    code += "\nimport widget\nprint(widget.VERSION)"
+    header = wheelhouse(site)
+    for name, version in (("gadget", "1"), ("gadget", "2"), ("extra", "1")):
+        make_wheel(site.root.parent / "wheels", name, version, f"# {site.root}")
+    code = "import importlib.util as u, os\nprint(os.path.exists(u.find_spec('gadget').cached))"
+    code += "\nimport gadget\nprint(gadget.VERSION)"
     site.env["UV_LINK_MODE"] = "hardlink"
-    site.page("a", code, ["widget==1"], header)
-    site.page("b", code, ["widget==1", "extra"], header)
-    site.page("c", code, ["widget==2", "extra"], header)
+    site.page("a", code, ["gadget==1"], header)
+    site.page("b", code, ["gadget==1", "extra"], header)
+    site.page("c", code, ["gadget==2", "extra"], header)
     site.build()
     assert [site.file(page).split() for page in "abc"] == [
         ["False", "1"],
