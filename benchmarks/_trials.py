@@ -143,7 +143,7 @@ def share(
 
 
 @contextlib.contextmanager
-def _neighbour() -> Iterator[None]:
+def neighbour() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR]) as process:
         try:
             yield
@@ -151,7 +151,9 @@ def _neighbour() -> Iterator[None]:
             process.kill()
 
 
-def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> list[Trial]:
+def run_trials(
+    about: str, wanted: int, trial: Callable[[Path, int], Trial], arguments: list[str] | None = None
+) -> list[Trial]:
     """All the trials that were asked for. If `--seconds` runs out first, exit with status 3."""
     parser = argparse.ArgumentParser(
         description=about, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -160,7 +162,7 @@ def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> 
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and resume from it")
     parser.add_argument("--seconds", type=float, help="start no trial after this long")
     parser.add_argument("--neighbour", action="store_true", help="take a core on and off")
-    options, start = parser.parse_args(), time.monotonic()
+    options, start = parser.parse_args(arguments), time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         project = (options.keep or Path(scratch)).resolve()
         project.mkdir(parents=True, exist_ok=True)
@@ -171,7 +173,7 @@ def run_trials(about: str, wanted: int, trial: Callable[[Path, int], Trial]) -> 
             if options.seconds and time.monotonic() - start > options.seconds:
                 print(f"{number - 1} of {options.trials} trials are done. Run again to go on.")
                 sys.exit(3)
-            with _neighbour() if options.neighbour else contextlib.nullcontext():
+            with neighbour() if options.neighbour else contextlib.nullcontext():
                 log.write_text(json.dumps(trial(project, number)))
         return [json.loads(log.read_text()) for log in logs]
 

@@ -1,60 +1,89 @@
-"""Measures the gate: how often it catches a 3% slowdown, and its false alarms.
+"""Measures the gate: the exit statuses that `diff HEAD` gives to three kinds of edit.
 
-    python benchmarks/gate.py                           # about five minutes
-    python benchmarks/gate.py --keep DIR --seconds 300  # in pieces
-    python benchmarks/gate.py --neighbour
+    python benchmarks/gate.py harmless   # 20 edits on an idle machine, which should pass
+    python benchmarks/gate.py busy       # ten 2x slowdowns beside busy processes: none may pass
+    python benchmarks/gate.py slowed     # 20 slowdowns of 3%, which should fail
 
-The kernel is the catalogue's C++ SwiGLU, at over twice the baseline's speed, on all nine
-workloads. One project slows it in an edit, and another makes a harmless edit. In each trial,
-`diff HEAD` plays the match between the two versions afresh. It stops sooner than a build's match.
+Each trial is a new edit of one of the catalogue's cells, on all its workloads. The trials take the
+cells in turn; `--page` names others. With `--keep DIR --seconds N`, it runs in pieces.
 """
 
+import argparse
+import contextlib
 import json
-import shutil
+import os
 import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from _trials import Trial, commit, report, run_trials, share, site_builder, write_cell
+from _trials import Trial, commit, neighbour, report, run_trials, share, site_builder, write_cell
 
-from site_builder.settings import load_project
-from site_builder.store.cached import revision_store
-
-PAGE = "activation/cpp_fused"
-EDITS = {"harmless": 0.0, "slowed": 0.03}
+SWIGLU, LAYER_NORM = "activation/cpp_fused", "layer_norm/torch_in_place"
 
 
-def judged(project: Path, slowdown: float) -> Trial:
+class Edit(NamedTuple):
+    slowdown: float
+    trials: int
+    pages: tuple[str, ...]
+    status: int
+    """The exit status that is counted."""
+    is_met: Callable[[float], bool]
+    """Given the share of the trials that had it."""
+
+
+EDITS = {
+    "harmless": Edit(0.0, 20, (SWIGLU, LAYER_NORM), 0, lambda part: part >= 0.95),
+    "busy": Edit(1.0, 10, (SWIGLU, LAYER_NORM), 0, lambda part: part == 0),
+    "slowed": Edit(0.03, 20, (SWIGLU,), 1, lambda part: part >= 0.9),
+}
+
+
+def trial(kind: str, pages: list[str], folder: Path, number: int) -> Trial:
+    page = pages[number % len(pages)]
+    project = folder / page
     if not project.exists():
-        write_cell(project, PAGE, "swiglu", 0.0)
+        write_cell(project, page, "kernel", 0.0)
         commit(project)
-        script = write_cell(project, PAGE, "swiglu", slowdown) / "cell.py"
-        script.write_text(script.read_text() + "EDITED = True\n")
-    folders = (project / name for name in ("cells", "results", "output"))
-    shutil.rmtree(revision_store(load_project(*folders)).root / "matches", ignore_errors=True)
-    done = site_builder(project, "diff", "HEAD", "--json", "--strict")
-    if done.returncode not in (0, 1) or not done.stdout:
-        sys.exit(f"The comparison failed.\n{done.stdout}{done.stderr}")
-    (overall,) = (row for row in json.loads(done.stdout)["rows"] if row["scope"] != "workload")
-    return {"failed": done.returncode == 1, "ratio": overall["change"]["ratio"]}
-
-
-def trial(folder: Path, number: int) -> Trial:
-    return {name: judged(folder / name, slowdown) for name, slowdown in EDITS.items()}
+    script = write_cell(project, page, "kernel", EDITS[kind].slowdown) / "cell.py"
+    script.write_text(f"{script.read_text()}EDIT = {number}\n")
+    # From one core, on and off, up to all of them.
+    neighbours = 1 + number // len(pages) % (2 * (os.cpu_count() or 1)) if kind == "busy" else 0
+    with contextlib.ExitStack() as held:
+        for _ in range(neighbours):
+            held.enter_context(neighbour())
+        start = time.monotonic()
+        done = site_builder(project, "diff", "HEAD", "--json")
+    if not done.stdout:
+        sys.exit(f"The comparison failed.\n{done.stderr}")
+    rows = json.loads(done.stdout)["rows"]
+    if not rows[-1]["change"]:
+        sys.exit(f"The two versions played no match.\n{done.stdout}{done.stderr}")
+    return {
+        "page": page,
+        "status": done.returncode,
+        "ratio": rows[-1]["change"]["ratio"],
+        "doubts": sorted({row["doubt"] for row in rows if row["doubt"]}),
+        "seconds": time.monotonic() - start,
+    }
 
 
 def main() -> None:
-    trials = run_trials(__doc__, 20, trial)
-    rows = []
-    for name, met in (
-        ("harmless", lambda part: part <= 0.05),
-        ("slowed", lambda part: part >= 0.9),
-    ):
-        found = [each[name] for each in trials]
-        rows.append(
-            share(f"The {name} edit failed", sum(f["failed"] for f in found), len(found), met)
-        )
-        rows.append(("  its ratios", " ".join(f"{one['ratio']:.3f}" for one in found), None))
-    report(rows)
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("kind", choices=EDITS, nargs="?", default="harmless")
+    parser.add_argument("--page", action="append")
+    options, rest = parser.parse_known_args()
+    edit = EDITS[options.kind]
+    pages = options.page or list(edit.pages)
+    trials = run_trials(__doc__, edit.trials, partial(trial, options.kind, pages), rest)
+    for each in trials:
+        doubts = " ".join(each["doubts"])
+        print("{page}: {ratio:.3f}, exit {status} in {seconds:.0f} s".format(**each), doubts)
+    statuses = Counter(each["status"] for each in trials)
+    report([share(f"Exit {edit.status}", statuses[edit.status], len(trials), edit.is_met)])
 
 
 if __name__ == "__main__":
