@@ -85,10 +85,10 @@ def stage_command(script: Path, scratch: Path) -> list[str | Path]:
 
 def stage_plotting(script: Path, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
     """The variables with which `plt.show()` leaves its figures beside the script."""
-    backend = _stage_own("site_builder_plots.py", scratch / "plots")
-    modules = (variables.get("PYTHONPATH"), str(backend.parent))
+    module = _stage_own("site_builder_plots.py", scratch / "plots")
+    modules = (variables.get("PYTHONPATH"), str(module.parent))
     return {
-        "MPLBACKEND": f"module://{backend.stem}",
+        "MPLBACKEND": "agg",
         "PYTHONPATH": os.pathsep.join(filter(None, modules)),
         "SITE_BUILDER_FIGURES": str(script.parent),
     }

@@ -156,6 +156,8 @@ def _load_hidden_namesake() -> None:
 
 
 if __name__ == "sitecustomize":
+    if "SITE_BUILDER_FIGURES" in os.environ:
+        __import__("site_builder_plots")
     if _LOG:
         sys.addaudithook(_audit)
         atexit.register(_note_mapped_files)

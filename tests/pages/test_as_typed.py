@@ -50,21 +50,36 @@ def test_a_script_cell_finds_what_it_needs_from_its_own_folder(site):
     ]
 
 
-@pytest.mark.parametrize("saving", ["", "plt.savefig('own.png')"])
-def test_each_plot_that_is_shown_appears_once(site, saving):
+@pytest.mark.parametrize("back_end", ["", "matplotlib.use('Agg')"])
+def test_each_plot_that_is_shown_appears_once_and_in_order(site, back_end):
     code = f"""
+        import io, matplotlib
+        {back_end}
         import matplotlib.pyplot as plt
-        plt.plot([1, 2])
+
+        def draw(width):
+            figure = plt.figure(figsize=(width, 1), dpi=10)
+            figure.add_artist(plt.Rectangle((0, 0), 1, 1))
+            return figure
+
+        draw(1); plt.savefig("x.pdf"); plt.show()
+        draw(2); plt.show(); plt.savefig("y.pdf")
+        draw(3); plt.savefig(io.BytesIO()); plt.show()
+        draw(4).show(); plt.show()
+        for width in range(5, 11):
+            draw(width)
         plt.show()
-        plt.plot([2, 1])
-        {saving}
-        plt.show()
+        draw(12); plt.savefig("own-1.png"); plt.show()
+        draw(13); plt.show(); plt.savefig("own-2.png")
+        kept = draw(14); plt.show(); kept.savefig("own-3.png")
+        reused = draw(15); plt.savefig("own-4.png")
+        reused.set_figwidth(11); reused.add_axes((0, 0, 1, 1)).set_axis_off(); plt.show()
     """
     site.page("plots", code, ["matplotlib"])
     site.build()
     pictures = LexborHTMLParser(site.html("plots")).css(".artifact img")
-    names = [picture.attributes["src"].rpartition("/")[2] for picture in pictures]
-    assert names == ["figure-1.png", "own.png" if saving else "figure-2.png"]
+    files = [(site.output / picture.attributes["src"]).read_bytes() for picture in pictures]
+    assert [int.from_bytes(png[16:20]) // 10 for png in files] == list(range(1, 16))
 
 
 @given(st.text(st.sampled_from([*"ab|`\\*_<>[]&$"]), min_size=1, max_size=12))
