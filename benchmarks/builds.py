@@ -3,6 +3,7 @@
     python benchmarks/builds.py pages --peer "uvnote build cells -o output"
     python benchmarks/builds.py scale
     python benchmarks/builds.py torch
+    python benchmarks/builds.py idle --against REVISION
 
 Every figure is the median of `--repeats` fresh processes. Each page has one standard-library cell
 that prints 30 KB. The peer's command runs in a folder that holds the same pages under `cells/`.
@@ -25,6 +26,13 @@ CASES = ("Cold", "Nothing changed", "One cell edited")
 LINE = "workload {:04} of page {:04} took 0.123 ms on device zero, ok"
 LINES = 500
 HEADER = "# /// script\n# dependencies = {}\n# ///\n"
+NATIVE = """from kernels_benchmark_tools import load_native
+load_native("answer", "answer.cpp")
+"""
+MODULE = """#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "answer"};
+PyMODINIT_FUNC PyInit_answer() { return PyModule_Create(&definition); }
+"""
 
 
 class Cost(NamedTuple):
@@ -111,6 +119,41 @@ def torch(options: argparse.Namespace) -> None:
     print(f"Six cells, cold: {built:.2f} s. Six bare imports: {bare:.2f} s. {built / bare:.2f}×")
 
 
+def idle(options: argparse.Namespace) -> None:
+    """Builds with nothing to do, in turns with an earlier revision's. Each has its own store."""
+    repository = Path(__file__).parents[1]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        tree = subprocess.check_output(["git", "archive", options.against], cwd=repository)
+        (scratch / "source").mkdir()
+        subprocess.run(["tar", "-x"], input=tree, cwd=scratch / "source", check=True)
+        for kind in ("plain", "torch"):
+            sides = {}
+            for number, source in enumerate((scratch / "source", repository)):
+                folder = scratch / f"{kind}{number}"
+                write_idle_site(folder, kind, options.pages)
+                sides[folder] = ["env", f"PYTHONPATH={source}:{source}/tools", *OURS]
+            turns = [
+                [measure(command, folder) for folder, command in sides.items()]
+                for _ in range(2 + 10 * options.repeats)
+            ]
+            before, after = (cost.seconds for cost in medians(turns[2:]))
+            print(f"{kind}: {before:.3f} s, and now {after:.3f} s. {after / before:.3f}×")
+
+
+def write_idle_site(folder: Path, kind: str, pages: int) -> None:
+    """Cells that compile look at the most variables and files."""
+    if kind == "plain":
+        for number in range(pages):
+            write_page(folder, number)
+        return
+    (folder / "cells").mkdir(parents=True)
+    (folder / "cells/answer.cpp").write_text(MODULE)
+    header = HEADER.format('["ninja", "numpy", "setuptools", "torch==2.13.0"]')
+    for number, code in enumerate([NATIVE, *["import torch._inductor.config\n"] * (pages // 25)]):
+        (folder / f"cells/cell{number}.py").write_text(f"{header}{code}print({number})\n")
+
+
 def pages(options: argparse.Namespace) -> None:
     sides = {"site-builder": (OURS, options.pages)}
     sides |= {"peer": (shlex.split(options.peer), options.pages)} if options.peer else {}
@@ -127,12 +170,14 @@ def main() -> None:
         "pages": pages,
         "scale": scale,
         "torch": torch,
+        "idle": idle,
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--peer", help="a command that builds cells/ into output/")
+    parser.add_argument("--against", default="HEAD", help="the revision that `idle` is set beside")
     parser.add_argument("--pages", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()

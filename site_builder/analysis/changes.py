@@ -5,14 +5,20 @@ from typing import Literal
 
 import msgspec
 
+from site_builder.model.conditions import differences, of_kind
 from site_builder.model.job import HARNESS, Job, contents
 from site_builder.model.run import Run
 
 ChangeKind = Literal[
     "code", "packages", "driver", "hardware", "python", "compiler", "variables", "options", "cohort"
 ]
-_OF_THE_MACHINE = ("compiler:", "python:", "system", "check")
-"""How the conditions begin that no edit of the project changes."""
+_EDITS: dict[str, ChangeKind] = {
+    "file": "code",
+    "listing": "code",
+    "hub": "packages",
+    "env": "variables",
+}
+"""The kinds of condition that the project's author changes. The others are the machine's."""
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -27,15 +33,16 @@ def changes_between(before: Run, after: Run) -> tuple[Change, ...]:
     def of(kind: ChangeKind, read: Callable[[Run], Mapping[str, object]]) -> Iterator[Change]:
         return _differing(kind, read(before), read(after))
 
-    unshown = of("variables", lambda run: _conditions(run, "env:"))
+    changed = differences(before.conditions, after.conditions)
     return (
         *_code(before.job, after.job),
         *of("hardware", _hardware),
         *of("driver", lambda run: {"driver": run.machine.driver}),
         *of("variables", lambda run: run.machine.variables),
-        *(Change("variables", change.name) for change in unshown),
+        *(Change(_EDITS[kind], subject) for kind, subject in changed if kind in _EDITS),
         *of("python", _python),
-        *of("compiler", lambda run: _conditions(run, "compiler:")),
+        *of("compiler", lambda run: of_kind("compiler", run.conditions)),
+        *([Change("compiler", "the system's libraries")] if "library" in dict(changed) else ()),
         *of("packages", lambda run: run.packages),
     )
 
@@ -45,10 +52,7 @@ def is_edited(before: Run, after: Run) -> bool:
     edits = (change for change in _code(before.job, after.job) if change.kind != "options")
     if any(change.name != HARNESS for change in edits):
         return True
-    # An older builder recorded fewer conditions, so only those that both have can tell.
-    recorded = before.conditions.keys() & after.conditions.keys()
-    chosen = (name for name in recorded if not name.startswith(_OF_THE_MACHINE))
-    differs = any(before.conditions[name] != after.conditions[name] for name in chosen)
+    differs = any(kind in _EDITS for kind, _ in differences(before.conditions, after.conditions))
     return before.machine == after.machine and (differs or before.packages != after.packages)
 
 
@@ -56,7 +60,7 @@ def environment_facts(run: Run) -> dict[str, str]:
     """All that is recorded of where and how it ran, its packages aside."""
     machine = run.machine
     facts = _hardware(run) | {"driver": machine.driver} | _python(run) | machine.variables
-    facts |= _conditions(run, "compiler:") | (_options(run.job) if run.job else {})
+    facts |= of_kind("compiler", run.conditions) | (_options(run.job) if run.job else {})
     return {name: value for name, value in facts.items() if value}
 
 
@@ -107,10 +111,6 @@ def _hardware(run: Run) -> dict[str, str]:
 
 def _python(run: Run) -> dict[str, str]:
     return {"Python": run.python or run.machine.python}
-
-
-def _conditions(run: Run, prefix: str) -> dict[str, str]:
-    return {k.removeprefix(prefix): v for k, v in run.conditions.items() if k.startswith(prefix)}
 
 
 def _differing(

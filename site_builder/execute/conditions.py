@@ -66,8 +66,8 @@ class Conditions:
         return self._known[name]
 
     def _setting(self, kind: str, subject: str) -> str:
-        if kind == "env" and subject.endswith("*"):
-            return " ".join(set_variables(subject[:-1])) or UNSET
+        if kind == "absent" or (kind == "env" and subject.endswith("*")):
+            return " ".join(set_variables(set(subject.split()))) or UNSET
         if kind in ("env", "secret") and subject not in os.environ:
             return UNSET
         if kind == "env":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from site_builder.execute.machine.host import MACHINE_VARIABLES
 from site_builder.support.masking import Masker
@@ -52,17 +52,19 @@ def steering(modules: Iterable[str]) -> set[str]:
     return {*_FOR_EVERY_CELL, *(name for module in modules for name in _BY_MODULE.get(module, ()))}
 
 
-def set_variables(prefix: str) -> list[str]:
-    return sorted(name for name in os.environ if name.startswith(prefix) and _counts(name))
-
-
-def variable_conditions(names: Iterable[str]) -> Iterator[str]:
-    names = set(names)
+def set_variables(names: Collection[str]) -> list[str]:
+    """Those that have one of these names, or count under one of these prefixes."""
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
-    yield from (f"env:{prefix}*" for prefix in prefixes)
+    return sorted(n for n in os.environ if n in names or (n.startswith(prefixes) and _counts(n)))
+
+
+def variable_conditions(names: Collection[str]) -> Iterator[str]:
+    wide = {name for name in names if name.endswith("*")}
+    yield from (f"env:{name}" for name in wide)
+    prefixes = tuple(name[:-1] for name in wide)
     alone = (name for name in names if not name.startswith(prefixes) and _counts(name))
     masker = Masker()
-    for name in {*alone, *(name for prefix in prefixes for name in set_variables(prefix))}:
+    for name in {*alone, *set_variables(wide)}:
         # Any hash lets a reader test guesses. And a token that is renewed changes no result.
         is_secret = name in os.environ and masker.holds_secret(
             os.fsencode(f"{name}={os.environ[name]}")

@@ -2,6 +2,7 @@
 
     env:NAME          A hash of the variable's value
     env:PREFIX*       The names of the variables that are set
+    absent:NAMES      Which of these variables and prefixes are set. None was during the run
     secret:NAME       Only whether the variable is set
     file:PATH         A hash of a file, or of a package's folder
     library:PATH      The same, for a file that came with the system or a toolkit
@@ -25,6 +26,33 @@ _PATH_KINDS = ("file", "library", "listing")
 def present(conditions: Mapping[str, str]) -> dict[str, str]:
     """These tell runs apart. What a library seeks in vain varies with the state of its cache."""
     return {name: value for name, value in conditions.items() if value != UNSET}
+
+
+def packed(conditions: Mapping[str, str]) -> dict[str, str]:
+    """Torch alone looks for over a hundred variables, so those that are not set share one name."""
+    variables = of_kind("env", conditions)
+    absent = {name for name in variables if variables[name] == UNSET and " " not in name}
+    kept = {n: value for n, value in conditions.items() if n.removeprefix("env:") not in absent}
+    return kept | {f"absent:{' '.join(sorted(absent))}": UNSET} if absent else kept
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The kind and subject of each that both have, with another value. A prefix gives its names."""
+    old, new = _unpacked(old), _unpacked(new)
+    found = set()
+    for name in (name for name in old.keys() & new.keys() if old[name] != new[name]):
+        kind, _, subject = name.partition(":")
+        if kind == "absent" or (kind == "env" and subject.endswith("*")):
+            names = {*old[name].split()} ^ {*new[name].split()}
+            found |= {("env", each) for each in names - {UNSET} or {subject}}
+        else:
+            found.add(("env" if kind == "secret" else kind, subject))
+    return sorted(found)
+
+
+def _unpacked(conditions: Mapping[str, str]) -> dict[str, str]:
+    lists = (names for names, value in of_kind("absent", conditions).items() if value == UNSET)
+    return {f"env:{name}": UNSET for names in lists for name in names.split()} | dict(conditions)
 
 
 def of_kind(kind: str, conditions: Mapping[str, str]) -> dict[str, str]:

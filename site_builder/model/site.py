@@ -20,6 +20,8 @@ class LatestRuns(msgspec.Struct, frozen=True):
     """Newest first. Several are rounds: passed runs of one job on one machine."""
     outdated: str = ""
     """What has changed in the project since. An outdated result is marked, and never ranked."""
+    older_check: bool = False
+    """It passed a weaker check than the cell would get now. It is marked, and stays ranked."""
 
     @property
     def newest(self) -> Run:
@@ -44,7 +46,10 @@ class CellState(msgspec.Struct, frozen=True):
     @property
     def inputs(self) -> list[object]:
         """All that a page draws from it. A run never changes, so its id stands for it."""
-        shown = [([run.id for run in latest.runs], latest.outdated) for latest in self.latest_runs]
+        shown = [
+            ([run.id for run in latest.runs], latest.outdated, latest.older_check)
+            for latest in self.latest_runs
+        ]
         return [shown, self.absence, self.reason, self.sources]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from site_builder.model.conditions import UNSET
+from site_builder.model.conditions import differences
 from site_builder.model.job import Job, contents
 from site_builder.model.machine import Machine
 
@@ -92,15 +92,8 @@ def machine_changes(old: Machine, new: Machine) -> Iterator[str]:
         yield _say_changed(variables)
 
 
-def condition_changes(old: Mapping[str, str], changed: Mapping[str, str]) -> Iterator[str]:
-    names: set[str] = set()
-    for name, value in changed.items():
-        kind, _, subject = name.partition(":")
-        if kind == "env" and subject.endswith("*"):
-            names |= ({*old.get(name, "").split()} ^ {*value.split()}) - {UNSET} or {subject}
-        elif kind in _CONDITIONS:
-            yield _CONDITIONS[kind].format(subject)
-        else:
-            names.add(subject or kind)
-    if names:
-        yield _say_changed(sorted(names))
+def condition_changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
+    found = differences(old, new)
+    yield from (_CONDITIONS[kind].format(subject) for kind, subject in found if kind in _CONDITIONS)
+    if names := sorted(subject or kind for kind, subject in found if kind not in _CONDITIONS):
+        yield _say_changed(names)

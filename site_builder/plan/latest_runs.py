@@ -8,7 +8,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.run import Run, hardware_and_device
 from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan import changes
-from site_builder.plan.assess import Plan, need_of
+from site_builder.plan.assess import Plan, need_of, passed_older_check
 from site_builder.plan.changes import as_sentence
 from site_builder.plan.stored_runs import has_failed
 
@@ -66,8 +66,13 @@ class StateFinder:
             run = latest.newest
             return run in own, run.machine.hardware in here, run.started
 
+        bundle = self._plan.jobs.bundles.get(key)
         return tuple(
-            LatestRuns(self._plan.history.rounds(latest.newest), latest.outdated)
+            LatestRuns(
+                self._plan.history.rounds(latest.newest),
+                latest.outdated,
+                bundle is not None and passed_older_check(latest.newest, bundle.job),
+            )
             for latest in sorted(chosen.values(), key=precedence, reverse=True)
         )
 

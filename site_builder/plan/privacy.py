@@ -8,7 +8,7 @@ import msgspec
 from site_builder.model.job import HARNESS, File, Job, withhold_files
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run
-from site_builder.model.site import CellState, LatestRuns
+from site_builder.model.site import CellState
 from site_builder.plan.assess import Plan
 
 
@@ -92,5 +92,5 @@ def withhold_from_state(state: CellState, paths: set[str]) -> CellState:
     latest_runs = []
     for latest in state.latest_runs:
         runs = tuple(withhold_from_run(run, paths) for run in latest.runs)
-        latest_runs.append(LatestRuns(runs, latest.outdated))
+        latest_runs.append(msgspec.structs.replace(latest, runs=runs))
     return msgspec.structs.replace(state, latest_runs=tuple(latest_runs))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from site_builder.analysis.thinning import runs_in_full
-from site_builder.model.conditions import of_kind
+from site_builder.model.conditions import differences
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
@@ -66,11 +66,10 @@ class StoredRuns:
         if not (self._is_history and run.job and run.results):
             return False
         later = itertools.takewhile(lambda other: other.id != run.id, self.of(run.key))
-        files = of_kind("file", run.conditions)
         for other in later:
             if other.job and (other.machine, other.job.options) == (run.machine, run.job.options):
-                theirs = of_kind("file", other.conditions)
-                if other.job.digest != run.job.digest or files | theirs != theirs | files:
+                changed = dict(differences(run.conditions, other.conditions))
+                if other.job.digest != run.job.digest or "file" in changed:
                     return True
         return False
 

@@ -8,9 +8,18 @@ from site_builder.model.page import Page
 from site_builder.model.site import CellState, LatestRuns
 
 PageStatus = Literal[
-    "broken", "failed", "wrong", "blocked", "outdated", "not run", "skipped", "passed"
+    "broken",
+    "failed",
+    "wrong",
+    "blocked",
+    "outdated",
+    "older check",
+    "not run",
+    "skipped",
+    "passed",
 ]
 WORST_FIRST: tuple[PageStatus, ...] = get_args(PageStatus)
+_OLDER_CHECK = "The next build on its machine checks it again."
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -33,6 +42,8 @@ def cell_notices(cell: str, state: CellState) -> list[Notice]:
         run, status = latest.newest, latest_status(latest)
         if latest.outdated:
             notices.append(Notice(status, latest.outdated, cell, run.place))
+        elif latest.older_check:
+            notices.append(Notice("older check", _OLDER_CHECK, cell, run.place))
         if run.outcome != "passed" and (run.outcome, run.reason) != (state.absence, state.reason):
             notices.append(Notice(run.outcome, run.reason, cell, run.place))
     return notices

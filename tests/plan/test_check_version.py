@@ -20,5 +20,8 @@ def test_a_pass_under_an_older_check_is_checked_again_and_is_no_round_of_the_new
     assert harness["check"] == CHECK_VERSION
     assert status_with(CHECK_VERSION + 1) == ("current", "")
     assert status_with(0) == ("stale", "it passed an older check")
+    site.build("--no-run")
+    assert "passed an older, weaker check" in site.html("a")
     assert site.build("--no-match") == ["a"]
+    assert "weaker check" not in site.html("a")
     assert site.status("--rounds", "2")["a"] == ("stale", "round 2 of 2")

@@ -241,3 +241,14 @@ def test_an_interruption_leaves_the_repository_and_no_checkout(site, repo, tmp_p
     process.communicate()
     assert repo.state() == before
     wait_until(lambda: not list(cache.glob("scratch/*")))
+
+
+def test_a_file_that_is_opened_by_its_absolute_path_never_passes_for_unchanged(site, repo):
+    data = site.write("size.txt", "1")
+    site.page("absolute", f"open({str(data)!r})")
+    site.build("absolute")
+    repo.commit("It opens a file of the working tree")
+    site.write("other.txt", "")
+    site.run("diff", "HEAD")
+    data.write_text("2")
+    assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)

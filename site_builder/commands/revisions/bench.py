@@ -1,6 +1,7 @@
 """Where revisions are checked out, run and played against each other."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Collection
 from functools import partial
@@ -20,20 +21,23 @@ from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
 from site_builder.commands.revisions.snapshot import Snapshot
-from site_builder.errors import Diagnostic
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.execute.stage import scratch_folder
+from site_builder.model.conditions import of_kind
 from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
 from site_builder.plan.contenders import ContenderJobs
+from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.plan.matches import MatchPlanner
 from site_builder.plan.repository import find_repository
 from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
+from site_builder.store import Store
 from site_builder.store.cached import revision_store
 from site_builder.store.index import Index
 from site_builder.store.records import read_run_records
@@ -71,6 +75,9 @@ class Bench:
         self.store = revision_store(project)
         self.store.sweep()
         withhold_ignored_artifacts(self.store, self.store.load()[0], self.is_private, project)
+        results = Store(project.results, self._today.index.store)
+        newest = {each.key: each.id for each in results.summaries()[0] if not each.reproduces}
+        self._built = results.read_all(newest.values())[0]
         self._history = StoredRuns(self.store.load()[0], is_history=False)
 
     def working_tree(self) -> Side:
@@ -100,6 +107,7 @@ class Bench:
         pairing = Pairing(old, new, slugs, self.is_private)
         old.run(pairing.old_cells, self.observer)
         new.run(pairing.new_cells, self.observer)
+        self._require_own_files(old, new, slugs)
         runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))
         require_workloads(self._options.run.workloads, list(filter(None, runs)), self.store)
         self._play(pairing, only, strict=strict)
@@ -112,6 +120,25 @@ class Bench:
     def is_private(self, path: str) -> bool:
         """By the working tree, which may hide more than a revision did."""
         return path in self._today.private or self._today.is_ignored(path)
+
+    def _require_own_files(self, old: Side, new: Side, slugs: Collection[str]) -> None:
+        """An absolute path leads every revision to today's file, and would show no change."""
+        root, keys = self._project.root, new.jobs.graph.with_needs(new.cells(slugs))
+        for run in (*self._built, *self._history.runs):
+            # Only a run of the cell as it is on one of the sides tells what it opens there.
+            if run.key not in keys or not (old.has_job_of(run) or new.has_job_of(run)):
+                continue
+            for opened in of_kind("file", run.conditions):
+                path = joined(root, os.path.expanduser(opened))  # noqa: PTH111
+                name = self._project.relative(path)
+                if not path.is_relative_to(self.repository.top) or self._today.is_ignored(name):
+                    continue
+                if old.content_of(name) != new.content_of(name):
+                    raise UsageError(
+                        f"{run.key}: It reads {name} by an absolute path, which leads to the "
+                        f"working tree from {old.name} too. Write the path from the script's "
+                        "folder, or name the package in the cell's [tool.uv.sources]."
+                    )
 
     def _play(self, pairing: Pairing, only: CohortKey | None, *, strict: bool) -> None:
         state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)

@@ -8,6 +8,7 @@ from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.revisions.snapshot import require_real_files
 from site_builder.errors import Diagnostic
 from site_builder.execute.observer import Observer
+from site_builder.model.conditions import located
 from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run
@@ -39,6 +40,15 @@ class Side:
         """Equal on two sides where the cell, and all that it needs, would run alike."""
         keys = self.jobs.graph.with_needs({key}) & self.jobs.bundles.keys()
         return {each: self.jobs.bundles[each].job.source_digest for each in keys}
+
+    def has_job_of(self, run: Run) -> bool:
+        bundle = self.jobs.bundles.get(run.key)
+        return bool(bundle and run.job and run.job.source_digest == bundle.job.source_digest)
+
+    def content_of(self, path: str) -> list[str]:
+        """Equal on two sides where the file, or the package's folder, is."""
+        condition = located({f"file:{path}": ""}, self.jobs.root)
+        return list(self.state.executor.observe(self.state.plan.machines[0], condition).values())
 
     def run(self, cells: set[CellKey], observer: Observer) -> None:
         """Those that have no current run. Each is tried once."""
