@@ -49,14 +49,17 @@ check-site: site .venv/.dev $(AXE)
 	SITE_UNDER_TEST=output $(BIN)/pytest tests/browser/test_site_quality.py
 
 # Installs nothing: it uses the torch of the Python on PATH.
+gpu-check: export PYTHONPATH := .:tools$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu-check:
-	PYTHONPATH=tools $(PYTHON) benchmarks/gpu_check.py
+	@status=0; $(PYTHON) benchmarks/gpu_check.py $(ARGS) || status=$$?; \
+	[ $$status != 2 ] || exit 2; \
 	if $(PYTHON) -c "import pytest" 2>/dev/null; then \
-		PYTHONPATH=tools $(PYTHON) -m pytest -m gpu tests/harness; \
-	else echo "That Python has no pytest, so the tests marked gpu did not run."; fi
+		$(PYTHON) -m pytest -q -m gpu tests/harness/test_gpu.py || status=1; \
+	else echo "That Python has no pytest, so the tests marked gpu did not run."; fi; \
 	if $(PYTHON) -c "import site_builder.cli.build, site_builder.render.site" 2>/dev/null; then \
-		PYTHONPATH=.:tools $(PYTHON) benchmarks/gpu_match.py; \
-	else echo "That Python lacks site-builder's dependencies, so no match was played."; fi
+		$(PYTHON) benchmarks/gpu_match.py $(ARGS) || status=1; \
+	else echo "That Python lacks site-builder's dependencies, so no match was played."; fi; \
+	exit $$status
 
 clean:
 	rm -rf .venv .bootstrap

@@ -58,10 +58,15 @@ while True:
 """
 
 
+def without_sources(code: str) -> str:
+    """Elsewhere than in the catalogue, the builder supplies a cell's harness."""
+    return re.sub(r"(?m)^#\n# \[tool.uv.sources\]\n#.*\n", "", code)
+
+
 def write_cell(project: Path, page: str, name: str, slowdown: float) -> Path:
     """A copy of one of the catalogue's cells, in a folder of its own with its native sources."""
     source, folder = CELLS / f"{page}.py", project / "cells" / name
-    code = re.sub(r"(?m)^#\n# \[tool.uv.sources\]\n#.*\n", "", source.read_text())
+    code = without_sources(source.read_text())
     code = code.replace("\nrun_benchmark(", _SLOWED.format(name=name, factor=1 + slowdown))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "cell.py").write_text(code)

@@ -44,6 +44,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """Why it has no overall rank, though it is current. Those before `partial` bar every rank."""
     time: Estimate | None = None
     """The geometric mean over the workloads that all contenders share."""
+    wall_time: Estimate | None = None
+    """The same of what a caller waits, where `time` is a card's own."""
+    loses_by_wall: bool = False
+    """It is faster than the baseline on the device, but its caller clearly waits longer."""
     speedup: Estimate | None = None
     verdict: Verdict | None = None
     rank: Rank | None = None

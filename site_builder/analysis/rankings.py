@@ -16,6 +16,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import BASELINE, Matches
 from site_builder.analysis.measurements import Measurement, Rank, basis_of, timers_differ
 from site_builder.analysis.ranks import fault_of, ranks, shared_workloads, why_no_rank
+from site_builder.analysis.wall_times import waits_longer, wall_time
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
 from site_builder.model.match import Match
@@ -198,7 +199,8 @@ def _places(contenders: dict[int, list[Measurement]]) -> dict[int, Rank]:
 
 
 def _ranked_over_all(entries: list[Entry], shared: list[WorkloadKey]) -> tuple[Entry, ...]:
-    entries = [_with_means(entry, shared) for entry in entries]
+    baseline = next((entry for entry in entries if entry.is_baseline), None)
+    entries = [_with_means(entry, shared, baseline) for entry in entries]
     for number, entry in enumerate(entries):
         if _is_sound(entry):
             entries[number] = replace(entry, unranked=why_no_rank(entry, set(shared)))
@@ -208,11 +210,20 @@ def _ranked_over_all(entries: list[Entry], shared: list[WorkloadKey]) -> tuple[E
     return tuple(_in_order(entries, shared))
 
 
-def _with_means(entry: Entry, shared: list[WorkloadKey]) -> Entry:
+def _with_means(entry: Entry, shared: list[WorkloadKey], baseline: Entry | None) -> Entry:
     if not shared or not entry.contends or not entry.passed.issuperset(shared):
         return entry
-    mean = overall(entry.over(shared))
-    return replace(entry, time=mean.time, speedup=mean.speedup, verdict=mean.verdict)
+    rows = entry.over(shared)
+    mean = overall(rows)
+    rivals = baseline.over(shared) if baseline and mean.verdict == "faster" else []
+    return replace(
+        entry,
+        time=mean.time,
+        wall_time=wall_time(rows),
+        loses_by_wall=bool(rivals) and waits_longer(rows, rivals),
+        speedup=mean.speedup,
+        verdict=mean.verdict,
+    )
 
 
 def _in_order(entries: list[Entry], shared: list[WorkloadKey]) -> list[Entry]:
@@ -257,6 +268,16 @@ def lead_of(ranking: Ranking, column: Column | None = None) -> Lead | None:
     second = others[0][2]
     tied = tuple(entry for place, _, entry in others if place == 1)
     return Lead(first, second, compare(first.over(keys), second.over(keys)), tied)
+
+
+def wall_winner(ranking: Ranking) -> Entry | None:
+    """The entry whose caller waits least, if it clearly beats all that lead by device time."""
+    keys = [column.key for column in ranking.columns if column.shared]
+    timed = [(e.wall_time.value, e) for e in ranking.lines if e.rank and e.wall_time]
+    _, best = min(timed, key=lambda pair: pair[0], default=(0, None))
+    if best and all(waits_longer(each.over(keys), best.over(keys)) for each in ranking.leaders):
+        return best
+    return None
 
 
 def heaviest(ranking: Ranking) -> Column | None:

@@ -9,11 +9,10 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from site_builder.analysis import wall_times
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.rankings import lead_of
+from site_builder.analysis.rankings import lead_of, wall_winner
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
@@ -139,9 +138,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "agreement_summary": reproduction.agreement_summary,
     "certainty": leads.certainty,
     "lead": lead_of,
-    "wall_lead": wall_times.wall_lead,
-    "wall_time": wall_times.shared_wall_time,
-    "loses_by_wall": wall_times.loses_by_wall,
+    "wall_winner": wall_winner,
     "markdown": markdown_line,
     "side_id": paths.side_id,
     "side_by_side_page": paths.side_by_side_page,

@@ -10,7 +10,7 @@ _TERMS = {
     ),
     "Wall time": (
         "What a caller waits for one call on an idle card. Unlike the device’s own time, it "
-        "includes Python and the launch.",
+        "includes Python and the launch. Beneath each time is its 95% interval.",
         "columns",
     ),
     "Time": (

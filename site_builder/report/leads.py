@@ -4,8 +4,7 @@ from typing import Any
 
 from site_builder.analysis.curves import Crossing, Curve
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.rankings import Lead, Ranking, heaviest, lead_of
-from site_builder.analysis.wall_times import wall_lead
+from site_builder.analysis.rankings import Lead, Ranking, heaviest, lead_of, wall_winner
 from site_builder.report import numbers
 from site_builder.report.wording import joined, listed, plain
 from site_builder.support.text import count
@@ -40,12 +39,13 @@ def margin_text(ranking: Ranking) -> str:
 
 def wall_text(ranking: Ranking) -> str:
     """Empty unless the wall clock names another winner than the device's timer does."""
-    if not (lead := wall_lead(ranking)):
+    winner = wall_winner(ranking)
+    if not winner or not winner.wall_time or not (theirs := ranking.leaders[0].wall_time):
         return ""
     return (
-        f"By wall time {name_of(lead.winner)} wins: its caller waits "
-        f"{numbers.duration(lead.winner_ms)}, against {numbers.duration(lead.loser_ms)} "
-        f"for {name_of(lead.loser)}."
+        f"By wall time {name_of(winner)} wins: its caller waits "
+        f"{numbers.duration(winner.wall_time.value)}, against {numbers.duration(theirs.value)} "
+        f"for {name_of(ranking.leaders[0])}."
     )
 
 

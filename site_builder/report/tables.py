@@ -161,6 +161,8 @@ def _notes(ranking: Ranking) -> Iterator[str]:
         yield "Timers differ, so times here are wall times, which include the launch."
     about_timing = (w for m in shown for w in m.warnings if w.code in (*OF_A_TIMER, "sustained"))
     yield from dict.fromkeys(warning.message for warning in about_timing)
+    if not cohort.source and any("events" in each.timer for each in shown):
+        yield "Times are from the device’s events, which read about 1 µs too long."
     if any(wall_time([each]) for each in shown):
         source = "" if any(each.wall_times for each in shown) else " It is from each one’s own run."
         yield f"Ranks go by the device’s time. Wall time is what a caller waits.{source}"

@@ -83,7 +83,8 @@ def doubt_of(entry: Entry) -> str:
     tolerance = f"tolerance {entry.tolerance:g}" if entry.tolerance else ""
     shares = filter(None, map(share_of_peak, entry.measurements.values()))
     over = "over the ceiling" if any(share.is_far_over for share in shares) else ""
-    return joined(", ", tolerance, "weakly checked" if is_weak else "", over)
+    waits = "slower by wall time" if entry.loses_by_wall else ""
+    return joined(", ", tolerance, "weakly checked" if is_weak else "", over, waits)
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

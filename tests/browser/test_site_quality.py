@@ -1,4 +1,7 @@
-"""What must hold for any built site. SITE_UNDER_TEST names one; else a made-up one is used."""
+"""What must hold for any built site. SITE_UNDER_TEST names one.
+
+Without it, a made-up site is used, and that of a store from an H200.
+"""
 
 import gzip
 import json
@@ -11,15 +14,21 @@ import pytest
 
 from tests.browser.checks import AXE, SERIOUS, SIDEWAYS, UNDRAWN, UNFOLD, samples, watched
 from tests.browser.hosting import hosted
+from tests.h200 import import_store
 from tests.render.markup import html_pages, link_faults
+from tests.support import Sandbox
 
 pytestmark = pytest.mark.browser
 
 GIVEN = os.environ.get("SITE_UNDER_TEST")
 
 
-@pytest.fixture(scope="module")
-def folder(request):
+@pytest.fixture(scope="module", params=["given"] if GIVEN else ["gallery", "h200"])
+def folder(request, tmp_path_factory, shared_cache):
+    if request.param == "h200":
+        site = Sandbox(tmp_path_factory.mktemp("h200") / "project", shared_cache)
+        import_store(site)
+        return site.output
     found = Path(GIVEN).resolve() if GIVEN else request.getfixturevalue("gallery_folder")
     assert "index.html" in html_pages(found), f"{found} holds no built site."
     return found

@@ -57,25 +57,30 @@ def test_doing_the_work_twice_is_slower(measure):
 @with_delay
 def test_device_time_is_below_wall_time_and_the_profile_sees_kernels(measure):
     record = measure(baseline)
-    assert record["protocol"]["timer"] == "events"
+    assert record["protocol"]["timer"] == "device"
     assert record["lat_ms"]["p50"] < record["wall_ms"]["p50"]
     assert any(event["self_device_us"] for event in record["profile"])
 
 
 @with_delay
-def test_synchronising_falls_back_to_wall_time(measure):
-    assert measure(lambda x: (baseline(x), DEVICE.synchronize())[0])["protocol"]["timer"] == "wall"
+def test_waiting_for_the_card_falls_back_to_wall_time(measure):
+    assert measure(lambda x: (DEVICE.synchronize(), baseline(x))[1])["protocol"]["timer"] == "wall"
 
 
 @with_delay
-def test_work_on_another_stream_falls_back_to_wall_time(measure):
+def test_work_on_another_stream_counts(measure):
     stream = torch.cuda.Stream(DEVICE.torch_device)
 
     def elsewhere(x):
+        stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            return baseline(x)
+            result = baseline(x)
+        torch.cuda.current_stream().wait_stream(stream)
+        return result
 
-    assert measure(elsewhere, LARGE)["protocol"]["timer"] == "wall"
+    record = measure(elsewhere, LARGE)
+    assert record["protocol"]["timer"] == "device"
+    assert record["speedup"]["value"] == pytest.approx(1, abs=0.05)
 
 
 def last_record(name):
@@ -95,7 +100,7 @@ def last_record(name):
 )
 def test_a_baseline_with_ragged_work_leaves_a_kernel_its_device_time(name, workload):
     run_benchmark(name, "impl", {}, built_in(KernelTypeEnum(name)).baseline, workloads=[workload])
-    assert last_record(name)["protocol"]["timer"] == "events"
+    assert last_record(name)["protocol"]["timer"] == "device"
 
 
 @with_delay
@@ -112,11 +117,9 @@ def test_a_gibibyte_of_layer_norm_takes_at_most_five(monkeypatch):
 
 
 @with_delay
-def test_only_a_call_alone_is_labelled_cold(measure):
-    tiny = {"name": "tiny", "num_tokens": 1, "hidden_dim": 64}
-    for workload in (tiny, LARGE):
-        protocol = measure(baseline, workload)["protocol"]
-        assert protocol["cold_cache"] == (protocol["batch"] == 1)
+def test_the_shortest_call_is_timed_alone_and_cold(measure):
+    protocol = measure(baseline, {"name": "tiny", "num_tokens": 1, "hidden_dim": 64})["protocol"]
+    assert (protocol["cold_cache"], protocol["batch"]) == (True, 1)
 
 
 _MATMUL = """

@@ -45,7 +45,7 @@ run_benchmark(op, "compiled", impl_func=kernel, reps=6, warmup=1, workloads=WORK
     assert (small["timer"], small["speedup"]["value"]) == ("device", approx(2.6, rel=0.001))
     page = (site.output / "_ops/op.html").read_text()
     assert "Wall p50" in page
-    assert "slower than the baseline" in page
+    assert "slower by wall time" in page
     assert "by wall time, baseline wins" in (site.output / "index.html").read_text()
 
     site.page("compiled", CELL + code.replace("WORKLOADS", "None"), TORCH)

@@ -17,9 +17,10 @@ def profiler(device: str | None, **options: bool) -> Any:
     """The profiler beneath `torch.profiler`, which would spend seconds importing the compiler."""
     # Kineto otherwise writes two lines to stderr for each profile.
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    profiled.add(device)
     start: Any = torch.autograd.profiler.profile
-    return start(use_kineto=True, use_device=device, **options)
+    session = start(use_kineto=True, use_device=device, **options)
+    profiled.add(device)
+    return session
 
 
 def trace(device: str, work: Callable[[], None]) -> list[Activity]:

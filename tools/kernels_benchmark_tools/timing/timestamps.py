@@ -27,7 +27,7 @@ from .timers import (
 )
 
 _SPIN = "spin_kernel"
-_LONG_SPIN_NS = 50_000
+_MOST_MARK_NS, _LEAST_DELAY_NS = 10_000, 50_000
 _LEAST_DELAY_MS = 0.25
 _SPARE_KERNELS = 8
 """A profile can lose its first kernels, so it begins with some that do not matter."""
@@ -110,7 +110,7 @@ def split_calls(activities: Iterable[Activity], count: int) -> list[TracedCall]:
     work = [each for each in ordered if each.on_device and not _NOT_WORK.fullmatch(each.name)]
     on_host = [each for each in ordered if not each.on_device and _API_CALL.match(each.name)]
     # A call may spin too, but only a delay comes straight after the flush.
-    spins = [n for n, each in enumerate(work) if n and _is_spin(each) and _is_long(each)]
+    spins = [n for n, each in enumerate(work) if n and _spin_ns(each) > _LEAST_DELAY_NS]
     delays = [n for n in spins if work[n - 1].name == work[spins[0] - 1].name]
     if len(delays) != count:
         return [TracedCall(Sample(math.nan, LOST))] * count
@@ -129,7 +129,7 @@ def split_calls(activities: Iterable[Activity], count: int) -> list[TracedCall]:
 def _call(work: list[Activity], on_host: list[Activity]) -> TracedCall:
     """`work` begins with the call's delay, and goes on until the next one."""
     delay = work[0]
-    closing = [n for n, each in enumerate(work) if _is_spin(each) and not _is_long(each)]
+    closing = [n for n, each in enumerate(work) if 0 < _spin_ns(each) < _MOST_MARK_NS]
     if not closing:
         return TracedCall(Sample(math.nan, LOST))
     own, mark = work[1 : closing[-1]], work[closing[-1]]
@@ -159,9 +159,6 @@ def _call(work: list[Activity], on_host: list[Activity]) -> TracedCall:
     return TracedCall(Sample((end - start) / 1e6, flaw, kernels), delay_ns, launch_ns / 1e6)
 
 
-def _is_spin(activity: Activity) -> bool:
-    return _SPIN in activity.name
-
-
-def _is_long(activity: Activity) -> bool:
-    return activity.end_ns - activity.start_ns > _LONG_SPIN_NS
+def _spin_ns(activity: Activity) -> int:
+    """0 for any other work."""
+    return activity.end_ns - activity.start_ns if _SPIN in activity.name else 0
