@@ -19,8 +19,8 @@ def command(project: Project, paths: tuple[str, ...], credit: str, licence: str)
 
     A PATH is another store, one run's folder, a published site or page (a path or a URL), a
     folder of files, or a file: kernels-benchmarks records, `kernels benchmark` JSON, KernelBench
-    timings, FlashInfer-Bench traces, KernelIndex manifests, Liger's CSV, or the JSON of Google
-    Benchmark, pytest-benchmark or nvbench. Each is taken whole or not at all.
+    timings, FlashInfer-Bench traces, KernelIndex manifests, the CSV of Liger or Triton, or the JSON
+    of Google Benchmark, pytest-benchmark or nvbench. Each is taken whole or not at all.
     """
     from site_builder.commands.import_ import import_all
 

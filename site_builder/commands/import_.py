@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from site_builder import limits
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.formats.importers import (
@@ -21,6 +19,7 @@ from site_builder.formats.importers import (
     nvbench,
     pytest_benchmark,
     stores,
+    triton,
 )
 from site_builder.formats.importers.foreign_file import (
     TABLE_SUFFIXES,
@@ -57,14 +56,16 @@ READERS: tuple[FormatReader, ...] = (
     pytest_benchmark,
     nvbench,
     liger,
+    triton,
 )
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", *TABLE_SUFFIXES)
 _KNOWN = (
     "Give a site-builder store or site, kernels-benchmarks records, `kernels benchmark` JSON, "
-    "KernelBench timings, FlashInfer-Bench traces, KernelIndex manifests, Liger's CSV, or the JSON "
-    "of Google Benchmark, pytest-benchmark or nvbench."
+    "KernelBench timings, FlashInfer-Bench traces, KernelIndex manifests, the CSV of Liger or "
+    "Triton, or the JSON of Google Benchmark, pytest-benchmark or nvbench."
 )
+_NEEDS_UNIT = "If Triton saved it, end each provider's heading with its unit, as in `Torch (ms)`."
 
 
 def import_all(
@@ -172,7 +173,8 @@ class _Importer:
         tally = self._add(file, reader, reader.read(file)) if reader else None
         if named and not tally:
             message = "It holds no results." if reader else "It holds no results in a known format."
-            raise SourceError(address, message, _KNOWN)
+            is_table = any(entry.is_row for entry in file.entries[:1])
+            raise SourceError(address, message, f"{_KNOWN} {_NEEDS_UNIT}" if is_table else _KNOWN)
         return tally
 
     def _merge(self, address: str) -> ImportTally:
@@ -182,11 +184,8 @@ class _Importer:
     def _add(
         self, file: ForeignFile, reader: FormatReader, imported: Iterable[ImportedRecord]
     ) -> ImportTally | None:
-        credited = (replace(one, origin=replace(one.origin, **self._credit)) for one in imported)
         tally = ImportTally(str(file.path), reader.NAME)
-        pending_runs = make_runs(credited)
+        pending_runs = make_runs(imported)
         with intake(self._holdings) as waiting:
-            for pending in pending_runs:
-                waiting.correct_credit(pending.run.id, self._credit, tally)
-                waiting.add_pending(pending, tally)
+            waiting.add_results(pending_runs, self._credit, tally)
         return tally if pending_runs else None

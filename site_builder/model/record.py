@@ -8,6 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 RECORD_SCHEMA = "kernels-benchmark/1"
+NOT_TIMED = "Not timed"
+"""The `err.type` of a skip that stands for a result to which its source gave no time."""
 
 Status = Literal["passed", "wrong", "error", "skipped"]
 Statistic = Literal["p50", "mean", "min", "time"]

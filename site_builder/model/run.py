@@ -95,6 +95,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     results: tuple[str, ...] = ()
     """Those of `files` that hold benchmark records."""
     origin: Origin | None = None
+    replaces: tuple[RunId, ...] = ()
+    """Imported runs that held another reading of the same results."""
     reproduces: RunId | None = None
     follows: tuple[RunId, ...] = ()
     """Runs of the cell that were stored before it, although a wrong clock dates them after it."""

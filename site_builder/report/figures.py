@@ -172,7 +172,7 @@ def _time(row: Measurement) -> Value:
     time = row.time
     if not time:
         return _check(row)
-    timer = row.timer if row.wall or row.timer == "manual" else ""
+    timer = row.timer if row.wall or row.timer in ("manual", "process_time") else ""
     labels = ("sustained" if row.sustained else "", "disturbed" if row.disturbed else "")
     return grids.time(time.value, "strong", joined(", ", timer, *labels))
 

@@ -8,7 +8,7 @@ from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Rank
 from site_builder.analysis.roofline import share_of_peak
-from site_builder.model.record import BenchmarkWarning, Record
+from site_builder.model.record import NOT_TIMED, BenchmarkWarning, Record
 
 OUT_OF_MEMORY = "out of memory"
 VERDICT_TONES = {"faster": "good", "slower": "bad"}
@@ -56,6 +56,8 @@ def rank_text(rank: Rank) -> str:
 
 
 def status_text(record: Record) -> str:
+    if record.err and record.err.type == NOT_TIMED:
+        return "not timed"
     return OUT_OF_MEMORY if record.out_of_memory and not record.ok else record.status
 
 

@@ -22,9 +22,9 @@ def aggregate(name, kind, time):
     return repetition(name, time, repetitions=3, iterations=3) | own
 
 
-def google(*rows, date="2026-01-02T03:04:05+01:00", host="a-private-host"):
+def google(*rows, date="2026-01-02T03:04:05+01:00", host="a-private-host", **more):
     context = {"date": date, "host_name": host, "executable": "./build/copies", "num_cpus": 4}
-    return {"context": context, "benchmarks": list(rows or [repetition("copy/64", 2)])}
+    return {"context": context | more, "benchmarks": list(rows or [repetition("copy/64", 2)])}
 
 
 def pytest_report(median=0.002):
@@ -35,6 +35,33 @@ def pytest_report(median=0.002):
         for name, group in tests
     ]
     return {"machine_info": {"node": "box"}, "benchmarks": benchmarks, "datetime": "2026-01-02"}
+
+
+def pytest_run(*tests, date="2026-01-02"):
+    """Each is a full name, its milliseconds, and any other fields."""
+
+    def benchmark(fullname, ms, more=None):
+        stats = dict.fromkeys(("min", "max", "mean", "median"), ms / 1000) | {"rounds": 40}
+        name = fullname.partition("::")[2]
+        return {"name": name, "fullname": fullname, "stats": stats, **(more or {})}
+
+    benchmarks = [benchmark(*test) for test in tests]
+    return {"machine_info": {"node": "box"}, "benchmarks": benchmarks, "datetime": date}
+
+
+def state(ms, device=0, source="cold/time/gpu"):
+    data = [{"name": "value", "type": "float64", "value": str(ms / 1000)}]
+    summaries = [{"tag": f"nv/{source}/mean", "data": data}]
+    return {"name": f"Device={device}", "device": device, "summaries": summaries}
+
+
+def nvbench_run(program, *benchmarks):
+    """Each is a name, then its states. The two cards are of one model."""
+    return {
+        "meta": {"argv": [f"bin/{program}", "--json"], "version": {"nvbench": {}}},
+        "devices": [{"id": number, "name": "NVIDIA X200"} for number in (0, 1)],
+        "benchmarks": [{"name": name, "states": states} for name, *states in benchmarks],
+    }
 
 
 def nvbench(mean="0.002", device=0):

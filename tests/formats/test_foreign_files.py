@@ -49,12 +49,22 @@ def test_a_folder_of_the_users_own_is_neither_a_host_nor_published(desk):
     assert not any(b"secret-plans" in content for content in desk.files().values())
 
 
-def test_a_problem_that_kernelbench_could_not_time_is_an_error_row(desk):
+def test_a_problem_that_kernelbench_could_not_time_is_not_timed_and_fails_no_build(desk):
     timings = kernelbench()
     timings["level1"]["2_Scan.py"] = None
     desk.take(EAGER, timings)
-    assert [(r.wl.name, r.status) for r in desk.records() if not r.ok] == [("2_Scan", "error")]
-    assert len(desk.runs()) == 2
+    assert [(r.wl.name, r.status) for r in desk.records() if not r.ok] == [("2_Scan", "skipped")]
+    assert "wrong" not in desk.run("build", "--no-run").output
+    (page,) = desk.root.glob("output/imported/kernelbench/*/torch_eager.html")
+    assert "Not timed" in page.read_text() and "is wrong" not in page.read_text()
+
+
+@pytest.mark.parametrize("trials", [1, 2])
+def test_a_mean_of_few_trials_gets_no_interval_of_many(desk, trials):
+    timing = {"mean": 4, "std": 0.1, "min": 3, "max": 5, "num_trials": trials}
+    desk.take(EAGER, {"level1": {"1_Copy.py": timing}})
+    (row,) = desk.table()
+    assert row["ci95_high_ms"][:4] == {1: "", 2: "4.89"}[trials]
 
 
 def test_undated_results_never_hide_each_other(desk):
@@ -169,6 +179,28 @@ def test_a_later_trace_replaces_only_what_it_measures_again(desk):
     desk.take("c.jsonl", [trace(32, 0.4, day=3)])
     assert sorted(row["latency_ms"] for row in desk.table()) == ["0.2", "0.3", "0.4"]
     assert len(desk.runs()) == 3
+
+
+def test_traces_of_one_name_in_one_file_are_a_history_and_no_average(desk):
+    traces = [trace(16, 0.3, day=1), trace(8, 0.1, day=2)]
+    desk.take("t.jsonl", traces)
+    desk.take("t.jsonl", [trace(8, 0.9, day=3), *traces, *traces])
+    assert sorted(row["latency_ms"] for row in desk.table()) == ["0.3", "0.9"]
+
+
+def test_traces_of_one_id_on_other_inputs_are_two_workloads(desk):
+    other = trace(latency=0.9, day=3)
+    other["workload"]["inputs"] = {"eps": {"type": "scalar", "value": 1}}
+    desk.take("t.jsonl", [trace(latency=0.1), other])
+    assert [row["latency_ms"] for row in desk.table()] == ["0.1", "0.9"]
+
+
+def test_joined_files_without_dates_are_not_averaged(desk):
+    desk.take(EAGER, [kernelbench(), kernelbench(9)])
+    assert {row["latency_ms"] for row in desk.table() if "Add" in row["workload"]} == {
+        "16.0",
+        "144.0",
+    }
 
 
 def test_an_older_file_imported_later_does_not_take_the_newer_ones_place(desk):

@@ -2,9 +2,16 @@
 
 import dataclasses
 from pathlib import Path
+from types import ModuleType
 
 from site_builder import limits
-from site_builder.formats.importers import google_benchmark, liger, nvbench, pytest_benchmark
+from site_builder.formats.importers import (
+    google_benchmark,
+    liger,
+    nvbench,
+    pytest_benchmark,
+    triton,
+)
 from site_builder.formats.importers.foreign_file import TABLE_SUFFIXES, parse_foreign_file
 from site_builder.store.record_fields import Object
 
@@ -18,15 +25,18 @@ def records_in(path: Path, name: str, cell: str) -> list[Object]:
     if not (is_table or is_json) or path.stat().st_size > limits.RECORD_FILE_BYTES:
         return []
     data = path.read_bytes()
-    if is_json and b'"benchmarks"' not in data:
-        return []
+    readers: list[ModuleType] = []
     # A report that was cut short can be known only by its words.
-    readers = [each for each in ((liger,) if is_table else _JSON_READERS) if each.MARK in data]
+    if is_json and b'"benchmarks"' in data:
+        readers = [each for each in _JSON_READERS if each.MARK in data]
+    elif is_table and liger.MARK in data:
+        readers = [liger]
+    elif is_table and path.with_name(triton.COMPANION).is_file():
+        readers = [triton]
     if not readers:
         return []
-    file = parse_foreign_file(data, Path(name))
+    file = dataclasses.replace(parse_foreign_file(data, Path(name)), cell=cell)
     for reader in readers:
         if file.entries and reader.recognises(file.entries[0]):
-            own = dataclasses.replace(file, cell=cell)
-            return [each.record.original() for each in reader.read(own)]
+            return [each.record.original() for each in reader.read(file)]
     return []

@@ -80,15 +80,22 @@ def recognises(entry: FileEntry) -> bool:
 
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    inputs: dict[object, dict[str, int]] = {}
     for entry in file.entries:
         trace = entry.parse(_FlashInferTrace)
         # A trace with no evaluation only describes a workload.
         if trace.evaluation:
-            yield _imported(entry, trace, trace.evaluation)
+            wl = _workload(trace.workload)
+            # A workload that was copied and edited may have kept its id.
+            known = inputs.setdefault((trace.definition, wl["name"], wl["uuid"]), {})
+            number = known.setdefault(short_digest(trace.workload.inputs, 32), len(known) + 1)
+            if number > 1:
+                wl["name"] += f" #{number}"
+            yield _imported(entry, trace, wl, trace.evaluation)
 
 
 def _imported(
-    entry: FileEntry, trace: _FlashInferTrace, evaluation: _FlashInferEvaluation
+    entry: FileEntry, trace: _FlashInferTrace, wl: Object, evaluation: _FlashInferEvaluation
 ) -> ImportedRecord:
     if not trace.solution:
         raise entry.error("it has an evaluation, but names no `solution`")
@@ -102,7 +109,7 @@ def _imported(
         "run": short_digest(trace, 32),
         "op": trace.definition,
         "impl": trace.solution,
-        "wl": _workload(trace.workload),
+        "wl": wl,
         "env": env | given(libraries=libs),
         **cohort("FlashInfer-Bench", trace.definition),
         **_outcome(evaluation, entry),

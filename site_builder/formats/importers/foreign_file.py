@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,8 @@ class FileEntry:
     shown: str
     line: int | None = None
     place: str = ""
+    is_row: bool = False
+    """Its value maps a table's headings to text."""
 
     def child(self, key: str | int) -> "FileEntry":
         step = f"[{key}]" if isinstance(key, int) else f".{key}"
@@ -78,6 +81,12 @@ class ForeignFile:
         return self.cell or self.path.stem
 
 
+def numbered(name: str, seen: Counter[object], *within: object) -> str:
+    """`name`, then `name #2`, and so on for each further namesake."""
+    seen[name, within] += 1
+    return name if seen[name, within] == 1 else f"{name} #{seen[name, within]}"
+
+
 def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
     shown = str(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
@@ -111,11 +120,13 @@ def _table_rows(data: bytes, path: Path) -> Iterator[FileEntry]:
     start, headings = max(
         rows[:_MOST_TITLE_ROWS], key=lambda each: sum(map(bool, each[1])), default=(0, [])
     )
-    keys = [heading.lower() for heading in headings]
+    seen: Counter[object] = Counter()
+    keys = {n: numbered(heading, seen) for n, heading in enumerate(headings) if heading}
     for line, row in rows:
         # Files that were joined repeat their headings.
         if line > start and row[1:] != headings[1:]:
-            yield FileEntry(dict(zip(keys, row, strict=False)), str(path), line)
+            cells = {key: row[n] for n, key in keys.items() if n < len(row)}
+            yield FileEntry(cells, str(path), line, is_row=True)
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
@@ -156,11 +167,15 @@ def _json_values(text: str, shown: str) -> Iterator[tuple[int, Any]]:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> Object:
+    """Google Benchmark writes its user's keys after its own, and does not mind a repeat."""
     found: Object = {}
     for key, value in pairs:
-        if key in found:
+        if key not in found:
+            found[key] = value
+        elif "num_cpus" in found or ("cpu_time" in found and "time_unit" in found):
+            found[f"{key} (user's)"] = value
+        else:
             raise ValueError(f"the key {key!r} appears twice")
-        found[key] = value
     return found
 
 

@@ -1,35 +1,41 @@
 """What a Google Benchmark program writes with `--benchmark_out`."""
 
+import dataclasses
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
-from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name, numbered
 from site_builder.formats.importers.imported_record import (
+    FormerReading,
     ImportedRecord,
     cohort_on_host,
     counters,
     failure,
     imported,
     moment,
+    program_name,
     timed,
     tool_origin,
     workload,
 )
 from site_builder.store.record_fields import Object
+from site_builder.support.grouping import grouped
 
 NAME = "Google Benchmark results"
 MARK = b'"num_cpus"'
-_NOTES = "Each figure is the mean real time of one iteration, over the repetitions."
+_NOTES = "Each figure is the mean time of one iteration in one thread, over the repetitions."
 _ORIGIN = tool_origin("google-benchmark", "Timed with Google Benchmark", "google/benchmark", _NOTES)
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev)")
+_UNDIVIDED_SINCE = (1, 8, 5, 12)
+"""Before this commit, which 1.9.0 was the first to hold, times were divided by the threads."""
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 
@@ -58,7 +64,8 @@ class _GoogleRow(msgspec.Struct):
     family_index: int = 0
     per_family_instance_index: int = 0
     repetitions: int = 0
-    repetition_index: int = 0
+    repetition_index: int | None = None
+    threads: Annotated[int, msgspec.Meta(ge=0, le=10**6)] = 1
     real_time: _Time | None = None
     cpu_time: _Time | None = None
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
@@ -66,14 +73,22 @@ class _GoogleRow(msgspec.Struct):
     error_message: str = ""
     skipped: bool = False
     skip_message: str = ""
+    big_o: str = ""
 
 
 class _Repetitions(msgspec.Struct):
     """The rows of one benchmark."""
 
     first: FileEntry
+    name: str
+    registered: tuple[int, int]
+    """Its place in the program. Two benchmarks may have one name."""
     runs: list[FileEntry] = []
     aggregates: dict[str, FileEntry] = {}
+
+    @property
+    def values(self) -> list[object]:
+        return [each.value for each in (*self.runs, *self.aggregates.values())]
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -82,23 +97,33 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        entry.parse(_GoogleReport)
-        for name, rows in _by_benchmark(entry.child("benchmarks")).items():
-            yield _imported(name, rows, entry.child("context"), file)
+        context = entry.parse(_GoogleReport).context
+        seen: Counter[object] = Counter()
+        for name, alike in grouped((b.name, b) for b in _benchmarks(entry)).items():
+            former: list[object] = [[context, _merged(alike).values]]
+            for rows in sorted(alike, key=lambda each: each.registered):
+                found = _imported(numbered(name, seen), rows, entry.child("context"), file)
+                yield replace(found, former=FormerReading(contents=former))
+                former = []
 
 
-def _by_benchmark(listed: FileEntry) -> dict[str, _Repetitions]:
-    found: dict[str, _Repetitions] = {}
-    for entry in listed.items():
+def _benchmarks(report: FileEntry) -> list[_Repetitions]:
+    found: list[_Repetitions] = []
+    latest: dict[object, _Repetitions] = {}
+    for entry in report.child("benchmarks").items():
+        row = _row(entry)
         # These rows fit a curve to the others, and have no time.
-        if entry.has("big_o") or (entry.has("rms") and not entry.has("real_time")):
+        if row.big_o or (entry.has("rms") and not entry.has("real_time")):
             continue
-        row = entry.parse(_GoogleRow)
         name, aggregate = row.run_name or row.name, row.aggregate_name
         if not aggregate and row.run_type != "iteration":
             old = _OLD_AGGREGATE.fullmatch(row.name)
             name, aggregate = (old[1], old[2]) if old else (name, "")
-        rows = found.setdefault(name, _Repetitions(entry))
+        registered = row.family_index, row.per_family_instance_index
+        rows = latest.get((name, registered))
+        if not rows or _starts_again(rows, row, aggregate):
+            rows = latest[name, registered] = _Repetitions(entry, name, registered)
+            found.append(rows)
         if aggregate:
             rows.aggregates[aggregate] = entry
         else:
@@ -106,24 +131,65 @@ def _by_benchmark(listed: FileEntry) -> dict[str, _Repetitions]:
     return found
 
 
+def _starts_again(rows: _Repetitions, row: _GoogleRow, aggregate: str) -> bool:
+    """Old versions give no place in the program, so only the order of the rows tells."""
+    if aggregate:
+        return aggregate in rows.aggregates
+    return bool(rows.aggregates) or row.repetition_index == 0
+
+
+def _merged(alike: list[_Repetitions]) -> _Repetitions:
+    aggregates = {kind: entry for each in alike for kind, entry in each.aggregates.items()}
+    return replace(alike[0], runs=[e for each in alike for e in each.runs], aggregates=aggregates)
+
+
+def _is_own(key: str, value: object) -> bool:
+    """A counter may have any name, but it is always a float. Of the rest, only times are."""
+    is_counter = isinstance(value, float) and key not in ("real_time", "cpu_time")
+    return key in _GoogleRow.__struct_fields__ and not is_counter
+
+
+def _row(entry: FileEntry) -> _GoogleRow:
+    own = {key: value for key, value in entry.parse(Object).items() if _is_own(key, value)}
+    return dataclasses.replace(entry, value=own).parse(_GoogleRow)
+
+
 def _imported(
     name: str, rows: _Repetitions, described: FileEntry, file: ForeignFile
 ) -> ImportedRecord:
     context = described.parse(_GoogleContext)
-    program = "" if file.cell else PureWindowsPath(context.executable).name.removesuffix(".exe")
-    op = program or file.path.stem
+    op = ("" if file.cell else program_name(context.executable)) or file.path.stem
+    host = [context.host_name, context.num_cpus]
+    timer = "manual" if "manual_time" in rows.name.split("/") else "wall"
+    threads = _threads(rows)
+    divides = _divides_by_threads(described.value.get("library_version"))
     fields = {
         "op": op,
         "impl": file.impl,
         "wl": workload(name, _axes(name)),
-        "warnings": list(_warnings(context)),
-        **cohort_on_host(file, "Google Benchmark", [context.host_name, context.num_cpus]),
-        **_outcome(rows),
+        "warnings": list(_warnings(context, is_doubtful=threads > 1 and divides is None)),
+        **cohort_on_host(file, "Google Benchmark", host, timer=timer),
+        **_outcome(rows, threads if divides else 1),
     }
-    content = [context, [each.value for each in (*rows.runs, *rows.aggregates.values())]]
     when = moment(context.date.replace("/", "-"), described) if context.date else None
+    content = [context, rows.values]
     found = imported(rows.first, fields, _ORIGIN, content, when, cores=context.num_cpus)
     return replace(found, title=op) if op == file.impl else found
+
+
+def _threads(rows: _Repetitions) -> int:
+    """The name may end in an argument called `threads`, or the key be a counter's."""
+    row, named = _row(rows.first), re.search(r"/threads:([0-9]{1,6})\Z", rows.name)
+    is_only_named = not row.run_type or isinstance(rows.first.value.get("threads"), float)
+    return int(named[1]) if named and is_only_named else max(row.threads, 1)
+
+
+def _divides_by_threads(version: object) -> bool | None:
+    """None for a build that does not know its version. Before 1.8.4, reports name none."""
+    if version is None:
+        return True
+    found = re.match(r"v?([1-9]\d?)\.(\d{1,3})\.(\d{1,3})(?:[.-](\d{1,6})\b)?", str(version))
+    return tuple(map(int, found.groups("0"))) < _UNDIVIDED_SINCE if found else None
 
 
 def _axes(name: str) -> Object:
@@ -138,7 +204,10 @@ def _axes(name: str) -> Object:
     return {"benchmark": "/".join(words), **sizes} if sizes else {}
 
 
-def _warnings(context: _GoogleContext) -> Iterator[Object]:
+def _warnings(context: _GoogleContext, *, is_doubtful: bool) -> Iterator[Object]:
+    if is_doubtful:
+        message = "The report names no release. Before 1.9.0, this time was divided by the threads."
+        yield {"code": "unknown_version", "message": message, "remedy": "Link a release."}
     if context.cpu_scaling_enabled:
         message = "The processor's frequency was free to change."
         yield {"code": "cpu_scaling", "message": message, "remedy": "Fix it, and measure again."}
@@ -147,8 +216,9 @@ def _warnings(context: _GoogleContext) -> Iterator[Object]:
         yield {"code": "debug_build", "message": message, "remedy": "Link a release build of it."}
 
 
-def _outcome(rows: _Repetitions) -> Object:
-    for row in (entry.parse(_GoogleRow) for entry in rows.runs):
+def _outcome(rows: _Repetitions, divisor: int) -> Object:
+    """The report's times were divided by `divisor`."""
+    for row in map(_row, rows.runs):
         if row.error_occurred:
             return failure("Error", row.error_message)
         if row.skipped:
@@ -156,7 +226,7 @@ def _outcome(rows: _Repetitions) -> Object:
     if not rows.runs and "mean" not in rows.aggregates:
         raise rows.first.error("it has neither repetitions nor their mean")
     summarised = rows.runs or [rows.aggregates["mean"]]
-    times = [_milliseconds(entry) for entry in summarised]
+    times = [divisor * _milliseconds(entry) for entry in summarised]
     if not any(times):
         return failure("NoTime", "Its time is zero. The compiler may have removed the work.")
     if rows.runs:
@@ -164,28 +234,31 @@ def _outcome(rows: _Repetitions) -> Object:
         spread = given(std=deviation, reps=len(times), raw_times=times)
     else:
         stated = rows.aggregates.get("stddev")
-        repetitions = summarised[0].parse(_GoogleRow).repetitions
-        spread = given(std=stated and _milliseconds(stated), reps=repetitions or None)
-    return timed(mean=statistics.fmean(times), **spread) | {"counters": _counters(summarised)}
+        repetitions = _row(summarised[0]).repetitions
+        spread = given(std=stated and divisor * _milliseconds(stated), reps=repetitions or None)
+    cpu_divisor = divisor if "process_time" in rows.name.split("/") else 1
+    others = {"counters": _counters(summarised, cpu_divisor)}
+    return timed(mean=statistics.fmean(times), **spread) | others
 
 
 def _milliseconds(entry: FileEntry) -> float:
-    row = entry.parse(_GoogleRow)
+    row = _row(entry)
     if row.real_time is None:
         raise entry.error("it has no `real_time`")
     return row.real_time * _MILLISECONDS[row.time_unit]
 
 
-def _counters(entries: list[FileEntry]) -> Object:
+def _counters(entries: list[FileEntry], cpu_divisor: int) -> Object:
     """Numbers are averaged over the repetitions. The CPU time stays in the program's unit."""
     found: dict[str, list[Any]] = {}
     for entry in entries:
-        row = entry.parse(_GoogleRow)
-        own = {key: value for key, value in entry.value.items() if key not in row.__struct_fields__}
+        row = _row(entry)
+        given_by_user = {k: v for k, v in entry.value.items() if not _is_own(k, v)}
         if row.aggregate_name:
             # An aggregate has its number of repetitions there.
-            own.pop("iterations", None)
-        for name, value in counters({f"CPU time ({row.time_unit})": row.cpu_time, **own}).items():
+            given_by_user.pop("iterations", None)
+        cpu = {f"CPU time ({row.time_unit})": row.cpu_time and cpu_divisor * row.cpu_time}
+        for name, value in counters(cpu | given_by_user).items():
             found.setdefault(name, []).append(value)
     return {
         name: values[0] if str in map(type, values) else statistics.mean(values)

@@ -4,16 +4,17 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from site_builder.analysis.pooling import MANY_SAMPLES
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.model.machine import Gpu, Machine
-from site_builder.model.record import Record
+from site_builder.model.record import NOT_TIMED, Record
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import BadRecordError, Object, parse_record
 from site_builder.support.digests import digest_value
@@ -24,6 +25,15 @@ _BACKENDS = {
     "xpu": r"intel",
     "mps": r"apple",
 }
+
+
+class FormerReading(msgspec.Struct, frozen=True):
+    """What gave a result's run its id in earlier releases, so that the run can be replaced."""
+
+    group: object = None
+    """Equal for the results of one run. None where they are grouped as they were."""
+    contents: list[object] | None = None
+    """What stood for its `content`. None where that is as it was."""
 
 
 class ImportedRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +54,9 @@ class ImportedRecord(msgspec.Struct, frozen=True, kw_only=True):
     origin: Origin
     when: datetime | None = None
     batch: str = ""
+    has_rounds: bool = False
+    """Its format shows that namesakes measure one thing, so they may be pooled."""
+    former: FormerReading = FormerReading()
     exported_from: str = ""
     """The id of the run, if site-builder exported the result."""
     manifests: Object | None = None
@@ -128,14 +141,25 @@ def workload(name: str, axes: Mapping[str, object], **known: str) -> Object:
 
 
 def mean_timing(mean: float, std: float, count: int, **others: object) -> Object:
-    """A mean, with the normal 95% interval that its standard deviation implies."""
+    """A mean, with the normal 95% interval if it has enough samples for that."""
     margin = 1.96 * std / math.sqrt(count)
-    interval = [mean - margin, mean + margin] if margin < mean else None
+    interval = (
+        [mean - margin, mean + margin] if 0 < margin < mean and count >= MANY_SAMPLES else None
+    )
     return given(mean=mean, std=std, ci95=interval, reps=count, **others)
 
 
 def failure(kind: str, message: str, status: str = "error") -> Object:
     return {"ok": False, "status": status, "lat_ms": None, "err": {"type": kind, "msg": message}}
+
+
+def not_timed(why: str) -> Object:
+    """The absence of a time says nothing against a kernel."""
+    return failure(NOT_TIMED, why, "skipped")
+
+
+def program_name(path: str) -> str:
+    return PureWindowsPath(path).name.removesuffix(".exe")
 
 
 def backend_of(card: str) -> str:

@@ -2,15 +2,17 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.errors import SourceError
-from site_builder.formats.importers.runs import PendingRun, coverage
+from site_builder.formats.importers.runs import PendingRun
+from site_builder.formats.importers.succession import cell_of, copy_of, reads_alike
 from site_builder.model.page import SOURCE_SUFFIXES
+from site_builder.model.record import Record
 from site_builder.model.run import RUN_FILE, Run
 from site_builder.settings import Project
 from site_builder.store import Store, write_content
@@ -27,6 +29,7 @@ class ImportTally(msgspec.Struct):
     added: int = 0
     known: int = 0
     recredited: int = 0
+    replaced: int = 0
     results: int = 0
     matches_added: int = 0
     matches_known: int = 0
@@ -35,6 +38,8 @@ class ImportTally(msgspec.Struct):
     def __str__(self) -> str:
         results = f"{count(self.results, 'result')}, " if self.results else ""
         brought = count(self.added, "new run") + _already(self.known)
+        if self.replaced:
+            brought += f"; replaced {self.replaced:,} from an earlier import"
         if self.recredited:
             brought += f"; corrected the credit of {self.recredited:,}"
         if self.matches_added or self.matches_known:
@@ -54,6 +59,8 @@ class Holdings:
         self.store = Store(project.results, Index(project).store)
         self.store.sweep()
         self.runs: dict[str, Run] = {}
+        self.replaced: set[str] = set()
+        """The ids of runs that have given way, and must not come back."""
         self._cells = project.cells
         self.pages: dict[str, list[Run]] = defaultdict(list)
         runs, _ = self.store.load()
@@ -63,11 +70,16 @@ class Holdings:
     def _note(self, run: Run) -> None:
         self.runs[run.id] = run
         self.pages[run.page].append(run)
+        self.replaced.update(run.replaces)
+
+    def remove(self, run_id: str) -> None:
+        if run := self.runs.pop(run_id, None):
+            self.store.remove(run_id)
+            self.pages[run.page] = [each for each in self.pages[run.page] if each.id != run_id]
 
     def publish(self, run: Run, draft: Path) -> None:
-        """A run of the same id, which has the numbers alone, gives way."""
-        if run.id in self.runs:
-            self.store.remove(run.id)
+        """A run of the same id, which has the numbers alone or another reading, gives way."""
+        self.remove(run.id)
         if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in SOURCE_SUFFIXES):
             self.store.mark_imported(run.id)
         self.store.publish(run, draft)
@@ -81,6 +93,8 @@ class Intake:
         self.holdings = holdings
         self._draft = draft
         self._runs: dict[str, Run] = {}
+        self._records: dict[str, Sequence[Record]] = {}
+        self._replaced: set[str] = set()
         self._recredited: list[Run] = []
         self._inputs: dict[str, Path] = {}
         self._matches: dict[str, Path] = {}
@@ -93,6 +107,8 @@ class Intake:
             message = "A run with this id is in the store, but cannot be read."
             raise SourceError(shown, message, "Delete its folder, and import again.")
         self._runs[run.id] = run
+        held = (self.holdings.runs.get(run_id) for run_id in run.replaces)
+        self._replaced.update(each.id for each in held if each and each.is_foreign)
         (self._draft / run.id).mkdir(exist_ok=True)
         return self._draft / run.id
 
@@ -113,40 +129,71 @@ class Intake:
         self._matches[match_id].write_bytes(data)
         tally.matches_added += 1
 
-    def add_pending(self, pending: PendingRun, tally: ImportTally) -> None:
-        run, known = pending.run, self.holdings.runs.keys()
-        tally.results += len(pending.records)
-        if run.id in known or run.id in self._runs or pending.exported_from <= known:
-            tally.known += 1
-            return
-        folder = self.add_run(replace(run, cell=self._cell(pending)))
+    def add_results(
+        self, made: Sequence[PendingRun], credit: dict[str, str], tally: ImportTally
+    ) -> None:
+        """The runs of one foreign file. `credit` has the fields of `Origin` that the user gives."""
+        held = self.holdings.runs
+        self._records = {pending.run.id: pending.records for pending in made}
+        self._replaced |= {run_id for pending in made for run_id in pending.former_ids} & set(held)
+        known = held.keys() | self.holdings.replaced
+        for pending in made:
+            tally.results += len(pending.records)
+            copy = self._stored_copy(pending)
+            if copy and (pending.has_rounds or self._reads_alike(pending, copy)):
+                tally.known += 1
+                self._correct_credit(copy, credit, tally)
+            elif not copy and (pending.run.id in known or pending.exported_from <= known):
+                tally.known += 1
+            else:
+                self._add_pending(pending, copy, credit)
+                tally.added += 1
+        tally.replaced = len(self._replaced)
+
+    def _add_pending(self, pending: PendingRun, copy: Run | None, credit: dict[str, str]) -> None:
+        """It inherits the credit of the runs that it replaces."""
+        run = pending.run
+        stale = [self.holdings.runs[each] for each in sorted(pending.former_ids & self._replaced)]
+        if copy:
+            stale.append(copy)
+            self._replaced.add(copy.id)
+        for origin in filter(None, (each.origin for each in stale)):
+            credit = {"credit": origin.credit, "license": origin.license} | credit
+        replaces = {run_id for each in stale for run_id in (each.id, *each.replaces)} - {run.id}
+        run = replace(
+            run,
+            cell=cell_of(run, self._beside(run), self._read),
+            origin=run.origin and replace(run.origin, **credit),
+            replaces=tuple(sorted(replaces)),
+        )
+        folder = self.add_run(run)
         for name, data in pending.contents.items():
             write_content(folder / name, data, run.files[name].digest)
-        tally.added += 1
 
-    def correct_credit(self, run_id: str, credit: dict[str, str], tally: ImportTally) -> None:
-        """Give a run that is already in the store these fields of `Origin`."""
-        held = self.holdings.runs.get(run_id)
-        if held and held.origin and (origin := replace(held.origin, **credit)) != held.origin:
+    def _correct_credit(self, held: Run, credit: dict[str, str], tally: ImportTally) -> None:
+        if held.origin and (origin := replace(held.origin, **credit)) != held.origin:
             self._recredited.append(replace(held, origin=origin))
             tally.recredited += 1
 
-    def _cell(self, pending: PendingRun) -> str:
-        """A later run that measures all that an earlier one did continues that one's history."""
-        run, measured = pending.run, coverage(pending.records)
-        if not run.dated:
-            return run.cell
-        others = [
-            other
-            for other in self.holdings.pages[run.page]
-            if other.dated and other.machine.hardware == run.machine.hardware
-        ]
-        newest = {other.cell: other for other in sorted(others, key=lambda other: other.started)}
-        for cell, other in newest.items():
-            before = coverage(read_run_records(self.holdings.store, other))
-            if before == measured or (before < measured and other.started < run.started):
-                return cell
-        return run.cell
+    def _stored_copy(self, pending: PendingRun) -> Run | None:
+        run = pending.run
+        if run.id in self.holdings.runs or pending.has_rounds:
+            return self.holdings.runs.get(run.id)
+        others = (other for other in self._beside(run) if other.id not in self._records)
+        return copy_of(run, others, self._read)
+
+    def _reads_alike(self, pending: PendingRun, copy: Run) -> bool:
+        return reads_alike(pending.records, read_run_records(self.holdings.store, copy))
+
+    def _beside(self, run: Run) -> list[Run]:
+        """The dated runs of its page and hardware. Without a date, none is the later."""
+        stored = (each for each in self.holdings.pages[run.page] if each.id not in self._replaced)
+        waiting = (each for each in self._runs.values() if each.page == run.page)
+        dated = (each for each in (*stored, *waiting) if each.dated and run.dated)
+        return [each for each in dated if each.machine.hardware == run.machine.hardware]
+
+    def _read(self, run: Run) -> Sequence[Record]:
+        return self._records.get(run.id) or read_run_records(self.holdings.store, run)
 
     def commit(self) -> None:
         """Runs come last: nothing shows a match or an input without them."""
@@ -160,6 +207,8 @@ class Intake:
             self.holdings.runs[run.id] = run
         for run in self._runs.values():
             self.holdings.publish(run, self._draft / run.id)
+        for run_id in self._replaced - self._runs.keys():
+            self.holdings.remove(run_id)
 
 
 @contextlib.contextmanager

@@ -76,6 +76,7 @@ def _from_harness(entry: FileEntry, data: Object) -> ImportedRecord:
         machine=replace(found.machine, platform="darwin" if platform == "macos" else platform),
         when=moment(record.ts, entry) if record.ts else None,
         batch=record.run,
+        has_rounds=True,
     )
 
 
@@ -100,5 +101,6 @@ def _from_export(entry: FileEntry, record: Record, file: ForeignFile) -> Importe
         origin=source.origin or Origin(format="jsonl", source=file.path.name),
         when=moment(source.started, entry) if source.started else None,
         batch=source.cell,
+        has_rounds=True,
         exported_from=source.run,
     )

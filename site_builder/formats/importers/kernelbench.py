@@ -14,9 +14,9 @@ from site_builder.formats.importers.imported_record import (
     ImportedRecord,
     backend_of,
     cohort,
-    failure,
     imported,
     mean_timing,
+    not_timed,
     tool_origin,
 )
 from site_builder.store.record_fields import Object
@@ -88,7 +88,7 @@ def _problems(entry: FileEntry) -> Iterator[_Problem]:
 
 def _outcome(timing: _KernelBenchTiming | None, entry: FileEntry) -> Object:
     if timing is None:
-        return failure("NoTiming", "KernelBench could not time this problem.")
+        return not_timed("KernelBench has no time for this problem.")
     if not timing.min <= timing.mean <= timing.max:
         raise entry.error("`mean` does not lie between `min` and `max`")
     times = mean_timing(timing.mean, timing.std, timing.num_trials, min=timing.min, max=timing.max)

@@ -1,28 +1,33 @@
 """The CSV to which Liger-Kernel's benchmark scripts append."""
 
+import dataclasses
 import math
-import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
 from site_builder.formats.importers.imported_record import (
+    FormerReading,
     ImportedRecord,
     backend_of,
     cohort_on_host,
     failure,
     imported,
-    moment,
+    not_timed,
     timed,
     tool_origin,
     workload,
 )
+from site_builder.formats.importers.spreadsheet_cells import Dates, Numbers
 from site_builder.model.record import PASSES
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_value
+from site_builder.support.grouping import grouped
 
 NAME = "Liger-Kernel results"
 MARK = b"kernel_provider"
@@ -35,7 +40,9 @@ _SCALES = {
     "memory": {"KB": 2.0**10, "MB": 2.0**20, "GB": 2.0**30},
 }
 """To milliseconds and to bytes."""
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+|[1-9]\d{0,2}(\.\d{3}){2,}")
+_FIGURES = ("y_value_50", "y_value_20", "y_value_80")
+_FORMERLY_NOT_TIMED = failure("NoTime", "The benchmark gave no time.")
+_ONLY_MEMORY = failure("Skipped", "Only its memory was measured.", "skipped")
 
 
 class _LigerRow(msgspec.Struct):
@@ -55,98 +62,110 @@ class _LigerRow(msgspec.Struct):
     liger_version: Name
 
 
+class _Result(msgspec.Struct):
+    """A row, read."""
+
+    entry: FileEntry
+    is_time: bool
+    subject: Object
+    """The fields of a record that say what was measured."""
+    when: datetime
+    figures: list[float | None]
+    """In the order of `_FIGURES`, in milliseconds or bytes."""
+
+
 def recognises(entry: FileEntry) -> bool:
-    return entry.has("kernel_name", "kernel_provider")
+    return _in_lower_case(entry).has("kernel_name", "kernel_provider")
 
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     """Time and memory stand in separate rows, which become one record."""
-    speeds: dict[str, list[FileEntry]] = {}
-    memories: dict[str, FileEntry] = {}
-    for entry in file.entries:
-        row = entry.parse(_LigerRow)
-        subject = [row.kernel_name, row.kernel_provider, row.kernel_operation_mode]
-        key = digest_value([*subject, _workload(row, entry), row.gpu_name, row.liger_version])
-        if row.metric_name == "speed":
-            speeds.setdefault(key, []).append(entry)
+    rows = [(entry, _in_lower_case(entry).parse(_LigerRow)) for entry in file.entries]
+    numbers = Numbers(getattr(row, key) for _, row in rows for key in ("x_value", *_FIGURES))
+    dates = Dates(row.timestamp for _, row in rows)
+    results = [
+        _Result(
+            entry,
+            row.metric_name == "speed",
+            _subject(row, numbers.size(row.x_value, "x_value", entry), entry, file),
+            dates.read(row.timestamp, "timestamp", entry),
+            [_figure(row, column, numbers, entry) for column in _FIGURES],
+        )
+        for entry, row in rows
+    ]
+    subjects = grouped((digest_value(each.subject), each) for each in results).values()
+    for alike in sorted(subjects, key=lambda found: not any(each.is_time for each in found)):
+        yield from _joined(alike)
+
+
+def _in_lower_case(entry: FileEntry) -> FileEntry:
+    if not entry.is_row:
+        return entry
+    return dataclasses.replace(entry, value={k.lower(): text for k, text in entry.value.items()})
+
+
+def _joined(alike: list[_Result]) -> Iterator[ImportedRecord]:
+    """Where files were joined, each time goes with the memory that was measured nearest to it."""
+    times = [each for each in alike if each.is_time]
+    memories = [each for each in alike if not each.is_time]
+    last_peak = _peak(memories[-1] if memories else None)
+    for time in times:
+        median, low, high = time.figures
+        peak = _peak(min(memories, key=lambda each: abs(each.when - time.when), default=None))
+        if median is None:
+            outcome = not_timed("The benchmark gave no time.")
+            yield _imported(time, outcome | peak, _FORMERLY_NOT_TIMED | last_peak)
         else:
-            memories[key] = entry
-    for key, entries in speeds.items():
-        for entry in entries:
-            yield _imported(entry, _times(entry) | _peak(memories.get(key)), file)
-    for key, entry in memories.items():
-        if key not in speeds:
-            size = given(**{"peak memory (B)": _peak(entry).get("peak_bytes")})
-            skip = failure("Skipped", "Only its memory was measured.", "skipped")
-            yield _imported(entry, skip | {"counters": size}, file)
+            outcome = timed(p50=median) | {"counters": given(**{"p20 (ms)": low, "p80 (ms)": high})}
+            yield _imported(time, outcome | peak, outcome | last_peak)
+    if not times:
+        newest = max(reversed(memories), key=lambda each: each.when)
+        size = given(**{"peak memory (B)": _peak(newest).get("peak_bytes")})
+        outcome = _ONLY_MEMORY | {"counters": size}
+        yield _imported(newest, outcome, outcome)
 
 
-def _imported(entry: FileEntry, outcome: Object, file: ForeignFile) -> ImportedRecord:
-    row = entry.parse(_LigerRow)
-    mode, card = row.kernel_operation_mode, row.gpu_name
-    label = "Liger's benchmarks" if file.cell else f"Liger {row.liger_version}"
-    if mode and mode not in PASSES:
-        label += f", {mode}"
-    fields = {
-        "op": row.kernel_name,
-        "impl": row.kernel_provider,
-        "pass": mode if mode in PASSES else "forward",
-        "tags": {"liger": row.liger_version},
-        "wl": _workload(row, entry),
-        "env": given(gpu=card, backend=backend_of(card)),
-        **cohort_on_host(file, label, None, timer="events"),
-        **outcome,
-    }
-    when = moment(row.timestamp, entry)
-    return imported(entry, fields, _ORIGIN, [fields, when], when)
+def _imported(result: _Result, outcome: Object, former_outcome: Object) -> ImportedRecord:
+    fields, when = result.subject | outcome, result.when
+    former = FormerReading(contents=[[result.subject | former_outcome, when]])
+    return replace(imported(result.entry, fields, _ORIGIN, [fields, when], when), former=former)
 
 
-def _workload(row: _LigerRow, entry: FileEntry) -> Object:
+def _subject(row: _LigerRow, x: object, entry: FileEntry, file: ForeignFile) -> Object:
     try:
         config = msgspec.json.decode(row.extra_benchmark_config_str or "{}", type=Object)
     except (ValueError, RecursionError):
         raise entry.error("`extra_benchmark_config_str` is not a JSON object") from None
     dtype = str(config.pop("dtype", None) or "").removeprefix("torch.")
-    try:
-        number = _number(entry, "x_value", row.x_value)
-        x: object = int(number) if number.is_integer() else number
-    except ValueError:
-        x = row.x_value
-    return workload(f"{row.x_name}={x}", config | {row.x_name: x}, dtype=dtype)
+    mode, card = row.kernel_operation_mode, row.gpu_name
+    label = "Liger's benchmarks" if file.cell else f"Liger {row.liger_version}"
+    if mode and mode not in PASSES:
+        label += f", {mode}"
+    return {
+        "op": row.kernel_name,
+        "impl": row.kernel_provider,
+        "pass": mode if mode in PASSES else "forward",
+        "tags": {"liger": row.liger_version},
+        "wl": workload(f"{row.x_name}={x}", config | {row.x_name: x}, dtype=dtype),
+        "env": given(gpu=card, backend=backend_of(card)),
+        **cohort_on_host(file, label, None, timer="events"),
+    }
 
 
-def _number(entry: FileEntry, column: str, text: str) -> float:
-    """A spreadsheet may have saved a decimal comma. Raises `ValueError` on other text."""
-    if _GROUPED.fullmatch(text):
-        raise entry.error(
-            f"`{column}` is {text!r}, which may have a thousands separator",
-            "Save the numbers without one, and with a decimal point.",
-        )
-    return float(text.replace(",", "."))
-
-
-def _figure(entry: FileEntry, column: str) -> float | None:
+def _figure(row: _LigerRow, column: str, numbers: Numbers, entry: FileEntry) -> float | None:
     """None where the benchmark gave none."""
-    row = entry.parse(_LigerRow)
     scales, text = _SCALES[row.metric_name], getattr(row, column)
     if row.metric_unit not in scales:
         raise entry.error(f"`metric_unit` is {row.metric_unit!r}", f"Use {' or '.join(scales)}.")
-    try:
-        value = _number(entry, column, text or "nan")
-    except ValueError:
-        raise entry.error(f"`{column}` is {text!r}, which is not a number") from None
+    value = numbers.read(text or "nan", column, entry)
+    if value is None:
+        raise entry.error(f"`{column}` is {text!r}, which is not a number")
     if value < 0:
         raise entry.error(f"`{column}` is negative")
-    return value * scales[row.metric_unit] if math.isfinite(value) else None
+    scaled = value * scales[row.metric_unit]
+    return scaled if math.isfinite(scaled) else None
 
 
-def _times(entry: FileEntry) -> Object:
-    median, low, high = (_figure(entry, f"y_value_{percent}") for percent in (50, 20, 80))
-    if median is None:
-        return failure("NoTime", "The benchmark gave no time.")
-    return timed(p50=median) | {"counters": given(**{"p20 (ms)": low, "p80 (ms)": high})}
-
-
-def _peak(entry: FileEntry | None) -> Object:
-    size = _figure(entry, "y_value_50") if entry else None
+def _peak(memory: _Result | None) -> Object:
+    size = memory.figures[0] if memory else None
     return {} if size is None else {"peak_bytes": round(size)}

@@ -1,19 +1,24 @@
 """What an nvbench program writes with `--json`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.formats.fields import given
-from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name, numbered
 from site_builder.formats.importers.imported_record import (
+    FormerReading,
     ImportedRecord,
     cohort,
     counters,
     failure,
     imported,
+    not_timed,
+    program_name,
     timed,
     tool_origin,
     workload,
@@ -68,9 +73,14 @@ class _NvbenchDevice(msgspec.Struct):
     name: Name
 
 
+class _NvbenchMeta(msgspec.Struct, frozen=True):
+    argv: tuple[str, ...] | None = None
+
+
 class _NvbenchReport(msgspec.Struct):
     devices: list[_NvbenchDevice] | None
     benchmarks: list[_NvbenchBenchmark]
+    meta: _NvbenchMeta = _NvbenchMeta()
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -81,31 +91,56 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
         report = entry.parse(_NvbenchReport)
         cards = {device.id: device.name for device in report.devices or ()}
+        program = program_name((report.meta.argv or [""])[0]).removesuffix(".py")
+        seen: Counter[object] = Counter()
         for number, benchmark in enumerate(report.benchmarks):
-            states = entry.child("benchmarks").child(number).child("states")
-            for state in states.items() if benchmark.states else ():
-                yield _imported(state, benchmark.name, cards, file)
+            if benchmark.states:
+                states = entry.child("benchmarks").child(number).child("states").items()
+                op = _operation(program, benchmark.name, file)
+                yield from _states(states, op, benchmark.name, cards, seen, file)
 
 
-def _imported(
-    entry: FileEntry, op: str, cards: dict[int, str], file: ForeignFile
-) -> ImportedRecord:
-    state = entry.parse(_NvbenchState)
-    if state.device is not None and state.device not in cards:
-        raise entry.error(f"its `device`, {state.device}, is not among the file's `devices`")
-    card = "" if state.device is None else cards[state.device]
-    name = state.name.removeprefix(f"Device={state.device}").strip() or "default"
-    axes = {axis.name: _typed(axis, entry) for axis in state.axis_values or ()}
-    timer, outcome = _outcome(state, entry)
-    fields = {
-        "op": op,
-        "impl": file.impl,
-        "wl": workload(name, axes),
-        "env": given(gpu=card, backend="cuda" if card else "cpu"),
-        **cohort("nvbench", op, timer=timer),
-        **outcome,
-    }
-    return imported(entry, fields, _ORIGIN, [op, card, state])
+def _operation(program: str, benchmark: str, file: ForeignFile) -> str:
+    """Cells are rivals by a benchmark's name, unless it is the one that CCCL gives to all."""
+    if not program or (file.cell and benchmark != "base"):
+        return benchmark
+    return program if f".{program}".endswith(f".{benchmark}") else f"{program}.{benchmark}"
+
+
+def _states(
+    entries: list[FileEntry],
+    op: str,
+    benchmark: str,
+    cards: dict[int, str],
+    seen: Counter[object],
+    file: ForeignFile,
+) -> Iterator[ImportedRecord]:
+    states = [(entry, entry.parse(_NvbenchState)) for entry in entries]
+    outcomes = [_outcome(state, entry) for entry, state in states]
+    all_on_cpu = {timer for timer, outcome in outcomes if outcome["ok"]} == {"wall"}
+    first_devices: dict[str, int | None] = {}
+    for (entry, state), (timer, outcome) in zip(states, outcomes, strict=True):
+        if state.device is not None and state.device not in cards:
+            raise entry.error(f"its `device`, {state.device}, is not among the file's `devices`")
+        # A state names a device even if it ran on the CPU alone.
+        named = "" if state.device is None else cards[state.device]
+        card = "" if all_on_cpu or timer == "wall" else named
+        is_first = first_devices.setdefault(card, state.device) == state.device
+        label = "nvbench" if is_first else f"nvbench, device {state.device}"
+        # The cards are all that the file says of the host.
+        host = [] if card or file.cell else sorted(cards.values())
+        name = state.name.removeprefix(f"Device={state.device}").strip() or "default"
+        axes = {axis.name: _typed(axis, entry) for axis in state.axis_values or ()}
+        fields = {
+            "op": op,
+            "impl": file.impl,
+            "wl": workload(numbered(name, seen, op, card, label, repr(axes)), axes),
+            "env": given(gpu=card, backend="cuda" if card else "cpu"),
+            **cohort(label, op, *host, timer=timer),
+            **outcome,
+        }
+        former = FormerReading([benchmark, named], [[benchmark, named, state]])
+        yield replace(imported(entry, fields, _ORIGIN, [op, card, state]), former=former)
 
 
 def _typed(named: _NvbenchValue, entry: FileEntry) -> Any:
@@ -131,7 +166,7 @@ def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
             units[tag] = f" ({_UNITS[summary.hint]})" if summary.hint in _UNITS else ""
     source = next((tag for tag in _TIMERS if f"{tag}/mean" in values), None)
     if source is None:
-        raise entry.error("it was not skipped, and has no mean time among its `summaries`")
+        return "events", not_timed("It has no mean time among its summaries.")
 
     def number(tag: str) -> float:
         """Zero for one that is absent or not finite, as the noise of one sample is."""

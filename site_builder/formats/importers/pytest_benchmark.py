@@ -1,5 +1,6 @@
 """What pytest-benchmark writes with `--benchmark-json` or `--benchmark-save`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -10,16 +11,19 @@ from msgspec.structs import replace
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Name
 from site_builder.formats.importers.imported_record import (
+    FormerReading,
     ImportedRecord,
     cohort_on_host,
     counters,
     imported,
     moment,
+    not_timed,
     timed,
     tool_origin,
     workload,
 )
 from site_builder.store.record_fields import Object
+from site_builder.support.grouping import grouped
 
 NAME = "pytest-benchmark results"
 MARK = b'"machine_info"'
@@ -28,6 +32,10 @@ _ORIGIN = tool_origin(
     "pytest-benchmark", "Timed with pytest-benchmark", "ionelmc/pytest-benchmark", _NOTES
 )
 _MOST_SAMPLES = 10_000
+_PROVIDERS = ("provider", "kernel_provider", "impl", "implementation", "backend")
+"""The parameters that name an implementation."""
+_WALL_CLOCKS = ("perf_counter", "time", "monotonic", "default_timer")
+_MOST_NAME = 200
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
@@ -49,7 +57,7 @@ class _PytestBenchmark(msgspec.Struct):
     name: Name
     stats: _PytestStats
     fullname: str = ""
-    group: str | None = None
+    group: Any = None
     params: dict[str, Any] | None = None
     extra_info: dict[str, Any] = {}
 
@@ -75,6 +83,25 @@ class _PytestReport(msgspec.Struct):
     datetime: str = ""
 
 
+class _Test(msgspec.Struct):
+    """A benchmark, with the parts of its name."""
+
+    entry: FileEntry
+    benchmark: _PytestBenchmark
+    group: str
+    module: str
+    function: str
+    ids: str
+    """pytest's names for its parameters, in brackets."""
+    provider: str
+    params: Object
+    """All but the provider."""
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.module).stem or "pytest"
+
+
 def recognises(entry: FileEntry) -> bool:
     return entry.has("machine_info", "benchmarks")
 
@@ -82,45 +109,94 @@ def recognises(entry: FileEntry) -> bool:
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
         report = replace(entry.parse(_PytestReport), benchmarks=[])
-        for result in entry.child("benchmarks").items():
-            yield _imported(result, report, file)
+        tests = [_test(result) for result in entry.child("benchmarks").items()]
+        for beside in grouped(((t.group, "" if t.group else t.stem), t) for t in tests).values():
+            places = {(test.module, test.function, bool(test.provider)) for test in beside}
+            for test in beside:
+                yield _imported(test, _names(test, places, file), report, file)
 
 
-def _imported(entry: FileEntry, report: _PytestReport, file: ForeignFile) -> ImportedRecord:
-    benchmark, info = entry.parse(_PytestBenchmark), report.machine_info
-    op, impl, name = _names(benchmark, file)
+def _test(entry: FileEntry) -> _Test:
+    benchmark = entry.parse(_PytestBenchmark)
+    module, _, name = benchmark.fullname.partition("::")
+    function, bracket, ids = (name or benchmark.name).partition("[")
+    params = {key: _plain(value) for key, value in (benchmark.params or {}).items()}
+    key = next((key for key in _PROVIDERS if _provider(params.get(key))), None)
+    provider = _provider(params.pop(key)) if key else ""
+    group = "" if benchmark.group is None else str(benchmark.group)
+    return _Test(entry, benchmark, group, module, function, bracket + ids, provider, params)
+
+
+def _plain(value: object) -> object:
+    """An object is saved as its `repr`, whose address differs from run to run."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", value) if isinstance(value, str) else value
+
+
+def _text(value: object) -> str:
+    return re.sub(r"(?s)\AUNSERIALIZABLE\[(.*)\]\Z", r"\1", str(value))
+
+
+def _provider(value: object) -> str:
+    """Empty unless it is a name, or has one as a function, a class and a member of an enum do."""
+    if not isinstance(value, str | int):
+        return ""
+    text = _text(value).strip()
+    named = re.match(r"<(?:function |built-in \w+ |class ')?+([\w.]+)", text)
+    return named[1] if named else "" if text.startswith("<") else text
+
+
+def _names(test: _Test, places: set[tuple[str, str, bool]], file: ForeignFile) -> Object:
+    """Only providers, and the tests of a group, are rivals. `places` are those of its neighbours.
+
+    Saved files are numbered, so a name taken from one would give each run a page of its own.
+    """
+    tags = given(module=test.module)
+    if test.group:
+        has_namesake = any(m != test.module and f == test.function for m, f, _ in places)
+        op, impl = test.group, f"{test.module}::{test.function}" if has_namesake else test.function
+        name = test.ids[1:-1] or "default"
+    else:
+        has_namesake = any(module != test.module for module, *_ in places)
+        op = test.module.removesuffix(".py").replace("/", ".") if has_namesake else test.stem
+        impl, name = file.cell or "pytest", test.function + test.ids
+    axes = {key: v for key, v in test.params.items() if isinstance(v, str | int | float)}
+    if test.provider:
+        tags["test"] = test.function
+        is_alone = not test.group or sum(has_provider for *_, has_provider in places) == 1
+        op = test.group or f"{op}.{test.function}"
+        impl = test.provider if is_alone else f"{impl}[{test.provider}]"
+        name = " ".join(f"{key}={_text(value)}" for key, value in test.params.items())
+        name = name[:_MOST_NAME] or "default"
+    elif axes and not test.group:
+        axes = {"test": test.function, **axes}
+    return {"op": op, "impl": impl, "wl": workload(name, axes), "tags": tags}
+
+
+def _imported(
+    test: _Test, names: Object, report: _PytestReport, file: ForeignFile
+) -> ImportedRecord:
+    entry, benchmark, info = test.entry, test.benchmark, report.machine_info
     cpu, stats = info.cpu.brand_raw or info.cpu.brand, benchmark.stats
-    plain = (str, int, float)
-    axes = {key: v for key, v in (benchmark.params or {}).items() if isinstance(v, plain)}
-    if axes and not benchmark.group:
-        axes = {"test": name.partition("[")[0], **axes}
     fields = {
-        "op": op,
-        "impl": impl,
-        "tags": given(commit=report.commit_info.get("id")),
-        "wl": workload(name, axes),
+        **names,
+        "tags": given(commit=report.commit_info.get("id")) | names["tags"],
         "env": given(cpu=cpu, py=info.python_version),
         "counters": counters({"iterations": stats.iterations, "ops": stats.ops})
         | counters(benchmark.extra_info),
-        **cohort_on_host(file, "pytest-benchmark", info.node),
+        **cohort_on_host(file, "pytest-benchmark", info.node, timer=_timer(entry)),
         **_times(stats, entry),
     }
     when = moment(report.datetime, entry) if report.datetime else None
     machine = {"platform": info.system.lower(), "arch": info.machine, "cores": info.cpu.count or 0}
-    return imported(entry, fields, _ORIGIN, [report, benchmark], when, **machine)
+    former = [test.group, test.function] if test.group else [test.stem, "pytest"]
+    found = imported(entry, fields, _ORIGIN, [report, benchmark], when, **machine)
+    return replace(found, former=FormerReading([former, info]))
 
 
-def _names(benchmark: _PytestBenchmark, file: ForeignFile) -> tuple[str, str, str]:
-    """The operation, implementation and workload. Only the tests of a group are rivals.
-
-    Saved files are numbered, so a name taken from one would give each run a page of its own.
-    """
-    module, _, test = benchmark.fullname.partition("::")
-    test = test or benchmark.name
-    if not benchmark.group:
-        return PurePosixPath(module).stem or "pytest", file.cell or "pytest", test
-    function, _, parameters = test.partition("[")
-    return benchmark.group, function, parameters.removesuffix("]") or "default"
+def _timer(entry: FileEntry) -> str:
+    options = entry.child("options").parse(Object) if entry.has("options") else {}
+    name = str(options.get("timer") or "time").rpartition(".")[2]
+    return "wall" if name.removesuffix("_ns") in _WALL_CLOCKS else name
 
 
 def _times(stats: _PytestStats, entry: FileEntry) -> Object:
@@ -134,6 +210,8 @@ def _times(stats: _PytestStats, entry: FileEntry) -> Object:
         std=stats.stddev,
         iqr=stats.iqr,
     )
+    if not stats.median:
+        return not_timed("Its time is zero, so its timer is too coarse for it.")
     samples = stats.data if len(stats.data) <= _MOST_SAMPLES else []
     return timed(
         **{name: 1e3 * value for name, value in seconds.items()},

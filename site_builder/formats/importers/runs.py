@@ -1,21 +1,23 @@
 """From a foreign file's records to runs that the store can hold."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder import limits
 from site_builder.formats.fields import EXPORTED_FROM, MANIFESTS
 from site_builder.formats.importers.imported_record import ImportedRecord
+from site_builder.formats.importers.succession import subject_of
 from site_builder.model.job import File
 from site_builder.model.record import Record
 from site_builder.model.run import ARTIFACTS, RUN_FORMAT, UNDATED, Run
 from site_builder.store import new_run_id, timestamp
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_bytes, digest_value, short_digest
+from site_builder.support.grouping import grouped
 from site_builder.support.masking import Masker
 
 IMPORTED = "imported"
@@ -28,31 +30,70 @@ class PendingRun(msgspec.Struct, frozen=True):
     contents: dict[str, bytes]
     records: tuple[Record, ...]
     exported_from: frozenset[str]
+    former_ids: set[str]
+    """Of the runs in which earlier releases stored these results."""
+    has_rounds: bool
 
 
 def make_runs(imported: Iterable[ImportedRecord]) -> list[PendingRun]:
-    """One run for each page, machine, operation and cohort, oldest first."""
-    groups: dict[str, list[ImportedRecord]] = defaultdict(list)
-    for one in imported:
-        key = digest_value([one.page, one.machine, one.batch, one.record.op, one.record.op_digest])
-        groups[key].append(one)
-    masker = Masker()
-    made = [_make_run(group, masker) for group in groups.values()]
-    return sorted(made, key=lambda pending: pending.run.started)
+    """One run for each page, machine, operation and cohort, newest first."""
+    results, masker = list(imported), Masker()
+    former_ids = {
+        key: _run_id(group, [content for one in group for content in _former_contents(one)])
+        for key, group in grouped((_former_group(one), one) for one in results).items()
+    }
+    made = [
+        _make_run(part, {former_ids[_former_group(one)] for one in part}, masker)
+        for group in grouped((_group(one), one) for one in results).values()
+        for part in _without_repeats(group)
+    ]
+    by_id = {pending.run.id: pending for pending in made}
+    made = [replace(each, former_ids=each.former_ids - by_id.keys()) for each in by_id.values()]
+    return sorted(made, key=lambda pending: pending.run.started, reverse=True)
 
 
-def coverage(records: Iterable[Record]) -> frozenset[str]:
-    """What was measured. Only a later run that measures all of it may take a run's place."""
-    return frozenset(
-        digest_value([r.op, r.op_digest, r.pass_, r.impl, r.wl, r.env.threads]) for r in records
-    )
+def _group(one: ImportedRecord) -> str:
+    return digest_value([one.page, one.machine, one.batch, one.record.op, one.record.op_digest])
 
 
-def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
+def _former_group(one: ImportedRecord) -> str:
+    return _group(one) if one.former.group is None else digest_value(one.former.group)
+
+
+def _former_contents(one: ImportedRecord) -> list[object]:
+    return [one.content] if one.former.contents is None else one.former.contents
+
+
+def _without_repeats(group: list[ImportedRecord]) -> list[list[ImportedRecord]]:
+    """The newest result of each subject, then the one before it, and so on.
+
+    The code may have changed between two results of one name, so they must not be averaged.
+    """
+    if group[0].has_rounds:
+        return [group]
+    ages = []
+    for repeats in grouped((subject_of(one.record), one) for one in group).values():
+        distinct = {digest_value(one.content): one for one in repeats}.values()
+        ages += list(enumerate(sorted(distinct, key=_start, reverse=True)))
+    return list(grouped(ages).values())
+
+
+def _start(one: ImportedRecord) -> datetime:
+    return one.when or datetime.fromisoformat(UNDATED)
+
+
+def _digest(group: Sequence[ImportedRecord], contents: Iterable[object]) -> str:
+    return digest_value([group[0].origin.format, sorted(map(digest_value, contents))])
+
+
+def _run_id(group: Sequence[ImportedRecord], contents: Iterable[object]) -> str:
+    return new_run_id(max(map(_start, group)), _digest(group, contents))
+
+
+def _make_run(group: Sequence[ImportedRecord], former_ids: set[str], masker: Masker) -> PendingRun:
     first, records = group[0], [one.record for one in group]
     op = _slug(first.record.op)
-    digest = digest_value([first.origin.format, sorted(digest_value(one.content) for one in group)])
-    when = max((one.when for one in group if one.when), default=None)
+    digest, started = _digest(group, (one.content for one in group)), max(map(_start, group))
     results = f"{ARTIFACTS}{op}.jsonl"
     lines = [_stored(one, masker) for one in group]
     contents = {results: msgspec.json.Encoder().encode_lines(lines)}
@@ -62,8 +103,8 @@ def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
     if all(one.manifests for one in group):
         contents[MANIFESTS] = msgspec.json.encode([one.manifests for one in group])
     # Of two results without a date, neither is known to be the later, so each keeps a cell.
-    cell = short_digest(sorted(coverage(records)) if when else digest)
-    started = when or datetime.fromisoformat(UNDATED)
+    dated = any(one.when for one in group)
+    cell = short_digest(sorted(set(map(subject_of, records))) if dated else digest)
     failed = sum(record.failed for record in records)
     reason = f"The source reports {failed} of {len(records)} results as wrong or failed."
     run = Run(
@@ -82,7 +123,7 @@ def _make_run(group: Sequence[ImportedRecord], masker: Masker) -> PendingRun:
         origin=first.origin,
     )
     exported_from = frozenset(one.exported_from for one in group)
-    return PendingRun(run, contents, tuple(records), exported_from)
+    return PendingRun(run, contents, tuple(records), exported_from, former_ids, first.has_rounds)
 
 
 def _stored(imported: ImportedRecord, masker: Masker) -> Object:

@@ -77,6 +77,9 @@ def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
 
 
 def _merge_run(source: RunSource, run_id: str, waiting: Intake, tally: ImportTally) -> None:
+    if run_id in waiting.holdings.replaced:
+        tally.known += 1
+        return
     run, shown = source.run(run_id), source.shown(run_id)
     _check_page(run, shown)
     if not source.raw.get(run_id, True):

@@ -14,6 +14,7 @@ from site_builder.formats.importers.imported_record import (
     failure,
     imported,
     moment,
+    not_timed,
 )
 from site_builder.formats.importers.kernelindex import catalogue as kinds
 from site_builder.formats.importers.kernelindex import specs
@@ -102,6 +103,7 @@ def _imported(linked: _LinkedManifests, spec: specs.KernelIndexRun, kept: Object
         title=f"{op}: {impl}" if linked.implementation else impl,
         exported_from=linked.run.metadata.labels.get(RUN_LABEL, ""),
         manifests=kept,
+        has_rounds=True,
     )
 
 
@@ -182,7 +184,7 @@ def _outcome(spec: specs.KernelIndexRun, entry: FileEntry) -> Object:
     if spec.status != "passed":
         return failure(spec.status, "")
     if not spec.timing:
-        return failure("NoLatency", "The run records other measures only.", "skipped")
+        return not_timed("The run records other measures only.")
     try:
         times = _timing(spec.timing, spec.measurements)
     except ValueError as error:

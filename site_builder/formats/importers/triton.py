@@ -1,0 +1,108 @@
+"""The CSV that Triton's `perf_report` saves: the sizes, then a column for each provider."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, numbered
+from site_builder.formats.importers.imported_record import (
+    ImportedRecord,
+    cohort_on_host,
+    imported,
+    not_timed,
+    timed,
+    tool_origin,
+    workload,
+)
+from site_builder.formats.importers.spreadsheet_cells import Numbers
+from site_builder.store.record_fields import Object
+from site_builder.support.digests import digest_value
+
+NAME = "Triton's perf_report"
+COMPANION = "results.html"
+"""It is saved beside the tables, and tells them from any other table that a cell writes."""
+_NOTES = "The file records no date or hardware, and does not say which statistic its figures are."
+_ORIGIN = tool_origin("triton", "Timed with Triton's perf_report", "triton-lang/triton", _NOTES)
+_HEADING = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\))*)\)(?: #\d+)?")
+"""A provider's name and the plot's `ylabel`."""
+_MILLISECONDS = {
+    r"ns|nsecs?|nanoseconds?": 1e-6,
+    r"[uµμ]s|[uµμ]secs?|microseconds?": 1e-3,
+    r"ms|msecs?|milliseconds?": 1.0,
+    r"s|secs?|seconds?": 1e3,
+}
+_NO_TIME = re.compile(r"(?i)/|\bper\b|ops\b|bps\b|\b[kmg]i?b\b|speed-?up|throughput|bandwidth")
+_STATISTIC = re.compile(r"(?i)mean|average|avg|median|min|max|std\w*|p\d+|time|latency|duration")
+
+
+def recognises(entry: FileEntry) -> bool:
+    """Many tables have units in their headings. This one has one unit, after its sizes."""
+    if not entry.is_row:
+        return False
+    providers, label = _columns(entry)
+    of_statistics = any(map(_STATISTIC.fullmatch, providers.values()))
+    has_unit = bool(_scale(label) or _NO_TIME.search(label))
+    return has_unit and len(providers) < len(entry.value) and not of_statistics
+
+
+def read(file: ForeignFile) -> Iterator[ImportedRecord]:
+    providers, label = _columns(file.entries[0])
+    numbers = Numbers(text for entry in file.entries for text in entry.value.values())
+    rows = [(entry, *_values(entry, providers, numbers)) for entry in file.entries]
+    # Nothing shows that two files are from one machine, so each gets a table of its own.
+    table = digest_value([label, list(providers.values()), [row[1:] for row in rows]])
+    seen: Counter[object] = Counter()
+    for entry, sizes, figures in rows:
+        name = numbered(" ".join(f"{axis}={size}" for axis, size in sizes.items()), seen)
+        for provider, figure in zip(providers.values(), figures, strict=True):
+            fields = {
+                "op": file.path.stem,
+                "impl": provider,
+                "wl": workload(name, sizes),
+                **cohort_on_host(file, "Triton's perf_report", table, timer="unspecified"),
+                **_outcome(figure, label),
+            }
+            yield imported(entry, fields, _ORIGIN, [table, provider, name])
+
+
+def _columns(row: FileEntry) -> tuple[dict[str, str], str]:
+    """The providers by their headings, and the label that they share."""
+    found = [match for heading in row.value if (match := _HEADING.fullmatch(heading))]
+    label = found[-1][2] if found and found[-1][0] == list(row.value)[-1] else ""
+    seen: Counter[object] = Counter()
+    return {each[0]: numbered(each[1], seen) for each in found if each[2] == label}, label
+
+
+def _values(
+    entry: FileEntry, providers: dict[str, str], numbers: Numbers
+) -> tuple[Object, list[float]]:
+    """A row's sizes, and each provider's figure. Triton leaves NaN empty."""
+    if not providers.keys() <= entry.value.keys():
+        raise entry.error("it has fewer cells than there are headings")
+    sizes: Object = {}
+    figures = []
+    for column, text in entry.value.items():
+        if column not in providers:
+            sizes[column] = numbers.size(text, column, entry)
+        elif (number := numbers.read(text or "nan", column, entry)) is None:
+            raise entry.error(f"`{column}` is {text!r}, which is not a number")
+        else:
+            figures.append(number)
+    return sizes, figures
+
+
+def _scale(label: str) -> float | None:
+    """To milliseconds. None unless the label names a unit of time, as `Time (us)` does."""
+    if _NO_TIME.search(re.sub(r"(?i)(/|\bper )(iter|call|step|run)\w*", "", label)):
+        return None
+    found = (s for unit, s in _MILLISECONDS.items() if re.search(rf"(?i)\b({unit})\b", label))
+    return next(found, None)
+
+
+def _outcome(figure: float, label: str) -> Object:
+    if not 0 < figure < math.inf:
+        return not_timed("The report has no figure above zero for it.")
+    if scale := _scale(label):
+        return timed(value=figure * scale)
+    return not_timed(f"The report gives {label}, and no time.") | {"counters": {label: figure}}
