@@ -30,6 +30,12 @@ def bench(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def under_builder(monkeypatch):
+    """The log is then the one that a page shows."""
+    monkeypatch.setenv("KERNELS_BENCHMARK_BRIEF", "1")
+
+
+@pytest.fixture
 def clock(monkeypatch):
     """Replaces the harness's clock, so that times are exact whatever the machine is doing."""
     from tests.harness.simulation import Clock

@@ -24,7 +24,7 @@ from types import SimpleNamespace
 
 import torch
 
-from kernels_benchmark_tools import measuring, nvml, protocol, sampler
+from kernels_benchmark_tools import nvml, protocol, recording, sampler
 from kernels_benchmark_tools.check import checker
 from kernels_benchmark_tools.devices import (
     VARIABLE,
@@ -59,7 +59,7 @@ class Clock:
         quiet = SimpleNamespace(faults=0, share_lost_since=lambda _: self.lost())
         monkeypatch.setattr(protocol, "Contention", SimpleNamespace(now=lambda: quiet))
         # Real copies take no time on this clock, so measuring ceilings by it would never end.
-        monkeypatch.setattr(measuring, "ceilings", lambda *_, **__: None)
+        monkeypatch.setattr(recording, "ceilings", lambda *_, **__: None)
         monkeypatch.setattr(sampler, "time", SimpleNamespace(sleep=self.sleep))
         return self
 

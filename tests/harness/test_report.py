@@ -20,6 +20,7 @@ def test_a_wrong_result_is_printed_with_its_place_and_its_workload(bench, capsys
     assert "dtype=float32" in axes
 
 
+@pytest.mark.usefixtures("under_builder")
 @pytest.mark.parametrize(("ms", "verdict"), [(1, "faster"), (2, "same"), (4, "slower")])
 def test_the_log_has_one_process_s_figures_and_no_verdict(bench, clock, capsys, ms, verdict):
     record = bench(operation(baseline=clock.taking(2)), clock.taking(ms))

@@ -24,7 +24,7 @@ THREE = [{"name": f"w{cols}", "rows": 2, "cols": cols} for cols in (8, 16, 32)]
 
 
 @pytest.mark.parametrize("cell", ["torch_eager", "torch_in_place"])
-def test_a_swiglu_cell_gives_nine_passing_rows(tmp_path, cell):
+def test_a_swiglu_cell_gives_nine_passing_rows(tmp_path, under_builder, cell):
     done = subprocess.run(
         [sys.executable, ROOT / "cells" / "activation" / f"{cell}.py"],
         cwd=tmp_path,
@@ -63,7 +63,7 @@ def test_the_schema_takes_a_minimal_record_but_no_timing_on_a_wrong_one(bench):
     assert not valid(bench(operation(), softmax) | {"ok": False, "status": "wrong"})
 
 
-def test_the_statistics_are_printed(bench, clock, capsys):
+def test_the_statistics_are_printed(bench, clock, under_builder, capsys):
     op = operation(baseline=clock.taking(3), flops=4e9, bytes=lambda wl, dt: 1e6 * dt.itemsize)
     record = bench(op, clock.taking(2))
     lines = capsys.readouterr().out.splitlines()

@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from .adapters.flashinfer.solution import flashinfer_solution
     from .adapters.kernelbench import kernelbench_operation
     from .adapters.kernels_class import run_benchmark_class
+    from .api import assert_correct, evaluate
     from .native import load_native
+    from .results.result import Result
     from .runner import run_benchmark
 
 __all__ = [
     "KernelTypeEnum",
     "Operation",
+    "Result",
+    "assert_correct",
+    "evaluate",
     "flashinfer_operation",
     "flashinfer_solution",
     "kernelbench_operation",
@@ -30,6 +35,9 @@ __all__ = [
 
 # Each name's module imports torch, which takes seconds.
 _LAZY = {
+    "Result": "results.result",
+    "assert_correct": "api",
+    "evaluate": "api",
     "flashinfer_operation": "adapters.flashinfer.operation",
     "flashinfer_solution": "adapters.flashinfer.solution",
     "kernelbench_operation": "adapters.kernelbench",
@@ -48,4 +56,6 @@ def __getattr__(name: str) -> Any:
             "`dependencies`, or install it in this Python with `pip install torch`.",
             name="torch",
         )
+    if name.startswith("run_benchmark"):
+        import_module(f"{__name__}.script").watch()
     return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -33,6 +33,22 @@ class BaselineFailed(Exception):
     """The baseline raised or is wrong, which is no fault of the implementation's."""
 
 
+class Crash(Exception):
+    """The implementation ended its process, or left its device unusable."""
+
+
+class Exited(Exception):
+    """The implementation called `sys.exit`."""
+
+
+class Skip(SystemExit):
+    """Ends a cell that cannot run on this machine."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(SKIP_STATUS)
+        self.reason = reason
+
+
 def describe(error: BaseException) -> str:
     """An exception in one line."""
     name = type(error).__name__
@@ -47,5 +63,6 @@ def says_out_of_memory(message: str) -> bool:
 def skip(reason: str) -> NoReturn:
     """End a cell that cannot run on this machine. The builder shows the reason on its page."""
     sys.stdout.flush()
-    print(" ".join(reason.split()), file=sys.stderr, flush=True)
-    raise SystemExit(SKIP_STATUS)
+    reason = " ".join(reason.split())
+    print(reason, file=sys.stderr, flush=True)
+    raise Skip(reason)

@@ -25,6 +25,7 @@ from typing import NoReturn
 from .threads import TASKS, threads
 
 _OMP_PAUSE_HARD = 2
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _EXIT_SECONDS = 0.02
 """A thread is listed for a moment after it has been joined."""
 
@@ -43,8 +44,7 @@ def can_fork() -> bool:
     deadline = time.monotonic() + _EXIT_SECONDS
     while len(threads()) > 1 and time.monotonic() < deadline:
         time.sleep(0.001)
-    children = Path(f"{TASKS}/{os.getpid()}/children")
-    return len(threads()) == 1 and not (children.exists() and children.read_text())
+    return len(threads()) == 1 and not children()
 
 
 def _release_openmp() -> None:
@@ -86,12 +86,51 @@ def _fork_and_wait() -> bool:
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if _finished[0]:
         return False
+    end_alike(status)
+
+
+def end_alike(status: int) -> NoReturn:
+    """End as a child did. A negative status is a signal."""
     if status < 0:
         faulthandler.disable()
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)
     os._exit(status)
+
+
+def describe_end(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was ended by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """Whatever a child leaves running becomes one of `children`."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
+
+
+def children() -> list[int]:
+    """Those of the main thread, where Linux lists them."""
+    with suppress(OSError):
+        return [int(each) for each in Path(f"{TASKS}/{os.getpid()}/children").read_text().split()]
+    return []
+
+
+def is_traced() -> bool:
+    """A debugger would stay with the parent of a fork."""
+    with suppress(OSError):
+        return "TracerPid:\t0\n" not in Path("/proc/self/status").read_text(errors="replace")
+    return False
 
 
 def end_launch() -> NoReturn:

@@ -5,7 +5,8 @@ and builds the implementation and its inputs anew.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -46,36 +47,58 @@ class Inspection:
     def run(self, trace: Path, folder: Path) -> None:
         """The `trace` goes in `folder`."""
         try:
-            compilations = Compilations(self.wl, warn=lambda *_: None)
-            with keeping_flags(self._request.framework), compilations.alone():
-                self._run(trace, folder)
+            with self._built(with_baseline=Role.BASELINE in self.peaks) as built:
+                self._run(*built, trace, folder)
         except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
             message = f"The profile is unavailable: {describe(error)}"
             self.warnings.append(BenchmarkWarning("no_profile", message))
 
-    def _run(self, trace: Path, folder: Path) -> None:
-        request, framework = self._request, self._request.framework
-        case = WorkloadCase(request, self.wl)
-        impl = case.build_implementation(self._flags)
-        impl.kernel = configured(impl.kernel, self._config)
-        if Role.BASELINE in self.peaks:
-            case.build_baseline()
-        inputs = framework.copy(case.draw())
-        buffers = SameValues(framework, inputs, restore=self._restores_inputs, cold=False)
+    def measure_peak(self) -> None:
+        """In place of `run`: only the implementation's peak memory."""
+        try:
+            with self._built(with_baseline=False) as (impl, _, buffers):
+                self._measure_peak(impl, buffers)
+        except Exception as error:  # noqa: BLE001 - it has passed, and its times stand
+            message = f"The peak memory is unavailable: {describe(error)}"
+            self.warnings.append(BenchmarkWarning("no_peak", message))
+
+    @contextmanager
+    def _built(
+        self, *, with_baseline: bool
+    ) -> Iterator[tuple[Contender, Contender | None, SameValues]]:
+        framework = self._request.framework
+        with keeping_flags(framework), Compilations(self.wl, warn=lambda *_: None).alone():
+            case = WorkloadCase(self._request, self.wl)
+            impl = case.build_implementation(self._flags)
+            impl.kernel = configured(impl.kernel, self._config)
+            if with_baseline:
+                case.build_baseline()
+            inputs = framework.copy(case.draw())
+            buffers = SameValues(framework, inputs, restore=self._restores_inputs, cold=False)
+            with framework.gradients(inputs.values):
+                yield impl, case.baseline, buffers
+
+    def _run(
+        self,
+        impl: Contender,
+        baseline: Contender | None,
+        buffers: SameValues,
+        trace: Path,
+        folder: Path,
+    ) -> None:
+        request = self._request
+        for contender in filter(None, (baseline, impl)):
+            self._measure_peak(contender, buffers)
+            if request.device.backend == "cpu":
+                self._count_threads(contender, buffers)
+        if request.framework is not TORCH:
+            # Torch's profiler sees nothing of another framework.
+            return
         is_slow = self._call_ms[Role.IMPLEMENTATION] > SLOW_CALL_MS
         count = 1 if is_slow else min(PROFILED_CALLS, buffers.max_batch)
-        with framework.gradients(inputs.values):
-            for contender in filter(None, (case.baseline, impl)):
-                self._measure_peak(contender, buffers)
-                if request.device.backend == "cpu":
-                    self._count_threads(contender, buffers)
-            if framework is not TORCH:
-                # Torch's profiler sees nothing of another framework.
-                return
-            with impl.turn() as call:
-                calls = [impl.arguments(each) for each in buffers.take(count)]
-                name = request.impl_name
-                self.profiled = profile(request.device, name, call, calls, trace, folder)
+        with impl.turn() as call:
+            calls = [impl.arguments(each) for each in buffers.take(count)]
+            self.profiled = profile(request.device, request.impl_name, call, calls, trace, folder)
 
     def _measure_peak(self, contender: Contender, buffers: SameValues) -> None:
         def lead_in() -> Callable[[], object]:

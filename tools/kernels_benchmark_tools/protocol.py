@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -219,32 +219,6 @@ class Benchmark:
             self.sample(reps)
         finally:
             timing.warnings += findings()
-
-    def retiming(self) -> Callable[[], "Benchmark"]:
-        """A function that times this again by the device's own timer, and holds no tensor.
-
-        That timer slows the process's later launches, so call it once all wall times are taken.
-        """
-        timing = self._warm_timing()
-        second = partial(Benchmark, self._request, self.wl, self.flags, self.config)
-        roles, new_values = list(timing.calls), isinstance(timing.buffers, NewValues)
-        return lambda: second()._timed_on_device(roles, new_values)
-
-    def _timed_on_device(self, roles: Collection[Role], new_values: bool) -> "Benchmark":
-        """It has no `heat` if only the wall clock can time it. Its warnings then say why."""
-        try:
-            self.set_up()
-            self.check_once()
-            self.warm_up(roles, new_values=new_values)
-            if not self._warm_timing().on_wall:
-                self.sample(self._request.reps)
-                self.check_timed_inputs()
-        except TimerFailed as failure:
-            self.heat = None
-            self._case.warn("timer_failed", f"The wall timer was used, because {failure}.")
-        except Exception as error:  # noqa: BLE001 - one workload's failure must not stop the others
-            self.fail(error)
-        return self
 
     def take_turn(self, role: Role, core: int = 0) -> Turn:
         """Make some untimed calls of one contender, then some timed ones, and end idle.

@@ -1,12 +1,13 @@
 """The arguments of `run_benchmark`, checked and with their defaults filled in."""
 
 import difflib
+import inspect
 import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 
@@ -52,11 +53,80 @@ class Request:
     configs: tuple[Config, ...] = ()
     prepare: Kernel | None = None
     timer: TimerName = "device"
+    baseline_framework: Framework = TORCH
+    """Another only where the user gave `evaluate` that framework's arrays."""
 
     @property
     def has_two_times(self) -> bool:
         """The device's own time is taken as well as the wall time."""
         return self.device.has_own_timer and self.timer != "wall"
+
+
+class Call(NamedTuple):
+    request: Request
+    passes: list[Pass]
+    workloads: list[Workload]
+
+
+def parse_call(operation: Operation, impl_name: Any, impl_func: Any, /, **options: Any) -> Call:
+    """The options are `run_benchmark`'s."""
+    known = inspect.getfullargspec(_parse_call).kwonlyargs
+    for name in options.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]}=? " if close else ""
+        raise UsageError(
+            f"There is no option {name}=. {hint}"
+            "To give the kernel a keyword argument, use functools.partial or configs=."
+        )
+    return _parse_call(operation, impl_name, impl_func, **options)
+
+
+def _parse_call(
+    operation: Operation,
+    impl_name: Any,
+    impl_func: Any,
+    *,
+    impl_tags: Any = None,
+    reps: Any = None,
+    warmup: Any = None,
+    dtype: Any = None,
+    device: Any = None,
+    workloads: Any = None,
+    mutates_inputs: Any = False,
+    tolerance: Any = None,
+    passes: Any = ("forward",),
+    configs: Any = None,
+    prepare: Any = None,
+    framework: Any = "torch",
+    timer: Any = "device",
+    baseline_framework: Any = "torch",
+) -> Call:
+    tags = parse_tags(impl_tags)
+    impl = operation._adopt(impl_func)
+    require_callable("impl_func", impl)
+    library = parse_framework(framework)
+    chosen_passes = parse_passes(passes, operation, library)
+    request = Request(
+        operation=operation,
+        impl_name=parse_name(impl_name),
+        tags=tags,
+        impl=impl,
+        reps=parse_count("reps", reps, 1),
+        warmup=parse_count("warmup", warmup, 0),
+        mutates_inputs=bool(mutates_inputs),
+        tolerance=parse_tolerance(tolerance, operation.tolerance),
+        device=parse_device(device, library),
+        framework=library,
+        flags=library.read_flags(),
+        pass_=chosen_passes[0],
+        configs=parse_configs(configs, impl),
+        prepare=parse_prepare(prepare, operation),
+        timer=parse_timer(timer),
+        baseline_framework=parse_framework(baseline_framework),
+    )
+    return Call(
+        request, chosen_passes, select_workloads(operation, workloads, dtype, request.device)
+    )
 
 
 def parse_operation(kernel_type: Any) -> Operation:

@@ -1,16 +1,26 @@
-"""`run_benchmark`, which turns its arguments into requests."""
+"""`run_benchmark`, which a cell calls."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from . import request as arguments
+from . import evaluation, recording, script, worker
 from .errors import UsageError
-from .measuring import run
-from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload, require_callable
+from .operation import Config, Kernel, Operation, Pass, PerWorkload, Workload
 from .operations import KernelTypeEnum
-from .request import DeviceName, DTypeName, FrameworkName, Request, TimerName
+from .request import (
+    DeviceName,
+    DTypeName,
+    FrameworkName,
+    Request,
+    TimerName,
+    parse_call,
+    parse_operation,
+)
+from .results import files
+from .results.result import Deferred, Result, as_printed, failed
 from .selection import selected
 
 
@@ -32,10 +42,11 @@ def run_benchmark(
     prepare: Kernel | None = None,
     framework: FrameworkName = "torch",
     timer: TimerName = "device",
-) -> None:
+) -> Result:
     """Check, time and profile `impl_func`, and write a record a workload to `<operation>.jsonl`.
 
-    A wrong result or an exception marks its workload's record, and the others still run.
+    A wrong result, an exception or a crash marks its workload's record, and the others still run.
+    A script that runs alone then ends with status 1.
 
     Args:
         kernel_type: A built-in operation, or your own.
@@ -65,31 +76,43 @@ def run_benchmark(
         ValueError: An argument is unusable.
     """
     try:
-        operation = arguments.parse_operation(kernel_type)
-        tags = arguments.parse_tags(impl_tags)
-        impl = operation._adopt(impl_func)
-        require_callable("impl_func", impl)
-        library = arguments.parse_framework(framework)
-        chosen_passes = arguments.parse_passes(passes, operation, library)
-        request = Request(
-            operation=operation,
-            impl_name=arguments.parse_name(impl_name),
-            tags=tags,
-            impl=impl,
-            reps=arguments.parse_count("reps", reps, 1),
-            warmup=arguments.parse_count("warmup", warmup, 0),
-            mutates_inputs=bool(mutates_inputs),
-            tolerance=arguments.parse_tolerance(tolerance, operation.tolerance),
-            device=arguments.parse_device(device, library),
-            framework=library,
-            flags=library.read_flags(),
-            configs=arguments.parse_configs(configs, impl),
-            prepare=arguments.parse_prepare(prepare, operation),
-            timer=arguments.parse_timer(timer),
+        operation = parse_operation(kernel_type)
+        call = parse_call(
+            operation,
+            impl_name,
+            impl_func,
+            impl_tags=impl_tags,
+            reps=reps,
+            warmup=warmup,
+            dtype=dtype,
+            device=device,
+            workloads=workloads,
+            mutates_inputs=mutates_inputs,
+            tolerance=tolerance,
+            passes=passes,
+            configs=configs,
+            prepare=prepare,
+            framework=framework,
+            timer=timer,
         )
-        offered = arguments.select_workloads(operation, workloads, dtype, request.device)
-        if chosen := selected(operation.name, offered):
-            run([replace(request, pass_=each) for each in chosen_passes], chosen)
+        return as_printed(_run(call.request, call.passes, selected(operation.name, call.workloads)))
     except UsageError as error:
         # The traceback then ends at the user's call.
         raise error.with_traceback(None) from None
+
+
+def _run(request: Request, passes: list[Pass], workloads: list[Workload]) -> Result:
+    name = request.operation.name
+    if not workloads:
+        return failed(request.impl_name, "skipped", "--workload names none of its own.", "skipped")
+    files.append(Path.cwd() / f"{name}.jsonl", "")
+    request.device.activate()
+    if worker.has_referee() and not worker.serve(request, workloads):
+        # A cell that reads its result must still reach its next benchmark in a match.
+        on_wall = replace(request, timer="wall")
+        return Deferred(lambda: evaluation.evaluate([on_wall], passes, workloads)[0])
+    with script.call(name, request.impl_name):
+        result = recording.run(request, passes, workloads)
+    if result.status in ("wrong", "error"):
+        script.fail_at_exit()
+    return result

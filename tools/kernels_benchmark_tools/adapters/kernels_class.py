@@ -10,6 +10,7 @@ from .. import devices
 from ..errors import Unsupported, UsageError
 from ..frameworks.trees import leaves
 from ..operation import Operation, PerWorkload, Workload
+from ..results.result import Result
 from ..runner import run_benchmark
 
 _TIMED = "benchmark_"
@@ -29,7 +30,7 @@ def run_benchmark_class(
     workloads: Iterable[str] | None = None,
     mutates_inputs: bool = False,
     tolerance: float | None = None,
-) -> None:
+) -> Result:
     """Run each `benchmark_X` of a class as the workload X, as `run_benchmark` would.
 
     `setup_X`, or else `setup`, makes the inputs. `verify_X` is the reference and the baseline, and
@@ -54,7 +55,7 @@ def run_benchmark_class(
         make_inputs=suite.make_inputs,
         reference=PerWorkload(suite.reference),
     )
-    run_benchmark(
+    return run_benchmark(
         operation,
         impl_name,
         impl_tags,

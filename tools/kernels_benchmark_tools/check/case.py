@@ -65,7 +65,9 @@ class WorkloadCase:
         return impl
 
     def build_baseline(self) -> None:
-        flags = OwnFlags(TORCH, torch_flags.for_baseline(self.request.flags))
+        flags = OwnFlags(
+            self.request.baseline_framework, torch_flags.for_baseline(self.request.flags)
+        )
         try:
             kernel = self.build(self.request.operation.effective_baseline, flags)
             self.baseline = self._contender(Role.BASELINE, kernel, flags)
@@ -96,7 +98,7 @@ class WorkloadCase:
             with self.baseline.turn():
                 result = self.baseline.checked_call(inputs)()
                 self.device.synchronize()
-                outputs = outputs_of(result, TORCH)
+                outputs = outputs_of(result, self.baseline.framework)
         except BaselineFailed as failure:
             self.drop_baseline(str(failure))
             inputs.restore()

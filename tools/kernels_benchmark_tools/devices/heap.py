@@ -14,6 +14,7 @@ from . import host
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _MOST_MAPPINGS = 65536
 _LEAST_MAPPED, _LARGEST_HOLE = 2**16, 2**30
+_USUAL_LEAST_MAPPED = 2**25
 _IS_MAPPED = 2
 """A bit of the size that stands before each block."""
 _USABLE_SHARE = 0.9
@@ -24,6 +25,14 @@ def keep_pages() -> None:
     if libc := _glibc():
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_pages() -> None:
+    """Undo `keep_pages`, with the limits at which glibc's own adjustments end."""
+    if libc := _glibc():
+        libc.mallopt(_M_MMAP_MAX, _MOST_MAPPINGS)
+        libc.mallopt(_M_MMAP_THRESHOLD, _USUAL_LEAST_MAPPED)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _USUAL_LEAST_MAPPED)
 
 
 def trim() -> None:

@@ -28,15 +28,13 @@ class Lines:
 
     def __init__(self, path: Path) -> None:
         self._path, self._start = path, path.stat().st_size
-        self.records: list[dict[str, Any]] = []
 
     def add(self, record: dict[str, Any]) -> None:
-        self.records.append(record)
         append(self._path, _line(record))
 
-    def rewrite(self) -> None:
+    def rewrite(self, records: Sequence[dict[str, Any]]) -> None:
         """With what the records have gained since."""
-        text = "".join(map(_line, self.records))
+        text = "".join(map(_line, records))
         os.truncate(self._path, self._start)
         append(self._path, text)
 

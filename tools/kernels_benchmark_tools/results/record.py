@@ -12,8 +12,10 @@ from typing import Any
 import torch
 
 from .. import stats
+from ..check.failure import Failure
 from ..devices.base import Peak
 from ..devices.host import cpu_name
+from ..errors import Crash
 from ..frameworks.base import Flags
 from ..frameworks.torch_flags import for_baseline, variables
 from ..inspection import Inspection
@@ -43,17 +45,17 @@ Record = dict[str, Any]
 class Recorder:
     """Made before anything runs, so that no digest sees state that a call leaves behind."""
 
-    def __init__(self, request: Request) -> None:
-        operation = request.operation
-        self._request = request
-        self._identity = {
-            "run": uuid.uuid4().hex,
-            **_operation_identity(operation),
-            "impl": request.impl_name,
-            "impl_digest": digest(request.impl, *filter(None, (request.configs, request.prepare))),
-            "tags": request.tags,
-        }
-        self._baseline = _baseline_identity(operation)
+    def __init__(self, request: Request, *, hashed: bool = True) -> None:
+        """Records that will not be stored need no hashes, which take time and hold the code."""
+        self.request = request
+        self.run = uuid.uuid4().hex
+        self._identity: Record = {"run": self.run, "impl": request.impl_name, "tags": request.tags}
+        self._baseline: Record = {}
+        if hashed:
+            self._identity |= _operation_identity(request.operation)
+            variants = filter(None, (request.configs, request.prepare))
+            self._identity["impl_digest"] = digest(request.impl, *variants)
+            self._baseline = _baseline_identity(request.operation)
         self.machine = {
             "torch": str(torch.__version__),
             "framework": request.framework.name,
@@ -68,7 +70,7 @@ class Recorder:
     def record(self, benchmark: Benchmark, trials: Sequence[ConfigTrial] = ()) -> Record:
         failure = benchmark.failure
         flags = benchmark.flags.values
-        theirs = for_baseline(self._request.flags)
+        theirs = for_baseline(self.request.flags)
         changed = {name: value for name, value in flags.items() if value != theirs[name]}
         warnings = benchmark.warnings + _flag_warnings(changed)
         if benchmark.heat:
@@ -113,9 +115,6 @@ class Recorder:
     def add_device_times(self, record: Record, second: Benchmark) -> None:
         """To the record of the same row on the wall clock, whose `wall_ms` stays."""
         timed = self.record(second)
-        if second.error:
-            record |= timed | {"configs": record["configs"]}
-            return
         if second.heat and timed["protocol"]["timer"] != "wall":
             if timed["baseline"] and record["baseline"]:
                 timed["baseline"]["wall_ms"] = record["baseline"]["wall_ms"]
@@ -129,10 +128,10 @@ class Recorder:
             "version": PROTOCOL_VERSION,
             "check": CHECK_VERSION,
             "floor": stats.THRESHOLD,
-            "mutates_inputs": self._request.mutates_inputs,
+            "mutates_inputs": self.request.mutates_inputs,
         }
-        if self._request.device.has_own_timer:
-            always["requested_timer"] = self._request.timer
+        if self.request.device.has_own_timer:
+            always["requested_timer"] = self.request.timer
         if timing is None or heat is None:
             return always
         return always | {
@@ -192,12 +191,17 @@ def _config_warnings(trials: Sequence[ConfigTrial]) -> list[BenchmarkWarning]:
     return [
         BenchmarkWarning(
             "config_failed",
-            f"The configuration {spelled(trial.config)} "
-            f"{'gave a wrong result' if trial.failure.status == 'wrong' else 'raised an error'}.",
+            f"The configuration {spelled(trial.config)} {_how_it_failed(trial.failure)}.",
         )
         for trial in trials
         if trial.failure and trial.failure.status != "skipped"
     ]
+
+
+def _how_it_failed(failure: Failure) -> str:
+    if failure.status == "wrong":
+        return "gave a wrong result"
+    return "crashed" if failure.type == Crash.__name__ else "raised an error"
 
 
 def spelled(config: Config) -> str:

@@ -1,5 +1,6 @@
 """What a benchmark prints."""
 
+import contextlib
 import math
 import sys
 import traceback
@@ -10,6 +11,7 @@ from typing import Any
 from .record import Record, spelled
 
 _RULE = "=" * 70
+_TRACEBACK = "\nIt was raised in:\n"
 _TEXT_COLUMNS = 2
 _COLUMNS = (
     *("Benchmark", "Workload", "N", "Speedup", "p10(ms)", "p50(ms)", "p90(ms)", "Mean(ms)"),
@@ -44,45 +46,54 @@ def header(operation: str, workloads: int, machine: Mapping[str, Any]) -> str:
     )
 
 
-def own_pass(record: Record) -> list[str]:
-    """Its pass, where that has to be said."""
-    return [] if record["pass"] == "forward" else [record["pass"]]
+def own_pass(pass_: str | None) -> list[str]:
+    """A pass, where that has to be said."""
+    return [pass_] if pass_ and pass_ != "forward" else []
 
 
 def profile(record: Record, table: str) -> str:
     return _section("PROFILE TRACE", record, table or "The profile is unavailable.")
 
 
-def failure(record: Record, error: Exception) -> str:
+def explanation(record: Record, error: Exception) -> str:
+    """What went wrong comes first, and then where."""
     if record["status"] == "wrong":
-        return _section("CORRECTNESS FAILURE", record, _mismatch(record))
-    if record["out_of_memory"]:
-        return _section("OUT OF MEMORY", record, _users_traceback(error))
-    if record["status"] == "skipped":
-        return _section("SKIPPED", record, record["err"]["msg"])
-    return _section("ERROR", record, _users_traceback(error))
+        return _mismatch(record)
+    if record["status"] == "skipped" and not record["out_of_memory"]:
+        return str(record["err"]["msg"])
+    return with_traceback(error)
+
+
+def failure(record: Record, explained: str) -> str:
+    if record["status"] == "wrong":
+        axes = ", ".join(f"{key}={value}" for key, value in record["wl"].items() if key != "name")
+        return _section("CORRECTNESS FAILURE", record, f"{explained}\nWorkload: {axes}")
+    message, _, frames = explained.partition(_TRACEBACK)
+    title = "OUT OF MEMORY" if record["out_of_memory"] else record["status"].upper()
+    # In Python's own order, from which the builder reads the cause.
+    return _section(title, record, f"{frames}\n{message}" if frames else message)
 
 
 def _section(title: str, record: Record, body: str) -> str:
-    names = " | ".join([record["impl"], record["wl"]["name"], *own_pass(record)])
+    names = " | ".join([record["impl"], record["wl"]["name"], *own_pass(record["pass"])])
     return f"\n{_RULE}\n{title}: {names}\n{_RULE}\n{body}"
 
 
 def summary(records: Sequence[Record]) -> str:
     first = records[0]
     parts = [
-        _table(_COLUMNS, [_statistics(record) for record in records]),
+        table(_COLUMNS, [_statistics(record) for record in records]),
         "\n".join(f"  {_name(record)}: {_result(record)}{_costs(record)}" for record in records),
         _ONE_PROCESS if any(record["ok"] for record in records) else "",
         _warnings(records),
         f"Implementation: {first['impl_digest'][7:14]}  Benchmark: {first['op_digest'][7:14]}",
-        _table(("impl", "wl", "p50(ms)", "ok"), [_p50(record) for record in records]),
+        table(("impl", "wl", "p50(ms)", "ok"), [_p50(record) for record in records]),
     ]
     return "\n" + "\n\n".join(filter(None, parts))
 
 
 def _name(record: Record) -> str:
-    return "/".join([record["wl"]["name"], *own_pass(record)])
+    return "/".join([record["wl"]["name"], *own_pass(record["pass"])])
 
 
 def _costs(record: Record) -> str:
@@ -107,7 +118,7 @@ def number(value: float | None) -> str:
     return f"{rounded:.{decimals}f}"
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
     lines = []
     for row in (columns, *rows):
@@ -186,8 +197,7 @@ def _mismatch(record: Record) -> str:
         f"got {_element(item['got'])}, expected {_element(item['expected'])}"
         for item in record["corr"]["worst"]
     ]
-    axes = ", ".join(f"{key}={value}" for key, value in record["wl"].items() if key != "name")
-    return "\n".join([record["err"]["msg"], *worst, *_where(record), f"Workload: {axes}"])
+    return "\n".join([record["err"]["msg"], *worst, *_where(record)])
 
 
 def _where(record: Record) -> list[str]:
@@ -203,9 +213,10 @@ def _element(value: object) -> str:
     return f"{value:.9g}" if isinstance(value, float) else str(value)
 
 
-def _users_traceback(error: BaseException) -> str:
+def with_traceback(error: BaseException) -> str:
     """Without the harness's own frames, which say nothing about the fault."""
-    ours = str(Path(__file__).parents[1])
+    ours = str(Path(__file__).parents[1]), str(contextlib.__file__)
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     lines = traceback.format_list([f for f in frames if not f.filename.startswith(ours)])
-    return f"{''.join(lines)}{type(error).__name__}: {error}"
+    message = f"{type(error).__name__}: {error}"
+    return message + _TRACEBACK + "".join(lines).rstrip("\n") if lines else message

@@ -1,0 +1,54 @@
+"""Giving a caller's process back as it was."""
+
+import random
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+
+from . import torch_flags
+
+
+@contextmanager
+def untouched(functions: Iterable[object]) -> Iterator[None]:
+    """Keeps the random state, torch's flags, and the state of the modules among the functions."""
+    with ExitStack() as stack:
+        stack.callback(torch_flags.apply, torch_flags.read())
+        _keep_generators(stack)
+        # The check needs to know when a tensor is written to, which inference tensors do not say.
+        stack.enter_context(torch.inference_mode(False))
+        for function in functions:
+            module = getattr(function, "__self__", function)
+            if isinstance(module, torch.nn.Module):
+                _keep_module(stack, module)
+        yield
+
+
+def _keep_generators(stack: ExitStack) -> None:
+    stack.callback(random.setstate, random.getstate())
+    if numpy := sys.modules.get("numpy"):
+        stack.callback(numpy.random.set_state, numpy.random.get_state())
+    stack.callback(torch.set_rng_state, torch.get_rng_state())
+    for api in (torch.cuda, torch.xpu):
+        if api.is_initialized():
+            stack.callback(api.set_rng_state_all, api.get_rng_state_all())
+        elif api._is_compiled():
+            # It takes the latest seed when it starts.
+            stack.callback(api.manual_seed_all, torch.initial_seed())
+    if torch.backends.mps.is_available():
+        stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+
+
+def _keep_module(stack: ExitStack, module: torch.nn.Module) -> None:
+    """A backward pass freezes its parameters, and each call moves a batch norm's statistics."""
+    for parameter in module.parameters():
+        stack.callback(parameter.requires_grad_, parameter.requires_grad)
+    for buffer in module.buffers():
+        if not buffer.is_inference():
+            stack.callback(_put_back, buffer, buffer.clone())
+
+
+def _put_back(buffer: torch.Tensor, before: torch.Tensor) -> None:
+    if buffer.shape == before.shape and not torch.equal(buffer, before):
+        buffer.data.copy_(before)

@@ -1,0 +1,102 @@
+"""Several benchmarks of one workload take turns with one baseline, until the answer is known."""
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+
+from . import script, stats
+from .errors import BaselineFailed
+from .protocol import Benchmark
+from .request import Request
+from .sampler import OpenHeat, Retakes, TakeTurn, Turn, play
+from .timing.contender import Role
+from .warnings import BenchmarkWarning
+
+SECONDS, ROUNDS = 0.06, 24
+"""A close call gets this long for each contender, and at least this many rounds."""
+MOST_SECONDS = 1.0
+"""For each contender, once there are enough rounds for an interval."""
+
+Key = Benchmark | Role
+
+
+class _UntilKnown(OpenHeat[Key]):
+    @property
+    def stopped(self) -> str:
+        played = len(self.rounds)
+        if self.reps is None and played >= stats.MIN_FOR_INTERVAL:
+            if self._spent >= MOST_SECONDS:
+                return "budget"
+            if not played % stats.MIN_FOR_INTERVAL and self._is_known():
+                return "precision"
+        return super().stopped
+
+    def _is_known(self) -> bool:
+        """It is asked again and again, so an interval must clear the threshold, and not only 1."""
+        most = 1 + stats.THRESHOLD
+        pairs = itertools.combinations(map(self.times, self.contenders), 2)
+        return all(
+            each.verdict == "same" or each.ci95[0] > most or each.ci95[1] < 1 / most
+            for each in itertools.starmap(stats.speedup, pairs)
+        )
+
+
+class _Out(Exception):
+    """A benchmark has failed in its turn."""
+
+
+def sample(benchmarks: Sequence[Benchmark], request: Request) -> None:
+    """Each gets its `heat`, or fails. All must be warm."""
+    while playing := [each for each in benchmarks if not each.error]:
+        hosts = [each for each in playing if _has_baseline(each)]
+        contenders: dict[Key, TakeTurn] = {
+            each: partial(_take_turn, each, request) for each in playing
+        }
+        if hosts:
+            contenders[Role.BASELINE] = partial(hosts[0].take_turn, Role.BASELINE)
+        heat = _UntilKnown(contenders, SECONDS, ROUNDS, request.reps)
+        findings = request.device.watch()
+        try:
+            play([heat], Retakes())
+        except _Out:
+            continue
+        except BaselineFailed:
+            timing = hosts[0].timing
+            assert timing
+            del timing.calls[Role.BASELINE]
+            continue
+        finally:
+            warnings = findings()
+        for each in playing:
+            _give_own_part(each, heat, warnings)
+        return
+
+
+def _has_baseline(benchmark: Benchmark) -> bool:
+    return benchmark.timing is not None and Role.BASELINE in benchmark.timing.calls
+
+
+def _take_turn(benchmark: Benchmark, request: Request, core: int) -> Turn:
+    try:
+        with script.attempt(request.device.synchronize):
+            return benchmark.take_turn(Role.IMPLEMENTATION, core)
+    except Exception as error:
+        benchmark.fail(error)
+        raise _Out from error
+
+
+def _give_own_part(
+    benchmark: Benchmark, heat: OpenHeat[Key], found: list[BenchmarkWarning]
+) -> None:
+    assert benchmark.timing
+    keys: dict[Role, Key] = {Role.IMPLEMENTATION: benchmark}
+    if _has_baseline(benchmark):
+        keys[Role.BASELINE] = Role.BASELINE
+    benchmark.timing.warnings += found
+    benchmark.heat = OpenHeat(
+        {role: heat.contenders[key] for role, key in keys.items()},
+        heat.seconds,
+        rounds=[{role: turns[key] for role, key in keys.items()} for turns in heat.rounds],
+        disturbed=heat.disturbed,
+        sustained=heat.sustained,
+    )
