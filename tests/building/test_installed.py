@@ -79,7 +79,7 @@ def test_a_shipped_cell_runs_under_plain_uv_run(checkout):
     cell.parent.mkdir(parents=True)
     shutil.copy(REPOSITORY / "cells/activation/torch_eager.py", cell)
     said = uv("run", "--python", sys.executable, "cells/activation/torch_eager.py", cwd=checkout)
-    assert "p50(ms)" in said
+    assert "95% interval" in said
     assert len((checkout / "activation.jsonl").read_text().splitlines()) == 9
 
 

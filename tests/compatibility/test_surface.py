@@ -43,6 +43,8 @@ SIGNATURES = {
     " passes=('forward') configs=None prepare=None framework='torch'",
     "flashinfer_operation": "definition workloads * check=None",
     "flashinfer_solution": "path",
+    "evaluate": "kernel reference / *inputs **options",
+    "assert_correct": "kernel reference / *inputs **options",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
     " bytes=None optional_workloads=() check=None parameters=() constants=() backward_flops=None"
     " backward_bytes=None",
@@ -91,6 +93,6 @@ def test_the_harness_names_and_their_arguments():
         bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
         return str(inspect.Signature(bare))[1:-1].replace(",", "")
 
-    assert set(harness.__all__) == {*SIGNATURES, "KernelTypeEnum"}
+    assert set(harness.__all__) == {*SIGNATURES, "KernelTypeEnum", "Result"}
     assert {name: written(getattr(harness, name)) for name in SIGNATURES} == SIGNATURES
     assert set(harness.KernelTypeEnum.__members__) == set(OPERATIONS.split())

@@ -115,7 +115,7 @@ for function in (matmul, torch.matmul, lambda a, b: matmul(a.bfloat16().float(),
 @pytest.mark.usefixtures("bench")
 def test_tf32_that_the_environment_turns_on_serves_the_baseline_too():
     variable = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
-    subprocess.run([sys.executable, "-c", _TF32], env=os.environ | variable, check=True)
+    assert subprocess.run([sys.executable, "-c", _TF32], env=os.environ | variable).returncode == 1
     records = [json.loads(line) for line in Path("matmul.jsonl").read_text().splitlines()]
     assert [record["status"] for record in records] == ["passed", "passed", "wrong"]
     assert records[0]["env"]["flags"].items() >= variable.items()

@@ -192,7 +192,7 @@ def test_other_kinds_of_output(bench, right, wrong):
     assert_wrong(bench(operation(right), wrong), "output")
 
 
-def test_a_looser_tolerance_is_recorded_and_shown(bench, capsys):
+def test_a_looser_tolerance_is_recorded_and_shown(bench, under_builder, capsys):
     def quantised(x):
         return (softmax(x) * 4096).round() / 4096
 

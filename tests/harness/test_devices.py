@@ -144,7 +144,7 @@ def test_only_the_device_modules_and_the_flags_name_cuda():
     naming = {
         path.relative_to(package).parts[0]
         for path in package.rglob("*.py")
-        if path.name not in ("torch_flags.py", "jax.py", "solution.py")
+        if path.name not in ("torch_flags.py", "torch_state.py", "jax.py", "solution.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if "cuda" in (getattr(node, "value", None), getattr(node, "attr", None))
     }

@@ -130,7 +130,7 @@ def _device_of(tensors: list[Tensor], wanted: Any) -> str:
     (device,) = found
     if device == "meta":
         raise UsageError("The inputs lie on the meta device, and have no values. Pass real ones.")
-    if wanted and str(wanted).replace("rocm", "cuda") not in (device, device.partition(":")[0]):
+    if wanted and str(wanted) not in (device, device.partition(":")[0]):
         raise UsageError(
             f"device={wanted!r}, but the inputs lie on {device}. Move them, and leave device= out."
         )
