@@ -29,7 +29,8 @@ def operation_of(subject: Any, inputs: Arguments, options: Options) -> tuple[Ope
     defining = {name: options[name] for name in _DEFINING if options.get(name) is not None}
     options = {name: value for name, value in options.items() if name not in _DEFINING}
     if callable(subject):
-        return _on_given(Operation("given", (), tuple, subject, **defining), inputs, options)
+        definition = Operation("given", (), lambda *_: (), subject, **defining)
+        return _on_given(definition, inputs, options, _framework_of(inputs))
     if not isinstance(subject, (str, Operation)):
         raise UsageError(
             f"The reference must be a function, not {type(subject).__name__}. "
@@ -37,25 +38,22 @@ def operation_of(subject: Any, inputs: Arguments, options: Options) -> tuple[Ope
         )
     operation = parse_operation(subject)
     operation = replace(operation, **defining) if defining else operation
-    return _on_given(operation, inputs, options) if inputs else (operation, options)
+    return _on_given(operation, inputs, options, TORCH) if inputs else (operation, options)
 
 
 def _on_given(
-    definition: Operation, inputs: Arguments, options: Options
+    definition: Operation, inputs: Arguments, options: Options, theirs: Framework
 ) -> tuple[Operation, Options]:
-    if isinstance(definition.effective_baseline, PerWorkload) or isinstance(
-        definition.reference, PerWorkload
-    ):
+    """`theirs` is the framework in which the definition is written."""
+    reference, baseline, check = definition.reference, definition.baseline, definition.check
+    answer = definition.effective_baseline
+    if isinstance(reference, PerWorkload) or isinstance(answer, PerWorkload):
         raise UsageError(f"{definition.name} makes its own inputs. Leave the tensors out.")
     arrays = _framework_of(inputs)
     dtype = options.get("dtype") and parse_dtype(options["dtype"])
     values: Arguments = map_leaves(partial(_as_tensor, dtype, {}), inputs)
     tensors = [leaf for _, leaf in leaves(values) if isinstance(leaf, Tensor)]
     device = _device_of(tensors, options.get("device"))
-    reference, baseline, check = definition.reference, definition.baseline, definition.check
-    answer = definition.effective_baseline
-    # A built-in operation is written in torch, whatever the arrays.
-    theirs = arrays if definition.name == "given" else TORCH
     if theirs is not TORCH:
         baseline, answer = answer, partial(_in_torch, theirs, answer, False)
         reference = partial(_in_torch, theirs, reference, True)

@@ -178,7 +178,7 @@ def over_all(rows: Sequence[Result]) -> Result:
         error=worst.error and f"{_label(worst)}: {worst.error}",
         time_ms=_geometric_mean([row.time_ms for row in rows]),
         speedup=speedup,
-        verdict=speedup and _verdict(speedup, rows),
+        verdict=_verdict(speedup, rows) if speedup else None,
         peak_bytes=max(peaks, default=None) if worst.ok else None,
         config=worst.config if all(row.config == worst.config for row in rows) else None,
         warnings=[f"{', '.join(labels)}: {warning}" for warning, labels in warned.items()],
