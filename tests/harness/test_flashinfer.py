@@ -1,6 +1,7 @@
 """FlashInfer-Bench's definitions, workloads and solutions."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -109,11 +110,88 @@ def test_a_solution_that_needs_a_card_is_skipped_unread(play, spec, reason):
     ] * 2
 
 
-def test_files_as_windows_saves_them_read_alike(play, data):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them_read_alike(play, data, encoding):
     for name in ("definition.json", WORKLOADS):
         text = (data / name).read_text()
-        (data / name).write_text(f"{text}\n\n", encoding="utf-8-sig", newline="\r\n")
+        (data / name).write_text(f"{text}\n\n", encoding=encoding, newline="\r\n")
     assert [record["status"] for record in play(solution())] == ["passed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("ids", "names"),
+    [
+        (("workload-1", "workload-2"), ["rows=5 (workload-1)", "rows=5 (workload-2)"]),
+        (("copied", "copied"), ["rows=5 (copied)", "rows=5 (copied) #2"]),
+    ],
+)
+def test_workloads_with_equal_axes_all_run(play, data, ids, names):
+    first, second = (workload(5, uuid=uuid) for uuid in ids)
+    first["workload"]["inputs"]["scale"]["value"] = 2.0
+    (data / WORKLOADS).write_text("\n".join(map(json.dumps, [first, second, first])))
+    found = play(solution(RETURNING.replace("scale *", "0.3 *")))
+    assert [(r["wl"]["name"], r["status"]) for r in found] == [
+        (names[0], "wrong"),
+        (names[1], "passed"),
+    ]
+
+
+UNPACK = """
+import torch
+
+def run(x):
+    assert x.dtype == torch.float4_e2m1fn_x2
+    codes = torch.stack([x.view(torch.uint8) & 15, x.view(torch.uint8) >> 4]).long()
+    values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * (1 - 2 * (codes >> 3))
+    return values[0] - values[1]
+"""
+SWAP = """
+import torch
+
+def run(x):
+    return (x.view(torch.uint8) << 4 | x.view(torch.uint8) >> 4).view(x.dtype)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype", "fault"),
+    [(UNPACK, "float32", ("& 15", "& 7")), (SWAP, "float4_e2m1", (">> 4", ">> 5"))],
+    ids=["input", "output"],
+)
+def test_float4_is_packed_two_to_a_byte(play, data, code, dtype, fault):
+    forms = {
+        "inputs": {"x": {"shape": ["rows", "hidden"], "dtype": "float4_e2m1"}},
+        "outputs": {"y": {"shape": ["rows", "hidden"], "dtype": dtype}},
+    }
+    (data / "definition.json").write_text(json.dumps(definition(reference=code, **forms)))
+    lines = (json.dumps(workload(rows, inputs={"x": {"type": "random"}})) for rows in (5, 9))
+    (data / WORKLOADS).write_text("\n".join(lines))
+    assert [(r["status"], r["err"]) for r in play(solution(code))] == [("passed", None)] * 2
+    assert [r["status"] for r in play(solution(code.replace(*fault)))] == ["wrong"] * 2
+
+
+def test_a_solution_for_cuda_is_linked_with_the_driver_and_cublas(data, tmp_path, monkeypatch):
+    """The two libraries are stand-ins with one function each."""
+    pytest.importorskip("tvm_ffi")
+    (tmp_path / "lib64").mkdir()
+    for name, answer in (("cuda", 40), ("cublas", 2)):
+        library = tmp_path / f"lib64/lib{name}.so"
+        code = f"int {name}_answer(void) {{ return {answer}; }}".encode()
+        subprocess.run(["gcc", "-shared", "-xc", "-", "-o", library], input=code, check=True)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setenv("TVM_FFI_CACHE_DIR", str(tmp_path / "built"))
+    code = """
+        #include <tvm/ffi/c_api.h>
+        extern "C" int cuda_answer(), cublas_answer();
+        extern "C" int __tvm_ffi_run(void*, const TVMFFIAny*, int32_t, TVMFFIAny* result) {
+          result->type_index = kTVMFFIInt;
+          result->v_int64 = cuda_answer() + cublas_answer();
+          return 0;
+        }
+    """
+    spec = {"language": "cpp", "target_hardware": ["cuda"], "entry_point": "a.cpp::run"}
+    (data / "solution.json").write_text(json.dumps(solution("", {"a.cpp": code}, **spec)))
+    assert flashinfer_solution(data / "solution.json")() == 42
 
 
 def test_another_dtype_is_refused(play):

@@ -1,6 +1,7 @@
 """FlashInfer-Bench's JSON, read so that a fault is named with its file and its place."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ def read_json(path: Path) -> JsonValue:
 
 
 def read_json_lines(path: Path) -> list[JsonValue]:
-    lines = enumerate(_text(path).split("\n"), 1)
+    lines = enumerate(re.split(r"\r\n?|\n", _text(path)), 1)
     return [
         JsonValue(_parse(line, path, n), f"{path.name}:{n}") for n, line in lines if line.strip()
     ]
@@ -70,7 +71,8 @@ def read_json_lines(path: Path) -> list[JsonValue]:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         remedy = "Write its path from the script's folder."
         raise UsageError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
@@ -82,7 +84,8 @@ def _parse(text: str, path: Path, first_line: int) -> Any:
     if text.startswith("version https://git-lfs"):
         raise UsageError(f"{path.name} is a Git LFS pointer. Run `git lfs pull`.")
     try:
-        return json.loads(text)
+        # Files that were joined keep a byte-order mark at the start of each.
+        return json.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise UsageError(
             f"{path.name}:{first_line + error.lineno - 1}: it is cut short, or is not JSON "

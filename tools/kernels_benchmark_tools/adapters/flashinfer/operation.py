@@ -67,11 +67,12 @@ class _FlashInferOperation(Operation):
     _definition: Definition
 
     def _adopt(self, impl_func: Any) -> Any:
+        on_bytes = self._definition.on_bytes
         if not isinstance(impl_func, Solution):
-            return impl_func
+            return impl_func if isinstance(impl_func, PerWorkload) else on_bytes(impl_func)
         impl_func.remark_on(self._definition)
 
         def build(wl: Workload, dtype: torch.dtype, device: torch.device) -> Kernel:
-            return impl_func.kernel(self._definition, wl, device)
+            return on_bytes(impl_func.kernel(self._definition, wl, device))
 
         return PerWorkload(_Known(impl_func.code, build))

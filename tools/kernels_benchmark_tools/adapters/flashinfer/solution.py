@@ -2,6 +2,8 @@
 
 import hashlib
 import importlib
+import os
+import shutil
 import sys
 import tempfile
 from contextlib import suppress
@@ -131,10 +133,25 @@ class Solution:
                 f"{self._name} is bound by TVM-FFI. Add apache-tvm-ffi and ninja to the cell's "
                 "dependencies."
             ) from None
+        uses_cuda = bool(device) or "cuda" in map(str.lower, self._hardware)
         library = tvm_ffi.cpp.build(
-            name, cpp_files=host, cuda_files=device, extra_include_paths=[str(folder)]
+            name,
+            cpp_files=host,
+            cuda_files=device,
+            extra_include_paths=[str(folder)],
+            extra_ldflags=_cuda_link_flags() if uses_cuda else [],
         )
         return tvm_ffi.load_module(library)
+
+
+def _cuda_link_flags() -> list[str]:
+    """FlashInfer-Bench links the driver and cuBLAS, whether or not a solution names them."""
+    nvcc = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve()
+    toolkit = Path(os.environ.get("CUDA_HOME") or nvcc.parent.parent)
+    folders = [toolkit / name for name in ("lib64", "lib") if (toolkit / name).is_dir()]
+    # A stub serves to link where the driver has no `libcuda.so`, but it must never be loaded.
+    search = [f"-L{folder}" for folder in (*folders, *(each / "stubs" for each in folders))]
+    return [*search, *(f"-Wl,-rpath,{folder}" for folder in folders), "-lcuda", "-lcublas"]
 
 
 def _path_of(node: JsonValue) -> str:

@@ -1,5 +1,7 @@
 """A definition's workloads, and their inputs: random, given in the file, or stored beside it."""
 
+import json
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,14 +9,20 @@ import torch
 
 from ...errors import UsageError, describe
 from ...operation import Workload
-from .definition import Definition, TensorSpec
+from .definition import Definition, TensorSpec, as_bytes
 from .files import JsonValue, read_json_lines
+
+_SHORT_ID = 8
 
 
 class _StoredTensor(NamedTuple):
     path: str
     key: str
     node: JsonValue
+
+
+def _identity(node: JsonValue) -> str:
+    return json.dumps([node[key].value for key in ("uuid", "axes", "inputs")], sort_keys=True)
 
 
 class WorkloadFile:
@@ -31,7 +39,8 @@ class WorkloadFile:
                 f"{path.name} has no workload of {definition.name}. Give that definition's file."
             )
         # A file of traces repeats each workload for each solution.
-        self.workloads = list({wl["name"]: wl for wl in map(self._workload, own)}.values())
+        distinct = list({_identity(node): node for node in own}.values())
+        self.workloads = list(map(self._workload, distinct, self._names(distinct)))
 
     def make_inputs(self, wl: Workload, dtype: torch.dtype, device: torch.device) -> list[Any]:
         definition = self._definition
@@ -39,11 +48,28 @@ class WorkloadFile:
             raise UsageError(f"{definition.name} fixes the dtypes of its inputs. Leave dtype= out.")
         return [self._input(name, spec, wl, device) for name, spec in definition.inputs.items()]
 
-    def _workload(self, node: JsonValue) -> Workload:
-        """Named as `site-builder import` names a trace's. Scalars count among its axes."""
-        definition, uuid = self._definition, node["uuid"].of(str)
-        sizes = {axis: node["axes"][axis].of(int) for axis in sorted(definition.variables)}
-        name = " ".join([*(f"{axis}={size}" for axis, size in sizes.items()), f"({uuid[:8]})"])
+    def _sizes(self, node: JsonValue) -> dict[str, int]:
+        return {axis: node["axes"][axis].of(int) for axis in sorted(self._definition.variables)}
+
+    def _names(self, nodes: list[JsonValue]) -> list[str]:
+        """The axes and the start of the id. Where that is not enough, the whole id and a number."""
+
+        def name_of(node: JsonValue, length: int | None) -> str:
+            sizes = (f"{axis}={size}" for axis, size in self._sizes(node).items())
+            return " ".join([*sizes, f"({node['uuid'].of(str)[:length]})"])
+
+        short = Counter(name_of(node, _SHORT_ID) for node in nodes)
+        seen: Counter[str] = Counter()
+        names = []
+        for node in nodes:
+            name = name_of(node, _SHORT_ID if short[name_of(node, _SHORT_ID)] == 1 else None)
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+        return names
+
+    def _workload(self, node: JsonValue, name: str) -> Workload:
+        """Scalars count among its axes."""
+        definition, sizes = self._definition, self._sizes(node)
         scalars = {}
         for key, given in node["inputs"].fields().items():
             if key not in definition.inputs:
@@ -89,4 +115,4 @@ class WorkloadFile:
         found, wanted = (tensor.dtype, list(tensor.shape)), (spec.dtype, spec.shape(wl))
         if found != wanted:
             raise stored.node.error(f"is {found} in {file.name}, and must be {wanted}")
-        return tensor.clone()
+        return as_bytes(tensor).clone()
