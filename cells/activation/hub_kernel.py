@@ -17,7 +17,7 @@ compiled here. The first run needs the network.
 The kernel writes into a buffer that its caller provides. The buffer is allocated inside the timed
 function, because the baseline pays for its output too.
 
-`version=1` follows a branch of the repository, and the builder cannot see when that branch moves.
+`version=1` follows a branch of the repository, and each run records the commit that it loaded.
 To hold the kernel still, pass a commit as `revision=`.
 """
 
