@@ -15,6 +15,7 @@ from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
+from site_builder.commands.revisions.hidden_changes import refuse_hidden_changes
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.run import Revision
@@ -58,6 +59,7 @@ def bisect(
             f"{revisions}: This is one revision. Write GOOD..BAD: `{revisions}..HEAD`."
         )
     repository.path(good, bad)  # Refuses unrelated ends before anything runs.
+    refuse_hidden_changes(project, repository, good, bad, options.run.system_env)
     with contextlib.ExitStack() as held:
         bench = Bench(project, repository, options, observer, held, current_cells)
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)

@@ -11,6 +11,7 @@ from site_builder.support.uv import uv_program, uv_variables
 _DESCRIBE = """
 import json, platform, sys
 from importlib.metadata import distributions
+from urllib.parse import unquote, urlsplit
 from zlib import crc32
 sys.path[:] = filter(None, sys.path)
 found = {d.metadata["Name"]: d.version for d in reversed(list(distributions()))}
@@ -18,8 +19,9 @@ found.pop(None, None)
 paths = [d for d in distributions() if '"file:' in (d.read_text("direct_url.json") or "")]
 lists = ((d.read_text("RECORD") or "").splitlines() for d in paths)
 local = sorted(crc32(ascii([line for line in each if "=" in line]).encode()) for each in lists)
-version = platform.python_version()
-print(json.dumps(dict(python=sys.executable, version=version, packages=found, local=local)))
+folders = [unquote(urlsplit(json.loads(d.read_text("direct_url.json"))["url"]).path) for d in paths]
+python = dict(python=sys.executable, version=platform.python_version())
+print(json.dumps(dict(python, packages=found, local=local, folders=folders)))
 """
 
 
@@ -29,6 +31,8 @@ class SystemPython(msgspec.Struct, frozen=True):
     packages: dict[str, str]
     local: list[int]
     """A checksum of each package that came from a folder, whose version tells little."""
+    folders: list[str]
+    """Where those came from."""
 
 
 def other_python_version(requires_python: str) -> str:

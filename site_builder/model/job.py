@@ -58,7 +58,7 @@ class LocalSource(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
         found = contents(self.files)
         if not self.name:
             return found
-        return {name: found[name] for name in found if not _DOCS_AND_TESTS.fullmatch(name)}
+        return {name: found[name] for name in found if not is_doc_or_test(name)}
 
     def place(self, name: str) -> str:
         """The path of one of its files, from the project's root."""
@@ -240,6 +240,11 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """For a match: those of its run, which must hold where it plays."""
     root: str = ""
     """The project's folder, in which the cell may open files by their absolute paths."""
+
+
+def is_doc_or_test(path: str) -> bool:
+    """`path` is from the top of a package."""
+    return bool(_DOCS_AND_TESTS.fullmatch(path))
 
 
 def contents(files: dict[str, File]) -> dict[str, str]:

@@ -1,9 +1,13 @@
 """`site-builder diff`, in real repositories."""
 
+import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
+from site_builder.support.uv import uv_program
 from tests.factories import record
 from tests.revisions.history import PAGE, READS_ITS_TIME
 from tests.support import wait_until, writes_records
@@ -252,3 +256,23 @@ def test_a_file_that_is_opened_by_its_absolute_path_never_passes_for_unchanged(s
     site.run("diff", "HEAD")
     data.write_text("2")
     assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)
+
+
+def test_a_package_that_the_systems_python_holds_never_passes_for_unchanged(site, repo, tmp_path):
+    site.package("lib", "kernels", "VALUE = 1")
+    python = tmp_path / "venv/bin/python"
+    for command in (
+        ["venv", "-p", sys.executable, python.parents[1]],
+        ["pip", "install", "--python", python, site.root / "lib"],
+    ):
+        subprocess.run([uv_program(), "-q", *command], check=True)
+    repo.commit("A package")
+    site.env["PATH"] = f"{python.parent}{os.pathsep}{site.env['PATH']}"
+    site.write("lib/README.md", "Words")
+    repo.commit("Words")
+    (site.root / "lib/pyproject.toml").touch()
+    before = repo.state()
+    site.run("diff", "HEAD~", "--system-env")
+    assert repo.state() == before
+    site.package("lib", "kernels", "VALUE = 2")
+    assert "both sides would use" in site.run("diff", "HEAD", "--system-env", status=2)

@@ -1,7 +1,10 @@
 """Reading a repository. Nothing here writes to it."""
 
+import contextlib
 import os
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from site_builder.errors import UsageError
@@ -99,17 +102,19 @@ class Repository:
             )
         return path[::-1]
 
-    def require_submodules(self, old: Revision, new: Revision | None) -> None:
-        """A change inside a submodule that is not checked out would pass for no change."""
-        ends = [old.sha, new.sha] if new else ["--cached", old.sha]
-        options = ["--raw", "-z", "--no-renames", "--ignore-submodules=none"]
-        fields = git(self.top, "diff", *options, *ends, "--").split("\0")
-        for about, name in zip(fields[::2], fields[1::2], strict=False):
-            if about.split()[1] == SUBMODULE and not (self.top / name / ".git").exists():
-                raise UsageError(
-                    f"{name}: This submodule changed, but it is not checked out, so the change "
-                    "cannot be measured. Run `git submodule update --init --recursive`."
-                )
+    def changes(self, old: Revision, new: Revision | None) -> dict[str, str]:
+        """The new mode of each path that differs. Without `new`, it is the working tree's."""
+        options = ["--raw", "-z", "--no-renames", "--no-relative", "--ignore-submodules=dirty"]
+        ends = [old.sha, new.sha] if new else [old.sha]
+        # `git diff` refreshes the index that it reads, so it gets a copy.
+        with tempfile.TemporaryDirectory() as folder:
+            index = f"{folder}/index"
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(self.own_path("index"), index)
+            listing = git(self.top, "diff", *options, *ends, "--", GIT_INDEX_FILE=index)
+        fields = listing.split("\0")
+        pairs = zip(fields[::2], fields[1::2], strict=False)
+        return {name: about.split()[1] for about, name in pairs}
 
     def _error(self, cause: str, remedy: str) -> UsageError:
         is_shallow = git(self.top, "rev-parse", "--is-shallow-repository") == "true"
