@@ -258,6 +258,15 @@ def test_a_file_that_is_opened_by_its_absolute_path_never_passes_for_unchanged(s
     assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)
 
 
+@pytest.mark.parametrize("path", ["{root!r}", "os.environ['WORKSPACE']"])
+def test_an_absolute_path_is_found_in_a_cell_that_was_never_built(site, repo, path):
+    data, site.env["WORKSPACE"] = site.write("size.txt", "1"), str(site.root)
+    site.page("absolute", f"import os; open({path.format(root=str(site.root))} + '/size' + '.txt')")
+    repo.commit("It opens a file of the working tree")
+    data.write_text("2")
+    assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)
+
+
 def test_a_package_that_the_systems_python_holds_never_passes_for_unchanged(site, repo, tmp_path):
     site.package("lib", "kernels", "VALUE = 1")
     python = tmp_path / "venv/bin/python"

@@ -18,6 +18,7 @@ from site_builder.commands.build.matches import keep_match, play_all
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
 from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.revisions.git import Repository
+from site_builder.commands.revisions.hidden_changes import names_folder
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
 from site_builder.commands.revisions.snapshot import Snapshot
@@ -106,7 +107,11 @@ class Bench:
         """
         pairing = Pairing(old, new, slugs, self.is_private)
         old.run(pairing.old_cells, self.observer)
-        new.run(pairing.new_cells, self.observer)
+        # Only a run can show what these open.
+        suspects = {
+            key for key in new.cells(slugs) if names_folder(new.code(key), self.repository.top)
+        }
+        new.run(pairing.new_cells | suspects, self.observer)
         self._require_own_files(old, new, slugs)
         runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))
         require_workloads(self._options.run.workloads, list(filter(None, runs)), self.store)

@@ -33,6 +33,13 @@ def refuse_hidden_changes(
             )
 
 
+def names_folder(code: str, folder: Path) -> bool:
+    """Whether the code has its absolute path, or the name of a variable that holds it."""
+    variables = (name for name, value in os.environ.items() if value.startswith(str(folder)))
+    quoted = (f"{quote}{name}{quote}" for name in variables for quote in "'\"")
+    return any(text in code for text in (str(folder), *quoted))
+
+
 def _system_folders() -> list[Path]:
     """Those from which the Python on PATH takes code, or from which it was installed."""
     system = system_python()
