@@ -25,7 +25,7 @@ from site_builder.analysis.comparison import compare
 
 SWIGLU = ("torch_eager", "torch_compile", "triton_fused")
 MOST_SECONDS, THRESHOLD = 20, 0.005
-ROWS = {"kernel": 2000, "copy": 2000, "slowed": 2020}
+ROWS = {"kernel": 2000, "twin": 2000, "slowed": 2020}
 _CELL = """# /// script
 # dependencies = ["torch"]
 # ///
@@ -84,7 +84,7 @@ def resolution(project: Path, device: str, trials: int) -> list[Row]:
         return [compare([kernel[key]], [rival[key]]).verdict for key in kernel]
 
     found = verdicts("slowed").count("slower")
-    false = sum(each in ("faster", "slower") for each in verdicts("copy"))
+    false = sum(each in ("faster", "slower") for each in verdicts("twin"))
     time = entries["kernel"].time
     return [
         ("The kernel takes", f"{1e3 * time.value:.1f} µs" if time else "no time", None),

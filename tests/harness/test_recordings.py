@@ -157,4 +157,6 @@ def test_another_cards_readings(replay, monkeypatch):
         # A longer delay than the H200's recording had may hide a slow host.
         assert flaw == label or (flaw, label) == (None, SLOW_HOST), kind
     if rows := [row for row in readings.get("sustained matmul", {}).get("rows", ()) if row[2]]:
-        assert rows[-1][0] not in Playback(monkeypatch, rows).throttled()
+        throttled, top = Playback(monkeypatch, rows).throttled(), max(row[2] for row in rows)
+        assert not any(row[0] in throttled for row in rows if row[2] == top and row[3])
+        assert all(row[0] in throttled for row in rows if row[2] < 0.9 * top and row[3])

@@ -29,7 +29,7 @@ FULL_CLOCK = 0.97
 """A turn was throttled if the card's clock was below this share of its full speed."""
 REST_SECONDS = 0.25
 """In which a card's clock recovers."""
-SUSTAINED = "The work keeps the card at its power or heat limit, so the times are sustained ones."
+SUSTAINED = "This work keeps the card below its full clock, so the times are sustained ones."
 _RESTS, _HEATING_SECONDS = 2, 1.0
 _FREE_RETAKES = 3
 _ROUNDS_ON_A_CORE = 4
@@ -153,9 +153,10 @@ class OpenHeat(Generic[K]):
             return clock >= FULL_CLOCK
         self._heating += seconds
         if clock < FULL_CLOCK:
+            # This round is not kept either, as the clock may have fallen part of the way through.
             self.retaken += self.rounds
             self.rounds, self._spent, self.sustained = [], 0.0, True
-        return self.sustained or self._heating >= _HEATING_SECONDS
+        return not self.sustained and self._heating >= _HEATING_SECONDS
 
     def _is_precise(self) -> bool:
         # Sorting after every round would evict the kernels' data.

@@ -11,7 +11,6 @@ import torch
 
 from .. import nvml
 from ..timing.graphs import Call
-from ..timing.timers import median_reading
 from ..warnings import BenchmarkWarning
 from . import cuda_graphs
 from .base import Watch
@@ -20,7 +19,8 @@ from .clocks import Clocks
 
 _LEAST_DRIVER = {"12": 525, "13": 580}
 """For each major version of CUDA."""
-_PROBE_CYCLES = 2_000_000
+_PROBE_CYCLES, _LEAST_PROBE_MS = 2_000_000, 0.4
+"""A shorter reading would mean a clock of over 5 GHz."""
 
 
 class Cuda(Card):
@@ -78,7 +78,8 @@ class Cuda(Card):
             end.record()
             self.synchronize()
             times.append(start.elapsed_time(end))
-        return _PROBE_CYCLES / median_reading(times, default=1.0)
+        # An idle card is slow at first, and a delay reckoned from that would be too short.
+        return _PROBE_CYCLES / min((ms for ms in times if ms > _LEAST_PROBE_MS), default=1.0)
 
     def _findings(self, ours: int) -> list[BenchmarkWarning]:
         if self._monitor.mhz() is None:

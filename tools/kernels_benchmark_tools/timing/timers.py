@@ -61,12 +61,6 @@ class Event(Protocol):
     def elapsed_time(self, end_event: Any) -> float: ...
 
 
-def median_reading(readings: Sequence[float], default: float) -> float:
-    """Events sometimes read zero, a negative time or NaN, and those readings are left out."""
-    usable = [ms for ms in readings if 0 < ms < math.inf]
-    return statistics.median(usable) if usable else default
-
-
 def no_arguments(count: int) -> list[tuple[Any, ...]]:
     return [()] * count
 
@@ -133,7 +127,8 @@ class EventTimer(Timer):
         self.cold_cache = wall.cold_cache
         self.launch_hidden = delay is not None
         empty = [self._between_events(_nothing, [], 0.0)[0] for _ in range(15)]
-        self.empty_ms = median_reading(empty, default=0.0)
+        # Events sometimes read zero, a negative time or NaN.
+        self.empty_ms = statistics.median([ms for ms in empty if 0 < ms < math.inf] or [0.0])
         self.min_sample_ms = 0.0 if delay else 10 * self.empty_ms
 
     def samples(
