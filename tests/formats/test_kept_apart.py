@@ -85,7 +85,7 @@ def test_a_processs_time_is_not_called_the_wall_clock(desk):
 @pytest.mark.parametrize(
     "rows",
     [
-        [repetition("a", 9000, family_index=1), repetition("a", 1000, family_index=0)],
+        [repetition("a", 9000, family_index=1.0), repetition("a", 1000, family_index=0)],
         [repetition("a", t, per_family_instance_index=t) for t in (1000, 9000)],
         [repetition("a", t, repetition_index=n) for t in (1000, 9000) for n in (0, 1)],
         [aggregate("a", "mean", t) for t in (1000, 9000)],

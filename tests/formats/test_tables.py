@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -40,9 +41,10 @@ def saved(text, date="%Y-%m-%d %H:%M:%S", marks=",.", delimiter=",", encoding="u
         saved(LATE, "%d-%b-%Y %H:%M"),
         LATE.replace("0.125,", "0.12500001,"),
         LATE.replace("kernel_name", "Kernel_Name"),
+        re.sub("2026-01-23 [0-9:]+", "46045.12784", LATE),
         LATE + LATE,
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_liger_csv_gives_the_same_however_it_was_saved(desk, other, content):
     desk.take("all.csv", LATE)
@@ -77,8 +79,9 @@ def test_other_rows_decide_whether_the_day_comes_first(desk):
         ("N,a (ms),b (ms)\n8,1,2\n16,1", ":3: Bad record: it has fewer cells"),
         ("N,Triton,Torch\n8,1,2\n", "end each provider's heading with its unit"),
         ("N,mean (ms),std (ms)\n8,1,2\n", "no results in a known format"),
+        ("file,size (MB)\na,1\n", "no results in a known format"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_could_mean_two_things_is_refused(desk, content, message):
     assert message in desk.refusal(desk.write("t.csv", content))

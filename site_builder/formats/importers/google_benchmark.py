@@ -144,8 +144,8 @@ def _merged(alike: list[_Repetitions]) -> _Repetitions:
 
 
 def _is_own(key: str, value: object) -> bool:
-    """A counter may have any name, but it is always a float. Of the rest, only times are."""
-    is_counter = isinstance(value, float) and key not in ("real_time", "cpu_time")
+    """A counter may have any name, even that of a key which its row lacks. It is always a float."""
+    is_counter = isinstance(value, float) and not key.endswith(("_time", "_index", "repetitions"))
     return key in _GoogleRow.__struct_fields__ and not is_counter
 
 

@@ -6,7 +6,7 @@ One cell can be ambiguous, as `1.024` and `1/2/2026` are. The other cells of its
 import math
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from site_builder.formats.importers.foreign_file import FileEntry
 from site_builder.formats.importers.imported_record import moment
@@ -21,6 +21,9 @@ _NUMBERS = {
 }
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?\d\d")
 _MONTHS = 12
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+_SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
+"""A date that has lost its format is saved as the days since then."""
 
 
 class Numbers:
@@ -71,6 +74,9 @@ class Dates:
     def read(self, text: str, column: str, entry: FileEntry) -> datetime:
         from dateutil import parser
 
+        if _SERIAL.fullmatch(text):
+            seconds = round(86_400 * float(text.replace(",", ".")))
+            text = (_SERIAL_ZERO + timedelta(seconds=seconds)).isoformat()
         day_first = _is_day_first(text)
         parts = _DAY_AND_MONTH.match(text)
         if parts and day_first is None and int(parts[1]) != int(parts[3]):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 
@@ -33,17 +34,22 @@ _MILLISECONDS = {
     r"s|secs?|seconds?": 1e3,
 }
 _NO_TIME = re.compile(r"(?i)/|\bper\b|ops\b|bps\b|\b[kmg]i?b\b|speed-?up|throughput|bandwidth")
+_RATE = re.compile(r"(?i)b/s\b|bps\b|flops?\b")
 _STATISTIC = re.compile(r"(?i)mean|average|avg|median|min|max|std\w*|p\d+|time|latency|duration")
 
 
 def recognises(entry: FileEntry) -> bool:
-    """Many tables have units in their headings. This one has one unit, after its sizes."""
+    """Many tables have units in their headings. This one has sizes, and rivals in one unit."""
     if not entry.is_row:
         return False
     providers, label = _columns(entry)
+    has_sizes = len(providers) < len(entry.value)
+    has_figures = any(re.fullmatch(r"[\d.,\s]+(?i:e[-+]\d+)?", entry.value[h]) for h in providers)
+    is_measure = (
+        _scale(label) or _RATE.search(label) or (_NO_TIME.search(label) and len(providers) > 1)
+    )
     of_statistics = any(map(_STATISTIC.fullmatch, providers.values()))
-    has_unit = bool(_scale(label) or _NO_TIME.search(label))
-    return has_unit and len(providers) < len(entry.value) and not of_statistics
+    return has_sizes and has_figures and bool(is_measure) and not of_statistics
 
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
@@ -69,7 +75,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 def _columns(row: FileEntry) -> tuple[dict[str, str], str]:
     """The providers by their headings, and the label that they share."""
     found = [match for heading in row.value if (match := _HEADING.fullmatch(heading))]
-    label = found[-1][2] if found and found[-1][0] == list(row.value)[-1] else ""
+    label = statistics.mode(each[2] for each in reversed(found)) if found else ""
     seen: Counter[object] = Counter()
     return {each[0]: numbered(each[1], seen) for each in found if each[2] == label}, label
 
