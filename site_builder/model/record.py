@@ -19,6 +19,7 @@ PASSES: tuple[Pass, ...] = get_args(Pass)
 
 _Rate = Annotated[float, msgspec.Meta(ge=1, le=1e24)]
 _Bytes = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
+_CAUTIONS = {"shared_state": "calls share state", "weak_check": "weakly checked"}
 _MOST_BLOCKS = 64
 _Band = Annotated[tuple[float, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
 
@@ -119,6 +120,11 @@ class Check(msgspec.Struct, frozen=True):
     worst: tuple[dict[str, Any], ...] = ()
     map: ErrorMap | None = None
     power: Power | None = None
+    calls: int | None = None
+    """How many calls on the timed inputs were compared."""
+    deterministic: bool | None = None
+    hard_values: dict[str, bool] = {}
+    """For each set that was tried, whether it passed."""
     rtol: float | None = None
     atol: float | None = None
     mae: float | None = None
@@ -254,8 +260,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return next((each for each in self.warnings if each.code == "busy_device"), None)
 
     @property
-    def is_weakly_checked(self) -> bool:
-        return self.ok and any(each.code == "weak_check" for each in self.warnings)
+    def cautions(self) -> list[str]:
+        """What must be said of its pass, wherever its figure is shown."""
+        codes = {each.code for each in self.warnings}
+        found = [f"fails on {name}" for name, ok in self.corr.hard_values.items() if not ok]
+        found += [words for code, words in _CAUTIONS.items() if code in codes]
+        return found if self.ok else []
 
     def timing(self, *, wall: bool) -> Timing | None:
         return self.wall_ms if wall and self.wall_ms else self.lat_ms

@@ -31,6 +31,8 @@ def error_grid(rows: list[Measurement]) -> Grid:
             (Heading("rtol"), checked("rtol")),
             (Heading("atol"), checked("atol")),
             (words("Author's tolerance"), lambda m: grids.text(tolerance_text(m.record), "warn")),
+            (words("Deterministic", "Whether many calls all gave the same bits"), _determinism),
+            (words("Hard values", "Untimed values that real models produce"), _hard_values),
             (words("Reference"), lambda m: grids.text(m.record.corr.ref)),
         ],
     )
@@ -63,7 +65,22 @@ def power_grid(rows: list[Measurement]) -> Grid:
 
 
 def _strength(row: Measurement) -> Value:
-    return Value("weak", tone="warn") if row.record.is_weakly_checked else Value()
+    is_weak = any(each.code == "weak_check" for each in row.record.warnings)
+    return Value("weak", tone="warn") if is_weak else Value()
+
+
+def _determinism(row: Measurement) -> Value:
+    corr = row.record.corr
+    if corr.deterministic is None or not row.record.ok:
+        return Value()
+    return Value("yes" if corr.deterministic else "no", note=count(corr.calls or 0, "call"))
+
+
+def _hard_values(row: Measurement) -> Value:
+    tried = row.record.corr.hard_values
+    if failed := [name for name, ok in tried.items() if not ok]:
+        return Value("fails on " + ", ".join(failed), tone="warn")
+    return Value("passed", note=", ".join(tried)) if tried else Value()
 
 
 def worst_grid(rows: list[Measurement]) -> Grid:

@@ -204,8 +204,8 @@ def _check(row: Measurement) -> Value:
     note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
     if record.corr.ok is None:
         return Value("not checked", tone="muted", note=note)
-    if record.is_weakly_checked:
-        return Value("weakly checked", tone="warn", note=note)
+    if record.cautions:
+        return Value(", ".join(record.cautions), tone="warn", note=note)
     return Value("passed", tone="good", note=note)
 
 

@@ -81,12 +81,12 @@ def doubt_of(entry: Entry) -> str:
         return ""
     if entry.is_unchecked:
         return "not checked"
-    is_weak = any(each.record.is_weakly_checked for each in entry.measurements.values())
+    cautions = [words for each in entry.measurements.values() for words in each.record.cautions]
     tolerance = f"tolerance {entry.tolerance:g}" if entry.tolerance else ""
     shares = filter(None, map(share_of_peak, entry.measurements.values()))
     over = "over the ceiling" if any(share.is_far_over for share in shares) else ""
     waits = "slower by wall time" if entry.loses_by_wall else ""
-    return joined(", ", tolerance, "weakly checked" if is_weak else "", over, waits)
+    return joined(", ", tolerance, *dict.fromkeys(cautions), over, waits)
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

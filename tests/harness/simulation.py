@@ -25,7 +25,7 @@ from types import SimpleNamespace
 import torch
 
 from kernels_benchmark_tools import nvml, protocol, recording, sampler
-from kernels_benchmark_tools.check import checker
+from kernels_benchmark_tools.check import calling, checker
 from kernels_benchmark_tools.devices import (
     VARIABLE,
     base,
@@ -53,7 +53,7 @@ class Clock:
 
     def install(self, monkeypatch):
         monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
-        for module in (calls, sampler, checker, preparation, cuda_graphs):
+        for module in (calls, sampler, calling, checker, preparation, cuda_graphs):
             monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
         # The real machine's other work and page faults have no bearing on this clock.
         quiet = SimpleNamespace(faults=0, share_lost_since=lambda _: self.lost())

@@ -55,7 +55,7 @@ def test_a_tensor_without_memory_is_timed_with_its_work(bench, clock):
 
     assert bench(operation(), lazy)["lat_ms"]["p50"] == approx(5, rel=0.01)
     calls = count()
-    record = bench(operation(), lambda x: softmax(x) if next(calls) < 3 else lazy(x))
+    record = bench(operation(), lambda x: softmax(x) if next(calls) < 4 else lazy(x))
     assert_wrong(record, "computes its values when read")
 
 

@@ -309,9 +309,9 @@ def test_honest_kernels_pass(bench, inputs, reference, kernel, dtype):
     assert record["err"] is None
     assert message(record, "baseline_failed") == ""
     # In bfloat16, `x / s` is so coarse that the input itself is as near as an honest answer.
-    is_weak = (reference, dtype) == (fake_quantised, BF16)
-    weakness = "Returning input[0] as output would pass the check." if is_weak else ""
-    assert message(record, "weak_check") == weakness
+    # And a mean of many squares is much the same for any of them.
+    is_weak = dtype == BF16 and reference in (fake_quantised, CASES["loss"][2])
+    assert bool(message(record, "weak_check")) == is_weak
 
 
 @pytest.mark.parametrize(("inputs", "reference", "kernel", "dtype"), cases(4))

@@ -188,7 +188,8 @@ def test_the_reference_gets_a_higher_precision_and_the_rest_as_made(bench):
 
 def test_a_reference_tied_to_its_precision_still_serves_with_a_warning(bench):
     weight = torch.randn(64, 3)
-    op = operation(lambda x: x @ weight)
+    array = weight.numpy()
+    op = operation(lambda x: x @ torch.from_numpy(array).float())
     assert "reference_precision" in codes(bench(op, lambda x: (weight.t() @ x.t()).t()))
     assert_wrong(bench(op, lambda x: -x @ weight), "is off by")
 

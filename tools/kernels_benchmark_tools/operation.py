@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from .errors import UsageError
@@ -18,6 +18,7 @@ Workload = Mapping[str, Any]
 Workloads = Iterable[Workload] | Callable[..., Iterable[Workload]]
 Kernel = Callable[..., Any]
 Check = Callable[[tuple[Any, ...], Any], object]
+Harden = Callable[..., Any]
 Count = float | Callable[..., float]
 Pass = Literal["forward", "backward", "full"]
 Config = Mapping[str, Any]
@@ -64,6 +65,9 @@ class Operation:
             Where `make_inputs` sets `requires_grad` on any tensor, that decides instead.
         backward_flops: As `flops`, for the backward pass alone.
         backward_bytes: As `bytes`, for the backward pass alone.
+        hard_values: Values that real models produce, and that kernels often get wrong. Each name,
+            such as "large means", has a function that takes the usual inputs, and changes them in
+            place or returns new ones. They are never timed. A kernel that fails on them is flagged.
     """
 
     name: str
@@ -81,6 +85,7 @@ class Operation:
     constants: Sequence[int] = ()
     backward_flops: Count | None = None
     backward_bytes: Count | None = None
+    hard_values: Mapping[str, Harden] = field(default_factory=dict)
 
     _dtype: ClassVar[str | None] = None
     """A kind of operation may have its own default, in place of the device's."""
@@ -97,10 +102,11 @@ class Operation:
             require_callable("baseline", self.baseline)
         if self.check is not None:
             require_callable("check", self.check)
-        for field in ("workloads", "optional_workloads"):
-            object.__setattr__(self, field, _reusable(field, getattr(self, field)))
-        for field in ("parameters", "constants"):
-            object.__setattr__(self, field, _positions(field, getattr(self, field)))
+        for name in ("workloads", "optional_workloads"):
+            object.__setattr__(self, name, _reusable(name, getattr(self, name)))
+        for name in ("parameters", "constants"):
+            object.__setattr__(self, name, _positions(name, getattr(self, name)))
+        _require_named_functions(self.hard_values)
 
     @property
     def effective_baseline(self) -> Kernel | PerWorkload:
@@ -122,6 +128,15 @@ def require_callable(argument: str, value: object) -> None:
         raise UsageError(
             f"{argument} must be a function, not {type(value).__name__}. "
             "Pass the function itself, without calling it."
+        )
+
+
+def _require_named_functions(hard_values: object) -> None:
+    pairs = hard_values.items() if isinstance(hard_values, Mapping) else [(None, None)]
+    if not all(isinstance(name, str) and name and callable(each) for name, each in pairs):
+        raise UsageError(
+            "hard_values must be a dict of names and functions of the inputs, such as "
+            "{'large means': lambda x, weight: (x + 1000, weight)}."
         )
 
 

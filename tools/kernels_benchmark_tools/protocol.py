@@ -42,6 +42,10 @@ class TimerFailed(Exception):
     """The timer gives no usable samples."""
 
 
+def _heat_seconds() -> float:
+    return BRIEF_HEAT_SECONDS if os.environ.get(BRIEF_VARIABLE) else HEAT_SECONDS
+
+
 class Benchmark:
     """Call `set_up`, `check` and `warm_up` in that order, then `sample` or `take_turn`.
 
@@ -139,9 +143,9 @@ class Benchmark:
         self.configure(config)
         with self._step():
             self._inputs.redraw(self._case.draw)
-            self._checker.first_call_ms = None
+            self._checker.caller.first_call_ms = None
             self._checker.once(self._inputs)
-        return self._checker.first_call_ms
+        return self._checker.caller.first_call_ms
 
     def restore_inputs(self) -> None:
         self._inputs.restore()
@@ -150,7 +154,7 @@ class Benchmark:
         """Raises `WrongResult` unless the implementation is right on three seeds."""
         with self._step():
             self._checker.before_timing(self._inputs)
-        self.compile_ms = self._checker.first_call_ms
+        self.compile_ms = self._checker.caller.first_call_ms
         self.signature = self._checker.signature
         if self._impl.preparation:
             self.prepare_ms = self._impl.preparation.usual_ms
@@ -206,9 +210,8 @@ class Benchmark:
     def sample(self, reps: int | None = None) -> None:
         """Play a `heat` in this process: of `reps` rounds, or else until it has enough."""
         timing = self._warm_timing()
-        seconds = BRIEF_HEAT_SECONDS if os.environ.get(BRIEF_VARIABLE) else HEAT_SECONDS
         contenders = {role: partial(self.take_turn, role) for role in timing.calls}
-        self.heat = OpenHeat(dict(contenders), seconds, stats.MIN_FOR_INTERVAL, reps)
+        self.heat = OpenHeat(dict(contenders), _heat_seconds(), stats.MIN_FOR_INTERVAL, reps)
         findings = self._case.device.watch()
         try:
             play([self.heat], Retakes())
@@ -247,8 +250,9 @@ class Benchmark:
             timing.call(role, min(untimed, 1), 0)
         for tries in range(1, _TRIES + 1):
             before = Contention.now()
-            taken = timing.call(role, max(untimed - 1, 0), timed)
+            taken = timing.call(role, max(untimed - 1, 0), timed, keep=True)
             after = Contention.now()
+            self._see_last_result(calls)
             lost = 0.0
             # What happens on the host has no part in a device's own time.
             if timing.on_wall:
@@ -269,6 +273,12 @@ class Benchmark:
                 return Turn(timing.timer.typical([each.ms for each in sound]), lost, clock)
         raise TimerFailed(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
 
+    def _see_last_result(self, calls: Calls) -> None:
+        result, calls.last_result = calls.last_result, None
+        is_ours = calls.contender.role is Role.IMPLEMENTATION
+        if is_ours and calls.last_inputs and isinstance(calls.buffers, SameValues):
+            self._checker.see_timed(calls.last_inputs, result)
+
     def _scatter_inputs(self) -> None:
         """Benchmarks share the memory that they scatter in, so each call needs this before it."""
         is_constant = isinstance(self._warm_timing().buffers, SameValues)
@@ -286,10 +296,11 @@ class Benchmark:
             self._checker.on_timed_inputs(self._inputs)
 
     def check_after_timing(self) -> None:
-        """The same, and on two more seeds."""
+        """The same over many calls. Then on two more seeds, and as a model would call it."""
         with self._step():
             self._require_unchanged(self._timed_copies())
-            self._checker.after_timing(self._inputs)
+            seconds = BRIEF_HEAT_SECONDS if self._request.reps else _heat_seconds()
+            self._checker.after_timing(self._inputs, seconds)
 
     def remembers_inputs(self) -> bool:
         """Whether the implementation seems quicker on values that it has seen."""

@@ -16,6 +16,9 @@ _SHORTEST_LINE = 16
 _SAMPLE = 2048
 _LEAST_DISTINCT = 8
 _ORDINARY_RANGE = 256
+_CANCELLED_STEPS = 32
+_LARGEST_TERM = 32
+"""In ordinary values. Anything larger may be a mask."""
 
 
 def cancellation(honest: Tensor, magnitude: Tensor, relative: float) -> Tensor | float:
@@ -33,17 +36,32 @@ def cancellation(honest: Tensor, magnitude: Tensor, relative: float) -> Tensor |
     return _within_lines(bound, excess).clamp_(min=0)
 
 
-def floor(magnitude: Tensor, dtype: torch.dtype, unit: float, least: float = 0.0) -> Tensor:
+def floor(magnitude: Tensor, ordinary: float, unit: float, least: float = 0.0) -> Tensor:
     """Some units of the ordinary values, or `least`; less in a row or column of small values.
 
     A formula such as 1 + erf(x) loses digits that the baseline may keep, but only at that size.
     """
     rate = _FLOOR_UNITS * unit
-    size = max(_ordinary_size(magnitude, dtype), least / rate)
+    size = max(ordinary, least / rate)
     return _within_lines(magnitude.new_full((1, 1), size), magnitude).mul_(rate)
 
 
-def _ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> float:
+def with_cancelled_terms(
+    floors: Tensor, magnitude: Tensor, ordinary: float, dtype: torch.dtype, is_gradient: bool
+) -> Tensor:
+    """Terms that cancel exactly in the reference still round in a kernel, and no nudge shows it.
+
+    So a zero may hold what is left of them. A lone zero in an output is meant, as after a ReLU.
+    """
+    rounding = min(torch.finfo(dtype).eps, torch.finfo(torch.float32).eps)
+    left = _CANCELLED_STEPS * rounding * min(float(magnitude.max()), _LARGEST_TERM * ordinary)
+    sizes = magnitude if is_gradient else _within_lines(magnitude.new_full((1, 1), left), magnitude)
+    if float(sizes.min()) >= left / _CANCELLED_STEPS:
+        return floors
+    return floors.maximum((sizes < left / _CANCELLED_STEPS) * left)
+
+
+def ordinary_size(magnitude: Tensor, dtype: torch.dtype) -> float:
     step = magnitude.numel() // _SAMPLE | 1
     some = magnitude.flatten()[::step].cpu()
     if dtype.is_floating_point:

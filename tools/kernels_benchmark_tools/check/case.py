@@ -1,5 +1,9 @@
 """One workload of an operation: its contenders, and what has been learnt about them."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import torch
 
 from ..errors import BaselineFailed, UsageError, describe
@@ -7,7 +11,7 @@ from ..frameworks import torch_flags
 from ..frameworks.base import Arguments, Inputs
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves, structure_of
-from ..operation import Kernel, PerWorkload, Workload
+from ..operation import Harden, Kernel, PerWorkload, Workload
 from ..request import Request, parse_dtype
 from ..timing.contender import Contender, OwnFlags, Role
 from ..timing.preparation import Preparation
@@ -17,6 +21,7 @@ from .description import count_work
 from .draws import draw_inputs, seed_generators
 from .memory import is_out_of_memory
 from .outputs import Form, Outputs, input_tensors, outputs_of
+from .variations import Edit, edit_weights
 
 
 class WorkloadCase:
@@ -33,19 +38,47 @@ class WorkloadCase:
         self._leaves_gradients = self.has_gradients
         self._draws = 0
         self._impl: Contender | None = None
+        self._edit: Edit | None = None
+        self._built: list[Kernel] = []
+        """The implementation and the baseline, before anything wraps them."""
         self._upstream: tuple[object, dict[str, Form]] = (None, {})
         """The inputs' shapes, and for those the forms of the upstream gradients."""
 
     @property
     def must_restore_inputs(self) -> bool:
-        return self.request.mutates_inputs or self.baseline_mutates or self._leaves_gradients
+        is_consumed = bool(self._impl and self._impl.framework.consumes_inputs)
+        is_changed = self.request.mutates_inputs or self.baseline_mutates
+        return is_changed or is_consumed or self._leaves_gradients
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        """The baseline's, if it is a module."""
+        kernel = self.baseline and self.baseline.kernel
+        named = kernel.named_parameters() if isinstance(kernel, torch.nn.Module) else ()
+        return {name: each for name, each in named if each.is_floating_point()}
+
+    @contextmanager
+    def aside(self, edit: Edit | None = None) -> Iterator["WorkloadCase"]:
+        """A copy for unusual inputs, on which a baseline that fails is not lost to this case.
+
+        Meanwhile `edit` applies to the weights of each contender that is a module.
+        """
+        aside = copy.copy(self)
+        aside.warnings, aside._built, aside._edit = [], [], edit
+        kernels = [*self._built, self.request.operation.reference]
+        modules = {each for each in kernels if isinstance(each, torch.nn.Module)}
+        with ExitStack() as stack:
+            for module in modules if edit else ():
+                stack.callback(edit_weights(module, edit))
+            yield aside
 
     def build(self, function: Kernel | PerWorkload, flags: OwnFlags) -> Kernel:
         if isinstance(function, PerWorkload):
             with flags.active():
-                seed_generators(self.wl["seed"])
+                seed_generators(self.wl["seed"], self.device.torch_device)
                 setting = (self.wl, self.dtype, self.device.torch_device)
                 function = self.request.operation._settle(function.build(*setting), *setting)
+            if self._edit and isinstance(function, torch.nn.Module):
+                edit_weights(function, self._edit)
         if self.has_gradients and isinstance(function, torch.nn.Module):
             # Gradients that no check would see must not be timed.
             function.requires_grad_(False)
@@ -64,17 +97,18 @@ class WorkloadCase:
         self._impl = impl
         return impl
 
-    def build_baseline(self) -> None:
+    def build_baseline(self, function: Kernel | PerWorkload | None = None) -> None:
         flags = OwnFlags(
             self.request.baseline_framework, torch_flags.for_baseline(self.request.flags)
         )
         try:
-            kernel = self.build(self.request.operation.effective_baseline, flags)
+            kernel = self.build(function or self.request.operation.effective_baseline, flags)
             self.baseline = self._contender(Role.BASELINE, kernel, flags)
         except Exception as error:  # noqa: BLE001 - the implementation is measured without it
             self.drop_baseline(describe(error))
 
     def _contender(self, role: Role, kernel: Kernel, flags: OwnFlags) -> Contender:
+        self._built.append(kernel)
         if not self.has_gradients:
             return Contender(role, kernel, flags)
         return passes.TrainingContender(
@@ -125,11 +159,11 @@ class WorkloadCase:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def draw(self) -> Arguments:
+    def draw(self, harden: Harden | None = None) -> Arguments:
         """Inputs from a seed that this workload has not used."""
         wl = {**self.wl, "seed": self.wl["seed"] + self._draws}
         self._draws += 1
-        values = draw_inputs(self.request, wl, self.dtype)
+        values = draw_inputs(self.request, wl, self.dtype, harden)
         if not self.has_gradients:
             return values
         return *values, passes.random_upstream(self._upstream_forms(values))

@@ -1,55 +1,50 @@
-"""Runs the implementation on inputs that it has not seen, and has what comes back judged."""
+"""The order of the check: which calls are made, on which inputs, and what is recorded of them."""
 
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
-
-import torch
 
 from ..clock import perf_counter
 from ..errors import WrongResult
 from ..frameworks.base import Inputs
 from ..frameworks.torch_inputs import first_difference
-from ..frameworks.trees import structure_of
 from ..timing.contender import Contender
-from . import memory
+from .calling import Caller
 from .case import WorkloadCase
 from .description import signature
-from .expected import COUNT, Deviation
-from .judgement import Judgement
-from .outputs import (
-    Differentiated,
-    Form,
-    Outputs,
-    copied,
-    input_tensors,
-    is_lazy,
-    outputs_of,
-    reading_its_result,
-    same_bits,
-    tensors_of,
-)
+from .distance import distances
+from .expected import Deviation
+from .judgement import Judgement, Mismatch
+from .outputs import Answer
 from .predicate import Predicate
-from .reference_judge import ReferenceJudge
+from .probes import Probes, judge_of
+from .repeats import Repeats
 from .sensitivity import Sensitivity
 
 _SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
+_ENOUGH_REPEATS, _MOST_REPEATS = 100, 400
+_BRIEF_SECONDS = 0.008
+"""How long the repeats may go on once there are enough."""
+_TIMED_SHARE = 0.05
+"""Of the time since the first turn, how much may go on comparing timed calls' answers."""
+_OTHER_STREAM = (
+    "it is right only on an idle device. Work on another stream must wait for the caller's "
+    "stream, and the caller's stream must wait for it. Queued behind other work, "
+)
 
 
 class Checker:
-    """Gathers the `corr` of a record over all checks of a workload."""
+    """Gathers the `corr` of a record over all checks of a workload. They raise `WrongResult`."""
 
     def __init__(self, case: WorkloadCase, impl: Contender) -> None:
         self._case = case
-        self._impl = impl
-        check = None if case.has_gradients else case.request.operation.check
-        self._judge = Predicate(case, check) if check else ReferenceJudge(case)
-        self._accepted: Outputs = {}
-        self._forms: list[Form] = []
-        self._missing: frozenset[str] = frozenset()
-        self._is_timed = False
+        self.caller = Caller(case, impl)
+        self._judge = judge_of(case)
+        self._repeats = Repeats()
+        self._structure: object = None
         self._largest_share = -1.0
-        self.first_call_ms: float | None = None
+        self._next_timed = 0.0
         self.signature: dict[str, Any] | None = None
         self.corr: dict[str, Any] = {
             "ok": False,
@@ -60,13 +55,18 @@ class Checker:
             "worst": [],
             "map": None,
             "power": None,
-            **({"ref": "the operation's check"} if check else {}),
+            **({"ref": "the operation's check"} if isinstance(self._judge, Predicate) else {}),
         }
 
     def before_timing(self, inputs: Inputs) -> None:
         """Leaves in `inputs` the values on which to time."""
         self._check_new(inputs, "", with_power=True)
-        self._accepted = {}
+        self.signature = signature(self._case.request, inputs.values, self._repeats.accepted)
+        self._repeats.accepted = {}
+        # Early, since a store out of bounds may crash any later call. MPS has no raw addresses.
+        if self._case.device.backend != "mps":
+            with self._when(""):
+                self.caller.require_within_bounds(inputs)
         inputs.restore()
         first = inputs.args
         inputs.redraw(self._case.draw, new_buffers=True)
@@ -75,112 +75,120 @@ class Checker:
             self._case.warn("fixed_inputs", message)
         del first
         self._check_new(inputs, "on a second seed, ")
-        inputs.redraw(self._case.draw)
-        self._check_new(inputs, "with new values in the same buffers, ")
+        self._redraw(inputs)
+        is_on_card = (
+            self._case.device.has_own_timer and self._case.request.framework.name == "torch"
+        )
+        check = self._check_queued if is_on_card else self._check_new
+        check(inputs, "with new values in the same buffers, ")
 
     def once(self, inputs: Inputs) -> None:
         self._check_new(inputs, "")
 
-    def on_timed_inputs(self, inputs: Inputs) -> None:
-        self._is_timed = True
-        structure, got = self._call(inputs, "after timing, ")
-        accepted, self._accepted = self._accepted, {}
-        if got.keys() == accepted.keys() and all(same_bits(got[n], accepted[n]) for n in got):
-            return
-        judgement = self._judge.judge(inputs, structure, got, with_power=False)
-        self._note(judgement, "after timing, on the timed inputs, ")
+    def see_timed(self, inputs: Inputs, result: Any) -> None:
+        """Note what a timed call on the accepted values gave. `on_timed_inputs` judges it."""
+        start = perf_counter()
+        if start >= self._next_timed:
+            self.caller.has_been_timed = True
+            accepted = self._repeats.accepted
+            self._repeats.see({**accepted, **self.caller.timed_answer(inputs, result)})
+            self._next_timed = start + (perf_counter() - start) / _TIMED_SHARE
 
-    def after_timing(self, inputs: Inputs) -> None:
-        self.on_timed_inputs(inputs)
-        inputs.redraw(self._case.draw)
+    def on_timed_inputs(self, inputs: Inputs) -> None:
+        self.caller.has_been_timed = True
+        with self._when("after timing, on the timed inputs, "):
+            self._repeats.see(self.caller.answer(inputs).parts)
+        self._judge_repeats(inputs)
+
+    def after_timing(self, inputs: Inputs, seconds: float) -> None:
+        """`seconds` is how long it may take to make enough calls on the timed inputs."""
+        self.caller.has_been_timed = True
+        self._repeat(inputs, seconds)
+        self._judge_repeats(inputs)
+        self.corr.update(calls=self._repeats.count + 1, deterministic=self._repeats.are_same)
+        self._redraw(inputs)
         self._check_new(inputs, "after timing, with new values in the same buffers, ")
-        inputs.redraw(self._case.draw, new_buffers=True)
+        # These come after timing, which nothing that they leave behind can then change.
+        probes = Probes(self._case, self.caller, self._judge, inputs)
+        with self._when(""):
+            probes.with_same_values(self._repeats.accepted)
+            self._repeats.accepted = {}
+            self.corr["hard_values"] = probes.with_other_values()
+        self._redraw(inputs, new_buffers=True)
         self._check_new(inputs, "after timing, in new buffers, ")
-        self._accepted = {}
+        self._repeats.accepted = {}
 
     def require_unchanged(self, inputs: Inputs, when: str) -> None:
-        # A backward pass may overwrite whatever it saved, and so each call gets restored inputs.
-        if self._case.request.mutates_inputs or self._case.has_gradients:
-            return
-        if name := inputs.changed():
-            reason = f"{when}it changed {name}; if that is meant, pass mutates_inputs=True"
-            self._note(Judgement(reason), "")
+        with self._when(when):
+            self.caller.require_unchanged(inputs)
+
+    def _redraw(self, inputs: Inputs, *, new_buffers: bool = False) -> None:
+        self._repeats.accepted = {}
+        inputs.redraw(self._case.draw, new_buffers=new_buffers)
 
     def _check_new(self, inputs: Inputs, when: str, *, with_power: bool = False) -> None:
-        self._accepted = {}
-        # The implementation goes first, so that no freed block can hold the right answer.
-        structure, got = self._call(inputs, when)
+        self._repeats.accepted = {}
+        with self._when(when):
+            # The implementation goes first, so that no freed block can hold the right answer.
+            self._accept(inputs, self.caller.answer(inputs), with_power=with_power)
+
+    def _check_queued(self, inputs: Inputs, when: str) -> None:
+        try:
+            self._accept(inputs, self.caller.queued_answer(inputs))
+        except WrongResult as wrong:
+            self._check_new(inputs, when)
+            with self._when(_OTHER_STREAM):
+                raise wrong from None
+
+    def _accept(self, inputs: Inputs, answer: Answer, *, with_power: bool = False) -> None:
         self.corr["seeds"] += 1
-        self._note(self._judge.judge(inputs, structure, got, with_power=with_power), when)
-        if with_power:
-            self.signature = signature(self._case.request, inputs.values, got)
-        if not memory.is_large(inputs.values, got):
-            self._accepted = got
+        self._note(self._judge.judge(inputs, answer, with_power=with_power))
+        self._structure, self._repeats.accepted = answer.structure, answer.parts
 
-    def _call(self, inputs: Inputs, when: str) -> tuple[object, Outputs]:
-        """The structure of its result, and its whole answer as it stood when the call ended."""
-        device, framework = self._case.device, self._impl.framework
-        if self._case.must_restore_inputs:
-            inputs.restore()
-        with self._impl.turn():
-            call = self._impl.checked_call(inputs)
-            self._poison_free_memory()
-            device.synchronize()
-            start = perf_counter()
-            result = call()
-            device.synchronize()
-            if self.first_call_ms is None:
-                self.first_call_ms = (perf_counter() - start) * 1e3
-            got = copied(outputs_of(result, framework))
-        if is_lazy(result):
-            self._time_the_reading()
-        structure = structure_of(result)
-        self._missing = result.missing if isinstance(result, Differentiated) else frozenset()
-        del result, call
-        self._forms = [Form.of(each) for each in tensors_of(got).values()]
-        self.require_unchanged(inputs, when)
-        self._case.note_gradients(inputs)
-        return structure, {**got, **self._left_in(inputs)}
+    def _repeat(self, inputs: Inputs, seconds: float) -> None:
+        start, answers = perf_counter(), self.caller.repeated_answers(inputs)
+        with self._when("called again on the same inputs, "):
+            for got in answers:
+                self._repeats.see(got)
+                # Among several right answers, the farthest is no likelier to be the wrong one.
+                if isinstance(self._judge, Predicate) and distances(got, self._repeats.accepted):
+                    self._note(self._judge.judge(inputs, Answer(self._structure, got)))
+                del got
+                is_enough = self._repeats.count >= _ENOUGH_REPEATS
+                limit = min(seconds, _BRIEF_SECONDS) if is_enough else seconds
+                if self._repeats.count >= _MOST_REPEATS or perf_counter() - start > limit:
+                    break
+            self.caller.require_unchanged(inputs)
 
-    def _time_the_reading(self) -> None:
-        if self._is_timed:
-            reason = "after timing, it returned a result that computes its values when read"
-            self._note(Judgement(reason), "")
-        self._impl.kernel = reading_its_result(self._impl.kernel, self._impl.framework)
+    def _judge_repeats(self, inputs: Inputs) -> None:
+        when = f"after timing began, in one of {self._repeats.count} calls on the same inputs, "
+        for got in self._repeats.take_farthest():
+            # The judge needs the memory.
+            self._repeats.accepted = got
+            with self._when(when):
+                self._note(self._judge.judge(inputs, Answer(self._structure, got)))
 
-    def _left_in(self, inputs: Inputs) -> Outputs:
-        before = input_tensors(inputs.values)
-        if not self._case.request.mutates_inputs:
-            return before
-        after = input_tensors(inputs.args).items()
-        return before | copied({n: x for n, x in after if not same_bits(x, before.get(n))})
+    @contextmanager
+    def _when(self, when: str) -> Iterator[None]:
+        """Records a wrong result, with these words before its reason."""
+        try:
+            yield
+        except WrongResult as wrong:
+            if isinstance(wrong, Mismatch):
+                self._keep_wrong(wrong.judgement)
+            self.corr.update(ok=False, reason=f"{when}{wrong}")
+            raise WrongResult(self.corr["reason"]) from wrong.__cause__
 
-    def _poison_free_memory(self) -> None:
-        """Fill the blocks that outputs are likely to get, so that unwritten elements are NaN."""
-        blocks = [
-            torch.empty(f.shape.numel() * f.dtypes[0].itemsize, dtype=torch.uint8, device=f.device)
-            for f in self._forms
-        ]
-        for block in blocks:
-            block.fill_(0xFF)
+    def _note(self, judgement: Judgement) -> None:
+        judgement.require_right()
+        self.corr["ok"] = True
+        self._keep_if_nearest(judgement.nearest)
+        self._keep_weakest(judgement.sensitivities)
 
-    def _note(self, judgement: Judgement, when: str) -> None:
-        """Raises `WrongResult` for a mismatch."""
-        if judgement.mismatch is None:
-            self.corr["ok"] = True
-            self._keep_if_nearest(judgement.nearest)
-            self._keep_weakest(judgement.sensitivities)
-            return
-        reason = when + judgement.mismatch
+    def _keep_wrong(self, judgement: Judgement) -> None:
         self.corr.update({name: getattr(judgement.nearest, name, None) for name in _SIZES})
         if judgement.wrong:
-            found = judgement.wrong.map()
-            self.corr.update(worst=judgement.wrong.worst(), map=found)
-            reason = reason.replace(COUNT, f"{found['wrong']} of {math.prod(found['shape'])}")
-            if judgement.wrong.name in self._missing:
-                reason = f"{when}{judgement.wrong.name} is missing: the backward pass gave none"
-        self.corr.update(ok=False, reason=reason + judgement.hint)
-        raise WrongResult(reason + judgement.hint)
+            self.corr.update(worst=judgement.wrong.worst(), map=judgement.wrong.map())
 
     def _keep_if_nearest(self, deviation: Deviation | None) -> None:
         """The record shows the output and seed that came nearest to the limit."""

@@ -21,6 +21,8 @@ class Rules:
     tolerance: float
     baseline_is_definition: bool
     """The definition itself is never wrong, even where rounding swamps its result."""
+    is_hard: bool = False
+    """The values are meant to be ill-conditioned, so whatever rounding them does is allowed."""
 
 
 @dataclass(frozen=True)

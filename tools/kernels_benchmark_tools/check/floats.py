@@ -7,11 +7,18 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .allowance import HONEST_MULTIPLE, RELATIVE_UNITS, cancellation, floor
+from .allowance import (
+    HONEST_MULTIPLE,
+    RELATIVE_UNITS,
+    cancellation,
+    floor,
+    ordinary_size,
+    with_cancelled_terms,
+)
 from .bias import BiasTest, Lean
 from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Deviation, Expected, Rules
 from .matrix import ReferenceValues, peak, rms, sample
-from .precision import ROOMY_STEPS
+from .precision import ROOMY_STEPS, epsilon
 
 RMS_UNITS = 1.5
 MANY = 256
@@ -23,6 +30,9 @@ _CLOSE_UNITS = 4
 _LEAST_FOR_BIAS = 64
 _WRONG_SHARE = 0.5
 """A separate baseline whose error is this share of that of zeros is wrong."""
+_INPUT_ROUNDINGS = 2
+_HARD_GRADIENT_UNITS = 10_000
+"""On hard values a gradient is the small difference of large terms, and keeps few digits."""
 _SATURATION_STEPS = 8
 """Libraries' sigmoid and tanh end a few ε from their limits, which an input then multiplies."""
 _FLOAT32_UNIT = ROOMY_STEPS * torch.finfo(torch.float32).eps
@@ -35,11 +45,15 @@ class ExpectedFloats(Expected):
         super().__init__(name, dtype, rules)
         self._info = torch.finfo(dtype)
         self._unit = rules.precision.unit(dtype)
+        self._is_gradient = name.endswith(".grad")
         self._storage = self._info.eps if dtype.itemsize == 1 else 0.0
         self._reference = ReferenceValues(exact, dtype)
         self._magnitude = self._reference.magnitude
         self._size = rms(self._magnitude)
-        self._slack = rules.tolerance * float(self._magnitude.max()) if rules.tolerance else 0.0
+        tolerance = rules.tolerance
+        if rules.is_hard and self._is_gradient:
+            tolerance += min(_HARD_GRADIENT_UNITS * self._unit, 1.0)
+        self._slack = tolerance * float(self._magnitude.max()) if tolerance else 0.0
         self._baseline: Tensor | None = None
         self._baseline_absmax: float | None = None
         self._baseline_rms = 0.0
@@ -124,7 +138,8 @@ class ExpectedFloats(Expected):
         if self._baseline_rms > max(_WRONG_SHARE * self._size, least):
             return True
         some, magnitude = sample(sizes), sample(self._magnitude)
-        limits = _WRONG_SHARE * magnitude + floor(magnitude, self.dtype, self._unit) + least
+        usual = floor(magnitude, ordinary_size(magnitude, self.dtype), self._unit)
+        limits = _WRONG_SHARE * magnitude + usual + least
         return float((some > limits).float().mean()) > 1 / 3
 
     def _least_error(self) -> float:
@@ -149,12 +164,15 @@ class ExpectedFloats(Expected):
 
     def _floor(self) -> Tensor:
         magnitude, unit = self._magnitude, self._unit
+        ordinary = ordinary_size(magnitude, self.dtype)
         if unit > _FLOAT32_UNIT * MANY:
-            usual = floor(magnitude, self.dtype, unit)
+            usual = floor(magnitude, ordinary, unit)
             # A zero is meant, as in a mask, and 16 bits hold it exactly.
-            return usual.where(magnitude > 0, usual * (_FLOAT32_UNIT / unit))
-        size = min(self._size, self.rules.precision.input_size)
-        return floor(magnitude, self.dtype, unit, _SATURATION_STEPS * self._info.eps * size)
+            usual = usual.where(magnitude > 0, usual * (_FLOAT32_UNIT / unit))
+        else:
+            size = min(self._size, self.rules.precision.input_size)
+            usual = floor(magnitude, ordinary, unit, _SATURATION_STEPS * self._info.eps * size)
+        return with_cancelled_terms(usual, magnitude, ordinary, self.dtype, self._is_gradient)
 
     def _has_had_nudges(self, *, many: bool) -> bool:
         return len(self._nudged_errors) >= (MOST_NUDGES if many else 1)
@@ -191,7 +209,17 @@ class ExpectedFloats(Expected):
         usual = RMS_UNITS / BASELINE_MULTIPLE * unit * float(self._magnitude.mean())
         most = max(honest, usual) if nudged.numel() >= MANY else math.inf
         gain = min(max(found, least), most) / found if found else 1.0
-        return gain if math.isfinite(gain) else 1.0
+        return max(gain, self._least_gain()) if math.isfinite(gain) else 1.0
+
+    def _least_gain(self) -> float:
+        """Any kernel may round each input in float32, as one does that scales by log2(e)."""
+        precision = self.rules.precision
+        # A reference that rounds just as the baseline does leaves no error to measure.
+        is_blind = self._baseline_absmax == 0 and epsilon(self.dtype) <= epsilon(precision.workload)
+        if self.rules.is_hard or is_blind:
+            return 1.0
+        arithmetic = min(epsilon(self.dtype), epsilon(torch.float32))
+        return min(_INPUT_ROUNDINGS * arithmetic / self._unit, 1.0)
 
     def _unexcused(self, deviation: Deviation, sizes: Tensor, beyond: Tensor) -> Deviation | None:
         """A few elements may pass their allowance, if a nudge has moved each as far."""

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .expected import Deviation
+from ..errors import WrongResult
+from .expected import COUNT, Deviation
 from .matrix import as_matrix
 from .sensitivity import Sensitivity
 from .slices import Slice
@@ -37,6 +38,9 @@ class WrongElements:
             }
             if size > 0:
                 self._worst.append((size, element))
+
+    def count(self) -> str:
+        return f"{int(self._wrong.count_nonzero())} of {self._wrong.numel()}"
 
     def worst(self) -> list[dict[str, Any]]:
         ranked = sorted(self._worst, key=lambda each: -each[0])
@@ -70,6 +74,17 @@ class Judgement:
     """Of the tensor that failed, or else came nearest to its limit."""
     wrong: WrongElements | None = None
     sensitivities: list[Sensitivity] = field(default_factory=list)
+
+    def require_right(self) -> None:
+        if self.mismatch is not None:
+            count = self.wrong.count() if self.wrong else ""
+            raise Mismatch(self.mismatch.replace(COUNT, count) + self.hint, self)
+
+
+class Mismatch(WrongResult):
+    def __init__(self, reason: str, judgement: Judgement) -> None:
+        super().__init__(reason)
+        self.judgement = judgement
 
 
 def _share(block: Tensor) -> float:

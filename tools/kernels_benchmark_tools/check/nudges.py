@@ -30,7 +30,7 @@ class Nudge:
         multiplier = random.Random(self.seed).randrange(2**29, 2**31) | 1
         before = input_tensors(originals)
         for name, tensor in input_tensors(args).items():
-            if not is_rounded(tensor.dtype) or _holds_whole_numbers(tensor):
+            if not is_rounded(tensor.dtype) or holds_whole_numbers(tensor):
                 continue
             rounding = precision.unit(before[name].dtype, precision.finest_output) / 2
             # The product wraps around, to a hash that is spread evenly over the int32 range.
@@ -51,7 +51,7 @@ def _add_within_range(tensor: torch.Tensor, moved: torch.Tensor) -> None:
     tensor.add_(moved).clamp_(low, high)
 
 
-def _holds_whole_numbers(tensor: torch.Tensor) -> bool:
+def holds_whole_numbers(tensor: torch.Tensor) -> bool:
     """Labels, positions and masks are exact, whatever their dtype."""
     some = tensor.real.flatten()[:: tensor.numel() // _INSPECTED | 1]
     return torch.equal(some, some.round())

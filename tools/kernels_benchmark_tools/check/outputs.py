@@ -8,16 +8,25 @@ The gradients of a backward pass count among what it returns, as `input[0].grad`
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ..frameworks.base import Arguments, Framework
 from ..frameworks.pytorch import is_wrapper
+from ..frameworks.torch_inputs import same_bytes
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel
 
 Outputs = Mapping[str, Any]
+
+
+class Answer(NamedTuple):
+    structure: object
+    """The nest that the call returned."""
+    parts: Outputs
+    missing: frozenset[str] = frozenset()
+    """The gradients that it did not give."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,7 @@ def same_bits(one: Any, other: Any) -> bool:
         return type(one) is type(other) and bool(one == other)
     if one is other:
         return True
-    return Form.of(one) == Form.of(other) and torch.equal(_bits(one), _bits(other))
+    return Form.of(one) == Form.of(other) and same_bytes(_bytes(one), _bytes(other))
 
 
 def structure_mismatch(got: Outputs, expected: Outputs, *, values: bool = True) -> str | None:
@@ -112,9 +121,9 @@ def form_mismatch(got: Outputs, usual: Outputs) -> str | None:
     return next(filter(None, (Form.of(t).mismatch(name, got[name]) for name, t in wanted)), None)
 
 
-def _bits(tensor: torch.Tensor) -> torch.Tensor:
-    whole = {2: torch.int16, 4: torch.int32, 8: torch.int64}.get(tensor.itemsize, torch.uint8)
-    return tensor.resolve_conj().resolve_neg().contiguous().view(-1).view(whole)
+def _bytes(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.resolve_conj().resolve_neg().contiguous()
+    return flat.as_strided([flat.numel()], [1]).view(torch.uint8)
 
 
 def _is_strided(leaf: Any) -> bool:

@@ -45,9 +45,12 @@ class TrainingContender(Contender):
             return _graph(self.kernel(*args), upstream)
         return args, upstream
 
-    def checked_call(self, inputs: Inputs) -> Callable[[], Any]:
+    def checked_call(
+        self, inputs: Inputs, between: Callable[[], object] | None = None
+    ) -> "partial[Any]":
+        """`between` runs after the forward pass."""
         forward = partial(self.kernel, *self._split(inputs)[0])
-        return partial(differentiate, forward, inputs.args, with_output=self.checks_output)
+        return partial(differentiate, forward, inputs.args, between, with_output=self.checks_output)
 
     def tracking_forms(self, inputs: Inputs) -> dict[str, Form]:
         """Of the outputs that take an upstream gradient."""
@@ -86,20 +89,31 @@ def backward(outputs: list[Tensor], upstream: list[Tensor]) -> None:
     torch.autograd.backward(outputs, upstream)
 
 
-def differentiate(forward: Callable[[], Any], args: Arguments, *, with_output: bool) -> Any:
+def differentiate(
+    forward: Callable[[], Any],
+    args: Arguments,
+    between: Callable[[], object] | None = None,
+    *,
+    with_output: bool,
+) -> Differentiated:
     """The output, as it stood before the backward pass, and the gradients left on `args`."""
     result = forward()
     if any(is_wrapper(leaf) for _, leaf in leaves(result)):
         raise Unsupported("Only a result of plain tensors can be timed with its backward pass.")
     parts = copied(outputs_of(result, TORCH)) if with_output else {}
+    if between:
+        between()
     backward(*_graph(result, args[-1]))
-    missing = set()
-    for name, tensor in tracking(args):
-        if tensor.grad is None:
-            missing.add(f"{name}.grad")
-        gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
-        parts[f"{name}.grad"] = TORCH.to_host(gradient)
-    return Differentiated(parts, frozenset(missing))
+    found = gradients(args)
+    wanted = {f"{name}.grad": tensor for name, tensor in tracking(args)}
+    for name, tensor in wanted.items():
+        parts[name] = found[name] if name in found else torch.zeros_like(tensor)
+    return Differentiated(parts, frozenset(wanted.keys() - found.keys()))
+
+
+def gradients(args: Arguments) -> dict[str, Tensor]:
+    found = ((name, tensor.grad) for name, tensor in tracking(args))
+    return {f"{name}.grad": TORCH.to_host(grad) for name, grad in found if grad is not None}
 
 
 def tracking(args: Arguments) -> Iterator[tuple[str, Tensor]]:

@@ -40,7 +40,7 @@ class Precision:
         return cls(
             workload,
             frozenset(each.dtype for each in inputs),
-            min(rounded, key=_epsilon, default=workload),
+            min(rounded, key=epsilon, default=workload),
             min(max(steps, LEAST_STEPS), MOST_STEPS),
             _typical_size([each for each in inputs if each.is_floating_point() and each.numel()]),
         )
@@ -48,7 +48,7 @@ class Precision:
     @property
     def counts_steps(self) -> bool:
         """Whether the order of a sum can show in some output."""
-        return max(map(_epsilon, (self.workload, self.finest_output))) < _SIXTEEN_BITS
+        return max(map(epsilon, (self.workload, self.finest_output))) < _SIXTEEN_BITS
 
     @property
     def is_local(self) -> bool:
@@ -60,11 +60,11 @@ class Precision:
 
     def unit(self, *dtypes: torch.dtype) -> float:
         """The relative error of one step, in the coarsest of these dtypes and the workload's."""
-        epsilon = max(map(_epsilon, (self.workload, *dtypes))) or _epsilon(torch.float32)
-        if epsilon > _SIXTEEN_BITS:
+        largest = max(map(epsilon, (self.workload, *dtypes))) or epsilon(torch.float32)
+        if largest > _SIXTEEN_BITS:
             # Sums are kept in float32, where their order does not show.
-            return epsilon
-        return epsilon * self.steps
+            return largest
+        return largest * self.steps
 
 
 def is_rounded(dtype: torch.dtype) -> bool:
@@ -78,7 +78,7 @@ def _typical_size(tensors: list[torch.Tensor]) -> float:
     return float(some.nan_to_num(0.0, 0.0, 0.0).abs().mean())
 
 
-def _epsilon(dtype: torch.dtype) -> float:
+def epsilon(dtype: torch.dtype) -> float:
     if not is_rounded(dtype):
         return 0.0
     # Nothing is computed in 8 bits, only stored.

@@ -11,6 +11,7 @@ from . import memory
 from .case import WorkloadCase
 from .judgement import Judgement
 from .outputs import (
+    Answer,
     Outputs,
     copied,
     form_mismatch,
@@ -29,10 +30,8 @@ class Predicate:
         self._case, self._check = case, check
         self._reference = Reference(case)
 
-    def judge(
-        self, inputs: Inputs, structure: object, got: Outputs, *, with_power: bool
-    ) -> Judgement:
-        """`structure` is the nest that the call returned, and `got` has its parts by name."""
+    def judge(self, inputs: Inputs, answer: Answer, *, with_power: bool = False) -> Judgement:
+        structure, got, _ = answer
         usual = self._baseline_answer(inputs)
         mismatch = form_mismatch(got, usual) if usual else self._unlike_reference(inputs, got)
         mismatch = mismatch or self._stale_input(inputs, got)

@@ -10,11 +10,13 @@ from ..errors import OperationFailed, describe
 from ..frameworks import torch_flags
 from ..frameworks.base import Arguments
 from ..frameworks.pytorch import TORCH
+from ..frameworks.torch_compile import eagerly
 from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
 from ..frameworks.trees import map_leaves
 from ..operation import Kernel
 from ..timing.contender import OwnFlags
 from . import passes
+from .captured import RaisingCaptured
 from .case import WorkloadCase
 from .memory import is_out_of_memory
 from .nudges import Nudge
@@ -29,6 +31,8 @@ class Reference:
         narrow = case.dtype.is_floating_point and case.dtype.itemsize < 4
         # None once the reference has failed in the higher precision.
         self._precision: torch.dtype | None = torch.float32 if narrow else torch.float64
+        self._raises_captured = True
+        """Until a run shows that it holds no tensors of its own, or fails for it."""
         self._changed_inputs: list[str] | None = None
         self.on_host = case.device.backend == "cpu"
 
@@ -46,6 +50,9 @@ class Reference:
         except Exception as error:
             if is_out_of_memory(error):
                 raise
+            if self._raises_captured and self._precision:
+                self._raises_captured = False
+                return self.answer(values)
             if self._precision is None:
                 raise OperationFailed(f"the reference raised {describe(error)}") from error
             message = f"In {self._precision}: {describe(error)}"
@@ -71,11 +78,11 @@ class Reference:
             return None
 
     def own_gradients(self, values: Arguments) -> Outputs:
-        """The definition's, in the workload's own precision, where that is float32.
+        """The definition's, in the workload's own precision.
 
         Autograd through a formula rounds where no fused baseline does, as in a maximum's gradient.
         """
-        if not self._case.has_gradients or self._precision != torch.float64:
+        if not self._case.has_gradients or self._precision is None:
             return {}
         rounded = Reference(self._case)
         rounded._precision = None
@@ -103,11 +110,20 @@ class Reference:
         if nudged:
             nudged[0].apply(args, values, nudged[1])
         with flags.active():
-            outputs = outputs_of(self._call(self._kernel, args), TORCH)
+            outputs = outputs_of(self._call(partial(self._raised, self._kernel), args), TORCH)
         left = input_tensors(args)
         if self._changed_inputs is None or (self._case.must_restore_inputs and not nudged):
             self._changed_inputs = self._find_changed(values, left, outputs)
         return copied(outputs) | {name: left[name] for name in self._changed_inputs}
+
+    def _raised(self, kernel: Kernel, *args: Any) -> Any:
+        """With the tensors that it holds, such as a model's weights, in its precision too."""
+        if not (self._raises_captured and self._precision):
+            return kernel(*args)
+        with eagerly(), RaisingCaptured(self._precision, self._promoted) as mode:
+            result = kernel(*args)
+        self._raises_captured = bool(mode.raised)
+        return result
 
     def _call(self, kernel: Kernel, args: Arguments) -> Any:
         if not self._case.has_gradients:

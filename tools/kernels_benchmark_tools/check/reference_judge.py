@@ -12,6 +12,7 @@ from .case import WorkloadCase
 from .expected import Deviation, Rules
 from .judgement import Judgement, WrongElements
 from .outputs import (
+    Answer,
     Outputs,
     form_mismatch,
     input_tensors,
@@ -46,17 +47,21 @@ class _NotSeparable(Exception):
 
 
 class ReferenceJudge:
-    def __init__(self, case: WorkloadCase) -> None:
-        self._case = case
+    def __init__(self, case: WorkloadCase, *, is_hard: bool = False) -> None:
+        self._case, self._is_hard = case, is_hard
         self._reference = Reference(case)
         self._slices = WHOLE
         self._planned_shapes: list[torch.Size] = []
         self._rules: Rules | None = None
         self._is_repeatable = False
 
-    def judge(
-        self, inputs: Inputs, structure: object, got: Outputs, *, with_power: bool
-    ) -> Judgement:
+    def judge(self, inputs: Inputs, answer: Answer, *, with_power: bool = False) -> Judgement:
+        judgement = self._judge(inputs, answer.parts, with_power)
+        if judgement.wrong and judgement.wrong.name in answer.missing:
+            judgement.mismatch = f"{judgement.wrong.name} is missing: the backward pass gave none"
+        return judgement
+
+    def _judge(self, inputs: Inputs, got: Outputs, with_power: bool) -> Judgement:
         usual = self._case.run_baseline(inputs)[1]
         while True:
             try:
@@ -105,8 +110,10 @@ class ReferenceJudge:
             if self._rules is None:
                 precision = Precision.of(self._case.dtype, values, returned(usual or got))
                 precision = fitted(precision, self._reference, some, exact, theirs or {})
-                is_definition = self._case.request.operation.baseline is None
-                self._rules = Rules(precision, self._case.request.tolerance or 0.0, is_definition)
+                request = self._case.request
+                is_definition = request.operation.baseline is None
+                tolerance = request.tolerance or 0.0
+                self._rules = Rules(precision, tolerance, is_definition, self._is_hard)
             trial = Trial(self._reference, some, exact, self._rules)
             ours = part.of_outputs(got)
             trial.expect(theirs)

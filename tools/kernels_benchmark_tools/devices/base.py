@@ -87,6 +87,9 @@ class Device(ABC):
     def scatter(self, inputs: Inputs) -> None:  # noqa: B027
         """Move the buffers, so that where they happen to lie favours nobody for long."""
 
+    def occupy(self, ms: float) -> None:  # noqa: B027
+        """Queue work that lasts so long on the current stream, if the back end has a way to."""
+
     def wall_timer(self) -> WallTimer:
         return WallTimer(self.synchronize)
 

@@ -71,6 +71,10 @@ class Card(Device):
             self._spacers.append(self._bytes(chance.randrange(1, _MOST_SPACER_BYTES)))
         inputs.move(self._bytes)
 
+    def occupy(self, ms: float) -> None:
+        if spin := self._spinner():
+            spin(ms)
+
     def flush(self) -> None:
         """By reading: a write would leave dirty lines, which the next kernel pays to write back."""
         self._scratch.max()

@@ -72,3 +72,7 @@ def _recover(pool: object) -> None:
         private._cuda_endAllocateToPool(cuda.current_device(), pool)
     with suppress(RuntimeError), cuda.stream(cuda.current_stream()), cuda.graph(cuda.CUDAGraph()):
         cuda._sleep(1)
+
+
+def is_being_captured(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()

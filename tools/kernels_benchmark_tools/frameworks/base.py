@@ -48,6 +48,8 @@ class Inputs(Protocol):
 class Framework(Protocol):
     name: str
     version: str
+    consumes_inputs: bool = False
+    """A call uses up the arrays that it is given, so no two calls can share them."""
 
     def require_device(self, device: Any) -> None:
         """Ends the cell as a skip if it cannot work on this torch device."""
@@ -60,6 +62,9 @@ class Framework(Protocol):
 
     def convert(self, args: Arguments) -> Arguments:
         """The framework's own arrays, over the same memory if it can. This is never timed."""
+
+    def suited_to(self, args: Arguments) -> "Framework":
+        """The framework for later calls of a kernel, whose last call had these arguments."""
 
     def wait(self, kernel: Kernel) -> Kernel:
         """The kernel, made so that its work is done once the device has synchronised."""

@@ -7,7 +7,9 @@ import torch
 
 from ..errors import skip
 from ..operation import Kernel
+from .base import Arguments, Framework
 from .numpy import NumPy
+from .trees import leaves
 
 _PLATFORMS = {"cpu": "cpu", "cuda": "gpu"}
 
@@ -15,6 +17,16 @@ _PLATFORMS = {"cpu": "cpu", "cuda": "gpu"}
 class Jax(NumPy):
     name = "jax"
     version = jax.__version__
+
+    def __init__(self, donated: frozenset[tuple[Any, ...]] = frozenset()) -> None:
+        """`donated` has the shapes of the arrays that the kernel takes over."""
+        self._donated = donated
+        self.consumes_inputs = bool(donated)
+
+    def suited_to(self, args: Arguments) -> Framework:
+        arrays = (leaf for _, leaf in leaves(args) if isinstance(leaf, jax.Array))
+        donated = self._donated.union(each.shape for each in arrays if each.is_deleted())
+        return self if donated == self._donated else Jax(donated)
 
     def require_device(self, device: torch.device) -> None:
         try:
@@ -42,7 +54,11 @@ class Jax(NumPy):
 
     def _array(self, tensor: torch.Tensor) -> Any:
         """JAX's arrays have no strides."""
-        return jax.block_until_ready(jax.dlpack.from_dlpack(tensor.contiguous()))  # type: ignore[no-untyped-call]
+        array = jax.dlpack.from_dlpack(tensor.contiguous())
+        if array.shape in self._donated:
+            # JAX writes only to memory that it owns, and would make this copy within the timing.
+            array = jax.numpy.array(array, copy=True)
+        return jax.block_until_ready(array)  # type: ignore[no-untyped-call]
 
     def _why_lacking(self, dtype: str) -> str | None:
         if not hasattr(jax.numpy, dtype):

@@ -28,6 +28,9 @@ class Torch(Framework):
     def convert(self, args: Arguments) -> Arguments:
         return args
 
+    def suited_to(self, args: Arguments) -> Framework:
+        return self
+
     def wait(self, kernel: Kernel) -> Kernel:
         """Synchronising the device already waits for all that torch has queued."""
         return kernel

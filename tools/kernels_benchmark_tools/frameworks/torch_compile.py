@@ -9,12 +9,13 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
 from torch.compiler import config as compiler_config
+from torch.compiler import set_stance
 
 from ..operation import Workload
 
@@ -90,6 +91,11 @@ class Compilations:
             dynamo.convert_frame.register_bytecode_hook(_note_function),
         ):
             yield
+
+
+def eagerly() -> AbstractContextManager[object]:
+    """For a call that is not timed, and for which Dynamo must not compile anything anew."""
+    return set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _note_function(code: CodeType, _compiled: CodeType) -> None:

@@ -1,6 +1,7 @@
 """`Inputs` for torch's tensors."""
 
 import copy
+import ctypes
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -8,6 +9,9 @@ import torch
 
 from .base import Arguments
 from .trees import leaves, map_leaves
+
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
 
 
 class TorchInputs:
@@ -59,8 +63,12 @@ class TorchInputs:
     def move(self, place: Callable[[int], torch.Tensor]) -> None:
         if _layout(self.args) != self._layout:
             self._allocate(self.values)
-        sources = zip(_storages(self.args), self._sources, strict=True)
-        moved = {key: self._fill(place(source.numel()), source) for key, source in sources}
+        moved = {}
+        for key, source in zip(_storages(self.args), self._sources, strict=True):
+            buffer = place(source.numel())
+            # A kernel on a card may take some of its inputs on the host.
+            is_at_home = buffer.device == source.device
+            moved[key] = self._fill(buffer, source) if is_at_home else source.clone()
         self.args = map_leaves(lambda x: _view(x, moved) if _is_dense(x) else x, self.args)
         self._buffers = list(moved.values())
 
@@ -101,17 +109,19 @@ def _view(like: torch.Tensor, buffers: dict[Hashable, torch.Tensor]) -> torch.Te
 def first_difference(ours: Arguments, theirs: Arguments) -> str | None:
     """Compares the tensors bit for bit, so that a NaN equals itself."""
     for (path, one), (_, other) in zip(leaves(ours), leaves(theirs), strict=False):
-        if _is_dense(one) and _is_dense(other) and not _same_bytes(_bytes(one), _bytes(other)):
+        if _is_dense(one) and _is_dense(other) and not same_bytes(_bytes(one), _bytes(other)):
             return f"input{path}"
     return None
 
 
-def _same_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
+def same_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Of two contiguous tensors of bytes."""
     if one.numel() != other.numel():
         return False
-    # torch.equal goes element by element, so wider elements are faster.
-    width = torch.int64 if one.numel() and one.numel() % 8 == 0 else torch.uint8
-    return torch.equal(one.view(width), other.view(width))
+    if one.is_cpu and other.is_cpu:
+        # torch.equal goes element by element, and is several times slower.
+        return not _memcmp(one.data_ptr(), other.data_ptr(), one.numel())
+    return one.is_meta or torch.equal(one, other)
 
 
 def _is_dense(leaf: Any) -> bool:

@@ -24,3 +24,8 @@ def uneven_rows(wl: Workload, dtype: torch.dtype, device: torch.device) -> torch
 
 def gain(wl: Workload, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     return torch.empty(wl["hidden_dim"], device=device).uniform_(0.5, 1.5).to(dtype)
+
+
+def zero_rows(x: torch.Tensor, *_: torch.Tensor) -> None:
+    """As padding leaves them."""
+    x[:, 1::2] = 0

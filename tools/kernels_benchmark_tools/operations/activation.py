@@ -28,6 +28,11 @@ def baseline(x: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.silu(x[..., :width]) * x[..., width:]
 
 
+def _outliers(x: torch.Tensor) -> None:
+    """Gates on both sides of the range of `exp` in float32."""
+    x[:, : x.shape[1] // 2 : 3] *= 100
+
+
 OPERATION = Operation(
     name="activation",
     workloads=workloads,
@@ -37,4 +42,5 @@ OPERATION = Operation(
     # For each output: a negation, an exponential, a sum, a quotient and a product.
     flops=lambda wl: 5 * wl["num_tokens"] * wl["hidden_dim"],
     bytes=lambda wl, dtype: 3 * wl["num_tokens"] * wl["hidden_dim"] * dtype.itemsize,
+    hard_values={"outliers": _outliers},
 )

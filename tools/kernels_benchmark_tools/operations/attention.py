@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..operation import Operation, Workload
 from ._attention import LARGE, MEDIUM, SMALL, attend, make_inputs, sdpa, shape, sized, traffic
+from ._hard import large_scores
 
 BASE_LENGTH = 4096
 
@@ -40,4 +41,5 @@ OPERATION = Operation(
     # The two matrix products, as is customary; the softmax is not counted.
     flops=lambda wl: 4 * math.prod(shape(wl)) * wl["seq_len"],
     bytes=traffic,
+    hard_values={"large scores": large_scores},
 )

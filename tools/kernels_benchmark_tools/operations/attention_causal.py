@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..operation import Operation, Workload
 from ._attention import LARGE, MEDIUM, SMALL, attend, make_inputs, sdpa, shape, sized, traffic
+from ._hard import large_scores
 
 
 def workloads(device_type: str) -> list[Workload]:
@@ -32,4 +33,5 @@ OPERATION = Operation(
     # The two matrix products, over the S (S + 1) / 2 pairs that the mask leaves.
     flops=lambda wl: 2 * math.prod(shape(wl)) * (wl["seq_len"] + 1),
     bytes=traffic,
+    hard_values={"large scores": large_scores},
 )

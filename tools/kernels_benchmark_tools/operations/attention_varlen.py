@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..operation import Kernel, Operation, PerWorkload, Workload
 from ._attention import attend, sdpa
+from ._hard import large_scores
 
 
 def _packed(name: str, heads: int, width: int, lengths: list[int]) -> Workload:
@@ -67,4 +68,5 @@ OPERATION = Operation(
     # The two matrix products of each sequence.
     flops=lambda wl: 4 * wl["heads"] * wl["head_dim"] * sum(n * n for n in wl["seqlens"]),
     bytes=_traffic,
+    hard_values={"large scores": large_scores},
 )

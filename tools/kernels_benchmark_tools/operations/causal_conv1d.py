@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import conv1d, pad
 
 from ..operation import Operation, Workload
+from ._hard import outlier_channels
 
 
 def workloads(device_type: str) -> Iterator[Workload]:
@@ -54,4 +55,5 @@ OPERATION = Operation(
     flops=lambda wl: 2 * wl["width"] * _outputs(wl),
     bytes=lambda wl, dtype: 2 * _outputs(wl) * dtype.itemsize + 4 * wl["dim"] * (wl["width"] + 1),
     parameters=[1, 2],
+    hard_values={"outliers": outlier_channels},
 )

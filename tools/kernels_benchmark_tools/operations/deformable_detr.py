@@ -132,6 +132,12 @@ def _traffic(wl: Workload, dtype: torch.dtype) -> int:
     return int(elements * dtype.itemsize + 3 * 8 * len(wl["spatial_shapes"]))
 
 
+def _far_points(
+    value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, _: Tensor
+) -> None:
+    locations[:, ::2] = 8 * locations[:, ::2] - 3.5
+
+
 OPERATION = Operation(
     name="deformable_detr",
     workloads=workloads,
@@ -142,4 +148,5 @@ OPERATION = Operation(
     # For each point and channel: a multiply-add for each of four pixels.
     flops=lambda wl: 8 * math.prod(_points(wl)) * (wl["embed_dim"] // wl["num_heads"]),
     bytes=_traffic,
+    hard_values={"points far outside the image": _far_points},
 )

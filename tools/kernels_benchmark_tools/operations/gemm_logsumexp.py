@@ -50,4 +50,7 @@ OPERATION = Operation(
         wl["features"] * (2 * wl["batch"] + wl["features"] + 2) * dtype.itemsize
     ),
     parameters=[1, 2, 3],
+    hard_values={
+        "large scores": lambda x, weight, bias, subtract: (x, weight, bias + 200, subtract)
+    },
 )

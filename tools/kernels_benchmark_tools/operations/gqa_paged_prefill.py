@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from ..operation import Kernel, Operation, PerWorkload, Workload
+from ._hard import large_scores
 
 QUERY_HEADS, KEY_HEADS, HEAD_DIM = 32, 8, 128
 USUAL_SCALE = HEAD_DIM**-0.5
@@ -128,4 +129,5 @@ OPERATION = Operation(
     baseline=PerWorkload(baseline),
     flops=_flops,
     bytes=_traffic,
+    hard_values={"large scores": large_scores},
 )

@@ -31,6 +31,14 @@ def baseline(x: Tensor, weight: Tensor) -> Tensor:
     return torch._int_mm(x, weight.T)
 
 
+def _extremes(x: Tensor, weight: Tensor) -> None:
+    """Products of one sign, whose sums pass what 16 bits hold, and soon what float32 does."""
+    for matrix in (x, weight):
+        matrix[0::3] = -128
+        matrix[1::3] |= 0x70
+        matrix[1::3] &= 0x7F
+
+
 class _Int8Operation(Operation):
     _dtype = "int8"
 
@@ -44,4 +52,5 @@ OPERATION = _Int8Operation(
     flops=lambda wl: 2 * wl["m"] * wl["n"] * wl["k"],
     bytes=lambda wl: (wl["m"] + wl["n"]) * wl["k"] + 4 * wl["m"] * wl["n"],
     parameters=[1],
+    hard_values={"the ends of the range": _extremes},
 )

@@ -6,7 +6,8 @@ from itertools import product
 import torch
 
 from ..operation import Operation, Workload
-from ._norms import elements, gain, uneven_rows
+from ._hard import outlier_channels
+from ._norms import elements, gain, uneven_rows, zero_rows
 
 EPS = 1e-5
 
@@ -35,6 +36,12 @@ def baseline(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch
     return torch.nn.functional.layer_norm(x, weight.shape, weight, bias, EPS)
 
 
+def _large_means(x: torch.Tensor, *_: torch.Tensor) -> None:
+    """As far from zero as leaves the dtype some digits for the spread."""
+    x /= ((x.amax(-1, keepdim=True) - x.amin(-1, keepdim=True)) / 6).clamp(min=0.001)
+    x += {torch.bfloat16: 30, torch.float16: 200}.get(x.dtype, 1000)
+
+
 OPERATION = Operation(
     name="layer_norm",
     workloads=workloads,
@@ -45,4 +52,9 @@ OPERATION = Operation(
     flops=lambda wl: 7 * elements(wl),
     bytes=lambda wl, dtype: 2 * (elements(wl) + wl["hidden_dim"]) * dtype.itemsize,
     parameters=[1, 2],
+    hard_values={
+        "large means": _large_means,
+        "outliers": outlier_channels,
+        "rows of zeros": zero_rows,
+    },
 )

@@ -60,6 +60,12 @@ def _moved(wl: Workload, dtype: torch.dtype, times: int) -> int:
     return int(times * floats * dtype.itemsize + 8 * wl["tokens"] + 4)
 
 
+def _long_padding(x: Tensor, weight: Tensor, target: Tensor) -> None:
+    """As a prompt is left out of the loss, so that whole chunks count no token."""
+    target[: 3 * len(target) // 4] = IGNORED
+    target[-1] = 0
+
+
 OPERATION = Operation(
     name="linear_cross_entropy",
     workloads=workloads,
@@ -71,4 +77,8 @@ OPERATION = Operation(
     parameters=[1],
     backward_flops=lambda wl: 2 * _products(wl),
     backward_bytes=lambda wl, dtype: _moved(wl, dtype, 2),
+    hard_values={
+        "large logits": lambda x, weight, target: (30 * x, weight, target),
+        "long padding": _long_padding,
+    },
 )

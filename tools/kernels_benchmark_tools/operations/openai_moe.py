@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ..operation import Kernel, Operation, PerWorkload, Workload
+from ._hard import outlier_channels
 
 ALPHA = 1.702
 LIMIT = 7.0
@@ -109,6 +110,11 @@ def _traffic(wl: Workload, dtype: torch.dtype) -> int:
     return int(elements * dtype.itemsize + 8 * tokens * wl["top_k"])
 
 
+def _idle_experts(hidden_states: Tensor, router_indices: Tensor, *_: Tensor) -> None:
+    """Every token chooses as the first does."""
+    router_indices[1:] = router_indices[0]
+
+
 OPERATION = Operation(
     name="openai_moe",
     workloads=workloads,
@@ -118,4 +124,5 @@ OPERATION = Operation(
     flops=_flops,
     bytes=_traffic,
     parameters=[3, 4, 5, 6],
+    hard_values={"outliers": outlier_channels, "idle experts": _idle_experts},
 )

@@ -6,6 +6,7 @@ from itertools import product
 import torch
 
 from ..operation import Operation, Workload
+from ._hard import outlier_channels
 
 
 def workloads(device_type: str) -> Iterator[Workload]:
@@ -39,4 +40,5 @@ OPERATION = Operation(
     baseline=torch.relu,
     flops=lambda wl: wl["num_tokens"] * wl["hidden_dim"],
     bytes=lambda wl, dtype: 2 * wl["num_tokens"] * wl["hidden_dim"] * dtype.itemsize,
+    hard_values={"outliers": outlier_channels},
 )

@@ -6,7 +6,8 @@ import torch
 
 from ..operation import Operation, Workload
 from ..sweeps import sweep
-from ._norms import elements, gain, uneven_rows
+from ._hard import outlier_channels
+from ._norms import elements, gain, uneven_rows, zero_rows
 
 EPS = 1e-6
 
@@ -43,4 +44,5 @@ OPERATION = Operation(
     # Four products and three sums or differences, and two more products for the scale.
     backward_flops=lambda wl: 9 * elements(wl),
     backward_bytes=lambda wl, dtype: (3 * elements(wl) + 2 * wl["hidden_dim"]) * dtype.itemsize,
+    hard_values={"outliers": outlier_channels, "rows of zeros": zero_rows},
 )

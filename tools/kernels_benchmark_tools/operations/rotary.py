@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..operation import Operation, Workload
+from ._hard import outlier_channels
 
 
 def workloads(device_type: str) -> Iterator[Workload]:
@@ -70,4 +71,5 @@ OPERATION = Operation(
         (4 * math.prod(_shape(wl)) + 2 * wl["seqlen"] * _pairs(wl)) * dtype.itemsize
     ),
     constants=[2, 3],
+    hard_values={"outliers": outlier_channels},
 )

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..operation import Operation, Workload
 from ..sweeps import sweep
+from ._hard import masked_blocks
 
 
 def workloads(device_type: str) -> list[dict[str, Any]]:
@@ -32,6 +33,12 @@ def baseline(x: Tensor) -> Tensor:
     return torch.softmax(x, -1)
 
 
+def _large_scores(x: Tensor) -> None:
+    """As at a low temperature. Some rows lie wholly below the value that stands for a mask."""
+    x *= 30
+    x[1::4] -= 20_000
+
+
 OPERATION = Operation(
     name="softmax",
     workloads=workloads,
@@ -43,4 +50,5 @@ OPERATION = Operation(
     bytes=lambda wl, dtype: 2 * wl["rows"] * wl["cols"] * dtype.itemsize,
     backward_flops=lambda wl: 4 * wl["rows"] * wl["cols"],
     backward_bytes=lambda wl, dtype: 3 * wl["rows"] * wl["cols"] * dtype.itemsize,
+    hard_values={"blocks of −inf": masked_blocks, "large scores": _large_scores},
 )

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..operation import Operation, Workload
 from ..sweeps import sweep
+from ._hard import masked_blocks
 
 
 def workloads(device_type: str) -> list[dict[str, Any]]:
@@ -56,4 +57,5 @@ OPERATION = Operation(
     # A comparison for each element.
     flops=lambda wl: wl["rows"] * wl["cols"],
     bytes=lambda wl, dtype: wl["rows"] * ((wl["cols"] + wl["k"]) * dtype.itemsize + 8 * wl["k"]),
+    hard_values={"blocks of −inf": masked_blocks, "many ties": lambda x, k: (x.sign(), k)},
 )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..clock import perf_counter
-from ..frameworks.base import Arguments
+from ..frameworks.base import Arguments, Inputs
 from ..operation import Kernel
 from ..threads import wait_until_idle
 from ..warnings import BenchmarkWarning
@@ -56,6 +56,10 @@ class Calls:
     always_faults: bool = False
     """It asks for fresh pages on every call."""
 
+    last_inputs: Inputs | None = None
+    last_result: object = None
+    """Of the last call that `keeping` made."""
+
     _last_framework: ClassVar[str] = "torch"
     """That of the process's latest turn, whose threads may still be spinning."""
 
@@ -68,10 +72,19 @@ class Calls:
     def arguments(self, count: int) -> list[Arguments]:
         _collect_if_due()
         taken = self.buffers.take(count)
+        self.last_inputs = taken[-1]
         start = perf_counter()
         calls = [self.contender.arguments(inputs) for inputs in taken]
         self.untimed_ms = (perf_counter() - start) * 1e3 / count
         return calls
+
+    def keeping(self, call: Kernel) -> Kernel:
+        def kept(*args: object) -> None:
+            # The last result's memory is free for this call, as it would be if none were kept.
+            self.last_result = None
+            self.last_result = call(*args)
+
+        return kept
 
     @property
     def converts_ahead(self) -> bool:
@@ -141,15 +154,21 @@ class Timing:
             while not self.on_wall and self._gives_up_timer():
                 self._choose_batches()
 
-    def call(self, role: Role, untimed: int, timed: int) -> list[Sample]:
-        """One contender alone. Some of the samples may be flawed."""
+    def call(self, role: Role, untimed: int, timed: int, *, keep: bool = False) -> list[Sample]:
+        """One contender alone. Some of the samples may be flawed.
+
+        With `keep`, the result of the last timed call is left in its `Calls`.
+        """
         calls = self.calls[role]
         timed = min(timed, MOST_COLD_CALLS) if self.timer.cold_cache else timed
         with _collector_off(), calls.turn() as call:
             arguments = calls.source(untimed + timed * (calls.batch + 1))
             for _ in range(untimed):
                 call(*arguments(1)[0])
-            samples = self.timer.samples(call, arguments, calls.batch, timed)
+            # Keeping a result takes 0.1 µs, which only the wall clock sees.
+            kept = 0 if not keep else 1 if self.on_wall else timed
+            samples = self.timer.samples(call, arguments, calls.batch, timed - kept)
+            samples += self.timer.samples(calls.keeping(call), arguments, calls.batch, kept)
         if self.on_wall:
             calls.latest_ms = min((sample.ms for sample in samples), default=calls.latest_ms)
         return samples

@@ -1,6 +1,6 @@
 """The functions that take turns on the device, each under its own global flags."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
@@ -64,7 +64,7 @@ class Contender:
         """Those of one timed call. Making them is part of a turn, but is not timed."""
         return self._prepared(inputs, inputs.args)
 
-    def checked_call(self, inputs: Inputs) -> Callable[[], Any]:
+    def checked_call(self, inputs: Inputs) -> "partial[Any]":
         """Does what a timed call does, and gives all that is to be checked."""
         return partial(self.timed, *self.arguments(inputs))
 

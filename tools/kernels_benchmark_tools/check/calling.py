@@ -1,0 +1,167 @@
+"""Calls the implementation, in each of the ways that a model may, and collects its answer."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..clock import perf_counter
+from ..errors import WrongResult
+from ..frameworks.base import Inputs
+from ..frameworks.trees import structure_of
+from ..timing.contender import Contender
+from . import passes
+from .case import WorkloadCase
+from .guards import Guards
+from .outputs import (
+    Answer,
+    Differentiated,
+    Form,
+    Outputs,
+    copied,
+    input_tensors,
+    is_lazy,
+    outputs_of,
+    reading_its_result,
+    same_bits,
+    tensors_of,
+)
+
+_QUEUE_MS = 10.0
+"""How long the work lasts behind which a call is queued. The host must launch the call in less."""
+
+
+class Caller:
+    """Raises `WrongResult` for a call that does what none may, whatever its answer."""
+
+    def __init__(self, case: WorkloadCase, impl: Contender) -> None:
+        self._case, self._impl = case, impl
+        self._forms: list[Form] = []
+        self.first_call_ms: float | None = None
+        self.has_been_timed = False
+
+    def answer(self, inputs: Inputs, between: Callable[[], object] | None = None) -> Answer:
+        """`between` runs after a forward pass, and before its backward pass."""
+        device = self._case.device
+
+        def after_forward() -> None:
+            self._require_same(inputs)
+            if between:
+                between()
+
+        with self._impl.turn():
+            call = self._ready(inputs, after_forward)
+            device.synchronize()
+            start = perf_counter()
+            result = call()
+            device.synchronize()
+            if self.first_call_ms is None:
+                self.first_call_ms = (perf_counter() - start) * 1e3
+            got = copied(outputs_of(result, self._impl.framework))
+        self._impl.flags.framework = self._impl.framework.suited_to(call.args)
+        del call
+        return self._collect(inputs, result, got)
+
+    def queued_answer(self, inputs: Inputs) -> Answer:
+        """As between two layers on a card: nothing waits for the device, before or after.
+
+        The inputs are written behind other work, and the result is read as soon as the current
+        stream can. So a stream that is out of step reads too early, or writes too late.
+        """
+        device = self._case.device
+
+        def occupy() -> None:
+            device.occupy(_QUEUE_MS)
+
+        with self._impl.turn():
+            # Preparing the weights would wait for the device.
+            self._impl.checked_call(inputs)
+            for tensor in input_tensors(inputs.args).values():
+                tensor.zero_()
+            device.synchronize()
+            occupy()
+            inputs.restore()
+            result = self._ready(inputs, occupy)()
+            got = copied(outputs_of(result, self._impl.framework))
+            written = input_tensors(inputs.args) if self._case.request.mutates_inputs else {}
+            written = copied(written)
+            device.synchronize()
+        answer = self._collect(inputs, result, got)
+        return answer._replace(parts={**answer.parts, **written})
+
+    def repeated_answers(self, inputs: Inputs) -> Iterator[Outputs]:
+        """Each is good until the next is taken."""
+        with self._impl.turn():
+            while True:
+                result = self._ready(inputs)()
+                self._case.device.synchronize()
+                yield {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
+                del result
+
+    def timed_answer(self, inputs: Inputs, result: Any) -> Outputs:
+        """As much as a timed call leaves: what it returned, or else the gradients."""
+        if not self._case.has_gradients:
+            return {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
+        return passes.gradients(inputs.args)
+
+    def require_within_bounds(self, inputs: Inputs) -> None:
+        """Leaves the inputs in other buffers."""
+        guards = Guards(self._case.device)
+        guards.surround(inputs)
+        # Guarded memory cannot be resized, which is no fault of a kernel's.
+        with suppress(Exception), self._impl.turn():
+            call = self._ready(inputs)
+            with guards.allocating():
+                result = call()
+            guards.name(outputs_of(result, self._impl.framework))
+        if overrun := guards.overrun():
+            raise WrongResult(overrun)
+
+    def require_unchanged(self, inputs: Inputs) -> None:
+        # A backward pass may overwrite whatever it saved, and so each call gets restored inputs.
+        if not self._case.has_gradients:
+            self._require_same(inputs)
+
+    def _require_same(self, inputs: Inputs) -> None:
+        if not self._case.request.mutates_inputs and (name := inputs.changed()):
+            who = "its forward pass" if self._case.has_gradients else "it"
+            raise WrongResult(f"{who} changed {name}; if that is meant, pass mutates_inputs=True")
+
+    def _ready(self, inputs: Inputs, between: Callable[[], object] | None = None) -> "partial[Any]":
+        if self._case.must_restore_inputs:
+            inputs.restore()
+        if isinstance(self._impl, passes.TrainingContender):
+            call = self._impl.checked_call(inputs, between)
+        else:
+            call = self._impl.checked_call(inputs)
+        self._poison_free_memory()
+        return call
+
+    def _collect(self, inputs: Inputs, result: Any, got: Outputs) -> Answer:
+        if is_lazy(result):
+            if self.has_been_timed:
+                raise WrongResult("it returned a result that computes its values when read")
+            self._impl.kernel = reading_its_result(self._impl.kernel, self._impl.framework)
+        self._forms = [Form.of(each) for each in tensors_of(got).values()]
+        self.require_unchanged(inputs)
+        self._case.note_gradients(inputs)
+        missing = result.missing if isinstance(result, Differentiated) else frozenset()
+        return Answer(structure_of(result), {**got, **self._left_in(inputs)}, missing)
+
+    def _left_in(self, inputs: Inputs) -> Outputs:
+        before = input_tensors(inputs.values)
+        if not self._case.request.mutates_inputs:
+            return before
+        after = input_tensors(inputs.args).items()
+        return before | copied({n: x for n, x in after if not same_bits(x, before.get(n))})
+
+    def _poison_free_memory(self) -> None:
+        """Fill the blocks that outputs are likely to get, so that unwritten elements are NaN."""
+        blocks = [
+            torch.empty(f.shape.numel() * f.dtypes[0].itemsize, dtype=torch.uint8, device=f.device)
+            for f in self._forms
+        ]
+        for block in blocks:
+            block.fill_(0xFF)

@@ -1,0 +1,39 @@
+"""Raises the precision of the tensors that a function does not get as arguments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakTensorKeyDictionary
+
+
+class RaisingCaptured(TorchFunctionMode):
+    """A tensor is captured if no call has made it. What is cast down on purpose stays so."""
+
+    def __init__(self, precision: torch.dtype, promote: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._itemsize, self._promote = precision.itemsize, promote
+        self._made = WeakTensorKeyDictionary()
+        self.raised = WeakTensorKeyDictionary()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map_only(Tensor, self._stand_in, (args, kwargs or {}))
+        result = func(*args, **kwargs)
+        for leaf in tree_leaves(result):
+            if isinstance(leaf, Tensor) and self._is_coarse(leaf):
+                self._made[leaf] = True
+        return result
+
+    def _is_coarse(self, tensor: Tensor) -> bool:
+        # A float of one byte is a code, which a function may read bit by bit.
+        return tensor.is_floating_point() and 1 < tensor.itemsize < self._itemsize
+
+    def _stand_in(self, tensor: Tensor) -> Any:
+        if not self._is_coarse(tensor) or tensor in self._made:
+            return tensor
+        if tensor not in self.raised:
+            self.raised[tensor] = self._promote(tensor.detach())
+        return self.raised[tensor]

@@ -1,0 +1,67 @@
+"""How far apart two answers lie. It is cheap, and only chooses which answers are worth judging."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .matrix import sample
+from .outputs import Form, Outputs, same_bits
+from .precision import epsilon
+
+_CHUNK = 2**18
+_NEAR_ROUNDINGS, _NEAR = 4, 3e-5
+_FAR_ROUNDINGS, _FAR = 12, 0.01
+
+
+def distances(got: Outputs, other: Outputs, usual: Outputs | None = None) -> dict[str, float]:
+    """For each part that differs, its largest difference as a share of the element.
+
+    Small elements count as ordinary ones do: those of `usual`, or else of `other`.
+    """
+    sizes = usual or other
+    return {
+        name: _distance(got.get(name), other.get(name), sizes.get(name))
+        for name in {**got, **other}
+        if not same_bits(got.get(name), other.get(name))
+    }
+
+
+def are_near(got: Outputs, other: Outputs, usual: Outputs | None = None) -> bool:
+    """Whether they differ by no more than a few roundings."""
+    return all(
+        distance < 1 and distance <= _near(got[name].dtype)
+        for name, distance in distances(got, other, usual).items()
+    )
+
+
+def are_far(got: Outputs, other: Outputs, workload: torch.dtype) -> bool:
+    """Whether they differ by more than rounding would ever be allowed to explain."""
+    limit = max(_FAR_ROUNDINGS * epsilon(workload), _FAR)
+    return any(distance > limit for distance in distances(got, other).values())
+
+
+def _near(dtype: torch.dtype) -> float:
+    return epsilon(dtype) and max(_NEAR_ROUNDINGS * epsilon(dtype), _NEAR)
+
+
+def _distance(got: object, other: object, usual: object) -> float:
+    if not (isinstance(got, Tensor) and isinstance(other, Tensor) and isinstance(usual, Tensor)):
+        return math.inf
+    if Form.of(got) != Form.of(other):
+        return math.inf
+    dtype = torch.complex128 if got.is_complex() else torch.float32
+    if got.itemsize == 8 and not got.is_complex() and got.device.type != "mps":
+        dtype = torch.float64
+    sizes = sample(usual).to(dtype).abs()
+    ordinary = float(sizes[sizes > 0].nanmedian().nan_to_num(1.0, posinf=1.0))
+    largest = []
+    size = _CHUNK if got.is_cpu else 64 * _CHUNK
+    for one, two in zip(got.flatten().split(size), other.flatten().split(size), strict=True):
+        ours, theirs = one.to(dtype), two.to(dtype)
+        shares = (ours - theirs).abs().div_(theirs.abs().clamp_(min=ordinary))
+        if (most := shares.max()).isnan():
+            alike = (ours == theirs) | (ours.isnan() & theirs.isnan())
+            most = shares.masked_fill_(alike, 0).nan_to_num_(math.inf, math.inf).max()
+        largest.append(float(most))
+    return max(largest)
