@@ -25,6 +25,15 @@ def page(studio):
     return lambda slug: Markup(studio.html(slug))
 
 
+def test_the_kernels_source_comes_before_the_logs_and_the_machine(studio):
+    run = studio.data("activation/fused")["runs"][0]
+    for html in map(studio.html, ("activation/fused", f"_runs/{run}")):
+        wanted = ["code", "sources", "output-fused", "machine", "provenance", "reproduce"]
+        assert [each for each in Markup(html).ids if each in wanted] == wanted
+        assert html.index("<table") < html.index('id="code-fused"')
+        assert 'data-lines="output-fused">' in html, "the log, which repeats the table, is folded"
+
+
 def test_every_link_leads_to_a_file_and_a_section(studio):
     assert link_faults(studio.output) == []
     assert (studio.output / ".nojekyll").read_bytes() == b""
@@ -50,11 +59,6 @@ def test_the_statistics_are_all_there(page):
     assert fused.table("Largest error")[0]["Allowed"] == "1.00e-05"
     assert "The IQR is 31% of the p50. T128_D2048 Remedy: Stop other work." in fused.text
     assert f"Implementation {digest_bytes(b'fused')[7:19]}" in fused.text
-
-
-def test_the_sections_come_in_order(page):
-    wanted = ["results", "machine", "code", "sources", "provenance", "history", "reproduce"]
-    assert [found for found in page("activation/fused").ids if found in wanted] == wanted
 
 
 def test_native_sources_and_their_build_are_shown(studio, page):

@@ -29,10 +29,12 @@ from site_builder.report.status import Notice, PageStatus
 
 SECTIONS = (
     "results",
+    "why",
     "notes",
-    "machine",
     "code",
     "sources",
+    "output",
+    "machine",
     "provenance",
     "history",
     "reproduce",

@@ -139,6 +139,11 @@ class MachineResults(msgspec.Struct, frozen=True):
         on_cpu = {view.entry.cohort.backend for view in self.entries} == {"cpu"}
         return self.run.machine.without_cards.label if on_cpu else self.run.place
 
+    @property
+    def is_tabled(self) -> bool:
+        """Its log repeats what its tables show."""
+        return bool(self.entries) and self.run.outcome == "passed"
+
     def as_data(self) -> data.Data:
         return {
             "machine": self.label,
