@@ -33,29 +33,36 @@ def against_earlier(
         return
     # A run that failed may have stopped before some of its benchmarks.
     nearest = next((entries.of(each) for each in before if each[0].outcome != "failed"), [])
+    present = set(map(_identity, _measurements(latest)))
+    left = [each for each in _measurements(nearest) if _identity(each) not in present]
     found: list[Finding] = []
     for new in latest:
         old = predecessor(new, latest, map(entries.of, before))
         step = matches.step(old, new.with_reruns(reruns, old)) if old else None
-        found += _about_entry(new, old, nearest, step, matches.threshold)
+        last = namesake(new, nearest) or old
+        found += _about_entry(new, old, last, left, step, matches.threshold)
     for each in found:
-        is_mended = each.verdict == "new" and last_outcome == "failed" and not nearest
-        yield (
-            replace(each, verdict="fixed", reason="It failed to run before.") if is_mended else each
-        )
-    yield from _gone(run, nearest, found)
+        if each.verdict == "new" and last_outcome == "failed" and not nearest:
+            yield replace(each, verdict="fixed", reason="It failed to run before.")
+        else:
+            yield each
+    accounted = {_identity(each.before) for each in found if each.before}
+    yield from _gone(run, [each for each in left if _identity(each) not in accounted])
 
 
 def _about_entry(
     new: Entry,
     old: Entry | None,
-    nearest: Sequence[Entry],
+    last: Entry | None,
+    left: Sequence[Measurement],
     step: tuple[Entry, Entry] | None,
     threshold: float,
 ) -> Iterator[Finding]:
-    """`old` is its predecessor, and `step` has the two as they played."""
-    last = namesake(new, nearest) or old
-    named = {_name(each): each for each in _measurements(nearest)}
+    """`old` is its predecessor, and `step` has the two as they played.
+
+    `last` is its nearest version, and `left` has what that version measured and this one does not.
+    """
+    named = {_name(each): each for each in left}
     passed = {key: old.measurements[key] for key in old.passed} if old else {}
     for key, now in new.in_natural_order().items():
         timed, same = passed.get(key), last.measurements.get(key) if last else None
@@ -66,15 +73,11 @@ def _about_entry(
         yield found
 
 
-def _gone(run: Run, nearest: Sequence[Entry], found: Sequence[Finding]) -> Iterator[Finding]:
-    names = {_name(side) for each in found for side in (each.before, each.after) if side}
+def _gone(run: Run, left: Sequence[Measurement]) -> Iterator[Finding]:
     reason = run.reason if run.outcome == "skipped" else ""
-    for old in _measurements(nearest):
+    for old in left:
         # Other hardware may run other workloads of the same code.
-        is_news = hardware_and_device(old.run) == hardware_and_device(run) or is_edited(
-            old.run, run
-        )
-        if is_news and _name(old) not in names:
+        if hardware_and_device(old.run) == hardware_and_device(run) or is_edited(old.run, run):
             yield Finding(
                 scope="workload", cell=str(run.key), verdict="gone", reason=reason, before=old
             )
@@ -82,6 +85,10 @@ def _gone(run: Run, nearest: Sequence[Entry], found: Sequence[Finding]) -> Itera
 
 def _measurements(entries: Sequence[Entry]) -> Iterator[Measurement]:
     return (each for entry in entries for each in entry.in_natural_order().values())
+
+
+def _identity(measurement: Measurement) -> object:
+    return measurement.cohort.untimed, measurement.impl, measurement.key
 
 
 def _name(measurement: Measurement) -> tuple[str, str, str]:

@@ -3,7 +3,10 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from site_builder.analysis.entries import Entry
+from site_builder.model.conditions import differences
 from site_builder.model.page import CellKey
 from site_builder.model.run import Run, hardware_and_device, newest_rounds, version_of
 from site_builder.support.grouping import grouped
@@ -38,9 +41,15 @@ def against_history(latest: Version, runs: Sequence[Run]) -> tuple[Version, list
 
 def reruns(latest: Version, runs: Sequence[Run]) -> tuple[Run, ...]:
     """The earlier runs of the same version. One of them may have met the version before."""
-    own, version = {run.id for run in latest}, version_of(latest[0])
+    own = {run.id for run in latest}
     here, _ = _split([run for run in runs if run.id not in own], latest[0])
-    return tuple(itertools.takewhile(lambda run: version_of(run) == version, here))
+    return tuple(itertools.takewhile(lambda run: _repeats(latest[0], run), here))
+
+
+def _repeats(new: Run, old: Run) -> bool:
+    """A rerun may open other files than the first run did, as when it has nothing to compile."""
+    is_alike = version_of(replace(old, conditions=new.conditions)) == version_of(new)
+    return is_alike and not differences(old.conditions, new.conditions)
 
 
 def against_base(latest: Version, runs: Sequence[Run]) -> tuple[Version, list[Version]]:

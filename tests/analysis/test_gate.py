@@ -91,6 +91,16 @@ def test_running_again_does_not_hide_an_alarm(results, changes):
         assert judged(results).outcome == "failed"
 
 
+def test_a_rerun_that_opened_other_files_does_not_hide_a_regression(results):
+    results.add("op/a", [record()], code="old")
+    results.add("op/a", [record(p50=2.0)], conditions={"file:only-read-to-compile.h": "a"})
+    results.play()
+    results.add("op/a", [record(p50=2.0)], rerun=True)
+    site = results.site()
+    states = {key: CellState((LatestRuns((results.runs[-1],)),)) for key in site.states}
+    assert judged(results, site=msgspec.structs.replace(site, states=states)).outcome == "failed"
+
+
 def test_a_cell_that_never_changed_is_set_beside_its_earlier_runs_with_no_verdict(results):
     for p50 in (1.0, 1.0, 1.3):
         results.add("op/a", [record(p50=p50)])
@@ -166,6 +176,7 @@ def test_one_disturbed_workload_keeps_the_others_from_passing(results):
 
 SMALL, LARGE = record(), record(workload="large")
 BACKWARD = record(**{"pass": "backward"})
+HALF = record(wl={"dtype": "float16"})
 SKIPPED = record("cuda", status="skipped")
 
 
@@ -174,12 +185,14 @@ SKIPPED = record("cuda", status="skipped")
     [
         pytest.param([SMALL], [SMALL, LARGE], None, id="a new workload"),
         pytest.param([SMALL], [SMALL, record("other")], None, id="a new implementation"),
+        pytest.param([SMALL], [SMALL, HALF], None, id="a new dtype"),
+        pytest.param([SMALL, HALF], [SMALL], "changed", id="a removed dtype"),
         pytest.param([SMALL, LARGE], [SMALL], "changed", id="a removed workload"),
         pytest.param([SMALL], [LARGE], "changed", id="a renamed workload"),
         pytest.param([SMALL, BACKWARD], [SMALL], "changed", id="a removed pass"),
         pytest.param([SMALL], [], "changed", id="no benchmark left"),
         pytest.param([SMALL], [record(op="other")], "changed", id="a renamed operation"),
-        pytest.param([SMALL], [record(wl={"dtype": "float16"})], "changed", id="another dtype"),
+        pytest.param([SMALL], [HALF], "changed", id="another dtype"),
         pytest.param([SMALL], [record("b"), record("c")], "changed", id="split in two"),
         pytest.param([SMALL], [record(corr={"ok": None})], "unchecked", id="the check is off"),
         pytest.param([SMALL], [record(corr={"tolerance": 5})], "unchecked", id="any answer passes"),
