@@ -1,7 +1,4 @@
-"""What must hold for any built site. SITE_UNDER_TEST names one.
-
-Without it, a made-up site is used, and that of a store from an H200.
-"""
+"""What must hold for any built site. SITE_UNDER_TEST names one; else a made-up one is used."""
 
 import gzip
 import json
@@ -16,19 +13,14 @@ from tests.browser.checks import AXE, SERIOUS, SIDEWAYS, UNDRAWN, UNFOLD, sample
 from tests.browser.hosting import hosted
 from tests.h200 import import_store
 from tests.render.markup import html_pages, link_faults
-from tests.support import Sandbox
 
 pytestmark = pytest.mark.browser
 
 GIVEN = os.environ.get("SITE_UNDER_TEST")
 
 
-@pytest.fixture(scope="module", params=["given"] if GIVEN else ["gallery", "h200"])
-def folder(request, tmp_path_factory, shared_cache):
-    if request.param == "h200":
-        site = Sandbox(tmp_path_factory.mktemp("h200") / "project", shared_cache)
-        import_store(site)
-        return site.output
+@pytest.fixture(scope="module")
+def folder(request):
     found = Path(GIVEN).resolve() if GIVEN else request.getfixturevalue("gallery_folder")
     assert "index.html" in html_pages(found), f"{found} holds no built site."
     return found
@@ -124,3 +116,15 @@ def test_tab_reaches_every_control_and_shows_where_it_is(tab, folder, tops):
         for _ in range(tab.evaluate(watch, controls)):
             tab.keyboard.press("Tab")
         assert tab.evaluate("[...missed].map(control => control.outerHTML)") == [], name
+
+
+@pytest.mark.skipif(bool(GIVEN), reason="another site is under test")
+def test_the_site_of_a_store_from_an_h200(open_tab, site):
+    import_store(site)
+    test_no_link_is_broken(site.output)
+    with hosted(site.output) as address:
+        tops = {"host": address}
+        test_pages_load_cleanly_and_never_scroll_sideways(
+            open_tab, site.output, tops, "host", "light", scripts=True
+        )
+        test_axe_finds_nothing_serious(open_tab, site.output, tops, 1280, "light")

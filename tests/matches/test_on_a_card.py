@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from kernels_benchmark_tools.sampler import Retakes, Turn
-from site_builder.execute.referee.contenders import HELD_BYTES, Reply
+from site_builder.execute.referee.contenders import HELD_BYTES, Reply, TimerFailed
 from site_builder.execute.referee.launches import OpenLaunch
 from site_builder.execute.referee.matches import _on_one_timer
 from site_builder.model.match import Heat, Task
@@ -73,11 +73,16 @@ class Player:
         self.most_held = max(self.most_held, len(self.held))
         self.on_wall[task.name] = wall_time
         self.has_profiled |= not wall_time
-        timer, call_ms = "wall" if wall_time else self.timer, {"implementation": 1.0}
+        timer, call_ms = (
+            "wall" if wall_time else self.timer.replace("failing", "device"),
+            {"implementation": 1.0},
+        )
         return Reply(timer=timer, has_two_times=True, bytes=HELD_BYTES // 2, call_ms=call_ms)
 
     def take_turn(self, task, role, call_ms, core):
         assert task.name in self.held
+        if self.timer == "failing" and not self.on_wall[task.name]:
+            raise TimerFailed("it gave no sample")
         return Turn(2 + self.has_profiled if self.on_wall[task.name] else 1)
 
     def ask(self, do, workload):
@@ -85,7 +90,7 @@ class Player:
         return Reply()
 
 
-@pytest.mark.parametrize(("timer", "ms"), [("device", 1), ("events", 2)])
+@pytest.mark.parametrize(("timer", "ms"), [("device", 1), ("events", 2), ("failing", 2)])
 def test_wall_times_come_first_though_the_workloads_do_not_fit_together(monkeypatch, timer, ms):
     monkeypatch.setattr(OpenLaunch, "_for_all", lambda *_: None)
     due = SimpleNamespace(jobs=[0, 1], workloads=tuple("abcde"))

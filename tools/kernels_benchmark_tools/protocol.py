@@ -39,7 +39,7 @@ _SLOWED_LAUNCHES = BenchmarkWarning(
 
 
 class TimerFailed(Exception):
-    """The timer gives no usable samples."""
+    """A device's own timer gives no usable samples, so the wall times must do."""
 
 
 def _heat_seconds() -> float:
@@ -271,7 +271,8 @@ class Benchmark:
                 clocks = self._case.device.clocks
                 clock = clocks.share(statistics.median(each.mhz for each in sound)) if clocks else 1
                 return Turn(timing.timer.typical([each.ms for each in sound]), lost, clock)
-        raise TimerFailed(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
+        kind = RuntimeError if timing.on_wall else TimerFailed
+        raise kind(f"the {timing.timer.name} timer gave no usable sample in {_TRIES} turns")
 
     def _see_last_result(self, calls: Calls) -> None:
         result, calls.last_result = calls.last_result, None

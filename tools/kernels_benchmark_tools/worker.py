@@ -29,7 +29,7 @@ from .devices.base import Watch
 from .devices.host import free_bytes
 from .errors import BaselineFailed, WrongResult, describe
 from .operation import Pass, Workload
-from .protocol import Benchmark
+from .protocol import Benchmark, TimerFailed
 from .request import Request
 from .sampler import REFEREE_VARIABLE
 from .timing.contender import OwnFlags, Role
@@ -147,6 +147,8 @@ def _failure(error: Exception) -> Message:
         return {"fault": "wrong", "reason": str(error)}
     if isinstance(error, BaselineFailed):
         return {"fault": "baseline", "reason": str(error)}
+    if isinstance(error, TimerFailed):
+        return {"fault": "timer", "reason": str(error)}
     return {"fault": "error", "reason": describe(error)}
 
 

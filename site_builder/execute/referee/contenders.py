@@ -40,6 +40,10 @@ class BaselineFailed(Exception):
     """It raised in a contender's process, which is no fault of that contender's."""
 
 
+class TimerFailed(Exception):
+    """A card's timer gave no time for a turn, which is no fault of the contender's."""
+
+
 class NoTurns(Exception):
     """A contender cannot take turns. The message says why."""
 
@@ -149,6 +153,8 @@ class ContenderProcess:
         reply = self._exchange(command, seconds or step_seconds(self.job))
         if reply.fault == "baseline":
             raise BaselineFailed(self._started.mask(reply.reason))
+        if reply.fault == "timer":
+            raise TimerFailed(reply.reason)
         if reply.fault:
             fault: Fault = "wrong" if reply.fault == "wrong" else "error"
             raise self._failed(fault, self._started.mask(reply.reason))

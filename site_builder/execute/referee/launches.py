@@ -10,12 +10,13 @@ from functools import partial
 import psutil
 
 from kernels_benchmark_tools import sampler
-from kernels_benchmark_tools.sampler import OpenHeat, Retakes, Turn, chance
+from kernels_benchmark_tools.sampler import OpenHeat, Retakes, TakeTurn, Turn, chance
 from site_builder.execute.referee.contenders import (
     HELD_BYTES,
     BaselineFailed,
     ContenderProcess,
     DroppedOut,
+    TimerFailed,
 )
 from site_builder.model.match import Dropout, DueMatch, Heat, Round
 
@@ -41,6 +42,22 @@ class _Heats:
     """The contenders' own."""
     notes: dict[str, set[str]] = field(default_factory=dict)
     """Each with the names of those who made it."""
+
+    def note(self, process: ContenderProcess, note: str) -> None:
+        self.notes.setdefault(note, set()).add(process.job.contender.impl)
+
+    def keep_to_wall(self) -> None:
+        """Rivals need one timer, and they have their wall times already."""
+        if self.own:
+            self.own.reps, self.own.rounds = 0, []
+
+    def turn(self, process: ContenderProcess, take: TakeTurn, core: int) -> Turn:
+        try:
+            return take(core)
+        except TimerFailed as failure:
+            self.note(process, f"The wall timer was used, because {failure}.")
+            self.keep_to_wall()
+            raise
 
 
 class OpenLaunch:
@@ -139,10 +156,11 @@ class OpenLaunch:
                 )
                 for role, call_ms in ready.call_ms.items():
                     number = self._baseline if role == "baseline" else process.number
-                    heat.contenders[number] = partial(process.take_turn, task, role, call_ms)
+                    take = partial(process.take_turn, task, role, call_ms)
+                    heat.contenders[number] = partial(heats.turn, process, take)
                 self._has_two_times |= ready.has_two_times
                 for note in ready.notes:
-                    heats.notes.setdefault(note, set()).add(process.job.contender.impl)
+                    heats.note(process, note)
                 heats.timers.update([] if wall_time else [ready.timer])
                 size = max(size, ready.bytes)
             self._require_room()
@@ -150,12 +168,11 @@ class OpenLaunch:
         if not wall_time:
             heats.own = heat
             if len(heats.timers) > 1 or "wall" in heats.timers:
-                # Rivals need one timer, and they have their wall times already.
-                heat.reps = 0
+                heats.keep_to_wall()
 
     def _play_held(self) -> None:
         while any(heat.contenders and not heat.stopped for heat in self._held.values()):
-            with self._dropping():
+            with self._dropping(), contextlib.suppress(TimerFailed):
                 sampler.play(self._held.values(), self._retakes)
 
     def _finish_held(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.wall_times import wall_time
 from site_builder.formats.exporters.kernelindex import describe
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.formats.fields import given
@@ -127,7 +128,8 @@ def _measurements(shown: Measurement, timing: Timing | None) -> list[Object]:
         for name in ("std", "iqr", "p10", "p90"):
             found.append(_measure("latency", "ns", name, _ns(getattr(timing, name))))
     if wall := record.wall_ms:
-        found.append(_measure("wall_latency", "ns", describe.statistic(wall), _ns(wall.value)))
+        value = (wall_time([shown]) or wall).value
+        found.append(_measure("wall_latency", "ns", describe.statistic(wall), _ns(value)))
     if shown.speedup:
         found.append(_measure("speedup", "ratio", "estimate", shown.speedup.value))
     found.append(_measure("first_call", "ns", "single", _ns(record.compile_ms)))
