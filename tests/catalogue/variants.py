@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from kernels_benchmark_tools.frameworks.trees import leaves, map_leaves
 from tests.catalogue.support import CELLS, baseline_of, benchmark_of, operation
 
-# Int8 matmul and top-k round nothing, so they have no honest error to exceed.
+# Int8 matmul and top-k round nothing, and have mutants of their own.
 SIZES = {
     "activation": {"num_tokens": 24, "hidden_dim": 768},
     "relu": {"num_tokens": 24, "hidden_dim": 768},
@@ -68,6 +68,16 @@ class OtherOrder(TorchFunctionMode):
         return func(*args, **options)
 
 
+def by_exp2(x):
+    scaled = x * math.log2(math.e)
+    weights = (scaled - scaled.amax(-1, keepdim=True)).exp2()
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def by_logsumexp(x):
+    return (x - x.logsumexp(-1, keepdim=True)).exp()
+
+
 def exact(name, args, precision=torch.float64):
     def raised(x):
         return x.to(precision) if isinstance(x, Tensor) and x.is_floating_point() else x
@@ -89,6 +99,10 @@ def honest_variants(name, dtype):
         with OtherOrder():
             return rounded(name, exact(name, args, torch.float32), dtype)
 
+    def from_float32(function):
+        return lambda x: function(x.float()).to(dtype)
+
+    others = {"softmax": [by_exp2, by_logsumexp]}.get(name, [])
     cells = sorted(CELLS.glob(f"{name}/torch_*.py"))
     return {
         "baseline": baseline_of(name, SIZES[name], dtype),
@@ -96,6 +110,7 @@ def honest_variants(name, dtype):
         "fused": lambda *args: rounded(name, exact(name, args, torch.float32), dtype),
         "float64": lambda *args: rounded(name, exact(name, args), dtype),
         "reordered": reordered,
+        **{function.__name__: from_float32(function) for function in others},
         **{
             cell.stem: benchmark_of(f"{name}/{cell.name}")["impl_func"]
             for cell in cells

@@ -16,7 +16,7 @@ _SHORTEST_LINE = 16
 _SAMPLE = 2048
 _LEAST_DISTINCT = 8
 _ORDINARY_RANGE = 256
-_CANCELLED_STEPS = 32
+_CANCELLED_STEPS = 16
 _LARGEST_TERM = 32
 """In ordinary values. Anything larger may be a mask."""
 

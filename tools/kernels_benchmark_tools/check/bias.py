@@ -33,6 +33,7 @@ class BiasTest:
         if min(values.shape) > 1:
             independent = min(values.shape)
         self._chance = 1 / math.sqrt(independent)
+        self._honest_share = _HONEST_SHARE + 1 / len(values)
         self._shared_rounding = unit * self._size * (1 + self._chance)
 
     def lean(self, errors: Tensor) -> Lean:
@@ -47,7 +48,7 @@ class BiasTest:
             ("shift", found.shift, baseline.shift),
         ):
             scatter = math.sqrt(max(found.total**2 - ours**2, 0))
-            by_chance = _STANDARD_ERRORS * scatter * self._chance + _HONEST_SHARE * honest
+            by_chance = _STANDARD_ERRORS * scatter * self._chance + self._honest_share * honest
             limit = max(self._shared_rounding, BASELINE_MULTIPLE * abs(theirs), by_chance)
             if abs(ours) > limit and self._size:
                 share, allowed = 100 * (ours / self._size), 100 * (limit / self._size)

@@ -26,6 +26,7 @@ MANY = 256
 MOST_NUDGES = 16
 _REACH_MULTIPLE, _LUCK_MULTIPLE = 1.5, 4
 _EXCUSED_COUNT, _EXCUSED_SHARE = 32, 0.01
+_STRAY_MULTIPLE, _LEAST_FOR_STRAY = 4, 1024
 _CLOSE_UNITS = 4
 _LEAST_FOR_BIAS = 64
 _WRONG_SHARE = 0.5
@@ -94,6 +95,8 @@ class ExpectedFloats(Expected):
         shares = errors / self._allowed
         used = shares.abs()
         deviation = self._deviation(sizes, self._allowed, float(used.max()))
+        if self._has_stray(deviation, sizes, used):
+            return self._stray(deviation, sizes)
         wrong = None
         if deviation.share > 1:
             beyond = used > 1
@@ -243,6 +246,35 @@ class ExpectedFloats(Expected):
             is_final=self._has_had_nudges(many=are_few),
         )
 
+    def _has_stray(self, deviation: Deviation, sizes: Tensor, used: Tensor) -> bool:
+        """An allowance has room for the roughest honest kernel, which errs in many elements.
+
+        One error that dwarfs all the others, and all of the baseline's, has another cause.
+        """
+        if self._baseline_absmax is None or self._slack or self.rules.is_hard or self._is_gradient:
+            return False
+        # A larger error is left to the nudges, as it may be a step across a boundary.
+        is_slight = deviation.share < _STRAY_MULTIPLE
+        if not is_slight or deviation.absmax <= _STRAY_MULTIPLE * self._baseline_absmax:
+            return False
+        if sizes.numel() < _LEAST_FOR_STRAY or not self.rules.precision.counts_steps:
+            return False
+        rounding = 2 * self._info.eps * float(self._magnitude.max())
+        stands_out = _stands_out(sizes) and _stands_out(used) and not _stands_out(self._magnitude)
+        return deviation.absmax > rounding and stands_out
+
+    def _stray(self, deviation: Deviation, sizes: Tensor) -> Deviation:
+        others = float(sizes.flatten().topk(2).values[1])
+        return replace(
+            deviation,
+            mismatch=(
+                f"{self.name} is off by {deviation.absmax:.3g} in one element, "
+                f"and by at most {others:.3g} in the others"
+            ),
+            blame=sizes * (sizes > others),
+            is_final=self._has_had_nudges(many=False),
+        )
+
     def _on_average(self, errors: Tensor, shares: Tensor) -> str | None:
         found = rms(errors)
         if found <= self._slack:
@@ -281,3 +313,8 @@ class ExpectedFloats(Expected):
         blame = sizes.nan_to_num(math.inf, posinf=math.inf)
         blame = blame.where(apart | (sizes > self._allowed), 0)
         return Deviation(math.inf, math.nan, math.inf, mismatch=mismatch, blame=blame)
+
+
+def _stands_out(sizes: Tensor) -> bool:
+    first, second = sizes.flatten().topk(2).values.tolist()
+    return bool(first > _STRAY_MULTIPLE * second)

@@ -94,12 +94,16 @@ class Trial:
             if expected.baseline_fault:
                 expected = self._expected(name, exact, None)
             expected.admit(sample(self._usable(nudged, name)), NUDGES[0].amplitude)
+            passes = _passing(expected)
+            # A sample may miss the few places where an input differs, as in a cache.
             inputs = {
                 other: sample(value)
                 for other, value in input_tensors(self._values).items()
                 if not self._forms[name].mismatch(name, value)
+                and passes(sample(value))
+                and _passing(whole)(value)
             }
-            power = sensitivity_of(name, exact, whole.dtype, _passing(expected), inputs)
+            power = sensitivity_of(name, exact, whole.dtype, passes, inputs)
             if whole.baseline_share > LOOSE:
                 how = f"{whole.baseline_share:.0%}" if whole.baseline_share < 1 else "wholly"
                 loose = f"The baseline's {name} is {how} off, so the check is loose."
