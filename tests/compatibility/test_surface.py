@@ -43,6 +43,7 @@ SIGNATURES = {
     " passes=('forward') configs=None prepare=None framework='torch' timer='device'",
     "flashinfer_operation": "definition workloads * check=None",
     "flashinfer_solution": "path",
+    "Evaluator": "reference / *inputs timeout=120.0 **options",
     "evaluate": "kernel reference / *inputs **options",
     "assert_correct": "kernel reference / *inputs **options",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"

@@ -246,3 +246,22 @@ MISUSES = {
 def test_a_misuse_gets_its_remedy(remedy, misuse):
     with pytest.raises(ValueError, match=remedy):
         misuse(torch.randn(4, 8))
+
+
+def test_providers_in_one_script_share_the_reference_s_answers_while_those_hold(bench):
+    calls, weight = [], torch.randn(64)
+
+    def reference(x):
+        calls.append(x.dtype)
+        return x * weight
+
+    def provider():
+        before = len(calls)
+        return bench(op, lambda x: x * weight)["status"], len(calls) - before
+
+    op = operation(reference, baseline=lambda x: x * weight)
+    status, count = provider()
+    assert status == "passed" and count > 4
+    assert provider() == ("passed", 0)
+    weight *= 2
+    assert provider() == ("passed", count)

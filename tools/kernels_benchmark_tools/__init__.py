@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from .adapters.kernelbench import kernelbench_operation
     from .adapters.kernels_class import run_benchmark_class
     from .api import assert_correct, evaluate
+    from .evaluator import Evaluator
     from .native import load_native
     from .results.result import Result
     from .runner import run_benchmark
 
 __all__ = [
+    "Evaluator",
     "KernelTypeEnum",
     "Operation",
     "Result",
@@ -35,6 +37,7 @@ __all__ = [
 
 # Each name's module imports torch, which takes seconds.
 _LAZY = {
+    "Evaluator": "evaluator",
     "Result": "results.result",
     "assert_correct": "api",
     "evaluate": "api",

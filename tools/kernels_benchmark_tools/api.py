@@ -10,10 +10,11 @@ import torch
 
 from . import evaluation
 from .adapters.given import operation_of
+from .answers import Answers
 from .errors import Skip, UsageError
 from .frameworks.torch_state import untouched
 from .operation import Kernel, Operation
-from .request import parse_call
+from .request import Call, parse_call
 from .results.record import spelled
 from .results.result import Result, Results
 
@@ -42,15 +43,15 @@ def evaluate(kernel: Any, reference: Subject, /, *inputs: Any, **options: Any) -
             of a built-in one, which need no inputs.
         inputs: The arguments of both: torch's tensors, or NumPy's or JAX's arrays, and any other
             values. Further inputs are derived from them.
-        options: Those of `run_benchmark`, and `Operation`'s `baseline`, `check`, `parameters` and
-            `constants`. The inputs that `constants` lists keep their values.
+        options: Those of `run_benchmark`, and `Operation`'s `baseline`, `check`, `parameters`,
+            `hard_values` and `constants`. The inputs that `constants` lists keep their values.
 
     Raises:
         ValueError: An argument is unusable, or the reference raises.
     """
     kernels = _by_name(kernel, options)
-    with _prepared(kernels, reference, inputs, options) as (operation, rest):
-        calls = [parse_call(operation, name, each, **rest) for name, each in kernels.items()]
+    with prepared(kernels, reference, inputs, options) as (operation, rest):
+        calls = _calls(operation, kernels, rest)
         _, passes, workloads = calls[0]
         results = evaluation.evaluate([call.request for call in calls], passes, workloads)
         results = [_explained(each, bool(inputs)) for each in results]
@@ -68,14 +69,20 @@ def assert_correct(kernel: Any, reference: Subject, /, *inputs: Any, **options: 
     """
     __tracebackhide__ = True
     kernels = _by_name(kernel, options)
-    with _prepared(kernels, reference, inputs, options) as (operation, rest):
-        calls = [parse_call(operation, name, each, **rest) for name, each in kernels.items()]
+    with prepared(kernels, reference, inputs, options) as (operation, rest):
+        calls = _calls(operation, kernels, rest)
         results = [_explained(evaluation.check(*call), bool(inputs)) for call in calls]
     if failures := [_failure(each) for each in results if not each.ok]:
         raise AssertionError("\n\n".join(failures))
     for result in results:
         for warning in result.warnings:
             warnings.warn(f"{result.name}: {warning}", stacklevel=2)
+
+
+def _calls(operation: Operation, kernels: Mapping[str, Any], options: dict[str, Any]) -> list[Call]:
+    answers = Answers() if len(kernels) > 1 else None
+    calls = (parse_call(operation, name, each, **options) for name, each in kernels.items())
+    return [call._replace(request=replace(call.request, answers=answers)) for call in calls]
 
 
 def _failure(result: Result) -> str:
@@ -100,7 +107,7 @@ def name_of(kernel: object) -> str:
 
 
 @contextmanager
-def _prepared(
+def prepared(
     kernels: Mapping[str, Any], reference: Subject, inputs: tuple[Any, ...], options: dict[str, Any]
 ) -> Iterator[tuple[Operation, dict[str, Any]]]:
     functions = [*kernels.values(), reference, options.get("baseline")]

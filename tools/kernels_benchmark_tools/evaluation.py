@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+import torch
+
 from . import measuring
 from .devices import Device, heap
 from .devices.card import Card
@@ -22,10 +24,16 @@ _SLOWED = (
 
 
 def evaluate(
-    requests: Sequence[Request], passes: Sequence[Pass], workloads: Sequence[Workload]
+    requests: Sequence[Request],
+    passes: Sequence[Pass],
+    workloads: Sequence[Workload],
+    *,
+    peaks: bool = True,
 ) -> list[Result]:
-    """The requests differ only in their implementation."""
+    """The requests differ only in their implementation. `peaks` takes the profiler on a CPU."""
     device = requests[0].device
+    # A second profile would spoil the caller's own.
+    peaks = peaks and not torch.autograd._profiler_enabled()  # type: ignore[attr-defined]
     recorders = [Recorder(request, hashed=False) for request in requests]
     tables = list(measuring.tables(recorders, passes, workloads))
     had_profiled = device.has_profiled
@@ -37,7 +45,7 @@ def evaluate(
         for rivals in tables:
             measuring.add_device_times(rivals, quick=True)
             for row in rivals:
-                if row.inspection:
+                if peaks and row.inspection:
                     _add_peak(row)
     results = [_over_all(rows) for rows in zip(*tables, strict=True)]
     if device.has_profiled and not had_profiled:

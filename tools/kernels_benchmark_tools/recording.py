@@ -1,23 +1,49 @@
 """The work of `run_benchmark`: it measures each row, and leaves records, traces and a log."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 
 from . import measuring, script
+from .answers import Answers
 from .devices.ceilings import ceilings
 from .errors import describe
 from .inspection import Inspection
 from .measuring import Row
-from .operation import Pass, Workload
+from .operation import Operation, Pass, Workload
 from .request import Request
 from .results import files, report
+from .results.digest import digest
 from .results.record import Recorder, add_inspection, add_warning
 from .results.result import Result, over_all, tabulate
 from .warnings import BenchmarkWarning
 
 
 def run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]) -> Result:
+    with _shared_answers(request.operation) as answers:
+        return _run(replace(request, answers=answers), passes, workloads)
+
+
+@contextmanager
+def _shared_answers(operation: Operation) -> Iterator[Answers]:
+    """Those that the script's previous implementation left, unless the reference was edited."""
+    digests, before = _latest(operation), digest(operation.reference)
+    if before not in digests:
+        digests.clear()
+    answers = digests.setdefault(before, Answers(may_go_stale=True))
+    yield answers
+    # Its own calls may change what a digest sees, as when they fill a cache.
+    digests[digest(operation.reference)] = answers
+
+
+@lru_cache(maxsize=1)
+def _latest(operation: Operation) -> dict[str, Answers]:
+    return {}
+
+
+def _run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]) -> Result:
     folder, recorder = Path.cwd(), Recorder(request)
     lines = files.Lines(folder / f"{request.operation.name}.jsonl")
     rows = [row for (row,) in measuring.tables([recorder], passes, workloads)]

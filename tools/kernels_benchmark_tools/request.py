@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 
+from .answers import Answers
 from .devices import Device, resolve
 from .errors import UsageError
 from .frameworks.base import Flags, Framework
@@ -55,6 +56,8 @@ class Request:
     timer: TimerName = "device"
     baseline_framework: Framework = TORCH
     """Another only where the user gave `evaluate` that framework's arrays."""
+    answers: Answers | None = None
+    """The reference's, where several implementations share them."""
 
     @property
     def has_two_times(self) -> bool:

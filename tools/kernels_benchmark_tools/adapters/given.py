@@ -19,7 +19,7 @@ from .derived import Derived
 
 Options = dict[str, Any]
 
-_DEFINING = ("baseline", "check", "parameters", "constants")
+_DEFINING = ("baseline", "check", "parameters", "constants", "hard_values")
 _EXAMPLE = "as in evaluate(kernel, reference, x, weight)"
 _LONGEST_NAME = 60
 
@@ -70,6 +70,7 @@ def _on_given(
         check=check,
         parameters=definition.parameters,
         constants=definition.constants,
+        hard_values=definition.hard_values,
     )
     usual = {"framework": arrays.name, "baseline_framework": theirs.name}
     return operation, usual | options | {"device": device, "dtype": None}

@@ -1,11 +1,12 @@
 """One workload of an operation: its contenders, and what has been learnt about them."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
+from ..answers import fingerprint
 from ..errors import BaselineFailed, UsageError, describe
 from ..frameworks import torch_flags
 from ..frameworks.base import Arguments, Inputs
@@ -39,6 +40,8 @@ class WorkloadCase:
         self._draws = 0
         self._impl: Contender | None = None
         self._edit: Edit | None = None
+        self._first_answer: bytes | None = None
+        """The fingerprint of the baseline's."""
         self._built: list[Kernel] = []
         """The implementation and the baseline, before anything wraps them."""
         self._upstream: tuple[object, dict[str, Form]] = (None, {})
@@ -140,7 +143,21 @@ class WorkloadCase:
         self.request.framework.require_dtypes(outputs)
         self.baseline_mutates |= inputs.changed() is not None
         self.note_gradients(inputs)
+        if (answers := self.request.answers) and answers.may_go_stale and not self._first_answer:
+            self._first_answer = fingerprint(outputs, answers.most_bytes)
         return structure_of(result), outputs | input_tensors(inputs.args)
+
+    def answer_key(self, values: Arguments) -> Hashable | None:
+        """All that the reference's answer depends on. None if it cannot be kept.
+
+        Weights that it holds cannot be read, but a change in them shows in the baseline's answer.
+        """
+        request, answers = self.request, self.request.answers
+        if not answers or self._edit or (answers.may_go_stale and not self._first_answer):
+            return None
+        setting = repr((self.wl, request.flags, request.mutates_inputs, self.device.torch_device))
+        inputs = fingerprint(values, answers.most_bytes)
+        return inputs and (setting, self.has_gradients, self._first_answer, inputs)
 
     def note_gradients(self, inputs: Inputs) -> None:
         """Gradients that a call leaves on its inputs would add up over the next calls."""

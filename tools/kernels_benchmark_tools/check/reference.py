@@ -43,10 +43,10 @@ class Reference:
     def move_to_host(self) -> None:
         self.on_host, self._kernel = True, None
 
-    def answer(self, values: Arguments) -> Outputs:
+    def answer(self, values: Arguments, *, afresh: bool = False) -> Outputs:
         """What it returns, and what it leaves in the inputs that it changes."""
         try:
-            outputs = self._run(values)
+            outputs = self._run(values) if afresh else self._recall_or_run(values)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -71,7 +71,7 @@ class Reference:
     ) -> Outputs | None:
         """For inputs that the author never meant it to get: None if it refuses them."""
         try:
-            return self._run(values, nudged)
+            return self._recall_or_run(values, nudged)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -97,6 +97,21 @@ class Reference:
             # Only the baseline could have said which of several outputs stay in float32.
             dtypes = (case.dtype, torch.float32) if len(exact) > 1 else (case.dtype,)
         return Form(value.shape, dtypes, case.device.torch_device)
+
+    def _recall_or_run(
+        self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None
+    ) -> Outputs:
+        answers, inputs = self._case.request.answers, self._case.answer_key(values)
+        if not (answers and inputs):
+            return self._run(values, nudged)
+        key = inputs, nudged, self._precision, self.on_host
+        outputs: Outputs
+        if kept := answers.get(key):
+            outputs, self._changed_inputs, self._raises_captured = kept
+        else:
+            outputs = self._run(values, nudged)
+            answers.keep(key, (outputs, self._changed_inputs, self._raises_captured))
+        return outputs
 
     def _run(self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None) -> Outputs:
         request = self._case.request

@@ -76,7 +76,7 @@ class Trial:
 
     def repeats(self) -> bool:
         """Whether a second answer is the same, but for the order of atomic sums."""
-        again = self._reference.answer(self._values)
+        again = self._reference.answer(self._values, afresh=True)
         for name in self.expected:
             first, second = self.exact[name], again.get(name)
             if not isinstance(second, Tensor) or first.shape != second.shape:

@@ -1,0 +1,204 @@
+"""The process behind an `Evaluator`. It runs no candidate itself, and ends all that they start."""
+
+import faulthandler
+import gc
+import math
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import forks
+from ..devices import heap
+from ..devices.placement import share_arena
+from ..errors import UsageError, describe
+from ..results.result import Result, failed
+from .candidate import Candidate, Job, judge, rehearse
+from .patches import Snapshot
+
+Reply = Result | UsageError
+
+_KEPT_OUTPUT = 2**13
+_SHOWN_LINES = 12
+_DUMP_SECONDS = 0.2
+_NOT_THE_CANDIDATES = (
+    str(Path(__file__).parents[1]),
+    "/multiprocessing/",
+    "<frozen ",
+    "Extension modules",
+)
+
+
+def serve(client: Connection, folder: Path) -> None:
+    job, is_warm = client.recv()
+    (folder / "job").write_bytes(job)
+    if is_warm:
+        share_arena()
+        client.send(_rehearse(folder, is_server=True))
+        heap.plug_holes()
+    else:
+        first = Candidate("reference", b"", math.inf, folder)
+        client.send(_apart(partial(_rehearse, folder, is_server=False), first, client))
+    # A fork would copy each page that a collection touches.
+    gc.freeze()
+    while True:
+        candidate = client.recv()
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as builds:
+            # A compiler that is ended leaves its lock there, on which the next would wait.
+            os.environ["TORCH_EXTENSIONS_DIR"] = builds
+            client.send(_apart(partial(_judge, folder, candidate), candidate, client))
+
+
+@cache
+def _loaded(folder: Path) -> tuple[Job, Snapshot]:
+    job: Job = pickle.loads((folder / "job").read_bytes())
+    if (folder / "answers").exists():
+        job = replace(job, answers=torch.load(folder / "answers", weights_only=False, mmap=True))
+    return job, Snapshot()
+
+
+def _rehearse(folder: Path, *, is_server: bool) -> Reply:
+    try:
+        job, _ = _loaded(folder)
+    except Exception as error:  # noqa: BLE001 - the caller must hear of it
+        return UsageError(
+            f"The operation cannot be loaded in another process: {describe(error)}. "
+            "Define its functions in the script itself, or in a module that can be imported."
+        )
+    result = rehearse(job)
+    if not (is_server and forks.can_fork()):
+        torch.save(job.answers, folder / "answers")
+    return result
+
+
+def _judge(folder: Path, candidate: Candidate) -> Result:
+    job, untouched = _loaded(folder)
+    return judge(job, candidate, untouched)
+
+
+def _apart(work: Callable[[], Reply], candidate: Candidate, client: Connection) -> Reply:
+    context: Any = multiprocessing.get_context("fork" if forks.can_fork() else "spawn")
+    replies, reply_end = context.Pipe(duplex=False)
+    output, output_end = context.Pipe(duplex=False)
+    process = context.Process(target=_work, args=(work, reply_end, output_end, client))
+    try:
+        with reply_end, output_end:
+            process.start()
+        return _outcome(process, candidate, replies, _Output(output), client)
+    finally:
+        _end_all(process)
+        replies.close()
+        output.close()
+
+
+def _work(
+    work: Callable[[], Reply], reply: Connection, output: Connection, client: Connection
+) -> None:
+    client.close()
+    os.setsid()
+    forks.die_with_parent()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for descriptor in (1, 2):
+        os.dup2(output.fileno(), descriptor)
+    faulthandler.enable(2, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, 2, all_threads=False)
+    reply.send(work())
+
+
+class _Output:
+    """The end of what a candidate prints."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe, self.is_open, self._kept = pipe, True, b""
+
+    def read(self) -> None:
+        data = os.read(self.pipe.fileno(), 2**16)
+        self.is_open, self._kept = bool(data), (self._kept + data)[-_KEPT_OUTPUT:]
+
+    def last_lines(self) -> str:
+        """With Python's account of where it was, if that comes in a moment."""
+        deadline = time.monotonic() + _DUMP_SECONDS
+        while (
+            self.is_open and (left := deadline - time.monotonic()) > 0 and wait([self.pipe], left)
+        ):
+            self.read()
+        lines = self._kept.decode(errors="replace").splitlines()
+        own = [line for line in lines if line and not any(map(line.count, _NOT_THE_CANDIDATES))]
+        return "".join(f"\n{line}" for line in own[-_SHOWN_LINES:])
+
+
+def _outcome(
+    process: BaseProcess,
+    candidate: Candidate,
+    replies: Connection,
+    output: _Output,
+    client: Connection,
+) -> Reply:
+    deadline = time.monotonic() + candidate.timeout
+    waiting: list[Any] = [replies, output.pipe, client]
+    while (left := deadline - time.monotonic()) > 0 and process.exitcode is None:
+        # Its own children may hold the pipes open after it has ended.
+        ready = wait(waiting, min(left, 1))
+        if client in ready:
+            raise EOFError
+        if output.pipe in ready:
+            output.read()
+            waiting = [each for each in waiting if each is not output.pipe or output.is_open]
+        if replies in ready:
+            break
+    with suppress(EOFError):
+        if replies.poll():
+            reply: Reply = replies.recv()
+            return reply
+    process.join(max(0, deadline - time.monotonic()) if deadline < math.inf else None)
+    if process.exitcode is not None:
+        ending = forks.describe_end(process.exitcode)
+        return failed(candidate.name, "crash", f"Crash: the process {ending}{output.last_lines()}")
+    assert process.pid
+    os.kill(process.pid, signal.SIGUSR1)
+    message = f"Timeout: it had not finished after {candidate.timeout:g} s"
+    return failed(candidate.name, "timeout", message + output.last_lines())
+
+
+def _end_all(process: BaseProcess) -> None:
+    if process.pid is None:
+        return
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.join()
+    process.close()
+    while orphans := forks.children():
+        for orphan in orphans:
+            os.kill(orphan, signal.SIGKILL)
+            os.waitpid(orphan, 0)
+
+
+def main() -> None:
+    forks.adopt_orphans()
+    # Where candidates are spawned, multiprocessing's helper ends with each of them.
+    warnings.filterwarnings("ignore", "resource_tracker")
+    # As an interrupt, which no step of the protocol takes for a kernel's failure.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    folder = tempfile.TemporaryDirectory(prefix="evaluator-", ignore_cleanup_errors=True)
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt), folder:
+        serve(Connection(int(sys.argv[1])), Path(folder.name))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
