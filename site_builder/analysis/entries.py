@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from kernels_benchmark_tools.errors import Crash
 from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey, cohort_of
@@ -86,6 +87,13 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def contends(self) -> bool:
         """Code that fails on one workload cannot win on the strength of the others."""
         return not self.excluded and self.statuses - {"skipped"} == {"passed"}
+
+    @property
+    def plays(self) -> bool:
+        """A crash costs only its row, so the others are timed in matches, though never ranked."""
+        errors = (each.record.err for each in self.measurements.values() if each.record.failed)
+        only_crashes = all(error and error.type == Crash.__name__ for error in errors)
+        return self.contends or (not self.excluded and bool(self.passed) and only_crashes)
 
     @property
     def tolerance(self) -> float:

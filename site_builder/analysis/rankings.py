@@ -100,9 +100,9 @@ def rank_cohorts(entries: Iterable[Entry], matches: Matches) -> list[Ranking]:
 
 def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ranking:
     given = sorted(given, key=lambda entry: (entry.cell, entry.impl))
-    contenders = [entry for entry in given if entry.contends]
+    contenders = [entry for entry in given if entry.plays]
     match = matches.current(contenders)
-    entries = [matches.as_played(e, match) if match and e.contends else e for e in given]
+    entries = [matches.as_played(e, match) if match and e.plays else e for e in given]
     entries = _with_faults(_labelled(_on_one_timer(entries)))
     shared = shared_workloads(entry.passed for entry in entries if _is_sound(entry))
     if match and (baseline := matches.baseline(match, contenders)):

@@ -125,7 +125,7 @@ def _current_matches(site: Site, state: ProjectState) -> list[Match]:
         cohorts[entry.cohort].append(entry)
     matches, found = Matches(state.matches()[0]), []
     for entries in cohorts.values():
-        found.append(matches.current([entry for entry in entries if entry.contends]))
+        found.append(matches.current([entry for entry in entries if entry.plays]))
         found.append(matches.current(entries))
     return [match for match in found if match]
 

@@ -45,7 +45,7 @@ class MatchPlanner:
         """For each cohort on these machines that has one of the wanted cells."""
         cohorts: dict[CohortKey, list[Entry]] = {}
         for entry in latest_entries(self._site, self._entries):
-            if entry.contends:
+            if entry.plays:
                 cohorts.setdefault(entry.cohort, []).append(entry)
         for cohort in sorted(cohorts):
             entries = sorted(cohorts[cohort], key=lambda entry: (entry.cell, entry.line))
