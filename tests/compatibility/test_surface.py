@@ -12,9 +12,10 @@ from site_builder.settings import Settings
 
 FOLDERS = "--cells --results -o --output"
 JOB = "--device --override --torch-backend --system-env"
-REVISIONS = f"--current-cells --rerun --json --threshold {JOB} --cells --results"
+REVISIONS = f"--current-cells --rerun --json --threshold --workload {JOB} --cells --results"
 COMMANDS = {
     "build": f"pages --rerun --rounds --no-run --no-match --jobs --upgrade --ray {JOB} {FOLDERS}",
+    "run": f"target --json --workload -o --output {JOB}",
     "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
     "serve": f"pages --port {JOB} {FOLDERS}",
     "init": "folder",
@@ -48,7 +49,7 @@ SIGNATURES = {
     "assert_correct": "kernel reference / *inputs **options",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
     " bytes=None optional_workloads=() check=None parameters=() constants=() backward_flops=None"
-    " backward_bytes=None",
+    " backward_bytes=None hard_values=<factory>",
     "sweep": "* name=None **axes",
     "load_native": "name sources * cflags=() cuda_cflags=() ldflags=() include_dirs=()",
     "kernelbench_operation": "path sizes=None * name=None check=None",
