@@ -37,6 +37,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """Its name, with its page where two have one name."""
     outdated: str = ""
     """What has changed in the project since it ran."""
+    older_check: bool = False
+    """It passed a weaker check than the cell would get now."""
     excluded: Exclusion = ""
     """Why it is in no rank or chart."""
     is_baseline: bool = False
@@ -94,6 +96,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         errors = (each.record.err for each in self.measurements.values() if each.record.failed)
         only_crashes = all(error and error.type == Crash.__name__ for error in errors)
         return self.contends or (not self.excluded and bool(self.passed) and only_crashes)
+
+    @property
+    def has_played(self) -> bool:
+        """Its figures are from a match."""
+        return any(each.match for each in self.measurements.values())
 
     @property
     def tolerance(self) -> float:

@@ -91,7 +91,9 @@ def latest_entries(site: Site, entries: Entries) -> Iterator[Entry]:
             excluded = _exclusion(latest, superseded=identity in entered)
             if not excluded:
                 entered.add(identity)
-            yield msgspec.structs.replace(entry, outdated=latest.outdated, excluded=excluded)
+            yield msgspec.structs.replace(
+                entry, outdated=latest.outdated, older_check=latest.older_check, excluded=excluded
+            )
 
 
 def _exclusion(latest: LatestRuns, superseded: bool) -> Exclusion:

@@ -19,7 +19,6 @@ PASSES: tuple[Pass, ...] = get_args(Pass)
 
 _Rate = Annotated[float, msgspec.Meta(ge=1, le=1e24)]
 _Bytes = Annotated[float, msgspec.Meta(ge=0, le=1e24)]
-_CAUTIONS = {"shared_state": "calls share state", "weak_check": "weakly checked"}
 _MOST_BLOCKS = 64
 _Band = Annotated[tuple[float, ...], msgspec.Meta(min_length=1, max_length=_MOST_BLOCKS)]
 
@@ -258,14 +257,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def busy(self) -> BenchmarkWarning | None:
         """The harness's warning, if it was timed beside other work."""
         return next((each for each in self.warnings if each.code == "busy_device"), None)
-
-    @property
-    def cautions(self) -> list[str]:
-        """What must be said of its pass, wherever its figure is shown."""
-        codes = {each.code for each in self.warnings}
-        found = [f"fails on {name}" for name, ok in self.corr.hard_values.items() if not ok]
-        found += [words for code, words in _CAUTIONS.items() if code in codes]
-        return found if self.ok else []
 
     def timing(self, *, wall: bool) -> Timing | None:
         return self.wall_ms if wall and self.wall_ms else self.lat_ms

@@ -12,13 +12,14 @@ from markupsafe import Markup, escape
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.rankings import lead_of, wall_winner
+from site_builder.analysis.rankings import Ranking, lead_of, wall_winner
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
 from site_builder.render.charts.specs import colour
 from site_builder.render.markdown import title_html, title_text
 from site_builder.report import (
+    cautions,
     ceilings,
     checks,
     cohorts,
@@ -101,6 +102,12 @@ def against(time: Estimate, best: float) -> str:
     return f"{numbers.ratio(time.value / best)} as long"
 
 
+def workload_words(ranking: Ranking) -> str:
+    """What a filter may ask of its workloads."""
+    axes = (f"{axis}={value}" for each in ranking.columns for axis, value in each.axes.items())
+    return " ".join(dict.fromkeys(axes))[:1000]
+
+
 def requested_versions(run: Run) -> str:
     """What was installed for each package that the cell names."""
     names = map(requirements.name_of, run.job.dependencies if run.job else ())
@@ -156,7 +163,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "share": ceilings.share_value,
     "bandwidth_grid": ceilings.bandwidth_grid,
     "arithmetic_grid": ceilings.arithmetic_grid,
-    "doubt": wording.doubt_of,
+    "cautions": cautions.cautions_of,
+    "mean_cautions": cautions.mean_cautions,
+    "code_cautions": cautions.code_cautions,
     "percent": numbers.percent,
     "percent_change": numbers.percent_change,
     "shell_path": shell_path,
@@ -180,5 +189,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "positions": positions,
     "ticks": ticks,
     "withheld": withheld,
+    "workload_words": workload_words,
     "requested_versions": requested_versions,
 }

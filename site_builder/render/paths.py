@@ -51,12 +51,17 @@ def source_script(digest: str) -> str:
 
 def embedded_chart(page: str, words: str) -> str:
     """It stays when the figures change, unlike `chart_file`."""
-    return f"_charts/{page.removesuffix('.html')}/{slug(words)}.svg"
+    return f"_charts/{page.removesuffix('.html')}/{_lasting(words)}.svg"
 
 
 def badge_file(page: str, words: str = "") -> str:
     stem = f"_badges/{page.removesuffix('.html')}"
-    return f"{stem}/{slug(words)}.svg" if words else f"{stem}.svg"
+    return f"{stem}/{_lasting(words)}.svg" if words else f"{stem}.svg"
+
+
+def _lasting(words: str) -> str:
+    """The forward pass is named only beside others, which an operation may gain later."""
+    return slug(words.replace(", forward pass", ""))
 
 
 def slug(words: str) -> str:

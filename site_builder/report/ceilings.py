@@ -30,7 +30,10 @@ def ceiling_warnings(measurement: Measurement) -> list[BenchmarkWarning]:
     share = share_of_peak(measurement)
     if not share or not share.is_far_over:
         return []
-    message = "It is far over this machine's ceiling, so it has probably skipped work"
+    message = (
+        "It is far over this machine's ceiling, which is the most that its memory and arithmetic "
+        "allow, so it has probably skipped work"
+    )
     if measurement.cohort.pass_ == "backward":
         message += ", or done it in its forward pass"
     return [BenchmarkWarning("over_ceiling", f"{message}.", _REMEDY)]

@@ -16,9 +16,10 @@ from site_builder.analysis.rankings import Lead, lead_of
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import Record
+from site_builder.report.cautions import cautions_of, in_words, losses_of
 from site_builder.report.cohorts import break_reasons, series_label
 from site_builder.report.tables import Table
-from site_builder.report.wording import change_text, doubt_of, why_unranked
+from site_builder.report.wording import change_text, why_unranked
 
 Data = dict[str, Any]
 
@@ -46,7 +47,8 @@ def entry_data(entry: Entry) -> Data:
         "cell": entry.cell.cell,
         "runs": [run.id for run in entry.runs],
         "unranked": why_unranked(entry) or None,
-        "doubt": doubt_of(entry) or None,
+        "doubt": in_words(cautions_of(entry)) or None,
+        "losses": in_words(losses_of(entry)) or None,
         **_results(entry),
     }
 

@@ -8,6 +8,7 @@ from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import BenchmarkWarning, Timing
 from site_builder.report import grids, numbers
+from site_builder.report.cautions import check_cautions, in_words
 from site_builder.report.ceilings import bound_value, ceiling_warnings, operations_unit, share_value
 from site_builder.report.checks import WORKLOAD, tolerance_text
 from site_builder.report.configs import config_text
@@ -48,10 +49,10 @@ def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
                 lambda m: _size(m.baseline_peak_bytes),
             ),
             (
-                Heading("Of peak speed", hint="Of what this machine was seen to do", stacked=True),
+                Heading("Of peak speed", stacked=True),
                 share_value,
             ),
-            (words("Configuration"), lambda m: grids.text(config_text(m.record.config))),
+            (words("Configuration"), lambda m: grids.text(config_text(m.record.config), "wraps")),
             (Heading("Prepare", hint="Untimed work on the weights"), _prepare),
             (words("Verdict", "Against the baseline"), _verdict),
             (words("Rank"), _rank),
@@ -85,7 +86,7 @@ def statistics_grid(rows: list[Measurement]) -> Grid:
                 lambda m: _dropped(timings[m.key]),
             ),
             (Heading("Ref", hint="The baseline's time"), lambda m: grids.time(m.baseline_ms)),
-            (words("Match", "Whether its output passed the check"), _match),
+            (words("Correct", "Whether its output passed the check"), _correct),
         ],
     )
 
@@ -110,8 +111,7 @@ def cost_grid(rows: list[Measurement]) -> Grid:
                 lambda m: _rate(m.record.flops, m, operations_unit(m.cohort.dtype)),
             ),
             (words("Bound by", "The ceiling that its share of peak is of"), bound_value),
-            (Heading("Peak memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
-            (Heading("Outside tensors", hint="The part of that which is in no tensor"), _outside),
+            (Heading("Outside tensors", hint="Peak memory that is in no tensor"), _outside),
         ],
     )
 
@@ -199,17 +199,15 @@ def _check(row: Measurement) -> Value:
     status, record = row.status, row.record
     if status != "passed":
         return Value(status_text(record), tone="muted" if status == "skipped" else "bad strong")
+    doubts = in_words(check_cautions([row]))
+    warned = " ".join(each.message or each.code for each in warnings_of(row))
     tolerance = tolerance_text(record)
-    warned = warnings_of(row)
-    note = joined(", ", f"tolerance {tolerance}" if tolerance else "", "warning" if warned else "")
-    if record.corr.ok is None:
-        return Value("not checked", tone="muted", note=note)
-    if record.cautions:
-        return Value(", ".join(record.cautions), tone="warn", note=note)
-    return Value("passed", tone="good", note=note)
+    note = joined(", ", tolerance and f"tolerance {tolerance}", warned and "warning")
+    tone = "warn wraps" if doubts else "good"
+    return Value(doubts or "passed", tone=tone, note=note, explanation=warned)
 
 
-def _match(row: Measurement) -> Value:
+def _correct(row: Measurement) -> Value:
     if row.record.ok and row.record.corr.ok:
         return Value("✓", tone="good")
     return Value("✗", tone="bad") if row.record.status == "wrong" else Value()

@@ -2,6 +2,11 @@
 
 from site_builder.support.digests import digest_value, hex_of
 
+_SHARE = (
+    "Its speed, as a share of the ceiling: the most that this machine's memory or arithmetic was "
+    "seen to do. A kernel that is far over the ceiling has probably skipped work.",
+    "share",
+)
 # Each with the section of the methodology that says more.
 _TERMS = {
     "p50": (
@@ -63,10 +68,12 @@ _TERMS = {
         "the result is no less sure.",
         "evidence",
     ),
-    "Share of peak": (
-        "Its speed, as a share of the most that this machine's memory or arithmetic allows. "
-        "Higher is better.",
-        "columns",
+    "Share of peak": _SHARE,
+    "Of peak speed": _SHARE,
+    "Pass": (
+        "The forward pass computes the output. The backward pass computes the gradients, after a "
+        "forward pass that is not timed. The full pass is both, as in a step of training.",
+        "passes",
     ),
     "Workload": (
         "One size of input. Its name abbreviates its axes, which the operation's page spells out.",
@@ -85,7 +92,7 @@ class Glossary:
     def use(self, name: str, hint: str = "") -> str:
         """Its id, or "" if there is nothing to explain. `hint` says what it means in this place."""
         text, section = _TERMS.get(name, ("", ""))
-        text = f"{text} {hint}.".strip() if hint else text
+        text = f"{text} {hint.removesuffix('.')}.".strip() if hint else text
         if not text:
             return ""
         anchor = f"term-{hex_of(digest_value([name, text]))[:6]}"

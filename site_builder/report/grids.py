@@ -17,6 +17,8 @@ class Value(NamedTuple):
     note: str = ""
     match: str = ""
     """The id of the match that it links to."""
+    explanation: str = ""
+    """Of the note."""
 
 
 class Heading(NamedTuple):

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from site_builder.analysis.comparison import compare
 from site_builder.analysis.curves import Crossing, Curve
 from site_builder.analysis.entries import Entry
-from site_builder.analysis.rankings import Lead, Ranking, heaviest, lead_of, wall_winner
+from site_builder.analysis.rankings import Column, Lead, Ranking, heaviest, lead_of, wall_winner
 from site_builder.report import numbers
+from site_builder.report.cautions import cautions_of, losses_of
 from site_builder.report.wording import joined, listed, plain
 from site_builder.support.text import count
 
@@ -17,9 +19,15 @@ def name_of(entry: Entry) -> str:
     return "the baseline" if entry.is_baseline else entry.label
 
 
-def certainty(lead: Lead) -> str:
-    words = {"slower": "a clear lead", "same": "the same speed"}
-    return words.get(lead.comparison.verdict, "too close to call")
+def certainty(lead: Lead, ranking: Ranking, *, is_mean: bool = True) -> str:
+    """A lead is called clear only where nothing more has to be said of it."""
+    if lead.comparison.verdict != "slower":
+        return "the same speed" if lead.comparison.verdict == "same" else "too close to call"
+    if is_mean and losses_of(lead.first):
+        return "a lead on average only"
+    if is_mean and wall_winner(ranking):
+        return "a lead by device time only"
+    return "a lead with a caution" if cautions_of(lead.first) else "a clear lead"
 
 
 def margin_text(ranking: Ranking) -> str:
@@ -32,7 +40,7 @@ def margin_text(ranking: Ranking) -> str:
     text = (
         f"{subject if lead.tied else 'It'} is {numbers.ratio(ratio.value)} as fast as the next, "
         f"{name_of(lead.second)} (95% interval {numbers.ratio_range(ratio.low, ratio.high)}): "
-        f"{certainty(lead)}."
+        f"{certainty(lead, ranking)}."
     )
     return joined(" ", text, _exceptions(ranking, lead))
 
@@ -54,16 +62,27 @@ def _exceptions(ranking: Ranking, overall: Lead) -> str:
     if overall.tied or len(leads) < 2:
         return ""
     label = overall.first.label
-    others = [lead for lead in leads if all(e.label != label for e in (lead.first, *lead.tied))]
-    if others:
+    if lost := [
+        text for column in ranking.columns if (text := _loss(overall.first, ranking, column))
+    ]:
+        return f"It takes {listed(lost)}."
+    if others := [lead for lead in leads if overall.first not in (lead.first, *lead.tied)]:
         names = listed(list(dict.fromkeys(name_of(lead.first) for lead in others)))
-        return f"On {len(others)} of the {len(leads)} workloads another is faster: {names}."
+        return f"It has no rank on {count(len(others), 'workload')}, where the fastest is {names}."
     if ties := [lead for lead in leads if lead.tied]:
         level = (entry for lead in ties for entry in (lead.first, *lead.tied))
         rivals = dict.fromkeys(name_of(e) for e in level if e.label != label)
         workloads = count(len(ties), "workload")
         return f"It ties with {listed(list(rivals))} on {workloads}, and loses on none."
     return "It leads on every workload."
+
+
+def _loss(entry: Entry, ranking: Ranking, column: Column) -> str:
+    own, lead = entry.measurements.get(column.key), lead_of(ranking, column)
+    if not (own and own.rank and own.rank.place > 1 and lead):
+        return ""
+    ratio = compare(lead.first.over([column.key]), [own]).ratio
+    return f"{numbers.ratio(ratio.value)} as long as {name_of(lead.first)} on {column.label}"
 
 
 def value_text(value: Any) -> str:

@@ -10,8 +10,9 @@ from site_builder.analysis.measurements import OF_A_TIMER
 from site_builder.analysis.rankings import Ranking
 from site_builder.analysis.wall_times import wall_time
 from site_builder.analysis.workloads import alphabetical
-from site_builder.model.record import PASSES
+from site_builder.model.record import PASSES, with_pass
 from site_builder.report import cohorts, numbers
+from site_builder.report.cautions import in_words, mean_cautions
 from site_builder.report.colours import Colours
 from site_builder.report.leads import name_of, wall_text
 from site_builder.report.matches import method_note
@@ -41,9 +42,10 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> str:
-        """Unlike the label, it stays the same when the operation gains other tables."""
+        """All that a figure needs to be read away from its page."""
         cohort = self.ranking.cohort
-        return f"{cohort.title} · {cohorts.label_of(cohort, self.ranking.machine)}"
+        title = with_pass(cohort.op, cohort.pass_, has_others=bool(self.pass_name))
+        return f"{title} · {cohorts.label_of(cohort, self.ranking.machine)}"
 
     @property
     def qualifier(self) -> str:
@@ -79,6 +81,9 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
             summary = f"{names[0]} is the fastest of {ranked}, over {over}."
         if disagreement := wall_text(ranking):
             summary = f"{summary.removesuffix('.')}, by device time. {disagreement}"
+        for leader in ranking.leaders:
+            if cautions := in_words(mean_cautions(leader)):
+                summary += f" Caution for {name_of(leader)}: {cautions}."
         if waiting := [entry.label for entry in ranking.entries if entry.unranked == "unplayed"]:
             summary += f" Yet to play: {listed(waiting)}."
         return summary
@@ -89,8 +94,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(_notes(self.ranking))
 
     def only(self, entry: Entry) -> "Table":
-        """With the baseline, but no rival: a rival's edit then redraws less."""
-        lines = tuple(line for line in self.ranking.lines if line.is_baseline)
+        """With the baseline that it played, but no rival: a rival's edit then redraws less."""
+        lines = [line for line in self.ranking.lines if line.is_baseline and entry.has_played]
         ranking = replace(self.ranking, lines=(entry, *lines))
         colours = {line.label: self.colours[line.label] for line in ranking.lines}
         return replace(self, ranking=ranking, colours=colours)
@@ -143,6 +148,16 @@ def threads_text(ranking: Ranking) -> str:
     return f"Threads differ: {'; '.join(groups)}."
 
 
+def _outside_a_match(ranking: Ranking) -> str:
+    if ranking.cohort.source:
+        return "Figures are as their source reported them."
+    if not any(entry.has_played for entry in ranking.lines):
+        return "Figures are from the cell’s own run, outside a match."
+    timed = ((e.label, m) for e in ranking.lines for m in e.measurements.values() if m.time)
+    names = listed(list(dict.fromkeys(label for label, each in timed if not each.match)))
+    return f"Figures of {names} that have no rank are from the cell’s own run, outside a match."
+
+
 def _notes(ranking: Ranking) -> Iterator[str]:
     cohort = ranking.cohort
     shown = [m for entry in ranking.lines for m in entry.measurements.values() if m.time]
@@ -152,8 +167,8 @@ def _notes(ranking: Ranking) -> Iterator[str]:
         yield f"A rank counts those that are clearly faster, and by more than {least}."
     if any(not each.match for each in shown):
         yield (
-            "A figure from outside a match has the interval of its own runs' samples. "
-            "Another process may lie well outside it, so it shows no difference to be real."
+            f"{_outside_a_match(ranking)} Their intervals cover only their own samples, and "
+            "another process may lie well outside them, so they show no difference to be real."
         )
     if (cohort.source or cohort.group) and any(entry.is_unchecked for entry in ranking.entries):
         yield "The source does not say that the outputs were checked."

@@ -7,7 +7,6 @@ import msgspec
 from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Rank
-from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import NOT_TIMED, BenchmarkWarning, Record
 
 OUT_OF_MEMORY = "out of memory"
@@ -73,20 +72,6 @@ def why_unranked(entry: Entry) -> str:
     if entry.dropout:
         return f"It is out of the match. {entry.dropout.reason}"
     return _UNRANKED.get(entry.unranked, "")
-
-
-def doubt_of(entry: Entry) -> str:
-    """What stands beside its name wherever it is shown, if its check or its speed is unusual."""
-    if entry.is_baseline:
-        return ""
-    if entry.is_unchecked:
-        return "not checked"
-    cautions = [words for each in entry.measurements.values() for words in each.record.cautions]
-    tolerance = f"tolerance {entry.tolerance:g}" if entry.tolerance else ""
-    shares = filter(None, map(share_of_peak, entry.measurements.values()))
-    over = "over the ceiling" if any(share.is_far_over for share in shares) else ""
-    waits = "slower by wall time" if entry.loses_by_wall else ""
-    return joined(", ", tolerance, *dict.fromkeys(cautions), over, waits)
 
 
 def busy_note(warning: BenchmarkWarning | None) -> str:

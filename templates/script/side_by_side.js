@@ -17,11 +17,14 @@ function sideBySide(form) {
   function showSpeed(a, b) {
     const pair = pairs.find((each) => a !== b && each.sides.includes(a) && each.sides.includes(b));
     const [one, other] = [sides[a].label, sides[b].label];
-    const notes = [sides[a], sides[b]].filter((side) => side.note).map((side) => note(`${side.label}: ${side.note}`));
+    const both = [...new Set([sides[a], sides[b]])];
+    const notes = both.filter((side) => side.note).map((side) => note(`${side.label}: ${side.note}`));
+    const cautions = [...both.filter((side) => side.doubt).map((side) => `Caution for ${side.label}: ${side.doubt}.`), ...(pair?.cautions ?? [])];
+    const answer = (text) => make("p", { className: "answer" }, `${text} `, make("span", { className: "warn" }, cautions.join(" ")));
     if (!pair) {
       let why = a === b ? "Choose two that differ." : "These two have not met in a match, so there is no measured ratio.";
       if (sides[a].cohort !== sides[b].cohort) why = `These two are not rivals. The first is of ${sides[a].group}, and the second of ${sides[b].group}.`;
-      return place("speed").replaceChildren(make("p", { className: "answer" }, why), ...notes);
+      return place("speed").replaceChildren(answer(why), ...notes);
     }
     // A pair's ratio is its second side's time over its first's, which is how fast the first is.
     const flip = Number(pair.sides[0] !== a);
@@ -36,11 +39,11 @@ function sideBySide(form) {
     const memory = (both) => (hasMemory ? both : []);
     const rows = pair.workloads.map((each) => [each.name, ...inOrder(each.times), ...each.words[flip], ...memory(inOrder(each.memory)), verdict(each)]);
     place("speed").replaceChildren(
-      make("p", { className: "answer" }, `Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
+      answer(`Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
       note([...new Set([sides[a].group, sides[b].group])].join("; ")),
       ...notes,
       table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", ...memory([`Memory of ${one}`, `Memory of ${other}`]), "Verdict"], rows),
-      note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), pair.disturbed ? ", which other work disturbed." : "."),
+      note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), "."),
     );
     all("tbody tr", place("speed"))[rows.findIndex(([name]) => name === recall("workload"))]?.classList.add("chosen");
   }

@@ -33,7 +33,7 @@ function sortable(table) {
       remember(key, next, { asStep: true });
       sort();
     };
-    const label = [...heading.childNodes].filter((node) => !node.matches?.(".term"));
+    const label = [...heading.childNodes].filter((node) => !node.matches?.("button"));
     heading.prepend(make("button", { type: "button", className: "sort", onclick }, ...label));
   });
   followAddress(sort);
@@ -82,4 +82,13 @@ function filterable(name) {
   const first = items.find((item) => !item.hidden);
   const above = inputs.findLast((input) => first && input.compareDocumentPosition(first) & Node.DOCUMENT_POSITION_FOLLOWING);
   if (recall(name)) openAt((above ?? inputs[0]).closest(".titled"));
+}
+
+// A browser sees one word in `causal_conv1d`, which a narrow column would break anywhere.
+function breakAtUnderscores(element) {
+  const texts = document.createNodeIterator(element, NodeFilter.SHOW_TEXT);
+  for (let text; (text = texts.nextNode()); ) {
+    const at = text.data.search(/(?<=[^_]_)[^_]/);
+    if (at > 0) text.splitText(at).before(make("wbr"));
+  }
 }

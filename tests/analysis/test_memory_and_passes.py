@@ -5,7 +5,7 @@ import pytest
 from site_builder.analysis.curves import crossings, curves_of
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.report import gate as report
-from site_builder.report.wording import doubt_of
+from site_builder.report.cautions import cautions_of, in_words
 from tests.analysis.test_gate import edits, judged, verdicts
 from tests.factories import CEILINGS, record, swept, tables_of
 
@@ -116,7 +116,7 @@ def test_the_share_of_peak_is_of_the_ceiling_that_binds(results, work, share, bo
     (entry,) = tables(results)[0].ranking.entries
     (measurement,) = entry.measurements.values()
     assert share_of_peak(measurement) == (pytest.approx(share, rel=0.01), bound, is_far_over)
-    assert doubt_of(entry) == ("over the ceiling" if is_far_over else "")
+    assert in_words(cautions_of(entry)) == ("over the ceiling" if is_far_over else "")
 
 
 def test_all_of_a_table_share_the_newest_undisturbed_ceilings(results):

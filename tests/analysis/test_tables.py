@@ -3,7 +3,8 @@ import pytest
 
 from site_builder.analysis import entries
 from site_builder.analysis.site import analyse
-from site_builder.report.wording import doubt_of, rank_text, why_unranked
+from site_builder.report.cautions import cautions_of, in_words
+from site_builder.report.wording import rank_text, why_unranked
 from tests.factories import CPU, GPU, IMPORTED, minimal, record, tables_of, tables_of_run
 
 
@@ -54,7 +55,9 @@ def test_the_leader_is_found_by_the_geometric_mean_of_the_shared_workloads(resul
     assert [entry.time.value for entry in table.ranking.entries] == pytest.approx([1.0, 2.0])
     assert (places(table, 0), places(table, 2)) == ({"a": 1, "b": 2}, {"a": 1, "b": None})
     assert winner(table).impl == "b"
-    assert table.summary == "b is the fastest of 2, over 2 shared workloads."
+    assert table.summary == (
+        "b is the fastest of 2, over 2 shared workloads. Caution for b: beaten on 1 of 2 workloads."
+    )
 
 
 def test_a_difference_within_the_threshold_has_no_winner(results):
@@ -369,7 +372,7 @@ def test_a_loose_check_or_none_is_marked_and_leads_no_checked_entry(results, che
     add(results, "lax", 0.1, corr=check)
     (table,) = tables(results)
     assert places(table) == places(table, 0) == {"checked": 1, "lax": None}
-    assert [doubt_of(entry) for entry in table.ranking.lines] == ["", mark]
+    assert [in_words(cautions_of(entry)) for entry in table.ranking.lines] == ["", mark]
 
 
 def test_a_cell_that_skipped_itself_is_not_ranked_on_its_partial_or_old_records(results):

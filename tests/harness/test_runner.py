@@ -69,7 +69,13 @@ def test_the_statistics_are_printed(bench, clock, under_builder, capsys):
     lines = capsys.readouterr().out.splitlines()
     at = next(i for i, line in enumerate(lines) if line.startswith("Benchmark"))
     row = dict(zip(lines[at].split(), lines[at + 1].split(), strict=True))
-    expected = {"N": "6", "Speedup": "1.50x", "p50(ms)": "2.00", "Ref(ms)": "3.00", "Match": "yes"}
+    expected = {
+        "N": "6",
+        "Speedup": "1.50x",
+        "p50(ms)": "2.00",
+        "Ref(ms)": "3.00",
+        "Correct": "yes",
+    }
     assert row.items() >= (expected | {"GB/s": "2.00", "TFLOP/s": "2.00"}).items()
     speedup = "  only: speedup 1.500x, 95% CI 1.500-1.500 within this process; peak "
     assert any(line.startswith(speedup) for line in lines)

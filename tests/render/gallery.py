@@ -137,6 +137,7 @@ def gallery(root: Path) -> Studio:
     _troubled(studio)
     _troubled_match(studio)
     _training(studio)
+    _cautioned(studio)
     studio.notebook("notes/swiglu", NOTEBOOK)
     artifacts = {"artifacts/plot.svg": SVG, "artifacts/a #é/sizes.csv": b"rows,ms\n128,0.15\n"}
     studio.add("notes/swiglu", cell="sizes", code='print("hello")\n', files=artifacts)
@@ -269,3 +270,15 @@ def _training(studio):
     ):
         passes = [swept(impl, times, pass_=each, op="loss", **more) for each in ("forward", "full")]
         studio.add(f"loss/{impl}", [*passes[0], *passes[1]])
+
+
+def _cautioned(studio):
+    """Leaders of which more must be said, among so many rivals that their table scrolls."""
+    times = (1 / 5.2, 1 / 0.63, 1 / 0.56)
+    studio.add("scan/uneven", swept("uneven", times, op="scan"))
+    warned = {"warnings": [{"code": "eager_fallback", "message": "It ran as eager code."}]}
+    hard = {"corr": {"hard_values": {"large values": False}}}
+    studio.add("gate/idle", swept("does_nothing_at_all", [0.001] * 3, op="gate", **warned, **hard))
+    for number in range(7):
+        name = f"torch_causal_conv1d_{number}"
+        studio.add(f"gate/k{number}", swept(name, [0.5 + number // 2] * 3, op="gate"))

@@ -117,7 +117,7 @@ def test_a_disturbed_workload_is_marked_wherever_it_is_shown(studio, baseline):
 def test_a_loose_check_or_none_is_marked_wherever_it_is_shown(studio, check, mark):
     match = studio.results.match(add(studio, "a", 1.0, corr=check))
     for page in built(studio, *PAGES[1:3], f"_matches/{match.id}"):
-        assert f"a {mark}" in page.text
+        assert f"a {mark}" in page.text or f"Caution: {mark}" in page.text
     (leader,) = Markup(studio.html("index")).table("Leader")
     assert mark in leader["Leader"] or leader["Leader"].startswith("No winner")
     assert entries(studio)[0]["doubt"] == mark

@@ -52,8 +52,8 @@ def test_the_results_table_comes_first_in_natural_order_with_fitting_units(page)
 def test_the_statistics_are_all_there(page):
     fused = page("activation/fused")
     wanted = ("Mean", "Std", "Min", "p10", "p90", "Max", "IQR", "Outliers", "Speedup")
-    row = fused.table("N", "Ref", "Match", *wanted)[2]
-    assert (row["N"], row["Ref"], row["Match"]) == ("12", "1.30 ms", "✓")
+    row = fused.table("N", "Ref", "Correct", *wanted)[2]
+    assert (row["N"], row["Ref"], row["Correct"]) == ("12", "1.30 ms", "✓")
     cost = fused.table("First call")[2]
     assert (cost["Bandwidth"], cost["Compute"]) == ("6.15 GB/s", "1.54 GFLOP/s")
     assert fused.table("Largest error")[0]["Allowed"] == "1.00e-05"
@@ -200,7 +200,7 @@ def test_the_front_page_and_an_operations_say_by_how_much_and_how_surely(studio,
     assert leads["relu"].endswith("the same speed")
     assert leads["rotary"] == "–"
     assert "a clear lead. It leads on every workload." in page("_ops/activation").text
-    assert "On 1 of the 3 workloads another is faster: chunked." in page("_ops/loss").text
+    assert "It has no rank on 1 workload, where the fastest is chunked." in page("_ops/loss").text
     lead = studio.data("_ops/activation")["tables"][0]["lead"]
     assert (lead["first"], lead["clear"]) == ("fused", True)
     assert lead["ratio"]["value"] == pytest.approx(2)

@@ -1,12 +1,13 @@
 """From tables, histories and turns to specs. Only current results that passed are ever drawn."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.rankings import wall_winner
 from site_builder.render.charts.specs import (
     Chart,
     DotChart,
@@ -22,8 +23,15 @@ from site_builder.render.charts.specs import (
     Unit,
 )
 from site_builder.report import numbers
+from site_builder.report.cautions import (
+    Caution,
+    cautions_of,
+    code_cautions,
+    in_words,
+    mean_cautions,
+)
 from site_builder.report.tables import Table
-from site_builder.report.wording import doubt_of, joined
+from site_builder.report.wording import joined
 from site_builder.support.text import count
 
 MOST_ROWS = 24
@@ -37,6 +45,12 @@ _MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other ch
 MOST_LAUNCHES = 16
 _MOST_TURNS = 700
 _MOST_RETAKEN = 36
+
+
+def cautions_by_label(
+    entries: Iterable[Entry], of: Callable[[Entry], list[Caution]] = cautions_of
+) -> dict[str, str]:
+    return {entry.label or entry.impl: words for entry in entries if (words := in_words(of(entry)))}
 
 
 def latency_chart(table: Table, only: Entry | None = None) -> Chart | None:
@@ -63,14 +77,20 @@ def ranking_chart(table: Table) -> Chart | None:
     fewer = part(len(entries), len(ranked), "first", "implementations")
     estimates = [entry.speedup if is_sped else entry.time for entry in entries]
     show = numbers.ratio if is_sped else numbers.duration
+    cautions = cautions_by_label(entries, mean_cautions)
+    if winner := wall_winner(table.ranking):
+        for label in (leader.label for leader in table.ranking.leaders):
+            beaten = f"{winner.label} wins by wall time"
+            cautions[label] = joined(", ", cautions.get(label, ""), beaten)
     return RankingChart(
         title=f"{name}, with 95% intervals{fewer}",
         alt=f"{name} of {', '.join(entry.label for entry in entries)}, from fastest to slowest. "
         "The table has each figure.",
         colours=tuple(table.colours[entry.label] for entry in entries),
+        cautions=cautions,
         unit="ratio" if is_sped else "time",
         rows=tuple(
-            DotRow(joined(", ", entry.label, doubt_of(entry)), (estimate,))
+            DotRow(entry.label, (estimate,))
             for entry, estimate in zip(entries, estimates, strict=True)
         ),
         figures=tuple(show(estimate.value) for estimate in estimates if estimate),
@@ -114,7 +134,8 @@ def _dot_chart(table: Table, only: Entry | None, unit: Unit, name: str, axis: st
         alt=f"{name} of {', '.join(entry.label for entry in entries)} on "
         f"{count(len(rows), 'workload')}, from {show(min(values))} to {show(max(values))}. "
         "The table has each figure.",
-        legend=() if only else tuple(joined(", ", e.label, doubt_of(e)) for e in entries),
+        legend=() if only else tuple(entry.label for entry in entries),
+        cautions=cautions_by_label(entries),
         colours=tuple(table.colours[entry.label] for entry in entries),
         unit=unit,
         rows=tuple(rows),
@@ -151,6 +172,7 @@ def samples_chart(table: Table, entry: Entry) -> Chart | None:
         alt=f"Histograms of the {len(distances):,} samples of {entry.label}. Of these, 95% lie "
         f"within a factor of {numbers.number(wanted)} of their workload's {statistic}.",
         colours=(table.colours[entry.label],),
+        cautions=cautions_by_label([entry]),
         reach=reach,
         rows=rows,
         axis_label=f"sample ÷ {statistic}; end bins hold all beyond",
@@ -187,6 +209,7 @@ def history_chart(series: Series, colour: int, archived: int = 0) -> Chart | Non
         f"{numbers.duration(min(times))} and {numbers.duration(max(times))}. "
         "The table has each run and what changed.",
         colours=(colour,),
+        cautions=cautions_by_label([points[-1].entry], code_cautions),
         panels=tuple(panels),
         points=drawn,
         notes=_notes(drawn),

@@ -7,14 +7,19 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.matches import BASELINE
 from site_builder.analysis.roofline import bandwidth_at
-from site_builder.render.charts.content import MOST_ENTRIES, exactly, figure_of, part
+from site_builder.render.charts.content import (
+    MOST_ENTRIES,
+    cautions_by_label,
+    exactly,
+    figure_of,
+    part,
+)
 from site_builder.render.charts.specs import Chart, CurveChart, Roof, RooflineChart, Unit
 from site_builder.report import numbers
 from site_builder.report.ceilings import operations_unit
 from site_builder.report.colours import BASELINE_COLOUR
 from site_builder.report.leads import value_text
 from site_builder.report.tables import Table
-from site_builder.report.wording import doubt_of, joined
 
 MOST_POINTS = 64
 _Line = tuple[Estimate | None, ...]
@@ -52,7 +57,7 @@ def _chart(
     lines = [_line(entry, curve, unit) for entry in entries]
     if not any(sum(map(bool, line)) > 1 for line in lines):
         return None
-    legend = [joined(", ", entry.label, doubt_of(entry)) for entry in entries]
+    legend = [entry.label for entry in entries]
     colours = [table.colours[entry.label] for entry in entries]
     unfit = [[_is_out_of_memory(e, column.key) for e in entries] for column in curve.columns]
     if any(baseline := _baseline_line(table, curve, unit)):
@@ -69,6 +74,7 @@ def _chart(
         alt=f"{name} of {', '.join(legend)} against {curve.axis}, from "
         f"{_SHOWN[unit](min(values))} to {_SHOWN[unit](max(values))}. The table has each figure.",
         legend=tuple(legend),
+        cautions=cautions_by_label(entries),
         colours=tuple(colours),
         unit=unit,
         x_label=curve.axis,
@@ -116,12 +122,13 @@ def roofline_chart(table: Table) -> Chart | None:
         label = f"{numbers.rate(rate, 1e3, 'B')} for a working set of {numbers.size(size)}"
         roofs.append(Roof(label, rate))
     arithmetic = Roof(f"{numbers.rate(top, 1e3, unit)} in {dtype}", top)
-    legend = tuple(joined(", ", entry.label, doubt_of(entry)) for entry, _ in shown)
+    legend = tuple(entry.label for entry, _ in shown)
     return RooflineChart(
         title=f"Roofline{part(len(shown), len(drawable), 'first', 'implementations')}",
         alt=f"The rate of {', '.join(legend)} on each workload, under ceilings of "
         f"{arithmetic.label} and {roofs[0].label}. The table has each share of peak.",
         legend=legend,
+        cautions=cautions_by_label(entry for entry, _ in shown),
         colours=tuple(table.colours[entry.label] for entry, _ in shown),
         operations=unit,
         arithmetic=arithmetic,

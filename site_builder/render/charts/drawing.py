@@ -41,7 +41,7 @@ def draw_chart(chart: Chart) -> bytes:
                 draw_roofline(figure, chart)
         if chart.legend:
             keys = [Line2D([], [], linestyle="", **marks(number, 8)) for number in chart.colours]
-            names = [fitted(name, WIDTH - KEY) for name in chart.legend]
+            names = [fitted(chart.starred(name), WIDTH - KEY) for name in chart.legend]
             figure.legend(keys, names, loc="upper left", ncols=chart.legend_columns)
         return themed_svg(figure)
 
@@ -55,7 +55,8 @@ def _rows(figure: Figure, chart: specs.RowChart, axes: Axes, unit: Unit, caption
     axes.hlines([0, *bottoms], 0, 1, RULE, transform=across, clip_on=False, in_layout=False)
     rise = height / 2 if chart.gutter else height - 11
     for row, bottom in zip(chart.rows, bottoms, strict=True):
-        figure.text(0, bottom - rise + 4, fitted(row.label, WIDTH), transform=across)
+        label = fitted(chart.starred(row.label), WIDTH)
+        figure.text(0, bottom - rise + 4, label, transform=across)
     # Unlike a grid, these stop short of a label that stands above its row.
     ys = [y for bottom in bottoms for y in (bottom - chart.marks_height, bottom, math.nan)]
     for tick in axes.get_xticks():

@@ -14,7 +14,8 @@ _MARGIN = 12
 _LINE_CHARACTERS = 50
 _COLUMNS = {"time": "time_ms", "ratio": "speedup", "bytes": "peak_bytes"}
 _GROUND = (
-    "<style>.ground{fill:#fff}@media (prefers-color-scheme:dark){.ground{fill:#14171c}}</style>"
+    "<style>.ground{fill:#fff}svg{--warn:#835400}"
+    "@media (prefers-color-scheme:dark){.ground{fill:#14171c}svg{--warn:#e3b341}}</style>"
 )
 _Row = tuple[object, ...]
 
@@ -22,10 +23,12 @@ _Row = tuple[object, ...]
 def captioned(drawn: bytes, chart: Chart, subject: str) -> bytes:
     """It brings its own ground, since the page that shows it may have either theme."""
     # The inks are variables of the inner picture's style sheet, which reaches this one too.
+    texts = [("--c0", chart.title), ("--c1", subject)]
+    texts += [("--warn", f"* {fitted(name, 300)}: {own}") for name, own in chart.cautions.items()]
     lines = [
         (ink, line)
-        for ink, text in (("--c0", chart.title), ("--c1", subject))
-        for line in textwrap.wrap(text, _LINE_CHARACTERS, max_lines=3)
+        for ink, text in texts
+        for line in textwrap.wrap(text, _LINE_CHARACTERS, max_lines=8)
     ]
     caption = "".join(
         f'<text x="{_MARGIN}" y="{_MARGIN + 12 + LINE * row}" style="fill:var({ink})">'
@@ -44,7 +47,16 @@ def captioned(drawn: bytes, chart: Chart, subject: str) -> bytes:
 
 
 def chart_csv(chart: Chart) -> bytes:
-    return encode_csv(_rows(chart))
+    """A last column has the cautions, if there are any."""
+    headings, *rows = _rows(chart)
+    if not chart.cautions:
+        return encode_csv([headings, *rows])
+
+    def cautions(row: _Row) -> str:
+        name = dict(zip(headings, row, strict=True)).get("implementation")
+        return chart.cautions.get(str(name), "") if name else "; ".join(chart.cautions.values())
+
+    return encode_csv([(*headings, "cautions"), *((*row, cautions(row)) for row in rows)])
 
 
 def _rows(chart: Chart) -> Iterator[_Row]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import blended_transform_factory, offset_copy
 
+from site_builder.analysis.estimates import Estimate
 from site_builder.render.charts.axes import ends_of, lay_out, marks, set_scale
 from site_builder.render.charts.labels import fitted, text_width
 from site_builder.render.charts.specs import LINE, WIDTH, CurveChart, RooflineChart, Unit, colour
@@ -19,6 +20,8 @@ _ACROSS, _UP = WIDTH - 75, 200
 """About how many pixels the axes span."""
 _LINEAR_MEMORY = 1000
 """A saving of memory is plainest on a linear scale, until that hides the smaller workloads."""
+_ABREAST = 20
+"""The most pixels over which equal points are spread."""
 _DASHES = ("solid", (0, (5, 2)), (0, (1, 2)))
 _OUT_OF_MEMORY = "out of memory"
 
@@ -48,7 +51,7 @@ def draw_curves(figure: Figure, chart: CurveChart) -> None:
     # The first is the leader, and is drawn on top.
     for place in reversed(range(len(chart.lines))):
         aside = 0.0 if chart.xs else 0.6 * ((place + 0.5) / len(chart.lines) - 0.5)
-        _draw_line(axes, chart, place, [x + aside for x in xs])
+        _draw_line(figure, axes, chart, place, [x + aside for x in xs])
     _draw_out_of_memory(figure, axes, chart, xs)
     lay_out(figure, chart, top=6 + LINE * any(chart.out_of_memory))
 
@@ -87,18 +90,42 @@ def _thinned(ticks: list[str], pixels: list[float]) -> list[str]:
     return kept[::-1]
 
 
-def _draw_line(axes: Axes, chart: CurveChart, place: int, xs: list[float]) -> None:
+def _draw_line(figure: Figure, axes: Axes, chart: CurveChart, place: int, xs: list[float]) -> None:
+    """Lines that would hide each other share out their dashes, and their marks stand abreast."""
     number, line = chart.colours[place], chart.lines[place]
+    alike = _overlapping(axes, chart, place) if chart.xs else [place]
+    order, others = alike.index(place), len(alike) - 1
+    step = min(6, _ABREAST / max(others, 1))
+    aside = offset_copy(axes.transData, figure, step * (order - others / 2), 0, "points")
+    ink: dict[str, Any] = {"color": colour(number), "clip_on": False}
     spans = [(x, e.low, e.high) for x, e in zip(xs, line, strict=True) if e and e.low < e.high]
     if spans:
         at, lows, highs = zip(*spans, strict=True)
-        axes.vlines(at, lows, highs, colour(number), linewidth=1.2, clip_on=False)
+        axes.vlines(at, lows, highs, linewidth=1.2, transform=aside, **ink)
         caps: dict[str, Any] = {"marker": "_", "markersize": 7, "markeredgewidth": 1.2}
-        axes.plot(at * 2, lows + highs, linestyle="", color=colour(number), clip_on=False, **caps)
+        axes.plot(at * 2, lows + highs, linestyle="", transform=aside, **ink, **caps)
     dashes = _DASHES[1] if number == BASELINE_COLOUR else _DASHES[2 if number >= HUES else 0]
     ys = [estimate.value if estimate else math.nan for estimate in line]
-    size = 6 if len(xs) <= 12 else 4
-    axes.plot(xs, ys, linewidth=1.6, linestyle=dashes if chart.xs else "", **marks(number, size))
+    if chart.xs:
+        shared = (5 * order, (5, 5 * others))
+        axes.plot(xs, ys, linewidth=1.6, linestyle=shared if others else dashes, **ink)
+    axes.plot(xs, ys, linestyle="", transform=aside, **marks(number, 6 if len(xs) <= 12 else 4))
+
+
+def _overlapping(axes: Axes, chart: CurveChart, place: int) -> list[int]:
+    """The places of the lines that run along this one from any point to the next, with its own."""
+    scale = axes.yaxis.get_transform().transform
+    low, high = scale(axes.get_ylim())
+
+    def heights(line: Sequence[Estimate | None]) -> list[float]:
+        values = scale([estimate.value if estimate else math.nan for estimate in line])
+        return [_UP * value / (high - low) for value in values]
+
+    def overlaps(other: int) -> bool:
+        both = zip(heights(chart.lines[place]), heights(chart.lines[other]), strict=True)
+        return any(map(all, pairwise(abs(own - theirs) < 2 for own, theirs in both)))
+
+    return [other for other in range(len(chart.lines)) if other == place or overlaps(other)]
 
 
 def _draw_out_of_memory(figure: Figure, axes: Axes, chart: CurveChart, xs: Sequence[float]) -> None:

@@ -41,7 +41,12 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     """The colour number of each implementation."""
     legend: tuple[str, ...] = ()
     """Their names, if the chart gives them."""
+    cautions: dict[str, str] = {}
+    """By implementation. Its name is drawn with a star, and a caption has these words."""
     width: ClassVar = WIDTH
+
+    def starred(self, name: str) -> str:
+        return f"{name}*" if name in self.cautions else name
 
     @property
     def digest(self) -> str:
@@ -59,7 +64,7 @@ class Chart(msgspec.Struct, frozen=True, kw_only=True, tag=True):
 
     @property
     def legend_columns(self) -> int:
-        widths = [KEY + text_width(name) for name in self.legend]
+        widths = [KEY + text_width(self.starred(name)) for name in self.legend]
         if sum(widths) <= WIDTH:
             return max(len(widths), 1)
         return max(WIDTH // max(widths), 1)
@@ -89,7 +94,7 @@ class RowChart(Chart, frozen=True, kw_only=True):
     @property
     def gutter(self) -> int:
         """The room at the left; 0 when labels stand above."""
-        widest = max(text_width(row.label) for row in self.rows) + 10
+        widest = max(text_width(self.starred(row.label)) for row in self.rows) + 10
         return widest if widest <= _WIDEST_GUTTER else 0
 
     @property

@@ -1,5 +1,6 @@
 """A page's badges: its speedup or its status, as a small picture for a README."""
 
+import textwrap
 from html import escape
 from typing import NamedTuple
 
@@ -10,18 +11,19 @@ from site_builder.render.charts.labels import fitted, text_width
 from site_builder.render.page_writer import PageDraft
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import numbers
+from site_builder.report.cautions import in_words, mean_cautions
 from site_builder.report.status import PageStatus, latest_status
-from site_builder.report.wording import doubt_of, joined
+from site_builder.report.wording import joined
 
 _GOOD, _WARN, _BAD, _PLAIN = "#1a7f37", "#9a6700", "#cf222e", "#59636e"
 _STATUS_INKS = {"passed": _GOOD, "outdated": _WARN, "not run": _PLAIN, "skipped": _PLAIN}
 _MOST_BADGES = 12
+_LINE, _LINE_CHARACTERS = 15, 72
 
 
 class Badge(NamedTuple):
     file: str
     subject: str
-    alt: str
 
 
 def publish(
@@ -42,38 +44,52 @@ def publish(
 def _write(
     draft: PageDraft, file: str, name: str, view: EntryView | None, status: PageStatus
 ) -> Badge:
-    text, ink = str(status), _STATUS_INKS.get(status, _BAD)
+    text, ink, cautions = str(status), _STATUS_INKS.get(status, _BAD), ""
     if view and status == "passed":
+        cautions = in_words(mean_cautions(view.entry))
         text, ink = _result(view.entry)
-        name = joined(", ", name, view.table.pass_name)
     subject = view.subject if view else name
-    draft.write(file, _svg(name, text, ink, subject))
-    return Badge(file, subject, name)
+    notes = [(view.table.subject if view else "", "#d1d7de"), (cautions, "#f2cc60")]
+    draft.write(file, _svg(name, text, _WARN if cautions else ink, notes))
+    return Badge(file, subject)
 
 
 def _result(entry: Entry) -> tuple[str, str]:
-    """Only a figure that has a rank is shown without a word of caution."""
-    doubt = doubt_of(entry)
     if entry.speedup:
-        figure = numbers.ratio_and_range(entry.speedup)
+        figure = f"{numbers.ratio_and_range(entry.speedup)} the baseline’s speed"
     elif entry.time:
-        figure = numbers.duration(entry.time.value)
+        figure = f"{numbers.duration(entry.time.value)} {entry.cohort.statistic}"
     else:
         return "not ranked", _PLAIN
-    if not entry.rank or doubt:
-        return joined(", ", figure, "" if entry.rank else "not ranked", doubt), _WARN
+    if not entry.rank:
+        return f"{figure}, not ranked", _WARN
     return figure, _GOOD if entry.verdict == "faster" else _PLAIN
 
 
-def _svg(name: str, text: str, ink: str, subject: str) -> bytes:
+def _svg(name: str, text: str, ink: str, notes: list[tuple[str, str]]) -> bytes:
+    """The notes, each with its ink, stand beneath the name and the figure."""
     name = fitted(name, 260)
-    left, right = text_width(name) + 8, text_width(text) + 8
-    title = escape(f"{fitted(subject, 2000)}: {text}")
+    lines = [
+        (fitted(line, 900), fill)
+        for note, fill in notes
+        for line in textwrap.wrap(note, _LINE_CHARACTERS, max_lines=6)
+    ]
+    right = text_width(text) + 8
+    width = max(
+        [text_width(name) + 8 + right, *(text_width(line) * 5 // 6 + 12 for line, _ in lines)]
+    )
+    left, height = width - right, 20 + (_LINE * len(lines) + 3 if lines else 0)
+    title = escape(joined(". ", f"{name}: {text}", " ".join(line for line, _ in lines)))
+    beneath = "".join(
+        f'<text x="6" y="{33 + _LINE * row}" fill="{fill}" font-size="10">{escape(line)}</text>'
+        for row, (line, fill) in enumerate(lines)
+    )
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img">'
-        f'<title>{title}</title><rect width="{left + right}" height="20" rx="3" fill="{ink}"/>'
-        f'<path d="M3 0H{left}V20H3Q0 20 0 17V3Q0 0 3 0" fill="#32383f"/>'
-        '<g fill="#fff" font-family="Verdana,sans-serif" font-size="11" text-anchor="middle">'
-        f'<text x="{left / 2}" y="14">{escape(name)}</text>'
-        f'<text x="{left + right / 2}" y="14">{escape(text)}</text></g></svg>\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img">'
+        f'<title>{title}</title><rect width="{width}" height="{height}" rx="3" fill="#32383f"/>'
+        f'<rect x="{left}" width="{right}" height="20" rx="3" fill="{ink}"/>'
+        '<g fill="#fff" font-family="Verdana,sans-serif" font-size="11">'
+        f'<text x="6" y="14">{escape(name)}</text>'
+        f'<text x="{left + right / 2}" y="14" text-anchor="middle">{escape(text)}</text>'
+        f"{beneath}</g></svg>\n"
     ).encode()

@@ -1,10 +1,13 @@
 """The page of one match: who played, each launch's ratio, the turns, and what was retaken."""
 
+from collections import Counter
+
 import msgspec
 
 from site_builder.analysis.contenders import Times, compare_in, pairs_of, rival_pairs
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import launch_times
+from site_builder.analysis.matches import Matches
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
 from site_builder.render import paths
 from site_builder.render.charts.content import turns_chart
@@ -12,8 +15,8 @@ from site_builder.render.charts.specs import Chart
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.report import data, matches
+from site_builder.report.cautions import Caution, cautions_of, in_words
 from site_builder.report.colours import BASELINE_COLOUR, HUES, Colours
-from site_builder.report.wording import doubt_of
 
 _MOST_CHARTS = 4
 
@@ -25,8 +28,8 @@ class MatchView(msgspec.Struct, frozen=True):
     known_runs: list[str]
     colours: list[int]
     """By contender."""
-    doubts: list[str]
-    """By contender: how its check differs from the usual one."""
+    cautions: list[list[Caution]]
+    """By contender."""
     operation_page: str
     table: str
     """The anchor of the table whose figures are this match's, if there is one."""
@@ -40,14 +43,15 @@ def match_view(contents: Contents, match: Match) -> MatchView:
     own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
     archived = match.id not in contents.matches_in_full
     entries = [None if archived else _entry_of(contents, match, c) for c in match.contenders]
+    matches = contents.analysis.matches
     return MatchView(
         match.id,
         sorted(match.runs & contents.page_of.keys()),
         _colours(match, entries, contents.colours),
-        [doubt_of(entry) if entry else "" for entry in entries],
+        [_cautions(entry, match, matches) if entry else [] for entry in entries],
         contents.operation_pages.get(match.op, ""),
         own[0] if own else "",
-        contents.analysis.matches.threshold,
+        matches.threshold,
         archived,
     )
 
@@ -60,14 +64,21 @@ def _entry_of(contents: Contents, match: Match, contender: Contender) -> Entry |
     return next((e for e in entries if (e.cohort.title, e.impl) == wanted), None)
 
 
+def _cautions(entry: Entry, summary: Match, matches: Matches) -> list[Caution]:
+    whole = next((each for each in matches.of(entry) if each.id == summary.id), None)
+    return cautions_of(matches.as_played(entry, whole) if whole else entry)
+
+
 def _colours(match: Match, entries: list[Entry | None], colours: Colours) -> list[int]:
-    """As on the operation's page. A previous version has its successor's hue, in another shape."""
+    """As on the operation's page. A previous version takes the hue that is used least."""
     found = [
         colours.of(entry) if entry and contender.role == "current" else BASELINE_COLOUR
         for contender, entry in zip(match.contenders, entries, strict=True)
     ]
     for old, new in match.steps:
-        found[old] = max(found) + 1 if found[new] < 0 else found[new] + HUES
+        used = Counter(colour % HUES for colour in found if colour != BASELINE_COLOUR)
+        hue = min((hue for hue in range(HUES) if hue != found[new] % HUES), key=used.__getitem__)
+        found[old] = hue + HUES * used[hue]
     return found
 
 
@@ -92,7 +103,7 @@ def match_page(view: MatchView, match: Match) -> PageContent:
             for old, new in pairs
         ],
         "rounds": matches.rounds_grid(match),
-        "pictures": [] if brief else _charts(match, labels, view.colours),
+        "pictures": [] if brief else _charts(match, labels, view),
         "workloads": len(workloads),
         "raw": paths.match_file(match.id),
     }
@@ -145,13 +156,15 @@ def _comparisons(match: Match, times: Times, threshold: float) -> list[data.Data
     return found
 
 
-def _charts(match: Match, labels: list[str], colours: list[int]) -> list[Chart]:
+def _charts(match: Match, labels: list[str], view: MatchView) -> list[Chart]:
     """Of a few workloads, from the first to the last."""
     workloads = list(matches.workload_labels(match).items())
     last = len(workloads) - 1
     chosen = sorted({round(step * last / (_MOST_CHARTS - 1)) for step in range(_MOST_CHARTS)})
-    drawn = (_chart(match, *workloads[n], labels, colours) for n in chosen if workloads)
-    return [chart for chart in drawn if chart]
+    drawn = (_chart(match, *workloads[n], labels, view.colours) for n in chosen if workloads)
+    named = zip(labels, view.cautions, strict=True)
+    cautions = {label: in_words(own) for label, own in named if own}
+    return [msgspec.structs.replace(chart, cautions=cautions) for chart in drawn if chart]
 
 
 def _chart(

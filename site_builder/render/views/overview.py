@@ -62,6 +62,7 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
         for operation, tables in contents.operations.items()
         for folder in folders_of(tables)
     )
+    about = {slug: _about(contents, page) for slug, page in contents.pages.items()}
     for folder, listing in sorted(_listings(contents).items()):
         found: data.Data = {"pages": [page for _, own in listing for page in own]}
         overview = None if folder else _overview(contents)
@@ -72,8 +73,18 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
             "listing": _without(listing, overview["skipped"]) if overview else listing,
             "overview": overview,
             "operations": operations[folder],
+            "about": {each: words for each, words in about.items() if each.startswith(folder)},
         }
         yield folder, PageContent("index", folder or site_title, context, found)
+
+
+def _about(contents: Contents, page: Page) -> str:
+    """Words for a filter: what it measured and where, and the devices that it asks for."""
+    latest = (each for state in contents.states(page).values() for each in state.latest_runs)
+    words = [device for cell in page.cells for device in cell.header.settings.devices]
+    for table, entry in (pair for each in latest for pair in contents.entries[each.newest.id]):
+        words += [entry.impl, entry.cohort.backend, *table.subject.replace("·", "").split()]
+    return " ".join(dict.fromkeys(words))
 
 
 def _listings(contents: Contents) -> dict[str, Listing]:

@@ -14,6 +14,8 @@ from site_builder.analysis.changes import environment_facts
 from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import Matches, met_on
+from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.wall_times import waits_longer
 from site_builder.model.job import HARNESS_MODULE, File
 from site_builder.model.page import SOURCE_SUFFIXES
 from site_builder.model.run import SCRIPT, Run
@@ -23,9 +25,10 @@ from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.operation_pages import newest_steps
 from site_builder.report import numbers
+from site_builder.report.cautions import cautions_of, code_cautions, in_words
 from site_builder.report.cohorts import series_label
 from site_builder.report.data import Data, estimate_data
-from site_builder.report.wording import doubt_of, joined, why_unranked
+from site_builder.report.wording import listed, why_unranked
 from site_builder.support.grouping import grouped
 
 MOST_ANCHORS = 30
@@ -40,6 +43,7 @@ class Choice(msgspec.Struct, frozen=True):
     label: str
     group: str
     note: str
+    caution: str
     entry: Entry
 
 
@@ -52,6 +56,7 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
             entry.label,
             table.label,
             _note(entry),
+            in_words(cautions_of(entry)),
             entry,
         )
         for table in tables
@@ -68,7 +73,8 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
                     known.update(ids)
                     label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
                     group = f"Earlier versions · {series_label(series)}"
-                    sides.append(Choice(ids, label, group, "An earlier version.", entry))
+                    caution = in_words(code_cautions(entry))
+                    sides.append(Choice(ids, label, group, "An earlier version.", caution, entry))
     return sides
 
 
@@ -79,7 +85,7 @@ def _version_ids(entry: Entry) -> tuple[str, ...]:
 
 def _note(entry: Entry) -> str:
     why = why_unranked(entry)
-    return joined(" ", why and f"Not ranked: {why}", doubt_of(entry).capitalize())
+    return why and f"Not ranked: {why}"
 
 
 def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
@@ -87,10 +93,8 @@ def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
     matches = contents.analysis.matches
     return [
         matches.threshold,
-        *(
-            (side.ids, side.label, side.group, side.note, side.entry.run.id in contents.raw)
-            for side in sides
-        ),
+        *((side.ids, side.label, side.group, side.note, side.caution) for side in sides),
+        *(side.entry.run.id in contents.raw for side in sides),
         *(contents.inputs_held(side.entry.run) for side in sides),
         *([match.id for match in matches.of(side.entry)] for side in sides),
     ]
@@ -119,6 +123,7 @@ def sides_page(
                 "group": side.group,
                 "cohort": cohorts.index(side.entry.cohort),
                 "note": side.note,
+                "doubt": side.caution or None,
                 "run": run and run.id,
                 "facts": environment_facts(run) if run else {},
                 "packages": run.packages if run else {},
@@ -182,14 +187,39 @@ def _compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
             if one not in anchors and a.cell != b.cell:
                 continue
             if met := met_on(a, b, matches):
-                overall = compare([old for old, _ in met], [new for _, new in met])
+                old, new = [old for old, _ in met], [new for _, new in met]
+                overall, singles = compare(old, new), [compare([was], [now]) for was, now in met]
+                labels = sides[one].label, sides[other].label
                 yield {
                     "sides": [one, other],
                     "match": overall.match,
                     "disturbed": overall.disturbed,
                     "overall": _comparison(overall),
-                    "workloads": [_workload(compare([old], [new])) for old, new in met],
+                    "cautions": [*_pair_cautions(labels, old, new, overall, singles)],
+                    "workloads": [*map(_workload, singles)],
                 }
+
+
+def _pair_cautions(
+    labels: tuple[str, str],
+    one: list[Measurement],
+    other: list[Measurement],
+    overall: Comparison,
+    singles: list[Comparison],
+) -> Iterator[str]:
+    """What the ratio over all the workloads hides."""
+    if overall.disturbed:
+        yield "Other work disturbed the match."
+    for label, verdict, own, theirs in (
+        (labels[0], "faster", one, other),
+        (labels[1], "slower", other, one),
+    ):
+        if overall.verdict == verdict:
+            continue
+        if lost := [each.before.workload for each in singles if each.verdict == verdict]:
+            yield f"{label} is slower on {len(lost)} of {len(singles)} workloads: {listed(lost)}."
+        if waits_longer(own, theirs):
+            yield f"{label} is slower by wall time, which is what its caller waits."
 
 
 def _workload(comparison: Comparison) -> Data:

@@ -16,7 +16,7 @@ _TEXT_COLUMNS = 2
 _COLUMNS = (
     *("Benchmark", "Workload", "N", "Speedup", "p10(ms)", "p50(ms)", "p90(ms)", "Mean(ms)"),
     *("Std(ms)", "Min(ms)", "Max(ms)", "IQR(ms)", "Outliers", "Ref(ms)", "Wall(ms)", "First(ms)"),
-    *("GB/s", "TFLOP/s", "Match"),
+    *("GB/s", "TFLOP/s", "Correct"),
 )
 _ONE_PROCESS = (
     "Ref is the baseline's p50, and Match says whether the output passed the check.\n"
