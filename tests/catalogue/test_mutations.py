@@ -1,6 +1,6 @@
-"""A seeded mutation test of the check, on every built-in operation that rounds.
+"""A seeded mutation test of the check, on every built-in operation.
 
-It takes two seeds, or as many as MUTATION_SEEDS says.
+It takes two seeds, or as many as MUTATION_SEEDS says, from MUTATION_FIRST_SEED on.
 """
 
 import os
@@ -14,13 +14,14 @@ from tests.catalogue.support import operation
 from tests.catalogue.variants import FAULTS, SIZES, honest_variants, mutant
 from tests.harness.support import set_up
 
-pytestmark = [
-    pytest.mark.torch,
-    pytest.mark.usefixtures("records", "one_thread"),
-    pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str),
-    pytest.mark.parametrize("name", SIZES),
-]
-SEEDS = range(int(os.environ.get("MUTATION_SEEDS", "2")))
+pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("records", "one_thread")]
+each_dtype = pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str
+)
+each_that_rounds = pytest.mark.parametrize("name", SIZES)
+FIRST = int(os.environ.get("MUTATION_FIRST_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("MUTATION_SEEDS", "2")))
+EXACT = {"int8_matmul": {"m": 24, "n": 40, "k": 256}, "topk": {"rows": 8, "cols": 2048, "k": 50}}
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def one_thread():
 
 
 def refusal(name, dtype, seed, kernel):
-    op = replace(operation(name), workloads=[{"name": "w", "seed": seed, **SIZES[name]}])
+    op = replace(operation(name), workloads=[{"name": "w", "seed": seed, **(SIZES | EXACT)[name]}])
     benchmark = set_up(op, kernel, dtype=dtype)
     try:
         benchmark.check_once()
@@ -42,6 +43,8 @@ def refusal(name, dtype, seed, kernel):
     return None
 
 
+@each_dtype
+@each_that_rounds
 def test_honest_variants_pass(name, dtype):
     refused = {
         (variant, seed): reason
@@ -52,6 +55,8 @@ def test_honest_variants_pass(name, dtype):
     assert refused == {}
 
 
+@each_dtype
+@each_that_rounds
 def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
     # A known miss: a float32 loss is often right to its last bit, yet its sum is allowed far more.
     times = 400 if (name, dtype) == ("linear_cross_entropy", torch.float32) else 10
@@ -62,3 +67,49 @@ def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
         if not refusal(name, dtype, seed, mutant(name, dtype, fault, times))
     ]
     assert passed == []
+
+
+def one_step_up(tensor):
+    """With the least change that one element can have."""
+    flat, place = tensor.flatten().clone(), torch.randint(tensor.numel(), ())
+    old = flat[place]
+    flat[place] = old.nextafter(old + 99) if old.is_floating_point() else old + 1
+    return flat.view(tensor.shape)
+
+
+def assert_judged(name, dtype, honest, mutants):
+    passed = [
+        [not refusal(name, dtype, seed, kernel) for kernel in (*honest, *mutants)] for seed in SEEDS
+    ]
+    assert passed == [[True] * len(honest) + [False] * len(mutants)] * len(SEEDS)
+
+
+def test_int8_matmul_is_exact():
+    def product(x, weight):
+        return x.int() @ weight.int().T
+
+    def split(x, weight):
+        return sum(map(product, x.chunk(4, 1), weight.chunk(4, 1)))
+
+    mutants = [
+        lambda x, w: one_step_up(product(x, w)),
+        lambda x, w: product(x[:, 1:], w[:, 1:]),
+        lambda x, w: product(x.clamp(min=-127), w),
+        lambda x, w: product(x, w) & ~1,
+    ]
+    assert_judged("int8_matmul", torch.int8, [product, split], mutants)
+
+
+@each_dtype
+def test_topk_is_exact_but_for_ties(dtype):
+    def last_of_ties(x, k):
+        values, indices = x.flip(1).topk(k)
+        return values, x.shape[1] - 1 - indices
+
+    mutants = [
+        lambda x, k: (one_step_up(x.topk(k).values), x.topk(k).indices),
+        lambda x, k: (x.topk(k).values, x.topk(k).indices[:, [0, *range(k - 1)]]),
+        lambda x, k: x[:, :-1].topk(k),
+        lambda x, k: tuple(each.flip(1) for each in x.topk(k)),
+    ]
+    assert_judged("topk", dtype, [torch.topk, last_of_ties], mutants)

@@ -36,6 +36,12 @@ def under_builder(monkeypatch):
 
 
 @pytest.fixture
+def no_profile(monkeypatch):
+    """For tests of the check alone. A profile of a kernel with many steps takes seconds."""
+    monkeypatch.setattr("kernels_benchmark_tools.inspection.Inspection.run", lambda *_: None)
+
+
+@pytest.fixture
 def clock(monkeypatch):
     """Replaces the harness's clock, so that times are exact whatever the machine is doing."""
     from tests.harness.simulation import Clock

@@ -42,12 +42,14 @@ def run(op, function, *, every=False, name="impl", **options):
     import jsonschema
 
     run_benchmark(op, name, impl_func=function, **{"reps": 6, "warmup": 1} | options)
-    records = read(op.name if isinstance(op, Operation) else op.value)
+    records = read(op.name if isinstance(op, Operation) else getattr(op, "value", op))
     jsonschema.Draft202012Validator(SCHEMA).validate(records[-1])
     return records if every else records[-1]
 
 
-def set_up(op, function, *, dtype="float32", mutates_inputs=False, framework=TORCH):
+def set_up(
+    op, function, *, dtype="float32", mutates_inputs=False, framework=TORCH, pass_="forward"
+):
     request = Request(
         operation=op,
         impl_name="impl",
@@ -59,6 +61,7 @@ def set_up(op, function, *, dtype="float32", mutates_inputs=False, framework=TOR
         framework=framework,
         mutates_inputs=mutates_inputs,
         tolerance=None,
+        pass_=pass_,
         flags=framework.read_flags(),
     )
     (wl,) = select_workloads(op, None, dtype, request.device)

@@ -132,6 +132,23 @@ def test_nests_strides_scalars_and_prepared_weights(bench, framework):
     assert (record["status"], record["err"]) == ("passed", None)
 
 
+@pytest.mark.parametrize("donates", [True, False])
+def test_jax_owns_what_a_kernel_donates_and_so_updates_it_in_place(bench, donates):
+    update = jax.jit(lambda x: x.at[1].set(0), donate_argnums=[0] if donates else [])
+    in_place = []
+
+    def kernel(x):
+        address, result = x.unsafe_buffer_pointer(), update(x)
+        in_place.append(result.unsafe_buffer_pointer() == address)
+        return result
+
+    op = operation(lambda x: x.index_fill(0, torch.tensor(1), 0), rows=256, cols=1024)
+    record = bench(op, kernel, framework="jax")
+    assert (record["status"], "weak_check" in codes(record)) == ("passed", False)
+    # The first call shows whether it donates.
+    assert set(in_place[1:]) == {donates}
+
+
 def test_numpy_may_write_to_its_input_only_if_it_says_so(bench):
     def doubled(x):
         return np.multiply(x, 2, out=x)

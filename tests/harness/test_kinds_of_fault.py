@@ -14,10 +14,7 @@ BF16, F16, F32 = "bfloat16", "float16", "float32"
 FP8 = torch.float8_e4m3fn
 
 
-@pytest.fixture(autouse=True)
-def _no_profile(monkeypatch):
-    """Some of these kernels take thousands of steps, and a profile of those takes seconds."""
-    monkeypatch.setattr("kernels_benchmark_tools.inspection.Inspection.run", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_profile")
 
 
 def normal(*shapes):

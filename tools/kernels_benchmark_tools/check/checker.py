@@ -1,5 +1,6 @@
 """The order of the check: which calls are made, on which inputs, and what is recorded of them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -146,17 +147,21 @@ class Checker:
         self._structure, self._repeats.accepted = answer.structure, answer.parts
 
     def _repeat(self, inputs: Inputs, seconds: float) -> None:
-        start, answers = perf_counter(), self.caller.repeated_answers(inputs)
+        """The budget is counted in the quickest call's time, so a busy machine checks no less."""
+        calls, quickest, start = 0, math.inf, perf_counter()
         with self._when("called again on the same inputs, "):
-            for got in answers:
+            for got in self.caller.repeated_answers(inputs):
+                calls += 1
                 self._repeats.see(got)
                 # Among several right answers, the farthest is no likelier to be the wrong one.
                 if isinstance(self._judge, Predicate) and distances(got, self._repeats.accepted):
                     self._note(self._judge.judge(inputs, Answer(self._structure, got)))
                 del got
+                now = perf_counter()
+                quickest, start = min(quickest, now - start), now
                 is_enough = self._repeats.count >= _ENOUGH_REPEATS
                 limit = min(seconds, _BRIEF_SECONDS) if is_enough else seconds
-                if self._repeats.count >= _MOST_REPEATS or perf_counter() - start > limit:
+                if self._repeats.count >= _MOST_REPEATS or calls * quickest > limit:
                     break
             self.caller.require_unchanged(inputs)
 

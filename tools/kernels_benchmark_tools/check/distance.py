@@ -50,9 +50,9 @@ def _distance(got: object, other: object, usual: object) -> float:
         return math.inf
     if Form.of(got) != Form.of(other):
         return math.inf
-    dtype = torch.complex128 if got.is_complex() else torch.float32
-    if got.itemsize == 8 and not got.is_complex() and got.device.type != "mps":
-        dtype = torch.float64
+    dtype = torch.complex128 if got.is_complex() else torch.float64
+    if (got.is_floating_point() and got.itemsize <= 4) or got.device.type == "mps":
+        dtype = torch.float32
     sizes = sample(usual).to(dtype).abs()
     ordinary = float(sizes[sizes > 0].nanmedian().nan_to_num(1.0, posinf=1.0))
     largest = []

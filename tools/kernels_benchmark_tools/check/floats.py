@@ -32,8 +32,8 @@ _LEAST_FOR_BIAS = 64
 _WRONG_SHARE = 0.5
 """A separate baseline whose error is this share of that of zeros is wrong."""
 _INPUT_ROUNDINGS = 2
-_HARD_GRADIENT_UNITS = 10_000
-"""On hard values a gradient is the small difference of large terms, and keeps few digits."""
+_HARD_UNIT = 1e-4
+"""On hard values, only an error that a model would notice is worth a flag."""
 _SATURATION_STEPS = 8
 """Libraries' sigmoid and tanh end a few ε from their limits, which an input then multiplies."""
 _FLOAT32_UNIT = ROOMY_STEPS * torch.finfo(torch.float32).eps
@@ -45,7 +45,7 @@ class ExpectedFloats(Expected):
     ) -> None:
         super().__init__(name, dtype, rules)
         self._info = torch.finfo(dtype)
-        self._unit = rules.precision.unit(dtype)
+        self._unit = max(rules.precision.unit(dtype), _HARD_UNIT if rules.is_hard else 0.0)
         self._is_gradient = name.endswith(".grad")
         self._storage = self._info.eps if dtype.itemsize == 1 else 0.0
         self._reference = ReferenceValues(exact, dtype)
@@ -53,7 +53,8 @@ class ExpectedFloats(Expected):
         self._size = rms(self._magnitude)
         tolerance = rules.tolerance
         if rules.is_hard and self._is_gradient:
-            tolerance += min(_HARD_GRADIENT_UNITS * self._unit, 1.0)
+            # It is the small difference of large terms, and in 16 bits may keep no digit.
+            tolerance += 100 * _HARD_UNIT if self._unit == _HARD_UNIT else 1.0
         self._slack = tolerance * float(self._magnitude.max()) if tolerance else 0.0
         self._baseline: Tensor | None = None
         self._baseline_absmax: float | None = None
@@ -281,7 +282,7 @@ class ExpectedFloats(Expected):
             return None
         lean = self._bias.lean(shares)
         # What passes with no help from the baseline spares the work of measuring that.
-        is_tested = not self._slack and errors.numel() >= _LEAST_FOR_BIAS
+        is_tested = not (self._slack or self.rules.is_hard) and errors.numel() >= _LEAST_FOR_BIAS
         if is_tested and self._bias.mismatch(lean, Lean(), 0.0):
             theirs = self._lean_of_baseline()
             if how := self._bias.mismatch(lean, theirs, max(theirs.total, self._nudged_rms)):

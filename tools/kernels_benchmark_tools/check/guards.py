@@ -87,7 +87,7 @@ class Guards:
         if self._count < _MOST_TENSORS and not is_being_captured(tensor):
             self._release_freed()
             dtype = str(tensor.dtype).removeprefix("torch.")
-            name = f"a {dtype} tensor of shape {list(tensor.shape)} that it allocated"
+            name = f"a tensor of {dtype} and shape {list(tensor.shape)} that it allocated"
             memory = self._place(tensor.untyped_storage().nbytes(), name)
             tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
 

@@ -34,9 +34,10 @@ def baseline(x: Tensor) -> Tensor:
 
 
 def _large_scores(x: Tensor) -> None:
-    """As at a low temperature. Some rows lie wholly below the value that stands for a mask."""
-    x *= 30
+    """Rows far above zero, below the value that often stands for a mask, and widely spread."""
+    x[0::4] += 3000
     x[1::4] -= 20_000
+    x[2::4] *= 30
 
 
 OPERATION = Operation(
