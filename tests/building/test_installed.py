@@ -8,6 +8,7 @@ import pytest
 
 from site_builder.store.records import read_run_records
 from site_builder.support.uv import uv_program
+from tests.manual.reading import README, fences
 from tests.support import REPOSITORY, Sandbox, script
 
 pytestmark = pytest.mark.torch
@@ -72,6 +73,15 @@ def test_an_installed_builder_supplies_templates_and_harness(site, checkout, tmp
     assert site.status("--override", "torch==2.13.0")["a"][0] == "current"
     harness.write_text("PROTOCOL_VERSION = 999\n")
     assert site.status("--override", "torch==2.13.0")["a"][1] == "the harness's protocol changed"
+
+
+def test_pip_install_and_the_readmes_three_lines_give_an_answer(checkout, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    uv("venv", "--no-project", "--python", sys.executable, tmp_path / "venv")
+    uv("pip", "install", "--python", python, checkout, "torch==2.13.0")
+    (lines,) = (f.content for _, f in fences(README) if "import evaluate" in f.content)
+    said = subprocess.check_output([python, "-c", lines], cwd=tmp_path, text=True)
+    assert "speedup" in said and "one process" in said
 
 
 def test_a_shipped_cell_runs_under_plain_uv_run(checkout):

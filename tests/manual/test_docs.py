@@ -2,7 +2,11 @@
 
 import ast
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import click
@@ -121,7 +125,7 @@ def test_the_notebook_the_record_and_the_settings_build(site):
 def test_the_readmes_script_builds_to_passing_rows(site):
     site.env["OMP_NUM_THREADS"] = "1"
     site.run("init")
-    site.write("cells/activation/chunks.py", example(README, "python"))
+    site.write("cells/activation/chunks.py", example(README, "python", "run_benchmark"))
     site.build("activation/chunks", "--no-match")
     assert set(checked_rows(site, "activation/chunks")) == {"passed"}
     assert "SwiGLU in chunks" in site.html("activation/chunks")
@@ -140,3 +144,33 @@ def test_the_frameworks_guide_puts_both_kernels_in_one_table(site):
     follow(site, "compare-frameworks.md", "frameworks")
     (table,) = json.loads((site.output / "_ops/softmax.json").read_text())["tables"]
     assert {entry["impl"] for entry in table["entries"]} == {"jax_jit", "torch_steps"}
+
+
+@pytest.mark.torch
+def test_the_moved_benchmarks_put_their_providers_in_one_table(site):
+    follow(site, "move-a-benchmark.md", "moved")
+    assert checked_rows(site, "moved/softmax") == ["passed"] * 6
+    assert checked_rows(site, "moved/matmul") == ["passed"] * 4
+
+
+@pytest.mark.torch
+def test_the_examples_of_evaluate_run(capsys):
+    torch, page = pytest.importorskip("torch"), DOCS / "evaluate.md"
+    names = {}
+    exec(example(README, "python", "evaluate") + example(page, "python", "fused"), names)
+    printed = capsys.readouterr().out
+    assert len(re.findall(r"(?m)^\w+ .* (faster|slower|same|inconclusive) ", printed)) == 3
+    exec(example(page, "python", "assert_correct"), names)
+    names["test_silu"](torch.float32)
+
+
+@pytest.mark.torch
+def test_the_search_confirms_its_winner_in_a_match(site):
+    site.write("search.py", example(DOCS / "evaluate.md", "python", "Evaluator"))
+    programs = f"{Path(sys.executable).parent}{os.pathsep}{site.env['PATH']}"
+    env = site.env | {"PATH": programs, "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(
+        [sys.executable, "search.py"], cwd=site.root, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "rows_0.py exception" in done.stdout and "winner · softmax" in done.stdout

@@ -12,7 +12,7 @@ from .sampler import OpenHeat, Retakes, TakeTurn, Turn, play
 from .timing.contender import Role
 from .warnings import BenchmarkWarning
 
-SECONDS, ROUNDS = 0.06, 24
+SECONDS, ROUNDS = 0.04, 18
 """A close call gets this long for each contender, and at least this many rounds."""
 MOST_SECONDS = 1.0
 """For each contender, once there are enough rounds for an interval."""

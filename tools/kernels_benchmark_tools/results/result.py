@@ -149,7 +149,9 @@ def of_record(record: Record, error: str) -> Result:
         verdict=speedup and speedup["verdict"],
         peak_bytes=record["peak_bytes"],
         config=record["config"],
-        warnings=[f"{each['message']} {each['remedy']}" for each in record["warnings"]],
+        warnings=[
+            f"{each['message'].rstrip('.')}. {each['remedy']}" for each in record["warnings"]
+        ],
         rows=[],
     )
 
