@@ -1,6 +1,7 @@
 """An entry: one implementation's measurements in one cohort, made from its runs' records."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
@@ -159,6 +160,7 @@ class Entries:
         # A record that did not pass has no statistic: it stays with its neighbours.
         usual = {record.op: record.lat_ms.statistic for record in records if record.lat_ms}
         passed = {(r.op, r.pass_, r.impl, r.wl.name, r.wl.dtype): r for r in records if r.ok}
+        repeats: Counter[object] = Counter()
         namesakes: dict[object, dict[object, int]] = {}
         grouped: dict[tuple[CohortKey, str, WorkloadKey], list[Record]] = {}
         for record in records:
@@ -169,7 +171,11 @@ class Entries:
             functions = namesakes.setdefault((cohort, record.impl, key), {})
             named = (record.op, record.pass_, record.impl, record.wl.name, record.wl.dtype)
             like = record if record.ok else passed.get(named, record)
-            number = functions.setdefault(_what_was_timed(record, like), len(functions) + 1)
+            # Another tool's report gives each benchmark once, so its namesakes are never rounds.
+            place = cohort, record.impl, key, str(record.exported_from.get("run"))
+            repeats[place] += "cohort" in record.protocol and not record.run
+            function = _what_was_timed(record, like), repeats[place]
+            number = functions.setdefault(function, len(functions) + 1)
             impl = record.impl if number == 1 else f"{record.impl} #{number}"
             grouped.setdefault((cohort, impl, key), []).append(record)
         return grouped
@@ -209,9 +215,7 @@ class Entries:
 
 def _what_was_timed(record: Record, like: Record) -> bytes:
     """Equal for rounds of one benchmark. A failed record takes what it lacks from one `like` it."""
-    # Another tool's report gives each benchmark once, so its namesakes are never rounds.
-    is_report = "cohort" in record.protocol and not record.run
     tried = [trial.config for trial in like.configs] or like.config
-    code = [record.impl_digest, record.tags, tried, record.line if is_report else None]
+    code = [record.impl_digest, record.tags, tried]
     conditions = [record.wl.device, record.env.torch, like.timer]
     return msgspec.json.encode([code, conditions], order="sorted")

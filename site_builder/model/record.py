@@ -233,6 +233,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bytes: float | None = None
     profile: tuple[ProfileEvent, ...] = ()
     trace: str = ""
+    exported_from: dict[str, Any] = {}
+    """In an export, the run that it came from."""
 
     @property
     def ok(self) -> bool:

@@ -135,6 +135,8 @@ def _why_no_leader(ranking: Ranking) -> str:
         return f"the results of {listed(outdated)} are outdated. Run `site-builder build`."
     if contenders:
         return "no implementation here could be ranked."
+    if all(entry.statuses == {"skipped"} for entry in ranking.entries):
+        return "nothing here was timed."
     return "no implementation here is both current and correct."
 
 

@@ -8,6 +8,7 @@ from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Rank
 from site_builder.model.record import NOT_TIMED, BenchmarkWarning, Record
+from site_builder.report import numbers
 
 OUT_OF_MEMORY = "out of memory"
 VERDICT_TONES = {"faster": "good", "slower": "bad"}
@@ -56,7 +57,10 @@ def rank_text(rank: Rank) -> str:
 
 def status_text(record: Record) -> str:
     if record.err and record.err.type == NOT_TIMED:
-        return "not timed"
+        rates = [(unit, rate) for unit, rate in record.counters.items() if isinstance(rate, float)]
+        return joined(
+            ", ", *(f"{numbers.number(rate)} {unit}" for unit, rate in rates), "not timed"
+        )
     return OUT_OF_MEMORY if record.out_of_memory and not record.ok else record.status
 
 

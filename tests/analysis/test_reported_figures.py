@@ -63,6 +63,12 @@ def test_namesakes_that_differ_are_never_averaged(results, one, other):
     assert [entry.time.value for entry in found] == [1, 9]
 
 
+def test_the_exported_rounds_of_another_tools_report_are_pooled(results):
+    report = {"protocol": {"cohort": "nvbench"}}
+    rounds = [timed(p50=ms) | report | {"exported_from": {"run": f"{ms}"}} for ms in (1, 4)]
+    assert [entry.time.value for entry in entries(results, *rounds)] == [2]
+
+
 def test_a_wrong_round_stays_with_the_round_that_passed(results):
     passed = timed(p50=1) | {"protocol": {"timer": "events"}, "config": {"block": 1}}
     wrong = passed | {"ok": False, "status": "wrong", "protocol": {}, "config": None}

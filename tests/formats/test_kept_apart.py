@@ -126,6 +126,7 @@ def test_a_manual_time_is_labelled_so_and_one_repetition_has_no_interval(desk):
     desk.run("build", "--no-run")
     pages = [path.read_text() for path in (desk.root / "output").rglob("*.html")]
     assert any("host clock, manual" in page for page in pages)
+    assert ">manual<" in (desk.root / "output/_ops/copies.html").read_text()
     assert not any("122–122" in page for page in pages)
 
 

@@ -127,8 +127,8 @@ def test_a_rate_is_never_taken_for_a_time(desk, unit):
     assert not any(record.lat_ms for record in desk.records())
     assert sorted(r.counters[unit] for r in desk.records() if r.counters) == [0.5, 1.25, 2]
     desk.run("build", "--no-run")
-    (page,) = desk.root.glob("output/imported/triton/softmax/torch*.html")
-    assert "1.25" in page.read_text()
+    page = (desk.root / "output/_ops/softmax.html").read_text()
+    assert f"1.25 {unit}, not timed" in page and "nothing here was timed" in page
 
 
 def test_a_cells_table_is_tritons_only_beside_its_page(tmp_path):

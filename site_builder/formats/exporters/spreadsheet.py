@@ -32,7 +32,7 @@ def _context(result: ExportedRecord) -> dict[str, object]:
     return {
         "op": record.op,
         "pass": record.pass_,
-        "impl": record.impl,
+        "impl": result.shown.impl,
         "config": "" if record.config is None else msgspec.json.encode(record.config).decode(),
         "workload": record.wl.name,
         "dtype": record.wl.dtype,

@@ -166,7 +166,7 @@ def _imported(
     fields = {
         "op": op,
         "impl": file.impl,
-        "wl": workload(name, _axes(name)),
+        "wl": workload(name, _axes(rows.name, name.removeprefix(rows.name))),
         "warnings": list(_warnings(context, is_doubtful=threads > 1 and divides is None)),
         **cohort_on_host(file, "Google Benchmark", host, timer=timer),
         **_outcome(rows, threads if divides else 1),
@@ -192,7 +192,7 @@ def _divides_by_threads(version: object) -> bool | None:
     return tuple(map(int, found.groups("0"))) < _UNDIVIDED_SINCE if found else None
 
 
-def _axes(name: str) -> Object:
+def _axes(name: str, number: str) -> Object:
     """`copy/64/threads:2` is the benchmark `copy`, with `arg0` of 64 and `threads` of 2."""
     words: list[str] = []
     sizes: Object = {}
@@ -201,7 +201,7 @@ def _axes(name: str) -> Object:
             sizes[size[1] or f"arg{len(sizes)}"] = int(size[2])
         else:
             words.append(part)
-    return {"benchmark": "/".join(words), **sizes} if sizes else {}
+    return {"benchmark": "/".join(words) + number, **sizes} if sizes else {}
 
 
 def _warnings(context: _GoogleContext, *, is_doubtful: bool) -> Iterator[Object]:
