@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from site_builder.analysis.wall_times import wall_time
 from site_builder.formats.exporters.selection import ExportedRecord
 from site_builder.model.run import Origin
 from site_builder.report.figures import warnings_of
@@ -66,7 +67,8 @@ def _numbers(result: ExportedRecord) -> dict[str, object]:
             row[name] = None if (size := getattr(record, name)) is None else round(size)
         row |= {f"{name}_ms": getattr(timing, name) for name in _TIMES}
         row |= {"statistic": timing.statistic, "latency_ms": timing.value, "samples": timing.reps}
-        row |= {"timer": shown.timer, "wall_ms": record.wall_ms.value if record.wall_ms else None}
+        wall = shown.time if shown.timer == "wall" and record.wall_ms else wall_time([shown])
+        row |= {"timer": shown.timer, "wall_ms": wall.value if wall else None}
         if timing.ci95:
             row["ci95_low_ms"], row["ci95_high_ms"] = timing.ci95
     if speedup := shown.speedup:
