@@ -41,7 +41,7 @@ _SCALES = {
 }
 """To milliseconds and to bytes."""
 _FIGURES = ("y_value_50", "y_value_20", "y_value_80")
-_FORMERLY_NOT_TIMED = failure("NoTime", "The benchmark gave no time.")
+_NOT_TIMED = not_timed("The benchmark gave no time.")
 _ONLY_MEMORY = failure("Skipped", "Only its memory was measured.", "skipped")
 
 
@@ -82,20 +82,14 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     """Time and memory stand in separate rows, which become one record."""
     rows = [(entry, _in_lower_case(entry).parse(_LigerRow)) for entry in file.entries]
     numbers = Numbers(getattr(row, key) for _, row in rows for key in ("x_value", *_FIGURES))
-    dates = Dates(row.timestamp for _, row in rows)
-    results = [
-        _Result(
-            entry,
-            row.metric_name == "speed",
-            _subject(row, numbers.size(row.x_value, "x_value", entry), entry, file),
-            dates.read(row.timestamp, "timestamp", entry),
-            [_figure(row, column, numbers, entry) for column in _FIGURES],
-        )
-        for entry, row in rows
-    ]
-    subjects = grouped((digest_value(each.subject), each) for each in results).values()
-    for alike in sorted(subjects, key=lambda found: not any(each.is_time for each in found)):
-        yield from _joined(alike)
+    former = dict(_former_contents(_by_subject(rows, _FormerNumbers(()), file)))
+    for times, memories in _by_subject(rows, numbers, file):
+        for result in times or memories:
+            # Where files were joined, a time goes with the memory that was measured nearest to it.
+            memory = min(memories[::-1], key=lambda m: abs(m.when - result.when), default=None)
+            fields, when = _fields(result, memory, _NOT_TIMED), result.when
+            found = imported(result.entry, fields, _ORIGIN, [fields, when], when)
+            yield replace(found, former=FormerReading(contents=former.get(result.entry.line, [])))
 
 
 def _in_lower_case(entry: FileEntry) -> FileEntry:
@@ -104,31 +98,58 @@ def _in_lower_case(entry: FileEntry) -> FileEntry:
     return dataclasses.replace(entry, value={k.lower(): text for k, text in entry.value.items()})
 
 
-def _joined(alike: list[_Result]) -> Iterator[ImportedRecord]:
-    """Where files were joined, each time goes with the memory that was measured nearest to it."""
-    times = [each for each in alike if each.is_time]
-    memories = [each for each in alike if not each.is_time]
-    last_peak = _peak(memories[-1] if memories else None)
-    for time in times:
-        median, low, high = time.figures
-        peak = _peak(min(memories, key=lambda each: abs(each.when - time.when), default=None))
-        if median is None:
-            outcome = not_timed("The benchmark gave no time.")
-            yield _imported(time, outcome | peak, _FORMERLY_NOT_TIMED | last_peak)
-        else:
-            outcome = timed(p50=median) | {"counters": given(**{"p20 (ms)": low, "p80 (ms)": high})}
-            yield _imported(time, outcome | peak, outcome | last_peak)
-    if not times:
-        newest = max(reversed(memories), key=lambda each: each.when)
-        size = given(**{"peak memory (B)": _peak(newest).get("peak_bytes")})
-        outcome = _ONLY_MEMORY | {"counters": size}
-        yield _imported(newest, outcome, outcome)
+def _by_subject(
+    rows: list[tuple[FileEntry, _LigerRow]], numbers: Numbers, file: ForeignFile
+) -> list[tuple[list[_Result], list[_Result]]]:
+    """The times and the memories of each."""
+    dates = Dates(row.timestamp for _, row in rows)
+    results = (
+        _Result(
+            entry,
+            row.metric_name == "speed",
+            _subject(row, numbers.size(row.x_value, "x_value", entry), entry, file),
+            dates.read(row.timestamp, "timestamp", entry),
+            [_figure(row, column, numbers, entry) for column in _FIGURES],
+        )
+        for entry, row in rows
+    )
+    return [
+        ([each for each in alike if each.is_time], [each for each in alike if not each.is_time])
+        for alike in grouped((digest_value(each.subject), each) for each in results).values()
+    ]
 
 
-def _imported(result: _Result, outcome: Object, former_outcome: Object) -> ImportedRecord:
-    fields, when = result.subject | outcome, result.when
-    former = FormerReading(contents=[[result.subject | former_outcome, when]])
-    return replace(imported(result.entry, fields, _ORIGIN, [fields, when], when), former=former)
+def _fields(result: _Result, memory: _Result | None, no_time: Object) -> Object:
+    peak = _peak(memory)
+    if not result.is_time:
+        size = given(**{"peak memory (B)": peak.get("peak_bytes")})
+        return result.subject | _ONLY_MEMORY | {"counters": size}
+    median, low, high = result.figures
+    if median is None:
+        return result.subject | no_time | peak
+    spread = given(**{"p20 (ms)": low, "p80 (ms)": high})
+    return result.subject | timed(p50=median) | {"counters": spread} | peak
+
+
+class _FormerNumbers(Numbers):
+    """Earlier releases took any point or comma for a decimal mark."""
+
+    def read(self, text: str, column: str, entry: FileEntry) -> float:
+        try:
+            return float(text.replace(",", "."))
+        except ValueError:
+            return math.nan
+
+
+def _former_contents(
+    subjects: list[tuple[list[_Result], list[_Result]]],
+) -> Iterator[tuple[int | None, list[object]]]:
+    """By line. Each time had the last row of memory, and a missing time was an error."""
+    no_time = failure("NoTime", "The benchmark gave no time.")
+    for times, memories in subjects:
+        for result in times or memories[-1:]:
+            fields = _fields(result, memories[-1] if memories else None, no_time)
+            yield result.entry.line, [[fields, result.when]]
 
 
 def _subject(row: _LigerRow, x: object, entry: FileEntry, file: ForeignFile) -> Object:
