@@ -19,6 +19,7 @@ from site_builder.support.text import count
 
 _HUB = re.compile(r"/(?:models|kernels|datasets)--([\w.-]+)/snapshots/([0-9a-f]{40})/")
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
+_IN_LAYER = re.compile(r"/layers/[0-9a-f]{16}/(.+)")
 _CACHE = re.compile(r"(?i)(?:^|/)(?:(?:[^/]*[-_.])?caches?|torchinductor_[^/]*|torch_extensions)/")
 _CACHE_VARIABLE = re.compile(r"\w*CACHE(?:_DIR|_PATH|_HOME)?|(?:HF|TORCH)_HOME|\w+_EXTENSIONS_DIR")
 _SYSTEM = re.compile(
@@ -48,8 +49,7 @@ class Reads:
         self._bundle, self._folder, self._cache = bundle, folder, cache
         self._log, self._headers = folder / "log", folder / "headers"
         self._log.touch()
-        caches = [v for n, v in os.environ.items() if _CACHE_VARIABLE.fullmatch(n) and v[1:]]
-        self._caches = tuple(f"{os.path.normpath(each)}/" for each in (cache, *caches))
+        self._caches = (f"{cache}/", *_tools_caches(bundle.root))
         self._started = time.time_ns()
         self.warnings: list[str] = []
 
@@ -85,7 +85,8 @@ class Reads:
             more = count(len(files) - limits.INPUT_FILES, "file")
             self.warnings.append(f"It read {more} too many to track, so edits to those are missed.")
         tracked = list(files)[: limits.INPUT_FILES]
-        found = conditions.observe([*names, *tracked, *self._listings(noted)]) | self.commits()
+        names += [*tracked, *self._listings(noted), *self._docs_and_tests(noted)]
+        found = conditions.observe(names) | self.commits()
         # The cell may have read the old content.
         edited = (name for name in tracked if _changed_at(name.partition(":")[2]) > files[name])
         return found | dict.fromkeys(edited, _CHANGED)
@@ -137,6 +138,16 @@ class Reads:
         folders = (path for path in noted["list"] if not f"{path}/".startswith(self._caches))
         return [f"listing:{path}" for path in map(self._in_project, folders) if path]
 
+    def _docs_and_tests(self, noted: _Noted) -> Iterator[str]:
+        """Those of a local package are no part of the job's digest, but some get installed."""
+        job, root = self._bundle.job, self._bundle.root
+        installed = {match[1] for match in map(_IN_LAYER.search, noted["read"]) if match}
+        for source in job.local_sources if root else ():
+            for name in source.files.keys() - source.code.keys():
+                is_read = not installed.isdisjoint((name, name.partition("/")[2]))
+                if is_read and not source.protocol and source.place(name) not in job.inputs:
+                    yield f"file:{os.path.normpath(f'{root}/{source.place(name)}')}"
+
     def _in_project(self, path: str) -> str:
         """The path as it is spelt from the project's root, if it is one of the project's."""
         root = self._bundle.root
@@ -163,6 +174,13 @@ def built_from(paths: Iterable[str], cache: Path) -> list[str]:
     """The conditions for the headers and libraries of a build."""
     lasting = (p for p in paths if not p.startswith(f"{cache}/") and not _VERSIONED.search(p))
     return sorted({_file_condition(p) for p in lasting if p.isprintable() and _changed_at(p)})
+
+
+def _tools_caches(root: str) -> list[str]:
+    """The folders that variables name as caches, unless one holds the project itself."""
+    values = (value for name, value in os.environ.items() if _CACHE_VARIABLE.fullmatch(name))
+    folders = (os.path.join(os.path.normpath(value), "") for value in values)
+    return [folder for folder in folders if not f"{root}/".startswith(folder)]
 
 
 def _may_be_file(path: str) -> bool:

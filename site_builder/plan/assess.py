@@ -1,5 +1,6 @@
 """Whether each cell has a current run on each machine, and if not, why not."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -197,6 +198,16 @@ class Plan:
         if run.provisional and run.id not in self._tolerate:
             return "the preview measured it on a busy machine"
         return ""
+
+    def look_ahead(self) -> None:
+        """Ask for the latest runs' conditions at once, where each question is a round trip."""
+        for machine in self.machines:
+            wanted: dict[str, str] = {}
+            for bundle in self.jobs.bundles.values():
+                runs = (run for run in self.history.of(bundle.job.key) if run.machine == machine)
+                for run in itertools.islice(runs, 1):
+                    wanted |= located(run.conditions, self.jobs.root)
+            self._observe(machine, wanted)
 
     def conditions_hold(self, run: Run) -> bool:
         return not self.changed_conditions(run, run.machine)

@@ -159,6 +159,18 @@ def test_a_package_that_another_asks_for_by_a_file_url_is_installed_anew(site):
     assert site.file("a") == "2\n"
 
 
+def test_a_packages_test_counts_once_the_cell_imports_it(site):
+    site.package("demo", "demo", "")
+    used, unused = (site.write(f"demo/src/demo/tests/test_{name}.py", "") for name in "ab")
+    source = '[tool.uv.sources]\ndemo = { path = "../demo" }'
+    site.page("a", "import demo.tests.test_a", ["demo"], source)
+    site.build()
+    unused.write_text("edited = 1")
+    assert reason(site) is None
+    used.write_text("edited = 1")
+    assert reason(site) == "demo/src/demo/tests/test_a.py changed"
+
+
 def test_editable_and_reinstalled_packages_count_under_system_env(site, tmp_path):
     def install(*arguments):
         command = [uv_program(), "pip", "install", "-q", "--reinstall", "--python", python]
@@ -248,3 +260,24 @@ def test_a_moved_branch_of_the_hub_is_found_by_upgrade_and_never_plays_for_the_o
     assert "org/relu has moved" in site.call("build").stdout
     assert site.build("--upgrade") == ["a"]
     assert site.last("a").conditions["hub:org/relu"] == "b" * 40
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="It needs GCC.")
+def test_a_native_package_is_built_again_under_other_flags_or_headers(site):
+    header = site.write("../include/value.h", "#define VALUE 1\n")
+    code = "#include <value.h>\nint value() { return VALUE + OFFSET; }\n"
+    site.write("demo/value.c", code)
+    module = f"Extension('value', ['value.c'], include_dirs=['{header.parent}'])"
+    site.write(
+        "demo/setup.py", f"from setuptools import *\nsetup(name='demo', ext_modules=[{module}])"
+    )
+    code = "import ctypes, importlib.util as u\n"
+    code += "print(ctypes.CDLL(u.find_spec('value').origin).value())"
+    site.page("a", code, ["demo"], '[tool.uv.sources]\ndemo = { path = "../demo" }')
+    site.env["CFLAGS"] = "-DOFFSET=10"
+    site.build()
+    assert reason(site) is None
+    assert reason(site, CFLAGS="-DOFFSET=20") == "CFLAGS changed"
+    header.write_text("#define VALUE 2\n")
+    site.build()
+    assert site.file("a") == "12\n"

@@ -255,7 +255,7 @@ def test_a_file_that_is_opened_by_its_absolute_path_never_passes_for_unchanged(s
     site.write("other.txt", "")
     site.run("diff", "HEAD")
     data.write_text("2")
-    assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)
+    assert "reads size.txt, which differs" in site.run("diff", "HEAD", status=2)
 
 
 @pytest.mark.parametrize("path", ["{root!r}", "os.environ['WORKSPACE']"])
@@ -264,7 +264,7 @@ def test_an_absolute_path_is_found_in_a_cell_that_was_never_built(site, repo, pa
     site.page("absolute", f"import os; open({path.format(root=str(site.root))} + '/size' + '.txt')")
     repo.commit("It opens a file of the working tree")
     data.write_text("2")
-    assert "reads size.txt by an absolute path" in site.run("diff", "HEAD", status=2)
+    assert "reads size.txt, which differs" in site.run("diff", "HEAD", status=2)
 
 
 def test_a_package_that_the_systems_python_holds_never_passes_for_unchanged(site, repo, tmp_path):

@@ -71,6 +71,8 @@ class ProjectState:
         self.plan = Plan(
             jobs, self.store, history, executor.machines(), executor.observe, options.tolerate
         )
+        if options.ray:
+            self.plan.look_ahead()
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)
         self.choose({CellKey(page.slug, cell.id) for page in self.pages for cell in page.cells})

@@ -140,9 +140,9 @@ class Bench:
                     continue
                 if old.content_of(name) != new.content_of(name):
                     raise UsageError(
-                        f"{run.key}: It reads {name} by an absolute path, which leads to the "
-                        f"working tree from {old.name} too. Write the path from the script's "
-                        "folder, or name the package in the cell's [tool.uv.sources]."
+                        f"{run.key}: It reads {name}, which differs between the two sides but is "
+                        "not among its inputs. List it in `inputs` and open it by a relative path, "
+                        "or name its package in the cell's [tool.uv.sources]."
                     )
 
     def _play(self, pairing: Pairing, only: CohortKey | None, *, strict: bool) -> None:

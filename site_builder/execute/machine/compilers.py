@@ -25,6 +25,8 @@ def compilers_run_by(words: Iterable[str]) -> set[str]:
     found = {word for word, name in names.items() if _NAME.fullmatch(name) and shutil.which(word)}
     if not _BUILD_TOOLS.isdisjoint(names.values()):
         found |= {*default_compilers(), *filter(shutil.which, ("g++", "nvcc"))}
+    if "cargo" in names.values():
+        found.add("rustc")
     return found
 
 
