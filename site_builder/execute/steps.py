@@ -67,8 +67,10 @@ def prepare(
     """
     now = conditions.observe(bundle.conditions)
     if name := next((name for name in now if now[name] != bundle.conditions[name]), None):
-        shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(name.split(":", 1)[-1])
-        raise SourceError(bundle.job.script, f"{shown} is not as in its run.", "Build it again.")
+        subject = now[name] if name.startswith("absent:") else name.split(":", 1)[-1]
+        shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(subject)
+        remedy = "Build again. On a cluster, first make it the same on every node."
+        raise SourceError(bundle.job.script, f"{shown} is not as it was in its run.", remedy)
     with scratch_folder(cache) as scratch:
         provisioner = Provisioner(bundle, conditions, cache, scratch, report, cancel)
         if bundle.job.options.system_env:

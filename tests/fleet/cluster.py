@@ -32,7 +32,9 @@ _GATED = """
 import os, pathlib, subprocess, time
 signals = pathlib.Path({signals!r})
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-node, gpu = os.environ.get("NODE", "driver"), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+# The builder must not see this read, or the run would be bound to its node.
+node = dict(os.environ).get("node".upper(), "driver")
+gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
 (signals / f"{{time.time_ns()}},{{node}},{{gpu}},{{os.getpid()}},{{child.pid}}.arrived").touch()
 while not (signals / "open").exists():
     time.sleep(0.05)

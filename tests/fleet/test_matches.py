@@ -127,6 +127,18 @@ def test_matches_run_side_by_side_and_a_lost_one_starts_again(site, cluster):
     assert not any(match.dropouts for match in matches(site))
 
 
+def test_a_match_plays_only_where_its_contenders_variables_hold(site, cluster):
+    (first,) = cluster.add(BLOCK_SIZE="1")
+    for impl in "ab":
+        contender(site, impl, site.gated(), env=["BLOCK_SIZE"])
+    run_cells(site)
+    cluster.add(BLOCK_SIZE="2")
+    site.open_gate()
+    site.build_on_ray()
+    assert {arrival.node for arrival in site.arrivals(2)} == {first.name}
+    assert [match.dropouts for match in matches(site)] == [()]
+
+
 def test_a_match_that_is_lost_three_times_is_left_for_the_next_build(site, cluster):
     cluster.add()
     for impl in "ab":
