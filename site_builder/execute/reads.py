@@ -77,8 +77,10 @@ class Reads:
         words = {word for command in noted["run"] for word in _words(command)}
         compilers = compilers_run_by(words)
         variables = {*noted["variable"], *steering(noted["import"])}
-        variables.update(self._named_variables(is_unseen=bool(noted["run"] or noted["copy"])))
-        names = [*variable_conditions(variables), *(f"compiler:{each}" for each in compilers)]
+        asked, mentioned = self._named_variables()
+        # No hook sees what another program, or a copy of the environment, is asked for.
+        own = asked | (mentioned if noted["run"] or noted["copy"] else mentioned & variables)
+        names = [*variable_conditions(variables, own), *(f"compiler:{each}" for each in compilers)]
         built = [*noted["built"], *(read_headers(self._headers) if compilers else ())]
         files = self._files(noted, built)
         if len(files) > limits.INPUT_FILES:
@@ -100,21 +102,20 @@ class Reads:
                 noted[kind].setdefault(source, int(moment))
         return noted
 
-    def _named_variables(self, *, is_unseen: bool) -> Iterator[str]:
-        """No hook sees what native code, another program or a copy of the environment is asked."""
+    def _named_variables(self) -> tuple[set[str], set[str]]:
+        """Those that its sources ask for, in any language, and the capitals in its scripts."""
         bundle, job = self._bundle, self._bundle.job
-        sources = [(bundle.code.encode(errors="replace"), True)]
+        scripts = [bundle.code.encode(errors="replace")]
+        others = []
         for path, file in job.own_files().items():
+            content = bundle.contents[file.digest]
             if path.endswith(_SOURCES) and not job.is_in_harness(path):
-                content = bundle.contents[file.digest]
-                text = content if isinstance(content, bytes) else b""
+                text = content if isinstance(content, bytes) else os.fsencode(_text(content))
                 # Capitals in a private file may be a secret, and the conditions are published.
-                sources.append((text, path.endswith(_SCRIPTS) and not file.private))
-        for text, is_public_script in sources:
-            yield from map(bytes.decode, _GETENV.findall(text))
-            if is_unseen and is_public_script:
-                for name in map(bytes.decode, _CAPITALS.findall(text)):
-                    yield f"{name}*" if name.endswith("_") else name
+                (scripts if path.endswith(_SCRIPTS) and not file.private else others).append(text)
+        asked = {name.decode() for text in scripts + others for name in _GETENV.findall(text)}
+        capitals = {name.decode() for text in scripts for name in _CAPITALS.findall(text)}
+        return asked, {f"{name}*" if name.endswith("_") else name for name in capitals}
 
     def _files(self, noted: _Noted, built: list[str]) -> dict[str, int]:
         """By the name of its condition, when each was read that is not of the cell's own making."""

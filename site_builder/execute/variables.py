@@ -33,16 +33,22 @@ _BY_MODULE = {
 # These say who runs a cell, from which shell or job, and where its caches are.
 _INCIDENTAL = re.compile(
     r"""(?x)
-      _ | (?:OLD)?PWD | SHELL | SHLVL | PS[1-4] | PATH | HOME | USER(?:NAME)? | LOGNAME | LNAME
-    | HOSTNAME | TE?MP(?:DIR)? | LANG(?:UAGE)? | LC_\w+ | TZ | EDITOR | VISUAL | \w*PAGER | BROWSER
+      _ | (?:OLD)?PWD | SHELL | SHLVL | TERM | PATH | HOME | USER(?:NAME)? | LOGNAME | HOSTNAME
+    | TMPDIR | VIRTUAL_ENV | PYTHONPATH | MPLBACKEND | (?:SITE_BUILDER|UVNOTE|SSH|XDG)_\w+
+    | GITHUB_(?:RUN_\w+|SHA|JOB|REF\w*|WORKSPACE|OUTPUT|ENV|PATH|STEP_SUMMARY)
+    | CI_(?:JOB|PIPELINE|COMMIT|PROJECT)_\w+ | (?:\w+_)?(?:BUILD|JOB)_?(?:ID|NUM|NUMBER|URL)
+    | \w+_CACHE_DIR | CUDA_CACHE_PATH | CUDA_MPS_\w+_DIRECTORY | TORCHELASTIC_\w+ | RUNNER_(?:NAME|TEMP)
+    | HF_\w*CACHE | (?:HF|TORCH|TRITON)_HOME | TORCH_EXTENSIONS_DIR
+    """
+)
+# So do these, to a library. A cell's own source may mean something else by such a name.
+_INCIDENTAL_TO_LIBRARIES = re.compile(
+    r"""(?x)
+      CI | PS[1-4] | LNAME | TE?MP | LANG(?:UAGE)? | LC_\w+ | TZ | EDITOR | VISUAL | \w*PAGER
     | \w*TERM(?:_\w+|INFO\w*|CAP)? | COLUMNS | LINES | \w*COLORS? | TTY_\w+ | TMUX\w* | STY
-    | (?:WAYLAND_)?DISPLAY | WINDOWID | (?:SSH|XDG|DBUS|VSCODE|CONDA|UV|PIP|RAY)_\w+
-    | (?i:(?:https?|all|no)_proxy) | SSL_CERT_\w+ | \w+_CA_BUNDLE | VIRTUAL_ENV | PYTHONPATH
-    | MPLBACKEND | (?:SITE_BUILDER|UVNOTE|PYTEST)_\w+
-    | (?:GITHUB|RUNNER|ACTIONS|CI|BUILDKITE|CIRCLE|JENKINS|TORCHELASTIC)_\w+
-    | (?:BUILD|(?:SLURM_|PBS_|LSB_)?JOB|SLURM_STEP)_?(?:ID|NUMBER|NAME|URL|TAG)
-    | \w+_CACHE_(?:DIR|PATH) | HF_\w*CACHE | (?:HF|TORCH|TRITON)_HOME | TORCH_EXTENSIONS_DIR
-    | CUDA_MPS_\w+_DIRECTORY | MPLCONFIGDIR | (?:HF_HUB|HF_XET|TQDM)_\w+
+    | (?:WAYLAND_)?DISPLAY | WINDOWID | BROWSER | MPLCONFIGDIR | SSL_CERT_\w+ | \w+_CA_BUNDLE
+    | (?i:(?:https?|all|no)_proxy) | (?:DBUS|VSCODE|CONDA|UV|PIP|RAY|PYTEST|HF_HUB|HF_XET|TQDM)_\w+
+    | (?:GITHUB|RUNNER|ACTIONS|CI|BUILDKITE|CIRCLE|JENKINS|SLURM_JOB|SLURM_STEP)_\w+
     """
 )
 
@@ -58,7 +64,9 @@ def set_variables(names: Collection[str]) -> list[str]:
     return sorted(n for n in os.environ if n in names or (n.startswith(prefixes) and _counts(n)))
 
 
-def variable_conditions(names: Collection[str]) -> Iterator[str]:
+def variable_conditions(names: Collection[str], own: Collection[str] = ()) -> Iterator[str]:
+    """`own` has those that the cell's source names."""
+    names = {*own, *(name for name in names if not _INCIDENTAL_TO_LIBRARIES.fullmatch(name))}
     wide = {name for name in names if name.endswith("*")}
     yield from (f"env:{name}" for name in wide)
     prefixes = tuple(name[:-1] for name in wide)

@@ -126,9 +126,7 @@ def _watch_variables() -> None:
     read: set[Any] = set()
 
     def watched_get(self: Any, name: Any) -> Any:
-        is_new = name not in read and given.get(name) is not name and isinstance(name, (str, bytes))
-        # Torch asks whether it is in CI for the sake of its own tests.
-        if is_new and (name != "CI" or _is_cells_doing()):
+        if name not in read and given.get(name) is not name and isinstance(name, (str, bytes)):
             read.add(name)
             _note("variable", os.fsdecode(name))
         return get(self, name)

@@ -47,13 +47,19 @@ def test_each_way_to_read_a_variable_counts_and_a_new_shell_does_not(site, tmp_p
     site.page("other")
     site.env |= dict.fromkeys(NEW_SHELL, "first") | {"BLOCK_SIZE": "7654321"}
     site.build()
-    assert reason(site, **NEW_SHELL) is None
+    assert reason(site, **NEW_SHELL, COLUMNS="7", LINES="7") is None
     names = sorted(READERS)
     for some in (names[:3], names[3:6], names[6:]):
         assert reason(site, **dict.fromkeys(some, "1")) == f"{', '.join(some)} changed"
     assert site.mentions("7654321") == site.mentions("UNRELATED") == []
     del site.env["BLOCK_SIZE"]
     assert site.build() == ["a"]
+
+
+def test_a_terminals_or_a_jobs_variable_counts_where_the_cell_itself_asks_for_it(site):
+    site.page("a", "import os\nflag = os.environ.get\nflag('CI'), os.getenv('COLUMNS')")
+    site.build()
+    assert reason(site, CI="", COLUMNS="4096") == "CI, COLUMNS changed"
 
 
 def test_a_secret_leaves_no_hash_to_guess_from_and_its_renewal_reruns_nothing(site):
