@@ -75,7 +75,8 @@ class Reads:
         """Once the cell has ended."""
         noted = self._noted()
         words = {word for command in noted["run"] for word in _words(command)}
-        compilers = compilers_run_by(words)
+        # One that a package installed counts by that package's version.
+        compilers = compilers_run_by(word for word in words if not word.startswith(self._caches))
         variables = {*noted["variable"], *steering(noted["import"])}
         asked, mentioned = self._named_variables()
         # No hook sees what another program, or a copy of the environment, is asked for.
