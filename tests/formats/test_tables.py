@@ -76,7 +76,7 @@ def test_other_rows_decide_whether_the_day_comes_first(desk):
         (LIGER.replace(",1.5,", ',"1,5",').replace("4096", "4.096"), "'4.096', which may have"),
         ('N,a (ms)\n8,"1,024"\n', "'1,024', which may have a thousands separator"),
         ("N,a (ms),b (ms)\n8,1,fast\n", "`b (ms)` is 'fast'"),
-        ("N,a (ms),b (ms)\n8,1,2\n16,1", ":3: Bad record: it has fewer cells"),
+        ("N,a (ms),b (ms)\n8,1\n16,1,2", ":2: Bad record: it has fewer cells"),
         ("N,Triton,Torch\n8,1,2\n", "end each provider's heading with its unit"),
         ("N,mean (ms),std (ms)\n8,1,2\n", "no results in a known format"),
         ("file,size (MB)\na,1\n", "no results in a known format"),
@@ -134,6 +134,7 @@ def test_a_rate_is_never_taken_for_a_time(desk, unit):
 def test_a_cells_table_is_tritons_only_beside_its_page(tmp_path):
     table = tmp_path / "softmax.csv"
     table.write_text(TRITON.replace("UNIT", "ms"))
+    (tmp_path / "results.html").write_text("<p>A page of the cell's own")
     assert records_in(table, table.name, "cell") == []
     (tmp_path / "results.html").write_text('<html><body>\n<image src="softmax.png"/>')
     assert len(records_in(table, table.name, "cell")) == 4

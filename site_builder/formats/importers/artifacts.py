@@ -31,7 +31,7 @@ def records_in(path: Path, name: str, cell: str) -> list[Object]:
         readers = [each for each in _JSON_READERS if each.MARK in data]
     elif is_table and liger.MARK in data:
         readers = [liger]
-    elif is_table and path.with_name(triton.COMPANION).is_file():
+    elif is_table and triton.saved_in(path.parent):
         readers = [triton]
     if not readers:
         return []

@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, numbered
 from site_builder.formats.importers.imported_record import (
@@ -21,8 +22,6 @@ from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_value
 
 NAME = "Triton's perf_report"
-COMPANION = "results.html"
-"""It is saved beside the tables, and tells them from any other table that a cell writes."""
 _NOTES = "The file records no date or hardware, and does not say which statistic its figures are."
 _ORIGIN = tool_origin("triton", "Timed with Triton's perf_report", "triton-lang/triton", _NOTES)
 _HEADING = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\))*)\)(?: #\d+)?")
@@ -36,6 +35,12 @@ _MILLISECONDS = {
 _NO_TIME = re.compile(r"(?i)/|\bper\b|ops\b|bps\b|\b[kmg]i?b\b|speed-?up|throughput|bandwidth")
 _RATE = re.compile(r"(?i)b/s\b|bps\b|flops?\b")
 _STATISTIC = re.compile(r"(?i)mean|average|avg|median|min|max|std\w*|p\d+|time|latency|duration")
+
+
+def saved_in(folder: Path) -> bool:
+    """Its page of plots tells its tables from any others that a cell writes."""
+    page = folder / "results.html"
+    return page.is_file() and b'<image src="' in page.read_bytes()
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -53,7 +58,7 @@ def recognises(entry: FileEntry) -> bool:
 
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
-    providers, label = _columns(file.entries[0])
+    providers, label = _columns(max(file.entries, key=lambda entry: len(entry.value)))
     numbers = Numbers(text for entry in file.entries for text in entry.value.values())
     rows = [(entry, *_values(entry, providers, numbers)) for entry in file.entries]
     # Nothing shows that two files are from one machine, so each gets a table of its own.
