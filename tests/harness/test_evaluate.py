@@ -265,3 +265,15 @@ def test_providers_in_one_script_share_the_reference_s_answers_while_those_hold(
     assert provider() == ("passed", 0)
     weight *= 2
     assert provider() == ("passed", count)
+
+
+def test_on_a_simulated_card_it_says_when_it_has_slowed_later_launches(simulate):
+    card = simulate()
+    op = operation(baseline=card.kernel(0.02))
+    kernels = {"quick": card.kernel(0.01), "slow": card.kernel(0.04)}
+    assert not evaluate(kernels, op, timer="wall")["quick"].warnings
+    results = evaluate(kernels, op)
+    times = [each.time_ms.value for each in results.values()]
+    assert times == pytest.approx([0.01, 0.04], rel=0.01)
+    assert [each.verdict for each in results.values()] == ["faster", "slower"]
+    assert "slows all its later launches" in results["quick"].warnings[-1]

@@ -20,6 +20,10 @@ from .results.result import Result, Results
 
 Subject = Kernel | Operation | str
 
+_SLOWED = (
+    "The card's timer has profiled this process, which slows all its later launches by about a "
+    "third. To avoid that, pass timer='wall', or use an Evaluator."
+)
 _ON_DERIVED = (
     "These inputs were derived from the given ones. If one must keep its values, "
     "give its position in constants=."
@@ -52,9 +56,11 @@ def evaluate(kernel: Any, reference: Subject, /, *inputs: Any, **options: Any) -
     kernels = _by_name(kernel, options)
     with prepared(kernels, reference, inputs, options) as (operation, rest):
         calls = _calls(operation, kernels, rest)
-        _, passes, workloads = calls[0]
+        request, passes, workloads = calls[0]
         results = evaluation.evaluate([call.request for call in calls], passes, workloads)
         results = [_explained(each, bool(inputs)) for each in results]
+    if request.has_two_times and request.device.has_profiled:
+        results = [replace(each, warnings=[*each.warnings, _SLOWED]) for each in results]
     return (
         Results(zip(kernels, results, strict=True)) if isinstance(kernel, Mapping) else results[0]
     )

@@ -17,11 +17,6 @@ from .request import Request
 from .results.record import Recorder, add_inspection
 from .results.result import Result, over_all
 
-_SLOWED = (
-    "The card's timer has profiled this process, which slows all its later launches by about a "
-    "third. To avoid that, pass timer='wall', or use an Evaluator."
-)
-
 
 def evaluate(
     requests: Sequence[Request],
@@ -36,7 +31,6 @@ def evaluate(
     peaks = peaks and not torch.autograd._profiler_enabled()  # type: ignore[attr-defined]
     recorders = [Recorder(request, hashed=False) for request in requests]
     tables = list(measuring.tables(recorders, passes, workloads))
-    had_profiled = device.has_profiled
     with _borrowing(device):
         for rivals in tables:
             measuring.measure(rivals, quick=True)
@@ -47,10 +41,7 @@ def evaluate(
             for row in rivals:
                 if peaks and row.inspection:
                     _add_peak(row)
-    results = [_over_all(rows) for rows in zip(*tables, strict=True)]
-    if device.has_profiled and not had_profiled:
-        return [replace(each, warnings=[*each.warnings, _SLOWED]) for each in results]
-    return results
+    return [_over_all(rows) for rows in zip(*tables, strict=True)]
 
 
 def _add_peak(row: Row) -> None:

@@ -5,11 +5,12 @@ The caller starts a server, which computes the reference's answers and then fork
 
 import math
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import weakref
-from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -126,17 +127,18 @@ class Evaluator:
 class _Server:
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
+        scratch = tempfile.mkdtemp(prefix="evaluator-")
         folders = [str(Path(folder).absolute()) for folder in sys.path]
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-m", f"{__name__}.server", str(theirs.fileno())],
+                [sys.executable, "-m", f"{__name__}.server", str(theirs.fileno()), scratch],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.end = weakref.finalize(self, _end, process, self._connection)
+        self.end = weakref.finalize(self, _end, process, self._connection, scratch)
 
     def ask(self, message: object) -> Result:
         self._connection.send(message)
@@ -146,14 +148,17 @@ class _Server:
         return reply
 
 
-def _end(process: "subprocess.Popen[bytes]", connection: Connection) -> int:
+def _end(process: "subprocess.Popen[bytes]", connection: Connection, scratch: str) -> int:
     connection.close()
     # It heeds the end of the connection at once, unless it is still running the reference.
     for harsher in (process.terminate, process.kill):
-        with suppress(subprocess.TimeoutExpired):
-            return process.wait(_CLOSING_SECONDS)
-        harsher()
-    return process.wait()
+        try:
+            process.wait(_CLOSING_SECONDS)
+        except subprocess.TimeoutExpired:
+            harsher()
+    status = process.wait()
+    shutil.rmtree(scratch, ignore_errors=True)
+    return status
 
 
 def _parse_timeout(seconds: Any) -> float:

@@ -6,6 +6,7 @@ import math
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import sys
 import tempfile
@@ -194,9 +195,10 @@ def main() -> None:
     warnings.filterwarnings("ignore", "resource_tracker")
     # As an interrupt, which no step of the protocol takes for a kernel's failure.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    folder = tempfile.TemporaryDirectory(prefix="evaluator-", ignore_cleanup_errors=True)
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt), folder:
-        serve(Connection(int(sys.argv[1])), Path(folder.name))
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        serve(Connection(int(sys.argv[1])), Path(sys.argv[2]))
+    # The caller may have been killed, and then cannot do this.
+    shutil.rmtree(sys.argv[2], ignore_errors=True)
     os._exit(0)
 
 
