@@ -4,17 +4,20 @@
     python benchmarks/evaluate.py cost verdicts       # some rows
     python benchmarks/evaluate.py search --candidates 200
 
-The kernel is an RMSNorm in torch, with as many rows as give each time. A slower kernel is the same
-one followed by a wait. The exit status is 1 if a row misses its target.
+The kernel is an RMSNorm in torch, with as many rows as give each time; `cost` also tries a matrix
+product. A slower kernel is the same one followed by a wait.
+The exit status is 1 if a row misses its target.
 """
 
 import argparse
+import itertools
 import statistics
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,6 +26,8 @@ from measurement import stretched
 from torch.utils.benchmark import Timer
 
 from kernels_benchmark_tools import Evaluator, evaluate
+
+Kernel = Callable[..., torch.Tensor]
 
 TIMES_MS = (0.01, 0.1, 1, 10)
 WIDTH = 256
@@ -45,37 +50,37 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def inputs_taking(ms: float) -> tuple[torch.Tensor, torch.Tensor]:
-    rows = 1
+def inputs_taking(ms: float, kernel: Kernel = rms_norm) -> tuple[torch.Tensor, torch.Tensor]:
+    size = 1
     while True:
-        x, w = torch.randn(rows, WIDTH), torch.randn(WIDTH)
-        taken = 1e3 * min(seconds_of(lambda x=x, w=w: rms_norm(x, w)) for _ in range(20))
+        shapes = [(size, WIDTH), (WIDTH,)] if kernel is rms_norm else [(size, size)] * 2
+        x, w = map(torch.randn, shapes)
+        taken = 1e3 * min(seconds_of(lambda x=x, w=w: kernel(x, w)) for _ in range(5))
         if taken >= 0.9 * ms:
-            print(f"  {rows} x {WIDTH} takes {taken:.3g} ms")
+            print(f"  {kernel.__name__} of {list(x.shape)} takes {taken:.3g} ms")
             return x, w
-        rows = max(rows + 1, int(rows * min(2, ms / taken)))
+        size += 1 + size // 10
 
 
-def usual_pair(kernel: Callable[..., torch.Tensor], inputs: tuple[torch.Tensor, ...]) -> None:
-    torch.testing.assert_close(kernel(*inputs), rms_norm(*inputs))
-    for each in (kernel, rms_norm):
+def usual_pair(kernel: Kernel, reference: Kernel, inputs: tuple[torch.Tensor, ...]) -> None:
+    torch.testing.assert_close(kernel(*inputs), reference(*inputs))
+    for each in (kernel, reference):
         names = {"each": each, "inputs": inputs}
-        Timer(
-            "each(*inputs)", globals=names, num_threads=torch.get_num_threads()
-        ).blocked_autorange()
+        timer = Timer("each(*inputs)", globals=names, num_threads=torch.get_num_threads())
+        timer.blocked_autorange()
 
 
 def cost(options: argparse.Namespace) -> bool:
     """A checked verdict on a kernel that is 10% slower, in half of the usual pair's time."""
-    slower, met = stretched(rms_norm, 0.1), True
-    for ms in TIMES_MS:
-        inputs = inputs_taking(ms)
+    met = True
+    for reference, ms in itertools.product((rms_norm, torch.matmul), TIMES_MS):
+        slower, inputs = stretched(reference, 0.1), inputs_taking(ms, reference)
         ours, theirs, found = [], [], 0
         for _ in range(options.repeats):
             start = time.perf_counter()
-            found += evaluate(slower, rms_norm, *inputs).verdict == "slower"
+            found += evaluate(slower, reference, *inputs).verdict == "slower"
             ours.append(time.perf_counter() - start)
-            theirs.append(seconds_of(lambda inputs=inputs: usual_pair(slower, inputs)))
+            theirs.append(seconds_of(partial(usual_pair, slower, reference, inputs)))
         own, usual = statistics.median(ours), statistics.median(theirs)
         print(
             f"{ms:g} ms: evaluate {own:.3f} s (first {ours[0]:.3f}), the pair {usual:.3f} s, "
@@ -136,7 +141,7 @@ def main() -> int:
     rows = {row.__name__: row for row in (cost, verdicts, search)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("rows", nargs="*", metavar="|".join(rows))
-    parser.add_argument("--repeats", type=int, default=7, help="for each time, in `cost`")
+    parser.add_argument("--repeats", type=int, default=5, help="for each time, in `cost`")
     parser.add_argument("--trials", type=int, default=100, help="of each kind, in `verdicts`")
     parser.add_argument("--candidates", type=int, default=1000)
     options = parser.parse_args()

@@ -143,7 +143,7 @@ def test_derived_inputs_pass_a_right_kernel_and_catch_a_remembered_answer(refere
 
 def test_derived_inputs_keep_what_a_kernel_may_rely_on():
     def checks(square, mask, chances, halves, strided, fixed):
-        assert torch.equal(square, square.T) and set(mask.tolist()) == {0, 1}
+        assert torch.equal(square, square.T) and set(mask.tolist()) == {0, 1, 2}
         assert chances.min() >= 0 and torch.allclose(chances.sum(-1), torch.ones(4))
         assert torch.equal(*halves.chunk(2)) and strided.stride() == (2,) and not fixed.any()
         return reference(square, mask, chances, halves, strided, fixed)
@@ -152,7 +152,7 @@ def test_derived_inputs_keep_what_a_kernel_may_rely_on():
         return torch.cat([each.flatten() for each in inputs])
 
     root = torch.randn(4, 4)
-    inputs = [root + root.T, (torch.arange(6) % 2).float(), softmax(root), root[0].repeat(2)]
+    inputs = [root + root.T, (torch.arange(6) % 3).float(), softmax(root), root[0].repeat(2)]
     assert_correct(checks, reference, *inputs, torch.randn(8)[::2], torch.zeros(3), constants=[5])
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..check.nudges import holds_whole_numbers
 from ..frameworks.base import Arguments
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves
@@ -94,7 +95,8 @@ def _bend(values: Tensor) -> Tensor:
     size = finite.abs()
     most = size.max()
     least = size.where(size > 0, most).min()
-    if least == most:
+    # Whole numbers may be labels, positions or quantised values.
+    if least == most or holds_whole_numbers(finite):
         return torch.zeros_like(values)
     above = (size - least).clamp_(min=0)
     bend = finite.sgn() * above * (1 - above / (most - least))
