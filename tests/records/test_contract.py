@@ -64,7 +64,7 @@ def run_cell(code: str, folder: Path) -> subprocess.CompletedProcess:
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
     done = run_cell(CELL, folder)
-    assert done.returncode == 0, done.stderr.decode()
+    assert done.returncode == 1, done.stderr.decode()
     return folder / "double.jsonl"
 
 

@@ -61,9 +61,9 @@ def evaluate(kernel: Any, reference: Subject, /, *inputs: Any, **options: Any) -
         results = [_explained(each, bool(inputs)) for each in results]
     if request.has_two_times and request.device.has_profiled:
         results = [replace(each, warnings=[*each.warnings, _SLOWED]) for each in results]
-    return (
-        Results(zip(kernels, results, strict=True)) if isinstance(kernel, Mapping) else results[0]
-    )
+    if isinstance(kernel, Mapping):
+        return Results(zip(kernels, results, strict=True))
+    return results[0]
 
 
 def assert_correct(kernel: Any, reference: Subject, /, *inputs: Any, **options: Any) -> None:

@@ -83,15 +83,12 @@ def is_under_builder() -> bool:
 
 def _is_users_own() -> bool:
     """Whether the process is a user's script, and not pytest, Jupyter or a prompt."""
+    hosts = {"_pytest", "__mp_main__", *([] if is_under_builder() else ["IPython"])}
     pools = sys.modules.get("multiprocessing.process")
-    if (
-        sys.flags.inspect
-        or "__mp_main__" in _running_modules()
-        or (pools and pools.parent_process())
-    ):
+    if sys.flags.inspect or hosts & _running_packages() or (pools and pools.parent_process()):
         return False
     if not (file := getattr(sys.modules["__main__"], "__file__", None)):
-        return sys.argv[:1] == ["-c"] and not {"_pytest.main", "pytest"} & _running_modules()
+        return sys.argv[:1] == ["-c"]
     path = Path(file)
     is_installed = (
         {"site-packages", "dist-packages"} & set(path.parts)
@@ -101,11 +98,11 @@ def _is_users_own() -> bool:
     return path.is_file() and not is_installed
 
 
-def _running_modules() -> set[str]:
+def _running_packages() -> set[str]:
     names, frame = set(), sys._getframe()
     while frame.f_back:
         frame = frame.f_back
-        names.add(frame.f_globals.get("__name__", ""))
+        names.add(str(frame.f_globals.get("__name__")).partition(".")[0])
     return names
 
 
@@ -118,8 +115,7 @@ def watch() -> None:
     if _journal or os.environ.get(REFEREE_VARIABLE) or not _is_users_own():
         return
     _journal = _Journal()
-    # Numba ends the child of a process that has started its threads.
-    if forks.is_traced() or "numba.np.ufunc.omppool" in sys.modules or not forks.can_fork():
+    if not _can_go_on_in_a_fork():
         return
     sys.stdout.flush()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
@@ -130,6 +126,13 @@ def watch() -> None:
     _journal.owner, _journal.is_watched = os.getpid(), True
     if not faulthandler.is_enabled():
         faulthandler.enable(2, all_threads=False)
+
+
+def _can_go_on_in_a_fork() -> bool:
+    # A fork has no running event loop, and Numba ends one whose parent has started its threads.
+    if "asyncio" in _running_packages() or "numba.np.ufunc.omppool" in sys.modules:
+        return False
+    return not forks.is_traced() and forks.can_fork()
 
 
 def _outlive(child: int, journal: _Journal, mask: set[int | signal.Signals]) -> NoReturn:
@@ -196,9 +199,8 @@ def attempt(synchronize: Callable[[], None], *key: object) -> Iterator[None]:
     except Skip:
         raise
     except SystemExit as stop:
-        raise Exited(
-            f"it called sys.exit({'' if stop.code is None else repr(stop.code)})"
-        ) from stop
+        status = "" if stop.code is None else repr(stop.code)
+        raise Exited(f"it called sys.exit({status})") from stop
     finally:
         if journal:
             _require_unspoilt(journal, trying, synchronize)
