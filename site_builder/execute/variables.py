@@ -31,26 +31,22 @@ _BY_MODULE = {
     "onnxruntime": ("ORT_*", *_BLAS, *_CARDS),
 }
 # These say who runs a cell, from which shell or job, and where its caches are.
-_INCIDENTAL = re.compile(
-    r"""(?x)
+_INCIDENTAL = r"""(?x)
       _ | (?:OLD)?PWD | SHELL | SHLVL | TERM | PATH | HOME | USER(?:NAME)? | LOGNAME | HOSTNAME
     | TMPDIR | VIRTUAL_ENV | PYTHONPATH | MPLBACKEND | (?:SITE_BUILDER|UVNOTE|SSH|XDG)_\w+
     | GITHUB_(?:RUN_\w+|SHA|JOB|REF\w*|WORKSPACE|OUTPUT|ENV|PATH|STEP_SUMMARY)
     | CI_(?:JOB|PIPELINE|COMMIT|PROJECT)_\w+ | (?:\w+_)?(?:BUILD|JOB)_?(?:ID|NUM|NUMBER|URL)
     | \w+_CACHE_DIR | CUDA_CACHE_PATH | CUDA_MPS_\w+_DIRECTORY | TORCHELASTIC_\w+
     | HF_\w*CACHE | (?:HF|TORCH|TRITON)_HOME | TORCH_EXTENSIONS_DIR | RUNNER_(?:NAME|TEMP)
-    """
-)
+"""
 # So do these, to a library. A cell's own source may mean something else by such a name.
-_INCIDENTAL_TO_LIBRARIES = re.compile(
-    r"""(?x)
+_INCIDENTAL_TO_LIBRARIES = r"""(?x)
       CI | PS[1-4] | LNAME | TE?MP | LANG(?:UAGE)? | LC_\w+ | TZ | EDITOR | VISUAL | \w*PAGER
     | \w*TERM(?:_\w+|INFO\w*|CAP)? | COLUMNS | LINES | \w*COLORS? | TTY_\w+ | TMUX\w* | STY
     | (?:WAYLAND_)?DISPLAY | WINDOWID | BROWSER | MPLCONFIGDIR | SSL_CERT_\w+ | \w+_CA_BUNDLE
     | (?i:(?:https?|all|no)_proxy) | (?:DBUS|VSCODE|CONDA|UV|PIP|RAY|PYTEST|HF_HUB|HF_XET|TQDM)_\w+
     | (?:GITHUB|RUNNER|ACTIONS|CI|BUILDKITE|CIRCLE|JENKINS|SLURM_JOB|SLURM_STEP)_\w+
-    """
-)
+"""
 
 
 def steering(modules: Iterable[str]) -> set[str]:
@@ -66,7 +62,7 @@ def set_variables(names: Collection[str]) -> list[str]:
 
 def variable_conditions(names: Collection[str], own: Collection[str] = ()) -> Iterator[str]:
     """`own` has those that the cell's source names."""
-    names = {*own, *(name for name in names if not _INCIDENTAL_TO_LIBRARIES.fullmatch(name))}
+    names = {*own, *(name for name in names if not re.fullmatch(_INCIDENTAL_TO_LIBRARIES, name))}
     wide = {name for name in names if name.endswith("*")}
     yield from (f"env:{name}" for name in wide)
     prefixes = tuple(name[:-1] for name in wide)
@@ -82,4 +78,4 @@ def variable_conditions(names: Collection[str], own: Collection[str] = ()) -> It
 
 def _counts(name: str) -> bool:
     is_plain = name.isascii() and name.isprintable()
-    return is_plain and not (_INCIDENTAL.fullmatch(name) or MACHINE_VARIABLES.fullmatch(name))
+    return is_plain and not (re.fullmatch(_INCIDENTAL, name) or MACHINE_VARIABLES.fullmatch(name))
