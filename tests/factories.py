@@ -441,7 +441,7 @@ def _failed(data: dict) -> bool:
 def _rounds(newest_first: list[Run]) -> tuple[Run, ...]:
     head = newest_first[0]
     rounds = [head]
-    for run in newest_first[1:]:
+    for run in [] if head.rerun else newest_first[1:]:
         same = (run.job, run.machine, run.packages) == (head.job, head.machine, head.packages)
         if not (head.job and same and head.outcome == run.outcome == "passed"):
             break

@@ -96,12 +96,17 @@ class Gate(msgspec.Struct, frozen=True):
 
     @property
     def tally(self) -> dict[str, int]:
-        """A finding on all workloads counts only where it is a change."""
-        found = Counter(
-            finding.verdict
-            for finding in self.findings
-            if finding.scope != "all workloads" or finding.verdict in ("regression", "faster")
-        )
+        """A finding on all workloads counts only as a change that no single one shows."""
+
+        def kind(finding: Finding) -> object:
+            subject = finding.subject
+            return finding.cell, finding.verdict, subject and (subject.cohort, subject.impl)
+
+        singles = [finding for finding in self.findings if finding.scope != "all workloads"]
+        shown = set(map(kind, singles))
+        changes = (each for each in self.findings if each.verdict in ("regression", "faster"))
+        counted = singles + [each for each in changes if kind(each) not in shown]
+        found = Counter(finding.verdict for finding in counted)
         return {verdict: found[verdict] for verdict in get_args(GateVerdict) if found[verdict]}
 
     @property

@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 
 from site_builder import limits
-from site_builder.model.run import STDERR
+from site_builder.model.run import STDERR, STDOUT
 from site_builder.support.causes import find_cause
 
 _TAIL_BYTES = 1 << 16
 _STDERR_BYTES = 1 << 22
 """A compiler's first error may be followed by megabytes of others."""
 _LINE_CHARACTERS = 500
+_STEP = re.compile(r"^(?:Now (\w+ing .+ on .+)\.$|Implementation: )", re.MULTILINE)
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -42,3 +43,9 @@ def last_lines(run_folder: Path) -> list[str]:
 def last_error(lines: list[str]) -> str:
     cause = find_cause(lines)
     return cause.text if cause else ""
+
+
+def step_under_way(run_folder: Path) -> str:
+    """What the harness last said that it was doing, unless that benchmark's summary followed."""
+    steps = _STEP.findall(read_tail(run_folder / STDOUT, _STDERR_BYTES))
+    return steps[-1][:_LINE_CHARACTERS] if steps else ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from site_builder import limits
 from site_builder.execute.artifacts import CollectedArtifacts
-from site_builder.execute.logs import last_error, last_lines
+from site_builder.execute.logs import last_error, last_lines, step_under_way
 from site_builder.execute.process import EndCause, Exit
 from site_builder.execute.provision import PythonEnvironment
 from site_builder.model.job import Job
@@ -52,15 +52,17 @@ def decide_outcome(
         compilers.update(record.env.compilers)
     if ended.ended_by:
         outcome: Outcome = "failed"
-        reason = _why_ended(ended.ended_by, timeout)
+        reason = _why_ended(ended.ended_by, timeout, folder)
     else:
         outcome, reason = _outcome(ended, artifacts.errors, records, lost, last_lines(folder))
     return RunOutcome(outcome, reason, tuple(results), tuple(warnings), tuple(sorted(compilers)))
 
 
-def _why_ended(cause: EndCause, timeout: float) -> str:
+def _why_ended(cause: EndCause, timeout: float, folder: Path) -> str:
     if cause == "timeout":
-        return f"The cell timed out after {timeout:g} s. Raise its `timeout` if need be."
+        step = step_under_way(folder)
+        when = f", while {step}" if step else ""
+        return f"The cell timed out after {timeout:g} s{when}. Raise its `timeout` if need be."
     if cause == "output":
         limit = limits.megabytes(limits.STREAM_BYTES)
         return f"The cell printed more than the limit of {limit}. Make it print less."

@@ -20,6 +20,7 @@ from site_builder.model.requirements import (
     name_of,
     pinned,
 )
+from site_builder.support.causes import installer_cause
 from site_builder.support.masking import Masker
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
@@ -39,6 +40,7 @@ _REMEDIES = (
     ("No space left|quota exceeded", "Free some space (`site-builder prune` helps)."),
     ("error sending request", "Check the network, or pass --system-env."),
 )
+_QUOTES = ("[stdout]", "[stderr]")
 _USUAL_REMEDY = "Correct the header's dependencies, or pass --override."
 
 
@@ -190,10 +192,14 @@ def _explain(said: str) -> str:
     """uv's error as one sentence, without the progress before it or the tree that it draws."""
     lines = said.splitlines()
     start = next((n for n, line in enumerate(lines) if re.match(r" *×|error:", line)), 0)
-    text = " ".join(line.strip(" ×├╰─▶│") for line in lines[start:])
+    end = next((n for n, line in enumerate(lines) if line.strip() in _QUOTES), None)
+    text = " ".join(line.strip(" ×├╰─▶│") for line in lines[start:end])
+    if end and (built := installer_cause(lines)):
+        text = f"{text.partition(' cause:')[0].strip()}: {built.text}"
     cause = " ".join(text.split()).replace(" cause:", ":")
     if not cause:
         return ""
-    remedy = next((remedy for sign, remedy in _REMEDIES if re.search(sign, cause)), _USUAL_REMEDY)
+    usual = "Give the package what it needs to build, or use a wheel." if end else _USUAL_REMEDY
+    remedy = next((remedy for sign, remedy in _REMEDIES if re.search(sign, cause)), usual)
     cause = cause.removeprefix("error: ")[:600].rstrip(".")
     return f"uv could not make the environment: {cause}. {remedy}"

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
+from site_builder.support.causes import innermost_error
+
 RECORD_SCHEMA = "kernels-benchmark/1"
 NOT_TIMED = "Not timed"
 """The `err.type` of a skip that stands for a result to which its source gave no time."""
@@ -268,7 +270,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         """Why it did not pass."""
         if self.err:
             kind = "" if self.err.type == "WrongResult" and self.err.msg else self.err.type
-            return ": ".join(filter(None, (kind, self.err.msg)))
+            return innermost_error(": ".join(filter(None, (kind, self.err.msg))))
         if self.status == "wrong":
             size = f" by up to {self.absmax:.3g}" if self.absmax else ""
             return f"The output differs from the reference{size}."

@@ -30,6 +30,7 @@ from site_builder.report import (
     numbers,
     profiles,
     reproduction,
+    status,
     tables,
     wording,
 )
@@ -189,6 +190,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "positions": positions,
     "ticks": ticks,
     "withheld": withheld,
+    "worded": status.worded,
     "workload_words": workload_words,
     "requested_versions": requested_versions,
 }

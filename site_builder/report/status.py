@@ -1,9 +1,11 @@
 """What stands between a page and a current, correct result, in a reader's words."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 import msgspec
 
+from site_builder.analysis.entries import Entry
 from site_builder.model.page import Page
 from site_builder.model.site import CellState, LatestRuns
 
@@ -69,3 +71,14 @@ def page_status(page: Page, states: dict[str, CellState]) -> PageStatus:
     if page.broken:
         return "broken"
     return min(map(cell_status, states.values()), key=WORST_FIRST.index, default="passed")
+
+
+def only_raised(entries: Iterable[Entry]) -> bool:
+    """Where they did not pass, it was by an exception and not by a wrong answer."""
+    found = {status for entry in entries for status in entry.statuses}
+    return "error" in found and "wrong" not in found
+
+
+def worded(status: str, raised: bool) -> str:
+    """A run is `wrong` if its kernel raised an exception too, but no reader would call it that."""
+    return "error" if raised and status == "wrong" else status

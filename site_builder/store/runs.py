@@ -169,6 +169,8 @@ class Store:
         with self.draft() as draft:
             (draft / RUN_FILE).write_bytes(encode_run(run))
             rename_durably(draft / RUN_FILE, self.folder(run.id) / RUN_FILE)
+        # A preview learns of changes to the store from this folder's time.
+        self._runs.touch()
 
     def _guard_from_git(self) -> None:
         for name, content in _GIT_FILES.items():

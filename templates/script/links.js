@@ -35,6 +35,8 @@ function markLines() {
   if (!cited) return;
   const { listing, first, last } = cited;
   const box = all("[data-lines]").find((each) => each.dataset.lines === listing);
+  const elsewhere = !box && /^(code|file)-/.test(listing) && document.getElementById("same-code");
+  if (elsewhere) return location.replace(elsewhere.href.replace(/#.*/, "") + location.hash);
   const lines = box ? all("pre > [id]", box).filter((line) => first <= lineNumber(line) && lineNumber(line) <= last) : [];
   const pageOf = (line) => Math.ceil(line / box.dataset.pageLines);
   const isPartial = lines.length <= Math.min(last, box?.dataset.last ?? last) - first;

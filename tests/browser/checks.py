@@ -13,6 +13,21 @@ AXE = Path(
 UNFOLD = "document.querySelectorAll('details').forEach(part => part.open = true)"
 SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 UNDRAWN = "[...document.images].filter(image => !image.naturalWidth).map(image => image.src)"
+CUT_OFF = """tables => [...document.querySelectorAll(tables)]
+    .filter(box => box.scrollWidth > box.clientWidth + 1)
+    .map(box => `${box.ariaLabel} by ${box.scrollWidth - box.clientWidth} px`)"""
+BROKEN_WORDS = """() => [...document.querySelectorAll('.figures :is(td, th), h1')].flatMap(cell => {
+    const texts = document.createNodeIterator(cell, NodeFilter.SHOW_TEXT), broken = [];
+    for (let text; (text = texts.nextNode());) {
+        for (const word of text.data.matchAll(/(?<![^\\s_])[a-zA-Z\\d]{2,16}(?![^\\s_])/g)) {
+            const range = new Range();
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+})"""
 SERIOUS = """async () => (await axe.run({resultTypes: ['violations']})).violations
     .filter(found => ['serious', 'critical'].includes(found.impact))
     .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
@@ -25,7 +40,8 @@ def samples(folder, each=1):
         data = json.loads((folder / name).with_suffix(".json").read_text())
         html = (folder / name).read_text()
         marks = ('id="results-1-1"', 'id="source-1"', 'class="credit"', 'class="artifact"')
-        marked = [mark in html for mark in marks if data["kind"] == "page"]
+        marks += ('class="flag"', 'class="text long"', 'id="results-2-all"')
+        marked = [mark in html for mark in marks if data["kind"] in ("page", "operation")]
         key = (data["kind"], data.get("status"), name == "index.html", *marked)
         groups.setdefault(key, []).append(name)
     return [name for names in groups.values() for name in names[:each]]

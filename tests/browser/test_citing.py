@@ -47,6 +47,14 @@ def test_clicked_lines_give_their_text_and_a_link_to_the_runs_page(copying, host
     expect(tab.locator(".cited")).to_have_text(lines)
 
 
+def test_a_link_to_code_lasts_when_its_run_is_no_longer_published(tab, tmp_path):
+    studio = Studio(tmp_path, published_runs=1)
+    runs = [studio.add("a", code="x = 1\ny = 2\n", rerun=True) for _ in range(3)]
+    studio.write()
+    tab.goto((studio.output / f"_runs/{runs[1].id}.html").as_uri() + "#code-a-L2")
+    expect(tab.locator(".cited")).to_have_text(["y = 2"])
+
+
 def test_lines_are_chosen_by_keyboard_and_selected_without_their_numbers(tab, host):
     tab.goto(host + "activation/fused.html#source-1")
     listing = tab.locator("#source-1 pre")

@@ -201,9 +201,30 @@ def test_a_filter_knows_what_a_row_is_about_and_its_address_opens_there(open_tab
     for words, found in (("jax-jit", ["relu"]), ("cpu float32", ["relu", "topk"]), ("cuda", [])):
         tab.goto(f"{top}/index.html?operation={words}")
         assert first_cells(tab, ".leaders") == found
-    tab.goto(f"{top}/_ops/relu.html?workload=cpu+num_tokens%3D512")
+    tab.goto(f"{top}/index.html?page=cpu+eager")
+    assert tab.locator("[data-item=page]:visible").all_inner_texts() == ["relu", "topk"]
+    tab.goto(f"{top}/_ops/relu.html?workload=cpu+jax_jit+num_tokens%3D512")
     assert tab.locator(".matrix td:first-child a:visible").all_inner_texts() == ["T512"]
     expect(tab.locator(".matrix")).to_be_in_viewport()
+
+
+def test_a_caution_and_a_warning_explain_themselves_by_touch(open_tab, host):
+    tab = open_tab(width=375, has_touch=True, java_script_enabled=False)
+    for name, words in (("index", "not compiled"), ("_ops/gate", "warning")):
+        tab.goto(f"{host}{name}.html")
+        tab.get_by_role("button", name=words).first.tap()
+        expect(tab.locator(":popover-open")).to_contain_text("It ran as eager code.")
+
+
+def test_a_wide_equation_scrolls_by_itself(open_tab, tmp_path):
+    studio = Studio(tmp_path)
+    wide = " + ".join(f"x_{{{n}}}" for n in range(40))
+    studio.notebook("n", f"# N\n\nSo ${wide}$.\n\n$${wide}$$\n\n- And $\\frac{{{wide}}}{{2}}$\n")
+    studio.write()
+    tab = open_tab(width=375)
+    tab.goto((studio.output / "n.html").as_uri())
+    slides = "[...document.querySelectorAll('.prose')].map(e => e.scrollWidth - e.clientWidth)"
+    assert set(tab.evaluate(slides)) == {0}
 
 
 def test_the_front_page_filters_by_machine(tab, host):

@@ -9,7 +9,17 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.browser.checks import AXE, SERIOUS, SIDEWAYS, UNDRAWN, UNFOLD, samples, watched
+from tests.browser.checks import (
+    AXE,
+    BROKEN_WORDS,
+    CUT_OFF,
+    SERIOUS,
+    SIDEWAYS,
+    UNDRAWN,
+    UNFOLD,
+    samples,
+    watched,
+)
 from tests.browser.hosting import hosted
 from tests.h200 import import_store
 from tests.render.markup import html_pages, link_faults
@@ -87,6 +97,23 @@ def test_axe_finds_nothing_serious(open_tab, folder, tops, width, scheme):
     tab.keyboard.press("/")
     tab.locator(".search li").first.wait_for()
     faults += [f"search: {fault}" for fault in tab.evaluate(SERIOUS)]
+    assert not faults, "\n".join(faults)
+
+
+def test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, folder, tops):
+    tab, faults = open_tab(width=375), []
+    for name in samples(folder):
+        tab.emulate_media(media="screen")
+        tab.set_viewport_size({"width": 375, "height": 800})
+        tab.goto(tops["file"] + quote(name))
+        found = [f"{word} is broken" for word in tab.evaluate(BROKEN_WORDS)]
+        tab.set_viewport_size({"width": 1280, "height": 800})
+        found += tab.evaluate(CUT_OFF, ".placing > .table-scroll")
+        tab.evaluate(UNFOLD)
+        tab.emulate_media(media="print")
+        tab.set_viewport_size({"width": 718, "height": 800})
+        found += [f"on paper, {each}" for each in tab.evaluate(CUT_OFF, ":has(> .figures)")]
+        faults += [f"{name}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)
 
 

@@ -57,7 +57,7 @@ def test_a_traceback_has_project_paths_and_true_lines(site):
     assert 'File "cells/op/_lib.py", line 2' in site.file("op/a", "stderr.txt")
     assert 'File "cells/n.md", line 7' in site.file("n", "stderr.txt")
     assert site.file("op/a") == "~/x cells/op\n"
-    assert site.last("op/a").reason == "The cell exited with status 1: ValueError: first"
+    assert site.last("op/a").reason == "The cell exited with status 1: ValueError: first\nsecond"
     for local in (site.root, site.env["SITE_BUILDER_CACHE_DIR"], f"{Path.home()}/", sys.prefix):
         assert not site.mentions(str(local))
 

@@ -138,6 +138,7 @@ def gallery(root: Path) -> Studio:
     _troubled_match(studio)
     _training(studio)
     _cautioned(studio)
+    _long_history(studio)
     studio.notebook("notes/swiglu", NOTEBOOK)
     artifacts = {"artifacts/plot.svg": SVG, "artifacts/a #é/sizes.csv": b"rows,ms\n128,0.15\n"}
     studio.add("notes/swiglu", cell="sizes", code='print("hello")\n', files=artifacts)
@@ -282,3 +283,15 @@ def _cautioned(studio):
     for number in range(7):
         name = f"torch_causal_conv1d_{number}"
         studio.add(f"gate/k{number}", swept(name, [0.5 + number // 2] * 3, op="gate"))
+
+
+def _long_history(studio):
+    """With a crash in it, and a kernel that raises."""
+    for night in range(18):
+        if night == 14:
+            reason = "The cell was ended by SIGSEGV."
+            studio.add("nightly/steady", outcome="failed", reason=reason, code="x = 1\n")
+        studio.add("nightly/steady", [record("steady", op="nightly")], code=f"x = {night // 8}\n")
+    studio.add(
+        "nightly/raises", [record("raises", op="nightly", status="error")], reason="It raised."
+    )

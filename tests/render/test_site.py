@@ -93,6 +93,35 @@ def test_raw_files_are_published_for_recent_runs_and_numbers_for_all(studio):
     assert {data for n, data in files.items() if n.startswith("_runs/inputs/")} == {b"1", b"2"}
 
 
+def test_a_steps_diff_and_a_runs_code_outlast_reruns(studio):
+    codes = ["x = 1\n"] * 3 + ["x = 2\n"] * 6
+    runs = [studio.add("a", [record()], code=code, rerun=True) for code in codes]
+    assert "-x = 1 +x = 2" in built(studio, f"_runs/{runs[3].id}").text
+    assert "../a.html#code" in built(studio, f"_runs/{runs[4].id}").links
+    assert f"{runs[2].id}.html#code" in built(studio, f"_runs/{runs[1].id}").links
+
+
+def test_a_crash_stays_in_the_history(studio):
+    studio.add("a", [record()])
+    crash = studio.add("a", outcome="failed", reason="uv could not make the environment.")
+    studio.add("a", outcome="failed", machine=GPU, reason="Elsewhere.")
+    studio.add("a", [record()])
+    history = built(studio, "a").table("What changed")
+    assert [row["p50"] for row in history] == ["1.00 ms", "failed", "1.00 ms"]
+    assert history[1]["What changed"] == crash.reason
+
+
+@pytest.mark.parametrize(
+    ("status", "heading"), [("error", "ended in an error"), ("wrong", "is wrong")]
+)
+def test_an_exception_is_not_headed_wrong(studio, status, heading):
+    run = studio.add("a", [record(status=status)], reason="So.")
+    for name in ("a", f"_runs/{run.id}"):
+        assert f"{heading}. So." in built(studio, name).text
+    assert f"Needs attention# {status} A" in built(studio, "index").text
+    assert f">{status}<" in (studio.output / "_badges/a.svg").read_text()
+
+
 def test_an_input_made_private_leaves_the_site(studio):
     run = studio.add("a", inputs={"cells/k.cpp": CPP})
     assert "float silu" in built(studio, "a").text

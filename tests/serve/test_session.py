@@ -72,6 +72,9 @@ def test_an_import_by_another_command_appears(site):
         preview.settle()
         site.run("import", theirs)
         preview.shows("index", "from_elsewhere")
+        preview.settle()
+        site.run("import", theirs, "--credit", "Example Lab")
+        preview.shows("_ops/activation", "Example Lab")
 
 
 def test_a_folder_that_is_replaced_is_still_watched(site):

@@ -52,6 +52,7 @@ def _run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]
         report.show(report.header(request.operation.name, len(workloads), recorder.machine))
     for row in rows:
         if not _recall(row):
+            _announce("measuring", row)
             measuring.measure([row], quick=False)
             _note(row)
         elif row.record["ok"] and not is_repeat:
@@ -75,13 +76,22 @@ def _complete(passed: Sequence[Row], folder: Path) -> None:
     """With what slows a card's later launches, and so must follow every wall time."""
     for row in passed:
         if row.request.has_two_times:
+            _announce("timing", row)
             measuring.add_device_times([row], quick=False)
             _note_failure(row)
     _add_ceilings([row for row in passed if row.record["ok"]])
     for row in passed:
         if row.record["ok"]:
+            _announce("profiling", row)
             measuring.inspect(row, partial(_inspect, row, folder))
             _note_failure(row)
+
+
+def _announce(work: str, row: Row) -> None:
+    """The builder reads from this line where a cell timed out."""
+    if script.is_under_builder():
+        place = ", ".join([row.wl["name"], *report.own_pass(row.request.pass_)])
+        report.show(f"Now {work} {row.request.impl_name} on {place}.")
 
 
 def _inspect(row: Row, folder: Path, inspection: Inspection) -> None:

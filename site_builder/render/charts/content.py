@@ -8,6 +8,7 @@ from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import wall_winner
+from site_builder.model.run import Run
 from site_builder.render.charts.specs import (
     Chart,
     DotChart,
@@ -41,7 +42,7 @@ _MOST_RANKED = 10
 _BINS = 45
 _REACHES = (1.02, 1.05, 1.1, 1.25, 1.5, 2.0)
 _MARKS = {"code": "C", "packages": "P", "driver": "D"}
-_MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other change"}
+_MEANINGS = {"C": "C code", "P": "P packages", "D": "D driver", "O": "O other", "F": "F failed"}
 MOST_LAUNCHES = 16
 _MOST_TURNS = 700
 _MOST_RETAKEN = 36
@@ -188,21 +189,28 @@ def _bins(logs: Iterable[float], reach: float) -> tuple[int, ...]:
     return tuple(counts)
 
 
-def history_chart(series: Series, colour: int, archived: int = 0) -> Chart | None:
-    """Runs stand at equal distances, so that rounds a minute apart do not hide each other."""
-    points = series.points[-MOST_STEPS:]
+def history_chart(
+    series: Series, colour: int, archived: int = 0, rows: Sequence[Point | Run] = ()
+) -> Chart | None:
+    """Runs stand at equal distances, so that rounds a minute apart do not hide each other.
+
+    `rows` has the series' points, with the runs that failed among them.
+    """
+    rows = rows or series.points
+    shown = rows[-MOST_STEPS:]
+    points = [row for row in shown if isinstance(row, Point)]
     times = [point.time.value for point in points if point.time]
     if len(times) < 2:
         return None
-    drawn = tuple(_history_point(point) for point in points)
+    drawn = tuple(map(_history_point, shown))
     averaged = any(len(point.entry.measurements) > 1 for point in points)
     mean = ", geometric mean" if averaged else ""
     panels: list[tuple[Unit, str]] = [("time", f"{series.cohort.statistic}{mean}")]
     if any(point.speedup for point in drawn):
         panels.append(("ratio", f"speedup{mean}"))
-    fewer = part(len(points), len(series.points), "last", "runs")
+    fewer = part(len(shown), len(rows), "last", "runs")
     if archived:
-        fewer = f" ({len(points)} of {len(series.points) + archived:,} runs; fewer of the older)"
+        fewer = f" ({len(shown)} of {len(rows) + archived:,} runs; fewer of the older)"
     return HistoryChart(
         title=f"History, with 95% intervals{fewer}",
         alt=f"The {series.cohort.statistic} of {series.impl} over {len(points)} runs, between "
@@ -227,7 +235,9 @@ def _notes(points: tuple[HistoryPoint, ...]) -> tuple[str, ...]:
     return tuple(" · ".join(phrases) for phrases in (letters, lines) if phrases)
 
 
-def _history_point(point: Point) -> HistoryPoint:
+def _history_point(point: Point | Run) -> HistoryPoint:
+    if isinstance(point, Run):
+        return HistoryPoint(point.started[:10], None, None, "F", breaks=False, rebased=False)
     marks = {_MARKS.get(change.kind, "O") for change in point.changes}
     return HistoryPoint(
         label=point.run.started[:10] if point.run.dated else "undated",

@@ -52,7 +52,12 @@ def read_failure(store: Store, run: Run, code: str, files: list[SourceFile]) -> 
     links = [(f"{LOG_TITLES[name]}, line {line:,}", line_id(log_id(run, name), line))]
     places = (_in_source(run, place, code, files) for place in cause.places)
     links += [*filter(None, places)][:1]
-    text = cause.text if name == STDERR and cause.text not in run.reason else ""
+    is_news = " ".join(cause.text.split()) not in " ".join(run.reason.split())
+    text = (
+        cause.text
+        if is_news and name != STDOUT and not cause.text.startswith(("error:", "×"))
+        else ""
+    )
     return Failure(text, name, line, [(label, quote(anchor, safe="")) for label, anchor in links])
 
 

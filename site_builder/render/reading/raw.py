@@ -1,10 +1,10 @@
 """The store's files that the site publishes as they are."""
 
 import collections
+import itertools
 import posixpath
 
 from site_builder.errors import Diagnostic
-from site_builder.model.page import CellKey
 from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, RUN_FILE, STDERR, STDOUT, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
@@ -13,29 +13,26 @@ from site_builder.render.page_writer import PageDraft
 from site_builder.store import Store
 from site_builder.support.card_processes import without_processes
 from site_builder.support.digests import digest_bytes
+from site_builder.support.grouping import grouped
 
 
 def raw_runs(site: Site, recent: int) -> set[str]:
     """Ids of the runs that pages show, and of each cell's most recent on each hardware.
 
-    The newest run of each recent version is among them, however many rounds have followed it.
+    So are the first and the last run of each recent version: its step's diff, and its end.
     """
-    chosen: set[str] = set()
-    for state in site.states.values():
-        for latest in state.latest_runs:
-            chosen.update(run.id for run in latest.runs)
-    counts: collections.Counter[tuple[CellKey, str]] = collections.Counter()
-    versions: dict[tuple[CellKey, str], list[object]] = collections.defaultdict(list)
-    for run in reversed(site.runs):
-        place = (run.key, run.machine.hardware)
-        counts[place] += 1
-        if counts[place] <= recent:
-            chosen.add(run.id)
-        version = (run.job.digest, run.packages) if run.job else run.id
-        if not run.reproduces and len(versions[place]) < recent and version not in versions[place]:
-            versions[place].append(version)
-            chosen.add(run.id)
+    latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
+    chosen = {run.id for latest in latest_runs for run in latest.runs}
+    for runs in grouped(((run.key, run.machine.hardware), run) for run in site.runs).values():
+        chosen.update(run.id for run in runs[-recent:])
+        own = (run for run in runs if not run.reproduces)
+        versions = [list(alike) for _, alike in itertools.groupby(own, _version)]
+        chosen.update(run.id for alike in versions[-recent:] for run in (alike[0], alike[-1]))
     return chosen
+
+
+def _version(run: Run) -> object:
+    return (run.job.digest, run.packages) if run.job else run.id
 
 
 def is_public(run: Run, name: str) -> bool:

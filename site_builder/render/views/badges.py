@@ -12,7 +12,7 @@ from site_builder.render.page_writer import PageDraft
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import numbers
 from site_builder.report.cautions import in_words, mean_cautions
-from site_builder.report.status import PageStatus, latest_status
+from site_builder.report.status import PageStatus, latest_status, worded
 from site_builder.report.wording import joined
 
 _GOOD, _WARN, _BAD, _PLAIN = "#1a7f37", "#9a6700", "#cf222e", "#59636e"
@@ -30,10 +30,15 @@ def publish(
     draft: PageDraft, page: Page, status: PageStatus, measured: list[MachineResults]
 ) -> list[Badge]:
     """The page's own, whose address never changes, and one for each result if it has several."""
-    results = [(view, latest_status(found.latest)) for found in measured for view in found.entries]
+    results = [
+        (view, worded(latest_status(found.latest), found.raised))
+        for found in measured
+        for view in found.entries
+    ]
     current = next((view for view, own in results if own == "passed"), None)
     name = current.entry.impl if current else page.slug.rpartition("/")[2]
-    badges = [_write(draft, paths.badge_file(draft.name), name, current, status)]
+    word = worded(status, all(found.raised for found in measured if found.run.outcome == "wrong"))
+    badges = [_write(draft, paths.badge_file(draft.name), name, current, word)]
     for view, own in results[:_MOST_BADGES] if len(results) > 1 else ():
         file = paths.badge_file(draft.name, view.subject)
         if file not in draft.files:
@@ -41,10 +46,8 @@ def publish(
     return badges
 
 
-def _write(
-    draft: PageDraft, file: str, name: str, view: EntryView | None, status: PageStatus
-) -> Badge:
-    text, ink, cautions = str(status), _STATUS_INKS.get(status, _BAD), ""
+def _write(draft: PageDraft, file: str, name: str, view: EntryView | None, status: str) -> Badge:
+    text, ink, cautions = status, _STATUS_INKS.get(status, _BAD), ""
     if view and status == "passed":
         cautions = in_words(mean_cautions(view.entry))
         text, ink = _result(view.entry)

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from site_builder.analysis.history import Series
+from site_builder.analysis.history import Point, Series
 from site_builder.model.job import HARNESS
 from site_builder.model.page import Cell, CellKey, Look, Page
-from site_builder.model.run import Commit, Run, RunSummary
+from site_builder.model.run import Commit, Run, RunSummary, hardware_and_device
 from site_builder.model.site import CellState
 from site_builder.render import paths
 from site_builder.render.charts.content import history_chart
@@ -43,13 +43,24 @@ SECTIONS = (
 )
 
 
+class HistoryView(msgspec.Struct, frozen=True):
+    series: Series
+    rows: list[Point | Run]
+    """Oldest first. A run stands for a failure that left this series no record."""
+    chart: Chart | None
+
+    @property
+    def failures(self) -> list[Run]:
+        return [row for row in self.rows if isinstance(row, Run)]
+
+
 class CellView(msgspec.Struct, frozen=True):
     cell: Cell
     state: CellState
     notices: list[Notice]
     machines: list[MachineResults]
     """One for each machine."""
-    history: list[tuple[Series, Chart | None]]
+    history: list[HistoryView]
     repository: Commit | None
     inputs_held: list[bool]
 
@@ -65,6 +76,10 @@ class CellView(msgspec.Struct, frozen=True):
     @property
     def status(self) -> PageStatus:
         return status.cell_status(self.state)
+
+    @property
+    def raised(self) -> bool:
+        return all(found.raised for found in self.machines if found.run.outcome == "wrong")
 
     @property
     def source(self) -> ExternalLink | None:
@@ -113,7 +128,7 @@ class PageView(msgspec.Struct, frozen=True):
 
 def page_view(contents: Contents, page: Page) -> PageView:
     cells = [_cell_view(contents, page, cell) for cell in page.cells]
-    operations = {series.cohort.op for cell in cells for series, _ in cell.history}
+    operations = {each.series.cohort.op for cell in cells for each in cell.history}
     versions = [
         (series.id, step.point.run.id, [contents.operation_pages[name], *step_sides(series, step)])
         for name in sorted(operations & contents.operation_pages.keys())
@@ -134,17 +149,25 @@ def _cell_view(contents: Contents, page: Page, cell: Cell) -> CellView:
         state,
         [] if page.broken else status.cell_notices(cell.id, state),
         [machine_results(contents, latest) for latest in state.latest_runs],
-        [(series, _history_chart(contents, series)) for series in history],
+        [_history_view(contents, series) for series in history],
         repository.repository_of(page, contents.site.repository),
         [held for latest in state.latest_runs for held in contents.inputs_held(latest.newest)],
     )
 
 
-def _history_chart(contents: Contents, series: Series) -> Chart | None:
-    newest = series.points[-1]
+def _history_view(contents: Contents, series: Series) -> HistoryView:
+    newest, points = series.points[-1], {point.run.id: point for point in series.points}
+    places = {hardware_and_device(point.run) for point in series.points}
+    rows = [
+        points.get(run.id, run)
+        for run in reversed(contents.runs[newest.run.page])
+        if run.key == newest.run.key and not run.reproduces
+        if run.id in points or (run.outcome == "failed" and hardware_and_device(run) in places)
+    ]
     of_cell = (run for run in contents.archived[newest.run.page] if run.cell == newest.run.cell)
     archived = sum(run.place == newest.run.place for run in of_cell)
-    return history_chart(series, contents.colours.of(newest.entry), archived)
+    chart = history_chart(series, contents.colours.of(newest.entry), archived, rows)
+    return HistoryView(series, rows, chart)
 
 
 def cell_page(
@@ -159,8 +182,8 @@ def cell_page(
     page, cells = view.page, view.cells
     measured = [m for cell in cells for m in cell.machines if m.entries]
     history = [found for cell in cells for found in cell.history]
-    points = [(series, point) for series, _ in history for point in series.points]
-    charted = {point.run.id for _, point in points}
+    points = [(each.series, point) for each in history for point in each.series.points]
+    charted = {point.run.id for _, point in points} | {r.id for h in history for r in h.failures}
     shown = {run.id for found in measured for run in found.latest.runs}
     files = [(file, each.run) for each in cells for file in transcripts[each.cell.id].sources]
     lead, more = (
@@ -240,5 +263,9 @@ def _cell_data(view: CellView) -> dict[str, Any]:
         "status": view.status,
         "reason": view.state.reason or None,
         "machines": [found.as_data() for found in view.machines],
-        "history": [data.series_data(series, view.state.current) for series, _ in view.history],
+        "history": [
+            data.series_data(each.series, view.state.current)
+            | {"failures": [run.id for run in each.failures]}
+            for each in view.history
+        ],
     }

@@ -52,7 +52,12 @@ Listing = list[tuple[str, list[data.Data]]]
 
 def listed(contents: Contents, page: Page) -> data.Data:
     state = status.page_status(page, contents.states(page))
-    return {"page": page.slug, "title": page.title, "status": state}
+    return {
+        "page": page.slug,
+        "title": page.title,
+        "status": state,
+        "raised": status.only_raised(entry for _, entry in contents.entries_of(page)),
+    }
 
 
 def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, PageContent]]:
@@ -80,9 +85,8 @@ def folder_pages(contents: Contents, site_title: str) -> Iterator[tuple[str, Pag
 
 def _about(contents: Contents, page: Page) -> str:
     """Words for a filter: what it measured and where, and the devices that it asks for."""
-    latest = (each for state in contents.states(page).values() for each in state.latest_runs)
     words = [device for cell in page.cells for device in cell.header.settings.devices]
-    for table, entry in (pair for each in latest for pair in contents.entries[each.newest.id]):
+    for table, entry in contents.entries_of(page):
         words += [entry.impl, entry.cohort.backend, *table.subject.replace("·", "").split()]
     return " ".join(dict.fromkeys(words))
 

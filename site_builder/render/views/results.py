@@ -19,6 +19,7 @@ from site_builder.report import checks, data, figures
 from site_builder.report.grids import Grid
 from site_builder.report.leads import crossing_text, fixed_text
 from site_builder.report.profiles import events_of
+from site_builder.report.status import only_raised
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, pairs, status_text
 from site_builder.support.grouping import grouped
@@ -138,6 +139,10 @@ class MachineResults(msgspec.Struct, frozen=True):
         """A card that did none of the work is not named."""
         on_cpu = {view.entry.cohort.backend for view in self.entries} == {"cpu"}
         return self.run.machine.without_cards.label if on_cpu else self.run.place
+
+    @property
+    def raised(self) -> bool:
+        return only_raised(view.entry for view in self.entries)
 
     @property
     def is_tabled(self) -> bool:
