@@ -105,7 +105,7 @@ def test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, folder, 
     for name in samples(folder):
         tab.emulate_media(media="screen")
         tab.set_viewport_size({"width": 375, "height": 800})
-        tab.goto(tops["file"] + quote(name))
+        tab.goto(tops["host"] + quote(name))
         found = [f"{word} is broken" for word in tab.evaluate(BROKEN_WORDS)]
         tab.set_viewport_size({"width": 1280, "height": 800})
         found += tab.evaluate(CUT_OFF, ".placing > .table-scroll")
@@ -155,3 +155,4 @@ def test_the_site_of_a_store_from_an_h200(open_tab, site):
             open_tab, site.output, tops, "host", "light", scripts=True
         )
         test_axe_finds_nothing_serious(open_tab, site.output, tops, 1280, "light")
+        test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, site.output, tops)

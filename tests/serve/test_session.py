@@ -74,7 +74,7 @@ def test_an_import_by_another_command_appears(site):
         preview.shows("index", "from_elsewhere")
         preview.settle()
         site.run("import", theirs, "--credit", "Example Lab")
-        preview.shows("_ops/activation", "Example Lab")
+        preview.shows("_ops/theirs", "Example Lab")
 
 
 def test_a_folder_that_is_replaced_is_still_watched(site):

@@ -9,6 +9,8 @@ from markdown_it.token import Token
 from site_builder.pages.maths_syntax import MATHS, split_formulas
 from site_builder.render.markdown.tex import respell
 
+_FITS_A_PHONE = 30
+"""Characters of TeX. A longer formula in a line may have to scroll."""
 _ERROR = re.compile(r'<\w+ class="math-core-error" title="(?:\d+: )?([^"]*)"')
 _LEFT_OPEN = re.compile(r"\$[^$]*\\[a-z]{2}|\A\$\$|\\begin\{")
 _TAG = re.compile(r"<[^>]*>")
@@ -46,6 +48,8 @@ def typeset(tokens: list[Token]) -> None:
             html = f'<code class="bad-tex" title="{escape(fault)}">{escape(tex)}</code>'
         if token.block:
             html = f'<span class="equation" tabindex="0">{html}</span>'
+        elif len(tex) > _FITS_A_PHONE and not fault:
+            html = f'<span class="equation in-line" tabindex="0">{html}</span>'
         token.type, token.content = "html_inline", html
         token.meta |= {"tex": tex, "fault": fault}
 
