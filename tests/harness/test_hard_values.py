@@ -213,9 +213,12 @@ def test_weights_of_one_and_zero_do_not_hide_a_kernel_that_skips_them(bench):
     assert_clean(bench(op, layers(Renamed)))
 
 
-def test_a_users_own_module_gets_its_weights_back(bench):
+@pytest.mark.parametrize("hold", [lambda m: m, lambda m: m.forward, lambda m: lambda x: m(x)])
+def test_a_users_own_module_has_its_weights_varied_and_put_back(bench, hold):
     norm = torch.nn.LayerNorm(64)
-    assert_clean(bench(operation(norm, normal((32, 64))), lambda x: norm(x)))
+    op = operation(hold(norm), normal((32, 64)))
+    assert_clean(bench(op, lambda x: nn.layer_norm(x, [64]) * norm.weight + norm.bias))
+    assert "weak_check" in codes(bench(op, lambda x: nn.layer_norm(x, [64])))
     assert norm.weight.eq(1).all() and norm.bias.eq(0).all()
 
 
@@ -314,6 +317,16 @@ def test_weights_in_a_closure_are_raised_in_precision_too(bench, end):
     assert "reference_precision" not in codes(record)
     assert_wrong(bench(op, model(lambda h: 1.05 * fused(h)), dtype="bfloat16"), "is off by")
     assert table.weight.dtype == torch.bfloat16
+
+
+def test_a_reference_may_return_a_buffer_that_it_holds(bench):
+    buffer = torch.zeros(4, 64)
+
+    def reference(x):
+        buffer.copy_(x.sin())
+        return buffer
+
+    assert_clean(bench(operation(reference, baseline=torch.sin), torch.sin))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])

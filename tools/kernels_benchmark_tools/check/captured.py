@@ -9,6 +9,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from ..frameworks.trees import map_leaves
+
 
 class RaisingCaptured(TorchFunctionMode):
     """A tensor is captured if no call has made it. What is cast down on purpose stays so."""
@@ -26,6 +28,10 @@ class RaisingCaptured(TorchFunctionMode):
             if isinstance(leaf, Tensor) and self._is_coarse(leaf):
                 self._made[leaf] = True
         return result
+
+    def with_stand_ins(self, result: Any) -> Any:
+        """A function may return a buffer of its own, whose stand-in has had the writes."""
+        return map_leaves(lambda x: self.raised.get(x, x) if isinstance(x, Tensor) else x, result)
 
     def _is_coarse(self, tensor: Tensor) -> bool:
         # A float of one byte is a code, which a function may read bit by bit.

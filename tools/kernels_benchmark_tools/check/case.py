@@ -22,7 +22,7 @@ from .description import count_work
 from .draws import draw_inputs, seed_generators
 from .memory import is_out_of_memory
 from .outputs import Form, Outputs, input_tensors, outputs_of
-from .variations import Edit, edit_weights
+from .weights import Edit, edit_weights, weights_of
 
 
 class WorkloadCase:
@@ -40,6 +40,7 @@ class WorkloadCase:
         self._draws = 0
         self._impl: Contender | None = None
         self._edit: Edit | None = None
+        self._undo = ExitStack()
         self._first_answer: bytes | None = None
         """The fingerprint of the baseline's."""
         self._built: list[Kernel] = []
@@ -54,25 +55,23 @@ class WorkloadCase:
         return is_changed or is_consumed or self._leaves_gradients
 
     def weights(self) -> dict[str, torch.Tensor]:
-        """The baseline's, if it is a module."""
-        kernel = self.baseline and self.baseline.kernel
-        named = kernel.named_parameters() if isinstance(kernel, torch.nn.Module) else ()
-        return {name: each for name, each in named if each.is_floating_point()}
+        return weights_of(self.baseline and self.baseline.kernel)
 
     @contextmanager
     def aside(self, edit: Edit | None = None) -> Iterator["WorkloadCase"]:
         """A copy for unusual inputs, on which a baseline that fails is not lost to this case.
 
-        Meanwhile `edit` applies to the weights of each contender that is a module.
+        Meanwhile `edit` applies to the weights of the contenders and the reference.
         """
         aside = copy.copy(self)
         aside.warnings, aside._built, aside._edit = [], [], edit
-        kernels = [*self._built, self.request.operation.reference]
-        modules = {each for each in kernels if isinstance(each, torch.nn.Module)}
-        with ExitStack() as stack:
-            for module in modules if edit else ():
-                stack.callback(edit_weights(module, edit))
+        with ExitStack() as aside._undo:
+            aside._apply_edit(self.request.operation.reference, *reversed(self._built))
             yield aside
+
+    def _apply_edit(self, *functions: object) -> None:
+        if self._edit:
+            self._undo.callback(edit_weights(functions, self._edit))
 
     def build(self, function: Kernel | PerWorkload, flags: OwnFlags) -> Kernel:
         if isinstance(function, PerWorkload):
@@ -80,8 +79,7 @@ class WorkloadCase:
                 seed_generators(self.wl["seed"], self.device.torch_device)
                 setting = (self.wl, self.dtype, self.device.torch_device)
                 function = self.request.operation._settle(function.build(*setting), *setting)
-            if self._edit and isinstance(function, torch.nn.Module):
-                edit_weights(function, self._edit)
+            self._apply_edit(function)
         if self.has_gradients and isinstance(function, torch.nn.Module):
             # Gradients that no check would see must not be timed.
             function.requires_grad_(False)
@@ -123,14 +121,17 @@ class WorkloadCase:
             checks_output=self.request.operation.check is None,
         )
 
-    def run_baseline(self, inputs: Inputs) -> tuple[object, Outputs | None]:
+    def run_baseline(
+        self, inputs: Inputs, *, restore: bool = True
+    ) -> tuple[object, Outputs | None]:
         """The structure of its result, and its answer; None if there is no baseline that runs.
 
         It works in the implementation's buffers, and its answer may lie in them.
         """
         if self.baseline is None:
             return None, None
-        inputs.restore()
+        if restore:
+            inputs.restore()
         try:
             with self.baseline.turn():
                 result = self.baseline.checked_call(inputs)()

@@ -4,14 +4,15 @@ Each probe changes one thing, and compares the answer with one that is at hand. 
 only if the two differ, so that a right kernel costs little more than the calls themselves.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ..errors import OperationFailed, Unsupported, WrongResult, describe
-from ..frameworks.base import Inputs
+from ..frameworks.base import Arguments, Inputs
 from . import variations
 from .calling import Caller
 from .case import WorkloadCase
@@ -23,8 +24,6 @@ from .reference import Reference
 from .reference_judge import ReferenceJudge
 
 Judge = Predicate | ReferenceJudge
-Change = Callable[[], AbstractContextManager[WorkloadCase]]
-"""Alters the inputs or the weights for a while."""
 
 _MOST_WEIGHTS = 8
 """How many of a model's weights are tried for whether they matter."""
@@ -126,36 +125,30 @@ class Probes:
         """The answer to other values in half of an input should be refused."""
         case, values = self._case, self._inputs.values
         own = input_tensors(values[:-1] if case.has_gradients else values)
-        changes: dict[str, Change] = {
-            name: partial(self._with_half_redrawn, own[name])
-            for name in variations.may_not_matter(own, returned(accepted))
-        }
+        changes = [_Change(name) for name in variations.may_not_matter(own, returned(accepted))]
         weights = [name for name, each in case.weights().items() if not variations.is_uniform(each)]
-        for name in weights[:: len(weights) // _MOST_WEIGHTS + 1]:
-            changes[name] = partial(case.aside, partial(_half_redrawn_in, name))
-        if ignored := [name for name, each in changes.items() if self._would_pass(each, accepted)]:
+        chosen = weights[:: len(weights) // _MOST_WEIGHTS + 1]
+        changes += [_Change(name, is_weight=True) for name in chosen]
+        if ignored := [each.name for each in changes if self._would_pass(each, accepted)]:
             message = f"Other values in half of {' or '.join(ignored)} would give a passing answer."
             case.warn("weak_check", message)
 
-    @contextmanager
-    def _with_half_redrawn(self, tensor: Tensor) -> Iterator[WorkloadCase]:
-        with variations.half_redrawn_in_place(tensor), self._case.aside() as aside:
-            yield aside
-
-    def _would_pass(self, change: Change, accepted: Outputs) -> bool:
-        case, values = self._case, self._inputs.values
-        with change() as aside:
-            other = returned(aside.run_baseline(self._inputs)[1] or {})
+    def _would_pass(self, change: "_Change", accepted: Outputs) -> bool:
+        case, inputs = self._case, self._inputs
+        inputs.restore()
+        with change.made(case, inputs.args) as aside:
+            other = returned(aside.run_baseline(inputs, restore=False)[1] or {})
         is_loose = bool(case.request.tolerance)
         if not other or (not is_loose and are_far(other, returned(accepted), case.dtype)):
             return False
-        if self._judge.judge(self._inputs, Answer(None, {**accepted, **copied(other)})).mismatch:
+        if self._judge.judge(inputs, Answer(None, {**accepted, **copied(other)})).mismatch:
             return False
         # What the definition itself ignores, such as a spare page of a cache, no kernel need read.
         reference = Reference(case)
-        exact = reference.attempt(values)
-        with change() as aside:
-            moved = Reference(aside).attempt(values)
+        exact = reference.attempt(inputs.values)
+        inputs.restore()
+        with change.made(case, inputs.args) as aside:
+            moved = Reference(aside).attempt(inputs.args)
         apart = distances(returned(moved or {}), returned(exact or {}))
         noise = _NOISE_BY_ITEMSIZE.get(reference.itemsize, 0.0)
         return bool(moved) and max(apart.values(), default=0.0) > noise
@@ -172,8 +165,20 @@ class Probes:
             self._case.warn(code, f"{wrong}.")
 
 
-def _half_redrawn_in(wanted: str, name: str, weight: Tensor) -> Tensor:
-    return variations.half_redrawn(weight) if name == wanted else weight
+class _Change(NamedTuple):
+    """Other values in half of an input, or of a weight."""
+
+    name: str
+    is_weight: bool = False
+
+    def made(self, case: WorkloadCase, args: Arguments) -> AbstractContextManager[WorkloadCase]:
+        if self.is_weight:
+            return case.aside(self._edit)
+        variations.redraw_half(input_tensors(args)[self.name])
+        return case.aside()
+
+    def _edit(self, name: str, weight: Tensor) -> Tensor:
+        return variations.redraw_half(weight.clone()) if name == self.name else weight
 
 
 @contextmanager

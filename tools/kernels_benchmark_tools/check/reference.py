@@ -138,7 +138,7 @@ class Reference:
         with eagerly(), RaisingCaptured(self._precision, self._promoted) as mode:
             result = kernel(*args)
         self._raises_captured = bool(mode.raised)
-        return result
+        return mode.with_stand_ins(result)
 
     def _call(self, kernel: Kernel, args: Arguments) -> Any:
         if not self._case.has_gradients:

@@ -1,8 +1,7 @@
 """The changes that probes make to a call's inputs, and to a model's weights."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -11,9 +10,7 @@ from ..frameworks.base import Arguments
 from ..request import Request
 from .nudges import holds_whole_numbers
 from .outputs import Outputs, returned, tensors_of
-
-Edit = Callable[[str, Tensor], Tensor]
-"""From a weight's name and values to its new values, or else to the weight itself."""
+from .weights import edit_weights, weights_of
 
 EXPANDED = "an expanded"
 
@@ -74,10 +71,10 @@ def with_varied_weights(values: Arguments, request: Request) -> tuple[Arguments,
     for place, value in enumerate(own):
         name, is_weight = f"input[{place}]", place in operation.parameters
         if isinstance(value, torch.nn.Module):
-            if found := [key for key, each in value.named_parameters(name) if is_uniform(each)]:
-                names += found
+            if found := [key for key, each in weights_of(value).items() if is_uniform(each)]:
+                names += [f"{name}.{key}" for key in found]
                 changed[place] = module = copy.deepcopy(value)
-                edit_weights(module, varied)
+                edit_weights([module], varied)
         elif isinstance(value, Tensor) and value.layout == torch.strided:
             # A vector that the kernel writes to may have to start as zeros.
             is_vector = value.ndim == 1 and len(value) > 1 and not request.mutates_inputs
@@ -85,23 +82,6 @@ def with_varied_weights(values: Arguments, request: Request) -> tuple[Arguments,
                 names.append(name)
                 changed[place] = varied(name, value).requires_grad_(value.requires_grad)
     return tuple(changed), names
-
-
-@torch.no_grad()
-def edit_weights(module: torch.nn.Module, edit: Edit) -> Callable[[], None]:
-    """In place, since a kernel may hold them. Gives the function that puts them back."""
-    saved = []
-    for name, weight in module.named_parameters():
-        if (values := edit(name, weight)) is not weight:
-            saved.append((weight, weight.clone()))
-            weight.copy_(values)
-
-    @torch.no_grad()
-    def undo() -> None:
-        for weight, values in saved:
-            weight.copy_(values)
-
-    return undo
 
 
 def may_not_matter(inputs: Mapping[str, Tensor], outputs: Outputs) -> list[str]:
@@ -118,29 +98,12 @@ def may_not_matter(inputs: Mapping[str, Tensor], outputs: Outputs) -> list[str]:
     return [name for name, each in dense.items() if not holds_whole_numbers(each)]
 
 
-def half_redrawn(tensor: Tensor) -> Tensor:
-    other = tensor.detach().clone()
-    if other.numel() > 1:
-        first, second = _halves(other)
-        second.copy_(first)
-    return other
-
-
-@contextmanager
-def half_redrawn_in_place(tensor: Tensor) -> Iterator[None]:
-    first, second = _halves(tensor)
-    saved = second.clone()
-    second.copy_(first)
-    try:
-        yield
-    finally:
-        second.copy_(saved)
-
-
-def _halves(tensor: Tensor) -> tuple[Tensor, Tensor]:
-    """The first half's values stand in for new ones, as they have the same distribution."""
+def redraw_half(tensor: Tensor) -> Tensor:
+    """In place. The first half's values stand in for new ones, as they are drawn alike."""
     rows = tensor.data.squeeze()
-    return rows[: len(rows) // 2], rows[-(len(rows) // 2) :]
+    if rows.ndim and (half := len(rows) // 2):
+        rows[-half:] = rows[:half]
+    return tensor
 
 
 def are_numbers(answer: Outputs) -> bool:
