@@ -61,7 +61,9 @@ def test_honest_half_precision_passes(records, cell, dtype):
     found = records()
     assert {record["status"]: record["err"] for record in found} == {"passed": None}
     codes = {warning["code"] for record in found for warning in record["warnings"]}
-    assert not {"weak_check", "baseline_failed", "config_failed"} & codes
+    # Half of the bias moves its mean by less than bfloat16 rounds the result.
+    expected = {"weak_check"} if (name, dtype) == ("gemm_logsumexp", "bfloat16") else set()
+    assert {"weak_check", "baseline_failed", "config_failed", "shared_state"} & codes == expected
 
 
 @pytest.mark.parametrize("cell", sorted(CELLS.glob("examples/[!_]*.py")), ids=lambda p: p.stem)

@@ -134,6 +134,15 @@ def test_a_page_says_what_its_check_would_catch_and_marks_a_weak_one(site):
     assert "weakly checked" in site.html("_ops/activation")
 
 
+def test_a_page_says_whether_its_kernel_is_deterministic_and_names_its_hard_values(site):
+    corr = {"calls": 312, "deterministic": False, "hard_values": {"outliers": True, "-inf": False}}
+    site.page("a", writes_records(record("a", corr=corr)))
+    site.build("--no-match")
+    (row,) = Markup(site.html("a")).table("Deterministic")
+    assert row["Deterministic"].startswith("no") and "312 calls" in row["Deterministic"]
+    assert row["Hard values"] == "fails on -inf"
+
+
 def test_a_map_that_cannot_be_drawn_costs_only_itself(site):
     broken = {"output": "output", "shape": [4], "wrong": 1, "spans": [[0]], "shares": []}
     site.page("a", writes_records(record("a", status="wrong", corr={"map": broken})))
