@@ -107,7 +107,7 @@ class Reads:
         """Those that its sources ask for, in any language, and the capitals in its scripts."""
         bundle, job = self._bundle, self._bundle.job
         scripts = [bundle.code.encode(errors="replace")]
-        others = []
+        others: list[bytes] = []
         for path, file in job.own_files().items():
             content = bundle.contents[file.digest]
             if path.endswith(_SOURCES) and not job.is_in_harness(path):
