@@ -14,6 +14,7 @@ from site_builder.model.match import Match
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.plan.renames import follow_renames
+from site_builder.plan.repository import may_predate_head
 from site_builder.plan.stored_runs import in_order
 from site_builder.settings import Project
 from site_builder.store import Store
@@ -71,7 +72,22 @@ def run_gate(
     def matches(run_id: str) -> list[Match]:
         return own_matches(run_id) + base_matches(run_id)
 
-    return gate(site, read, matches, base_runs, project.threshold, strict=strict)
+    found = gate(site, read, matches, base_runs, project.threshold, strict=strict)
+    if base is None and set(found.tally) == {"new"} and _lacks_its_past(state):
+        raise UsageError(
+            f"{project.relative(project.results)}: It has no runs from before this commit, so a "
+            "slowdown could not be found. Run `site-builder diff REV`, which runs both versions."
+        )
+    return found
+
+
+def _lacks_its_past(state: ProjectState) -> bool:
+    """As on a fresh CI runner, where every benchmark would pass for a new one."""
+    runs = state.plan.history.runs
+    if any(run.commit != state.commit for run in runs):
+        return False
+    scripts = {run.job.script for run in runs if run.job and run.results}
+    return any(may_predate_head(state.project, script) for script in scripts)
 
 
 def _open_base(base: str, observer: Observer) -> tuple[Store, list[Run]]:

@@ -44,6 +44,12 @@ def find_commit(project: Project, repository: Commit | None) -> Commit | None:
     return msgspec.structs.replace(repository or Commit(), sha=sha, dirty=dirty)
 
 
+def may_predate_head(project: Project, path: str) -> bool:
+    """Whether the commit before HEAD has the file. A shallow clone cannot rule it out."""
+    is_shallow = _git(project.root, "rev-parse", "--is-shallow-repository") == "true"
+    return is_shallow or bool(_git(project.root, "rev-parse", "--verify", f"HEAD^:./{path}"))
+
+
 def git_converts_line_ends(path: Path) -> bool:
     """Whether git holds this file with LF, and would commit it so, as under `core.autocrlf`."""
     if not _git(path.parent, "ls-files", "--eol", "--", f":(literal){path.name}").startswith(

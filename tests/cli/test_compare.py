@@ -79,6 +79,26 @@ def test_a_first_run_says_that_nothing_was_compared_and_an_unbuilt_edit_is_refus
     assert "run `site-builder build` first" in site.run("compare", status=2)
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_fresh_runner_does_not_take_every_benchmark_for_a_new_one(site, tmp_path, depth):
+    site.write(".gitignore", "/results\n/output\n")
+    site.git("init")
+    for p50 in (1.0, 3.0):
+        site.page("op/a", writes_records(record(p50=p50)))
+        site.git("add", "--all")
+        site.git("commit", "--message", "A version")
+        if p50 == 1:
+            site.build("--no-match")
+            site.run("compare")
+    site.git("clone", f"--depth={depth}", site.root.as_uri(), tmp_path / "runner")
+    site.root = tmp_path / "runner"
+    site.build("--no-match")
+    assert "no runs from before this commit" in site.run("compare", status=2)
+    site.page("op/b", writes_records(record("b")))
+    site.build("--no-match")
+    site.run("compare")
+
+
 def test_a_page_that_was_never_built_or_is_now_skipped_here_does_not_pass(site):
     measure(site)
     site.page("op/b", writes_records(record("b")))
