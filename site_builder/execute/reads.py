@@ -34,6 +34,7 @@ _VERSIONED = re.compile(
 _WORD = re.compile(r"""[^\s"';&|()<>=]+""")
 _GETENV = re.compile(rb"""(?:getenv|environ(?:\.get)?|env::var)\s*[(\[]\s*["'](\w+)["']""")
 _CAPITALS = re.compile(rb"""(?:["']|\$[{(]?)([A-Z][A-Z0-9_]*)(?=["'})\s/:]|$)""")
+_PREFIX = re.compile(rb"""startswith\(["']([A-Z][A-Z0-9_]+)["']""")
 _SCRIPTS = (".py", ".sh", ".mk", "Makefile")
 _SOURCES = (*_SCRIPTS, ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".rs")
 _CHANGED = "changed during the run"
@@ -74,7 +75,7 @@ class Reads:
     def conditions(self, conditions: Conditions) -> dict[str, str]:
         """Once the cell has ended."""
         noted = self._noted()
-        words = {word for command in noted["run"] for word in _words(command)}
+        words = {word for run in noted["run"] for word in _words(run)}
         # One that a package installed counts by that package's version.
         compilers = compilers_run_by(word for word in words if not word.startswith(self._caches))
         variables = {*noted["variable"], *steering(noted["import"])}
@@ -116,6 +117,7 @@ class Reads:
                 (scripts if path.endswith(_SCRIPTS) and not file.private else others).append(text)
         asked = {name.decode() for text in scripts + others for name in _GETENV.findall(text)}
         capitals = {name.decode() for text in scripts for name in _CAPITALS.findall(text)}
+        capitals |= {f"{name.decode()}*" for text in scripts for name in _PREFIX.findall(text)}
         return asked, {f"{name}*" if name.endswith("_") else name for name in capitals}
 
     def _files(self, noted: _Noted, built: list[str]) -> dict[str, int]:
@@ -202,19 +204,20 @@ def _is_lasting(path: str) -> bool:
     return not _SYSTEM.match(path) and ("/." not in path or path.endswith(".so"))
 
 
-def _words(command: str) -> list[str]:
-    """Each argument, and the words of any that a shell would split."""
-    return [*command.split("\n"), *_WORD.findall(command)]
+def _words(run: str) -> list[str]:
+    """The words as a shell would split them, then each argument. A run starts with its folder."""
+    command = run.partition("\n")[2]
+    return [*_WORD.findall(command), *command.split("\n")]
 
 
-def _files_named_by(command: str) -> Iterator[str]:
-    """Its program, its absolute paths, and the libraries that it has a linker look for."""
-    words = _words(command)
-    words.append(shutil.which(_WORD.findall(f"{command} -")[0]) or "")
+def _files_named_by(run: str) -> Iterator[str]:
+    """Its program, its arguments, and the libraries that it has a linker look for."""
+    words, folder = _words(run), run.partition("\n")[0]
+    words.append(shutil.which(words[0]) or "")
     folders = [word[2:] for word in words if word.startswith("-L/")]
     libraries = [f"lib{word[2:]}" for word in words if word.startswith("-l")]
     words += [f"{f}/{name}{end}" for f in folders for name in libraries for end in (".so", ".a")]
-    yield from (os.path.normpath(word) for word in words if word.startswith("/"))
+    yield from (os.path.normpath(Path(folder, word)) for word in words)
 
 
 def _text(file: Path) -> str:

@@ -16,10 +16,11 @@ from site_builder.model.job import Bundle, File, LocalSource
 from site_builder.model.jupyter import JUPYTER_SUFFIX, MARKER, OUTPUTS
 from site_builder.store import write_content
 from site_builder.support.files import below
-from site_builder.support.secrets import Secret, find_secrets, secrets_in_file
+from site_builder.support.secrets import Secret, env_files, find_secrets, secrets_in_file
 from site_builder.support.text import encode_script
 
 _SETTINGS_BYTES = 1 << 18
+_NAMES_ENV_FILE = re.compile(r"""["'/]\.env\b|dotenv""")
 
 
 @contextlib.contextmanager
@@ -68,8 +69,11 @@ def known_secrets(bundle: Bundle) -> set[Secret]:
     found: set[Secret] = set()
     for name in (name for name in small if small[name].private):
         found |= secrets_in_file(posixpath.basename(name), text_of(small[name]))
-    public = (text_of(file) for file in small.values() if not file.private)
-    for text in (bundle.code, *public) if found else ():
+    public = [bundle.code, *(text_of(file) for file in small.values() if not file.private)]
+    # The cell may open the project's own, which is then not among its inputs.
+    if bundle.root and any(map(_NAMES_ENV_FILE.search, public)):
+        found.update(*(secrets_in_file(".env", text) for text in env_files(Path(bundle.root))))
+    for text in public:
         found = {secret for secret in found if secret.after or secret.value not in text}
     # Torch's profiler writes it into every trace.
     host = Secret(os.uname().nodename, after="host_name")

@@ -80,10 +80,10 @@ def _imported(module: str, file: str | None, *_: object) -> None:
     _note_path("read", file)
 
 
-def _started(command: Any) -> None:
+def _started(command: Any, folder: Any = None) -> None:
     if _is_cells_doing():
         words = [command] if isinstance(command, (str, bytes, os.PathLike)) else command
-        _note("run", "\n".join(map(os.fsdecode, words)))
+        _note("run", "\n".join(map(os.fsdecode, [os.path.abspath(folder or "."), *words])))
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
@@ -94,7 +94,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "ctypes.dlopen": lambda name: _note_path("named", name),
     "os.rename": lambda _old, new, *_: _note_path("write", new),
     "sqlite3.connect": lambda name: _note_path("named", name),
-    "subprocess.Popen": lambda _program, words, *_: _started(words),
+    "subprocess.Popen": lambda _program, words, folder, *_: _started(words, folder),
     "os.exec": lambda _program, words, *_: _started(words),
     "os.posix_spawn": lambda _program, words, *_: _started(words),
     "os.system": _started,

@@ -31,6 +31,10 @@ _NAMES_SECRET = re.compile(
 _RANDOM = re.compile(r"\d[A-Za-z]+\d")
 # A number, a path, or a tokenizer's special token.
 _NO_SECRET = re.compile(r"\d{1,9}|[-+]?\d*\.\d+(?:e[-+]?\d+)?|/[\w./-]*|<\S*>|\[\w*\]")
+# Benchmarks have tokens, keys and passes of their own: `KEY_DIMS=64,128`, `BENCH_PASS=fwd_bwd`.
+_SIZES_OR_PASSES = re.compile(
+    r"(?i)(?:(?:\d{1,7}|fwd|bwd|forward|backward|only)(?:[,_+x ]+|$)){2,}"
+)
 _STOCK_WORDS = {"password", "secret", "postgres", "example", "testing", "changeme", "disabled"}
 # A word, a dtype, or numbers and versions, but not an IP address.
 _PLAIN_SETTING = re.compile(
@@ -51,11 +55,16 @@ class Secret(NamedTuple):
 def find_secrets(environ: Mapping[str, str]) -> set[Secret]:
     """Of the variables, of the `.env` files here, and of Hugging Face's token file."""
     variables = [*environ.items(), ("HF_TOKEN", _hugging_face_token(environ))]
-    for path in Path().glob(".env*"):
+    variables += (pair for text in env_files(Path()) for pair in _assignments(text))
+    return {secret for name, value in variables for secret in _secrets_of(name, value)}
+
+
+def env_files(folder: Path) -> Iterator[str]:
+    """The text of each."""
+    for path in folder.glob(".env*"):
         if path.suffix not in (".example", ".sample", ".template") and os.path.isfile(path):  # noqa: PTH113
             with contextlib.suppress(OSError):
-                variables += _assignments(path.read_text("utf-8-sig", "replace"))
-    return {secret for name, value in variables for secret in _secrets_of(name, value)}
+                yield path.read_text("utf-8-sig", "replace")
 
 
 def is_env_file(name: str) -> bool:
@@ -94,13 +103,14 @@ def _secrets_of(name: str, value: str) -> Iterator[Secret]:
             yield from _secrets_of("SECRET", spelling)
     is_named = _NAMES_SECRET.search(name.upper())
     is_suggested = _SUGGESTS_SECRET.search(name.upper())
-    if not is_named and not is_suggested:
+    is_password = re.search(_PASSWORD, name.upper())
+    if not (is_named or is_suggested) or (_SIZES_OR_PASSES.fullmatch(value) and not is_password):
         return
     for line in filter(None, map(str.strip, value.splitlines())):
         is_long = is_suggested and len(line) >= _LONG and not re.fullmatch(r"<\S*>", line)
         if is_long or ((is_named or _RANDOM.search(line)) and _is_distinctive(line)):
             yield Secret(line)
-        elif re.search(_PASSWORD, name.upper()):
+        elif is_password:
             yield Secret(line, after=name)
 
 

@@ -169,6 +169,12 @@ def test_a_password_that_output_could_hold_is_masked_only_after_its_name(value):
     assert json.loads(masker.mask(json.dumps({"DB_PASSWORD": value}))) == {"DB_PASSWORD": MASK}
 
 
+@pytest.mark.parametrize("value", ["128,256,512,1024", "4096x4096", "fwd_bwd", "forward+backward"])
+def test_a_benchmarks_own_tokens_keys_and_passes_are_no_secrets(value):
+    assert not masker_of(TOKEN_COUNTS=value, KEY_DIMS=value, BENCH_PASS=value).secrets
+    assert masker_of(DB_PASSWORD=value).secrets
+
+
 def test_other_words_and_numbers_that_hold_a_short_secret_are_kept():
     masker = masker_of(A_PASSWORD="sunshine", B_PASSWORD="4821395710", EOS_TOKEN="<|endoftext|>")
     honest = "sunshines 0.4821395710 4821395710.5 148213957100 <|endoftext|>"
@@ -200,7 +206,7 @@ def test_a_trace_does_not_name_the_machine(site):
 
 def test_values_of_env_files_reach_no_log_record_or_match(site):
     site.env["DB_PASSWORD"] = "hunter2-xyz"
-    site.write(".env", "HUB_TOKEN=undeclared1\n")
+    site.write(".env", "HUB_TOKEN=undeclared1\nBUCKET=s3.corp.example\n")
     site.write("cells/.env", "HOST=db.corp.example\nIMPL=my_kernel_v2\nROWS=4096\n")
     code = f"""
 import os
@@ -216,5 +222,5 @@ if os.environ.get('FAIL'): raise ValueError(text)
     assert "IMPL=my_kernel_v2\nROWS=4096" in site.file("a")
     site.env["FAIL"] = "1"
     site.build("--rerun", status=1)
-    for value in ("hunter2-xyz", "undeclared1", "db.corp.example"):
+    for value in ("hunter2-xyz", "undeclared1", "db.corp.example", "s3.corp.example"):
         assert not site.mentions(value) and value not in site.said

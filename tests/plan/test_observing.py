@@ -27,6 +27,8 @@ READERS = {
     "BY_CHILD": "subprocess.run([sys.executable, '-c', 'import os; os.getenv(\"B\"+\"Y_CHILD\")'])",
     "BY_COPY": "dict(os.environ).get('BY_COPY')",
     "TUNE_A": "[name for name in os.environ if name.startswith('TUNE_')]",
+    "TILE1": "[name for name in os.environ if name.startswith('TILE')]",
+    "KEY_DIMS": "os.getenv('KEY_DIMS')",
     "BY_SHELL": "os.system('echo $BY_SHELL >/dev/null')",
 }
 
@@ -46,10 +48,11 @@ def test_each_way_to_read_a_variable_counts_and_a_new_shell_does_not(site, tmp_p
     site.page("a", "\n".join(code), ["demo"], f'[tool.uv]\nfind-links = ["{tmp_path}/wheels"]')
     site.page("other")
     site.env |= dict.fromkeys(NEW_SHELL, "first") | {"BLOCK_SIZE": "7654321"}
+    site.env["KEY_DIMS"] = "64,128,256,512"
     site.build()
     assert reason(site, **NEW_SHELL, COLUMNS="7", LINES="7") is None
     names = sorted(READERS)
-    for some in (names[:3], names[3:6], names[6:]):
+    for some in (names[:3], names[3:6], names[6:9], names[9:]):
         assert reason(site, **dict.fromkeys(some, "1")) == f"{', '.join(some)} changed"
     assert site.mentions("7654321") == site.mentions("UNRELATED") == []
     del site.env["BLOCK_SIZE"]
@@ -96,6 +99,7 @@ def test_a_frameworks_variables_count_for_the_cells_that_import_it(site):
 
 def test_files_that_are_opened_by_absolute_path_count_and_move_with_the_project(site, tmp_path):
     names = ("data/sizes.csv", "lib/helper.py", "data/by_program.txt", "../outside.bin")
+    names += ("data/in_its_folder.txt",)
     files = {name: site.write(name, "1") for name in names}
     site.write("shapes/one.json", "1")
     code = """
@@ -104,6 +108,7 @@ def test_files_that_are_opened_by_absolute_path_count_and_move_with_the_project(
     sys.path.insert(0, root + "/lib")
     open(root + "/data/sizes.csv"), __import__("hel" + "per"), glob.glob(root + "/shapes/*")
     subprocess.run(["cat", root + "/data/by_program.txt"]), open(root + "/../outside.bin")
+    subprocess.run("cat in_its_folder.txt", shell=True, cwd=root + "/data")
     open(root + "/written.log", "a").write("x")
     try:
         open(root + "/optional.toml")
