@@ -164,7 +164,8 @@ def _require_answer(derived: Derived, framework: Framework) -> None:
 
 
 def _name(tensors: list[Tensor]) -> str:
-    return ",".join("x".join(map(str, each.shape)) or "()" for each in tensors)[:_LONGEST_NAME]
+    shapes = dict.fromkeys("x".join(map(str, each.shape)) or "()" for each in tensors)
+    return ",".join(shapes)[:_LONGEST_NAME]
 
 
 def _main_dtype(tensors: list[Tensor]) -> torch.dtype:
