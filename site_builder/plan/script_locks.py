@@ -15,6 +15,7 @@ from site_builder.errors import SourceError
 from site_builder.model.page import Cell
 from site_builder.model.requirements import map_strings
 from site_builder.pages.header import find_header
+from site_builder.support.digests import digest_file
 from site_builder.support.masking import Masker
 from site_builder.support.toml_tables import parse_toml
 from site_builder.support.uv import python_request, uv_program, uv_variables
@@ -61,6 +62,10 @@ def locked_requirements(text: str, cell: Cell, root: Path) -> dict[str, tuple[st
         hashes = tuple(each.hash for each in (package.sdist, *package.wheels) if each)
         if requirement := _requirement(package):
             found[requirement] = hashes if all(hashes) else ()
+        # A local archive is installed from a copy, which uv does not hold to the lock.
+        archive = root / cell.base / str(package.source.get("path", ""))
+        if any(hashes) and archive.is_file() and digest_file(archive) not in hashes:
+            raise SourceError(shown, f"It has another hash for {archive.name}.", remedy)
     return found
 
 

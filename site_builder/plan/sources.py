@@ -189,7 +189,8 @@ class DependencyLocaliser:
         if not text:
             return {}
         paths = (s["path"] for each in given.values() for s in _as_list(each) if "path" in s)
-        packages = stamp(self._base / str(path) / name for path in paths for name in _METADATA)
+        places = (self._base / str(path) for path in paths)
+        packages = stamp(p if p.is_file() else p / name for p in places for name in _METADATA)
         settings = [self._sources.project_settings, resolution_variables()]
         return files.index.recall(
             ["lock", text, cell.header, settings, packages],

@@ -89,6 +89,18 @@ def test_a_lock_with_a_wrong_hash_is_refused_even_after_the_right_one(site):
     assert "Hash mismatch for `six==" in site.last("a").reason
 
 
+def test_a_local_wheel_is_held_to_its_locks_hash(site):
+    wheel = make_wheel(site.root / "wheels", "demo", "1")
+    source = f'[tool.uv.sources]\ndemo = {{path = "../wheels/{wheel.name}"}}'
+    site.page("a", PRINTS, ["demo"], source)
+    lock(site)
+    site.run("status")
+    make_wheel(wheel.parent, "demo", "1", "CHANGED = True")
+    assert f"It has another hash for {wheel.name}" in site.run("status", status=1)
+    lock(site, "--upgrade")
+    assert site.build() == ["a"]
+
+
 def test_a_notebook_holds_its_lock_as_juv_writes_it(site, wheels):
     """It has a package above its folder, and was locked where Python was older."""
 
