@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from ..frameworks.trees import map_leaves
+from ..frameworks.trees import leaves, map_leaves
 
 
 class RaisingCaptured(TorchFunctionMode):
@@ -22,22 +21,26 @@ class RaisingCaptured(TorchFunctionMode):
         self.raised = WeakTensorKeyDictionary()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(Tensor, self._stand_in, (args, kwargs or {}))
+        args, kwargs = map_leaves(self._stand_in, (args, kwargs or {}))
         result = func(*args, **kwargs)
-        for leaf in tree_leaves(result):
-            if isinstance(leaf, Tensor) and self._is_coarse(leaf):
+        for _, leaf in leaves(result):
+            if self._is_coarse(leaf):
                 self._made[leaf] = True
         return result
 
     def with_stand_ins(self, result: Any) -> Any:
         """A function may return a buffer of its own, whose stand-in has had the writes."""
-        return map_leaves(lambda x: self.raised.get(x, x) if isinstance(x, Tensor) else x, result)
+        return map_leaves(lambda x: self.raised[x] if self._is_raised(x) else x, result)
 
-    def _is_coarse(self, tensor: Tensor) -> bool:
+    def _is_raised(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and value in self.raised
+
+    def _is_coarse(self, value: Any) -> bool:
+        is_float = isinstance(value, Tensor) and value.is_floating_point()
         # A float of one byte is a code, which a function may read bit by bit.
-        return tensor.is_floating_point() and 1 < tensor.itemsize < self._itemsize
+        return is_float and 1 < value.itemsize < self._itemsize
 
-    def _stand_in(self, tensor: Tensor) -> Any:
+    def _stand_in(self, tensor: Any) -> Any:
         if not self._is_coarse(tensor) or tensor in self._made:
             return tensor
         if tensor not in self.raised:

@@ -57,7 +57,8 @@ def _distance(got: object, other: object, usual: object) -> float:
     ordinary = float(sizes[sizes > 0].nanmedian().nan_to_num(1.0, posinf=1.0))
     largest = []
     size = _CHUNK if got.is_cpu else 64 * _CHUNK
-    for one, two in zip(got.flatten().split(size), other.flatten().split(size), strict=True):
+    chunks = (torch.split(each.flatten(), size) for each in (got, other))
+    for one, two in zip(*chunks, strict=True):
         ours, theirs = one.to(dtype), two.to(dtype)
         shares = (ours - theirs).abs().div_(theirs.abs().clamp_(min=ordinary))
         if (most := shares.max()).isnan():

@@ -32,7 +32,8 @@ class _Guarded:
     name: str
     whole: Tensor
     fill: int
-    inner: StorageWeakRef
+    inner: Any
+    """A weak reference to the memory between the guards."""
 
     def overrun(self) -> str | None:
         before, after = self.whole[:GUARD_BYTES].flip(0), self.whole[-GUARD_BYTES:]
@@ -98,7 +99,8 @@ class Guards:
         whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=device)
         whole[:GUARD_BYTES] = whole[-GUARD_BYTES:] = fill
         inner = whole.untyped_storage()[GUARD_BYTES : GUARD_BYTES + size]
-        self._live[inner.data_ptr()] = _Guarded(name, whole, fill, StorageWeakRef(inner))
+        weak = StorageWeakRef(inner)  # type: ignore[no-untyped-call]
+        self._live[inner.data_ptr()] = _Guarded(name, whole, fill, weak)
         return whole.new_empty(0).set_(inner)
 
     def _release_freed(self) -> None:
@@ -124,7 +126,8 @@ def _allocate(operator: Any, *args: Any, **kwargs: Any) -> Tensor:
 @cache
 def _register() -> list[torch.library.Library]:
     """The registrations last as long as the libraries, and act only where the key is set."""
-    others, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+    library: Any = torch.library.Library
+    others, aten = library("_", "IMPL"), library("aten", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, _KEY)
     for operator in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
         aten.impl(operator, partial(_allocate, operator), _KEY)

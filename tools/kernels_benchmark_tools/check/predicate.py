@@ -93,7 +93,11 @@ class Predicate:
         self, inputs: Inputs, structure: object, parts: Outputs
     ) -> Iterator[Sensitivity]:
         def passing(name: str) -> Callable[[Any], bool]:
-            return lambda copy: not self._refusal(inputs, structure, {**parts, name: copy})
+            # A slight fault rounds away, and an author's check may be slow.
+            return lambda copy: (
+                same_bits(copy, parts[name])
+                or not self._refusal(inputs, structure, {**parts, name: copy})
+            )
 
         for name, right in tensors_of(parts).items():
             if right.numel():
