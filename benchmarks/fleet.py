@@ -14,7 +14,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from site_builder.execute.machine.host import Host
-from tests.fleet.cluster import Cluster, NoNamespace
+from tests.fleet.cluster import Cluster
+from tests.fleet.namespace import NoNamespace
 
 CELLS = 40
 SLEEP_SECONDS = 2

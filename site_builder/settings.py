@@ -31,6 +31,8 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab"):
     repository: str = ""
     """The web address for source links, where git's `origin` does not give it."""
     run_bare_fences: bool = False
+    via: tuple[str, ...] = ()
+    """Commands that reach the machines on which to measure."""
     ray_claim: Literal["node", "gpu"] = "node"
     threshold: Percent = 100 * THRESHOLD
 

@@ -80,8 +80,8 @@ def _import_builder():
     from site_builder.render.fingerprint import code_fingerprint
     from tests import compiled_templates
 
-    # These are for a cell's or a Ray cluster's Python.
-    apart = ("__main__", ".execute.ray", ".run_notebook", ".site_builder_plots")
+    # These are for a cell's or another machine's Python.
+    apart = ("__main__", ".execute.ray", ".remote.worker", ".run_notebook", ".site_builder_plots")
     for module in pkgutil.walk_packages(site_builder.__path__, "site_builder."):
         if not any(part in module.name for part in apart):
             importlib.import_module(module.name)

@@ -7,9 +7,11 @@ import click
 
 from site_builder.cli import judging
 from site_builder.cli.options import (
+    chosen_via,
     project_options_without_output,
     run_options,
     threshold_option,
+    via_option,
     workload_option,
 )
 from site_builder.commands.build import BuildOptions
@@ -25,6 +27,7 @@ from site_builder.store.cached import revision_store
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @workload_option
 @run_options
+@via_option
 @project_options_without_output
 @threshold_option
 def command(
@@ -37,6 +40,7 @@ def command(
     from site_builder.commands.bisect import bisect
     from site_builder.report.bisection import bisection_json, bisection_text
 
+    choices["via"] = chosen_via(project, **choices)
     options = BuildOptions(pages=(page,), **choices)
     with judging.progress_on_stderr(project, revision_store(project)) as progress:
         found = bisect(project, revisions, options, progress, current_cells=current_cells)

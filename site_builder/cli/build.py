@@ -6,11 +6,13 @@ from typing import Any
 import click
 
 from site_builder.cli.options import (
+    chosen_via,
     pages_argument,
     project_options,
     ray_option,
     rounds_option,
     run_options,
+    via_option,
 )
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, typed
@@ -37,6 +39,7 @@ _MOST_LISTED = 20
 )
 @click.option("--upgrade", is_flag=True, help="Resolve packages anew, and run where they changed.")
 @run_options
+@via_option
 @ray_option
 @project_options
 def command(project: Project, **choices: Any) -> None:
@@ -44,11 +47,14 @@ def command(project: Project, **choices: Any) -> None:
 
     Name pages or folders to run only those, with the cells that they need.
     """
+    choices["via"] = chosen_via(project, **choices)
     options = BuildOptions(**choices)
-    if options.no_run and (options.rerun or options.upgrade or options.rounds > 1 or options.ray):
-        raise click.UsageError("--no-run rules out --rerun, --rounds, --upgrade and --ray.")
+    if options.no_run and (
+        options.rerun or options.upgrade or options.rounds > 1 or options.is_remote
+    ):
+        raise click.UsageError("--no-run rules out --rerun, --rounds, --upgrade, --via and --ray.")
     with Progress(
-        project, name_machines=bool(options.ray), match_follows=not options.no_match
+        project, name_machines=options.is_remote, match_follows=not options.no_match
     ) as progress:
         result = build(project, options, progress)
     _summarise(project, result)

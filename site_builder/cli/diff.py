@@ -7,10 +7,12 @@ import click
 
 from site_builder.cli import judging
 from site_builder.cli.options import (
+    chosen_via,
     pages_argument,
     project_options_without_output,
     run_options,
     threshold_option,
+    via_option,
     workload_option,
 )
 from site_builder.cli.say import say_warning
@@ -35,6 +37,7 @@ from site_builder.store.cached import revision_store
 )
 @workload_option
 @run_options
+@via_option
 @project_options_without_output
 @threshold_option
 def command(
@@ -55,6 +58,7 @@ def command(
     """
     from site_builder.commands.diff import diff
 
+    choices["via"] = chosen_via(project, **choices)
     options = BuildOptions(**choices)
     with judging.progress_on_stderr(project, revision_store(project)) as progress:
         found, differs = diff(

@@ -165,3 +165,17 @@ rounds_option = click.option(
 ray_option = click.option(
     "--ray", metavar="ADDRESS", default="", help="Use the nodes of a Ray cluster."
 )
+via_option = click.option(
+    "--via",
+    metavar="COMMAND",
+    multiple=True,
+    help="Measure on the machine that `COMMAND sh` reaches, such as 'ssh gpu1'. May be repeated.",
+)
+
+
+def chosen_via(project: Project, via: tuple[str, ...], **choices: Any) -> tuple[str, ...]:
+    """The flag's commands, or else the setting's. An empty one leaves this machine."""
+    if choices.get("ray") and any(via):
+        raise click.UsageError("--via and --ray each say where to measure. Leave one out.")
+    usual = () if choices.get("ray") or choices.get("no_run") else project.settings.via
+    return tuple(filter(None, map(str.strip, via or usual)))

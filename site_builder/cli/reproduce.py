@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from site_builder.cli.options import project_options_without_output, run_options
+from site_builder.cli.options import project_options_without_output, run_options, via_option
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
 from site_builder.errors import UsageError
@@ -17,7 +17,7 @@ from site_builder.support.text import count
 
 if TYPE_CHECKING:
     from site_builder.commands.reproduce.original import Original
-    from site_builder.execute.local import LocalExecutor
+    from site_builder.execute.interface import Executor
     from site_builder.model.record import Record
 
 _OTHER_VERSIONS = (
@@ -30,8 +30,11 @@ _OTHER_VERSIONS = (
 @click.option("--yes", is_flag=True, help="Run without asking.")
 @click.option("--no-match", is_flag=True, help="Leave out the match, and compare single runs.")
 @run_options
+@via_option
 @project_options_without_output
-def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOptions) -> None:
+def command(
+    project: Project, page: str, yes: bool, no_match: bool, run: RunOptions, via: tuple[str, ...]
+) -> None:
     """Repeat a published page's run, from its URL or path, and compare the results.
 
     This runs the publisher's code with your rights: read what it shows before you say yes.
@@ -39,28 +42,35 @@ def command(project: Project, page: str, yes: bool, no_match: bool, run: RunOpti
     import tempfile
     from pathlib import Path
 
+    from site_builder.commands.build import BuildOptions, open_executor
     from site_builder.commands.reproduce.original import choose_runs, fetch
     from site_builder.commands.reproduce.repeat import run_again
-    from site_builder.execute.local import LocalExecutor
 
     if any(map(DIRECT_PATH.fullmatch, run.overrides)):
         raise UsageError("--override: A reproduction takes no local package. Name a version.")
-    executor = LocalExecutor(project.cache)
-    (machine,) = executor.machines()
-    site, runs = choose_runs(page, machine)
-    with tempfile.TemporaryDirectory(prefix="site-builder-") as folder:
-        originals = [
-            fetch(site, found, run, machine, Path(folder, found.id), no_match=no_match)
-            for found in runs
-        ]
+    with (
+        tempfile.TemporaryDirectory(prefix="site-builder-") as folder,
+        Progress(project, name_machines=bool(via), match_follows=not no_match) as progress,
+        # The settings here may be the publisher's, so their `via` is never used.
+        open_executor(project, BuildOptions(via=tuple(filter(None, via))), progress) as executor,
+    ):
+        originals, machines = [], []
+        for number, machine in enumerate(executor.machines()):
+            site, runs = choose_runs(page, machine)
+            for found in runs:
+                files = Path(folder, "_" * number + found.id)
+                originals.append(fetch(site, found, run, machine, files, no_match=no_match))
+                machines.append(machine)
         for original in originals:
             _show(original)
         if not yes:
             _ask()
-        with Progress(project, match_follows=not no_match) as progress:
-            progress.planned(len(originals))
-            repeats = [(each, run_again(project, executor, progress, each)) for each in originals]
-            well = [_report(project, executor, progress, *pair) for pair in repeats]
+        progress.planned(len(originals))
+        repeats = [
+            (each, run_again(project, executor, progress, each, machine))
+            for each, machine in zip(originals, machines, strict=True)
+        ]
+        well = [_report(project, executor, progress, *pair) for pair in repeats]
     if any(original.records for original in originals):
         say(f"Send {typed(project.results)}/ to the publisher, who can `site-builder import` it.")
     sys.exit(0 if all(well) else 1)
@@ -120,7 +130,7 @@ def _ask() -> None:
 
 def _report(
     project: Project,
-    executor: "LocalExecutor",
+    executor: "Executor",
     progress: Progress,
     original: "Original",
     repeat: Run,

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from site_builder.cli import judging
-from site_builder.cli.options import run_options, workload_option
+from site_builder.cli.options import chosen_via, run_options, via_option, workload_option
 from site_builder.cli.say import say_error, typed
 from site_builder.model.job import RunOptions
 
@@ -23,17 +23,22 @@ from site_builder.model.job import RunOptions
 )
 @workload_option
 @run_options
-def command(target: str, as_json: bool, output: Path | None, run: RunOptions) -> None:
+@via_option
+def command(
+    target: str, as_json: bool, output: Path | None, run: RunOptions, via: tuple[str, ...]
+) -> None:
     """Check and time a script, a kernel's folder or a kernel on the Hub, with no project.
 
     A kernel's folder has benchmarks/ and build/. A Hub id has a version, as in
     kernels-community/activation@v1. Exits with 1 if a result is wrong or the script fails.
     """
     from site_builder.commands import run as running
+    from site_builder.commands.build import BuildOptions
     from site_builder.commands.run.targets import project_of
     from site_builder.report.run import run_json, run_text
 
-    project, options = project_of(target, run)
+    project, run = project_of(target, run)
+    options = BuildOptions(run=run, via=chosen_via(project, via))
     with judging.progress_on_stderr(project) as progress:
         found = running.run(project, options, output, progress)
     if as_json:

@@ -6,12 +6,15 @@ from typing import Any
 import click
 import msgspec
 
+from site_builder.cli.judging import progress_on_stderr
 from site_builder.cli.options import (
+    chosen_via,
     pages_argument,
     project_options,
     ray_option,
     rounds_option,
     run_options,
+    via_option,
 )
 from site_builder.cli.say import say, say_problem
 from site_builder.commands.build import BuildOptions
@@ -27,16 +30,19 @@ from site_builder.support.text import count
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @rounds_option
 @run_options
+@via_option
 @ray_option
 @project_options
 def command(project: Project, as_json: bool, **choices: Any) -> None:
     """Say what `build` would run, and why."""
+    choices["via"] = chosen_via(project, **choices)
     options = BuildOptions(**choices)
-    status = find_status(project, options)
+    with progress_on_stderr(project) as progress:
+        status = find_status(project, options, progress)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(status)).decode())
     else:
-        _show(status, name_machines=bool(options.ray))
+        _show(status, name_machines=options.is_remote)
     sys.exit(1 if any(problem.error for problem in status.problems) else 0)
 
 

@@ -11,6 +11,7 @@ from site_builder.commands.build import BuildOptions, ProjectState, open_executo
 from site_builder.commands.build.matches import find_due
 from site_builder.commands.build.scheduler import reason_to_run
 from site_builder.errors import Diagnostic
+from site_builder.execute.observer import Observer
 from site_builder.model.match import Contender
 from site_builder.model.record import Pass
 from site_builder.plan.assess import AssessedState
@@ -47,8 +48,8 @@ class ProjectStatus(msgspec.Struct, frozen=True, kw_only=True):
     matches: list[PlannedMatch]
 
 
-def find_status(project: Project, options: BuildOptions) -> ProjectStatus:
-    with open_executor(project, options) as executor:
+def find_status(project: Project, options: BuildOptions, observer: Observer) -> ProjectStatus:
+    with open_executor(project, options, observer) as executor:
         state = ProjectState(project, options, executor)
         cells = list(_planned_cells(state))
         _, damage = state.store.match_summaries()

@@ -1,5 +1,6 @@
 """Looking up the present value of a run's conditions, which `model/conditions.py` lists."""
 
+import copy
 import hashlib
 import os
 import stat
@@ -48,6 +49,12 @@ class Conditions:
     @cached_property
     def system(self) -> SystemPython | None:
         return system_python()
+
+    def anew(self) -> "Conditions":
+        """For other variables. It remembers only the Python on PATH, which is slow to ask."""
+        other = copy.copy(self)
+        other._known = {}
+        return other
 
     def observe(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._known.get(name) or self._look_up(name) for name in names}

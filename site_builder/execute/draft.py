@@ -21,7 +21,7 @@ from site_builder.model.run import (
 from site_builder.store import describe_file, new_run_id, timestamp
 from site_builder.support.masking import Masker
 
-_TEXT_FILES = (SCRIPT, STDOUT, STDERR, UV_LOG, PACKAGES, MACHINE_REPORT)
+TEXT_FILES = (SCRIPT, STDOUT, STDERR, UV_LOG, PACKAGES, MACHINE_REPORT)
 
 
 def _builder_version() -> str:
@@ -42,7 +42,7 @@ class RunDraft:
         self._job = bundle.job
         self._masker = Masker(paths={str(Path.home()): "~"})
         folder.mkdir(exist_ok=True)
-        for name in _TEXT_FILES:
+        for name in TEXT_FILES:
             (folder / name).touch()
         (folder / SCRIPT).write_text(self._masker.renaming({}).mask(bundle.code), "utf-8")
         (folder / MACHINE_REPORT).write_text(self._masker.mask(host.report()), "utf-8")
@@ -61,7 +61,7 @@ class RunDraft:
 
     def finish(self, run: Run) -> Run:
         """The run with its words masked, and with its job and the digests of its text files."""
-        files = {name: describe_file(self.folder / name) for name in _TEXT_FILES}
+        files = {name: describe_file(self.folder / name) for name in TEXT_FILES}
         masked = self._masker.mask_value(run, Run)
         return msgspec.structs.replace(masked, job=self._job, files=files | run.files)
 

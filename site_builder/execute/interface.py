@@ -1,10 +1,11 @@
 """What a build asks of the place where jobs run."""
 
 import threading
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from site_builder.errors import Diagnostic
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
@@ -22,11 +23,18 @@ class NotRun(Exception):
 
 
 class Executor(Protocol):
+    is_here: bool
+
     def machines(self) -> Sequence[Machine]:
         """One for each distinct kind."""
 
-    def observe(self, machine: Machine, recorded: Mapping[str, str]) -> dict[str, str]:
-        """The present value of each of a run's `conditions`."""
+    def observe(
+        self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
+    ) -> dict[str, str]:
+        """The present value of each of a run's `conditions`, for a cell with that `env`."""
+
+    def losses(self) -> list[Diagnostic]:
+        """The machines that have dropped out. It is an error if none is left of their kind."""
 
     def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
         """Whether the job may start beside those. It always may when none is running."""

@@ -1,16 +1,18 @@
 """Running jobs on this machine."""
 
+import contextlib
 import threading
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from site_builder.errors import SourceError
+from site_builder.errors import Diagnostic, SourceError
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
 from site_builder.execute.observer import Observer
+from site_builder.execute.variables import with_variables
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match
@@ -24,16 +26,38 @@ if TYPE_CHECKING:
 class LocalExecutor:
     """Its caller holds the machine: see `locks.hold_machine`."""
 
+    is_here = True
+
     def __init__(self, cache: Path, jobs: int = 1) -> None:
         self._cache, self._jobs = cache, jobs
         self._host = Host()
         self._conditions = Conditions(cache)
+        self.sent: Mapping[str, str] = {}
+        """Variables from another machine. Each is set only for the cells that declare it."""
 
     def machines(self) -> Sequence[Machine]:
         return [self._host.machine]
 
-    def observe(self, machine: Machine, recorded: Mapping[str, str]) -> dict[str, str]:
-        return self._conditions.observe(list(recorded))
+    def observe(
+        self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
+    ) -> dict[str, str]:
+        with self._declaring(declared):
+            return self._conditions.observe(list(recorded))
+
+    def losses(self) -> list[Diagnostic]:
+        return []
+
+    @contextlib.contextmanager
+    def _declaring(self, names: Collection[str]) -> Iterator[None]:
+        variables = {name: self.sent[name] for name in names if name in self.sent}
+        usual = self._conditions
+        if variables:
+            self._conditions = usual.anew()
+        try:
+            with with_variables(variables):
+                yield
+        finally:
+            self._conditions = usual
 
     def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
         if not running:
@@ -43,13 +67,18 @@ class LocalExecutor:
         )
         return all_parallel and len(running) < self._jobs
 
+    @contextlib.contextmanager
     def prepare(
         self, bundle: Bundle, report: ReportProgress, cancel: threading.Event
-    ) -> AbstractContextManager["PreparedJob"]:
+    ) -> Iterator["PreparedJob"]:
         """The first of the `steps`, for a caller that drives the others itself."""
         from site_builder.execute.steps import prepare
 
-        return prepare(bundle, self._host, self._conditions, self._cache, report, cancel)
+        with contextlib.ExitStack() as held:
+            with self._declaring(bundle.job.settings.env):
+                steps = prepare(bundle, self._host, self._conditions, self._cache, report, cancel)
+                prepared = held.enter_context(steps)
+            yield prepared
 
     def run(
         self,
@@ -64,7 +93,10 @@ class LocalExecutor:
         from site_builder.execute.uv import InstallError
 
         try:
-            with self.prepare(bundle, report, cancel) as prepared:
+            with (
+                self._declaring(bundle.job.settings.env),
+                self.prepare(bundle, report, cancel) as prepared,
+            ):
                 is_same = prepared.environment.packages == bundle.unless_packages
                 if is_same and not bundle.commits:
                     return None

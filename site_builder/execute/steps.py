@@ -11,7 +11,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -92,6 +92,7 @@ class PreparedJob:
     """Where its local packages were built."""
     report: ReportProgress
     cancel: threading.Event
+    inherited: Mapping[str, str] = field(default_factory=os.environ.copy)
 
     @contextlib.contextmanager
     def start(
@@ -155,7 +156,7 @@ class PreparedJob:
 
     def variables(self) -> dict[str, str]:
         venv, layer = self.environment.venv, self.environment.layer
-        variables = {n: v for n, v in os.environ.items() if not n.startswith(_BUILDERS_OWN)}
+        variables = {n: v for n, v in self.inherited.items() if not n.startswith(_BUILDERS_OWN)}
         programs = [variables.get("PATH", os.defpath)]
         if venv:
             for name in _NOT_INHERITED:

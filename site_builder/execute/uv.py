@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tomli_w
 
+from site_builder.errors import SourceError
 from site_builder.execute.process import start_process
 from site_builder.execute.reads import listing_headers
 from site_builder.model.job import HARNESS, Bundle
@@ -23,7 +25,6 @@ from site_builder.model.requirements import (
 from site_builder.support.causes import installer_cause
 from site_builder.support.masking import Masker
 from site_builder.support.text import read_source
-from site_builder.support.toml_tables import parse_toml
 from site_builder.support.uv import uv_program, uv_variables
 
 HASHES = "hashes.txt"
@@ -138,7 +139,10 @@ def _above_file(settings: dict[str, Any], path: Path) -> dict[str, Any]:
     def absolute(place: str) -> str:
         return place if "://" in place else str(path.parent / place)
 
-    merged = map_indexes(parse_toml(read_source(path, str(path)), str(path)), absolute)
+    try:
+        merged = map_indexes(msgspec.toml.decode(read_source(path, str(path))), absolute)
+    except msgspec.DecodeError as error:
+        raise SourceError(str(path), f"Bad TOML: {error}.", "Correct it.") from None
     if "cache-dir" in merged:
         merged["cache-dir"] = absolute(merged["cache-dir"])
     for key, value in settings.items():

@@ -1,8 +1,9 @@
 """Which environment variables count for a cell, beyond those of the machine's identity."""
 
+import contextlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from site_builder.execute.machine.host import MACHINE_VARIABLES
 from site_builder.support.masking import Masker
@@ -74,6 +75,18 @@ def variable_conditions(names: Collection[str], own: Collection[str] = ()) -> It
             os.fsencode(f"{name}={os.environ[name]}")
         )
         yield f"secret:{name}" if is_secret else f"env:{name}"
+
+
+@contextlib.contextmanager
+def with_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _counts(name: str) -> bool:

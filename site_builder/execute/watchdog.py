@@ -45,17 +45,17 @@ WATCHDOG = Watchdog()
 
 
 def _start() -> "subprocess.Popen[bytes]":
-    # On a Ray node, neither package is installed in the Python that runs us.
+    # On another machine, neither package is installed in the Python that runs us.
     specs = [find_spec("site_builder"), find_spec("psutil")]
     folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     return subprocess.Popen(
-        [sys.executable, "-P", __file__],
+        [sys.executable, __file__],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         bufsize=0,
         start_new_session=True,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders), "PYTHONSAFEPATH": "1"},
     )
 
 

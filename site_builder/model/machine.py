@@ -11,7 +11,8 @@ _VISIBILITY = {
     "cuda": ("CUDA_VISIBLE_DEVICES",),
     "rocm": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
 }
-_NAMES_A_CARD = re.compile(r"\s*(\d|GPU-|MIG-)")
+ONE_GPU = "(one, chosen by Ray)"
+_NAMES_A_CARD = re.compile(rf"\s*(\d|GPU-|MIG-|{re.escape(ONE_GPU)})")
 """A list that begins with anything else, such as -1 or Slurm's NoDevFiles, hides them all."""
 
 

@@ -1,7 +1,7 @@
 """Whether each cell has a current run on each machine, and if not, why not."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -17,7 +17,7 @@ from site_builder.plan.stored_runs import StoredRuns
 from site_builder.store import Store
 
 AssessedState = Literal["current", "stale", "skipped", "blocked", "failed"]
-Observe = Callable[[Machine, Mapping[str, str]], dict[str, str]]
+Observe = Callable[[Machine, Mapping[str, str], Collection[str]], dict[str, str]]
 _LAST_TIME = {
     "wrong": "it gave a wrong result last time",
     "skipped": "it skipped itself last time",
@@ -202,12 +202,14 @@ class Plan:
     def look_ahead(self) -> None:
         """Ask for the latest runs' conditions at once, where each question is a round trip."""
         for machine in self.machines:
-            wanted: dict[str, str] = {}
+            by_declared: dict[Collection[str], dict[str, str]] = {}
             for bundle in self.jobs.bundles.values():
                 runs = (run for run in self.history.of(bundle.job.key) if run.machine == machine)
                 for run in itertools.islice(runs, 1):
+                    wanted = by_declared.setdefault(bundle.job.settings.env, {})
                     wanted |= located(run.conditions, self.jobs.root)
-            self._observe(machine, wanted)
+            for declared, wanted in by_declared.items():
+                self._observe(machine, wanted, declared)
 
     def conditions_hold(self, run: Run) -> bool:
         return not self.changed_conditions(run, run.machine)
@@ -215,7 +217,8 @@ class Plan:
     def changed_conditions(self, run: Run, machine: Machine) -> dict[str, str]:
         """The present value of each that differs there."""
         then = located(run.conditions, self.jobs.root)
-        now = self._observe(machine, then) if then else {}
+        declared = run.job.settings.env if run.job else ()
+        now = self._observe(machine, then, declared) if then else {}
         return portable(
             {name: now[name] for name in then if now[name] != then[name]}, self.jobs.root
         )

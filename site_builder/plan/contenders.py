@@ -1,6 +1,7 @@
 """Turning an entry into a contender: its job, and where each workload is in its cell."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,10 +29,13 @@ class ContenderJobs:
         store_of: Callable[[Run], Store],
         project: Project,
         bundles: Mapping[str, Bundle] = {},
+        *,
+        here: bool,
     ) -> None:
-        """`bundles` has those of another revision of the project, by run id."""
+        """`bundles` has those of another revision, by run id. `here` is where they would play."""
         self._plan, self._store_of, self._bundles = plan, store_of, bundles
-        self._cache, self._packages = project.cache, package_store(project)
+        self._packages = package_store(project)
+        self._is_own = partial(is_own, project.cache, here=here)
 
     def of(self, entry: Entry, role: Role) -> ContenderJob | None:
         """None if its job cannot be run here as it was."""
@@ -53,11 +57,11 @@ class ContenderJobs:
         present = self._plan.jobs.bundles.get(run.key)
         if run.job is None or present is None:
             return None
-        if run.job.needs and not self._is_current(run) and not is_own(self._cache, run):
+        if run.job.needs and not self._is_current(run) and not self._is_own(run):
             return None  # Its needs could put any file beside the script.
         job, code = replace(present.job, needs=run.job.needs), present.code
         if job.digest != run.job.digest:
-            if not is_own(self._cache, run):
+            if not self._is_own(run):
                 return None
             # The builder's own harness counts by its protocol, so today's stands in for an old one.
             ours = {s.protocol: s for s in present.job.local_sources if s.protocol}
@@ -82,7 +86,7 @@ class ContenderJobs:
 
     def _pins(self, run: Run) -> dict[str, str]:
         """A run from elsewhere may choose versions, but never an address to install from."""
-        own = is_own(self._cache, run)
+        own = self._is_own(run)
         pins = {name: pin for name, pin in run.packages.items() if own or "@" not in name + pin}
         return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
 

@@ -14,7 +14,7 @@ from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_bytes, digest_value, short_digest
 
 if TYPE_CHECKING:
-    # A Ray node imports this module, and lacks the packages that the settings need.
+    # A remote worker imports this module, and lacks the packages that the settings need.
     from site_builder.settings import Project
 
 T = TypeVar("T")

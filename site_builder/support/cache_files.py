@@ -32,4 +32,4 @@ def write_cached(path: Path, value: object) -> None:
 
 
 def _crc(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+    return zlib.crc32(content).to_bytes(4, "big")

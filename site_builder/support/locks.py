@@ -41,13 +41,17 @@ def hold(
 
 @contextlib.contextmanager
 def hold_machine(
-    cache: Path, waiting: Callable[[], object], cancel: threading.Event | None = None
+    cache: Path,
+    waiting: Callable[[], object],
+    cancel: threading.Event | None = None,
+    *,
+    shared: bool = False,
 ) -> Iterator[None]:
     """The cache, and then the machine, which other users and other caches share."""
     machine = Path(os.environ.get("SITE_BUILDER_LOCK_DIR") or _MACHINE_FOLDER).expanduser()
     with contextlib.ExitStack() as held:
         for folder in dict.fromkeys([cache, machine.resolve()]):
-            held.enter_context(hold(folder, waiting, cancel))
+            held.enter_context(hold(folder, waiting, cancel, shared=shared))
         yield
 
 

@@ -12,11 +12,12 @@ from site_builder.settings import Settings
 
 FOLDERS = "--cells --results -o --output"
 JOB = "--device --override --torch-backend --system-env"
-REVISIONS = f"--current-cells --rerun --json --threshold --workload {JOB} --cells --results"
+PLACES = f"--via --ray {JOB}"
+REVISIONS = f"--via --current-cells --rerun --json --threshold --workload {JOB} --cells --results"
 COMMANDS = {
-    "build": f"pages --rerun --rounds --no-run --no-match --jobs --upgrade --ray {JOB} {FOLDERS}",
-    "run": f"target --json --workload -o --output {JOB}",
-    "status": f"pages --json --rounds --ray {JOB} {FOLDERS}",
+    "build": f"pages --rerun --rounds --no-run --no-match --jobs --upgrade {PLACES} {FOLDERS}",
+    "run": f"target --via --json --workload -o --output {JOB}",
+    "status": f"pages --json --rounds {PLACES} {FOLDERS}",
     "serve": f"pages --port {JOB} {FOLDERS}",
     "init": "folder",
     "compare": f"base --page --format --json --strict --threshold {FOLDERS}",
@@ -24,7 +25,7 @@ COMMANDS = {
     "bisect": f"revisions page {REVISIONS}",
     "import": f"paths --credit --license {FOLDERS}",
     "export": f"--format {FOLDERS}",
-    "reproduce": f"page --yes --no-match {JOB} --cells --results",
+    "reproduce": f"page --yes --no-match --via {JOB} --cells --results",
     "prune": f"--keep --keep-run --older-than --dry-run {FOLDERS}",
 }
 CHOICES = {
@@ -34,7 +35,7 @@ CHOICES = {
 }
 SETTINGS = {
     Settings: "title cells results output timeout published-runs keep-runs repository"
-    " run-bare-fences ray-claim threshold",
+    " run-bare-fences via ray-claim threshold",
     CellSettings: "timeout devices platforms inputs outputs private needs env parallel license"
     " authors source architectures publish",
 }

@@ -13,43 +13,21 @@ import tempfile
 import venv
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 from packaging.requirements import Requirement
 
 from site_builder.execute import process_tree
 from site_builder.execute.watchdog import WATCHDOG
+from tests.fleet.namespace import namespace
+from tests.fleet.project import RemoteProject
 from tests.simulated_nvml import Card, write_driver
-from tests.support import REPOSITORY, Sandbox, wait_until
+from tests.support import REPOSITORY, wait_until
 
 # With any other address, even 127.0.0.2, Ray listens on every interface.
 LOOPBACK = "127.0.0.1"
 ADDRESS = f"{LOOPBACK}:6379"
-_AS_ROOT = os.geteuid() == 0
 _HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
-_GATED = """
-import os, pathlib, subprocess, time
-signals = pathlib.Path({signals!r})
-child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-# The builder must not see this read, or the run would be bound to its node.
-node = dict(os.environ).get("node".upper(), "driver")
-gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-(signals / f"{{time.time_ns()}},{{node}},{{gpu}},{{os.getpid()}},{{child.pid}}.arrived").touch()
-while not (signals / "open").exists():
-    time.sleep(0.05)
-print(node)
-"""
-
-
-class Arrival(NamedTuple):
-    node: str
-    gpu: str
-    processes: tuple[int, int]
-
-
-class NoNamespace(Exception):
-    """This machine cannot make the namespaces, so Ray must not start."""
 
 
 class Node:
@@ -85,7 +63,7 @@ class Cluster:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            self.enter = stack.enter_context(_namespace())
+            self.enter = stack.enter_context(namespace())
             # Ray's sockets go below it, and their paths must be short.
             self.root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
             stack.callback(self._stop)
@@ -177,67 +155,20 @@ class Cluster:
         return Project(self, Path(tempfile.mkdtemp(dir=self.root / "projects")))
 
 
-class Project(Sandbox):
+class Project(RemoteProject):
     """Its commands run inside the cluster's namespace."""
 
     def __init__(self, cluster, folder):
-        super().__init__(folder / "project", folder / "cache")
+        super().__init__(folder, cluster.root)
         inherited = {n: v for n, v in self.env.items() if not n.startswith("RAY_")}
         self.env = inherited | cluster.variables
         self.wrapper = cluster.enter
-        self.signals = Path(tempfile.mkdtemp(dir=cluster.root))
-        """A folder that cells can see too, for a test to talk to them."""
 
     def build_on_ray(self, *arguments, status=0):
         return self.build("--ray", ADDRESS, *arguments, status=status)
 
     def start_on_ray(self, *arguments):
-        """Its output so far is in `log`."""
-        self.log = self.root.parent / "build.log"
-        with self.log.open("w") as log:
-            return self.start("build", "--ray", ADDRESS, *arguments, stdout=log)
-
-    def finish(self, process, status=0):
-        process.wait()
-        self.said = self.log.read_text()
-        assert "Traceback" not in self.said, self.said
-        assert process.returncode == status, self.said
-
-    def gated(self, code=""):
-        """Code that tells `arrivals` where it runs, and then waits for `open_gate`."""
-        return _GATED.format(signals=str(self.signals)) + code
-
-    def arrivals(self, count):
-        """Wait for that many gated cells, and give all so far, in order."""
-        wait_until(lambda: len(list(self.signals.glob("*.arrived"))) >= count)
-        names = (path.stem.split(",") for path in sorted(self.signals.glob("*.arrived")))
-        return [Arrival(node, gpu, (int(pid), int(child))) for _, node, gpu, pid, child in names]
-
-    def open_gate(self):
-        (self.signals / "open").touch()
-
-
-@contextlib.contextmanager
-def _namespace():
-    """Gives the words that run a command inside it."""
-    user = [] if _AS_ROOT else ["--map-root-user"]
-    prepare = "ip link set lo up && unshare --mount mount -t tmpfs none /tmp && echo up && exec cat"
-    if not (shutil.which("unshare") and shutil.which("nsenter")):
-        raise NoNamespace("`unshare` or `nsenter` is missing")
-    with subprocess.Popen(
-        ["unshare", *user, "--net", "sh", "-c", prepare],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
-    ) as holder:
-        if (said := holder.stdout.readline().strip()) != "up":
-            raise NoNamespace(said)
-        routes = Path(f"/proc/{holder.pid}/net/route").read_text().splitlines()[1:]
-        assert not routes, f"The namespace leads somewhere: {routes}"
-        user = [] if _AS_ROOT else ["--user", "--preserve-credentials"]
-        yield [shutil.which("nsenter"), f"--target={holder.pid}", *user, "--net"]
+        return self.start_logged("build", "--ray", ADDRESS, *arguments)
 
 
 def _python_with_only_ray(folder):

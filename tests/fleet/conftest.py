@@ -4,12 +4,15 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.fleet.daemons import CannotStart, Slurm, Sshd
+
 
 @pytest.fixture(scope="package")
 def cluster():
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
-    from tests.fleet.cluster import Cluster, NoNamespace
+    from tests.fleet.cluster import Cluster
+    from tests.fleet.namespace import NoNamespace
 
     with contextlib.ExitStack() as stack:
         try:
@@ -32,3 +35,22 @@ def site(cluster):
     project = cluster.project()
     yield project
     project.open_gate()
+
+
+def _started(daemon):
+    with contextlib.ExitStack() as stack:
+        try:
+            started = stack.enter_context(daemon)
+        except CannotStart as error:
+            pytest.skip(f"{type(daemon).__name__} cannot start: {error}")
+        yield started
+
+
+@pytest.fixture(scope="module")
+def sshd():
+    yield from _started(Sshd(HF_TOKEN="box-secret-0123456789"))
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    yield from _started(Slurm())

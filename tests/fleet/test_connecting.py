@@ -7,12 +7,17 @@ from importlib.metadata import distribution
 import pytest
 from uv import find_uv_bin
 
-from site_builder.execute.ray.runtime import PACKAGES
+from site_builder.execute.remote.payload import PACKAGES
 from tests.fleet.cluster import LOOPBACK
 
 pytestmark = pytest.mark.ray
-# Python then reports this platform, so the nodes cannot take the driver's compiled packages.
-OTHER_PLATFORM = {"_PYTHON_HOST_PLATFORM": "macosx-14.0-arm64"}
+# The nodes then cannot take the driver's compiled packages, and the driver has no index.
+OTHER_PLATFORM = """
+import os
+from site_builder.execute.remote import boot
+boot.platform_tag = lambda: "3.11-aarch64-apple-darwin"
+os.environ["UV_NO_CACHE"] = os.environ["UV_OFFLINE"] = "1"
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -104,7 +109,7 @@ def test_a_cell_runs_at_the_priority_of_its_node(site, cluster):
 def test_a_node_of_another_platform_installs_from_its_index_once(site, cluster):
     wheels = [repack(name, site.signals) for name in PACKAGES]
     cluster.add(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(site.signals))
-    site.env |= OTHER_PLATFORM
+    before_main(site, OTHER_PLATFORM)
     assert site.build_on_ray() == ["a"]
     for wheel in wheels:
         wheel.unlink()
@@ -113,11 +118,11 @@ def test_a_node_of_another_platform_installs_from_its_index_once(site, cluster):
 
 def test_such_a_node_without_an_index_is_named(site, cluster):
     [node] = cluster.add(PIP_INDEX_URL=f"http://{LOOPBACK}:9/simple")
-    site.env |= OTHER_PLATFORM
+    before_main(site, OTHER_PLATFORM)
     site.build_on_ray(status=2)
     assert f"Ray node {node.name} cannot run cells" in site.said
-    assert "could not install them from a package index" in site.said
-    assert [path.name[:5] for path in (node.cache / "ray").iterdir()] == ["code-"]
+    assert "neither machine could install them from a package index" in site.said
+    assert [path.name[:5] for path in (node.cache / "worker").iterdir()] == ["code-"]
 
 
 def repack(name, folder):

@@ -19,7 +19,7 @@ def test_a_node_killed_during_a_cell_loses_nothing(site, cluster):
     site.open_gate()
     site.finish(build)
 
-    assert "lost on node" in site.said
+    assert "lost on Ray node" in site.said
     assert sorted((run.page, run.outcome) for run in site.runs()) == [(p, "passed") for p in "abc"]
     assert site.file("a").split() == list(nodes)
     assert site.file("a", "artifacts/whole.txt") == "whole"
@@ -52,7 +52,7 @@ def test_a_job_is_tried_three_times_and_its_node_is_still_used(site, cluster):
     for attempt, victim in enumerate(["relay", "worker", "relay"], start=1):
         processes = site.arrivals(attempt)[-1].processes
         worker = psutil.Process(processes[0]).parent()
-        (worker if victim == "worker" else worker.parent()).kill()
+        (worker if victim == "worker" else worker.parent().parent()).kill()
         wait_until(lambda pids=processes: not any(map(is_alive, pids)))
     site.finish(build, status=1)
 

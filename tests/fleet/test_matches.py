@@ -1,4 +1,4 @@
-"""A match is one job on one node. Each test starts its own nodes."""
+"""A match is played on one node. Each test starts its own nodes."""
 
 import shutil
 import signal
@@ -121,7 +121,7 @@ def test_matches_run_side_by_side_and_a_lost_one_starts_again(site, cluster):
     site.open_gate()
     site.finish(build)
 
-    assert "lost on node" in site.said
+    assert "lost on Ray node" in site.said
     assert sorted(match.op for match in matches(site)) == ["add", "mul"]
     assert all(len(match.launches) >= LEAST_LAUNCHES for match in matches(site))
     assert not any(match.dropouts for match in matches(site))

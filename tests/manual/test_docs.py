@@ -99,7 +99,8 @@ def test_commands_in_the_docs_use_real_flags(page):
     code += [block.content for block in blocks(page) if block.info in ("sh", "console", "yaml")]
     calls = re.findall(r"(?m)(?:^ *|\$ |run: )site-builder ([a-z]+)([^#|&\n]*)", "\n".join(code))
     for name, arguments in calls:
-        assert set(re.findall(r" (--?[a-z-]+)", arguments)) <= {"--help", *flags(COMMANDS[name])}
+        unquoted = re.sub(r'"[^"]*"', "", arguments)
+        assert set(re.findall(r" (--?[a-z-]+)", unquoted)) <= {"--help", *flags(COMMANDS[name])}
 
 
 @pytest.mark.parametrize(("kind", "name"), [(Settings, "cli.md"), (CellSettings, "cells.md")])

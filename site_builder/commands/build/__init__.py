@@ -3,7 +3,9 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from site_builder.commands.build.project_state import BuildOptions, ProjectState, require_site
 from site_builder.commands.build.publish import draw, publish_site
@@ -19,20 +21,47 @@ from site_builder.model.site import Site
 from site_builder.settings import Project
 from site_builder.support import locks
 
-__all__ = ["BuildOptions", "BuildResult", "ProjectState", "build", "current_site", "open_executor"]
+if TYPE_CHECKING:
+    from site_builder.execute.remote.node import Node
+
+__all__ = [
+    "BuildOptions",
+    "BuildResult",
+    "ProjectState",
+    "build",
+    "current_site",
+    "hold_machine",
+    "open_executor",
+]
 
 
 @contextlib.contextmanager
 def open_executor(
-    project: Project, options: BuildOptions, observer: Observer | None = None
+    project: Project, options: BuildOptions, observer: Observer, *, goes_on: bool = False
 ) -> Iterator[Executor]:
-    if options.ray:
-        from site_builder.execute.ray.connection import connect
-
-        with connect(options.ray, project, options.jobs, observer or Observer()) as executor:
-            yield executor
-    else:
+    """Unless the command `goes_on`, losing the last machine of a kind ends it."""
+    if not options.is_remote:
         yield LocalExecutor(project.cache, options.jobs)
+        return
+    from site_builder.execute.ray.session import cluster_nodes
+    from site_builder.execute.remote.executor import connect
+    from site_builder.execute.remote.via import ViaNode
+
+    with contextlib.ExitStack() as held:
+        nodes: list[Node] = [ViaNode(command, observer) for command in options.via]
+        if options.ray:
+            by_gpu = project.settings.ray_claim == "gpu"
+            nodes += held.enter_context(cluster_nodes(options.ray, by_gpu, observer))
+        yield held.enter_context(connect(nodes, options.jobs, goes_on=goes_on))
+
+
+def hold_machine(
+    project: Project, options: BuildOptions, observer: Observer
+) -> AbstractContextManager[None]:
+    """Another machine's lock is taken there. It may be this very lock, as on a one-node cluster."""
+    if options.is_remote:
+        return contextlib.nullcontext()
+    return locks.hold_machine(project.cache, observer.waiting)
 
 
 def build(
@@ -51,12 +80,12 @@ def build(
     with contextlib.ExitStack() as held:
         for folder in (project.results, project.output):
             held.enter_context(locks.hold(folder, observer.waiting, cancel))
-        # With Ray, only drawing the site needs this machine.
+        # If others measure, only drawing the site needs this machine.
         machine_lock = locks.hold_machine(project.cache, observer.waiting, cancel)
-        if not options.ray:
+        if not options.is_remote:
             held.enter_context(machine_lock)
             environments.sweep_scratch(project.cache)
-        with open_executor(project, options, observer) as executor:
+        with open_executor(project, options, observer, goes_on=True) as executor:
             state = withhold_stored(partial(ProjectState, project, options, executor))
             held.callback(state.index.save)
             bundles = state.plan.jobs.bundles.values()
@@ -70,7 +99,10 @@ def build(
             if not options.no_run and not options.no_match and has_due_matches(state):
                 played = _play_matches(state, observer, cancel)
             site = state.site()
-        if options.ray:
+            for loss in executor.losses():
+                observer.problem(loss)
+                state.problems.append(loss)
+        if options.is_remote:
             held.enter_context(machine_lock)
         written, rewritten = publish_site(state, site)
         for problem in written.problems:

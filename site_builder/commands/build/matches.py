@@ -39,7 +39,7 @@ def find_due(
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
         Matches(state.matches()[0], state.project.threshold),
-        ContenderJobs(state.plan, store_of, state.project),
+        ContenderJobs(state.plan, store_of, state.project, here=state.executor.is_here),
         base[1] if base else None,
         strict=strict,
     )

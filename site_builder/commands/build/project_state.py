@@ -36,10 +36,15 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
     jobs: int = 1
     upgrade: bool = False
     ray: str = ""
+    via: tuple[str, ...] = ()
     is_preview: bool = False
     """For `serve`, which writes the site after each run, and not only at the end."""
     tolerate: frozenset[str] = frozenset()
     """Ids of failed or provisional runs that are not repeated while their job is unchanged."""
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.ray or self.via)
 
 
 class ProjectState:
@@ -71,7 +76,7 @@ class ProjectState:
         self.plan = Plan(
             jobs, self.store, history, executor.machines(), executor.observe, options.tolerate
         )
-        if options.ray:
+        if options.is_remote:
             self.plan.look_ahead()
         self.repository = find_repository(project)
         self.pages: list[Page] = choose_pages(project, jobs.pages, options.pages)

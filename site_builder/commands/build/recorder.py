@@ -87,7 +87,7 @@ class RunRecorder:
                 warnings=(*run.warnings, *warnings),
             )
             if run.results:
-                mark_own(self._project.cache, run)
+                mark_own(self._project.cache, run, here=self._executor.is_here)
                 self._keep_packages(bundle)
             self._store.publish(run, draft)
         return run

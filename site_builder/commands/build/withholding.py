@@ -78,8 +78,8 @@ def withhold_ignored_artifacts(
         if not names or not run.job:
             continue
         marked = withhold_artifacts(store, run, store.folder(run.id), names)
-        if is_own(project.cache, run):
-            mark_own(project.cache, marked)
+        if is_own(project.cache, run, here=False):
+            mark_own(project.cache, marked, here=is_own(project.cache, run))
         store.rewrite(marked)
         for name in names:
             store.path(run, ARTIFACTS + name).unlink()

@@ -1,5 +1,6 @@
 """Running a published job here, playing its matches, and judging the result."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
 
@@ -13,8 +14,9 @@ from site_builder.analysis.reproduction import Agreement, agreement
 from site_builder.commands.build.matches import play_all
 from site_builder.commands.build.recorder import RunRecorder
 from site_builder.commands.reproduce.original import Original
-from site_builder.execute.local import LocalExecutor
+from site_builder.execute.interface import Executor
 from site_builder.execute.observer import Observer
+from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch
 from site_builder.model.record import Record
 from site_builder.model.run import Run
@@ -26,16 +28,22 @@ from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
 
-def run_again(
-    project: Project, executor: LocalExecutor, observer: Observer, original: Original
-) -> Run:
-    """Run the job on this machine, and store the run as a reproduction."""
-    (machine,) = executor.machines()
-    job, run = original.bundle.job, original.run
+@contextlib.contextmanager
+def _holding(project: Project, executor: Executor, observer: Observer) -> Iterator[None]:
+    machine = locks.hold_machine(project.cache, observer.waiting)
     with (
         locks.hold(project.results, observer.waiting),
-        locks.hold_machine(project.cache, observer.waiting),
+        machine if executor.is_here else contextlib.nullcontext(),
     ):
+        yield
+
+
+def run_again(
+    project: Project, executor: Executor, observer: Observer, original: Original, machine: Machine
+) -> Run:
+    """Run the job on that machine, and store the run as a reproduction."""
+    job, run = original.bundle.job, original.run
+    with _holding(project, executor, observer):
         observer.started(job, machine, "to reproduce it")
         recorder = RunRecorder(project, executor, observer, commit=None)
         repeat = recorder.run(original.bundle, machine, run.title, None, reproduces=run.id)
@@ -46,7 +54,7 @@ def run_again(
 
 def judge(
     project: Project,
-    executor: LocalExecutor,
+    executor: Executor,
     observer: Observer,
     original: Original,
     repeat: Run,
@@ -59,10 +67,7 @@ def judge(
     due = list(_due_matches(original, repeat, records, store))
     if not due or not any(row.comparison for row in alone.rows):
         return alone
-    with (
-        locks.hold(project.results, observer.waiting),
-        locks.hold_machine(project.cache, observer.waiting),
-    ):
+    with _holding(project, executor, observer):
         played = play_all(
             due,
             lambda match, _: store.add_match(match),

@@ -13,7 +13,7 @@ from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.analysis.matches import Matches
-from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build import BuildOptions, ProjectState, hold_machine, open_executor
 from site_builder.commands.build.matches import keep_match, play_all
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
 from site_builder.commands.build.workloads import require_workloads
@@ -24,7 +24,6 @@ from site_builder.commands.revisions.side import Side
 from site_builder.commands.revisions.snapshot import Snapshot
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
-from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.execute.stage import scratch_folder
 from site_builder.model.conditions import of_kind
@@ -62,18 +61,26 @@ class Bench:
             cause = "What is installed in the Python on PATH is the same on both sides."
             remedy = "Name the package under test in the cell's [tool.uv.sources]."
             observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
-        held.enter_context(locks.hold_machine(project.cache, observer.waiting))
-        environments.sweep_scratch(project.cache)
+        self.store = revision_store(project)
+        held.enter_context(locks.hold(self.store.root, observer.waiting))
+        held.enter_context(hold_machine(project, options, observer))
+        # Whoever holds the machine sweeps its cache.
+        self._checkouts = self.store.root if options.is_remote else project.cache
+        environments.sweep_scratch(self._checkouts)
         self._project, self.repository, self.observer = project, repository, observer
         self._options = replace(options, pages=())
         self._current_cells, self._held = current_cells, held
-        self._executor = LocalExecutor(project.cache)
+        self._executor = held.enter_context(open_executor(project, options, observer))
+        if len(self._executor.machines()) > 1:
+            raise UsageError(
+                "--via: Revisions are compared on one kind of machine, and these differ. "
+                "Name one with --via, and then the next."
+            )
         self._home = find_repository(project)
         self._today = ProjectJobs(project, Index(project), options.run)
         self._todays_jobs = _jobs(self._today)
         self._sides: dict[str, Side] = {}
         self._warned: set[str] = set()
-        self.store = revision_store(project)
         self.store.sweep()
         withhold_ignored_artifacts(self.store, self.store.load()[0], self.is_private, project)
         results = Store(project.results, self._today.index.store)
@@ -151,7 +158,13 @@ class Bench:
             pairing.site(),
             Entries(self.records),
             Matches(self.store.load_matches()[0], self._project.threshold),
-            ContenderJobs(state.plan, lambda _: self.store, self._project, earlier),
+            ContenderJobs(
+                state.plan,
+                lambda _: self.store,
+                self._project,
+                earlier,
+                here=self._executor.is_here,
+            ),
             pairing.earlier(),
             strict=strict,
         )
@@ -166,7 +179,7 @@ class Bench:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))
 
     def _check_out(self, revision: Revision) -> ProjectState:
-        folder = self._held.enter_context(scratch_folder(self._project.cache))
+        folder = self._held.enter_context(scratch_folder(self._checkouts))
         snapshot = Snapshot(self._project, self.repository, folder)
         for problem in snapshot.check_out(revision):
             self._warn_once(problem)

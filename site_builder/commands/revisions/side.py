@@ -7,6 +7,7 @@ from site_builder.commands.build import ProjectState
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.revisions.snapshot import require_real_files
 from site_builder.errors import Diagnostic
+from site_builder.execute.conditions import Conditions
 from site_builder.execute.observer import Observer
 from site_builder.model.conditions import located
 from site_builder.model.job import Bundle
@@ -51,7 +52,7 @@ class Side:
     def content_of(self, path: str) -> list[str]:
         """Equal on two sides where the file, or the package's folder, is."""
         condition = located({f"file:{path}": ""}, self.jobs.root)
-        return list(self.state.executor.observe(self.state.plan.machines[0], condition).values())
+        return list(Conditions(self.state.project.cache).observe(condition).values())
 
     def run(self, cells: set[CellKey], observer: Observer) -> None:
         """Those that have no current run. Each is tried once."""

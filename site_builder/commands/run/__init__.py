@@ -10,14 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis.site import analyse
-from site_builder.commands.build import BuildOptions, ProjectState
+from site_builder.commands.build import BuildOptions, ProjectState, hold_machine, open_executor
 from site_builder.commands.build.matches import find_due, keep_match, play_all
 from site_builder.commands.build.publish import publish_site
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.build.workloads import require_workloads
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
-from site_builder.model.job import RunOptions
 from site_builder.model.run import Run
 from site_builder.model.site import Site
 from site_builder.report.colours import Colours
@@ -34,15 +33,19 @@ class RunResult(msgspec.Struct, frozen=True):
 
 
 def run(
-    project: Project, options: RunOptions, output: Path | None, observer: Observer
+    project: Project, options: BuildOptions, output: Path | None, observer: Observer
 ) -> RunResult:
     """`project` is from `project_of`. Its store keeps only this run, for the sake of its logs."""
     if output:
         project = replace(project, output=output)
         _check_output(project)
-    with locks.hold_machine(project.cache, observer.waiting):
+    with (
+        locks.hold(project.results.parent, observer.waiting),
+        hold_machine(project, options, observer),
+        open_executor(project, options, observer) as executor,
+    ):
         shutil.rmtree(project.results, ignore_errors=True)
-        state = ProjectState(project, BuildOptions(run=options))
+        state = ProjectState(project, options, executor)
         with contextlib.ExitStack() as held:
             held.callback(state.index.save)
             _measure(state, observer)
@@ -69,8 +72,9 @@ def _measure(state: ProjectState, observer: Observer) -> None:
             raise SourceError(problem.path, problem.message, problem.remedy, problem.line)
         observer.problem(problem)
     for key in state.wanted:
-        if (assessment := state.plan[key][0]).state == "skipped":
-            raise UsageError(f"{key}: It cannot run here: {assessment.reason}.")
+        if all(assessment.state == "skipped" for assessment in state.plan[key]):
+            place = "there" if state.options.via else "here"
+            raise UsageError(f"{key}: It cannot run {place}: {state.plan[key][0].reason}.")
     cancel = threading.Event()
     Scheduler(state, observer, cancel).run()
     require_workloads(state.options.run.workloads, state.site().runs, state.store)

@@ -37,10 +37,11 @@ def _first(text: str, *names: str) -> str:
 
 def _nvidia(_: str) -> _GpusAndDriver:
     """From NVML. It is asked in another process, which can be given up if the driver is stuck."""
-    # On a Ray node this process's libraries are not where a new Python would look.
+    # On another machine this process's libraries are not where a new Python would look.
     folders = [os.environ.get("PYTHONPATH"), *sys.path]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
-    answer = ask([sys.executable, "-P", "-m", "kernels_benchmark_tools.nvml"], env=variables)
+    variables["PYTHONSAFEPATH"] = "1"
+    answer = ask([sys.executable, "-m", "kernels_benchmark_tools.nvml"], env=variables)
     driver, cards = json.loads(answer.text.splitlines()[-1]) if answer.text else ("", [])
     return [Gpu("cuda", *card) for card in cards] or [Gpu("cuda", "NVIDIA GPU")], driver
 

@@ -1,140 +1,44 @@
-"""The actor that stands for a build on one node. It travels by value: standard library only.
+"""The actor that starts a shell on a node and carries its bytes.
 
-It takes the node's lock, starts workers, and carries their bytes. A worker ends its cell when its
-socket closes, which happens however the relay ends; and Ray ends the relay with its driver.
+It travels by value, since a node has only Ray. The shell's input closes however the relay ends,
+and Ray ends the relay with its driver.
 """
 
 import contextlib
-import fcntl
 import os
-import select
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
-from typing import IO, NamedTuple
 
-from site_builder.execute.ray.runtime import WorkerRuntime, cache_folder
-
-PIECE_BYTES = 4 << 20
-_QUIET_SECONDS = 5
-_GAP_SECONDS = 0.002
-_STOP_SECONDS = 10
-_START = """
-import sys
-sys.path[:0], sys.dont_write_bytecode = sys.argv[1:], False
-from site_builder.execute.ray.worker import main
-main()
-"""
-
-
-class _Worker(NamedTuple):
-    process: "subprocess.Popen[bytes]"
-    connection: socket.socket
-    errors: IO[bytes]
+_PIECE_BYTES = 4 << 20
 
 
 class Relay:
     def __init__(self) -> None:
-        self._variables = _undo_ray()
-        self._cache = cache_folder(self._variables)
-        self._runtime = WorkerRuntime(self._cache / "ray", self._variables)
-        self._locks: dict[str, contextlib.ExitStack] = {}
-        self._workers: dict[str, _Worker] = {}
-
-    def add_code(self, name: str, archive: bytes) -> None:
-        if not self._runtime.has(name):
-            self._runtime.add_code(name, archive)
-
-    def lacks_packages(self, name: str) -> str:
-        """The platform for which they are wanted, if they are."""
-        return "" if self._runtime.has(name) else self._runtime.platform
-
-    def add_packages(self, name: str, pins: list[str], archive: bytes | None) -> None:
-        self._runtime.add_packages(name, pins, archive)
-
-    def lock(self, token: str, shared: bool) -> bool:
-        """Try for the locks that a local build holds: see `locks.hold_machine`."""
-        machine = Path(self._variables.get("SITE_BUILDER_LOCK_DIR") or "/tmp").expanduser()
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        with contextlib.ExitStack() as held:
-            for folder in dict.fromkeys([self._cache.resolve(), machine.resolve()]):
-                folder.mkdir(parents=True, exist_ok=True)
-                descriptor = os.open(folder, os.O_RDONLY)
-                held.callback(os.close, descriptor)
-                try:
-                    fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return False
-            self._locks[token] = held.pop_all()
-        if not shared:
-            # As `environments.sweep_scratch`, which is not on the node yet.
-            for folder in self._cache.glob("scratch/" + "[0-9a-f]" * 12):
-                shutil.rmtree(folder, ignore_errors=True)
-        return True
-
-    def unlock(self, token: str) -> None:
-        if token in self._locks:
-            self._locks.pop(token).close()
-
-    def start(self, token: str, names: list[str], variables: dict[str, str]) -> None:
-        ours, theirs = socket.socketpair()
-        errors = tempfile.TemporaryFile()  # noqa: SIM115 (`stop` closes it.)
+        self._shell, theirs = socket.socketpair()
         with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-PS", "-c", _START, *map(self._runtime.folder, names)],
-                env=self._variables | variables,
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=errors,
-                start_new_session=True,
-            )
-        self._workers[token] = _Worker(process, ours, errors)
+            command, fd = ["sh", "-s", sys.executable], theirs.fileno()
+            subprocess.Popen(command, env=_undo_ray(), stdin=fd, stdout=fd, start_new_session=True)
 
-    def write(self, token: str, data: bytes) -> bool:
-        """False once the worker has ended."""
-        try:
-            self._workers[token].connection.sendall(data)
-        except ConnectionError:
-            return False
-        return True
+    def write(self, data: bytes) -> bool:
+        """Empty data ends the shell's input."""
+        if data:
+            self._shell.sendall(data)
+        else:
+            self._shell.shutdown(socket.SHUT_WR)
+        return bool(data)
 
-    def read(self, token: str) -> bytes | None:
-        """Empty after a quiet while, and None once the worker has ended."""
-        connection = self._workers[token].connection
-        data = bytearray()
-        while len(data) < PIECE_BYTES:
-            patience = _GAP_SECONDS if data else _QUIET_SECONDS
-            readable, _, _ = select.select([connection], [], [], patience)
-            if not readable:
-                break
-            try:
-                piece = connection.recv(PIECE_BYTES)
-            except ConnectionError:
-                piece = b""
-            if not piece:
-                return bytes(data) or None
-            data += piece
-        return bytes(data)
+    def read(self) -> bytes:
+        return gather(self._shell)
 
-    def stop(self, token: str) -> str:
-        """End the worker, and say how it ended."""
-        if token not in self._workers:
-            return ""
-        process, connection, errors = self._workers.pop(token)
-        with connection, errors:
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_STOP_SECONDS)
-            process.kill()
-            errors.seek(0)
-            lines = errors.read().splitlines()
-        said = lines[-1].decode(errors="replace") if lines else ""
-        status = process.wait()
-        return f"status {status}: {said}" if said else f"status {status}"
+
+def gather(source: socket.socket) -> bytes:
+    """All that has arrived, since each of Ray's calls takes a while. Empty at the end."""
+    data = bytearray(source.recv(_PIECE_BYTES))
+    with contextlib.suppress(BlockingIOError):
+        while len(data) < _PIECE_BYTES and (more := source.recv(_PIECE_BYTES, socket.MSG_DONTWAIT)):
+            data += more
+    return bytes(data)
 
 
 def _undo_ray() -> dict[str, str]:

@@ -6,11 +6,13 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from site_builder.errors import UsageError
+from site_builder.execute.observer import Observer
+from site_builder.execute.remote.node import Node
 
 _CONNECT_SECONDS = 10
 # Ray reads these when it is imported. The user's own values win.
@@ -28,7 +30,7 @@ _TOKEN = (
 
 
 @contextlib.contextmanager
-def session(address: str) -> Iterator[None]:
+def cluster_nodes(address: str, by_gpu: bool, observer: Observer) -> Iterator[Sequence[Node]]:
     if not find_spec("ray"):
         raise UsageError(
             "--ray needs Ray, which is not installed. Install site-builder with its `ray` extra: "
@@ -42,13 +44,15 @@ def session(address: str) -> Iterator[None]:
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
 
+    from site_builder.execute.ray.node import find_nodes
+
     try:
         with _keeping_sigterm():
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:  # noqa: BLE001 (Ray raises any kind, down to a bare Exception.)
         raise UsageError(f"--ray {address}: {_explain(error)}") from None
     try:
-        yield
+        yield find_nodes(by_gpu, observer)
     finally:
         ray.shutdown()
 

@@ -141,7 +141,7 @@ def _provider(value: object) -> str:
     if not isinstance(value, str | int):
         return ""
     text = _text(value).strip()
-    named = re.match(r"<(?:function |built-in \w+ |class ')?+([\w.]+)", text)
+    named = re.match(r"<([\w.]+)", re.sub(r"^<(?:function |built-in \w+ |class ')", "<", text))
     return named[1] if named else "" if text.startswith("<") else text
 
 

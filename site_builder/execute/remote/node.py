@@ -1,0 +1,191 @@
+"""One machine: making it ready through its shell, and lending its workers."""
+
+import contextlib
+import os
+import socket
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Literal
+
+from msgspec.structs import replace
+
+from site_builder.execute.observer import Observer
+from site_builder.execute.remote import payload
+from site_builder.execute.remote.channels import Channels, shut
+from site_builder.execute.remote.wire import (
+    POLL_SECONDS,
+    Describe,
+    Description,
+    NodeFailure,
+    Wire,
+)
+from site_builder.model.machine import Machine
+from site_builder.support.locks import Cancelled
+
+Share = Literal["node", "gpu", "parallel"]
+"""What a job holds. Jobs marked `parallel` hold a node together."""
+_GOODBYE_SECONDS = 15
+_REFUSALS = {
+    "terminal": "the command gives it a terminal. Leave out its -t, or Slurm's --pty",
+    "no-python": "it has no Python on the PATH of such a shell. Install Python 3.10 or later, or "
+    "end the command with `env PATH=FOLDER:/usr/bin:/bin`",
+}
+
+
+class Unready(NodeFailure):
+    """The machine answers, but cannot take a worker."""
+
+
+class Node(ABC):
+    is_rechecked = False
+    """Each job makes sure that the hardware is still the same."""
+
+    def __init__(self, name: str, observer: Observer) -> None:
+        self.name, self.observer = name, observer
+        self.machine = self.kind = Machine()
+        """`kind` is what runs record. It differs from `machine` where each cell sees one GPU."""
+        self.gpus, self.gpu_variable = 0, ""
+        """Set where each cell sees one GPU."""
+        self.dropped_because = ""
+        self.last_trouble = 0.0
+        """When it last kept a job waiting, or lost one."""
+        self.conditions: dict[str, dict[str, str]] = {}
+        """What it has said, by the variables that it was sent."""
+        self._lock = threading.Lock()
+        self._connection = contextlib.ExitStack()
+        self._channels: Channels | None = None
+        self._idle: list[Wire] = []
+
+    @abstractmethod
+    def start_shell(
+        self, stdin: socket.socket, stdout: socket.socket
+    ) -> AbstractContextManager[object]:
+        """A `sh` there. The sockets are the callee's to close."""
+
+    @abstractmethod
+    def drop_if_gone(self) -> None:
+        """Set `dropped_because` if it can no longer be reached."""
+
+    def still_connecting(self) -> None:  # noqa: B027
+        """Called now and then until the shell answers."""
+
+    def reserve(self, share: Share, busy: Callable[[], None]) -> AbstractContextManager[str]:
+        """Keep other kinds of work away, and give the card to use. `busy` may raise to give up."""
+        return contextlib.nullcontext("")
+
+    def variables(self, declared: Iterable[str]) -> dict[str, bytes]:
+        """Those that are part of the machine's identity stay its own."""
+        names = (name for name in declared if name not in self.machine.variables)
+        return {name: os.fsencode(os.environ[name]) for name in names if name in os.environ}
+
+    def machine_with_gpu(self, gpu: str) -> Machine:
+        variables = self.machine.variables | ({self.gpu_variable: gpu} if gpu else {})
+        return replace(self.machine, variables=dict(sorted(variables.items())))
+
+    @property
+    def is_connected(self) -> bool:
+        return self._channels is not None and not self._channels.has_ended
+
+    def prepare(self, cancel: threading.Event) -> None:
+        self.machine = self.kind = self._describe([], {}, cancel).machine
+
+    def observe(self, names: Iterable[str], declared: Iterable[str]) -> dict[str, str] | None:
+        """None when it cannot say."""
+        variables = self.variables(declared)
+        known = self.conditions.setdefault(repr(sorted(variables)), {})
+        if unknown := [name for name in names if name not in known]:
+            try:
+                found = self._describe(unknown, variables, threading.Event()).conditions
+            except NodeFailure:
+                self.drop_if_gone()
+                return None
+            known |= {name: found.get(name, "") for name in unknown}
+        return {name: known[name] for name in names}
+
+    def _describe(
+        self, names: list[str], variables: dict[str, bytes], cancel: threading.Event
+    ) -> Description:
+        with self.worker(cancel) as wire:
+            wire.send(Describe(names, variables))
+            return wire.receive(Description)
+
+    @contextlib.contextmanager
+    def worker(self, cancel: threading.Event) -> Iterator[Wire]:
+        """One that is left in the middle of a request ends, and with it its job."""
+        with self._lock:
+            if self._channels and not self.is_connected:
+                self.drop_if_gone()
+            if self.dropped_because:
+                raise NodeFailure(self.dropped_because)
+            if self._channels is None or not self.is_connected:
+                self.close()
+                self._channels = self._connect(cancel)
+            wire = self._idle.pop() if self._idle else Wire(self._channels.open())
+        wire.cancel = cancel
+        try:
+            yield wire
+        except BaseException:
+            wire.channel.close()
+            raise
+        self._idle.append(wire)
+
+    def _connect(self, cancel: threading.Event) -> Channels:
+        # Two pairs, as ssh makes its output non-blocking, which one pair's input would be too.
+        (inlet, its_output), (outlet, its_input) = socket.socketpair(), socket.socketpair()
+        channels = Channels(inlet.fileno(), outlet.fileno())
+        carrier = threading.Thread(target=channels.carry, daemon=True)
+
+        def hang_up() -> None:
+            """The other side answers by cleaning up, and then by hanging up too."""
+            with inlet, outlet:
+                shut(outlet)
+                channels.close()
+                if carrier.is_alive():
+                    carrier.join(_GOODBYE_SECONDS)
+                    shut(inlet)
+                    carrier.join(_GOODBYE_SECONDS)
+
+        self._connection.enter_context(self.start_shell(its_input, its_output))
+        self._connection.callback(hang_up)
+        try:
+            self._boot(channels, cancel)
+        except (EOFError, ConnectionError, ValueError):
+            raise NodeFailure("its shell ended") from None
+        carrier.start()
+        return channels
+
+    def _boot(self, channels: Channels, cancel: threading.Event) -> None:
+        channels.write(payload.SCRIPT)
+        asked: set[str] = set()
+        while "alive" not in asked:
+            if cancel.is_set():
+                raise Cancelled
+            try:
+                label, data = channels.receive(POLL_SECONDS)
+            except TimeoutError:
+                if not asked:
+                    self.still_connecting()
+                continue
+            if label in asked - {"waiting"}:
+                raise Unready("several shells answered. Start one, as with srun's --ntasks=1")
+            asked.add(label)
+            self._answer(channels, label, data.decode(errors="replace"))
+
+    def _answer(self, channels: Channels, label: str, text: str) -> None:
+        if label == "failed" or label in _REFUSALS:
+            raise Unready(_REFUSALS.get(label, text))
+        if label == "waiting":
+            self.observer.waiting()
+        elif label == "boot":
+            channels.write(payload.boot_line())
+        elif label in ("code", "copy", "download"):
+            if label == "copy":
+                self.observer.step(f"Installing the worker on {self.name}")
+            channels.send(label, payload.archive(label, text))
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().channel.close()
+        self._connection.close()

@@ -1,0 +1,212 @@
+"""The process on the other machine that answers one channel's requests, one after another."""
+
+import site_builder.execute.remote.python310  # noqa: F401, I001 (It must come first.)
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import psutil
+import uv
+from msgspec.structs import replace
+
+from site_builder import limits
+from site_builder.execute.environments import sweep_scratch
+from site_builder.execute.interface import ReportProgress
+from site_builder.execute.local import LocalExecutor
+from site_builder.execute.observer import Observer
+from site_builder.execute.remote import wire as said
+from site_builder.execute.remote.boot import cache_folder, remove_unused
+from site_builder.execute.stage import scratch_folder
+from site_builder.execute.variables import with_variables
+from site_builder.model.job import Bundle, Content
+from site_builder.model.match import DueMatch, Match
+from site_builder.store import encode_run
+from site_builder.support import locks
+from site_builder.support.digests import digest_file, hex_of
+from site_builder.support.files import below
+from site_builder.support.masking import Masker
+
+_PROGRESS_SECONDS = 0.5
+_PROGRESS_CHARACTERS = 4000
+_PROGRESS_MESSAGES = 64
+_NETWORK_DISKS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "panfs", "weka", "fuse.")
+
+
+class _Worker:
+    def __init__(self, wire: said.Wire) -> None:
+        self._wire, self._cache = wire, _own_cache()
+        self._executor = LocalExecutor(self._cache)
+        self._held = contextlib.ExitStack()
+
+    def serve(self) -> None:
+        while True:
+            request = self._wire.receive(said.Describe, said.Hold, said.Work)
+            if isinstance(request, said.Describe):
+                (machine,) = self._executor.machines()
+                self._executor.sent = _decoded(request.variables)
+                names = dict.fromkeys(request.conditions, "")
+                found = self._executor.observe(machine, names, list(request.variables))
+                self._wire.send(said.Description(machine, found))
+            elif isinstance(request, said.Hold):
+                self._wire.send(said.Answer(self._hold(request.shared)))
+            elif isinstance(request, said.Work):
+                with self._held, scratch_folder(self._cache) as scratch:
+                    self._work(request, scratch)
+                # Only now are its private inputs gone, and the machine free.
+                self._wire.send(said.Answer(True))
+
+    def _hold(self, shared: bool) -> bool:
+        give_up = threading.Event()
+        lock = locks.hold_machine(self._cache, give_up.set, give_up, shared=shared)
+        with contextlib.suppress(locks.Cancelled):
+            self._held.enter_context(lock)
+            if not shared:
+                sweep_scratch(self._cache)
+            return True
+        return False
+
+    def _work(self, work: said.Work, scratch: Path) -> None:
+        contents = self._receive_inputs(work.inputs, scratch / "inputs")
+        self._held.enter_context(with_variables(work.card))
+        executor = LocalExecutor(self._cache) if work.expected else self._executor
+        if work.expected and work.expected not in executor.machines():
+            raise said.NodeFailure("its hardware or driver is not what it was when the build began")
+        executor.sent = _decoded(work.variables)
+        if work.bundle:
+            self._run(replace(work.bundle, contents=contents), executor, scratch / "draft")
+        due: list[DueMatch] = []
+        for match in work.matches:
+            jobs = (replace(j, bundle=replace(j.bundle, contents=contents)) for j in match.jobs)
+            due.append(replace(match, jobs=tuple(jobs)))
+        news = _News(self._wire, due)
+        for each, played in executor.play(due, news.wants_launch, news, self._wire.cancel):
+            news.tell(each, "ended", played)
+
+    def _receive_inputs(self, inputs: dict[str, said.Input], folder: Path) -> dict[str, Content]:
+        """Public ones are kept for later jobs. Private ones go with the folder."""
+        kept = self._cache / "inputs"
+        kept.mkdir(mode=0o700, exist_ok=True)
+        paths = {digest: kept / hex_of(digest) for digest in inputs}
+        lacking = [d for d, path in paths.items() if not path.exists() or digest_file(path) != d]
+        self._wire.send(said.Lacking(lacking))
+        for digest in lacking:
+            path = below(folder, f"{hex_of(digest)}/{inputs[digest].name}")
+            self._wire.receive_file(path, limits.INPUT_BYTES)
+            is_kept = not inputs[digest].private and digest_file(path) == digest
+            paths[digest] = path.replace(paths[digest]) if is_kept else path
+        for digest, path in paths.items():
+            path.touch()
+            if inputs[digest].private and path.parent == kept:
+                paths[digest] = path.replace(folder.parent / path.name)
+        remove_unused(kept)
+        return {d: path.read_bytes() if inputs[d].in_memory else path for d, path in paths.items()}
+
+    def _run(self, bundle: Bundle, executor: LocalExecutor, draft: Path) -> None:
+        draft.mkdir()
+        with _sending_progress(self._wire) as report:
+            run = executor.run(bundle, executor.machines()[0], draft, report, self._wire.cancel)
+        self._wire.send(said.RunEnded(encode_run(replace(run, job=None)) if run else None))
+        for name, file in run.files.items() if run else ():
+            if not file.private:
+                self._wire.send_file(draft / name)
+
+
+class _News(Observer):
+    def __init__(self, wire: said.Wire, due: list[DueMatch]) -> None:
+        self._wire, self._masker = wire, _masker()
+        self._numbers = {id(match): number for number, match in enumerate(due)}
+
+    def tell(self, due: DueMatch, event: said.Event, match: Match | None, text: str = "") -> None:
+        masked = match and said.mask_dropouts(match, self._masker)
+        self._wire.send(said.MatchNews(self._numbers[id(due)], event, text, masked))
+
+    def match_started(self, due: DueMatch) -> None:
+        self.tell(due, "started", None)
+
+    def match_stage(self, due: DueMatch, text: str) -> None:
+        self.tell(due, "stage", None, text)
+
+    def wants_launch(self, due: DueMatch, match: Match) -> bool:
+        """This machine has no statistics, so the build decides."""
+        self.tell(due, "launched", match)
+        return self._wire.receive(said.Answer).yes
+
+
+@contextlib.contextmanager
+def _sending_progress(wire: said.Wire) -> Iterator[ReportProgress]:
+    """Send the latest output now and then, so that a slow network never holds up the cell."""
+    output: deque[said.Progress] = deque(maxlen=_PROGRESS_MESSAGES)
+    ended = threading.Event()
+
+    def report(channel: str, text: str) -> None:
+        message = said.Progress(channel, text[-_PROGRESS_CHARACTERS:])
+        if channel == "stage":
+            output.clear()
+            wire.send(message)
+        else:
+            output.append(message)
+
+    def keep_sending() -> None:
+        while not ended.wait(_PROGRESS_SECONDS):
+            with contextlib.suppress(IndexError):
+                for _ in range(len(output)):
+                    wire.send(output.popleft())
+
+    sender = threading.Thread(target=keep_sending)
+    sender.start()
+    try:
+        yield report
+    finally:
+        ended.set()
+        sender.join()
+
+
+def _decoded(variables: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: os.fsdecode(value) for name, value in variables.items()}
+
+
+def _masker() -> Masker:
+    return Masker(paths={str(Path.home()): "~"})
+
+
+def _own_cache() -> Path:
+    """A cluster's nodes often share one home, and a lock there holds on one node only."""
+    cache = cache_folder()
+    disks = (d for d in psutil.disk_partitions(all=True) if cache.is_relative_to(d.mountpoint))
+    disk = max(reversed(list(disks)), key=lambda each: len(each.mountpoint), default=None)
+    is_shared = disk and disk.fstype.startswith(_NETWORK_DISKS)
+    return cache / "hosts" / os.uname().nodename if is_shared else cache
+
+
+def _notice_hang_up(wire: said.Wire) -> None:
+    """Looking takes nothing from the channel. The build sends nothing while a cell runs."""
+    while not wire.cancel.wait(said.POLL_SECONDS):
+        with contextlib.suppress(TimeoutError):
+            try:
+                if not wire.channel.recv(1, socket.MSG_PEEK):
+                    wire.cancel.set()
+            except ConnectionError:
+                wire.cancel.set()
+
+
+def main() -> None:
+    # Its own search would prefer a uv of the machine's, which may be too old.
+    uv.find_uv_bin = lambda: str(Path(uv.__file__).parents[1] / "bin/uv")
+    wire = said.Wire(socket.socket(fileno=os.dup(0)))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # No program that it starts may read the channel.
+    signal.signal(signal.SIGTERM, lambda *_: wire.cancel.set())
+    threading.Thread(target=_notice_hang_up, args=(wire,), daemon=True).start()
+    try:
+        _Worker(wire).serve()
+    except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
+        wire.send(said.Failed(_masker().mask(str(error) or type(error).__name__)))
+
+
+if __name__ == "__main__":
+    main()
