@@ -44,7 +44,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
     def subject(self) -> str:
         """All that a figure needs to be read away from its page."""
         cohort = self.ranking.cohort
-        title = with_pass(cohort.op, cohort.pass_, has_others=bool(self.pass_name))
+        has_passes = bool(self.pass_name or cohort.definition)
+        title = with_pass(cohort.op, cohort.pass_, has_others=has_passes)
         return f"{title} · {cohorts.label_of(cohort, self.ranking.machine)}"
 
     @property

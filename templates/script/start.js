@@ -1,5 +1,6 @@
 all("table[data-sort]").forEach(sortable);
 if (matchMedia("(max-width: 40rem)").matches) all("h1, .entry, .figures td:first-child, .matrix th, .fastest").forEach(breakAtUnderscores);
+else all(".placing > .table-scroll td.name").forEach(breakAtUnderscores);
 new Set(all("[data-filter]").map((input) => input.dataset.filter)).forEach(filterable);
 all("#sides").forEach(sideBySide);
 showAddresses();

@@ -40,7 +40,7 @@ def samples(folder, each=1):
         data = json.loads((folder / name).with_suffix(".json").read_text())
         html = (folder / name).read_text()
         marks = ('id="results-1-1"', 'id="source-1"', 'class="credit"', 'class="artifact"')
-        marks += ('class="flag"', 'class="text long"', 'id="results-2-all"')
+        marks += ('class="flag"', "1-1-configs", 'class="text long"', 'id="results-2-all"')
         marked = [mark in html for mark in marks if data["kind"] in ("page", "operation")]
         key = (data["kind"], data.get("status"), name == "index.html", *marked)
         groups.setdefault(key, []).append(name)

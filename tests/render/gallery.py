@@ -280,6 +280,11 @@ def _cautioned(studio):
     warned = {"warnings": [{"code": "eager_fallback", "message": "It ran as eager code."}]}
     hard = {"corr": {"hard_values": {"large values": False}}}
     studio.add("gate/idle", swept("does_nothing_at_all", [0.001] * 3, op="gate", **warned, **hard))
+    wide = {"gpu": "Example GPU", "config": {"BLOCK": 1024, "num_warps": 8}, "prepare_ms": 3.0}
+    wide["wl"] = {"name": "llama3_8b_B16_S4096_H32_D128"}
+    studio.add(
+        "tuned", swept("tuned", [0.001], sizes=[256], op="tuned", **wide, **hard), machine=GPU
+    )
     for number in range(7):
         name = f"torch_causal_conv1d_{number}"
         studio.add(f"gate/k{number}", swept(name, [0.5 + number // 2] * 3, op="gate"))

@@ -63,7 +63,7 @@ def test_a_leader_by_the_mean_says_where_it_loses(studio):
         assert "slower than the baseline on 2 of 3 workloads" in text(studio, name), name
     assert "a lead on average only" in text(studio, "index.html")
     assert "1.59× as long as the baseline on rows1024" in text(studio, "_ops/activation.html")
-    lost = "uneven is slower on 2 of 3 workloads: rows1024 and rows4096."
+    lost = "But uneven is slower on 2 of 3 workloads: rows1024 and rows4096."
     assert studio.data("_compare/activation")["pairs"][0]["cautions"] == [lost]
 
 
@@ -72,9 +72,7 @@ def test_a_badge_and_a_chart_name_their_operation_pass_and_hardware(studio):
     studio.play()
     studio.write()
     addresses = set(studio.output.glob("_charts/op/a/*against*.svg"))
-    studio.add("op/a", [*swept("a", [0.5] * 3), *swept("a", [0.5] * 3, pass_="full")], code="b")
-    studio.play()
-    studio.write()
+    assert not [path for path in addresses if "forward" in path.name], "an address has changed"
     assert addresses
     for name in ["_badges/op/a.svg", *addresses]:
         assert "activation, forward pass · Example CPU" in text(studio, name)

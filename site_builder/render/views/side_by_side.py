@@ -217,9 +217,9 @@ def _pair_cautions(
         if overall.verdict == verdict:
             continue
         if lost := [each.before.workload for each in singles if each.verdict == verdict]:
-            yield f"{label} is slower on {len(lost)} of {len(singles)} workloads: {listed(lost)}."
+            yield f"But {label} is slower on {len(lost)} of {len(singles)} workloads: {listed(lost)}."
         if waits_longer(own, theirs):
-            yield f"{label} is slower by wall time, which is what its caller waits."
+            yield f"But {label} is slower by wall time, which is what its caller waits."
 
 
 def _workload(comparison: Comparison) -> Data:
