@@ -12,7 +12,7 @@ from site_builder.analysis.site import Analysis
 from site_builder.model.match import MatchSummary
 from site_builder.model.page import CellKey, Page
 from site_builder.model.record import Record, Subject
-from site_builder.model.run import SCRIPT, Run, RunSummary
+from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import CellState, Site
 from site_builder.render import paths
 from site_builder.report.colours import Colours
@@ -26,16 +26,6 @@ def folders_of(tables: Iterable[Table]) -> list[str]:
     """Those that hold an operation's implementations, the top aside."""
     entries = (entry for table in tables for entry in table.ranking.entries)
     return sorted({posixpath.dirname(entry.cell.page) for entry in entries} - {""})
-
-
-def listing_of(run: Run) -> str:
-    """Equal for two runs whose code has the same lines under the same numbers."""
-    script = run.files.get(SCRIPT)
-    return (
-        f"{run.job.source_digest} {script.digest} {run.job.first_line}"
-        if run.job and script
-        else ""
-    )
 
 
 @dataclass
@@ -117,26 +107,6 @@ class Contents:
             if not any(latest.newest.results for latest in latest_runs):
                 for notice in page_notices(page, states)[-1:]:
                     found[posixpath.dirname(page.slug)].append((page.slug, page.title, notice))
-        return found
-
-    def same_code(self, key: CellKey, source: str) -> dict[str, str]:
-        """The page that shows a cell's code, by its listing, for runs that are not published.
-
-        The cell's own page is preferred, since its address stays while reruns come and go.
-        """
-        found = {}
-        for run in reversed(self.runs[key.page]):
-            if (
-                run.id in self.raw
-                and run.key == key
-                and run.job
-                and run.job.source_digest == source
-            ):
-                found[listing_of(run)] = paths.run_page(run.id)
-        state = self.site.states.get(key)
-        shown = {listing_of(latest.newest) for latest in state.latest_runs} if state else set()
-        if len(shown) == 1 and shown <= found.keys():
-            found[shown.pop()] = f"{key.page}.html"
         return found
 
     def entries_of(self, page: Page) -> list[tuple[Table, Entry]]:

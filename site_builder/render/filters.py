@@ -148,6 +148,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "lead": lead_of,
     "wall_winner": wall_winner,
     "markdown": markdown_line,
+    "code_id": paths.code_id,
     "side_id": paths.side_id,
     "side_by_side_page": paths.side_by_side_page,
     "slug": paths.slug,

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entry
+from site_builder.model.run import SCRIPT, Run
 from site_builder.support.digests import digest_value, hex_of
 
 FRONT = "index"
@@ -42,6 +43,14 @@ def side_id(entry: Entry) -> str:
 
 def version_id(impl: str, cohort: CohortKey, run_id: str) -> str:
     return f"{impl}@{cohort.dtype}-{cohort.pass_}@{run_id}"
+
+
+def code_id(run: Run) -> str:
+    """Equal for two runs of a cell whose code has the same lines under the same numbers."""
+    if not run.job or SCRIPT not in run.files:
+        return ""
+    code = [run.cell, run.job.source_digest, run.files[SCRIPT].digest, run.job.first_line]
+    return hex_of(digest_value(code))[:12]
 
 
 def source_script(digest: str) -> str:

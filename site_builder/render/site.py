@@ -4,7 +4,6 @@ A page's view is cheap to make, and says whether the page has changed. Only then
 its runs read.
 """
 
-import functools
 import posixpath
 from functools import partial
 
@@ -88,10 +87,9 @@ def _write_group(writer: PageWriter, store: Store, contents: Contents, group: Pa
     for match in (match_view(contents, summary.match) for summary in group.matches):
         writer.page(paths.match_page(match.id), match, partial(_draw_match, store, match))
     for page in (contents.pages[slug] for slug in group.slugs):
-        same_code = functools.cache(contents.same_code)
         for old in contents.archived[page.slug]:
-            inputs = old, page.title, same_code(old.key, old.source)
-            writer.page(paths.run_page(old.id), inputs, partial(_draw_archived, store, *inputs))
+            draw = partial(_draw_archived, store, old, page.title)
+            writer.page(paths.run_page(old.id), [old, page.title], draw)
         for run in reversed(contents.runs[page.slug]):
             shown, entries = run_view(contents, run), contents.analysis.entries.get(run.id, [])
             writer.page(paths.run_page(run.id), shown, partial(_draw_run, store, shown, entries))
@@ -120,12 +118,10 @@ def _draw_match(store: Store, view: MatchView, draft: PageDraft) -> PageContent:
     return match_page(view, store.read_match(view.id))
 
 
-def _draw_archived(
-    store: Store, summary: RunSummary, title: str, same_code: dict[str, str], draft: PageDraft
-) -> PageContent:
+def _draw_archived(store: Store, summary: RunSummary, title: str, draft: PageDraft) -> PageContent:
     run, entries = read_archived(store, summary)
     raw.publish_run(run, store, draft, raw=False)
-    return archived_page(run, entries, title, same_code)
+    return archived_page(run, entries, title)
 
 
 def _draw_run(store: Store, view: RunView, entries: list[Entry], draft: PageDraft) -> PageContent:

@@ -36,7 +36,7 @@ function markLines() {
   const { listing, first, last } = cited;
   const box = all("[data-lines]").find((each) => each.dataset.lines === listing);
   const elsewhere = !box && /^(code|file)-/.test(listing) && document.getElementById("same-code");
-  if (elsewhere) return location.replace(elsewhere.href.replace(/#.*/, "") + location.hash);
+  if (elsewhere) return location.replace(elsewhere.dataset.page + location.hash);
   const lines = box ? all("pre > [id]", box).filter((line) => first <= lineNumber(line) && lineNumber(line) <= last) : [];
   const pageOf = (line) => Math.ceil(line / box.dataset.pageLines);
   const isPartial = lines.length <= Math.min(last, box?.dataset.last ?? last) - first;
@@ -95,7 +95,16 @@ function addLineLinks() {
   });
 }
 
+// An unpublished run's page asks for a run that shows the same code.
+function forwardToCode() {
+  const shown = all("[data-code]").find((run) => run.dataset.code === recall("code"));
+  if (shown) return location.replace(shown.dataset.page + location.hash);
+  history.replaceState(null, "", pageAddress());
+  document.querySelector("h1").after(make("p", { className: "notice outdated" }, "That link is to a version of the code which is no longer published."));
+}
+
 function followLinks() {
+  if (recall("code")) forwardToCode();
   // `:target` stays behind when the script changes the address, so the script marks the lines.
   document.documentElement.classList.add("scripted");
   addLineLinks();

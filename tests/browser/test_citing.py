@@ -48,11 +48,15 @@ def test_clicked_lines_give_their_text_and_a_link_to_the_runs_page(copying, host
 
 
 def test_a_link_to_code_lasts_when_its_run_is_no_longer_published(tab, tmp_path):
-    studio = Studio(tmp_path, published_runs=1)
-    runs = [studio.add("a", code="x = 1\ny = 2\n", rerun=True) for _ in range(3)]
+    studio = Studio(tmp_path, published_runs=2)
+    codes = ["old = 1\n", "x = 1\n", "y = 1\n", "y = 1\n", "y = 1\n", "z = 1\n"]
+    runs = [studio.add("a", code=code, rerun=True) for code in codes]
     studio.write()
-    tab.goto((studio.output / f"_runs/{runs[1].id}.html").as_uri() + "#code-a-L2")
-    expect(tab.locator(".cited")).to_have_text(["y = 2"])
+    tab.goto((studio.output / f"_runs/{runs[3].id}.html").as_uri() + "#code-a-L1")
+    expect(tab.locator(".cited")).to_have_text(["y = 1"])
+    tab.goto((studio.output / f"_runs/{runs[0].id}.html").as_uri() + "#code-a-L1")
+    expect(tab.locator(".notice")).to_contain_text("no longer published")
+    assert tab.locator(".cited").count() == 0
 
 
 def test_lines_are_chosen_by_keyboard_and_selected_without_their_numbers(tab, host):

@@ -39,7 +39,8 @@ run_benchmark(op, "compiled", impl_func=kernel, reps=6, warmup=1, workloads=WORK
     found = table(site, "op")
     assert found["summary"] == (
         "compiled is the fastest of 2, over 1 workload, by device time. By wall time the "
-        "baseline wins: its caller waits 35.0 µs, against 87.0 µs for compiled."
+        "baseline wins: its caller waits 35.0 µs, against 87.0 µs for compiled. "
+        "Caution for compiled: slower by wall time."
     )
     (small,) = found["entries"][0]["workloads"]
     assert (small["timer"], small["speedup"]["value"]) == ("device", approx(2.6, rel=0.001))

@@ -93,12 +93,10 @@ def test_raw_files_are_published_for_recent_runs_and_numbers_for_all(studio):
     assert {data for n, data in files.items() if n.startswith("_runs/inputs/")} == {b"1", b"2"}
 
 
-def test_a_steps_diff_and_a_runs_code_outlast_reruns(studio):
+def test_a_steps_diff_outlasts_reruns(studio):
     codes = ["x = 1\n"] * 3 + ["x = 2\n"] * 6
     runs = [studio.add("a", [record()], code=code, rerun=True) for code in codes]
     assert "-x = 1 +x = 2" in built(studio, f"_runs/{runs[3].id}").text
-    assert "../a.html#code" in built(studio, f"_runs/{runs[4].id}").links
-    assert f"{runs[2].id}.html#code" in built(studio, f"_runs/{runs[1].id}").links
 
 
 def test_a_crash_stays_in_the_history(studio):

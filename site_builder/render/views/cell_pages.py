@@ -111,6 +111,8 @@ class PageView(msgspec.Struct, frozen=True):
     archived: list[RunSummary]
     versions: list[tuple[str, str, list[str]]]
     """A series' id, a run that began a version, and the side-by-side view of that step."""
+    published_code: dict[str, str]
+    """The newest run that shows each version of the code, by `code_id`."""
 
     @property
     def anchors(self) -> dict[str, str]:
@@ -136,7 +138,9 @@ def page_view(contents: Contents, page: Page) -> PageView:
         if step.point.run.page == page.slug and not series.cohort.source
     ]
     state, slug = status.page_status(page, contents.states(page)), page.slug
-    return PageView(page, state, cells, contents.runs[slug], contents.archived[slug], versions)
+    runs = contents.runs[slug]
+    code = {paths.code_id(run): run.id for run in reversed(runs) if run.id in contents.raw}
+    return PageView(page, state, cells, runs, contents.archived[slug], versions, code)
 
 
 def _cell_view(contents: Contents, page: Page, cell: Cell) -> CellView:
@@ -211,6 +215,7 @@ def cell_page(
         "versions": {(series, run): sides for series, run, sides in view.versions},
         "other_runs": [run for run in view.runs if run.id not in charted],
         "archived": view.archived,
+        "published_code": view.published_code,
         "hub": repository.hub_link(page),
         "badges": badges.publish(draft, page, view.status, measured),
         "listing": [],

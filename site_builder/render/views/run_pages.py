@@ -11,7 +11,7 @@ from site_builder.analysis.site import list_alone
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
-from site_builder.render.contents import Contents, listing_of
+from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.render.reading.diffs import FileDiff
 from site_builder.render.reading.raw import published_files
@@ -42,8 +42,6 @@ class RunView(msgspec.Struct, frozen=True):
     """The version before, if this run began another."""
     matches: list[tuple[str, str]]
     """Their titles and ids."""
-    same_code: str
-    """A page that shows its code, if its own does not."""
 
 
 def run_view(contents: Contents, run: Run) -> RunView:
@@ -68,9 +66,6 @@ def run_view(contents: Contents, run: Run) -> RunView:
         contents.inputs_held(run),
         previous[-1] if previous else None,
         sorted(contents.newest_matches[run.id].items()),
-        contents.same_code(run.key, run.job.source_digest).get(listing_of(run), "")
-        if run.job and run.id not in contents.raw
-        else "",
     )
 
 
@@ -122,9 +117,7 @@ def run_page(
     return PageContent("run", title, context, _data(measured, raw=view.raw))
 
 
-def archived_page(
-    run: Run, entries: list[Entry], page_title: str, same_code: dict[str, str]
-) -> PageContent:
+def archived_page(run: Run, entries: list[Entry], page_title: str) -> PageContent:
     """Its figures, in brief, at the address that it always had."""
     evidence = Evidence("reported", (Gap("unpublished"),)) if entries else None
     measured = MachineResults(LatestRuns((run,)), evidence, _views(entries))
@@ -134,7 +127,6 @@ def archived_page(
         "measured": measured,
         "files": published_files(run, raw=False),
         "archived": True,
-        "same_code": same_code.get(listing_of(run), ""),
     }
     return PageContent("run", f"Run of {page_title}", context, _data(measured, raw=False))
 

@@ -217,7 +217,8 @@ def _pair_cautions(
         if overall.verdict == verdict:
             continue
         if lost := [each.before.workload for each in singles if each.verdict == verdict]:
-            yield f"But {label} is slower on {len(lost)} of {len(singles)} workloads: {listed(lost)}."
+            share = f"{len(lost)} of {len(singles)} workloads"
+            yield f"But {label} is slower on {share}: {listed(lost)}."
         if waits_longer(own, theirs):
             yield f"But {label} is slower by wall time, which is what its caller waits."
 
