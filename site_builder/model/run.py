@@ -131,6 +131,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.started != UNDATED
 
     @property
+    def process_lists(self) -> set[str]:
+        """The files in which an earlier release may have stored the names of a card's processes."""
+        return {MACHINE_REPORT, STDOUT, STDERR} if self.machine.gpus else {MACHINE_REPORT}
+
+    @property
     def artifacts(self) -> dict[str, File]:
         return {
             name.removeprefix(ARTIFACTS): file

@@ -116,7 +116,7 @@ def test_other_users_programs_are_published_as_a_count_and_their_memory(site):
         assert not re.search("other|424242|515151|616161", stored)
 
 
-def test_those_that_an_earlier_release_stored_are_not_published_either(tmp_path):
+def test_those_that_an_earlier_release_stored_are_not_published_either(tmp_path, site):
     studio, listed = Studio(tmp_path), PROCESSES.encode()
     files = {"machine.txt": listed, "stdout.txt": listed}
     studio.add("op/a", [record(gpu="G")], machine=GPU, files=files)
@@ -124,6 +124,8 @@ def test_those_that_an_earlier_release_stored_are_not_published_either(tmp_path)
     published = {path: path.read_bytes() for path in studio.output.rglob("*.*") if path.is_file()}
     assert sum(b"70120MiB" in each for each in published.values()) >= 4
     assert [path for path, each in published.items() if re.search(b"424242|train.py", each)] == []
+    assert "1 new run" in site.run("import", studio.output, "--results", "other")
+    site.run("import", studio.output, "--results", studio.store.root)
 
 
 def amd_section(index, name, chip, size):

@@ -144,6 +144,7 @@ def _same(held: Run, run: Run) -> bool:
     if held.origin and run.origin:
         # The id is a digest of the foreign content; the rest depends on what its file was called.
         return (held.origin.format, held.machine) == (run.origin.format, run.machine)
-    # Each machine withholds the artifacts that git ignores there.
+    # Each machine withholds the artifacts that git ignores there, and a site names no process.
     unmarked = [msgspec.structs.replace(each, files={}) for each in (held, run)]
-    return unmarked[0] == unmarked[1] and contents(held.files) == contents(run.files)
+    changed = {name for name, _ in contents(held.files).items() ^ contents(run.files).items()}
+    return unmarked[0] == unmarked[1] and changed <= run.process_lists

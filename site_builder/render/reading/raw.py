@@ -4,13 +4,16 @@ import collections
 import itertools
 import posixpath
 
+from msgspec.structs import replace
+
 from site_builder.errors import Diagnostic
-from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, RUN_FILE, STDERR, STDOUT, Run
+from site_builder.model.job import File
+from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.page_writer import PageDraft
-from site_builder.store import Store
+from site_builder.store import Store, encode_run
 from site_builder.support.card_processes import without_processes
 from site_builder.support.digests import digest_bytes
 from site_builder.support.grouping import grouped
@@ -55,14 +58,20 @@ def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) 
 
 
 def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
-    output.write(paths.run_file(run.id, RUN_FILE), (store.folder(run.id) / RUN_FILE).read_bytes())
+    cleaned = {}
     for name in published_files(run, raw=raw):
         target, path = paths.run_file(run.id, name), store.path(run, name)
-        if name == MACHINE_REPORT or (run.machine.gpus and name in (STDOUT, STDERR)):
-            # Earlier releases stored these as they were.
-            output.write(target, without_processes(path.read_bytes()))
-        else:
+        stored = path.read_bytes() if name in run.process_lists else b""
+        if (content := without_processes(stored)) == stored:
             output.copy(target, path, run.files[name].digest)
+        else:
+            output.write(target, content)
+            cleaned[name] = File(digest_bytes(content), len(content))
+    description = (store.folder(run.id) / RUN_FILE).read_bytes()
+    if cleaned:
+        # Whoever imports the site checks each file against its digest.
+        description = encode_run(replace(store.describe(run.id), files=run.files | cleaned))
+    output.write(paths.run_file(run.id, RUN_FILE), description)
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
