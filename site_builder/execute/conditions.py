@@ -18,6 +18,7 @@ from site_builder.model.conditions import UNSET
 from site_builder.model.job import Job
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
+from site_builder.support.masking import MASK
 from site_builder.support.uv import python_request
 
 _LENGTH = 16
@@ -59,8 +60,20 @@ class Conditions:
     def observe(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._known.get(name) or self._look_up(name) for name in names}
 
+    def alias(self, name: str) -> str:
+        """For a condition whose path is a secret. Only this machine can look it up."""
+        kind, _, path = name.partition(":")
+        alias = f"/{MASK}/{self._slow_hash(os.fsencode(path), kind)}"
+        write_cached(self._alias_file(alias), path)
+        return f"{kind}:{alias}"
+
+    def _alias_file(self, alias: str) -> Path:
+        return self._cache / "hashes" / short_digest(alias, 32)
+
     def _look_up(self, name: str) -> str:
         kind, _, subject = name.partition(":")
+        if subject.startswith(f"/{MASK}/"):
+            subject = read_cached(self._alias_file(subject), str) or subject
         try:
             if kind in ("file", "library"):
                 return self._content(os.path.expanduser(subject))

@@ -14,7 +14,9 @@ from site_builder import limits
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.machine.compilers import compilers_run_by
 from site_builder.execute.variables import steering, variable_conditions
+from site_builder.model.conditions import PATH_KINDS, packed, portable
 from site_builder.model.job import Bundle
+from site_builder.support.masking import Masker
 from site_builder.support.text import count
 
 _HUB = re.compile(r"/(?:models|kernels|datasets)--([\w.-]+)/snapshots/([0-9a-f]{40})/")
@@ -94,6 +96,21 @@ class Reads:
         # The cell may have read the old content.
         edited = (name for name in tracked if _changed_at(name.partition(":")[2]) > files[name])
         return found | dict.fromkeys(edited, _CHANGED)
+
+    def stored(
+        self, found: Mapping[str, str], conditions: Conditions, masker: Masker
+    ) -> dict[str, str]:
+        """Under the names that the run publishes."""
+        root, named = self._bundle.root, {}
+        for name, value in packed(found).items():
+            (shown,) = portable({name: value}, root)
+            if name.startswith(PATH_KINDS) and masker.holds_secret(os.fsencode(shown)):
+                shown = conditions.alias(name)
+            elif root and root in self._bundle.code:
+                # In a copy of the project, such a cell still reads the original's file.
+                named[name] = value
+            named[shown] = value
+        return dict(sorted(named.items()))
 
     def _noted(self) -> _Noted:
         noted: _Noted = defaultdict(dict)

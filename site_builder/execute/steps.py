@@ -38,7 +38,7 @@ from site_builder.execute.stage import (
     stage_plotting,
     stage_project,
 )
-from site_builder.model.conditions import of_kind, packed, portable
+from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
 from site_builder.model.requirements import pinned
@@ -245,7 +245,7 @@ class StartedJob:
             reason=result.reason,
             exit_status=ended.status,
             warnings=(*unmet, *artifacts.warnings, *result.warnings, *self._reads.warnings),
-            conditions=portable(packed(found), bundle.root),
+            conditions=self._reads.stored(found, conditions, self._masker),
             python=environment.version,
             packages=environment.packages,
             files=artifacts.files,

@@ -20,7 +20,7 @@ from collections.abc import Mapping
 
 UNSET = "unset"
 """The value for a variable or a file that is not there."""
-_PATH_KINDS = ("file", "library", "listing")
+PATH_KINDS = ("file", "library", "listing")
 
 
 def present(conditions: Mapping[str, str]) -> dict[str, str]:
@@ -66,7 +66,7 @@ def located(conditions: Mapping[str, str], root: str) -> dict[str, str]:
     found = {}
     for name, value in conditions.items():
         kind, _, path = name.partition(":")
-        if kind in _PATH_KINDS and is_in_project(path):
+        if kind in PATH_KINDS and is_in_project(path):
             found[f"{kind}:{os.path.normpath(f'{root}/{path}')}"] = value
         elif kind != "hub":
             found[name] = value
@@ -82,6 +82,6 @@ def portable(conditions: Mapping[str, str], root: str) -> dict[str, str]:
     found = {}
     for name, value in conditions.items():
         kind, _, path = name.partition(":")
-        is_inside = root and kind in _PATH_KINDS and f"{path}/".startswith(f"{root}/")
+        is_inside = root and kind in PATH_KINDS and f"{path}/".startswith(f"{root}/")
         found[f"{kind}:{os.path.relpath(path, root)}" if is_inside else name] = value
     return dict(sorted(found.items()))

@@ -138,6 +138,30 @@ def test_files_that_are_opened_by_absolute_path_count_and_move_with_the_project(
     assert site.build() == ["a"]
 
 
+def test_a_copy_of_the_project_watches_the_original_file_that_its_cell_names(site, tmp_path):
+    sizes = site.write("sizes.csv", "1")
+    site.page("a", f"open('{sizes}')")
+    site.build()
+    shutil.copytree(site.root, tmp_path / "copy")
+    site.root = tmp_path / "copy"
+    assert reason(site) is None
+    sizes.write_text("2")
+    assert reason(site) == f"{sizes} changed"
+
+
+def test_a_file_whose_path_is_a_secret_counts_and_is_not_named(site, tmp_path):
+    login, shapes = (site.write(f"../{name}", "1").resolve() for name in ("login", "shapes"))
+    site.env["APP_CREDENTIALS"] = str(login)
+    site.write("cells/.env", f"SHAPES={shapes}")
+    code = "import os; open(os.environ['APP_CREDENTIALS']); open(open('.env').read()[7:])"
+    site.page("a", code, private=".env")
+    site.build()
+    assert reason(site) is None
+    assert site.mentions(str(login)) == site.mentions(str(shapes)) == []
+    shapes.write_text("2")
+    assert site.build() == ["a"]
+
+
 def test_a_file_that_is_edited_while_its_cell_runs_leaves_it_stale(site):
     data = site.write("data.txt", "old")
     code = f"""
