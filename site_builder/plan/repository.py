@@ -1,6 +1,7 @@
 """What git knows about the project. All of it is optional."""
 
 import hashlib
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -42,6 +43,12 @@ def find_commit(project: Project, repository: Commit | None) -> Commit | None:
     paths = [".", *(f":(exclude,literal){path}" for path in ours)]
     dirty = bool(_git(project.root, "--no-optional-locks", "status", "--porcelain", "--", *paths))
     return msgspec.structs.replace(repository or Commit(), sha=sha, dirty=dirty)
+
+
+def tracked_files(project: Project) -> set[Path]:
+    """Of the whole repository, but not of its submodules."""
+    names = _git(project.root, "ls-files", "-z", ":/").split("\0")
+    return {Path(os.path.normpath(project.root / name)) for name in names if name}
 
 
 def may_predate_head(project: Project, path: str) -> bool:

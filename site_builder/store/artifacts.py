@@ -1,17 +1,17 @@
 """Withholding the artifacts that git ignores."""
 
-import contextlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from site_builder.errors import SourceError
 from site_builder.model.jupyter import JUPYTER_SUFFIX, OUTPUTS_FOLDER
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.records import read_records
 from site_builder.store.runs import Store
+from site_builder.support.digests import short_digest
+from site_builder.support.files import write_atomically
 
 _FIGURE_HEAD_BYTES = 4096
 
@@ -30,11 +30,11 @@ def incidental_artifacts(run: Run, folder: Path) -> dict[str, str]:
         kept.update(ARTIFACTS + record.trace for record in read_records(folder / name, name)[0])
     found = {}
     for name, file in run.artifacts.items():
-        if file.private or not file.size or ARTIFACTS + name in kept or job.outputs_naming(name):
+        if not file.size or ARTIFACTS + name in kept or job.outputs_naming(name):
             continue
         is_displayed = job.script.endswith(JUPYTER_SUFFIX) and name.startswith(OUTPUTS_FOLDER)
         path = folder / ARTIFACTS / name
-        if not (is_displayed or _is_figure(path) or read_native_build(path)):
+        if file.private or not (is_displayed or _is_figure(path) or read_native_build(path)):
             found[name] = job.artifact_path(name)
     return found
 
@@ -47,15 +47,46 @@ def _is_figure(path: Path) -> bool:
         return b"matplotlib.org" in file.read(_FIGURE_HEAD_BYTES)
 
 
-def withhold_artifacts(store: Store, run: Run, folder: Path, names: Collection[str]) -> Run:
-    """Copy them aside, for the cells that need them, and give the run with each marked private."""
-    files = dict(run.files)
-    for name in (ARTIFACTS + name for name in names):
-        files[name] = replace(files[name], private=True)
-        # Without the copy, the cell only has to run again for those that need it.
-        with contextlib.suppress(OSError, SourceError):
-            store.withheld.add_input(files[name].digest, folder / name)
-    return replace(run, files=files)
+def ignored_artifacts(
+    run: Run, paths: Mapping[str, str], is_ignored: Callable[[str], bool]
+) -> set[str]:
+    """Among the incidental ones. A copy of one, or a link to it, goes with it."""
+    digests = {name: run.files[ARTIFACTS + name].digest for name in paths}
+    ignored = {digests[name] for name in paths if is_ignored(paths[name])}
+    return {name for name in paths if digests[name] in ignored}
+
+
+def withheld_artifacts(run: Run) -> set[str]:
+    """Nothing is kept of one that holds a secret, so it is not among them."""
+    return {name for name, file in run.artifacts.items() if file.private and file.size}
+
+
+def with_withheld(run: Run, names: Collection[str]) -> Run:
+    """The run with exactly these artifacts withheld."""
+    before = withheld_artifacts(run)
+    changed = {ARTIFACTS + name: name in names for name in before.symmetric_difference(names)}
+    files = {name: replace(run.files[name], private=changed[name]) for name in changed}
+    outdated = withheld_note(before) if before.difference(names) else None
+    warnings = tuple(warning for warning in run.warnings if warning != outdated)
+    return replace(run, files=run.files | files, warnings=warnings)
+
+
+def copy_aside(store: Store, run: Run, folder: Path, names: Collection[str]) -> None:
+    """For the cells that need them, and for the day when git no longer ignores them."""
+    for name in names:
+        store.withheld.add_input(run.files[ARTIFACTS + name].digest, folder / ARTIFACTS / name)
+        write_atomically(_receipt(store, run, name), b"")
+
+
+def can_return(store: Store, run: Run, name: str) -> bool:
+    """Only to the run that it left, since a stranger's run can claim any digest."""
+    digest = run.files[ARTIFACTS + name].digest
+    return _receipt(store, run, name).exists() and store.withheld.has_input(digest)
+
+
+def _receipt(store: Store, run: Run, name: str) -> Path:
+    digest = run.files[ARTIFACTS + name].digest
+    return store.withheld.root / "receipts" / short_digest([run.id, name, digest], 32)
 
 
 def withheld_note(names: Collection[str]) -> str:

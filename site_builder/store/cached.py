@@ -11,5 +11,5 @@ def revision_store(project: Project) -> Store:
 
 
 def package_store(project: Project) -> Store:
-    """It has inputs alone: the private files of local packages, for a previous version's match."""
+    """It has only the tracked files of private packages, for a previous version's match."""
     return Store(project.cache / "own-runs/packages" / short_digest(ascii(str(project.root)), 32))

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tests.factories import record
 from tests.serve.previews import serving
@@ -108,6 +109,50 @@ def test_ignored_artifacts_are_withheld_unless_they_are_the_result(site):
     assert public == {"traces/run.json", "figure-1.svg", "table.csv", "notes.txt", "results.jsonl"}
     assert "and 3 more were withheld" in site.said and "`outputs`" in site.said
     assert not site.mentions("made-up")
+
+
+def test_an_artifact_and_a_link_to_it_return_once_git_no_longer_ignores_it(site):
+    site.page("a", f"{WRITES_TOKEN}\nimport os; os.symlink('token.json', 'latest')")
+    site.build()
+    folder = site.store.folder(site.last("a").id)
+    stored = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    ignore(site, "token.json")
+    site.store.withheld.root.write_text("It cannot take the copy.")
+    site.run("build", status=2)
+    site.store.withheld.root.unlink()
+    assert site.build() == [] and not site.mentions("made-up")
+    ignore(site)
+    assert site.build() == []
+    assert {path: path.read_bytes() for path in stored} == stored
+    assert any(path.is_relative_to(site.output) for path in site.mentions("made-up"))
+
+
+def test_a_strangers_run_cannot_claim_a_withheld_artifact(site):
+    ignore(site, "token.json")
+    site.page("a", WRITES_TOKEN)
+    site.build()
+    run = site.last("a")
+    files = {name.replace("token", "mine"): file for name, file in run.files.items()}
+    site.store.rewrite(replace(run, files=files))
+    site.build()
+    assert not site.mentions("made-up")
+
+
+def test_the_folder_that_ci_caches_has_only_what_git_tracks(site, tmp_path):
+    site.env["SITE_BUILDER_CACHE_DIR"] = str(tmp_path / "cache")
+    sources = '[tool.uv.sources]\nours = {path = "../ours"}\ntheirs = {path = "../theirs"}'
+    for name in ("ours", "theirs"):
+        site.package(name, name, f"'the code of {name}'")
+    site.git("add", "ours")
+    site.page("a", writes_records(record()), ["ours", "theirs"], sources)
+    site.build("--no-match")
+    files = (path for path in (tmp_path / "cache/own-runs").rglob("*") if path.is_file())
+    cached = b"".join(path.read_bytes() for path in files)
+    assert b"the code of ours" in cached and b"the code of theirs" not in cached
+    for name in ("ours", "theirs"):
+        site.package(name, name, "'edited'")
+    site.build()
+    assert "Passed: 1 same" in site.run("compare")
 
 
 @pytest.mark.parametrize("is_late", [False, True])

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Container, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -17,10 +17,18 @@ from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import ARTIFACTS, Commit, Run
 from site_builder.plan.changes import as_sentence
+from site_builder.plan.inputs import joined
+from site_builder.plan.repository import tracked_files
 from site_builder.plan.stored_runs import dated_after
 from site_builder.settings import Project
 from site_builder.store import Store
-from site_builder.store.artifacts import incidental_artifacts, withheld_note, withhold_artifacts
+from site_builder.store.artifacts import (
+    copy_aside,
+    ignored_artifacts,
+    incidental_artifacts,
+    with_withheld,
+    withheld_note,
+)
 from site_builder.store.cached import package_store
 from site_builder.store.own_runs import mark_own
 from site_builder.store.records import read_records
@@ -93,11 +101,13 @@ class RunRecorder:
         return run
 
     def _without_ignored_artifacts(self, run: Run, draft: Path) -> Run:
-        paths = incidental_artifacts(run, draft)
-        names = [name for name in paths if self._is_ignored(paths[name])]
+        names = ignored_artifacts(run, incidental_artifacts(run, draft), self._is_ignored)
         if not names:
             return run
-        run = withhold_artifacts(self._store, run, draft, names)
+        # Without the copy, the cell only has to run again for those that need it.
+        with contextlib.suppress(OSError):
+            copy_aside(self._store, run, draft, names)
+        run = with_withheld(run, names)
         for name in names:
             (draft / ARTIFACTS / name).unlink()
         return msgspec.structs.replace(run, warnings=(*run.warnings, withheld_note(names)))
@@ -107,14 +117,22 @@ class RunRecorder:
         if self._store.root != self._project.results:
             return
         packages = (source for source in bundle.job.local_sources if source.name)
-        private = {file.digest for each in packages for file in each.files.values() if file.private}
-        store = package_store(self._project)
+        files = ((each.place(name), f) for each in packages for name, f in each.files.items())
+        private = {file.digest: place for place, file in files if file.private}
+        cached = package_store(self._project)
         # Without them, only a step of the history is lost.
         with contextlib.suppress(OSError, SourceError):
-            for digest in private - self._kept:
+            for digest in private.keys() - self._kept:
+                # A pull request's job can restore CI's cache, so it gets only what git shows too.
+                is_tracked = joined(self._project.root, private[digest]) in self._tracked
+                store = cached if is_tracked else self._store.withheld
                 store.root.mkdir(mode=0o700, parents=True, exist_ok=True)
                 store.add_input(digest, bundle.contents[digest])
                 self._kept.add(digest)
+
+    @cached_property
+    def _tracked(self) -> set[Path]:
+        return tracked_files(self._project)
 
     def _reason_with_hint(self, run: Run, draft: Path) -> str:
         if run.outcome != "failed" or not run.exit_status or run.job is None:

@@ -9,8 +9,16 @@ from site_builder.model.job import File
 from site_builder.model.run import ARTIFACTS, Run, RunSummary
 from site_builder.plan.privacy import private_paths, withheld_paths
 from site_builder.settings import Project
-from site_builder.store import Store
-from site_builder.store.artifacts import incidental_artifacts, withheld_note, withhold_artifacts
+from site_builder.store import Store, write_content
+from site_builder.store.artifacts import (
+    can_return,
+    copy_aside,
+    ignored_artifacts,
+    incidental_artifacts,
+    with_withheld,
+    withheld_artifacts,
+    withheld_note,
+)
 from site_builder.store.index import stamp
 from site_builder.store.own_runs import is_own, mark_own
 
@@ -22,7 +30,7 @@ def withhold_stored(read: Callable[[], ProjectState]) -> ProjectState:
     state.store.withheld.sweep()
     if _move_pages(state):
         state = read()
-    if any(_shows_ignored_artifact(state, run) for run in state.plan.history.runs):
+    if any(_has_artifact_to_move(state, run) for run in state.plan.history.runs):
         store = state.store
         notes = withhold_ignored_artifacts(store, store.load()[0], state.is_ignored, state.project)
         state = read()
@@ -70,30 +78,41 @@ def _move_pages(state: ProjectState) -> bool:
 def withhold_ignored_artifacts(
     store: Store, runs: Iterable[Run], is_ignored: Callable[[str], bool], project: Project
 ) -> list[Diagnostic]:
-    """Of runs that were stored before git ignored them."""
+    """Of runs that were stored before git ignored them. Those that it no longer ignores return."""
     notes = {}
     for run in runs:
-        paths = incidental_artifacts(run, store.folder(run.id))
-        names = [name for name in paths if is_ignored(paths[name])]
-        if not names or not run.job:
+        folder, before = store.folder(run.id), withheld_artifacts(run)
+        names = _to_withhold(store, run, incidental_artifacts(run, folder), is_ignored)
+        if names == before or not run.job:
             continue
-        marked = withhold_artifacts(store, run, store.folder(run.id), names)
+        if leaving := names - before:
+            copy_aside(store, run, folder, leaving)
+            notes[run.key] = Diagnostic(run.job.script, withheld_note(leaving), error=False)
+        for name in before - names:
+            digest = run.files[ARTIFACTS + name].digest
+            write_content(folder / ARTIFACTS / name, store.withheld.input_path(digest), digest)
+        marked = with_withheld(run, names)
         if is_own(project.cache, run, here=False):
             mark_own(project.cache, marked, here=is_own(project.cache, run))
         store.rewrite(marked)
-        for name in names:
+        for name in leaving:
             store.path(run, ARTIFACTS + name).unlink()
-        notes[run.key] = Diagnostic(run.job.script, withheld_note(names), error=False)
     return list(notes.values())
 
 
-def _shows_ignored_artifact(state: ProjectState, run: Run) -> bool:
+def _to_withhold(
+    store: Store, run: Run, paths: dict[str, str], is_ignored: Callable[[str], bool]
+) -> set[str]:
+    names = ignored_artifacts(run, paths, is_ignored)
+    return names | {n for n in withheld_artifacts(run) - names if not can_return(store, run, n)}
+
+
+def _has_artifact_to_move(state: ProjectState, run: Run) -> bool:
     if len(run.artifacts) <= len(run.results):
         return False
     find = partial(incidental_artifacts, run, state.store.folder(run.id))
     paths = state.index.recall(["incidental artifacts", run.id], dict[str, str], find)
-    public = (name for name in paths if not run.files[ARTIFACTS + name].private)
-    return any(state.is_ignored(paths[name]) for name in public)
+    return _to_withhold(state.store, run, paths, state.is_ignored) != withheld_artifacts(run)
 
 
 def _move_inputs(state: ProjectState) -> None:
