@@ -1,5 +1,6 @@
 """A page as its author wrote it, whether as a script or as a notebook."""
 
+import re
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ from site_builder.errors import Diagnostic
 from site_builder.model.jupyter import JUPYTER_SUFFIX
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e8)]
+SHOWN_ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
 DEVICES = ("cpu", "cuda", "rocm", "xpu", "mps")
 PLATFORMS = ("linux", "darwin", "windows")
 SOURCE_SUFFIXES = (".py", ".md", JUPYTER_SUFFIX)

@@ -98,15 +98,18 @@ def test_ignored_artifacts_are_withheld_unless_they_are_the_result(site):
         "scan.svg": "<svg>made-up</svg>",
         "figure-1.svg": "<svg>Matplotlib v3, https://matplotlib.org/</svg>",
         "table.csv": "a,b",
+        "drawn.svg": "<svg/>",
         "notes.txt": "plain",
     }
     site.write("cells/_files.py", f"FILES = {files!r}".replace("made-up", "made' + '-up"))
     code = "import os, _files\nos.mkdir('traces')\n"
     code += "for name, text in _files.FILES.items(): open(name, 'w').write(text)\n"
-    site.page("a", code + writes_records(row() | {"trace": "traces/run.json"}), outputs="*.csv")
+    code += writes_records(row() | {"trace": "traces/run.json"})
+    site.page("a", code, doc="A title\n\n![artifact:drawn.svg]", outputs="*.csv")
     site.build("--no-match")
     public = {name for name, file in site.last("a").artifacts.items() if not file.private}
-    assert public == {"traces/run.json", "figure-1.svg", "table.csv", "notes.txt", "results.jsonl"}
+    shown = {"figure-1.svg", "drawn.svg"}
+    assert public == {"traces/run.json", "table.csv", "notes.txt", "results.jsonl", *shown}
     assert "and 3 more were withheld" in site.said and "`outputs`" in site.said
     assert not site.mentions("made-up")
 

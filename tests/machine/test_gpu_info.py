@@ -125,7 +125,7 @@ def test_those_that_an_earlier_release_stored_are_not_published_either(tmp_path,
     assert sum(b"70120MiB" in each for each in published.values()) >= 4
     assert [path for path, each in published.items() if re.search(b"424242|train.py", each)] == []
     assert "1 new run" in site.run("import", studio.output, "--results", "other")
-    site.run("import", studio.output, "--results", studio.store.root)
+    assert "1 already in the store" in site.run("import", studio.output)
 
 
 def amd_section(index, name, chip, size):

@@ -11,7 +11,7 @@ from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
 from site_builder.model.job import RunOptions
 from site_builder.model.match import Match
-from site_builder.model.page import CellKey, Page
+from site_builder.model.page import SHOWN_ARTIFACT, CellKey, Page
 from site_builder.model.run import Commit
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
@@ -92,6 +92,20 @@ class ProjectState:
         self.chosen = cells
         self.wanted = self.plan.jobs.graph.with_needs(cells)
         """The chosen cells, and those that they need."""
+
+    def hides_artifact(self, path: str) -> bool:
+        """By the path that it would have in the project. An author means to publish one shown."""
+        return self.is_ignored(path) and path not in self._shown_artifacts
+
+    @cached_property
+    def _shown_artifacts(self) -> set[str]:
+        jobs = self.plan.jobs
+        prose = {p.slug: "\n".join(filter(None, (p.prose, *p.blocks))) for p in jobs.pages}
+        return {
+            bundle.job.artifact_path(name)
+            for key, bundle in jobs.bundles.items()
+            for name in SHOWN_ARTIFACT.findall(prose[key.page])
+        }
 
     @cached_property
     def commit(self) -> Commit | None:

@@ -73,7 +73,7 @@ class Scheduler:
             state.commit,
             state.store,
             private=state.plan.jobs.private,
-            is_ignored=state.is_ignored,
+            is_ignored=state.hides_artifact,
         )
 
     def run(self) -> None:

@@ -32,7 +32,9 @@ def withhold_stored(read: Callable[[], ProjectState]) -> ProjectState:
         state = read()
     if any(_has_artifact_to_move(state, run) for run in state.plan.history.runs):
         store = state.store
-        notes = withhold_ignored_artifacts(store, store.load()[0], state.is_ignored, state.project)
+        notes = withhold_ignored_artifacts(
+            store, store.load()[0], state.hides_artifact, state.project
+        )
         state = read()
         state.problems += notes
     # An override hides a published package for one build alone.
@@ -112,7 +114,7 @@ def _has_artifact_to_move(state: ProjectState, run: Run) -> bool:
         return False
     find = partial(incidental_artifacts, run, state.store.folder(run.id))
     paths = state.index.recall(["incidental artifacts", run.id], dict[str, str], find)
-    return _to_withhold(state.store, run, paths, state.is_ignored) != withheld_artifacts(run)
+    return _to_withhold(state.store, run, paths, state.hides_artifact) != withheld_artifacts(run)
 
 
 def _move_inputs(state: ProjectState) -> None:

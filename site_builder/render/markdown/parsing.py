@@ -12,12 +12,11 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.footnote.index import footnote_tail
 
-from site_builder.model.page import Page
+from site_builder.model.page import SHOWN_ARTIFACT, Page
 from site_builder.pages.notebook_markdown import new_parser, plain_text
 from site_builder.render.markdown.html_tags import find_tags
 from site_builder.render.markdown.prose import SLOT, code_cell_slot
 
-_ARTIFACT = re.compile(r"!\[artifact:([^\]\n]+)\](?!\()")
 _FOOTNOTE = re.compile(r"(?m)^ {0,3}\[\^([^\]\s]+)\]:")
 
 
@@ -142,7 +141,7 @@ def _parser(*, html: bool) -> MarkdownIt:
 
 
 def _artifact_rule(state: StateInline, silent: bool) -> bool:
-    match = _ARTIFACT.match(state.src, state.pos, state.posMax)
+    match = SHOWN_ARTIFACT.match(state.src, state.pos, state.posMax)
     if match is None:
         return False
     if not silent:
