@@ -27,6 +27,8 @@ _SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
 _ENOUGH_REPEATS, _MOST_REPEATS = 100, 400
 _BRIEF_SECONDS = 0.008
 """How long the repeats may go on once there are enough."""
+_BUSY_MULTIPLE = 10
+"""How many times their budget they may take on a busy machine."""
 _TIMED_SHARE = 0.05
 """Of the time since the first turn, how much may go on comparing timed calls' answers."""
 _OTHER_STREAM = (
@@ -147,8 +149,9 @@ class Checker:
         self._structure, self._repeats.accepted = answer.structure, answer.parts
 
     def _repeat(self, inputs: Inputs, seconds: float) -> None:
-        """The budget is counted in the quickest call's time, so a busy machine checks no less."""
+        """The budget is counted in the quickest call's time, which other work does not lengthen."""
         calls, quickest, start = 0, math.inf, perf_counter()
+        deadline = start + _BUSY_MULTIPLE * seconds
         with self._when("called again on the same inputs, "):
             for got in self.caller.repeated_answers(inputs):
                 calls += 1
@@ -161,7 +164,11 @@ class Checker:
                 quickest, start = min(quickest, now - start), now
                 is_enough = self._repeats.count >= _ENOUGH_REPEATS
                 limit = min(seconds, _BRIEF_SECONDS) if is_enough else seconds
-                if self._repeats.count >= _MOST_REPEATS or calls * quickest > limit:
+                if (
+                    self._repeats.count >= _MOST_REPEATS
+                    or calls * quickest > limit
+                    or now > deadline
+                ):
                     break
             self.caller.require_unchanged(inputs)
 

@@ -6,6 +6,7 @@ only if the two differ, so that a right kernel costs little more than the calls 
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -106,7 +107,8 @@ class Probes:
             # A fused baseline keeps digits that the plain formula loses, which is no fault.
             aside.build_baseline(operation.reference)
             judgement = judge_of(aside, is_hard=True).judge(self._inputs, answer)
-        judgement.require_right()
+        # The hints are about the usual values.
+        replace(judgement, hint="").require_right()
 
     def _varied_weights(self) -> None:
         """Weights of one and zero, as a norm starts with, hide a kernel that leaves them out."""
