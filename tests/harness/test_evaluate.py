@@ -277,3 +277,35 @@ def test_on_a_simulated_card_it_says_when_it_has_slowed_later_launches(simulate)
     assert times == pytest.approx([0.01, 0.04], rel=0.01)
     assert [each.verdict for each in results.values()] == ["faster", "slower"]
     assert "slows all its later launches" in results["quick"].warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("reference", "remember", "use"),
+    [
+        (torch.relu, lambda x: x > 0, torch.mul),
+        (
+            lambda x: x.amax(-1, keepdim=True),
+            lambda x: x.argmax(-1, keepdim=True),
+            lambda x, places: x.gather(-1, places),
+        ),
+    ],
+)
+def test_a_remembered_mask_or_place_is_wrong(reference, remember, use):
+    x = torch.randn(16, 32, generator=torch.Generator().manual_seed(0))
+    assert_correct(lambda x: use(x, remember(x)), reference, x)
+    kept = remember(x)
+    with pytest.raises(AssertionError, match="on a second seed"):
+        assert_correct(lambda x: use(x, kept), reference, x)
+
+
+def test_weights_that_a_closure_holds_keep_their_gradients():
+    layer, before = torch.nn.Linear(32, 32), torch.ones(32, 32)
+    layer.weight.grad = before
+
+    def kernel(x):
+        return x @ layer.weight.T + layer.bias
+
+    assert evaluate(kernel, lambda x: layer(x), torch.randn(16, 32), passes=("full",), reps=6).ok
+    assert layer.weight.grad is before
+    assert before.eq(1).all()
+    assert layer.bias.grad is None

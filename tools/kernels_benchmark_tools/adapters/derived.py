@@ -20,6 +20,9 @@ Change = Callable[[Tensor, float], Tensor]
 
 _MOST = 0.9
 _GOLDEN = 0.618033988749895
+_SHIFT = 4
+"""It keeps neighbouring pairs, and groups of four, together."""
+_STRAY_ZEROS = 0.01
 _NOTICED = 0.03
 """An answer has moved if its change is this share of it."""
 
@@ -30,7 +33,7 @@ class Derived:
     ) -> None:
         """`answer` is the operation at the inputs' own precision."""
         self._values, self._answer, self._constants = values, answer, constants
-        self._bends: dict[int, Tensor] = {}
+        self._bends: dict[int, tuple[Tensor, list[int]]] = {}
 
     def draw(self, seed: int) -> Arguments:
         """Seed 0 gives the user's own values."""
@@ -79,8 +82,28 @@ class Derived:
         if not _is_real(tensor):
             return values
         if id(tensor) not in self._bends:
-            self._bends[id(tensor)] = _bend(values)
-        return values.add(self._bends[id(tensor)], alpha=amount)
+            self._bends[id(tensor)] = _bend(values), _free_axes(values)
+        bend, axes = self._bends[id(tensor)]
+        bent = values.add(bend, alpha=amount)
+        # Bending alone would let a kernel remember a mask or the place of a maximum.
+        return bent.roll([_SHIFT] * len(axes), axes) if axes and amount < 0 else bent
+
+
+def _free_axes(values: Tensor) -> list[int]:
+    """Those along which the values can be rotated: none, if their places seem to matter.
+
+    One shift along all axes keeps symmetry, sums, norms and what two tensors have in common. A
+    short axis may hold fields, such as a box's corners.
+    """
+    axes = [axis for axis, size in enumerate(values.shape) if size >= 2 * _SHIFT]
+    zeros = values.numel() - int(values.count_nonzero())
+    if values.is_complex() or zeros > _STRAY_ZEROS * values.numel() or not values.sum().isfinite():
+        return []
+    for axis in axes:
+        steps = values.movedim(axis, -1)[(0,) * (values.ndim - 1)].diff()
+        if (steps >= 0).all() or (steps <= 0).all():
+            return []
+    return axes
 
 
 def _bend(values: Tensor) -> Tensor:

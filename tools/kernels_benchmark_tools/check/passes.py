@@ -15,6 +15,7 @@ from torch import Tensor
 from ..errors import Unsupported
 from ..frameworks.base import Arguments, Inputs
 from ..frameworks.pytorch import TORCH, is_wrapper
+from ..frameworks.torch_state import keep_gradients
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel, Pass
 from ..timing.contender import Contender
@@ -103,9 +104,11 @@ def differentiate(
     parts = copied(outputs_of(result, TORCH)) if with_output else {}
     if between:
         between()
-    backward(*_graph(result, args[-1]))
-    found = gradients(args)
+    outputs, upstream = _graph(result, args[-1])
     wanted = {f"{name}.grad": tensor for name, tensor in tracking(args)}
+    keep_gradients(outputs, wanted.values())
+    backward(outputs, upstream)
+    found = gradients(args)
     for name, tensor in wanted.items():
         parts[name] = found[name] if name in found else torch.zeros_like(tensor)
     return Differentiated(parts, frozenset(wanted.keys() - found.keys()))

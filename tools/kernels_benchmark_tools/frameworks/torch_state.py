@@ -2,12 +2,15 @@
 
 import random
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
 from . import torch_flags
+
+_gradients: list[dict[torch.Tensor, torch.Tensor | None]] = []
+"""Within `untouched`: what the caller's own weights had in `.grad`."""
 
 
 @contextmanager
@@ -16,6 +19,8 @@ def untouched(functions: Iterable[object]) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(torch_flags.apply, torch_flags.read())
         _keep_generators(stack)
+        _gradients.append({})
+        stack.callback(_put_back_gradients)
         # The check needs to know when a tensor is written to, which inference tensors do not say.
         stack.enter_context(torch.inference_mode(False))
         for function in functions:
@@ -23,6 +28,25 @@ def untouched(functions: Iterable[object]) -> Iterator[None]:
             if isinstance(module, torch.nn.Module):
                 _keep_module(stack, module)
         yield
+
+
+def keep_gradients(outputs: Iterable[torch.Tensor], inputs: Collection[torch.Tensor]) -> None:
+    """Before a backward pass, which would add to the `.grad` of weights that a closure holds."""
+    nodes = [each.grad_fn for each in outputs] if _gradients else []
+    seen, own = set(), set(inputs)
+    while nodes:
+        if (node := nodes.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        nodes += [earlier for earlier, _ in node.next_functions]
+        leaf = getattr(node, "variable", None)
+        if isinstance(leaf, torch.Tensor) and leaf not in own and leaf not in _gradients[-1]:
+            _gradients[-1][leaf], leaf.grad = leaf.grad, None
+
+
+def _put_back_gradients() -> None:
+    for leaf, gradient in _gradients.pop().items():
+        leaf.grad = gradient
 
 
 def _keep_generators(stack: ExitStack) -> None:
