@@ -52,9 +52,10 @@ def tracked_files(project: Project) -> set[Path]:
 
 
 def may_predate_head(project: Project, path: str) -> bool:
-    """Whether the commit before HEAD has the file. A shallow clone cannot rule it out."""
+    """Whether the commit before HEAD has the file. In a shallow clone, whether HEAD has it."""
     is_shallow = _git(project.root, "rev-parse", "--is-shallow-repository") == "true"
-    return is_shallow or bool(_git(project.root, "rev-parse", "--verify", f"HEAD^:./{path}"))
+    revision = "HEAD" if is_shallow else "HEAD^"
+    return bool(_git(project.root, "rev-parse", "--verify", f"{revision}:./{path}"))
 
 
 def git_converts_line_ends(path: Path) -> bool:

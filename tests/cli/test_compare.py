@@ -97,6 +97,10 @@ def test_a_fresh_runner_does_not_take_every_benchmark_for_a_new_one(site, tmp_pa
     site.page("op/b", writes_records(record("b")))
     site.build("--no-match")
     site.run("compare")
+    shutil.rmtree(site.root / "results")
+    (site.root / "cells/op/a.py").unlink()
+    site.build("--no-match")
+    site.run("compare")
 
 
 def test_a_page_that_was_never_built_or_is_now_skipped_here_does_not_pass(site):
