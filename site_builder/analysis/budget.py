@@ -9,6 +9,7 @@ gate could neither pass nor fail.
 import itertools
 import math
 
+from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.launches import LEAST_LAUNCHES, LaunchTimes, launch_times, ratio_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import DueMatch, Match
@@ -16,6 +17,8 @@ from site_builder.model.match import DueMatch, Match
 MOST_LAUNCHES = 12
 LEAST_SECONDS, SECONDS_EACH = 2.5, 0.42
 """A match's budget, and that for each contender on each workload."""
+SECONDS_EACH_STEP = 2.0
+"""What a contender adds to it for each scenario of a model."""
 OVERTIME = 2.0
 """The multiple of the budget where an edit seems to have made a difference, but not yet surely."""
 _LIMIT = 0.10
@@ -39,7 +42,9 @@ def limit_of(threshold: float, *, strict: bool) -> float:
 def budget_seconds(due: DueMatch) -> float:
     """For the launches after the first, which has to start the contenders."""
     heats = sum(len(job.tasks) for job in due.jobs) + bool(due.baseline) * len(due.workloads)
-    return max(LEAST_SECONDS, SECONDS_EACH * heats) * max(job.runs for job in due.jobs)
+    steps = sum(key in job.tasks for job in due.jobs for key in due.scenarios)
+    seconds = SECONDS_EACH * heats + SECONDS_EACH_STEP * steps
+    return max(LEAST_SECONDS, seconds) * max(job.runs for job in due.jobs)
 
 
 def seconds_left(match: Match, budget: float) -> float:
@@ -96,8 +101,9 @@ def _is_settled(one: LaunchTimes, other: LaunchTimes, threshold: float) -> bool:
     for key in one.keys() & other.keys():
         # More launches would not narrow the allowance for drift, so these copies have none.
         sampled = ratio_of(LaunchTimes(one), LaunchTimes(other), [key])
-        wanted = max(math.log1p(threshold), _CLOSE_ENOUGH * abs(math.log(sampled.value)))
-        is_open = ratio_of(one, other, [key], _STRICT).verdict(threshold) == "inconclusive"
+        least = STEP_THRESHOLD if key in one.scenarios else threshold
+        wanted = max(math.log1p(least), _CLOSE_ENOUGH * abs(math.log(sampled.value)))
+        is_open = ratio_of(one, other, [key], _STRICT).verdict(least) == "inconclusive"
         if is_open or sampled.half_width > wanted:
             return False
     return True

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kernels_benchmark_tools.stats import Verdict
-from site_builder.analysis.estimates import Estimate, mean_of_all
+from site_builder.analysis.estimates import Estimate, mean_of_all, weighted_sum
 from site_builder.analysis.launches import ERROR_RATE, ratio_of, time_of
 from site_builder.analysis.measurements import Basis, Measurement
 from site_builder.settings import THRESHOLD
@@ -51,7 +51,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 def compare(
     before: Sequence[Measurement], after: Sequence[Measurement], error_rate: float = ERROR_RATE
 ) -> Comparison:
-    """Two contenders of one match, on one workload or as a geometric mean over several."""
+    """Two contenders of one match, on one workload or over several."""
     old, new, keys = before[0], after[0], [each.key for each in before]
     assert [each.key for each in after] == keys
     assert {each.match for each in (*before, *after)} == {old.match} and old.times and new.times
@@ -63,12 +63,27 @@ def compare(
     )
 
 
+def time_over(rows: Sequence[Measurement], times: Sequence[Estimate | None]) -> Estimate | None:
+    """The total of several that have `calls`, and otherwise the geometric mean."""
+    return weighted_sum(calls, times) if (calls := _calls(rows)) else mean_of_all(times)
+
+
+def _calls(rows: Sequence[Measurement]) -> list[float]:
+    calls = [each.record.calls or 0 for each in rows]
+    return calls if len(rows) > 1 and all(calls) else []
+
+
 def overall(rows: Sequence[Measurement]) -> Measurement:
-    """The first of one implementation's passed measurements, with the geometric means of all."""
+    """The first of one implementation's passed measurements, with the figures over them all."""
     first, keys = rows[0], [each.key for each in rows]
     if not first.times or any(each.match != first.match for each in rows):
-        speedup = mean_of_all([each.speedup for each in rows])
-        time = mean_of_all([each.time for each in rows])
+        time = time_over(rows, [each.time for each in rows])
+        speedups = [each.speedup for each in rows]
+        if time and (calls := _calls(rows)):
+            spent = (n * each.cost("time").value for n, each in zip(calls, rows, strict=True))
+            speedup = weighted_sum([ms / time.value for ms in spent], speedups)
+        else:
+            speedup = mean_of_all(speedups)
         verdict: Verdict | None = "inconclusive" if speedup else None
         return replace(first, time=time, speedup=speedup, verdict=verdict, match="")
     disturbed, baseline = any(each.disturbed for each in rows), first.baseline_times

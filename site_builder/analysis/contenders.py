@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.launches import LaunchTimes, ratio_of, time_of
+from site_builder.analysis.launches import LaunchTimes, logs_of, ratio_of, time_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
 
@@ -49,10 +49,7 @@ def launch_ratio(
     before: LaunchTimes, after: LaunchTimes, workloads: Sequence[WorkloadKey], launch: int
 ) -> float | None:
     """The same ratio in one launch. None if either side lost that launch."""
-    logs = []
-    for key in workloads:
-        old, new = before[key][launch], after[key][launch]
-        if old is None or new is None:
-            return None
-        logs.append(new - old)
-    return math.exp(statistics.fmean(logs))
+    pairs = list(zip(logs_of(before, workloads), logs_of(after, workloads), strict=True))
+    if not all(launch in old and launch in new for old, new in pairs):
+        return None
+    return math.exp(statistics.fmean(new[launch] - old[launch] for old, new in pairs))

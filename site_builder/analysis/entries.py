@@ -14,6 +14,7 @@ from site_builder.analysis.cohorts import CohortKey, cohort_of
 from site_builder.analysis.definitions import Definitions
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement, Rank
+from site_builder.analysis.model_steps import step_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
@@ -33,6 +34,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     runs: tuple[Run, ...]
     """Its rounds, newest first."""
     measurements: dict[WorkloadKey, Measurement]
+    scenarios: dict[WorkloadKey, Measurement] = {}
+    """Whole steps of a captured model, against the unchanged one. They count in no rank."""
     # A `Ranking` sets the rest.
     label: str = ""
     """Its name, with its page where two have one name."""
@@ -47,7 +50,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     unranked: Unranked = ""
     """Why it has no overall rank, though it is current. Those before `partial` bar every rank."""
     time: Estimate | None = None
-    """The geometric mean over the workloads that all contenders share."""
+    """Over the workloads that all contenders share: their geometric mean, or their total."""
     wall_time: Estimate | None = None
     """The same of what a caller waits, where `time` is a card's own."""
     loses_by_wall: bool = False
@@ -55,7 +58,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     speedup: Estimate | None = None
     verdict: Verdict | None = None
     rank: Rank | None = None
-    """By the geometric mean."""
+    """By `time`."""
 
     @property
     def run(self) -> Run:
@@ -77,6 +80,12 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def line(self) -> int:
         """That of its first record."""
         return min(each.records[0].line for each in self.measurements.values())
+
+    @property
+    def has_calls(self) -> bool:
+        """Its overall figures are then totals."""
+        passed = self.over(self.passed)
+        return bool(passed) and all(each.record.calls for each in passed)
 
     @property
     def passed(self) -> set[WorkloadKey]:
@@ -200,7 +209,14 @@ class Entries:
             ).reported(wall=False)
             for key, rounds in of.items()
         }
-        return Entry(cohort=cohort, impl=impl, runs=runs, measurements=measurements)
+        steps = filter(None, map(step_of, measurements.values()))
+        return Entry(
+            cohort=cohort,
+            impl=impl,
+            runs=runs,
+            measurements=measurements,
+            scenarios={each.key: each for each in steps},
+        )
 
     def _common_baseline(self, records: Sequence[Record]) -> str:
         """What makes two baselines one: the definition, and the torch build that ran it."""

@@ -66,6 +66,17 @@ def mean_of_all(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return geometric_mean(known)
 
 
+def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate | None]) -> Estimate | None:
+    """None if one is missing. As in a geometric mean, their errors are taken not to cancel."""
+    known = [(w, each) for w, each in zip(weights, estimates, strict=True) if each]
+    if len(known) < len(estimates):
+        return None
+    parts = zip(*((w * each.value, w * each.low, w * each.high) for w, each in known), strict=True)
+    value, low, high = map(math.fsum, parts)
+    ends = (low, high) if all(each.interval for _, each in known) else (value, value)
+    return Estimate(value, *ends, min(each.runs for _, each in known))
+
+
 @functools.cache
 def t_quantile(probability: float, degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit

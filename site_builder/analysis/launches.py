@@ -3,7 +3,8 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from msgspec.structs import replace
 
@@ -31,6 +32,9 @@ class LaunchTimes(dict[WorkloadKey, list[float | None]]):
     """Equal for two versions of one implementation."""
     unseen = 0.0
     """The share of the variance of the machine's drift that the match was too short to see."""
+    calls: Mapping[WorkloadKey, float] = MappingProxyType({})
+    scenarios: Sequence[WorkloadKey] = ()
+    """Both as in the match."""
 
 
 def launch_times(match: Match) -> dict[int, LaunchTimes]:
@@ -49,6 +53,7 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
     for number, each in found.items():
         own = match.contenders[number]
         each.kernel, each.unseen = (own.role == "baseline", own.kernel), _unseen(match)
+        each.calls, each.scenarios = match.calls, match.scenarios
     return found
 
 
@@ -63,7 +68,7 @@ def wall_launch_times(match: Match) -> dict[int, LaunchTimes]:
 def _unseen(match: Match) -> float:
     """A card's own timer does not drift with the host."""
     usual = "events" if match.machine.gpus else "wall"
-    heats = (heat for launch in match.launches for heat in launch)
+    heats = (h for launch in match.launches for h in launch if h.workload not in match.scenarios)
     if not any(heat.wall or (heat.timer or usual) == "wall" for heat in heats):
         return 0.0
     span = sum(match.schedule[-1]) - sum(match.schedule[0]) if match.schedule else match.duration
@@ -71,8 +76,8 @@ def _unseen(match: Match) -> float:
 
 
 def time_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> Estimate:
-    """The geometric mean over these workloads, with the machine at the pace that it had."""
-    return _estimate([_known(times[key]) for key in workloads], ERROR_RATE)
+    """Over these workloads, with the machine at the pace that it had."""
+    return _estimate(logs_of(times, workloads), ERROR_RATE)
 
 
 def ratio_of(
@@ -81,13 +86,25 @@ def ratio_of(
     workloads: Sequence[WorkloadKey],
     error_rate: float = ERROR_RATE,
 ) -> Estimate:
-    """How much longer `after` takes, as a geometric mean over these workloads."""
-    differences = {}
-    for key in workloads:
-        old, new = _known(before[key]), _known(after[key])
-        differences[key] = {launch: new[launch] - old[launch] for launch in old if launch in new}
+    """How much longer `after` takes over these workloads."""
+    pairs = zip(logs_of(before, workloads), logs_of(after, workloads), strict=True)
+    differences = [{n: new[n] - old[n] for n in old if n in new} for old, new in pairs]
     by_spread = 0.0 if before.kernel == after.kernel else _DRIFT_BY_SPREAD
-    return _estimate(list(differences.values()), error_rate, after.unseen, by_spread)
+    return _estimate(differences, error_rate, after.unseen, by_spread)
+
+
+def logs_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> list[dict[int, float]]:
+    """The series, by launch, whose mean is the figure: one a workload, or else their total.
+
+    A model's step is a figure of its own, and no part of one over several workloads.
+    """
+    keys = [key for key in workloads if key not in times.scenarios] or workloads
+    series = {key: _known(times[key]) for key in keys}
+    if len(workloads) == 1 or not all(key in times.calls for key in keys):
+        return list(series.values())
+    whole = [n for n in series[keys[0]] if all(n in logs for logs in series.values())]
+    totals = {n: sum(times.calls[key] * math.exp(series[key][n]) for key in keys) for n in whole}
+    return [{n: math.log(total) for n, total in totals.items()}] if whole else [*series.values()]
 
 
 def _known(logs: Sequence[float | None]) -> dict[int, float]:

@@ -86,8 +86,11 @@ class Matches:
             return entry
         if dropout := match.dropout(position):
             return replace(entry, dropout=dropout)
-        measurements = entry.measurements | self._measured(entry, match, position)
-        return replace(entry, measurements=measurements)
+        measurements, scenarios = (
+            own | self._measured(entry.impl, own, match, position)
+            for own in (entry.measurements, entry.scenarios)
+        )
+        return replace(entry, measurements=measurements, scenarios=scenarios)
 
     def step(self, before: Entry, after: Entry) -> tuple[Entry, Entry] | None:
         """Two versions of an implementation, with the figures of a match in which they met."""
@@ -102,25 +105,27 @@ class Matches:
         # The last wins, so those that know the baseline's memory come last.
         passed.sort(key=lambda pair: pair[1].baseline_peak_bytes is not None)
         borrowed = {key: replace(each, is_baseline=True) for key, each in passed}
-        entry = replace(entries[0], impl=BASELINE, measurements=borrowed, is_baseline=True)
-        return replace(entry, measurements=self._measured(entry, match, match.baseline))
+        measured = self._measured(BASELINE, borrowed, match, match.baseline)
+        return replace(
+            entries[0], impl=BASELINE, measurements=measured, scenarios={}, is_baseline=True
+        )
 
     def _newest_first(self, run_ids: Iterable[str]) -> list[Match]:
         found = {match.id: match for run_id in run_ids for match in self._of_run(run_id)}
         return sorted(found.values(), key=lambda match: (match.started, match.id), reverse=True)
 
     def _measured(
-        self, entry: Entry, match: Match, position: int
+        self, impl: str, own: dict[WorkloadKey, Measurement], match: Match, position: int
     ) -> dict[WorkloadKey, Measurement]:
         times = self.times(match)
-        if position not in times:
+        if position not in times or not own:
             return {}
         turns = _turns_of(match, position, times[position])
         heats = grouped((heat.workload, heat) for launch in match.launches for heat in launch)
         measured = (
             replace(
                 each,
-                impl=entry.impl,
+                impl=impl,
                 samples=tuple(turns[key]),
                 wall=any(heat.wall for heat in heats[key]),
                 match_timer=heats[key][0].timer,
@@ -132,7 +137,7 @@ class Matches:
                 disturbed=key in match.disturbed_workloads,
                 threshold=self.threshold,
             )
-            for key, each in entry.measurements.items()
+            for key, each in own.items()
             if key in turns and each.ok
         )
         return {each.key: overall([each]) for each in measured}
@@ -182,7 +187,8 @@ def _turns_of(match: Match, contender: int, times: LaunchTimes) -> dict[Workload
         for heat in (heat for heat in launch if heat.workload in times):
             turns = [each[contender] for each in heat.rounds if contender in each]
             log = times[heat.workload][number]
+            is_scaled = match.method == "pairs" or heat.workload in match.scenarios
             if turns and log is not None:
-                scale = math.exp(log) / statistics.median(turns) if match.method == "pairs" else 1
+                scale = math.exp(log) / statistics.median(turns) if is_scaled else 1
                 found[heat.workload] += [turn * scale for turn in turns]
     return found

@@ -13,6 +13,7 @@ from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison, compare, overall
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.estimates import weighted_sum
 from site_builder.analysis.matches import BASELINE, Matches
 from site_builder.analysis.measurements import Measurement, Rank, basis_of, timers_differ
 from site_builder.analysis.ranks import fault_of, ranks, shared_workloads, why_no_rank
@@ -32,7 +33,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True):
     label: str
     """Its name, with the axes that differ where two have one name."""
     shared: bool
-    """It counts in the geometric means."""
+    """It counts in the overall figures."""
     axes: dict[str, Any]
 
 
@@ -60,6 +61,11 @@ class Ranking(msgspec.Struct, frozen=True, kw_only=True):
     def leaders(self) -> list[Entry]:
         """Those that no other clearly beats, the baseline among them."""
         return [entry for entry in self.lines if entry.rank and entry.rank.place == 1]
+
+    @property
+    def has_calls(self) -> bool:
+        """Its overall figures are then totals."""
+        return any(entry.has_calls and entry.time for entry in self.lines)
 
     @property
     def ceilings(self) -> Ceilings | None:
@@ -216,10 +222,12 @@ def _with_means(entry: Entry, shared: list[WorkloadKey], baseline: Entry | None)
     rows = entry.over(shared)
     mean = overall(rows)
     rivals = baseline.over(shared) if baseline and mean.verdict == "faster" else []
+    # The figure of a lone workload is that of one call, and an entry's is a total.
+    calls = [(len(rows) == 1 and mean.record.calls) or 1]
     return replace(
         entry,
-        time=mean.time,
-        wall_time=wall_time(rows),
+        time=weighted_sum(calls, [mean.time]),
+        wall_time=weighted_sum(calls, [wall_time(rows)]),
         loses_by_wall=bool(rivals) and waits_longer(rows, rivals),
         speedup=mean.speedup,
         verdict=mean.verdict,

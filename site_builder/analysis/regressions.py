@@ -71,6 +71,9 @@ def _about_entry(
             found = _as_played(found, step, now)
             found = _with_memory(found, _memory_rise(timed, now, threshold))
         yield found
+    for key, now in new.scenarios.items():
+        if old and (timed := old.scenarios.get(key)):
+            yield _as_played(_about_workload(now, None, timed, None), step, now)
 
 
 def _gone(run: Run, left: Sequence[Measurement]) -> Iterator[Finding]:
@@ -121,7 +124,7 @@ def _as_played(found: Finding, step: tuple[Entry, Entry] | None, new: Measuremen
         if not step[0].dropout and dropout.fault != "not started":
             return replace(found, verdict="newly wrong", reason=f"In the match: {dropout.reason}")
         return replace(found, reason=dropout.reason)
-    before, after = (entry.measurements[new.key] for entry in step)
+    before, after = ((entry.measurements | entry.scenarios)[new.key] for entry in step)
     if not before.match or not after.match:
         return found
     return replace(found, before=before, after=after, comparison=compare([before], [after]))

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from site_builder.analysis.estimates import Estimate, mean_of_all
+from site_builder.analysis.comparison import time_over
+from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import ratio_of, time_of
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.tolerance import ON_HOST, tolerant_ratio
 
 
 def wall_time(rows: Sequence[Measurement]) -> Estimate | None:
-    """The geometric mean of one entry's. None where their times are wall times already."""
+    """Over one entry's. None where their times are wall times already."""
     if not all(each.time for each in rows) or all(each.timer == "wall" for each in rows):
         return None
     if _played(rows) and (times := rows[0].wall_times):
         return time_of(times, [each.key for each in rows])
-    return mean_of_all([_reported(each) for each in rows])
+    return time_over(rows, [_reported(each) for each in rows])
 
 
 def waits_longer(rows: Sequence[Measurement], rivals: Sequence[Measurement]) -> bool:

@@ -109,6 +109,11 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     """For each launch, when it began after the match's start, and how long it took."""
     starts: tuple[Start, ...] = ()
     """For each contender but the baseline."""
+    calls: dict[str, Annotated[float, msgspec.Meta(gt=0, le=1e15)]] = {}
+    """How often each workload occurs, where the operation says."""
+    scenarios: tuple[str, ...] = ()
+    """The workloads that are whole steps of a model. Each contender plays them in a heat of its
+    own, against the unchanged model in its own process, which is the anchor."""
     builder: str = ""
 
     @property
@@ -175,6 +180,11 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     """Which of the call's configurations its run chose."""
     baseline_fits: bool = True
     """The baseline did not run out of memory."""
+    calls: float | None = None
+    scenario: str = ""
+    """Set for a whole step of a model. `name` and `record` are then those of a call in it."""
+    configs: dict[str, int] = {}
+    """For such a step, the `config` of each workload."""
 
 
 class ContenderJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -224,6 +234,18 @@ class DueMatch(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return with_pass(self.op, self.pass_)
+
+    @property
+    def scenarios(self) -> tuple[str, ...]:
+        """The keys of the tasks that are a model's steps. They are not among `workloads`."""
+        keys = (key for job in self.jobs for key, task in job.tasks.items() if task.scenario)
+        return tuple(dict.fromkeys(keys)) if self.baseline else ()
+
+    @property
+    def calls(self) -> dict[str, float]:
+        """The current versions come first, and their counts prevail."""
+        tasks = (pair for job in reversed(self.jobs) for pair in job.tasks.items())
+        return {key: task.calls for key, task in tasks if task.calls}
 
     @property
     def contenders(self) -> tuple[Contender, ...]:

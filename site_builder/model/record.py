@@ -188,6 +188,41 @@ class Ceilings(msgspec.Struct, frozen=True):
     disturbed: bool = False
 
 
+_Ms = Annotated[float, msgspec.Meta(ge=1e-9, le=3e12)]
+_Change = Annotated[float, msgspec.Meta(ge=-3e12, le=3e12)]
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class LayerShare(msgspec.Struct, frozen=True):
+    """Of a model's step, with and without the layers inside this kind."""
+
+    layer: str
+    calls: int
+    share: _Share
+    own_share: _Share
+
+
+class ModelSteps(msgspec.Struct, frozen=True, kw_only=True):
+    """Whole steps of a captured model's scenario, with the kernel and without, round by round."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    layer: str
+    scenario: str
+    calls: int
+    workloads: tuple[str, ...]
+    times: Annotated[tuple[_Ms, ...], msgspec.Meta(min_length=1)]
+    baseline_times: tuple[_Ms, ...]
+    predicted_ms: tuple[_Change, _Change, _Change]
+    error: float | None = None
+    baseline_error: float | None = None
+    disturbed: bool = False
+    layers: tuple[LayerShare, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.times) != len(self.baseline_times):
+            raise ValueError("each round needs both times")
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     """`lat_ms` is set exactly when `status` is `passed`; no other record has any timing."""
 
@@ -231,6 +266,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     baseline_threads_used: int | None = None
     counters: dict[str, float | str] = {}
     ceilings: Ceilings | None = None
+    calls: Annotated[float, msgspec.Meta(gt=0, le=1e15)] | None = None
+    """How often its workload occurs."""
+    model: ModelSteps | None = None
     flops: float | None = None
     bytes: float | None = None
     profile: tuple[ProfileEvent, ...] = ()

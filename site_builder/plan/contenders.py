@@ -118,13 +118,23 @@ def contender_job(entry: Entry, role: Role, bundle: Bundle, store: Store) -> Con
 
 
 def _tasks(entry: Entry, files: dict[str, list[Record]]) -> dict[str, Task]:
-    tasks = {}
+    tasks, scenarios = {}, {}
     for key, measurement in entry.measurements.items():
         record = measurement.records[0]
         file = next((name for name, records in files.items() if record in records), None)
         if measurement.ok and file:
             tasks[key] = _task(record, file, files)
-    return tasks
+    by_name = {task.name: task for task in tasks.values()}
+    for key, step in entry.scenarios.items():
+        steps = step.record.model
+        host = next((k for k in tasks if entry.measurements[k].record.model == steps), None)
+        if steps and host:
+            own = (by_name[name] for name in steps.workloads if name in by_name)
+            configs = {task.name: task.config for task in own if task.config is not None}
+            scenarios[key] = replace(
+                tasks[host], calls=None, scenario=steps.scenario, configs=configs
+            )
+    return tasks | scenarios
 
 
 def _task(record: Record, file: str, files: dict[str, list[Record]]) -> Task:
@@ -142,5 +152,6 @@ def _task(record: Record, file: str, files: dict[str, list[Record]]) -> Task:
         record=(file, alike.index(record)),
         new_values=bool(record.protocol.get("new_values")),
         config=tried.index(record.config) if record.config in tried else None,
+        calls=record.calls,
         baseline_fits=not record.baseline_out_of_memory,
     )

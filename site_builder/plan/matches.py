@@ -100,7 +100,8 @@ class MatchPlanner:
         reruns = versions.reruns(entry.runs, self._own.get(entry.cell, []))
         if self._have_met(old, entry, reruns) or not (job := self._jobs.of(old, "previous")):
             return None
-        tasks = {key: task for key, task in job.tasks.items() if key in entry.measurements}
+        kept = entry.measurements | entry.scenarios
+        tasks = {key: task for key, task in job.tasks.items() if key in kept}
         contender = replace(job.contender, renamed=entry.impl if entry.impl != old.impl else "")
         return (old, replace(job, contender=contender, tasks=tasks)) if tasks else None
 

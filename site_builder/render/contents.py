@@ -8,6 +8,7 @@ from functools import cached_property
 
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.history import Series, Step, steps_of
+from site_builder.analysis.savings import models_of
 from site_builder.analysis.site import Analysis
 from site_builder.model.match import MatchSummary
 from site_builder.model.page import CellKey, Page
@@ -61,6 +62,10 @@ class Contents:
         self.entries = grouped((e.run.id, (t, e)) for t in self.tables for e in t.ranking.entries)
         """Where each cell's latest runs stand, by the id of the newest."""
         self.operation_pages = paths.operation_pages(self.operations)
+        self.models = grouped(
+            (name, table) for table in self.tables for name in models_of(table.ranking.entries)
+        )
+        """The tables of each captured model's layers."""
         self.steps = Lazy(self.analysis.history, self._steps)
 
     def names(self, runs: Iterable[Run]) -> list[tuple[str, CellKey, str]]:

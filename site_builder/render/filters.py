@@ -13,6 +13,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Ranking, lead_of, wall_winner
+from site_builder.analysis.savings import models_of, savings_of
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
@@ -30,6 +31,7 @@ from site_builder.report import (
     numbers,
     profiles,
     reproduction,
+    savings,
     status,
     tables,
     wording,
@@ -154,6 +156,13 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "slug": paths.slug,
     "run_file": paths.run_file,
     "run_page": paths.run_page,
+    "model_page": paths.model_page,
+    "models": models_of,
+    "savings": savings_of,
+    "saving_text": savings.saving_text,
+    "saving_values": savings.saving_values,
+    "savings_grid": savings.savings_grid,
+    "signed_time": savings.signed,
     "match_page": paths.match_page,
     "status_text": wording.status_text,
     "warnings_of": figures.warnings_of,

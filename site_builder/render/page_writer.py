@@ -24,7 +24,9 @@ from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, digest_file
 
 DATA_FORMAT = 1
-Kind = Literal["index", "page", "operation", "run", "log", "match", "compare", "methodology"]
+Kind = Literal[
+    "index", "page", "operation", "model", "run", "log", "match", "compare", "methodology"
+]
 
 
 class PageContent(msgspec.Struct, frozen=True):

@@ -32,6 +32,11 @@ def log_page(run_id: str, name: str, number: int) -> str:
     return run_file(run_id, f"{name.removesuffix('.txt')}-{number}.html")
 
 
+def model_page(name: str) -> str:
+    stem = name if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,119}", name) else ""
+    return f"_models/{stem or f'{slug(name)[:80]}~{hex_of(digest_value(name))[:8]}'}.html"
+
+
 def side_by_side_page(operation_page: str) -> str:
     return operation_page.replace("_ops/", "_compare/", 1)
 

@@ -26,6 +26,7 @@ from site_builder.render.theme import Theme
 from site_builder.render.views import overview, side_by_side
 from site_builder.render.views.cell_pages import PageView, cell_page, page_view
 from site_builder.render.views.match_pages import MatchView, match_page, match_view
+from site_builder.render.views.model_pages import model_page
 from site_builder.render.views.operation_pages import operation_page
 from site_builder.render.views.results import traces_of
 from site_builder.render.views.run_pages import RunView, archived_page, run_page, run_view
@@ -50,6 +51,8 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
         write = partial(_write_group, writer, store, contents, group)
         # The cache forgets an output when the file that it is named after leaves the site.
         writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
+    for model in contents.models:
+        writer.show(paths.model_page(model), model_page(contents, model))
     for folder, content in overview.folder_pages(contents, title):
         own = contents.pages.get(posixpath.join(folder, paths.FRONT))
         view = page_view(contents, own) if own else None
@@ -76,6 +79,7 @@ def _generated(contents: Contents) -> set[str]:
         *map(paths.folder_page, contents.folders),
         *contents.operation_pages.values(),
         *(paths.side_by_side_page(contents.operation_pages[name]) for name in measured_here),
+        *map(paths.model_page, contents.models),
         *map(paths.run_page, contents.page_of),
         *(paths.match_page(summary.match.id) for summary in contents.matches),
     }

@@ -88,7 +88,7 @@ def losses_of(entry: Entry) -> list[Caution]:
 
 def _loss(how: str, rows: list[Measurement], total: int) -> Caution:
     names = listed([row.workload for row in rows])
-    explanation = f"Its figure is a geometric mean, which hides its loss on {names}."
+    explanation = f"Its figure is over all workloads, which hides its loss on {names}."
     return Caution(f"{how} on {len(rows)} of {total} workloads", explanation)
 
 

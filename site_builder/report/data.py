@@ -14,6 +14,7 @@ from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.rankings import Lead, lead_of
 from site_builder.analysis.roofline import share_of_peak
+from site_builder.analysis.savings import Saving, savings_of
 from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import Record
 from site_builder.report.cautions import cautions_of, in_words, losses_of
@@ -59,6 +60,21 @@ def _results(entry: Entry) -> Data:
         "verdict": entry.verdict,
         "rank": msgspec.to_builtins(entry.rank),
         "workloads": [_measurement(each) for each in entry.measurements.values()],
+        "model": {each.steps.scenario: saving_data(each) for each in savings_of(entry)},
+    }
+
+
+def saving_data(saving: Saving) -> Data:
+    return {
+        "step_ms": estimate_data(saving.step_ms),
+        "saved_ms": estimate_data(saving.saved_ms),
+        "predicted_ms": estimate_data(saving.predicted_ms),
+        "calls": saving.steps.calls,
+        "verdict": saving.share.verdict,
+        "error": saving.steps.error,
+        "baseline_error": saving.steps.baseline_error,
+        "match": saving.match or None,
+        "disturbed": saving.disturbed,
     }
 
 
@@ -146,6 +162,7 @@ def _measurement(measurement: Measurement) -> Data:
     return {
         "name": record.wl.name,
         "axes": record.wl.axes,
+        "calls": record.calls,
         "status": record.status,
         "timer": measurement.timer,
         **_figures(measurement),

@@ -20,7 +20,8 @@ _TERMS = {
     ),
     "Time": (
         "The time of one call. Lower is better. Over several workloads it is their geometric "
-        "mean, in which each counts alike.",
+        "mean, in which each counts alike. Where the operation says how often each occurs, it is "
+        "the total of all those calls.",
         "columns",
     ),
     "Speedup": (

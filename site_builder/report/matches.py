@@ -4,6 +4,7 @@ from collections import Counter
 
 import msgspec
 
+from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.contenders import compare_in, launch_ratio
 from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
@@ -63,10 +64,11 @@ def ratio_grid(
     launches = range(0 if brief else len(match.launches))
     subsets = [(name, [key]) for key, name in labels.items()]
     if len(labels) > 1:
-        subsets.append(("All (geometric mean)", list(labels)))
+        subsets.append((f"All ({'total' if match.calls else 'geometric mean'})", list(labels)))
     rows = []
     for name, keys in subsets:
-        found = compare_in(match, before, after, keys, threshold)
+        is_step = set(keys) <= set(match.scenarios)
+        found = compare_in(match, before, after, keys, STEP_THRESHOLD if is_step else threshold)
         ratio, verdict, note = found.ratio, found.verdict, "disturbed" if found.disturbed else ""
         rows.append(
             [

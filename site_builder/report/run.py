@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.savings import savings_of
 from site_builder.model.run import Run
 from site_builder.report.data import entry_data, table_data
 from site_builder.report.figures import summary_grid, warnings_by_remedy
 from site_builder.report.grids import Grid, Value
 from site_builder.report.plain_text import terminal_line, terminal_table
+from site_builder.report.savings import savings_grid
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, listed, pairs
 
@@ -26,6 +28,8 @@ def _table(table: Table) -> Iterator[str]:
         yield ""
         yield terminal_line(joined(" · ", entry.label, table.subject, pairs(_tags(entry))))
         yield from terminal_table(_narrow(summary_grid(table.ranking.cohort, rows)))
+        if savings := savings_of(entry):
+            yield from terminal_table(_narrow(savings_grid(savings)))
         for row in rows:
             if not row.ok:
                 yield f"  {terminal_line(f'{row.workload}: {row.record.reason}')}"

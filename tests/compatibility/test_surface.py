@@ -46,11 +46,12 @@ SIGNATURES = {
     "flashinfer_operation": "definition workloads * check=None",
     "flashinfer_solution": "path",
     "Evaluator": "reference / *inputs timeout=120.0 **options",
+    "capture": "model scenarios * name=None",
     "evaluate": "kernel reference / *inputs **options",
     "assert_correct": "kernel reference / *inputs **options",
     "Operation": "name workloads make_inputs reference * baseline=None tolerance=None flops=None"
     " bytes=None optional_workloads=() check=None parameters=() constants=() backward_flops=None"
-    " backward_bytes=None hard_values=<factory>",
+    " backward_bytes=None hard_values=<factory> calls=None",
     "sweep": "* name=None **axes",
     "load_native": "name sources * cflags=() cuda_cflags=() ldflags=() include_dirs=()",
     "kernelbench_operation": "path sizes=None * name=None check=None",

@@ -141,6 +141,13 @@ def test_the_training_guide_passes_in_every_pass(site):
 
 
 @pytest.mark.torch
+def test_the_models_guide_ends_on_the_models_page(site):
+    follow(site, "speed-up-a-model.md", "mixer")
+    assert checked_rows(site, "mixer/fused_norm") == ["passed"] * 2
+    assert site.html("_models/mixer").count("not in a match") == 2
+
+
+@pytest.mark.torch
 def test_the_frameworks_guide_puts_both_kernels_in_one_table(site):
     follow(site, "compare-frameworks.md", "frameworks")
     (table,) = json.loads((site.output / "_ops/softmax.json").read_text())["tables"]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .adapters.kernels_class import run_benchmark_class
     from .api import assert_correct, evaluate
     from .evaluator import Evaluator
+    from .models.trace import capture
     from .native import load_native
     from .results.result import Result
     from .runner import run_benchmark
@@ -25,6 +26,7 @@ __all__ = [
     "Operation",
     "Result",
     "assert_correct",
+    "capture",
     "evaluate",
     "flashinfer_operation",
     "flashinfer_solution",
@@ -40,6 +42,7 @@ _LAZY = {
     "Evaluator": "evaluator",
     "Result": "results.result",
     "assert_correct": "api",
+    "capture": "models.trace",
     "evaluate": "api",
     "flashinfer_operation": "adapters.flashinfer.operation",
     "flashinfer_solution": "adapters.flashinfer.solution",

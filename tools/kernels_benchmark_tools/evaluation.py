@@ -12,6 +12,7 @@ from .devices import Device, heap
 from .devices.card import Card
 from .inspection import Inspection
 from .measuring import Row
+from .models.savings import add_savings
 from .operation import Pass, Workload
 from .request import Request
 from .results.record import Recorder, add_inspection
@@ -36,6 +37,7 @@ def evaluate(
             measuring.measure(rivals, quick=True)
             if rivals is not tables[-1]:
                 measuring.release(rivals)
+        add_savings(list(zip(*tables, strict=True)))
         for rivals in tables:
             measuring.add_device_times(rivals, quick=True)
             for row in rivals:

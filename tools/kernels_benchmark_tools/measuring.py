@@ -66,7 +66,7 @@ def tables(
     """For each pass and workload, a row of each implementation, yet to be measured."""
     flags = [OwnFlags(each.request.framework, each.request.flags) for each in recorders]
     for pass_ in passes:
-        for wl in workloads:
+        for wl in (wl for wl in workloads if recorders[0].request.operation._has_pass(wl, pass_)):
             yield [
                 Row(replace(each.request, pass_=pass_), wl, own, each)
                 for each, own in zip(recorders, flags, strict=True)

@@ -68,6 +68,8 @@ class Operation:
         hard_values: Values that real models produce, and that kernels often get wrong. Each name,
             such as "large means", has a function that takes the usual inputs, and changes them in
             place or returns new ones. They are never timed. A kernel that fails on them is flagged.
+        calls: How often a workload occurs, given as `flops` is. The overall figure and rank then
+            go by the total time, and not by the geometric mean.
     """
 
     name: str
@@ -86,7 +88,10 @@ class Operation:
     backward_flops: Count | None = None
     backward_bytes: Count | None = None
     hard_values: Mapping[str, Harden] = field(default_factory=dict)
+    calls: Count | None = None
 
+    _is_private: ClassVar[bool] = False
+    """Its values are the user's data, of which no record may hold any."""
     _dtype: ClassVar[str | None] = None
     """A kind of operation may have its own default, in place of the device's."""
 
@@ -115,6 +120,13 @@ class Operation:
     def _adopt(self, impl_func: Any) -> Any:
         """Lets a kind of operation take its implementations in a form of its own."""
         return impl_func
+
+    def _with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Lets a kind of operation settle some of `run_benchmark`'s options."""
+        return options
+
+    def _has_pass(self, wl: Workload, pass_: Pass) -> bool:
+        return True
 
     def _settle(
         self, kernel: Kernel, wl: Workload, dtype: torch.dtype, device: torch.device

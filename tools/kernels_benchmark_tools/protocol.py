@@ -11,6 +11,7 @@ from . import stats
 from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
+from .check.description import count_calls
 from .check.failure import Failure
 from .devices.base import Timers
 from .devices.contention import Contention
@@ -70,6 +71,7 @@ class Benchmark:
         self.error: Exception | None = None
         self.flops: float | None = None
         self.bytes: float | None = None
+        self.occurrences: float | None = None
         self.corr: dict[str, Any] = {}
         self.signature: dict[str, Any] | None = None
         self.compile_ms: float | None = None
@@ -125,6 +127,7 @@ class Benchmark:
         request, case = self._request, self._case
         with keeping_flags(request.framework), self._compilations.alone():
             self.flops, self.bytes = case.count("flops"), case.count("bytes")
+            self.occurrences = count_calls(request, self.wl, case.dtype)
             self._impl = case.build_implementation(self.flags)
             self._unconfigured = self._impl.kernel
             self._impl.kernel = configured(self._unconfigured, self.config)

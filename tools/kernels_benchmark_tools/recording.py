@@ -12,12 +12,13 @@ from .devices.ceilings import ceilings
 from .errors import describe
 from .inspection import Inspection
 from .measuring import Row
+from .models.savings import add_savings
 from .operation import Operation, Pass, Workload
 from .request import Request
 from .results import files, report
 from .results.digest import digest
 from .results.record import Recorder, add_inspection, add_warning
-from .results.result import Result, over_all, tabulate
+from .results.result import Result, over_all, tabulate, tabulate_savings
 from .warnings import BenchmarkWarning
 
 
@@ -63,6 +64,7 @@ def _run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]
         for row in rows:
             _trace_path(row, folder)
     else:
+        _add_savings(rows)
         _complete([row for row in rows if row.record["ok"]], folder)
     measuring.require_some_size(rows)
     lines.rewrite([row.record for row in rows])
@@ -70,6 +72,14 @@ def _run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]
     if not is_repeat:
         _finish(rows, result)
     return result
+
+
+def _add_savings(rows: Sequence[Row]) -> None:
+    passed = [row for row in rows if row.record["ok"]]
+    add_savings([rows])
+    for row in passed:
+        if row.error:
+            _note(row)
 
 
 def _complete(passed: Sequence[Row], folder: Path) -> None:
@@ -154,6 +164,8 @@ def _recall(row: Row) -> bool:
 def _finish(rows: Sequence[Row], result: Result) -> None:
     if script.is_under_builder():
         report.show(report.summary([row.record for row in rows]))
+        if result.model:
+            report.show(f"\n{tabulate_savings([result])}")
     else:
         # Each failure has been printed in full.
         report.show(tabulate([result], errors=False))

@@ -81,7 +81,7 @@ def parse_call(operation: Operation, impl_name: Any, impl_func: Any, /, **option
             f"There is no option {name}=. {hint}"
             "To give the kernel a keyword argument, use functools.partial or configs=."
         )
-    return _parse_call(operation, impl_name, impl_func, **options)
+    return _parse_call(operation, impl_name, impl_func, **operation._with_defaults(options))
 
 
 def _parse_call(
@@ -97,7 +97,7 @@ def _parse_call(
     workloads: Any = None,
     mutates_inputs: Any = False,
     tolerance: Any = None,
-    passes: Any = ("forward",),
+    passes: Any = None,
     configs: Any = None,
     prepare: Any = None,
     framework: Any = "torch",
@@ -108,7 +108,7 @@ def _parse_call(
     impl = operation._adopt(impl_func)
     require_callable("impl_func", impl)
     library = parse_framework(framework)
-    chosen_passes = parse_passes(passes, operation, library)
+    chosen_passes = parse_passes(("forward",) if passes is None else passes, operation, library)
     request = Request(
         operation=operation,
         impl_name=parse_name(impl_name),

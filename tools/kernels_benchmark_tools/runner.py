@@ -37,7 +37,7 @@ def run_benchmark(
     workloads: Iterable[str | Workload] | None = None,
     mutates_inputs: bool = False,
     tolerance: float | None = None,
-    passes: Iterable[Pass] = ("forward",),
+    passes: Iterable[Pass] | None = None,
     configs: Iterable[Config] | None = None,
     prepare: Kernel | None = None,
     framework: FrameworkName = "torch",
@@ -64,6 +64,7 @@ def run_benchmark(
         tolerance: Allows an error of this share of the reference's largest value, as a quantised
             kernel may need. It is shown beside the result.
         passes: Any of "forward", "backward" and "full", which is both. Each has its own records.
+            By default "forward", and "backward" too for a layer that a captured model trains.
         configs: Keyword arguments of `impl_func`. Each set is checked and tried on each workload,
             and the quickest is measured.
         prepare: Takes the operation's `parameters`, and returns what replaces them in the calls of

@@ -14,6 +14,10 @@ K = TypeVar("K")
 
 THRESHOLD = 0.02
 """The least difference that counts, unless a project sets another."""
+STEP_THRESHOLD = 0.005
+"""The same for a whole step of a model, of which one layer is a small part."""
+_SWAP = 0.001
+"""The share of a step by which swapping a kernel in may change it, whatever the kernel."""
 MIN_FOR_INTERVAL = 6
 """With fewer samples, even their whole range holds the median less than 95% of the time."""
 
@@ -112,6 +116,22 @@ def speedup(times: Sequence[float], baseline: Sequence[float]) -> Speedup:
     if len(logs) < MIN_FOR_INTERVAL:
         return Speedup(value, (low, high), "inconclusive")
     return Speedup(value, (low, high), verdict(1 / value, 1 / high, 1 / low))
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Shares of the unchanged model's step. Below zero, the kernel makes it slower."""
+
+    value: float
+    low: float
+    high: float
+    verdict: Verdict
+
+
+def saving(speedup: float, low: float, high: float) -> Saving:
+    """From the speedup of a whole step, and the ends of its interval."""
+    ratios = 1 / speedup, 1 / high - _SWAP, 1 / low + _SWAP
+    return Saving(1 - ratios[0], 1 - ratios[2], 1 - ratios[1], verdict(*ratios, STEP_THRESHOLD))
 
 
 def drift(times: Sequence[float]) -> float:

@@ -6,7 +6,9 @@ one line of JSON. A call of `run_benchmark` announces itself, and then obeys the
     prepare  Build one workload and check the implementation on it, ahead of any launch.
     fork     Play a launch in a fork of this process, if that is safe.
     set_up   Prepare a workload unless it is held, and warm it up on one of its timers.
+    step     Check the kernel in a captured model's scenario unless it has been, and warm that up.
     turn     Make some untimed calls, and give the median of some timed ones.
+             `step_turn` gives the time of one whole step instead.
     finish   Check the implementation again, and free the workload.
     end      End the fork. Its parent answers.
     skip     Return to the cell, having measured nothing more.
@@ -28,6 +30,7 @@ from .devices import heap
 from .devices.base import Watch
 from .devices.host import free_bytes
 from .errors import BaselineFailed, WrongResult, describe
+from .models.steps import Step
 from .operation import Pass, Workload
 from .protocol import Benchmark, TimerFailed
 from .request import Request
@@ -65,6 +68,7 @@ class _Worker:
         self._workloads = {wl["name"]: wl for wl in workloads}
         self._flags = OwnFlags(request.framework, request.flags)
         self._held: dict[str, Benchmark] = {}
+        self._steps: dict[str, Step] = {}
         self._watches: dict[str, Watch] = {}
 
     def prepare(self, workload: str, pass_: Pass, config: int | None, most_bytes: int) -> Message:
@@ -117,6 +121,16 @@ class _Worker:
             "bytes": benchmark.input_bytes,
             "call_ms": {role.value: each.call_ms for role, each in benchmark.timing.calls.items()},
         }
+
+    def step(self, scenario: str, configs: dict[str, int]) -> Message:
+        if scenario not in self._steps:
+            self._steps[scenario] = Step(self._request, scenario, configs)
+            self._steps[scenario].check()
+        turns = {role.value: self._steps[scenario].take_turn(role).ms for role in Role}
+        return {"call_ms": turns}
+
+    def step_turn(self, scenario: str, role: str) -> Message:
+        return {"turn": astuple(self._steps[scenario].take_turn(Role(role)))}
 
     def turn(self, workload: str, role: str, core: int) -> Message:
         return {"turn": astuple(self._held[workload].take_turn(Role(role), core))}

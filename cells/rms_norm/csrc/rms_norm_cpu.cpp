@@ -11,10 +11,9 @@
 
 namespace {
 
-constexpr float kEps = 1e-6f;
 constexpr int kSums = 4;
 
-void rms_norm_row(const float* x, const float* weight, float* out, int64_t width) {
+void rms_norm_row(const float* x, const float* weight, float* out, int64_t width, float eps) {
   simd::Floats sums[kSums] = {};
   int64_t i = 0;
   for (; i + kSums * simd::kLanes <= width; i += kSums * simd::kLanes) {
@@ -28,13 +27,13 @@ void rms_norm_row(const float* x, const float* weight, float* out, int64_t width
     sums[0] += values * values;
   });
   const float squares = simd::sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  const float scale = 1.0f / std::sqrt(squares / width + kEps);
+  const float scale = 1.0f / std::sqrt(squares / width + eps);
   simd::for_each_vector(0, width, [&](int64_t at, int64_t count) {
     simd::store(out + at, simd::load(x + at, count) * scale * simd::load(weight + at, count), count);
   });
 }
 
-at::Tensor forward(const at::Tensor& input, const at::Tensor& gain) {
+at::Tensor forward(const at::Tensor& input, const at::Tensor& gain, double eps) {
   TORCH_CHECK(input.scalar_type() == at::kFloat, "rms_norm takes float32");
   TORCH_CHECK(gain.numel() > 0 && input.size(-1) == gain.numel(), "rms_norm takes x[..., D], weight[D]");
   const at::Tensor x = input.contiguous(), weight = gain.contiguous();
@@ -44,7 +43,7 @@ at::Tensor forward(const at::Tensor& input, const at::Tensor& gain) {
   float* out = result.mutable_data_ptr<float>();
   at::parallel_for(0, x.numel() / width, simd::kGrain / width + 1, [=](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      rms_norm_row(in + row * width, gains, out + row * width, width);
+      rms_norm_row(in + row * width, gains, out + row * width, width, eps);
     }
   });
   return result;
@@ -52,6 +51,8 @@ at::Tensor forward(const at::Tensor& input, const at::Tensor& gain) {
 
 }  // namespace
 
-TORCH_LIBRARY(rms_norm_cpu, m) { m.def("forward(Tensor x, Tensor weight) -> Tensor"); }
+TORCH_LIBRARY(rms_norm_cpu, m) {
+  m.def("forward(Tensor x, Tensor weight, float eps=1e-6) -> Tensor");
+}
 
 TORCH_LIBRARY_IMPL(rms_norm_cpu, CPU, m) { m.impl("forward", &forward); }

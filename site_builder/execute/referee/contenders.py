@@ -96,7 +96,9 @@ class ContenderProcess:
         self._held = contextlib.ExitStack()
         self._earlier_calls = "skip"
         self._first_call = min(task.call for task in self.job.tasks.values())
-        self._ahead = [task for task in self.job.tasks.values() if task.call == self._first_call]
+        first = [task for task in self.job.tasks.values() if task.call == self._first_call]
+        self._ahead = [task for task in first if not task.scenario]
+        self._steps_ahead = [task for task in first if task.scenario]
         self._is_fork = self._has_skipped = False
 
     def cancel(self) -> None:
@@ -142,9 +144,16 @@ class ContenderProcess:
         options = {"baseline": baseline, "new_values": task.new_values, "processes": processes}
         return self._ask_about(task, None, do="set_up", wall_time=wall_time, **options)
 
+    def set_up_step(self, task: Task) -> Reply:
+        self.reach(task.call)
+        return self.ask(do="step", scenario=task.scenario, configs=task.configs)
+
     def take_turn(self, task: Task, role: str, call_ms: float, core: int) -> Turn:
         seconds = min(self.job.bundle.timeout, max(_LEAST_TURN_SECONDS, call_ms / 10))
-        reply = self.ask(seconds, do="turn", workload=task.name, role=role, core=core)
+        if task.scenario:
+            reply = self.ask(seconds, do="step_turn", scenario=task.scenario, role=role)
+        else:
+            reply = self.ask(seconds, do="turn", workload=task.name, role=role, core=core)
         if reply.turn is None:
             raise self._failed("error", "It answered a turn with no time.")
         return Turn(*reply.turn)
@@ -184,6 +193,8 @@ class ContenderProcess:
                 if not self._ask_about(task, seconds, do="prepare", most_bytes=HELD_BYTES).held:
                     self._ahead = self._ahead[: max(number, self.may_fork)]
                     break
+            for task in self._steps_ahead:
+                self.ask(seconds, do="step", scenario=task.scenario, configs=task.configs)
             return time.monotonic() - began
 
     def _ask_about(self, task: Task, seconds: float | None, **command: object) -> Reply:

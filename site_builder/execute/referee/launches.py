@@ -1,8 +1,9 @@
 """One launch of contenders who are alive together and take short turns."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,8 @@ LAUNCH_SECONDS = 0.12
 """Of turns, for each contender. Launches differ more than turns do, so time is better spent on
 another launch."""
 LEAST_HEAT_SECONDS = 0.02
+STEP_SECONDS = 0.25
+"""The same, of a model's steps in each scenario."""
 _KEPT_RETAKES = 50
 _SPARE_MEMORY = 0.05
 
@@ -78,17 +81,38 @@ class OpenLaunch:
         self._has_two_times = False
         self._held_bytes = 0
 
-    def play(self, first_core: int) -> list[Heat]:
-        """A card's own timer slows a process's launches for good, so all wall times come first."""
+    def play(self, first_core: int, steppers: Collection[int]) -> list[Heat]:
+        """A card's own timer slows a process's launches for good, so all wall times come first.
+
+        `steppers` are those that have yet to play a model's steps in this launch.
+        """
         self._for_all(ContenderProcess.begin_launch)
         self._require_room()
+        steps = list(self._play_steps(steppers))
         self._play_each(self._due.workloads, first_core, wall_time=True)
         if self._has_two_times:
             held_first = sorted(self._due.workloads, key=lambda each: each not in self._held)
             self._play_each(held_first, first_core, wall_time=False)
         self._finish_held()
         self._for_all(ContenderProcess.end_launch)
-        return [_closed(key, each) for key, each in self._workloads.items() if each.wall.rounds]
+        heats = (_closed(key, each) for key, each in self._workloads.items() if each.wall.rounds)
+        return [*heats, *steps]
+
+    def _play_steps(self, steppers: Collection[int]) -> Iterator[Heat]:
+        """Each against the unchanged model in its own process: a model's copies differ by more
+        than a layer does."""
+        for key, number in itertools.product(self._due.scenarios, steppers):
+            process = self._processes.get(number)
+            if process and (task := process.job.tasks.get(key)):
+                with self._dropping():
+                    ready = process.set_up_step(task)
+                    contenders: dict[int, TakeTurn] = {
+                        n: partial(process.take_turn, task, role, ready.call_ms[role])
+                        for n, role in ((number, "implementation"), (self._baseline, "baseline"))
+                    }
+                    heat = OpenHeat(contenders, STEP_SECONDS)
+                    sampler.play([heat], self._retakes)
+                    yield _closed(key, _Heats(heat))
 
     def _play_each(self, workloads: Sequence[str], first_core: int, *, wall_time: bool) -> None:
         """Workloads are held together while they fit, so that their rounds alternate."""

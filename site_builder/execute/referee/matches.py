@@ -95,6 +95,8 @@ class _OpenMatch:
             method="turns",
             contenders=due.contenders,
             launches=(),
+            calls=due.calls,
+            scenarios=due.scenarios,
             builder=BUILDER_VERSION,
         )
         with contextlib.ExitStack() as held:
@@ -184,7 +186,8 @@ class _OpenMatch:
             host = hosts[number // 2 % len(hosts)] if hosts and group is groups[0] else None
             still_in = [each for each in group if each in self._playing]
             launch = OpenLaunch(self.due, still_in, host, self._retakes, self._drop)
-            heats += launch.play(first_core=number % 2)
+            steppers = group if group is groups[0] else group[1:]
+            heats += launch.play(number % 2, {each.number for each in steppers})
         return tuple(heats)
 
     def _drop(self, dropout: Dropout) -> None:

@@ -1,8 +1,9 @@
 """One launch of contenders that cannot take turns: each cell runs whole, in random order."""
 
+import itertools
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from site_builder.execute.referee.contenders import DroppedOut, step_seconds
@@ -38,7 +39,15 @@ def play_processes(
             except DroppedOut as failure:
                 drop(failure.dropout)
     heats = (_heat(due, workload, measured) for workload in due.workloads)
-    return tuple(heat for heat in heats if heat.rounds[0])
+    return (*(heat for heat in heats if heat.rounds[0]), *_steps(due, measured))
+
+
+def _steps(due: DueMatch, measured: dict[int, dict[str, Record]]) -> Iterator[Heat]:
+    for key, (number, records) in itertools.product(due.scenarios, measured.items()):
+        if key in records and (steps := records[key].model):
+            pairs = zip(steps.times, steps.baseline_times, strict=True)
+            rounds = tuple({number: own, len(due.jobs): usual} for own, usual in pairs)
+            yield Heat(workload=key, rounds=rounds, disturbed=steps.disturbed, timer="wall")
 
 
 def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records, str, str]:

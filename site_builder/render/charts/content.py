@@ -66,7 +66,7 @@ def speedup_chart(table: Table, only: Entry | None = None) -> Chart | None:
 
 
 def ranking_chart(table: Table) -> Chart | None:
-    """The geometric means of those that have a rank."""
+    """The overall figures of those that have a rank."""
     ranked = [entry for entry in table.ranking.lines if entry.rank and entry.time]
     if len(ranked) < 2:
         return None
@@ -204,7 +204,8 @@ def history_chart(
         return None
     drawn = tuple(map(_history_point, shown))
     averaged = any(len(point.entry.measurements) > 1 for point in points)
-    mean = ", geometric mean" if averaged else ""
+    kind = "total" if points[-1].entry.has_calls else "geometric mean"
+    mean = f", {kind}" if averaged else ""
     panels: list[tuple[Unit, str]] = [("time", f"{series.cohort.statistic}{mean}")]
     if any(point.speedup for point in drawn):
         panels.append(("ratio", f"speedup{mean}"))

@@ -139,6 +139,7 @@ def _overview(contents: Contents) -> data.Data:
     ]
     notices.sort(key=lambda pair: (status.WORST_FIRST.index(pair[1].status), pair[0]["page"]))
     return {
+        "models": sorted(contents.models),
         "boards": [(board_id(machine), machine, found) for machine, found in leads.items()],
         "operations": operations_data(contents),
         "implementations": len({(entry.cohort.op, entry.cell, entry.impl) for entry in entries}),
@@ -187,6 +188,10 @@ def api_index(contents: Contents, title: str) -> data.Data:
         "title": title,
         "pages": [listed(contents, contents.pages[slug]) for slug in sorted(contents.pages)],
         "operations": operations_data(contents),
+        "models": [
+            {"model": name, "data": paths.data_file(paths.model_page(name))}
+            for name in sorted(contents.models)
+        ],
         "runs": [run_data(run, raw=run.id in contents.raw) for run in runs],
         "matches": [
             match_data(summary, archived=summary.match.id not in contents.matches_in_full)

@@ -23,6 +23,7 @@ def search_index(contents: Contents) -> bytes:
     hits = [*_operations(contents), *(_page(contents, page) for page in contents.pages.values())]
     for machine in sorted({table.machine for table in contents.tables}):
         hits.append(("Hardware", machine, f"{paths.folder_page('')}#{board_id(machine)}", "", ""))
+    hits += [("Model", name, paths.model_page(name), "", "") for name in contents.models]
     hits += [*_workloads(contents), *_packages(contents)]
     hits.append(("Page", "Methodology", paths.METHODOLOGY, "", "columns verdict evidence interval"))
     return f"window.siteSearch={json.dumps(hits, separators=(',', ':'))};\n".encode()

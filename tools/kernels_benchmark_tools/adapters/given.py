@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..check.derived import Derived
 from ..errors import UsageError, describe
 from ..frameworks.base import Arguments, Framework
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Check, Kernel, Operation, PerWorkload, Workload
 from ..request import parse_dtype, parse_framework, parse_operation
-from .derived import Derived
 
 Options = dict[str, Any]
 

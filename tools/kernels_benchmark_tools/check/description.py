@@ -1,6 +1,7 @@
 """What a record says of its operation: the signature, and the work in one call."""
 
 import inspect
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -39,6 +40,22 @@ def count_work(request: Request, wl: Workload, dtype: torch.dtype, name: str) ->
         except Exception as error:
             raise OperationFailed(f"{field} raised {describe(error)}") from error
     return None if None in counts else sum(filter(None, counts))
+
+
+def count_calls(request: Request, wl: Workload, dtype: torch.dtype) -> float | None:
+    count: Any = request.operation.calls
+    if count is None:
+        return None
+    try:
+        count = call_with_dtype_if_wanted(count, wl, dtype) if callable(count) else count
+    except Exception as error:
+        raise OperationFailed(f"calls raised {describe(error)}") from error
+    if isinstance(count, bool) or not isinstance(count, Real) or not 0 < float(count) <= 1e15:
+        raise OperationFailed(
+            f"calls gave {count!r}, and must give a number above 0. "
+            "Leave out a workload that never occurs"
+        )
+    return int(count) if isinstance(count, Integral) else float(count)
 
 
 def _parameter_names(function: Any) -> list[str]:

@@ -75,6 +75,7 @@ class Recorder:
         warnings = benchmark.warnings + _flag_warnings(changed)
         if benchmark.heat:
             warnings += _timing_warnings(benchmark) + _config_warnings(trials)
+        withheld: Record = {"worst": []} if self.request.operation._is_private else {}
         record: Record = strict(
             {
                 "schema": SCHEMA,
@@ -94,7 +95,7 @@ class Recorder:
                 "out_of_memory": bool(failure and failure.out_of_memory),
                 "baseline_out_of_memory": benchmark.baseline_out_of_memory,
                 "absmax": benchmark.corr.get("absmax"),
-                "corr": benchmark.corr | {"ok": failure is None},
+                "corr": benchmark.corr | {"ok": failure is None} | withheld,
                 "warnings": [warning.as_json() for warning in warnings],
                 **self._times(benchmark),
                 "compile_ms": benchmark.compile_ms,
@@ -103,6 +104,8 @@ class Recorder:
                 **_peak("baseline_", None),
                 "threads_used": None,
                 "baseline_threads_used": None,
+                "calls": benchmark.occurrences,
+                "model": None,
                 "flops": benchmark.flops,
                 "bytes": benchmark.bytes,
                 "ceilings": None,

@@ -15,6 +15,10 @@ from .report import number, own_pass, table
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
 _CAUSES = {"Crash": "crash", "Exited": "crash", "OperationFailed": "operation"}
 _COLUMNS = ("kernel", "workload", "ms", "speedup", "95% interval", "verdict", "peak MB", "config")
+_MODEL_COLUMNS = (
+    *("kernel", "scenario", "calls", "step ms", "saved ms", "share", "95% interval", "verdict"),
+    *("predicted ms", "output error", "unchanged"),
+)
 _ONE_PROCESS = "These figures are from one process. Another may differ; a match allows for that."
 
 
@@ -30,6 +34,30 @@ class Estimate:
         return self.value
 
 
+@dataclass(frozen=True)
+class InModel:
+    """What a kernel does to one scenario of a captured model.
+
+    Attributes:
+        step_ms: A step of the unchanged model.
+        saved_ms: How much shorter a step is with the kernel. It is negative if the step is longer.
+        predicted_ms: How much less time the step spends inside the layer.
+        calls: How often each step ran the kernel.
+        verdict: Of the step with the kernel, beside that without.
+        error: The relative error of the model's output, against the model with this layer in a
+            higher precision. None if the scenario gives no output.
+        baseline_error: The same, of the unchanged model.
+    """
+
+    step_ms: Estimate
+    saved_ms: Estimate
+    predicted_ms: Estimate
+    calls: int
+    verdict: stats.Verdict
+    error: float | None
+    baseline_error: float | None
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
     """Whether a kernel is right, and how fast it is in this process. It is true if `ok`.
@@ -38,12 +66,15 @@ class Result:
         status: "passed", "wrong", "error" or "skipped": the worst of the rows'.
         error: The first failure of that kind, in words.
         cause: That failure in one word, for a program.
-        time_ms: The p50 of one call; over several rows, their geometric mean. None unless `ok`.
+        time_ms: The p50 of one call; over several rows, their geometric mean, or with `calls`
+            the total time. None unless `ok`.
         speedup: The baseline's time over the kernel's. None too if the baseline failed.
         verdict: "faster", "slower", "same" or "inconclusive", beside the baseline.
         peak_bytes: The most memory that a call holds, beyond its inputs.
         config: The configuration that won, if it was the same in every row.
         rows: A result for each workload and pass. Only those have a `workload` and a `pass_`.
+        calls: How often a row's workload occurs, if the operation says.
+        model: For a captured operation, what the kernel saves in each scenario. Empty unless `ok`.
     """
 
     name: str
@@ -59,6 +90,8 @@ class Result:
     config: Config | None
     warnings: list[str]
     rows: list["Result"]
+    calls: float | None
+    model: dict[str, InModel]
 
     @property
     def ok(self) -> bool:
@@ -82,6 +115,8 @@ class Result:
             "peak_bytes": self.peak_bytes,
             "config": strict(self.config),
             "warnings": list(self.warnings),
+            **({"calls": self.calls} if self.calls else {}),
+            **({"model": {k: asdict(v) for k, v in self.model.items()}} if self.model else {}),
             **({} if self.workload else {"rows": [row.to_dict() for row in self.rows]}),
         }
 
@@ -131,7 +166,8 @@ def _notebook_cell() -> int:
 
 def failed(name: str, cause: str, error: str, status: str = "error") -> Result:
     """Of a kernel that gave no rows."""
-    return Result(name, None, None, status, error, cause, None, None, None, None, None, [], [])
+    figures = None, None, None, None, None
+    return Result(name, None, None, status, error, cause, *figures, [], [], None, {})
 
 
 def of_record(record: Record, error: str) -> Result:
@@ -153,6 +189,24 @@ def of_record(record: Record, error: str) -> Result:
             f"{each['message'].rstrip('.')}. {each['remedy']}" for each in record["warnings"]
         ],
         rows=[],
+        calls=record["calls"],
+        model={step["scenario"]: _in_model(step)} if (step := record["model"]) else {},
+    )
+
+
+def _in_model(step: Record) -> InModel:
+    usual = step["baseline_times"]
+    step_ms, speedup = statistics.median(usual), stats.speedup(step["times"], usual)
+    saving = stats.saving(speedup.value, *speedup.ci95)
+    is_sure = len(usual) >= stats.MIN_FOR_INTERVAL
+    return InModel(
+        step_ms=Estimate(step_ms, *stats.median_interval(usual)),
+        saved_ms=Estimate(step_ms * saving.value, step_ms * saving.low, step_ms * saving.high),
+        predicted_ms=Estimate(*step["predicted_ms"]),
+        calls=step["calls"],
+        verdict=saving.verdict if is_sure else "inconclusive",
+        error=step["error"],
+        baseline_error=step["baseline_error"],
     )
 
 
@@ -166,10 +220,11 @@ def _cause(record: Record) -> str | None:
 
 def over_all(rows: Sequence[Result]) -> Result:
     worst = min(rows, key=lambda row: _WORST_FIRST.index(row.status))
-    whole = replace(worst, workload=None, pass_=None, rows=list(rows))
+    model = {name: each for row in rows for name, each in row.model.items() if worst.ok}
+    whole = replace(worst, workload=None, pass_=None, rows=list(rows), calls=None, model=model)
+    time, speedup = _totals(rows) if all(row.calls for row in rows) else _geometric_means(rows)
     if len(rows) == 1:
-        return whole
-    speedup = _geometric_mean([row.speedup for row in rows])
+        return replace(whole, time_ms=time) if worst.calls else whole
     peaks = [row.peak_bytes for row in rows if row.peak_bytes is not None]
     warned: dict[str, list[str]] = {}
     for row in rows:
@@ -178,7 +233,7 @@ def over_all(rows: Sequence[Result]) -> Result:
     return replace(
         whole,
         error=worst.error and f"{_label(worst)}: {worst.error}",
-        time_ms=_geometric_mean([row.time_ms for row in rows]),
+        time_ms=time,
         speedup=speedup,
         verdict=_verdict(speedup, rows) if speedup else None,
         peak_bytes=max(peaks, default=None) if worst.ok else None,
@@ -187,12 +242,33 @@ def over_all(rows: Sequence[Result]) -> Result:
     )
 
 
-def _geometric_mean(estimates: Sequence[Estimate | None]) -> Estimate | None:
+def _totals(rows: Sequence[Result]) -> tuple[Estimate | None, Estimate | None]:
+    """Each row's speedup counts by its share of the time."""
+    spent = [(row.calls or 0) * (row.time_ms.value if row.time_ms else 0) for row in rows]
+
+    def weighted(weights: Sequence[float]) -> Callable[[Sequence[float]], float]:
+        return lambda values: sum(w * value for w, value in zip(weights, values, strict=True))
+
+    time = _combined(weighted([row.calls or 0 for row in rows]), [row.time_ms for row in rows])
+    if time is None:
+        return None, None
+    shares = [each / time.value for each in spent]
+    return time, _combined(weighted(shares), [row.speedup for row in rows])
+
+
+def _geometric_means(rows: Sequence[Result]) -> tuple[Estimate | None, Estimate | None]:
+    mean = statistics.geometric_mean
+    return _combined(mean, [r.time_ms for r in rows]), _combined(mean, [r.speedup for r in rows])
+
+
+def _combined(
+    combine: Callable[[Sequence[float]], float], estimates: Sequence[Estimate | None]
+) -> Estimate | None:
     """The rows share one process, so their errors are not taken to cancel."""
     known = [(each.value, each.low, each.high) for each in estimates if each]
     if len(known) < len(estimates):
         return None
-    return Estimate(*map(statistics.geometric_mean, zip(*known, strict=True)))
+    return Estimate(*map(combine, zip(*known, strict=True)))
 
 
 def _verdict(speedup: Estimate, rows: Sequence[Result]) -> stats.Verdict:
@@ -203,7 +279,11 @@ def _verdict(speedup: Estimate, rows: Sequence[Result]) -> stats.Verdict:
 
 
 def _label(row: Result) -> str:
-    return "/".join([row.workload, *own_pass(row.pass_)]) if row.workload else "all"
+    return "/".join([row.workload, *own_pass(row.pass_)]) if row.workload else _whole(row)
+
+
+def _whole(result: Result) -> str:
+    return "total" if result.rows and all(row.calls for row in result.rows) else "all"
 
 
 def tabulate(results: Sequence[Result], *, errors: bool = True) -> str:
@@ -219,7 +299,23 @@ def tabulate(results: Sequence[Result], *, errors: bool = True) -> str:
         notes.append(_ONE_PROCESS)
     used = [n for n in range(len(_COLUMNS)) if any(line[n] for line in lines)]
     columns, *lines = ([line[n] for n in used] for line in (_COLUMNS, *lines))
-    return "\n".join([table(columns, lines), *notes])
+    savings = ["", tabulate_savings(results)] if any(each.model for each in results) else []
+    return "\n".join([table(columns, lines), *savings, *notes])
+
+
+def tabulate_savings(results: Sequence[Result]) -> str:
+    lines = [
+        [
+            *(result.name, scenario, str(each.calls), number(each.step_ms.value)),
+            *(number(each.saved_ms.value), f"{each.saved_ms.value / each.step_ms.value:.1%}"),
+            f"{number(each.saved_ms.low)} to {number(each.saved_ms.high)}",
+            *(each.verdict, number(each.predicted_ms.value)),
+            *("-" if x is None else f"{x:.1e}" for x in (each.error, each.baseline_error)),
+        ]
+        for result in results
+        for scenario, each in result.model.items()
+    ]
+    return table(_MODEL_COLUMNS, lines)
 
 
 def _cells(row: Result) -> list[str]:

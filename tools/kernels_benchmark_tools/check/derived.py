@@ -10,10 +10,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..check.nudges import holds_whole_numbers
 from ..frameworks.base import Arguments
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves
+from .nudges import holds_whole_numbers
 
 Change = Callable[[Tensor, float], Tensor]
 """Gives new values for a tensor. The amount lies between -1 and 1."""

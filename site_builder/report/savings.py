@@ -1,0 +1,95 @@
+"""Savings in a model, in words and as a table."""
+
+from collections.abc import Sequence
+
+from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.savings import Saving
+from site_builder.report import grids, numbers
+from site_builder.report.grids import Grid, Heading, Value, words
+from site_builder.report.wording import VERDICT_TONES
+
+
+def signed(ms: float) -> str:
+    return f"{'−' * (ms < 0)}{numbers.duration(abs(ms))}"
+
+
+def _interval(ms: Estimate) -> str:
+    return f"{signed(ms.low)} to {signed(ms.high)}"
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}".replace("-", "−")
+
+
+def saving_text(saving: Saving) -> str:
+    """What follows the implementation's name in a sentence."""
+    share, ms = saving.share, saving.saved_ms
+    step = f"a {numbers.duration(saving.step_ms.value)} {saving.steps.scenario} step"
+    amount = f"{numbers.duration(abs(ms.value))} ({_share(abs(share.value))})"
+    if share.verdict == "faster":
+        return f"saves {amount} of {step}"
+    if share.verdict == "slower":
+        return f"adds {amount} to {step}"
+    if share.verdict == "same":
+        return f"makes no difference to {step}"
+    if saving.match and not saving.disturbed:
+        return f"makes no clear difference to {step}: it saves {_interval(ms)}"
+    return f"has no verdict on {step}, as {_doubt(saving)}"
+
+
+def _doubt(saving: Saving) -> str:
+    if saving.disturbed:
+        return "other work disturbed it"
+    return "" if saving.match else "no match has timed it"
+
+
+def _error(error: float | None) -> Value:
+    return Value() if error is None else Value(f"{error:.1e}", error, "muted")
+
+
+def _verdict(saving: Saving) -> Value:
+    verdict = saving.share.verdict
+    note = "disturbed" if saving.disturbed else "" if saving.match else "not in a match"
+    return Value(verdict, tone=VERDICT_TONES.get(verdict, "muted"), note=note, match=saving.match)
+
+
+HEADINGS = [
+    Heading("Saved", hint="How much shorter a whole step is with this kernel in the model"),
+    Heading("Share", hint="Of the unchanged model’s step"),
+    Heading("95% interval"),
+    words("Verdict"),
+    Heading("Predicted", hint="How much less time the step spent inside the layer, in its run"),
+    Heading("Calls", hint="How often each step ran the kernel, as counted in every step"),
+    Heading(
+        "Output error",
+        hint="Relative, of the model’s output, against that with this layer in a higher precision",
+    ),
+    Heading("Unchanged", hint="The same error, of the unchanged model"),
+]
+
+
+def saving_values(saving: Saving) -> list[Value]:
+    ms, predicted = saving.saved_ms, saving.predicted_ms.value
+    return [
+        Value(signed(ms.value), ms.value, "strong"),
+        Value(_share(saving.share.value), saving.share.value, "strong"),
+        Value(_interval(ms), ms.low, "muted"),
+        _verdict(saving),
+        Value(signed(predicted), predicted),
+        grids.whole(saving.steps.calls),
+        _error(saving.steps.error),
+        _error(saving.steps.baseline_error),
+    ]
+
+
+def savings_grid(savings: Sequence[Saving]) -> Grid:
+    rows = [
+        [
+            grids.text(each.steps.scenario, "name"),
+            grids.time(each.step_ms.value),
+            *saving_values(each),
+        ]
+        for each in savings
+    ]
+    step = Heading("Step", hint="A whole step of the unchanged model")
+    return Grid([words("Scenario"), step, *HEADINGS], rows)

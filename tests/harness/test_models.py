@@ -1,0 +1,229 @@
+"""`capture`: a model's real calls, and what a kernel saves in it."""
+
+import copy
+import json
+import time
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import gelu
+
+from kernels_benchmark_tools import Operation, capture, evaluate, run_benchmark
+
+pytestmark = pytest.mark.torch
+
+QUICK = {"reps": 6, "warmup": 1}
+
+
+class Norm(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.weight = nn.Parameter(torch.rand(width) + 0.5)
+
+    def forward(self, x, *, eps=1e-6):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps) * self.weight
+
+
+class Block(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.norm, self.linear, self.drop = Norm(width), nn.Linear(width, width), nn.Dropout(0.1)
+
+    def forward(self, x):
+        return x + self.drop(gelu(self.linear(self.norm(x, eps=1e-5))))
+
+
+class Model(nn.Module):
+    def __init__(self, width=16):
+        super().__init__()
+        self.blocks = nn.Sequential(*(Block(width) for _ in range(5)))
+        self.last, self.spare = Norm(width), nn.Tanh()
+
+    def forward(self, x):
+        return self.last(self.blocks(x)[:, ::2])
+
+
+def fused(layer, x, eps=1e-6):
+    return torch.rms_norm(x, x.shape[-1:], layer.weight, eps)
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return Model().eval()
+
+
+@pytest.fixture
+def trace(model):
+    x = torch.randn(2, 8, 16)
+    return capture(model, {"prefill": lambda: model(x)}, name="tiny")
+
+
+def failure(result):
+    assert not result.ok and result.model == {}
+    return result.error
+
+
+def test_it_says_where_the_time_goes(model):
+    model.blocks[2].linear.register_forward_pre_hook(lambda *_: time.sleep(0.05))
+    x = torch.randn(2, 8, 16)
+    lines = str(capture(model, {"prefill": lambda: model(x)})).splitlines()
+    rows = {line.split()[1]: line.split() for line in lines[2:-1]}
+    assert {kind: row[2] for kind, row in rows.items() if kind in ("Norm", "Block")} == {
+        "Norm": "6",
+        "Block": "5",
+    }
+    own = {kind: float(row[-1].rstrip("%")) for kind, row in rows.items()}
+    assert max(own, key=own.get) == "Block" and "Tanh" not in rows
+
+
+def test_workloads_are_the_distinct_real_calls(trace):
+    norm = trace.operation(Norm)
+    found = [(wl["name"], wl["args[0]"], wl.get("eps"), norm.calls(wl)) for wl in norm.workloads]
+    assert norm.name == "tiny.Norm"
+    assert found == [
+        ("prefill_2x8x16", "float32 2x8x16", 1e-5, 5),
+        ("prefill_2x4x16", "float32 2x4x16 strides 128x32x1", None, 1),
+    ]
+
+
+def test_a_saving_is_measured_for_each_rival(trace):
+    def slow(layer, x, **options):
+        time.sleep(0.01)
+        return layer.forward(x, **options)
+
+    results = evaluate({"fused": fused, "slow": slow}, trace.operation("Norm"), **QUICK)
+    right, late = (results[name].model["prefill"] for name in ("fused", "slow"))
+    assert (right.calls, late.calls) == (6, 6)
+    assert late.saved_ms.value < -30 and late.predicted_ms.value < -30
+    assert right.step_ms == late.step_ms
+    assert 0 < right.baseline_error < 1e-5 and right.error < 1e-5
+    assert late.error == late.baseline_error
+    rows = results["fused"].rows
+    total = sum(row.calls * row.time_ms.value for row in rows)
+    assert results["fused"].time_ms.value == pytest.approx(total)
+    assert json.loads(json.dumps(results["slow"].to_dict()))["model"]["prefill"]["calls"] == 6
+    assert "saved ms" in str(results)
+
+
+def test_the_check_uses_the_weights_of_several_layers(trace, model):
+    first = model.blocks[0].norm
+    norm = trace.operation("Norm")
+    result = evaluate(lambda _, x, eps=1e-6: fused(first, x, eps), norm, **QUICK)
+    assert "on a second seed" in failure(result)
+
+
+def test_a_kernel_that_is_wrong_in_an_unchecked_layer_has_no_saving(trace, model):
+    odd = model.blocks[1].norm.weight.detach().clone()
+
+    def kernel(layer, x, eps=1e-6):
+        return fused(layer, x, eps) * (2 if torch.equal(layer.weight, odd) else 1)
+
+    assert "in the whole model" in failure(evaluate(kernel, trace.operation("Norm"), **QUICK))
+
+
+def test_a_kernel_must_run_as_often_as_expected(trace, model):
+    norm = trace.operation("Norm")
+    calls = []
+
+    def kernel(layer, x, eps=1e-6):
+        if layer is model.last and not calls:
+            calls.append(model.blocks.append(model.blocks[0]))
+        return fused(layer, x, eps)
+
+    assert "7 times, and 6 were expected" in failure(evaluate(kernel, norm, **QUICK))
+
+
+def test_a_function_is_replaced_where_it_was_imported_by_name(trace):
+    operation = trace.operation("torch.nn.functional.gelu")
+    original = gelu
+    result = evaluate(lambda x: nn.functional.gelu(x), operation, **QUICK)
+    assert result.model["prefill"].calls == 5
+    assert gelu is original is nn.functional.gelu
+
+
+def test_a_training_step_brings_the_backward_pass_and_changes_nothing(model):
+    model = nn.Sequential(model, nn.BatchNorm1d(4)).train()
+    optimizer, x = torch.optim.Adam(model.parameters(), 0.1), torch.randn(2, 8, 16)
+
+    def train():
+        optimizer.zero_grad()
+        loss = (model(x) * x[:, :4]).sum()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    train()
+    before = copy.deepcopy([model.state_dict(), optimizer.state_dict()["state"]])
+    gradients, random = [each.grad for each in model.parameters()], torch.get_rng_state()
+    attributes = [set(vars(each)) for each in model.modules()]
+    trace = capture(model, {"train": train})
+    norm = trace.operation("Norm")
+    result = evaluate(fused, norm, **QUICK)
+    assert [row.pass_ for row in result.rows] == ["forward"] * 3 + ["backward"] * 3
+    assert result.model["train"].error < 1e-4
+    frozen = evaluate(lambda n, x, eps=1e-6: torch.rms_norm(x, (16,), n.weight.data, eps), norm)
+    assert "weight.grad is missing" in failure(frozen)
+    with pytest.raises(ValueError, match="Dropout draws random numbers"):
+        trace.operation("Dropout")
+    after = [model.state_dict(), optimizer.state_dict()["state"]]
+    torch.testing.assert_close(after, before, rtol=0, atol=0)
+    assert all(each.grad is old for each, old in zip(model.parameters(), gradients, strict=True))
+    assert torch.equal(random, torch.get_rng_state())
+    assert attributes == [set(vars(each)) for each in model.modules()]
+
+
+def test_a_layer_that_works_in_place_under_autocast():
+    model, x = nn.Sequential(nn.Linear(16, 16), nn.ReLU(inplace=True)), torch.randn(8, 16)
+    step = torch.autocast("cpu", torch.bfloat16)(lambda: model(x))
+    trace = capture(model, {"eval": step})
+    for name, kernel in {"ReLU": lambda _, x: x.clamp_(min=0), "Linear": nn.Linear.forward}.items():
+        result = evaluate(kernel, trace.operation(name), **QUICK)
+        assert (result.error, result.model["eval"].calls) == (None, 1)
+
+
+def test_what_cannot_be_captured_gets_a_remedy(model, trace):
+    x, cache = torch.randn(2, 8, 16), []
+
+    def growing():
+        cache.append(x)
+        return model(torch.cat(cache, 1))[:, 0]
+
+    batches = iter(torch.randn(9, 2, 8, 16))
+    compiled = torch.compile(model, backend="eager")
+    for attempt, words in [
+        (lambda: capture(model, {"decode": growing}), "other shapes.*cache.crop"),
+        (lambda: capture(model, {"eval": lambda: model(next(batches))}), "one fixed batch"),
+        (lambda: capture(compiled, {"eval": lambda: model(x)}), "before torch.compile"),
+        (lambda: capture(model, {"eval": lambda: compiled(x)}), "before torch.compile"),
+        (lambda: capture(model, {"eval": model(x)}), "dict of names and functions"),
+        (lambda: capture(model, {"eval": model}), "'eval' raised TypeError"),
+        (lambda: trace.operation("Tanh"), "never called in 'prefill'"),
+        (lambda: trace.operation("Nrom"), "Did you mean 'Norm'"),
+        (lambda: trace.operation("torch.nn.functional.gleu"), "no function"),
+        (lambda: evaluate(fused, trace.operation("Norm"), dtype="float16"), r"\.to\(\)"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            attempt()
+
+
+def test_records_hold_the_steps_and_none_of_the_models_values(bench, trace, tmp_path, no_profile):
+    norm = trace.operation("Norm")
+    run_benchmark(norm, "fused", impl_func=fused, **QUICK)
+    run_benchmark(norm, "wrong", impl_func=lambda layer, x, eps=0: x * layer.weight, **QUICK)
+    lines = (tmp_path / "tiny.Norm.jsonl").read_text().splitlines()
+    first, second, *wrong = map(json.loads, lines)
+    assert (first["calls"], second["calls"], second["model"]) == (5, 1, None)
+    assert len(first["model"]["times"]) == len(first["model"]["baseline_times"]) == 6
+    assert {each["layer"] for each in first["model"]["layers"]} >= {"Norm", "Linear"}
+    assert [(each["status"], each["corr"]["worst"], each["model"]) for each in wrong] == [
+        ("wrong", [], None)
+    ] * 2
+
+
+@pytest.mark.parametrize("calls", [0, -1, "many", lambda wl: wl["absent"]])
+def test_calls_must_be_a_count(calls):
+    operation = Operation("neg", [{"name": "a"}], lambda *_: torch.randn(8), torch.neg, calls=calls)
+    with pytest.raises(ValueError, match=r"calls (gave|raised)"):
+        evaluate(torch.neg, operation, **QUICK)
