@@ -42,7 +42,7 @@ SETTINGS = {
 SIGNATURES = {
     "run_benchmark": "kernel_type impl_name impl_tags=None impl_func=None reps=None warmup=None"
     " dtype=None device=None * workloads=None mutates_inputs=False tolerance=None"
-    " passes=('forward') configs=None prepare=None framework='torch' timer='device'",
+    " passes=None configs=None prepare=None framework='torch' timer='device'",
     "flashinfer_operation": "definition workloads * check=None",
     "flashinfer_solution": "path",
     "Evaluator": "reference / *inputs timeout=120.0 **options",

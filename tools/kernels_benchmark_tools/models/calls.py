@@ -1,6 +1,7 @@
 """The calls that a scenario makes of a layer or function, and copies of a few of them."""
 
 import itertools
+import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,9 @@ from ..frameworks.trees import leaves, map_leaves
 from .scenario import Scenario
 from .targets import Target
 
-_MOST_DEPTH = 4
+_MOST_DEPTH, _LONGEST = 4, 100
+_RESERVED = ("name", "dtype", "device", "seed", "layer", "autocast")
+"""A keyword argument with such a name is an axis under another."""
 
 
 @dataclass
@@ -49,6 +52,8 @@ def calls_of(scenario: Scenario, target: Target) -> list[RealCall]:
                 f"{target.name} draws random numbers in {scenario.name!r}, so it has no one right "
                 "answer. Set its dropout to 0, or choose a layer inside it."
             )
+        # A cache that was empty shows only now what it is.
+        _described(target, args, kwargs, device)
         call.mutates = not all(map(_are_equal, before, tensors))
         call.has_gradients = scenario.trains and any(x.requires_grad for x in _tensors(result))
         call.output_dtypes = [each.dtype for each in _tensors(result)]
@@ -117,7 +122,8 @@ def _described(
     axes: dict[str, Any] = {"layer": _spelled(args[0], target)} if target.layers else {}
     axes |= {path: _spelled(leaf, target) for path, leaf in leaves(own, "args")}
     for keyword, value in kwargs.items():
-        axes |= {path: _spelled(leaf, target) for path, leaf in leaves(value, f"{keyword}=")}
+        name = f"{keyword}_" if keyword in _RESERVED else keyword
+        axes |= {path: _spelled(leaf, target) for path, leaf in leaves(value, name)}
     is_cast = torch.is_autocast_enabled(device.type)
     autocast = torch.get_autocast_dtype(device.type) if is_cast else None
     if autocast:
@@ -126,12 +132,7 @@ def _described(
     weights = [*args[0].parameters()] if target.layers else []
     floats = (x.dtype for x in (*tensors, *weights) if x.is_floating_point() and x.itemsize > 1)
     dtype = autocast or next(floats, torch.float32)
-    axes = {name.rstrip("=") if name[:-1] not in _RESERVED else name: v for name, v in axes.items()}
     return RealCall(axes, _shape(tensors[0]) if tensors else "", dtype, tuple(kwargs), autocast)
-
-
-_RESERVED = ("name", "dtype", "device", "seed", "layer", "autocast")
-"""A keyword argument with such a name keeps its `=` as an axis."""
 
 
 def _spelled(leaf: Any, target: Target) -> Any:
@@ -140,8 +141,10 @@ def _spelled(leaf: Any, target: Target) -> Any:
         return f"{_short(leaf.dtype)} {_shape(leaf)}{strides}{' grad' * _needs_gradient(leaf)}"
     if isinstance(leaf, Module):
         weights = ", ".join(_shape(each) for each in leaf.parameters())
-        spelled = " ".join(repr(leaf).split())
-        return spelled + (f" weights {weights}" if weights else "") + " training" * leaf.training
+        spelled = " ".join(repr(leaf).split()) + (f" weights {weights}" if weights else "")
+        if len(spelled) > _LONGEST:
+            spelled = f"{spelled[:_LONGEST]}… {zlib.crc32(spelled.encode()):08x}"
+        return spelled + " training" * leaf.training
     if leaf is None or isinstance(leaf, (bool, int, float, str)):
         return leaf
     if _holds_tensors(leaf):
