@@ -80,11 +80,11 @@ def fresh_site(site):
 
 
 def nightly_cell(site, **header):
-    """Its time is whatever a file outside the project says."""
+    """Its time is whatever a file outside the project says, which no build sees it read."""
     pace = site.write("../pace", "1.0")
     code = f"""
-        import json
-        p50 = float(open({str(pace)!r}).read())
+        import json, os
+        p50 = float(os.popen("cd '{pace.parent}' && cat pac?").read())
         row = {{"impl": "a", "wl": {{"name": "w"}}, "ok": True, "lat_ms": {{"p50": p50}}}}
         json.dump(row, open("sum.jsonl", "w"))
     """
