@@ -173,11 +173,12 @@ def _turns(figure: Figure, chart: specs.TurnsChart) -> None:
     axes.grid(axis="y")
     _separators(axes, [number + 0.5 for number in numbers[:-1]])
     times = []
-    for contender, number in zip(chart.contenders, chart.colours, strict=True):
+    for place, (contender, number) in enumerate(zip(chart.contenders, chart.colours, strict=True)):
         line: list[TurnDot] = []
         starts = []
         for launch in filter(None, contender.launches):
-            starts.append(len(line))
+            # Each has its marker at another turn, so that equal lines can be told apart.
+            starts.append(len(line) + len(launch) * place // len(chart.contenders))
             line += [*launch, TurnDot(math.nan, math.nan)]
             times += [turn.ms for turn in launch]
         axes.plot(*_coordinates(line), markevery=starts, **marks(number, 4.5))
