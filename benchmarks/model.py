@@ -1,6 +1,6 @@
 """Measures how truly a kernel's saving in a model is found, on a decode step of SmolLM2-135M.
 
-    uv run --with 'transformers>=5,<6' python benchmarks/model.py --trials 20
+    uv run --with 'transformers>=5.27,<5.40' python benchmarks/model.py --trials 20
     python benchmarks/model.py --trials 20 own      # one kernel alone against the model
 
 Every kernel is LlamaRMSNorm's own forward, and two of them then spin for a known time. Those that

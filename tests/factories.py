@@ -377,6 +377,11 @@ class Results:
             started=timestamp(moment),
             machine=seats[0][1].run.machine,
             dropouts=tuple(dropouts),
+            calls={
+                key: each.record.calls
+                for key, each in seats[0][1].measurements.items()
+                if each.record.calls
+            },
             **({"method": "pairs", "why": "there is too little memory for all"} if pairs else {}),
         )
         self.matches.append(self.store.add_match(match))

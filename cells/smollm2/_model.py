@@ -42,7 +42,7 @@ from transformers import LlamaForCausalLM  # noqa: E402 - it takes seconds, whic
 model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
 ids = torch.tensor([Tokenizer.from_file(str(folder / "tokenizer.json")).encode(PROMPT).ids])
 with torch.no_grad():
-    cache = model(ids[:, :-1]).past_key_values
+    cache = model(ids[:, :-1]).cache
 
 
 def prefill() -> torch.Tensor:
@@ -50,7 +50,7 @@ def prefill() -> torch.Tensor:
 
 
 def decode() -> torch.Tensor:
-    logits = model(ids[:, -1:], past_key_values=cache).logits
+    logits = model(ids[:, -1:], cache=cache).logits
     cache.crop(-1)
     return logits
 

@@ -1,7 +1,7 @@
 # /// script
 # requires-python = ">=3.10"
 # dependencies = [
-#   "huggingface-hub", "ninja", "numpy", "tokenizers", "torch==2.13.0", "transformers>=5,<6",
+#   "huggingface-hub", "ninja", "numpy", "tokenizers", "torch==2.13.0", "transformers>=5.27,<5.40",
 #   "kernels-benchmark-tools",
 # ]
 #

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.launches import LaunchTimes, logs_of, ratio_of, time_of
 from site_builder.analysis.workloads import WorkloadKey
@@ -42,6 +43,8 @@ def compare_in(
 ) -> Comparison:
     ratio = ratio_of(before, after, workloads)
     disturbed = not match.disturbed_workloads.isdisjoint(workloads)
+    if set(workloads) <= set(match.scenarios):
+        threshold = STEP_THRESHOLD
     return Comparison(ratio=ratio, disturbed=disturbed, threshold=threshold)
 
 

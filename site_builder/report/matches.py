@@ -4,7 +4,6 @@ from collections import Counter
 
 import msgspec
 
-from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.contenders import compare_in, launch_ratio
 from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
@@ -67,8 +66,7 @@ def ratio_grid(
         subsets.append((f"All ({'total' if match.calls else 'geometric mean'})", list(labels)))
     rows = []
     for name, keys in subsets:
-        is_step = set(keys) <= set(match.scenarios)
-        found = compare_in(match, before, after, keys, STEP_THRESHOLD if is_step else threshold)
+        found = compare_in(match, before, after, keys, threshold)
         ratio, verdict, note = found.ratio, found.verdict, "disturbed" if found.disturbed else ""
         rows.append(
             [

@@ -33,18 +33,20 @@ def saving_text(saving: Saving) -> str:
     if share.verdict == "same":
         return f"makes no difference to {step}"
     if saving.match and not saving.disturbed:
-        return f"makes no clear difference to {step}: it saves {_interval(ms)}"
-    return f"has no verdict on {step}, as {_doubt(saving)}"
-
-
-def _doubt(saving: Saving) -> str:
-    if saving.disturbed:
-        return "other work disturbed it"
-    return "" if saving.match else "no match has timed it"
+        return f"makes no clear difference to {step}"
+    doubt = "other work disturbed it" if saving.disturbed else "no match has timed it"
+    return f"has no verdict on {step}, as {doubt}"
 
 
 def _error(error: float | None) -> Value:
-    return Value() if error is None else Value(f"{error:.1e}", error, "muted")
+    return Value() if error is None else Value(f"{error:.1e}" if error else "0", error, "muted")
+
+
+def _prediction(saving: Saving) -> Value:
+    ms = saving.predicted_ms
+    reach = numbers.duration(max(ms.high - ms.value, ms.value - ms.low))
+    note = "disturbed" if saving.steps.disturbed else ""
+    return Value(f"{signed(ms.value)} ± {reach}", ms.value, note=note)
 
 
 def _verdict(saving: Saving) -> Value:
@@ -58,7 +60,11 @@ HEADINGS = [
     Heading("Share", hint="Of the unchanged model’s step"),
     Heading("95% interval"),
     words("Verdict"),
-    Heading("Predicted", hint="How much less time the step spent inside the layer, in its run"),
+    Heading(
+        "Predicted",
+        hint="How much less time the step spent inside the layer, in its run, with the reach of "
+        "the 95% interval",
+    ),
     Heading("Calls", hint="How often each step ran the kernel, as counted in every step"),
     Heading(
         "Output error",
@@ -69,13 +75,13 @@ HEADINGS = [
 
 
 def saving_values(saving: Saving) -> list[Value]:
-    ms, predicted = saving.saved_ms, saving.predicted_ms.value
+    ms = saving.saved_ms
     return [
         Value(signed(ms.value), ms.value, "strong"),
         Value(_share(saving.share.value), saving.share.value, "strong"),
         Value(_interval(ms), ms.low, "muted"),
         _verdict(saving),
-        Value(signed(predicted), predicted),
+        _prediction(saving),
         grids.whole(saving.steps.calls),
         _error(saving.steps.error),
         _error(saving.steps.baseline_error),

@@ -22,7 +22,9 @@ class Norm(nn.Module):
         self.weight = nn.Parameter(torch.rand(width) + 0.5)
 
     def forward(self, x, *, eps=1e-6):
-        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps) * self.weight
+        wide = x.float()
+        wide = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True, dtype=torch.float32) + eps)
+        return wide.to(x.dtype) * self.weight
 
 
 class Block(nn.Module):
@@ -86,6 +88,15 @@ def test_workloads_are_the_distinct_real_calls(trace):
         ("prefill_2x8x16", "float32 2x8x16", 1e-5, 5),
         ("prefill_2x4x16", "float32 2x4x16 strides 128x32x1", None, 1),
     ]
+
+
+def test_the_reference_keeps_its_precision_through_a_cast_to_float32(trace):
+    norm, setting = trace.operation(Norm), (torch.float32, torch.device("cpu"))
+    wl = norm.workloads[1] | {"seed": 0, "device": "cpu"}
+    layer, x = norm.make_inputs(wl, *setting)
+    layer, x = layer.double(), x.double()
+    exact = norm.reference.build(wl, *setting)(layer, x)
+    torch.testing.assert_close(exact, fused(layer, x), rtol=1e-12, atol=0)
 
 
 def test_a_saving_is_measured_for_each_rival(trace):

@@ -117,6 +117,10 @@ class Operation:
     def effective_baseline(self) -> Kernel | PerWorkload:
         return self.reference if self.baseline is None else self.baseline
 
+    @property
+    def _baseline_is_definition(self) -> bool:
+        return self.baseline is None
+
     def _adopt(self, impl_func: Any) -> Any:
         """Lets a kind of operation take its implementations in a form of its own."""
         return impl_func

@@ -27,7 +27,9 @@ class ScenarioView(msgspec.Struct, frozen=True):
     machine: str
     step_ms: float
     shares: list[LayerShare]
-    """The largest by their own time, as the newest run found them."""
+    """The largest by their own time, as the newest undisturbed run found them."""
+    is_disturbed: bool
+    """There was no such run."""
     layers: list[LayerView]
 
     @property
@@ -56,10 +58,10 @@ def model_page(contents: Contents, model: str) -> PageContent:
 
 def _scenario(name: str, machine: str, layers: list[LayerView]) -> ScenarioView:
     placed = (each for layer in layers for each in layer.placed)
-    newest = max(placed, key=lambda each: each.entry.run.started).saving
+    newest = max(placed, key=lambda e: (not e.saving.steps.disturbed, e.entry.run.started)).saving
     shares = sorted(newest.steps.layers, key=lambda each: -each.own_share)[:_CHARTED_LAYERS]
     layers = sorted(layers, key=lambda layer: -layer.placed[0].saving.share.value)
-    return ScenarioView(name, machine, newest.step_ms.value, shares, layers)
+    return ScenarioView(name, machine, newest.step_ms.value, shares, newest.steps.disturbed, layers)
 
 
 def _data(view: ScenarioView) -> data.Data:

@@ -111,7 +111,7 @@ class ReferenceJudge:
                 precision = Precision.of(self._case.dtype, values, returned(usual or got))
                 precision = fitted(precision, self._reference, some, exact, theirs or {})
                 request = self._case.request
-                is_definition = request.operation.baseline is None
+                is_definition = request.operation._baseline_is_definition
                 tolerance = request.tolerance or 0.0
                 self._rules = Rules(precision, tolerance, is_definition, self._is_hard)
             trial = Trial(self._reference, some, exact, self._rules)

@@ -17,6 +17,7 @@ from ..frameworks.trees import leaves
 from ..operation import Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from ..request import parse_dtype
 from .calls import RealCall, calls_of, copies_of
+from .precision import precise
 from .scenario import Scenario
 from .targets import Target
 
@@ -78,17 +79,21 @@ class Recording:
             # Autograd refuses a write to such a tensor. The backward pass marks them again.
             if isinstance(leaf, torch.Tensor):
                 leaf.requires_grad_(False)
-        answer = _as_called(self.target.function, call, wl["device"], cast=True)
+        answer = self.build(self.target.function, wl)
         return [Derived(values, answer, ()) for values in copies]
 
-    def build(self, kernel: Kernel, cast: bool, wl: Workload, *_: object) -> Kernel:
-        return _as_called(kernel, self.call_of(wl), wl["device"], cast=cast)
+    def build(self, kernel: Kernel, wl: Workload, *_: object) -> Kernel:
+        call = self.call_of(wl)
+        cast = torch.autocast(wl["device"], call.autocast)(kernel) if call.autocast else kernel
+        return _as_called(cast, call)
+
+    def build_reference(self, function: Kernel, wl: Workload, *_: object) -> Kernel:
+        call = self.call_of(wl)
+        return _as_called(precise(function, call.dtype), call)
 
 
-def _as_called(kernel: Kernel, call: RealCall, device: str, *, cast: bool) -> Kernel:
+def _as_called(kernel: Kernel, call: RealCall) -> Kernel:
     """An operation passes everything by position, and the model does not."""
-    if cast and call.autocast:
-        kernel = torch.autocast(device, call.autocast)(kernel)
     if not (keywords := call.keywords):
         return kernel
 
@@ -122,9 +127,13 @@ class CapturedOperation(Operation):
         )
         return "\n".join([self.name, *lines])
 
+    @property
+    def _baseline_is_definition(self) -> bool:
+        return True
+
     def _adopt(self, impl_func: Any) -> Any:
         require_callable("impl_func", impl_func)
-        return Replacement(partial(self.recording.build, impl_func, True), impl_func)
+        return Replacement(partial(self.recording.build, impl_func), impl_func)
 
     def _has_pass(self, wl: Workload, pass_: Pass) -> bool:
         return pass_ == "forward" or self.recording.call_of(wl).has_gradients
@@ -177,10 +186,8 @@ def captured_operation(
             for name, call in recording.calls.items()
         ],
         make_inputs=recording.draw,
-        reference=PerWorkload(partial(recording.build, target.function, False)),
-        baseline=PerWorkload(partial(recording.build, target.function, True))
-        if any(call.autocast for call in recording.calls.values())
-        else None,
+        reference=PerWorkload(partial(recording.build_reference, target.function)),
+        baseline=PerWorkload(partial(recording.build, target.function)),
         calls=recording.count,
         model=model,
         recording=recording,

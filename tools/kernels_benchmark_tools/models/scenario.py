@@ -30,7 +30,7 @@ _BACKWARD = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 _KEPT_OF_A_RESULT, _KEPT_OF_A_GRADIENT = 2**20, 2**12
 _REPEAT = (
     "Have it start from the same state each time. Give it one fixed batch, and if it has a KV "
-    "cache, end it by cutting the cache back, as with cache.crop(length)."
+    "cache, end it by cutting the cache back, as with cache.crop(-1)."
 )
 
 

@@ -17,6 +17,7 @@ from ..sampler import Turn
 from ..timing.contender import Role, keeping_flags
 from .calls import with_tensors
 from .operation import CapturedOperation, Replacement
+from .precision import precise
 from .scenario import Output, error_of, rounding_of
 from .stopwatch import Stopwatch
 
@@ -102,7 +103,8 @@ class Step:
             return leaf.to(precision) if is_real else leaf
 
         with torch.autocast(self.scenario.device.torch_type, enabled=False):
-            result = self._target.function(*map_leaves(raised, args), **map_leaves(raised, kwargs))
+            function = precise(self._target.function, call.dtype)
+            result = function(*map_leaves(raised, args), **map_leaves(raised, kwargs))
         return map_leaves(lambda x: x.to(next(dtypes)) if isinstance(x, Tensor) else x, result)
 
 
