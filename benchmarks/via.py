@@ -96,6 +96,7 @@ def cut(site: RemoteProject, sshd: Sshd, seconds: float) -> str:
 
 def cuts(sshd: Sshd, folder: Path, count: int) -> bool:
     site = RemoteProject(folder, folder)
+    site.command.insert(1, "-u")  # Any other command than the usual one gets a fresh Python.
     site.write("cells/private.txt", "For no one else")
     for op in ("add", "mul", "sum"):
         for impl, p50 in (("a", 1.0), ("b", 9.0)):
