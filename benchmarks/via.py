@@ -119,9 +119,9 @@ def cuts(sshd: Sshd, folder: Path, count: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["times", "cuts"])
-    parser.add_argument("--count", type=int, help="Of repeats (5), or of cuts (20).")
+    parser.add_argument("--count", type=int, help="Of repeats (3), or of cuts (20).")
     asked = parser.parse_args()
-    measure, count = (times, 5) if asked.what == "times" else (cuts, 20)
+    measure, count = (times, 3) if asked.what == "times" else (cuts, 20)
     with Sshd() as sshd, tempfile.TemporaryDirectory() as folder:
         sys.exit(0 if measure(sshd, Path(folder), asked.count or count) else 1)
 
