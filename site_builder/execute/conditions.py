@@ -60,10 +60,10 @@ class Conditions:
     def observe(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._known.get(name) or self._look_up(name) for name in names}
 
-    def alias(self, name: str) -> str:
-        """For a condition whose path is a secret. Only this machine can look it up."""
+    def alias(self, name: str, ending: str = "") -> str:
+        """For a condition whose path must not be published. Only this machine can look it up."""
         kind, _, path = name.partition(":")
-        alias = f"/{MASK}/{self._slow_hash(os.fsencode(path), kind)}"
+        alias = f"/{MASK}/{self._slow_hash(os.fsencode(path), kind)}{ending}"
         write_cached(self._alias_file(alias), path)
         return f"{kind}:{alias}"
 

@@ -14,7 +14,7 @@ from site_builder import limits
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.machine.compilers import compilers_run_by
 from site_builder.execute.variables import steering, variable_conditions
-from site_builder.model.conditions import PATH_KINDS, packed, portable
+from site_builder.model.conditions import PATH_KINDS, of_kind, packed, portable
 from site_builder.model.job import Bundle
 from site_builder.support.masking import Masker
 from site_builder.support.text import count
@@ -102,10 +102,15 @@ class Reads:
     ) -> dict[str, str]:
         """Under the names that the run publishes."""
         root, named = self._bundle.root, {}
+        # A variable's value is published only as a hash, also where it begins a path.
+        values = (os.environ.get(name, "").rstrip("/") for name in of_kind("env", found))
+        given = tuple(f"file:{value}" for value in values if value.startswith("/"))
         for name, value in packed(found).items():
             (shown,) = portable({name: value}, root)
             if name.startswith(PATH_KINDS) and masker.holds_secret(os.fsencode(shown)):
                 shown = conditions.alias(name)
+            elif shown.startswith(given):
+                shown = conditions.alias(name, f"/{os.path.basename(name)}")
             elif root and root in self._bundle.code:
                 # In a copy of the project, such a cell still reads the original's file.
                 named[name] = value

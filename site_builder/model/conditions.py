@@ -16,11 +16,13 @@ A path starts at the project's root, unless it starts with `/` or `~`.
 """
 
 import os
+import re
 from collections.abc import Mapping
 
 UNSET = "unset"
 """The value for a variable or a file that is not there."""
 PATH_KINDS = ("file", "library", "listing")
+_HIDDEN_FOLDER = re.compile(r"^/\*\*\*masked\*\*\*/\w+/")
 
 
 def present(conditions: Mapping[str, str]) -> dict[str, str]:
@@ -46,7 +48,7 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[tuple[st
             names = {*old[name].split()} ^ {*new[name].split()}
             found |= {("env", each) for each in names - {UNSET} or {subject}}
         else:
-            found.add(("env" if kind == "secret" else kind, subject))
+            found.add(("env" if kind == "secret" else kind, _HIDDEN_FOLDER.sub("…/", subject)))
     return sorted(found)
 
 

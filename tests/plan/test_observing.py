@@ -316,3 +316,16 @@ def test_a_native_package_is_built_again_under_other_flags_or_headers(site):
     header.write_text("#define VALUE 2\n")
     site.build()
     assert site.file("a") == "12\n"
+
+
+def test_an_outside_folder_that_a_variable_names_is_tracked_but_not_published(site, tmp_path):
+    sizes = tmp_path / "acme-prototype/sizes.txt"
+    sizes.parent.mkdir()
+    sizes.write_text("1")
+    site.env["DATA"] = str(sizes.parent)
+    site.page("a", "import os\nprint(open(os.environ['DATA'] + '/sizes.txt').read())")
+    assert (site.build(), site.build()) == (["a"], [])
+    sizes.write_text("2")
+    assert site.status()["a"][1] == "…/sizes.txt changed"
+    assert site.build() == ["a"]
+    assert not site.mentions("acme-prototype")
