@@ -1,7 +1,12 @@
-"""With `calls`, overall figures and ranks go by the total time."""
+"""With `calls`, overall figures and ranks go by the total time. A model's steps stand apart."""
+
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from site_builder.analysis.savings import best_first
+from site_builder.execute.referee import processes
 from tests.factories import Results, record, tables_of
 
 TIMES = {"lopsided": {"small": 0.1, "large": 12.0}, "even": {"small": 1.0, "large": 10.0}}
@@ -39,3 +44,30 @@ def test_the_overall_time_is_the_total(tmp_path, played):
     assert entries["even"].speedup.value / entries["lopsided"].speedup.value == pytest.approx(
         360.2 / 302, rel=0.02
     )
+
+
+def steps(own, usual):
+    return {
+        **{"name": "net", "layer": "Norm", "scenario": "decode", "calls": 61, "workloads": ["a"]},
+        **{"times": [own] * 6, "baseline_times": [usual] * 6, "predicted_ms": [1, 0.9, 1.1]},
+    }
+
+
+def test_a_saving_is_against_the_model_in_the_kernels_own_process(tmp_path):
+    """The better kernel's process is a tenth slower throughout, as whole processes can be."""
+    results, key = Results(tmp_path), '["decode step",{}]'
+    for impl, pair in {"better": (42.68, 44.0), "good": (39.6, 40.0)}.items():
+        results.add(impl, [record(impl, "a") | {"calls": 61, "model": steps(*pair)}])
+    results.play()
+    (match,) = results.matches
+    records = results.records()
+    measured = {n: {key: records[each.run][0]} for n, each in enumerate(match.contenders[:2])}
+    heats = tuple(processes._steps(SimpleNamespace(scenarios=[key], jobs=[0, 1]), measured))
+    launches = tuple(launch + heats for launch in match.launches)
+    played = replace(match, launches=launches, scenarios=(key,))
+    for matches, wanted in [([match], [False, False]), ([played], [True, False])]:
+        (table,) = tables_of(results.site(), records, matches)["activation"]
+        placed = best_first(table.ranking.entries, "decode")
+        assert [each.entry.impl for each in placed] == ["better", "good"]
+        assert [each.saving.share.value for each in placed] == pytest.approx([0.03, 0.01])
+        assert [each.is_best for each in placed] == wanted

@@ -63,7 +63,7 @@ class Stopwatch:
                 whole[kind] += ms
         return {kind: LayerTime(calls[kind], whole[kind], own[kind]) for kind in calls}
 
-    def _event(self) -> torch.Event:
+    def _event(self) -> Any:
         event = torch.Event(self._device.torch_device, enable_timing=True)
         event.record()
         return event
