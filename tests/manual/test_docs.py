@@ -144,7 +144,7 @@ def test_the_training_guide_passes_in_every_pass(site):
 def test_the_models_guide_ends_on_the_models_page(site):
     follow(site, "speed-up-a-model.md", "mixer")
     assert checked_rows(site, "mixer/fused_norm") == ["passed"] * 2
-    assert site.html("_models/mixer").count("not in a match") == 2
+    assert site.html("_models/mixer").count(">inconclusive ") == 2
 
 
 @pytest.mark.torch
