@@ -6,11 +6,13 @@ and Ray ends the relay with its driver.
 
 import contextlib
 import os
+import selectors
 import socket
 import subprocess
 import sys
 
 _PIECE_BYTES = 4 << 20
+_GAP_SECONDS = 0.002
 
 
 class Relay:
@@ -35,8 +37,11 @@ class Relay:
 def gather(source: socket.socket) -> bytes:
     """All that has arrived, since each of Ray's calls takes a while. Empty at the end."""
     data = bytearray(source.recv(_PIECE_BYTES))
-    with contextlib.suppress(BlockingIOError):
-        while len(data) < _PIECE_BYTES and (more := source.recv(_PIECE_BYTES, socket.MSG_DONTWAIT)):
+    with selectors.PollSelector() as waiting:
+        waiting.register(source, selectors.EVENT_READ)
+        while len(data) < _PIECE_BYTES and waiting.select(_GAP_SECONDS):
+            if not (more := source.recv(_PIECE_BYTES)):
+                break
             data += more
     return bytes(data)
 

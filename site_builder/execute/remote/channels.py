@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 MARK = b"@site-builder "
 SILENT_SECONDS = 120
@@ -36,14 +36,17 @@ class Channels:
         self._numbers = itertools.count()
         self.has_ended = False
 
-    def write(self, data: bytes) -> None:
-        rest = memoryview(data)
+    def write(self, pieces: Iterable[bytes]) -> None:
         with self._writing:
-            while rest:
-                rest = rest[os.write(self._outlet, rest) :]
+            for piece in pieces:
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[os.write(self._outlet, rest) :]
 
     def send(self, label: str, data: bytes = b"") -> None:
-        self.write(b"%s%s %s\n" % (MARK, label.encode(), base64.b64encode(data)))
+        size = 3 * _PIECE_BYTES  # Base64 pads any other length.
+        encoded = (base64.b64encode(data[at : at + size]) for at in range(0, len(data), size))
+        self.write(itertools.chain([MARK + label.encode() + b" "], encoded, [b"\n"]))
 
     def receive(self, seconds: float) -> tuple[str, bytes]:
         """Raises `TimeoutError` after so long a silence, and `EOFError` at the end."""

@@ -157,7 +157,7 @@ class Node(ABC):
         return channels
 
     def _boot(self, channels: Channels, cancel: threading.Event) -> None:
-        channels.write(payload.SCRIPT)
+        channels.write([payload.SCRIPT])
         asked: set[str] = set()
         while "alive" not in asked:
             if cancel.is_set():
@@ -179,7 +179,7 @@ class Node(ABC):
         if label == "waiting":
             self.observer.waiting()
         elif label == "boot":
-            channels.write(payload.boot_line())
+            channels.write([payload.boot_line()])
         elif label in ("code", "copy", "download"):
             if label == "copy":
                 self.observer.step(f"Installing the worker on {self.name}")

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
 from collections.abc import Mapping
 from functools import cache
@@ -20,6 +21,7 @@ from site_builder.support.files import harness_package
 from site_builder.support.uv import uv_program, uv_variables
 
 PACKAGES = ("msgspec", "nvidia-ml-py", "packaging", "psutil", "tomli-w", "uv")
+_MAKING = threading.Lock()
 _LOADER = """
 import json, sys
 print("\\n@%s boot" % "site-builder", flush=True)
@@ -49,6 +51,12 @@ def boot_line() -> bytes:
 
 def archive(wanted: str, tag: str) -> bytes:
     """Of `code`, or of packages by `copy` or `download`. Empty if they cannot be had that way."""
+    with _MAKING:  # A cluster's nodes ask at the same time, and share one copy.
+        return _archive(wanted, tag)
+
+
+@cache
+def _archive(wanted: str, tag: str) -> bytes:
     if wanted == "code":
         return _zipped(_code())
     if wanted == "download":

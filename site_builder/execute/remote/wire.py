@@ -19,7 +19,6 @@ import contextlib
 import io
 import socket
 import threading
-from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar, Union
 
@@ -177,12 +176,10 @@ class Wire:
 
     def send_file(self, content: Content) -> None:
         """A file that has gone is sent empty: its digest then tells the receiver."""
-        opened = (
-            partial(io.BytesIO, content)
-            if isinstance(content, bytes)
-            else partial(content.open, "rb")
-        )
-        with contextlib.suppress(FileNotFoundError), opened() as file:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file,
+        ):
             while not self.cancel.is_set() and (data := file.read(limits.MB)):
                 self.send(Piece(data))
         self.send(Piece(b""))
