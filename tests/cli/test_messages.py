@@ -56,7 +56,7 @@ def test_a_matchs_verdict_has_a_row_for_each_workload_where_they_disagree(times,
     match = made_up_match([contender(), contender("baseline", "baseline")], [heats] * 3)
     line, *each = match_recap(match, 0.02)
     assert line.endswith(f"the speed of baseline: {verdict}")
-    assert [" ".join([*row.split()[:2], row.split()[-1]]) for row in each] == rows
+    assert [re.sub(r"( \(.*\))?:", "", " ".join(row.split())) for row in each] == rows
 
 
 def test_the_rows_of_a_long_sweep_keep_the_workload_that_goes_against_the_verdict():

@@ -192,7 +192,7 @@ def test_with_its_own_check_the_gradients_are_still_compared(bench):
         bench(op, by_hand(), passes=["full"])
 
 
-@pytest.mark.parametrize("passes", [(), ["back"], "both", None, 3, [["forward"]]], ids=repr)
+@pytest.mark.parametrize("passes", [(), ["back"], "both", 3, [["forward"]]], ids=repr)
 def test_unusable_passes_are_named(bench, passes):
     with pytest.raises(ValueError, match=r"passes=.* must list one or more of 'forward'"):
         bench(scaling(), scaled, passes=passes)

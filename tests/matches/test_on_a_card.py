@@ -94,9 +94,9 @@ class Player:
 @pytest.mark.parametrize(("timer", "ms"), [("device", 1), ("events", 2), ("failing", 2)])
 def test_wall_times_come_first_though_the_workloads_do_not_fit_together(monkeypatch, timer, ms):
     monkeypatch.setattr(OpenLaunch, "_for_all", lambda *_: None)
-    due = SimpleNamespace(jobs=[0, 1], workloads=tuple("abcde"))
+    due = SimpleNamespace(scenarios=(), jobs=[0, 1], workloads=tuple("abcde"))
     players = [Player(0, "device", due.workloads), Player(1, timer, due.workloads)]
-    heats = OpenLaunch(due, players, None, Retakes(), None).play(0)
+    heats = OpenLaunch(due, players, None, Retakes(), None).play(0, ())
     assert [heat.workload for heat in heats] == list("abcde")
     assert {tuple(heat.rounds[0].values()) for heat in heats} == {(ms, ms)}
     assert {tuple(heat.on_wall().rounds[-1].values()) for heat in heats} == {(2, 2)}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from . import measuring, script
 from .answers import Answers
@@ -21,6 +22,9 @@ from .results.record import Recorder, add_inspection, add_warning
 from .results.result import Result, over_all, tabulate, tabulate_savings
 from .warnings import BenchmarkWarning
 
+# A strong key would keep the script's globals, and so its open files, from being closed in order.
+_latest: WeakKeyDictionary[Operation, dict[str, Answers]] = WeakKeyDictionary()
+
 
 def run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]) -> Result:
     with _shared_answers(request.operation) as answers:
@@ -30,18 +34,14 @@ def run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload])
 @contextmanager
 def _shared_answers(operation: Operation) -> Iterator[Answers]:
     """Those that the script's previous implementation left, unless the reference was edited."""
-    digests, before = _latest(operation), digest(operation.reference)
-    if before not in digests:
-        digests.clear()
+    before = digest(operation.reference)
+    if before not in _latest.get(operation, ()):
+        _latest.clear()
+    digests = _latest.setdefault(operation, {})
     answers = digests.setdefault(before, Answers(may_go_stale=True))
     yield answers
     # Its own calls may change what a digest sees, as when they fill a cache.
     digests[digest(operation.reference)] = answers
-
-
-@lru_cache(maxsize=1)
-def _latest(operation: Operation) -> dict[str, Answers]:
-    return {}
 
 
 def _run(request: Request, passes: Sequence[Pass], workloads: Sequence[Workload]) -> Result:

@@ -28,7 +28,9 @@ _ANY_SIZE = re.compile(r"\bsize=\[[^]]*None")
 class _Dynamo:
     """What Dynamo holds in this process."""
 
-    last: "Compilations | None" = None
+    last: object = None
+    """It stands for the latest `Compilations`, which would keep a benchmark's tensors alive."""
+    workload: str | None = None
     functions: dict[int, CodeType] = field(default_factory=dict)
     """Those that it has compiled in a benchmark, by id. The caller's others are left alone."""
     unexamined: list[CodeType] = field(default_factory=list)
@@ -45,15 +47,16 @@ class Compilations:
 
     def __init__(self, wl: Workload, warn: Callable[[str, str], None]) -> None:
         self._workload, self._warn = wl["name"], warn
+        self._token = object()
         self._others = 0
         """How many of a function's tries the others have used."""
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         dynamo = sys.modules.get("torch._dynamo")
-        if dynamo and _held.last is not self:
+        if dynamo and _held.last is not self._token:
             self._forget_others(dynamo)
-        _held.last, failures = self, _failures()
+        _held.last, _held.workload, failures = self._token, self._workload, _failures()
         # Inductor's cache on disk would give back the code that was tuned to another workload.
         tag = compiler_config.cache_key_tag
         compiler_config.cache_key_tag = tag + self._workload
@@ -73,7 +76,7 @@ class Compilations:
     def _forget_others(self, dynamo: Any) -> None:
         dynamo.pgo.reset_code_state()
         entries = dynamo.eval_frame._debug_get_cache_entry_list
-        if _held.last and _held.last._workload != self._workload:
+        if _held.workload not in (None, self._workload):
             if not _held.is_known:
                 dynamo.reset_code_caches()
             for code in _held.unexamined:

@@ -6,8 +6,8 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -52,10 +52,10 @@ class Recorder:
         self._identity: Record = {"run": self.run, "impl": request.impl_name, "tags": request.tags}
         self._baseline: Record = {}
         if hashed:
-            self._identity |= _operation_identity(request.operation)
+            self._identity |= _identities_of(request.operation)[0]
             variants = filter(None, (request.configs, request.prepare))
             self._identity["impl_digest"] = digest(request.impl, *variants)
-            self._baseline = _baseline_identity(request.operation)
+            self._baseline = _identities_of(request.operation)[1]
         self.machine = {
             "torch": str(torch.__version__),
             "framework": request.framework.name,
@@ -211,8 +211,16 @@ def spelled(config: Config) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in strict(config).items()) or "{}"
 
 
-# Each is taken once, since caches that the operation fills would change it for a second benchmark.
-@lru_cache
+# They are taken once, since caches that the operation fills would change them later.
+_identities: WeakKeyDictionary[Operation, tuple[Record, Record]] = WeakKeyDictionary()
+
+
+def _identities_of(operation: Operation) -> tuple[Record, Record]:
+    if operation not in _identities:
+        _identities[operation] = _operation_identity(operation), _baseline_identity(operation)
+    return _identities[operation]
+
+
 def _operation_identity(operation: Operation) -> Record:
     definition: list[object] = [operation.make_inputs, operation.reference, operation.tolerance]
     if operation.check:
@@ -221,7 +229,6 @@ def _operation_identity(operation: Operation) -> Record:
     return {"op": operation.name, "op_digest": hashed, "op_fingerprint": hashed}
 
 
-@lru_cache
 def _baseline_identity(operation: Operation) -> Record:
     baseline = operation.effective_baseline
     name, hashed = getattr(baseline, "__name__", ""), digest(baseline)
