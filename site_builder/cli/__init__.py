@@ -5,8 +5,10 @@ import gc
 import importlib
 import io
 import keyword
+import os
 import signal
 import sys
+import threading
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -63,8 +65,7 @@ class _Commands(click.Group):
         except SourceError as error:
             _fail(str(error), 1)
         except KeyboardInterrupt as stop:
-            number = stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT
-            _fail("Interrupted. Finished runs are kept.", 128 + number)
+            _fail("Interrupted. Finished runs are kept.", 128 + _signal_of(stop))
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -95,6 +96,18 @@ def _terminate(number: int, _: FrameType | None) -> None:
     raise _Terminated(number)
 
 
+def _signal_of(stop: KeyboardInterrupt) -> int:
+    return stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT
+
+
+def _on_unraisable(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a finaliser raises, so an interrupt that lands in one is sent again."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, os.kill, (os.getpid(), _signal_of(lost.exc_value))).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="site-builder")
 def main() -> None:
@@ -104,6 +117,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminate)
+    sys.unraisablehook = _on_unraisable
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,7 @@
 import resource
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -71,3 +73,20 @@ def test_an_edit_during_a_build_does_not_reach_its_later_cells(site, tmp_path):
     site.build()
     assert site.file("b") == "planned\n"
     assert site.status()["b"] == ("stale", "cells/data.txt changed")
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_ends_the_command():
+    code = """
+import signal, time, weakref, click
+from site_builder import cli
+
+@click.command()
+def waits():
+    weakref.finalize(lambda: None, signal.raise_signal, signal.SIGTERM)
+    time.sleep(60)
+
+cli.main.get_command = lambda *_: waits
+cli.main(["status"])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (128 + signal.SIGTERM, False)

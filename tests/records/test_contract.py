@@ -44,7 +44,7 @@ run_benchmark(double, "wrong", None, lambda x, by: x * float("nan"), reps=2, **o
 run_benchmark(double, "raises", None, raises, reps=2, **options)
 """
 DERIVED = {"line", "json", "axes", "value", "statistic"}
-OTHER_TOOLS_ONLY = {"counters", "rtol", "atol", "mae", "mse", "ref"}
+OTHER_TOOLS_ONLY = {"counters", "exported_from", "rtol", "atol", "mae", "mse", "ref"}
 
 
 def run_cell(code: str, folder: Path) -> subprocess.CompletedProcess:
@@ -106,7 +106,7 @@ def test_every_field_that_the_builder_reads_arrives_unchanged(records):
     honest, loose = records["honest"], records["loose"]
     empty = {name for name in Record.__struct_fields__ if not getattr(honest, name)}
     troubles = {"err", "absmax", "warnings", "out_of_memory", "baseline_out_of_memory"}
-    assert empty <= troubles | {"peak_outside_bytes", "counters"}
+    assert empty <= troubles | {"peak_outside_bytes", "counters", "exported_from"}
     assert (honest.lat_ms.statistic, len(honest.lat_ms.raw_times)) == ("p50", 20)
     assert honest.speedup.value == honest.original()["speedup"]["value"]
     assert (honest.wl.axes, honest.timer, honest.env.threads) == ({"rows": 64}, "wall", 1)
