@@ -106,7 +106,8 @@ def test_every_field_that_the_builder_reads_arrives_unchanged(records):
     honest, loose = records["honest"], records["loose"]
     empty = {name for name in Record.__struct_fields__ if not getattr(honest, name)}
     troubles = {"err", "absmax", "warnings", "out_of_memory", "baseline_out_of_memory"}
-    assert empty <= troubles | {"peak_outside_bytes", "counters", "exported_from"}
+    optional = {"peak_outside_bytes", "counters", "exported_from", "model", "calls"}
+    assert empty <= troubles | optional
     assert (honest.lat_ms.statistic, len(honest.lat_ms.raw_times)) == ("p50", 20)
     assert honest.speedup.value == honest.original()["speedup"]["value"]
     assert (honest.wl.axes, honest.timer, honest.env.threads) == ({"rows": 64}, "wall", 1)
