@@ -136,11 +136,10 @@ def test_a_kernel_that_is_wrong_in_an_unchecked_layer_has_no_saving(trace, model
 
 def test_a_kernel_must_run_as_often_as_expected(trace, model):
     norm = trace.operation("Norm")
-    calls = []
 
     def kernel(layer, x, eps=1e-6):
-        if layer is model.last and not calls:
-            calls.append(model.blocks.append(model.blocks[0]))
+        if layer is model.last:
+            model.blocks[0].norm(x)
         return fused(layer, x, eps)
 
     assert "7 times, and 6 were expected" in failure(evaluate(kernel, norm, **QUICK))
