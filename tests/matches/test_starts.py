@@ -36,7 +36,8 @@ CELLS = {
     "plain": "benchmark('plain', sleeps(1, note))",
     "openmp": """
         import ctypes
-        ctypes.CDLL("libgomp.so.1").omp_set_num_threads(2)
+        # Its run has one thread, as its rivals have, so that they share a table.
+        ctypes.CDLL("libgomp.so.1").omp_set_num_threads(2 if IN_MATCH else 1)
         def parallel(x, calls):
             assert torch.get_num_threads() == 2
             if calls < 4:
