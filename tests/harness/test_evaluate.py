@@ -1,4 +1,5 @@
 import gc
+import itertools
 import json
 import random
 import re
@@ -9,8 +10,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from kernels_benchmark_tools import Result, assert_correct, evaluate, run_benchmark
+from kernels_benchmark_tools import Result, assert_correct, evaluate, run_benchmark, together
 from kernels_benchmark_tools.frameworks import torch_flags
+from kernels_benchmark_tools.sampler import Retakes, Turn, play
 from tests.harness.support import operation, softmax
 
 pytestmark = pytest.mark.usefixtures("bench")
@@ -309,3 +311,17 @@ def test_weights_that_a_closure_holds_keep_their_gradients():
     assert layer.weight.grad is before
     assert before.eq(1).all()
     assert layer.bias.grad is None
+
+
+@pytest.mark.parametrize(("ratio", "goes_on"), [(1.05, True), (1.0, False)])
+def test_noisy_turns_go_on_only_where_a_difference_seems_to_count(clock, ratio, goes_on):
+    times = itertools.cycle(ratio * noise for noise in (0.8, 1.0, 1.25))
+
+    def turn(ms):
+        clock.ms += 5
+        return Turn(ms, 0.0)
+
+    turns = {"kernel": lambda _: turn(next(times)), "baseline": lambda _: turn(1.0)}
+    heat = together._UntilKnown(turns, together.SECONDS, together.ROUNDS)
+    play([heat], Retakes())
+    assert (len(heat.rounds) > together.ROUNDS) == goes_on

@@ -138,8 +138,8 @@ def test_a_kernel_must_run_as_often_as_expected(trace, model):
     norm = trace.operation("Norm")
 
     def kernel(layer, x, eps=1e-6):
-        if layer is model.last:
-            model.blocks[0].norm(x)
+        if layer is model.blocks[0].norm:
+            model.blocks[4].drop = model.last
         return fused(layer, x, eps)
 
     assert "7 times, and 6 were expected" in failure(evaluate(kernel, norm, **QUICK))

@@ -1,14 +1,14 @@
 """Several benchmarks of one workload take turns with one baseline, until the answer is known."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from . import script, stats
 from .errors import BaselineFailed
 from .protocol import Benchmark
 from .request import Request
-from .sampler import OpenHeat, Retakes, TakeTurn, Turn, play
+from .sampler import MOST_ROUNDS, OpenHeat, Retakes, TakeTurn, Turn, play
 from .timing.contender import Role
 from .warnings import BenchmarkWarning
 
@@ -27,17 +27,29 @@ class _UntilKnown(OpenHeat[Key]):
         if self.reps is None and played >= stats.MIN_FOR_INTERVAL:
             if self._spent >= MOST_SECONDS:
                 return "budget"
-            if not played % stats.MIN_FOR_INTERVAL and self._is_known():
+            if played % stats.MIN_FOR_INTERVAL:
+                return ""
+            if self._is_known():
                 return "precision"
+            if played < MOST_ROUNDS and self._seems_different():
+                return ""
         return super().stopped
+
+    def _speedups(self) -> Iterator[stats.Speedup]:
+        pairs = itertools.combinations(map(self.times, self.contenders), 2)
+        return itertools.starmap(stats.speedup, pairs)
+
+    def _seems_different(self) -> bool:
+        """Noisy turns get more rounds, but only where those may show a difference that counts."""
+        values = (each.value for each in self._speedups())
+        return any(max(value, 1 / value) > 1 + stats.THRESHOLD for value in values)
 
     def _is_known(self) -> bool:
         """It is asked again and again, so an interval must clear the threshold, and not only 1."""
         most = 1 + stats.THRESHOLD
-        pairs = itertools.combinations(map(self.times, self.contenders), 2)
         return all(
             each.verdict == "same" or each.ci95[0] > most or each.ci95[1] < 1 / most
-            for each in itertools.starmap(stats.speedup, pairs)
+            for each in self._speedups()
         )
 
 
