@@ -110,11 +110,12 @@ def _is_settled(one: LaunchTimes, other: LaunchTimes, threshold: float) -> bool:
 
 
 def _is_answered(before: LaunchTimes, after: LaunchTimes, threshold: float) -> bool:
-    """The edit is surely slower; or it is not, and no single workload is in doubt."""
+    """The edit is surely slower; or surely faster or the same, with no workload in doubt."""
     shared = _shared(before, after)
-    if not shared or ratio_of(before, after, shared, _STRICT).verdict(threshold) == "slower":
+    surely = ratio_of(before, after, shared, _STRICT).verdict(threshold) if shared else None
+    if surely in (None, "slower"):
         return True
-    if ratio_of(before, after, shared).verdict(threshold) in ("slower", "inconclusive"):
+    if surely != "faster" and ratio_of(before, after, shared).verdict(threshold) != "same":
         return False
     singles = (ratio_of(before, after, [key]) for key in shared)
     return all(each.high < 1 + _UNSEEN * threshold for each in singles)

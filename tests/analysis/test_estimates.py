@@ -150,6 +150,8 @@ def test_an_edit_plays_until_it_can_pass_and_a_slowdown_at_the_limit_seldom_does
             [(1.1, 0.9), (1.14, 0.88), (1.07, 0.93), (1.1, 0.9)], True, id="one is slower"
         ),
         pytest.param([(1.03, 1.03), (1.05, 1.05), (1.02, 1.02), (1.04, 1.04)], True, id="unsure"),
+        pytest.param([(0.97, 0.97), (0.94, 0.94), (0.98, 0.98), (0.96, 0.96)], True, id="faster?"),
+        pytest.param([(0.7, 0.7), (0.68, 0.72), (0.72, 0.69), (0.7, 0.71)], False, id="faster"),
     ],
 )
 def test_a_match_for_an_edit_alone_ends_once_the_edit_is_answered(ratios, is_open):
