@@ -1,6 +1,11 @@
-"""A long history: one real night of runs and matches, copied to other operations and dates."""
+"""A long history: one real night of runs and matches, copied to other operations and dates.
+
+python _nights.py NIGHT PROJECT NIGHTS   # the real night is built in NIGHT, unless it is there
+"""
 
 import shutil
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -103,3 +108,17 @@ def _copy_match(
     copy = replace(match, op=op, started=timestamp(moment), contenders=contenders)
     match_id, data = encode_match(copy)
     store.match_path(match_id).write_bytes(data)
+
+
+def main(night: Path, project: Path, nights: int) -> None:
+    store = Store(night / "results")
+    if not store.root.exists():
+        write_cells(night, OPERATIONS[:1])
+        subprocess.run([sys.executable, "-m", "site_builder", "build"], cwd=night, check=True)
+    if store.load_matches()[0][-1].disturbed:
+        sys.exit("Other work disturbed the match, so every build would play it again.")
+    write_history(store, project, nights)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
