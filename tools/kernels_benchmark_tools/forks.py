@@ -7,6 +7,7 @@ start again when they are needed. JAX, ONNX Runtime and a CUDA context keep thei
 
 import ctypes
 import faulthandler
+import gc
 import json
 import mmap
 import os
@@ -149,6 +150,8 @@ def serve(address: str, modules: list[str]) -> None:
     import_module(f"{__package__}.devices.placement").share_arena()
     if not can_fork():
         return
+    # Each fork would copy every page that its first full collection touches.
+    gc.freeze()
     with socket.socket(socket.AF_UNIX) as listener:
         # The address appears only when it can be connected to.
         listener.bind(f"{address}~")
