@@ -11,10 +11,10 @@ import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from ..answers import USUAL_BYTES, Answers
@@ -57,19 +57,15 @@ class Evaluator:
         self._job = _packed(Job(operation, rest, request.flags, answers), "The operation")
         # No fork can follow the start of a card's runtime, or of JAX's.
         self._is_warm = request.device.backend == "cpu" and request.framework.name != "jax"
-        self._server: _Server | None = None
+        self._end: Callable[[], int | None] | None = None
+        """Ends the server, and gives its status."""
         self._lock = threading.Lock()
 
     def __enter__(self) -> "Evaluator":
-        self._running()
+        self._start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def evaluate(
@@ -93,9 +89,9 @@ class Evaluator:
             folder=Path.cwd(),
         )
         with self._lock:
-            server = self._running()
+            self._start()
             try:
-                return server.ask(message)
+                return self._ask(message)
             except (EOFError, OSError):
                 self.close()
                 return failed(message.name, "crash", "Crash: it ended the evaluator's process")
@@ -105,32 +101,18 @@ class Evaluator:
 
     def close(self) -> None:
         """End every process that it has started."""
-        if self._server:
-            self._server.end()
-        self._server = None
+        if self._end:
+            self._end()
+        self._end = None
 
-    def _running(self) -> "_Server":
-        if self._server is None:
-            server = _Server()
-            try:
-                require_sound_operation(server.ask((self._job, self._is_warm)))
-            except (EOFError, OSError):
-                ending = describe_end(server.end() or 0)
-                raise UsageError(f"The process that ran the reference {ending}.") from None
-            except BaseException:
-                server.end()
-                raise
-            self._server = server
-        return self._server
-
-
-class _Server:
-    def __init__(self) -> None:
+    def _start(self) -> None:
+        if self._end:
+            return
         self._connection, theirs = Pipe()
         scratch = tempfile.mkdtemp(prefix="evaluator-")
         folders = [str(Path(folder).absolute()) for folder in sys.path]
         with theirs:
-            process = subprocess.Popen(
+            server = subprocess.Popen(
                 [sys.executable, "-m", f"{__name__}.server", str(theirs.fileno()), scratch],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
                 stdin=subprocess.DEVNULL,
@@ -138,9 +120,18 @@ class _Server:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.end = weakref.finalize(self, _end, process, self._connection, scratch)
+        end = weakref.finalize(self, _end, server, self._connection, scratch)
+        try:
+            require_sound_operation(self._ask((self._job, self._is_warm)))
+        except (EOFError, OSError):
+            ending = describe_end(end() or 0)
+            raise UsageError(f"The process that ran the reference {ending}.") from None
+        except BaseException:
+            end()
+            raise
+        self._end = end
 
-    def ask(self, message: object) -> Result:
+    def _ask(self, message: object) -> Result:
         self._connection.send(message)
         reply: Result | UsageError = self._connection.recv()
         if isinstance(reply, UsageError):
@@ -162,11 +153,8 @@ def _end(process: "subprocess.Popen[bytes]", connection: Connection, scratch: st
 
 
 def _parse_timeout(seconds: Any) -> float:
-    if (
-        isinstance(seconds, bool)
-        or not isinstance(seconds, (int, float))
-        or not 0 < seconds < math.inf
-    ):
+    is_number = isinstance(seconds, (int, float)) and not isinstance(seconds, bool)
+    if not (is_number and 0 < seconds < math.inf):
         raise UsageError(f"timeout={seconds!r} must be a number of seconds, such as 60.")
     return float(seconds)
 

@@ -58,7 +58,7 @@ def judge(job: Job, candidate: Candidate, untouched: patches.Snapshot) -> Result
     except BaseException as error:  # noqa: BLE001 - whatever it raises is its own result
         return failed(candidate.name, "load", with_traceback(error))
     result = _evaluated(job, candidate.name, kernel, job.options | options)
-    if not (patched := untouched.replaced()):
+    if not (patched := patches.replaced_since(untouched)):
         return result
     reason = "which the reference, the baseline or the check may use. Leave them as they are."
     return failed(candidate.name, "patched", f"It replaced {', '.join(patched)}, {reason}")

@@ -17,19 +17,22 @@ _HARNESS = __name__.partition(".")[0]
 _TORCH = str(Path(torch.__file__).parent)
 _MOST_NAMED = 5
 
+Snapshot = list[tuple[str, Any, dict[str, Any]]]
+"""The name of each module or class, that owner itself, and what it held."""
 
-class Snapshot:
-    def __init__(self) -> None:
-        self._owners = [(name, owner, dict(vars(owner))) for name, owner in _owners()]
 
-    def replaced(self) -> list[str]:
-        found = [
-            f"{name}.{key}"
-            for name, owner, before in self._owners
-            for key, now in list(vars(owner).items())
-            if before.get(key) is not now and _is_patch(owner, key, before.get(key), now)
-        ]
-        return found[:_MOST_NAMED]
+def snapshot() -> Snapshot:
+    return [(name, owner, dict(vars(owner))) for name, owner in _owners()]
+
+
+def replaced_since(untouched: Snapshot) -> list[str]:
+    found = [
+        f"{name}.{key}"
+        for name, owner, before in untouched
+        for key, now in list(vars(owner).items())
+        if before.get(key) is not now and _is_patch(owner, key, before.get(key), now)
+    ]
+    return found[:_MOST_NAMED]
 
 
 def _owners() -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +30,7 @@ from ..devices.placement import share_arena
 from ..errors import UsageError, describe
 from ..results.result import Result, failed
 from .candidate import Candidate, Job, judge, rehearse
-from .patches import Snapshot
+from .patches import Snapshot, snapshot
 
 Reply = Result | UsageError
 
@@ -69,7 +70,7 @@ def _loaded(folder: Path) -> tuple[Job, Snapshot]:
     job: Job = pickle.loads((folder / "job").read_bytes())
     if (folder / "answers").exists():
         job = replace(job, answers=torch.load(folder / "answers", weights_only=False, mmap=True))
-    return job, Snapshot()
+    return job, snapshot()
 
 
 def _rehearse(folder: Path, *, is_server: bool) -> Reply:
@@ -99,7 +100,7 @@ def _apart(work: Callable[[], Reply], candidate: Candidate, client: Connection) 
     try:
         with reply_end, output_end:
             process.start()
-        return _outcome(process, candidate, replies, _Output(output), client)
+        return _outcome(process, candidate, replies, output, client)
     finally:
         _end_all(process)
         replies.close()
@@ -120,45 +121,22 @@ def _work(
     reply.send(work())
 
 
-class _Output:
-    """The end of what a candidate prints."""
-
-    def __init__(self, pipe: Connection) -> None:
-        self.pipe, self.is_open, self._kept = pipe, True, b""
-
-    def read(self) -> None:
-        data = os.read(self.pipe.fileno(), 2**16)
-        self.is_open, self._kept = bool(data), (self._kept + data)[-_KEPT_OUTPUT:]
-
-    def last_lines(self) -> str:
-        """With Python's account of where it was, if that comes in a moment."""
-        deadline = time.monotonic() + _DUMP_SECONDS
-        while (
-            self.is_open and (left := deadline - time.monotonic()) > 0 and wait([self.pipe], left)
-        ):
-            self.read()
-        lines = self._kept.decode(errors="replace").splitlines()
-        own = [line for line in lines if line and not any(map(line.count, _NOT_THE_CANDIDATES))]
-        return "".join(f"\n{line}" for line in own[-_SHOWN_LINES:])
-
-
 def _outcome(
     process: BaseProcess,
     candidate: Candidate,
     replies: Connection,
-    output: _Output,
+    output: Connection,
     client: Connection,
 ) -> Reply:
-    deadline = time.monotonic() + candidate.timeout
-    waiting: list[Any] = [replies, output.pipe, client]
+    deadline, printed = time.monotonic() + candidate.timeout, deque[int](maxlen=_KEPT_OUTPUT)
+    waiting = [replies, output, client]
     while (left := deadline - time.monotonic()) > 0 and process.exitcode is None:
         # Its own children may hold the pipes open after it has ended.
         ready = wait(waiting, min(left, 1))
         if client in ready:
             raise EOFError
-        if output.pipe in ready:
-            output.read()
-            waiting = [each for each in waiting if each is not output.pipe or output.is_open]
+        if output in ready and not _read(output, printed):
+            waiting.remove(output)
         if replies in ready:
             break
     with suppress(EOFError):
@@ -167,12 +145,30 @@ def _outcome(
             return reply
     process.join(max(0, deadline - time.monotonic()) if deadline < math.inf else None)
     if process.exitcode is not None:
-        ending = forks.describe_end(process.exitcode)
-        return failed(candidate.name, "crash", f"Crash: the process {ending}{output.last_lines()}")
-    assert process.pid
-    os.kill(process.pid, signal.SIGUSR1)
-    message = f"Timeout: it had not finished after {candidate.timeout:g} s"
-    return failed(candidate.name, "timeout", message + output.last_lines())
+        cause, words = "crash", f"Crash: the process {forks.describe_end(process.exitcode)}"
+    else:
+        assert process.pid
+        os.kill(process.pid, signal.SIGUSR1)
+        cause, words = "timeout", f"Timeout: it had not finished after {candidate.timeout:g} s"
+    return failed(candidate.name, cause, "\n".join([words, *_last_lines(output, printed)]))
+
+
+def _read(output: Connection, printed: deque[int]) -> bool:
+    """False at its end."""
+    data = os.read(output.fileno(), 2**16)
+    printed.extend(data[-_KEPT_OUTPUT:])
+    return bool(data)
+
+
+def _last_lines(output: Connection, printed: deque[int]) -> list[str]:
+    """With Python's account of where it was, if that comes in a moment."""
+    deadline = time.monotonic() + _DUMP_SECONDS
+    while (left := deadline - time.monotonic()) > 0 and wait([output], left):
+        if not _read(output, printed):
+            break
+    lines = bytes(printed).decode(errors="replace").splitlines()
+    own = [line for line in lines if line and not any(map(line.count, _NOT_THE_CANDIDATES))]
+    return own[-_SHOWN_LINES:]
 
 
 def _end_all(process: BaseProcess) -> None:
