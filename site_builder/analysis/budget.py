@@ -17,6 +17,8 @@ from site_builder.model.match import DueMatch, Match
 MOST_LAUNCHES = 12
 LEAST_SECONDS, SECONDS_EACH = 2.5, 0.42
 """A match's budget, and that for each contender on each workload."""
+_MOST_WORKLOADS = 40
+"""A longer sweep gets no more time. It plays fewer launches, and its intervals show that."""
 SECONDS_EACH_STEP = 2.0
 """What a contender adds to it for each scenario of a model."""
 OVERTIME = 2.0
@@ -41,7 +43,8 @@ def limit_of(threshold: float, *, strict: bool) -> float:
 
 def budget_seconds(due: DueMatch) -> float:
     """For the launches after the first, which has to start the contenders."""
-    heats = sum(len(job.tasks) for job in due.jobs) + bool(due.baseline) * len(due.workloads)
+    counts = [*(len(job.tasks) for job in due.jobs), bool(due.baseline) * len(due.workloads)]
+    heats = sum(min(count, _MOST_WORKLOADS) for count in counts)
     steps = sum(key in job.tasks for job in due.jobs for key in due.scenarios)
     seconds = SECONDS_EACH * heats + SECONDS_EACH_STEP * steps
     return max(LEAST_SECONDS, seconds) * max(job.runs for job in due.jobs)

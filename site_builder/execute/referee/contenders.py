@@ -8,6 +8,7 @@ import time
 
 import msgspec
 
+from kernels_benchmark_tools.errors import BaselineFailed
 from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn
 from site_builder.execute.logs import last_error
 from site_builder.execute.referee.fork_servers import ForkServers, socket_folder
@@ -35,10 +36,6 @@ class DroppedOut(Exception):
         if len(log) > _LOG_CHARACTERS:
             log = log[-_LOG_CHARACTERS:].partition("\n")[2]
         self.dropout = Dropout(contender=contender, fault=fault, reason=reason, log=log)
-
-
-class BaselineFailed(Exception):
-    """It raised in a contender's process, which is no fault of that contender's."""
 
 
 class TimerFailed(Exception):
@@ -243,7 +240,7 @@ class ContenderProcess:
         try:
             started = self._prepared.start({REFEREE_VARIABLE: address}, spawn=spawn)
             self._started = self._held.enter_context(started)
-        except ConnectionError as error:
+        except (ConnectionError, FileNotFoundError) as error:
             raise DroppedOut(self.number, "not started", str(error)) from None
 
     def _advance(self, call: int) -> None:

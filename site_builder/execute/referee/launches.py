@@ -11,10 +11,10 @@ from functools import partial
 import psutil
 
 from kernels_benchmark_tools import sampler
+from kernels_benchmark_tools.errors import BaselineFailed
 from kernels_benchmark_tools.sampler import OpenHeat, Retakes, TakeTurn, Turn, chance
 from site_builder.execute.referee.contenders import (
     HELD_BYTES,
-    BaselineFailed,
     ContenderProcess,
     DroppedOut,
     TimerFailed,
@@ -24,7 +24,8 @@ from site_builder.model.match import Dropout, DueMatch, Heat, Round
 LAUNCH_SECONDS = 0.12
 """Of turns, for each contender. Launches differ more than turns do, so time is better spent on
 another launch."""
-LEAST_HEAT_SECONDS = 0.02
+LEAST_HEAT_SECONDS, MOST_LAUNCH_SECONDS = 0.02, 0.8
+"""A long sweep shares the second, so its heats have only the rounds that every heat has."""
 STEP_SECONDS = 0.25
 """The same, of a model's steps in each scenario."""
 _KEPT_RETAKES = 50
@@ -166,7 +167,8 @@ class OpenLaunch:
         return in_same_calls and self._held_bytes < HELD_BYTES
 
     def _set_up(self, workload: str, first_core: int, wall_time: bool) -> None:
-        seconds = max(LAUNCH_SECONDS / len(self._due.workloads), LEAST_HEAT_SECONDS)
+        count = len(self._due.workloads)
+        seconds = min(max(LAUNCH_SECONDS, count * LEAST_HEAT_SECONDS), MOST_LAUNCH_SECONDS) / count
         was_held, size = workload in self._held, 0
         heat = self._held[workload] = OpenHeat({}, seconds, first_core=first_core)
         heats = self._workloads.setdefault(workload, _Heats(heat))
