@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib import resources
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -33,8 +34,12 @@ _OUR_HOST = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGNORE
 _PREVIEW_FOLDER = ".preview/"
 _ARTIFACT = re.compile(r"_runs/[^/]+/|(?:.*/)?artifacts/[^/]+/")
 _TEXT = {".py", ".jsonl", ".log", ".txt", ".md", ".toml", ".cpp", ".h", ".cu", ".cuh"}
-_SECONDS_BETWEEN_EVENTS = 0.2
-_SECONDS_BETWEEN_HEARTBEATS = 15
+_SECONDS_BETWEEN_EVENTS, _HEARTBEAT_SECONDS = 0.2, 15
+_ALWAYS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
 class PreviewServer(socketserver.ThreadingTCPServer):
@@ -77,16 +82,14 @@ def serving(project: Project, port: int | None) -> Iterator[PreviewServer]:
             server.shutdown()
 
 
-def _asset(name: str) -> bytes:
-    return (resources.files(__package__) / name).read_bytes()
+def _asset(name: str) -> IO[bytes]:
+    return (resources.files(__package__) / name).open("rb")
 
 
 def _content_type(name: str) -> str:
     suffix = f".{name.rpartition('.')[2].lower()}"
-    if suffix in _TEXT:
-        kind = "text/plain"
-    else:
-        kind = mimetypes.guess_type(f"file{suffix}")[0] or "application/octet-stream"
+    guessed = mimetypes.guess_type(f"file{suffix}")[0] or "application/octet-stream"
+    kind = "text/plain" if suffix in _TEXT else guessed
     return f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
 
 
@@ -104,11 +107,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = unquote(self.path.partition("?")[0])
-        name = path[1:]
-        if path.endswith("/"):
-            name += "index.html"
+        name = f"{path[1:]}index.html" if path.endswith("/") else path[1:]
         if not _OUR_HOST.fullmatch(self.headers.get("Host", "")):
-            self._send(b"Open the preview at localhost.\n", ".txt", HTTPStatus.FORBIDDEN)
+            self._send(BytesIO(b"Open the preview at localhost.\n"), ".txt", HTTPStatus.FORBIDDEN)
         elif name == f"{_PREVIEW_FOLDER}events":
             self._send_events()
         elif name in (f"{_PREVIEW_FOLDER}preview.js", f"{_PREVIEW_FOLDER}preview.css"):
@@ -116,77 +117,59 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send_site(name)
 
-    def do_HEAD(self) -> None:
-        self.do_GET()
-
-    def _find(self, name: str) -> Path | None:
-        """Nothing outside the site, and no dotfile that is only kept there, such as `.git`."""
-        folder = self.server.folder
-        if not is_safe_name(name):
-            return None
-        real = Path(os.path.realpath(folder / name))
-        if not real.is_relative_to(folder):
-            return None
-        spellings = (name, real.relative_to(folder).as_posix())
-        hidden = any("/." in f"/{text}" and not text.startswith("_runs/") for text in spellings)
-        return None if hidden else real
+    do_HEAD = do_GET
 
     def _send_site(self, name: str) -> None:
         # Read first: a page that is older than its version would never be reloaded.
         version = self.server.state.snapshot.version
-        path = self._find(name)
         try:
-            file = path.open("rb") if path and path.is_file() else None
-            is_folder = bool(path and path.is_dir())
+            file = _open_within(self.server.folder, name)
+        except IsADirectoryError:
+            self._begin(HTTPStatus.FOUND, {"Location": quote(f"/{name}/")})
         except OSError:
-            file, is_folder = None, False
-        if is_folder:
-            self._send_headers(".txt", 0, HTTPStatus.FOUND, location=quote(f"/{name}/"))
-        elif file is None:
             page = _with_preview(_asset("missing.html"), version)
             self._send(page, ".html", HTTPStatus.NOT_FOUND)
         else:
-            with file:
-                if name.endswith(".html") and not _ARTIFACT.match(name):
-                    self._send(_with_preview(file.read(), version), name)
-                elif self._send_headers(name, os.fstat(file.fileno()).st_size):
-                    shutil.copyfileobj(file, self.wfile)
+            is_page = name.endswith(".html") and not _ARTIFACT.match(name)
+            self._send(_with_preview(file, version) if is_page else file, name)
 
     def _send_events(self) -> None:
-        if not self._send_headers("", None):
-            return
-        snapshot = None
-        while snapshot := self.server.state.wait(snapshot, _SECONDS_BETWEEN_HEARTBEATS):
+        self._begin(HTTPStatus.OK, {"Content-Type": "text/event-stream"})
+        state, snapshot = self.server.state, None
+        while self.command == "GET" and (snapshot := state.wait(snapshot, _HEARTBEAT_SECONDS)):
             shown = msgspec.structs.replace(snapshot, output=text_to_html(snapshot.output))
             self.wfile.write(b"retry: 500\ndata: " + msgspec.json.encode(shown) + b"\n\n")
             time.sleep(_SECONDS_BETWEEN_EVENTS)
 
-    def _send(self, data: bytes, name: str, status: HTTPStatus = HTTPStatus.OK) -> None:
-        if self._send_headers(name, len(data), status):
-            self.wfile.write(data)
+    def _send(self, file: IO[bytes], name: str, status: HTTPStatus = HTTPStatus.OK) -> None:
+        with file:
+            size = str(file.seek(0, os.SEEK_END))
+            self._begin(status, {"Content-Type": _content_type(name), "Content-Length": size})
+            if self.command == "GET":
+                file.seek(0)
+                shutil.copyfileobj(file, self.wfile)
 
-    def _send_headers(
-        self, name: str, size: int | None, status: HTTPStatus = HTTPStatus.OK, location: str = ""
-    ) -> bool:
-        """Send the headers, of an event stream if there is no size. Whether a body is wanted."""
+    def _begin(self, status: HTTPStatus, headers: dict[str, str]) -> None:
         self.send_response(status)
-        headers = {
-            "Content-Type": "text/event-stream" if size is None else _content_type(name),
-            "Content-Length": "" if size is None else str(size),
-            "Location": location,
-            "Cache-Control": "no-store",
-            "X-Content-Type-Options": "nosniff",
-            "Cross-Origin-Resource-Policy": "same-origin",
-        }
-        for header, value in headers.items():
-            if value:
-                self.send_header(header, value)
+        for header, value in (headers | _ALWAYS).items():
+            self.send_header(header, value)
         self.end_headers()
-        return self.command != "HEAD"
 
 
-def _with_preview(page: bytes, version: str) -> bytes:
+def _open_within(folder: Path, name: str) -> IO[bytes]:
+    """Nothing outside the site, and no dotfile that is only kept there, such as `.git`."""
+    real = Path(os.path.realpath(folder / name)) if is_safe_name(name) else folder.parent
+    if not real.is_relative_to(folder) or not (real.is_file() or real.is_dir()):
+        raise FileNotFoundError
+    spellings = (name, real.relative_to(folder).as_posix())
+    if any("/." in f"/{text}" and not text.startswith("_runs/") for text in spellings):
+        raise FileNotFoundError
+    return real.open("rb")
+
+
+def _with_preview(page: IO[bytes], version: str) -> IO[bytes]:
     """In the head, where no element that an author has left open can swallow it."""
     tag = f'<script defer src="/{_PREVIEW_FOLDER}preview.js" data-version="{version}"></script>'
-    before, end, after = page.partition(b"</head>")
-    return before + tag.encode() + end + after
+    with page:
+        before, end, after = page.read().partition(b"</head>")
+    return BytesIO(before + tag.encode() + end + after)

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import math
 import os
 import posixpath
 import select
@@ -13,15 +14,16 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from contextvars import ContextVar
 from pathlib import Path
 
 import msgspec
 
-from site_builder.execute.process import Process, Spawn, start_process
+from site_builder.execute.process import Spawn, start_process
 from site_builder.execute.steps import PreparedJob
 from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle
+from site_builder.support.locks import Cancelled
 from site_builder.support.masking import Masker
 
 _HARNESS = "kernels_benchmark_tools"
@@ -75,12 +77,12 @@ def socket_folder() -> Iterator[Path]:
             WATCHDOG.forget(name)
 
 
-class ForkServers(contextlib.ExitStack):
+class ForkServers:
     """One for each environment and list of imports. Its forks share the memory of those."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._spawns: dict[object, Spawn | None] = {}
+        self._servers: dict[object, tuple[contextlib.ExitStack, Spawn | None]] = {}
+        self._used: set[object] = set()
         self._lock = threading.Lock()
 
     def spawn_for(self, prepared: PreparedJob) -> Spawn | None:
@@ -88,51 +90,87 @@ class ForkServers(contextlib.ExitStack):
         imports, variables = opening_imports(prepared.bundle), prepared.variables()
         if "torch" not in imports or sys.platform != "linux":
             return None
-        key = prepared.environment.python, imports, *variables.items()
+        environment = prepared.environment
+        key = repr((environment.python, environment.packages, imports, variables))
         with self._lock:
-            if key not in self._spawns:
-                self._spawns[key] = self._start(prepared, imports, variables)
-            return self._spawns[key]
+            self._used.add(key)
+            if key not in self._servers:
+                with contextlib.ExitStack() as held:
+                    spawn = self._start(prepared, imports, variables, held)
+                    self._servers[key] = held.pop_all(), spawn
+            return self._servers[key][1]
+
+    def end_unused(self) -> None:
+        """Those that nobody has asked for since this was last called."""
+        for key in self._servers.keys() - self._used:
+            self._servers.pop(key)[0].close()
+        self._used = set()
+
+    def close(self) -> None:
+        self._used = set()
+        self.end_unused()
 
     def _start(
-        self, prepared: PreparedJob, imports: Sequence[str], variables: dict[str, str]
+        self,
+        prepared: PreparedJob,
+        imports: Sequence[str],
+        variables: dict[str, str],
+        held: contextlib.ExitStack,
     ) -> Spawn | None:
-        folder = self.enter_context(socket_folder())
-        address = folder / "socket"
+        address = held.enter_context(socket_folder()) / "socket"
         command = ["-m", f"{_HARNESS}.forks", str(address), *imports, f"{_HARNESS}.runner"]
-        server = self.enter_context(
+        server = held.enter_context(
             start_process(
                 [prepared.environment.python, *command],
-                cwd=folder,
+                cwd=address.parent,
                 env=variables,
                 masker=Masker(),
                 stdout=lambda _: None,
                 stderr=lambda _: None,
                 timeout=_START_SECONDS,
-                cancel=prepared.cancel,
+                # It may outlast the build that starts it.
+                cancel=threading.Event(),
             )
         )
         while not address.exists():
+            if prepared.cancel.wait(0.01):
+                raise Cancelled
             if server.has_ended:
                 return None
-            prepared.cancel.wait(0.01)
         server.pause()
-        server.timeout = float("inf")
-        return partial(self._fork, server, str(address), variables)
+        server.timeout = math.inf
 
-    def _fork(
-        self,
-        server: Process,
-        address: str,
-        usual: Mapping[str, str],
-        command: Sequence[str | Path],
-        cwd: Path,
-        env: Mapping[str, str],
-    ) -> "Fork":
-        variables = {name: value for name, value in env.items() if usual.get(name) != value}
-        request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": variables}
-        with self._lock, server.running():
-            return Fork(address, request)
+        def fork(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> Fork:
+            own = {name: value for name, value in env.items() if variables.get(name) != value}
+            request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": own}
+            with self._lock, server.running():
+                return Fork(str(address), request)
+
+        return fork
+
+
+_kept: ContextVar[ForkServers | None] = ContextVar("kept", default=None)
+
+
+@contextlib.contextmanager
+def keeping_servers() -> Iterator[None]:
+    """In this block, a build's servers wait for the next build, which then imports nothing."""
+    with contextlib.closing(ForkServers()) as servers:
+        token = _kept.set(servers)
+        try:
+            yield
+        finally:
+            _kept.reset(token)
+
+
+@contextlib.contextmanager
+def fork_servers() -> Iterator[ForkServers]:
+    kept = _kept.get()
+    servers = kept or ForkServers()
+    try:
+        yield servers
+    finally:
+        servers.end_unused() if kept else servers.close()
 
 
 class Fork:

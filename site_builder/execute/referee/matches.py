@@ -17,7 +17,7 @@ from site_builder.errors import SourceError
 from site_builder.execute.draft import BUILDER_VERSION
 from site_builder.execute.interface import WantsLaunch
 from site_builder.execute.referee.contenders import ContenderProcess, NoTurns
-from site_builder.execute.referee.fork_servers import ForkServers
+from site_builder.execute.referee.fork_servers import ForkServers, fork_servers
 from site_builder.execute.referee.launches import Crowded, OpenLaunch
 from site_builder.execute.referee.processes import play_processes
 from site_builder.execute.steps import PreparedJob
@@ -57,7 +57,7 @@ def play(
     """Gives each match as it ends. Nothing is timed until the next is asked for."""
     waiting, playing = deque(due), deque[_OpenMatch]()
     most_free = 0
-    with ForkServers() as servers, contextlib.ExitStack() as held:
+    with fork_servers() as servers, contextlib.ExitStack() as held:
         while waiting or playing:
             contenders = sum(len(each.due.jobs) for each in playing)
             if waiting and (not playing or contenders + len(waiting[0].jobs) <= MOST_WARM):
