@@ -12,13 +12,11 @@ import math
 from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.launches import LEAST_LAUNCHES, LaunchTimes, launch_times, ratio_of
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.match import DueMatch, Match
+from site_builder.model.match import LONG_SWEEP, DueMatch, Match
 
 MOST_LAUNCHES = 12
 LEAST_SECONDS, SECONDS_EACH = 2.5, 0.42
 """A match's budget, and that for each contender on each workload."""
-_MOST_WORKLOADS = 40
-"""A longer sweep gets no more time. It plays fewer launches, and its intervals show that."""
 SECONDS_EACH_STEP = 2.0
 """What a contender adds to it for each scenario of a model."""
 OVERTIME = 2.0
@@ -44,7 +42,7 @@ def limit_of(threshold: float, *, strict: bool) -> float:
 def budget_seconds(due: DueMatch) -> float:
     """For the launches after the first, which has to start the contenders."""
     counts = [*(len(job.tasks) for job in due.jobs), bool(due.baseline) * len(due.workloads)]
-    heats = sum(min(count, _MOST_WORKLOADS) for count in counts)
+    heats = sum(min(count, LONG_SWEEP) for count in counts)
     steps = sum(key in job.tasks for job in due.jobs for key in due.scenarios)
     seconds = SECONDS_EACH * heats + SECONDS_EACH_STEP * steps
     return max(LEAST_SECONDS, seconds) * max(job.runs for job in due.jobs)
@@ -71,7 +69,9 @@ def wants_launch(
     after_another = _spent(match) + match.schedule[-1][1]
     # More launches would not make a disturbed match count.
     if not match.disturbed and any(is_in_doubt(*edit, threshold, strict=strict) for edit in edits):
-        in_time = after_another <= max(_IN_DOUBT_SECONDS, _IN_DOUBT_BUDGETS * budget)
+        # Every workload must clear the gate, so here a long sweep has time for all of them.
+        whole = max(budget, SECONDS_EACH * sum(map(len, times.values())))
+        in_time = after_another <= max(_IN_DOUBT_SECONDS, _IN_DOUBT_BUDGETS * whole)
         return played < _LEAST_IN_DOUBT or (in_time and played < MOST_IN_DOUBT)
     if played >= MOST_LAUNCHES:
         return False

@@ -12,6 +12,8 @@ from site_builder.model.record import Pass, with_pass
 from site_builder.model.run import RunId
 
 MATCH_FORMAT = 1
+LONG_SWEEP = 40
+"""A match of more workloads gets no more time. Its intervals show that it had fewer turns."""
 
 Time = Annotated[float, msgspec.Meta(ge=1e-9, le=3e12)]
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]

@@ -15,7 +15,7 @@ from .check.description import count_calls
 from .check.failure import Failure
 from .devices.base import Timers
 from .devices.contention import Contention
-from .devices.placement import fits_arena, leading_from
+from .devices.placement import fits_arena, has_shared_arena, leading_from
 from .errors import BaselineFailed
 from .frameworks.base import Arguments, Inputs
 from .frameworks.torch_compile import Compilations
@@ -82,6 +82,8 @@ class Benchmark:
         self._case = WorkloadCase(request, wl)
         self._compilations = Compilations(wl, self._case.warn)
         self._first_buffers: Arguments = ()
+        self._is_scattered = False
+        """Its inputs lie where other benchmarks put theirs, so each use must scatter them anew."""
 
     @property
     def failure(self) -> Failure | None:
@@ -190,6 +192,7 @@ class Benchmark:
         contenders = self._contenders(roles)
         count = calls or self._request.warmup
         least = 0.0 if self.flags.has_been_timed else SETTLING_SECONDS
+        self._scatter_again()
         with self._step():
             if wall_time or not self._request.has_two_times:
                 timers, warnings = Timers([device.wall_timer()], [])
@@ -240,7 +243,8 @@ class Benchmark:
                 self._case.drop_baseline(str(failure))
                 raise
             # The next turn's scatter would hide a change.
-            if self._first_buffers and role is Role.IMPLEMENTATION:
+            is_constant = self._warm_timing().buffers.is_constant
+            if self._is_scattered and is_constant and role is Role.IMPLEMENTATION:
                 self._require_unchanged([self._inputs])
         return turn
 
@@ -284,17 +288,27 @@ class Benchmark:
             self._checker.see_timed(calls.last_inputs, result)
 
     def _scatter_inputs(self) -> None:
-        """Benchmarks share the memory that they scatter in, so each call needs this before it."""
         is_constant = isinstance(self._warm_timing().buffers, SameValues)
         if is_constant and not self._is_replayed and fits_arena(self._inputs):
-            # Freed, they would be holes whose pages a fork has yet to copy.
-            self._first_buffers = self._first_buffers or self._inputs.args
+            if not self._is_scattered:
+                # Freed, they would be holes whose pages a fork has yet to copy.
+                self._first_buffers, self._is_scattered = self._inputs.args, True
+            self._scatter_again()
+
+    def _scatter_again(self) -> None:
+        if self._is_scattered:
             self._case.device.scatter(self._inputs)
+
+    def free_buffers(self) -> None:
+        """In a warm parent. Its forks put the inputs in an arena that all contenders share."""
+        is_scattered = self._case.device.backend == "cpu" and not self.restores_inputs
+        if is_scattered and has_shared_arena() and fits_arena(self._inputs):
+            self._is_scattered = True
+            self._scatter_again()
 
     def check_timed_inputs(self) -> None:
         """Raises `WrongResult` if the timed calls changed their inputs, or it has turned wrong."""
-        if self._first_buffers:
-            self._case.device.scatter(self._inputs)
+        self._scatter_again()
         with self._step():
             self._require_unchanged(self._timed_copies())
             self._checker.on_timed_inputs(self._inputs)

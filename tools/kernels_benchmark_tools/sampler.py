@@ -6,7 +6,7 @@ A lone script, tuning and the builder's referee all use it, so it needs only the
 import math
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -36,6 +36,17 @@ _ROUNDS_ON_A_CORE = 4
 
 # Cells seed the global generator, and forks would repeat a private one.
 chance = random.SystemRandom()
+
+
+def with_steady_heap(variables: Mapping[str, str]) -> dict[str, str]:
+    """For a process that times on a CPU: each call gets the memory that the one before it freed.
+
+    glibc's thread cache holds on to the scraps beside an aligned block, so the block's place is too
+    small for the next of its size. Tensors then move to cold memory on some calls. How often is a
+    matter of luck that a process hands on to all its forks, and it can double a kernel's time.
+    """
+    tunables = ("glibc.malloc.tcache_count=0", variables.get("GLIBC_TUNABLES"))
+    return {**variables, "GLIBC_TUNABLES": ":".join(filter(None, tunables))}
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,9 @@ class _Worker:
         self._workloads = {wl["name"]: wl for wl in workloads}
         self._flags = OwnFlags(request.framework, request.flags)
         self._held: dict[str, Benchmark] = {}
+        self._prepared_bytes = 0
+        self._inherited: list[Benchmark] = []
+        """A fork never frees these. To use their memory again, it would have to copy it."""
         self._steps: dict[str, Step] = {}
         self._watches: dict[str, Watch] = {}
 
@@ -76,14 +79,18 @@ class _Worker:
         if workload in self._held:
             self._held[workload].check_timed_inputs()
             return {"held": True}
-        self._hold(workload, pass_, config)
-        if sum(each.input_bytes for each in self._held.values()) > most_bytes:
+        benchmark = self._hold(workload, pass_, config)
+        self._prepared_bytes += benchmark.input_bytes
+        if self._prepared_bytes > most_bytes:
             del self._held[workload]
+        else:
+            benchmark.free_buffers()
         return {"held": workload in self._held}
 
     def fork(self) -> Message:
         if not forks.can_fork():
             return {"forked": False}
+        self._inherited = list(self._held.values())
         heap.plug_holes()
         # The fork would copy each page that a collection touches.
         gc.freeze()

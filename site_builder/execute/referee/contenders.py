@@ -9,7 +9,7 @@ import time
 import msgspec
 
 from kernels_benchmark_tools.errors import BaselineFailed
-from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn
+from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn, with_steady_heap
 from site_builder.execute.logs import last_error
 from site_builder.execute.referee.fork_servers import ForkServers, socket_folder
 from site_builder.execute.steps import PreparedJob
@@ -71,21 +71,6 @@ def step_seconds(job: ContenderJob) -> float:
     return min(max(_LEAST_STEP_SECONDS, _SLOWER * job.seconds), _SLOWER * job.bundle.timeout)
 
 
-def _with_steady_heap(prepared: PreparedJob) -> PreparedJob:
-    """On a CPU, each call gets the memory that the call before it freed.
-
-    glibc's thread cache holds on to the scraps beside an aligned block, so the block's place is too
-    small for the next of its size. Tensors then move to cold memory on some calls. How often is a
-    matter of luck that a process hands on to all its forks, and it can double a kernel's time.
-    """
-    machine = prepared.host.machine
-    if machine.gpus and prepared.bundle.job.device_on(machine) != "cpu":
-        return prepared
-    tunables = ("glibc.malloc.tcache_count=0", prepared.inherited.get("GLIBC_TUNABLES"))
-    variables = {**prepared.inherited, "GLIBC_TUNABLES": ":".join(filter(None, tunables))}
-    return dataclasses.replace(prepared, inherited=variables)
-
-
 class ContenderProcess:
     """Each launch lies between `begin_launch` and `end_launch`, and has a process of its own.
 
@@ -104,7 +89,10 @@ class ContenderProcess:
         """The machine's free memory after its latest launch, if it was left warm."""
         self.call: int | None = None
         """Which of the cell's benchmarks of this name it waits in."""
-        self._due, self._prepared = due, _with_steady_heap(prepared)
+        self._due, self._prepared = due, prepared
+        if not due.machine.gpus or self.job.bundle.job.device_on(due.machine) == "cpu":
+            steady = with_steady_heap(prepared.inherited)
+            self._prepared = dataclasses.replace(prepared, inherited=steady)
         self._servers: ForkServers | None = servers
         self._held = contextlib.ExitStack()
         self._earlier_calls = "skip"

@@ -19,13 +19,12 @@ from site_builder.execute.referee.contenders import (
     DroppedOut,
     TimerFailed,
 )
-from site_builder.model.match import Dropout, DueMatch, Heat, Round
+from site_builder.model.match import LONG_SWEEP, Dropout, DueMatch, Heat, Round
 
 LAUNCH_SECONDS = 0.12
 """Of turns, for each contender. Launches differ more than turns do, so time is better spent on
 another launch."""
-LEAST_HEAT_SECONDS, MOST_LAUNCH_SECONDS = 0.02, 0.8
-"""A long sweep shares the second, so its heats have only the rounds that every heat has."""
+LEAST_HEAT_SECONDS = 0.02
 STEP_SECONDS = 0.25
 """The same, of a model's steps in each scenario."""
 _KEPT_RETAKES = 50
@@ -167,10 +166,8 @@ class OpenLaunch:
         return in_same_calls and self._held_bytes < HELD_BYTES
 
     def _set_up(self, workload: str, first_core: int, wall_time: bool) -> None:
-        count = len(self._due.workloads)
-        seconds = min(max(LAUNCH_SECONDS, count * LEAST_HEAT_SECONDS), MOST_LAUNCH_SECONDS) / count
         was_held, size = workload in self._held, 0
-        heat = self._held[workload] = OpenHeat({}, seconds, first_core=first_core)
+        heat = self._held[workload] = _new_heat(len(self._due.workloads), first_core)
         heats = self._workloads.setdefault(workload, _Heats(heat))
         for process in chance.sample(list(self._processes.values()), len(self._processes)):
             if (task := process.job.tasks.get(workload)) is None:
@@ -208,6 +205,14 @@ class OpenLaunch:
                     finished = process.ask(do="finish", workload=process.job.tasks[workload].name)
                     heat.disturbed |= bool(finished.busy)
         self._held, self._held_bytes = {}, 0
+
+
+def _new_heat(workloads: int, first_core: int) -> OpenHeat[int]:
+    if workloads <= LONG_SWEEP:
+        seconds = max(LAUNCH_SECONDS / workloads, LEAST_HEAT_SECONDS)
+        return OpenHeat({}, seconds, first_core=first_core)
+    # A round and its reverse may be all that there is time for.
+    return OpenHeat({}, LEAST_HEAT_SECONDS * LONG_SWEEP / workloads, 2, first_core=first_core)
 
 
 def _closed(workload: str, heats: _Heats) -> Heat:

@@ -32,6 +32,10 @@ def share_arena() -> None:
     _shared.append(mmap.mmap(-1, ARENA_BYTES))
 
 
+def has_shared_arena() -> bool:
+    return bool(_shared)
+
+
 def fits_arena(inputs: Inputs) -> bool:
     """Larger inputs have so many pages that their luck evens out."""
     return inputs.nbytes <= ARENA_BYTES // 4
@@ -65,9 +69,9 @@ def scatter(inputs: Inputs) -> None:
 def _arena(process: int) -> torch.Tensor:
     with torch.inference_mode(False):
         if _shared:
-            arena = torch.frombuffer(_shared[0], dtype=torch.uint8)
-        else:
-            arena = torch.empty(ARENA_BYTES, dtype=torch.uint8, device="cpu")
+            # Here the heap is steady, so a turn's untimed call touches the pages of its timed ones.
+            return torch.frombuffer(_shared[0], dtype=torch.uint8)
+        arena = torch.empty(ARENA_BYTES, dtype=torch.uint8, device="cpu")
     # Outputs will wander over the heap, and the first touch of a page must not be timed.
     torch.zeros(_HEAP_BYTES, dtype=torch.uint8, device="cpu")
     return arena

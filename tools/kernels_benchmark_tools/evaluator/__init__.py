@@ -24,6 +24,7 @@ from ..errors import UsageError, describe
 from ..forks import describe_end
 from ..request import parse_call
 from ..results.result import Result, failed
+from ..sampler import with_steady_heap
 from .candidate import Candidate, Job
 
 TIMEOUT = 120.0
@@ -111,10 +112,11 @@ class Evaluator:
         self._connection, theirs = Pipe()
         scratch = tempfile.mkdtemp(prefix="evaluator-")
         folders = [str(Path(folder).absolute()) for folder in sys.path]
+        variables = with_steady_heap(os.environ) if self._is_warm else dict(os.environ)
         with theirs:
             server = subprocess.Popen(
                 [sys.executable, "-m", f"{__name__}.server", str(theirs.fileno()), scratch],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
+                env=variables | {"PYTHONPATH": os.pathsep.join(folders)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
