@@ -4,13 +4,12 @@ from pathlib import Path
 
 from site_builder.commands.build import ProjectState
 from site_builder.errors import Diagnostic, UsageError
-from site_builder.formats.exporters import jsonl, spreadsheet
-from site_builder.formats.exporters.kernelindex import bundle
+from site_builder.formats.exporters import jsonl, kernelindex, spreadsheet
 from site_builder.formats.exporters.selection import ExportedRecord, current_results
 from site_builder.settings import Project
 from site_builder.support.files import write_atomically
 
-WRITERS = {"kernelindex": bundle.write, "jsonl": jsonl.write, "csv": spreadsheet.write}
+WRITERS = {"kernelindex": kernelindex.write, "jsonl": jsonl.write, "csv": spreadsheet.write}
 
 
 def gather_export(project: Project) -> tuple[list[ExportedRecord], list[str], list[Diagnostic]]:

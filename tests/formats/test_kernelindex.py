@@ -55,6 +55,7 @@ def test_a_run_that_did_not_pass_keeps_no_time_in_or_out(desk, theirs, ours):
         ('"rows": 8', '"rows": 9', "WorkloadCase"),
         ('"triton"', '"tritom"', "ImplementationRevision"),
         ('"family": "norm"', '"family": "form"', "OperationSpec"),
+        ('"OperationSpec"', '"OPERATIONSPEC"', "OPERATIONSPEC"),
     ],
 )
 def test_a_changed_byte_in_any_spec_is_refused(desk, before, after, named):
@@ -137,6 +138,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
         (json.dumps(bundle()).replace("9000", '"0.5 ns"'), "whole number of nanoseconds"),
         (json.dumps(bundle()).replace("v1alpha1", "v2"), "Upgrade site-builder"),
         (json.dumps(bundle() | {"runs": [*bundle()["runs"], {"rnu": {}}]}), "runs[1]"),
+        (json.dumps(bundle()).replace("BenchmarkRun", "Benchmarkrun"), "kind is `Benchmarkrun`"),
     ],
     ids=lambda text: text[:20],
 )

@@ -37,6 +37,10 @@ class ExportedRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.record is self.shown.record
 
     @property
+    def harness(self) -> str:
+        return self.source.origin.format if self.source.origin else "site-builder"
+
+    @property
     def checked(self) -> bool:
         """A cell's `ok` is its verdict; another source may have made no check at all."""
         if not self.record.ok:

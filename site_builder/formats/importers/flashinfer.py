@@ -7,16 +7,9 @@ from typing import Any
 import msgspec
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Milliseconds, Name
-from site_builder.formats.importers.imported_record import (
-    ImportedRecord,
-    backend_of,
-    cohort,
-    failure,
-    imported,
-    moment,
-    tool_origin,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import short_digest
 
@@ -27,7 +20,7 @@ _NOTES = (
     "Each figure is the mean over the harness's trials, and the trace gives no spread. A time "
     "without a zone is read as UTC."
 )
-_ORIGIN = tool_origin(
+_ORIGIN = records.tool_origin(
     "flashinfer-bench",
     "A trace in the format of FlashInfer-Bench",
     "flashinfer-ai/flashinfer-bench",
@@ -35,44 +28,44 @@ _ORIGIN = tool_origin(
 )
 
 
-class _FlashInferWorkload(msgspec.Struct):
+class _Workload(msgspec.Struct):
     axes: dict[str, int]
     uuid: Name | None = None
     inputs: dict[str, Any] = {}
 
 
-class _FlashInferEnvironment(msgspec.Struct):
+class _Environment(msgspec.Struct):
     hardware: Name
     libs: dict[str, str] = {}
 
 
-class _FlashInferCorrectness(msgspec.Struct):
+class _Correctness(msgspec.Struct):
     """A wrong result's error may be spelled `NaN` or `Infinity`."""
 
     max_absolute_error: float | str | None = None
     max_relative_error: float | str | None = None
 
 
-class _FlashInferPerformance(msgspec.Struct):
+class _Performance(msgspec.Struct):
     latency_ms: Milliseconds
     reference_latency_ms: Milliseconds | None = None
     speedup_factor: float | None = None
 
 
-class _FlashInferEvaluation(msgspec.Struct):
+class _Evaluation(msgspec.Struct):
     status: Name
-    environment: _FlashInferEnvironment
+    environment: _Environment
     timestamp: str
     log: str | None = None
-    correctness: _FlashInferCorrectness | None = None
-    performance: _FlashInferPerformance | None = None
+    correctness: _Correctness | None = None
+    performance: _Performance | None = None
 
 
-class _FlashInferTrace(msgspec.Struct):
+class _Trace(msgspec.Struct):
     definition: Name
-    workload: _FlashInferWorkload
+    workload: _Workload
     solution: Name | None = None
-    evaluation: _FlashInferEvaluation | None = None
+    evaluation: _Evaluation | None = None
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -82,7 +75,7 @@ def recognises(entry: FileEntry) -> bool:
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     inputs: dict[object, dict[str, int]] = {}
     for entry in file.entries:
-        trace = entry.parse(_FlashInferTrace)
+        trace = entry.parse(_Trace)
         # A trace with no evaluation only describes a workload.
         if trace.evaluation:
             wl = _workload(trace.workload)
@@ -95,7 +88,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 
 
 def _imported(
-    entry: FileEntry, trace: _FlashInferTrace, wl: Object, evaluation: _FlashInferEvaluation
+    entry: FileEntry, trace: _Trace, wl: Object, evaluation: _Evaluation
 ) -> ImportedRecord:
     if not trace.solution:
         raise entry.error("it has an evaluation, but names no `solution`")
@@ -103,7 +96,7 @@ def _imported(
     # One field names the card or the processor, whichever did the work.
     cpu = hardware if _PROCESSOR.search(hardware) else ""
     card = "" if cpu else hardware
-    env = given(gpu=card, cpu=cpu, backend="cpu" if cpu else backend_of(card))
+    env = given(gpu=card, cpu=cpu, backend="cpu" if cpu else records.backend_of(card))
     env |= given(torch=libs.get("torch"), cuda=libs.get("cuda"))
     fields = {
         "run": short_digest(trace, 32),
@@ -111,13 +104,13 @@ def _imported(
         "impl": trace.solution,
         "wl": wl,
         "env": env | given(libraries=libs),
-        **cohort("FlashInfer-Bench", trace.definition),
+        **records.cohort("FlashInfer-Bench", trace.definition),
         **_outcome(evaluation, entry),
     }
-    return imported(entry, fields, _ORIGIN, trace, moment(evaluation.timestamp, entry))
+    return records.imported(entry, fields, _ORIGIN, trace, entry.moment(evaluation.timestamp))
 
 
-def _workload(workload: _FlashInferWorkload) -> Object:
+def _workload(workload: _Workload) -> Object:
     """Workloads with the same axes can differ in their data, so the name ends with the id."""
     sizes = [f"{axis}={size}" for axis, size in sorted(workload.axes.items())]
     uuid = workload.uuid or short_digest([sizes, workload.inputs], 32)
@@ -125,15 +118,15 @@ def _workload(workload: _FlashInferWorkload) -> Object:
     return workload.axes | {"name": name, "uuid": uuid}
 
 
-def _outcome(evaluation: _FlashInferEvaluation, entry: FileEntry) -> Object:
-    errors = evaluation.correctness or _FlashInferCorrectness()
+def _outcome(evaluation: _Evaluation, entry: FileEntry) -> Object:
+    errors = evaluation.correctness or _Correctness()
     sizes = {"absmax": errors.max_absolute_error, "relmax": errors.max_relative_error}
     corr = {key: size for key, size in sizes.items() if isinstance(size, float)}
     log = (evaluation.log or "").strip()[-_LOG_CHARACTERS:]
     if evaluation.status.startswith("INCORRECT"):
-        return failure(evaluation.status, log, "wrong") | {"corr": {"ok": False, **corr}}
+        return records.failure(evaluation.status, log, "wrong") | {"corr": {"ok": False, **corr}}
     if evaluation.status != "PASSED":
-        return failure(evaluation.status, log)
+        return records.failure(evaluation.status, log)
     times = evaluation.performance
     if not times:
         raise entry.error("it passed, but has no `performance`")

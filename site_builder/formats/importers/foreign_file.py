@@ -1,5 +1,6 @@
 """A foreign file as a list of values, whether it is JSON, JSON Lines, YAML or CSV."""
 
+import contextlib
 import csv
 import itertools
 import json
@@ -7,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -54,6 +56,23 @@ class FileEntry:
         """The entries of a list."""
         return [self.child(index) for index in range(len(self.parse(list[Any])))]
 
+    def get(self, path: str, kind: Any, default: object = msgspec.NODEFAULT) -> Any:
+        """What lies at a dotted path. Without a default, it must be there."""
+        key, _, rest = path.partition(".")
+        if self.parse(Object).get(key) is not None:
+            child = self.child(key)
+            return child.get(rest, kind, default) if rest else child.parse(kind)
+        if default is msgspec.NODEFAULT:
+            raise self.error(f"it has no `{path}`")
+        return default
+
+    def text(self, path: str) -> str:
+        return str(self.get(path, str, ""))
+
+    def each(self, key: str) -> list["FileEntry"]:
+        """The entries of the list under a key, which may be null."""
+        return self.child(key).items() if self.get(key, Any, None) is not None else []
+
     def has(self, *keys: str) -> bool:
         return isinstance(self.value, dict) and all(key in self.value for key in keys)
 
@@ -63,16 +82,25 @@ class FileEntry:
         except msgspec.ValidationError as error:
             raise self.error(str(error).replace("`$.", "`")) from None
 
+    def moment(self, text: str) -> datetime:
+        """A time without a zone is read as UTC."""
+        with contextlib.suppress(ValueError, OverflowError):
+            found = datetime.fromisoformat(text.strip())
+            found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+            if found.year >= 1970:
+                return found
+        raise self.error(f"{text!r} is not a time such as 2026-01-31T12:00:00Z")
+
     def error(self, cause: str, remedy: str = "") -> SourceError:
         record = f"Bad record `{self.place}`" if self.place else "Bad record"
         return SourceError(self.shown, f"{record}: {cause}.", remedy or _FIX, self.line)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class ForeignFile:
     path: Path
     entries: tuple[FileEntry, ...]
-    cell: str = ""
+    cell: str
     """The cell that wrote it, if it is an artifact."""
 
     @property
@@ -87,10 +115,10 @@ def numbered(name: str, seen: Counter[object], *within: object) -> str:
     return name if seen[name, within] == 1 else f"{name} #{seen[name, within]}"
 
 
-def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
+def parse_file(data: bytes, path: Path, cell: str = "") -> ForeignFile:
     shown = str(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return ForeignFile(path, tuple(_table_rows(data, path)))
+        return ForeignFile(path, tuple(_table_rows(data, path)), cell)
     text = decode(data, shown)
     try:
         values = list(itertools.islice(_values(text, path), limits.IMPORTED_ENTRIES + 1))
@@ -105,7 +133,7 @@ def parse_foreign_file(data: bytes, path: Path) -> ForeignFile:
         _check_size(entry, len(text))
         entry = _as_strict_json(entry)
         entries += entry.items() if isinstance(value, list) else [entry]
-    return ForeignFile(path, tuple(entries))
+    return ForeignFile(path, tuple(entries), cell)
 
 
 def _table_rows(data: bytes, path: Path) -> Iterator[FileEntry]:

@@ -11,27 +11,18 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name, numbered
-from site_builder.formats.importers.imported_record import (
-    FormerReading,
-    ImportedRecord,
-    cohort_on_host,
-    counters,
-    failure,
-    imported,
-    moment,
-    program_name,
-    timed,
-    tool_origin,
-    workload,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.store.record_fields import Object
 from site_builder.support.grouping import grouped
 
 NAME = "Google Benchmark results"
 MARK = b'"num_cpus"'
 _NOTES = "Each figure is the mean time of one iteration in one thread, over the repetitions."
-_ORIGIN = tool_origin("google-benchmark", "Timed with Google Benchmark", "google/benchmark", _NOTES)
+_ORIGIN = records.tool_origin(
+    "google-benchmark", "Timed with Google Benchmark", "google/benchmark", _NOTES
+)
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev)")
 _UNDIVIDED_SINCE = (1, 8, 5, 12)
@@ -39,7 +30,7 @@ _UNDIVIDED_SINCE = (1, 8, 5, 12)
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 
-class _GoogleContext(msgspec.Struct):
+class _Context(msgspec.Struct):
     date: str = ""
     host_name: str = ""
     executable: str = ""
@@ -48,12 +39,7 @@ class _GoogleContext(msgspec.Struct):
     library_build_type: str = ""
 
 
-class _GoogleReport(msgspec.Struct):
-    context: _GoogleContext
-    benchmarks: list[Any]
-
-
-class _GoogleRow(msgspec.Struct):
+class _Row(msgspec.Struct):
     """One repetition, or an aggregate of them. Any other key is a counter."""
 
     name: Name
@@ -86,10 +72,6 @@ class _Repetitions(msgspec.Struct):
     runs: list[FileEntry] = []
     aggregates: dict[str, FileEntry] = {}
 
-    @property
-    def values(self) -> list[object]:
-        return [each.value for each in (*self.runs, *self.aggregates.values())]
-
 
 def recognises(entry: FileEntry) -> bool:
     return entry.has("context", "benchmarks")
@@ -97,13 +79,16 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        context = entry.parse(_GoogleReport).context
+        context = entry.get("context", _Context)
         seen: Counter[object] = Counter()
         for name, alike in grouped((b.name, b) for b in _benchmarks(entry)).items():
-            former: list[object] = [[context, _merged(alike).values]]
+            # Earlier releases took namesakes for repetitions of one benchmark.
+            runs = [run for each in alike for run in each.runs]
+            aggregates = {kind: row for each in alike for kind, row in each.aggregates.items()}
+            former: list[object] = [[context, [row.value for row in (*runs, *aggregates.values())]]]
             for rows in sorted(alike, key=lambda each: each.registered):
                 found = _imported(numbered(name, seen), rows, entry.child("context"), file)
-                yield replace(found, former=FormerReading(contents=former))
+                yield replace(found, former_contents=former)
                 former = []
 
 
@@ -131,34 +116,29 @@ def _benchmarks(report: FileEntry) -> list[_Repetitions]:
     return found
 
 
-def _starts_again(rows: _Repetitions, row: _GoogleRow, aggregate: str) -> bool:
+def _starts_again(rows: _Repetitions, row: _Row, aggregate: str) -> bool:
     """Old versions give no place in the program, so only the order of the rows tells."""
     if aggregate:
         return aggregate in rows.aggregates
     return bool(rows.aggregates) or row.repetition_index == 0
 
 
-def _merged(alike: list[_Repetitions]) -> _Repetitions:
-    aggregates = {kind: entry for each in alike for kind, entry in each.aggregates.items()}
-    return replace(alike[0], runs=[e for each in alike for e in each.runs], aggregates=aggregates)
-
-
 def _is_own(key: str, value: object) -> bool:
     """A counter may have any name, even that of a key which its row lacks. It is always a float."""
     is_counter = isinstance(value, float) and not key.endswith(("_time", "_index", "repetitions"))
-    return key in _GoogleRow.__struct_fields__ and not is_counter
+    return key in _Row.__struct_fields__ and not is_counter
 
 
-def _row(entry: FileEntry) -> _GoogleRow:
+def _row(entry: FileEntry) -> _Row:
     own = {key: value for key, value in entry.parse(Object).items() if _is_own(key, value)}
-    return dataclasses.replace(entry, value=own).parse(_GoogleRow)
+    return dataclasses.replace(entry, value=own).parse(_Row)
 
 
 def _imported(
     name: str, rows: _Repetitions, described: FileEntry, file: ForeignFile
 ) -> ImportedRecord:
-    context = described.parse(_GoogleContext)
-    op = ("" if file.cell else program_name(context.executable)) or file.path.stem
+    context = described.parse(_Context)
+    op = ("" if file.cell else records.program_name(context.executable)) or file.path.stem
     host = [context.host_name, context.num_cpus]
     timer = "manual" if "manual_time" in rows.name.split("/") else "wall"
     threads = _threads(rows)
@@ -166,14 +146,14 @@ def _imported(
     fields = {
         "op": op,
         "impl": file.impl,
-        "wl": workload(name, _axes(rows.name, name.removeprefix(rows.name))),
+        "wl": records.workload(name, _axes(rows.name, name.removeprefix(rows.name))),
         "warnings": list(_warnings(context, is_doubtful=threads > 1 and divides is None)),
-        **cohort_on_host(file, "Google Benchmark", host, timer=timer),
+        **records.cohort_on_host(file, "Google Benchmark", host, timer=timer),
         **_outcome(rows, threads if divides else 1),
     }
-    when = moment(context.date.replace("/", "-"), described) if context.date else None
-    content = [context, rows.values]
-    found = imported(rows.first, fields, _ORIGIN, content, when, cores=context.num_cpus)
+    when = described.moment(context.date.replace("/", "-")) if context.date else None
+    content = [context, [row.value for row in (*rows.runs, *rows.aggregates.values())]]
+    found = records.imported(rows.first, fields, _ORIGIN, content, when, cores=context.num_cpus)
     return replace(found, title=op) if op == file.impl else found
 
 
@@ -204,7 +184,7 @@ def _axes(name: str, number: str) -> Object:
     return {"benchmark": "/".join(words) + number, **sizes} if sizes else {}
 
 
-def _warnings(context: _GoogleContext, *, is_doubtful: bool) -> Iterator[Object]:
+def _warnings(context: _Context, *, is_doubtful: bool) -> Iterator[Object]:
     if is_doubtful:
         message = "The report names no release. Before 1.9.0, this time was divided by the threads."
         yield {"code": "unknown_version", "message": message, "remedy": "Link a release."}
@@ -220,15 +200,17 @@ def _outcome(rows: _Repetitions, divisor: int) -> Object:
     """The report's times were divided by `divisor`."""
     for row in map(_row, rows.runs):
         if row.error_occurred:
-            return failure("Error", row.error_message)
+            return records.failure("Error", row.error_message)
         if row.skipped:
-            return failure("Skipped", row.skip_message, "skipped")
+            return records.failure("Skipped", row.skip_message, "skipped")
     if not rows.runs and "mean" not in rows.aggregates:
         raise rows.first.error("it has neither repetitions nor their mean")
     summarised = rows.runs or [rows.aggregates["mean"]]
     times = [divisor * _milliseconds(entry) for entry in summarised]
     if not any(times):
-        return failure("NoTime", "Its time is zero. The compiler may have removed the work.")
+        return records.failure(
+            "NoTime", "Its time is zero. The compiler may have removed the work."
+        )
     if rows.runs:
         deviation = statistics.stdev(times) if len(times) > 1 else None
         spread = given(std=deviation, reps=len(times), raw_times=times)
@@ -238,7 +220,7 @@ def _outcome(rows: _Repetitions, divisor: int) -> Object:
         spread = given(std=stated and divisor * _milliseconds(stated), reps=repetitions or None)
     cpu_divisor = divisor if "process_time" in rows.name.split("/") else 1
     others = {"counters": _counters(summarised, cpu_divisor)}
-    return timed(mean=statistics.fmean(times), **spread) | others
+    return records.timed(mean=statistics.fmean(times), **spread) | others
 
 
 def _milliseconds(entry: FileEntry) -> float:
@@ -258,7 +240,7 @@ def _counters(entries: list[FileEntry], cpu_divisor: int) -> Object:
             # An aggregate has its number of repetitions there.
             given_by_user.pop("iterations", None)
         cpu = {f"CPU time ({row.time_unit})": row.cpu_time and cpu_divisor * row.cpu_time}
-        for name, value in counters(cpu | given_by_user).items():
+        for name, value in records.counters(cpu | given_by_user).items():
             found.setdefault(name, []).append(value)
     return {
         name: values[0] if str in map(type, values) else statistics.mean(values)

@@ -1,16 +1,16 @@
 """Adding one source's runs and matches to the store: all of them, or none."""
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.errors import SourceError
-from site_builder.formats.importers.runs import PendingRun
-from site_builder.formats.importers.succession import cell_of, copy_of, reads_alike
+from site_builder.formats.importers.foreign_file import ForeignFile
+from site_builder.formats.importers.records import ImportedRecord
+from site_builder.formats.importers.runs import PendingRun, cell_of, copy_of, make_runs, reads_alike
 from site_builder.model.page import SOURCE_SUFFIXES
 from site_builder.model.record import Record
 from site_builder.model.run import RUN_FILE, Run
@@ -18,6 +18,7 @@ from site_builder.settings import Project
 from site_builder.store import Store, write_content
 from site_builder.store.index import Index
 from site_builder.store.records import read_run_records
+from site_builder.support.grouping import grouped
 from site_builder.support.text import count
 
 
@@ -55,22 +56,32 @@ def _already(known: int) -> str:
 class Holdings:
     """The store and what it holds. Its user holds the store's lock."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, credit: dict[str, str]) -> None:
+        """`credit` has the fields of `Origin` that the user gives, as files seldom state them."""
         self.store = Store(project.results, Index(project).store)
         self.store.sweep()
-        self.runs: dict[str, Run] = {}
-        self.replaced: set[str] = set()
+        self.credit = {key: text for key, text in credit.items() if text}
+        self.runs = {run.id: run for run in self.store.load()[0]}
+        self.pages = grouped((run.page, run) for run in self.runs.values())
+        self.replaced = {run_id for run in self.runs.values() for run_id in run.replaces}
         """The ids of runs that have given way, and must not come back."""
         self._cells = project.cells
-        self.pages: dict[str, list[Run]] = defaultdict(list)
-        runs, _ = self.store.load()
-        for run in runs:
-            self._note(run)
 
-    def _note(self, run: Run) -> None:
-        self.runs[run.id] = run
-        self.pages[run.page].append(run)
-        self.replaced.update(run.replaces)
+    @contextlib.contextmanager
+    def intake(self, source: str, kind: str) -> Iterator["Intake"]:
+        with self.store.draft() as draft:
+            waiting = Intake(self, draft, ImportTally(source, kind))
+            yield waiting
+            waiting.commit()
+
+    def add_file(
+        self, file: ForeignFile, kind: str, results: Iterable[ImportedRecord]
+    ) -> ImportTally | None:
+        """None if it has no results."""
+        made = make_runs(results)
+        with self.intake(str(file.path), kind) as waiting:
+            waiting.add_results(made)
+        return waiting.tally if made else None
 
     def remove(self, run_id: str) -> None:
         if run := self.runs.pop(run_id, None):
@@ -83,15 +94,17 @@ class Holdings:
         if not any((self._cells / f"{run.page}{suffix}").exists() for suffix in SOURCE_SUFFIXES):
             self.store.mark_imported(run.id)
         self.store.publish(run, draft)
-        self._note(run)
+        self.runs[run.id] = run
+        self.pages[run.page].append(run)
+        self.replaced.update(run.replaces)
 
 
 class Intake:
     """Runs, inputs and matches wait in a draft until the whole source has been read."""
 
-    def __init__(self, holdings: Holdings, draft: Path) -> None:
-        self.holdings = holdings
-        self._draft = draft
+    def __init__(self, holdings: Holdings, draft: Path, tally: ImportTally) -> None:
+        self.holdings, self.tally = holdings, tally
+        self._store, self._held, self._draft = holdings.store, holdings.runs, draft
         self._runs: dict[str, Run] = {}
         self._records: dict[str, Sequence[Record]] = {}
         self._replaced: set[str] = set()
@@ -101,59 +114,56 @@ class Intake:
 
     def add_run(self, run: Run) -> Path:
         """The folder in which to put the run's files."""
-        store = self.holdings.store
-        if run.id not in self.holdings.runs and store.folder(run.id).exists():
-            shown = f"{store.root.name}/runs/{run.id}/{RUN_FILE}"
+        if run.id not in self._held and self._store.folder(run.id).exists():
+            shown = f"{self._store.root.name}/runs/{run.id}/{RUN_FILE}"
             message = "A run with this id is in the store, but cannot be read."
             raise SourceError(shown, message, "Delete its folder, and import again.")
         self._runs[run.id] = run
-        held = (self.holdings.runs.get(run_id) for run_id in run.replaces)
-        self._replaced.update(each.id for each in held if each and each.is_foreign)
+        self.tally.added += 1
+        replaced = filter(None, map(self._held.get, run.replaces))
+        self._replaced.update(each.id for each in replaced if each.is_foreign)
         (self._draft / run.id).mkdir(exist_ok=True)
         return self._draft / run.id
 
     def wants_input(self, digest: str) -> Path | None:
         """Where to put an input, unless it is here already."""
         path = self._inputs.setdefault(digest, self._draft / f"input-{len(self._inputs)}")
-        if path.exists() or self.holdings.store.has_input(digest):
-            return None
-        return path
+        return None if path.exists() or self._store.has_input(digest) else path
 
-    def add_match(self, match_id: str, data: bytes, tally: ImportTally) -> None:
+    def add_match(self, match_id: str, data: bytes) -> None:
         """`data` has been verified, so it replaces a damaged copy."""
-        held = self.holdings.store.match_path(match_id)
+        held = self._store.match_path(match_id)
         if held.is_file() and held.stat().st_size == len(data) and held.read_bytes() == data:
-            tally.matches_known += 1
+            self.tally.matches_known += 1
             return
         self._matches[match_id] = self._draft / f"match-{match_id}"
         self._matches[match_id].write_bytes(data)
-        tally.matches_added += 1
+        self.tally.matches_added += 1
 
-    def add_results(
-        self, made: Sequence[PendingRun], credit: dict[str, str], tally: ImportTally
-    ) -> None:
-        """The runs of one foreign file. `credit` has the fields of `Origin` that the user gives."""
-        held = self.holdings.runs
+    def add_results(self, made: Sequence[PendingRun]) -> None:
+        """The runs of one foreign file."""
         self._records = {pending.run.id: pending.records for pending in made}
-        self._replaced |= {run_id for pending in made for run_id in pending.former_ids} & set(held)
-        known = held.keys() | self.holdings.replaced
+        self._replaced |= {each for p in made for each in p.former_ids if each in self._held}
+        known = self._held.keys() | self.holdings.replaced
         for pending in made:
-            tally.results += len(pending.records)
-            copy = self._stored_copy(pending)
-            if copy and (pending.has_rounds or self._reads_alike(pending, copy)):
-                tally.known += 1
-                self._correct_credit(copy, credit, tally)
-            elif not copy and (pending.run.id in known or pending.exported_from <= known):
-                tally.known += 1
+            run, copy = pending.run, self._held.get(pending.run.id)
+            self.tally.results += len(pending.records)
+            if not copy and not pending.has_rounds:
+                others = (other for other in self._beside(run) if other.id not in self._records)
+                copy = copy_of(run, others, self._read)
+            if not copy and (run.id in known or pending.exported_from <= known):
+                self.tally.known += 1
+            elif copy and (pending.has_rounds or reads_alike(pending.records, self._stored(copy))):
+                self.tally.known += 1
+                self._correct_credit(copy)
             else:
-                self._add_pending(pending, copy, credit)
-                tally.added += 1
-        tally.replaced = len(self._replaced)
+                self._add_pending(pending, copy)
+        self.tally.replaced = len(self._replaced)
 
-    def _add_pending(self, pending: PendingRun, copy: Run | None, credit: dict[str, str]) -> None:
+    def _add_pending(self, pending: PendingRun, copy: Run | None) -> None:
         """It inherits the credit of the runs that it replaces."""
-        run = pending.run
-        stale = [self.holdings.runs[each] for each in sorted(pending.former_ids & self._replaced)]
+        run, credit = pending.run, self.holdings.credit
+        stale = [self._held[each] for each in sorted(pending.former_ids & self._replaced)]
         if copy:
             stale.append(copy)
             self._replaced.add(copy.id)
@@ -170,20 +180,10 @@ class Intake:
         for name, data in pending.contents.items():
             write_content(folder / name, data, run.files[name].digest)
 
-    def _correct_credit(self, held: Run, credit: dict[str, str], tally: ImportTally) -> None:
-        if held.origin and (origin := replace(held.origin, **credit)) != held.origin:
+    def _correct_credit(self, held: Run) -> None:
+        if held.origin and (origin := replace(held.origin, **self.holdings.credit)) != held.origin:
             self._recredited.append(replace(held, origin=origin))
-            tally.recredited += 1
-
-    def _stored_copy(self, pending: PendingRun) -> Run | None:
-        run = pending.run
-        if run.id in self.holdings.runs or pending.has_rounds:
-            return self.holdings.runs.get(run.id)
-        others = (other for other in self._beside(run) if other.id not in self._records)
-        return copy_of(run, others, self._read)
-
-    def _reads_alike(self, pending: PendingRun, copy: Run) -> bool:
-        return reads_alike(pending.records, read_run_records(self.holdings.store, copy))
+            self.tally.recredited += 1
 
     def _beside(self, run: Run) -> list[Run]:
         """The dated runs of its page and hardware. Without a date, none is the later."""
@@ -193,27 +193,22 @@ class Intake:
         return [each for each in dated if each.machine.hardware == run.machine.hardware]
 
     def _read(self, run: Run) -> Sequence[Record]:
-        return self._records.get(run.id) or read_run_records(self.holdings.store, run)
+        return self._records.get(run.id) or self._stored(run)
+
+    def _stored(self, run: Run) -> Sequence[Record]:
+        return read_run_records(self._store, run)
 
     def commit(self) -> None:
         """Runs come last: nothing shows a match or an input without them."""
         for match_id, path in self._matches.items():
-            self.holdings.store.publish_match(match_id, path)
+            self._store.publish_match(match_id, path)
         for digest, path in self._inputs.items():
             if path.exists():
-                self.holdings.store.add_input(digest, path)
+                self._store.add_input(digest, path)
         for run in self._recredited:
-            self.holdings.store.rewrite(run)
-            self.holdings.runs[run.id] = run
+            self._store.rewrite(run)
+            self._held[run.id] = run
         for run in self._runs.values():
             self.holdings.publish(run, self._draft / run.id)
         for run_id in self._replaced - self._runs.keys():
             self.holdings.remove(run_id)
-
-
-@contextlib.contextmanager
-def intake(holdings: Holdings) -> Iterator[Intake]:
-    with holdings.store.draft() as draft:
-        waiting = Intake(holdings, draft)
-        yield waiting
-        waiting.commit()

@@ -7,39 +7,25 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from site_builder.formats.fields import EXPORTED_FROM, ExportSource
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
-from site_builder.formats.importers.imported_record import (
-    ImportedRecord,
-    cohort,
-    imported,
-    moment,
-    to_record,
-    tool_origin,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.formats.importers.runs import IMPORTED
 from site_builder.model.record import RECORD_SCHEMA, Record
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import Object, is_record
 
 NAME = "benchmark records"
-_KERNELS_BENCHMARKS = tool_origin(
+_KERNELS_BENCHMARKS = records.tool_origin(
     "kernels-benchmarks",
     "Records in the format of kernels-benchmarks",
     "huggingface/kernels-benchmarks",
 )
 # kernels-benchmarks names an operation only in the name of its file.
-_OPERATIONS = (
-    "activation",
-    "attention",
-    "causal_conv1d",
-    "deformable_detr",
-    "layer_norm",
-    "openai_moe",
-    "relu",
-    "rms_norm",
-    "rotary",
+_COPIED_NAME = re.compile(
+    r"(?:.*[- .])?(activation|attention|causal_conv1d|deformable_detr|layer_norm|openai_moe|relu"
+    r"|rms_norm|rotary)(?:[\W_]+(?:\d+|copy))*\W*"
 )
-_COPIED_NAME = re.compile(rf"(?:.*[- .])?({'|'.join(_OPERATIONS)})(?:[\W_]+(?:\d+|copy))*\W*")
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -51,7 +37,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
         data = entry.parse(Object)
         data["op"] = data.get("op") or _operation(file.path)
         if EXPORTED_FROM in data:
-            yield _from_export(entry, to_record(data, entry), file)
+            yield _from_export(entry, records.to_record(data, entry), file)
         else:
             yield _from_harness(entry, data)
 
@@ -65,16 +51,15 @@ def _operation(path: Path) -> str:
 def _from_harness(entry: FileEntry, data: Object) -> ImportedRecord:
     ours = data.get("schema") == RECORD_SCHEMA
     origin = Origin(format="jsonl", source="") if ours else _KERNELS_BENCHMARKS
-    found = imported(entry, data, origin, entry.value)
+    found = records.imported(entry, data, origin, entry.value)
     record = found.record if ours else _in_cohort(found.record, entry)
     platform = record.env.plat.partition("-")[0].lower()
     return replace(
         found,
         record=record,
         page=("records" if ours else origin.format, record.op, record.impl),
-        title=f"{record.op}: {record.impl}",
         machine=replace(found.machine, platform="darwin" if platform == "macos" else platform),
-        when=moment(record.ts, entry) if record.ts else None,
+        when=entry.moment(record.ts) if record.ts else None,
         batch=record.run,
         has_rounds=True,
     )
@@ -83,9 +68,9 @@ def _from_harness(entry: FileEntry, data: Object) -> ImportedRecord:
 def _in_cohort(record: Record, entry: FileEntry) -> Record:
     """kernels-benchmarks names no processor, so the platform is all that tells two CPUs apart."""
     platform = "" if record.env.gpu else record.env.plat
-    fields = cohort("kernels-benchmarks", record.op, platform, timer="wall")
+    fields = records.cohort("kernels-benchmarks", record.op, platform, timer="wall")
     fields["protocol"] |= record.protocol
-    return to_record(record.original() | fields, entry)
+    return records.to_record(record.original() | fields, entry)
 
 
 def _from_export(entry: FileEntry, record: Record, file: ForeignFile) -> ImportedRecord:
@@ -99,7 +84,7 @@ def _from_export(entry: FileEntry, record: Record, file: ForeignFile) -> Importe
         title=source.title or source.page,
         machine=source.machine,
         origin=source.origin or Origin(format="jsonl", source=file.path.name),
-        when=moment(source.started, entry) if source.started else None,
+        when=entry.moment(source.started) if source.started else None,
         batch=source.cell,
         has_rounds=True,
         exported_from=source.run,

@@ -3,22 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Milliseconds
-from site_builder.formats.importers.imported_record import (
-    ImportedRecord,
-    backend_of,
-    cohort,
-    imported,
-    mean_timing,
-    not_timed,
-    tool_origin,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.store.record_fields import Object
 
 NAME = "KernelBench timings"
@@ -28,10 +20,12 @@ _NOTES = (
     "dtype, software versions or check of the output. KernelBench publishes its own timings under "
     "the MIT licence."
 )
-_ORIGIN = tool_origin("kernelbench", "KernelBench", "ScalingIntelligence/KernelBench", _NOTES)
+_ORIGIN = records.tool_origin(
+    "kernelbench", "KernelBench", "ScalingIntelligence/KernelBench", _NOTES
+)
 
 
-class _KernelBenchTiming(msgspec.Struct):
+class _Timing(msgspec.Struct):
     mean: Milliseconds
     std: Milliseconds
     min: Milliseconds
@@ -39,10 +33,6 @@ class _KernelBenchTiming(msgspec.Struct):
     num_trials: Count
     hardware: str = ""
     device: str = ""
-
-
-_Problem = tuple[str, str, FileEntry, _KernelBenchTiming | None]
-"""Its level, its name, its place and its times."""
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -53,46 +43,43 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     problems = [problem for entry in file.entries for problem in _problems(entry)]
     # A problem that failed names no card, so it belongs with the file's others.
     usual = next((timing.hardware for *_, timing in problems if timing), "")
-    for problem in problems:
-        yield _imported(problem, usual, file)
+    for level, name, entry, timing in problems:
+        card, device = (timing.hardware, timing.device) if timing else (usual, "")
+        mode, folder = _mode(file.path), _host_folder(file.path, card)
+        host = folder or card or "an unnamed host"
+        fields = {
+            "op": f"kernelbench_{level}",
+            "impl": mode,
+            "wl": {"name": name.removesuffix(".py"), **given(device=device)},
+            "env": given(gpu=card, backend=records.backend_of(card)),
+            **records.cohort(f"KernelBench on {host}", level, card),
+            **_outcome(timing, entry),
+        }
+        origin = replace(_ORIGIN, source=f"{folder}/{file.path.name}".lstrip("/"))
+        found = records.imported(entry, fields, origin, [level, name, timing])
+        yield replace(
+            found, page=("kernelbench", host, mode), title=f"KernelBench: {mode} on {host}"
+        )
 
 
-def _imported(problem: _Problem, usual_card: str, file: ForeignFile) -> ImportedRecord:
-    level, name, entry, timing = problem
-    card, device = (timing.hardware, timing.device) if timing else (usual_card, "")
-    mode, folder = _mode(file.path), _host_folder(file.path, card)
-    host = folder or card or "an unnamed host"
-    fields = {
-        "op": f"kernelbench_{level}",
-        "impl": mode,
-        "wl": {"name": name.removesuffix(".py"), **given(device=device)},
-        "env": given(gpu=card, backend=backend_of(card)),
-        **cohort(f"KernelBench on {host}", level, card),
-        **_outcome(timing, entry),
-    }
-    origin = replace(_ORIGIN, source=f"{folder}/{file.path.name}".lstrip("/"))
-    found = imported(entry, fields, origin, [level, name, timing])
-    return replace(found, page=("kernelbench", host, mode), title=f"KernelBench: {mode} on {host}")
-
-
-def _problems(entry: FileEntry) -> Iterator[_Problem]:
-    for level in entry.parse(dict[str, Any]):
+def _problems(entry: FileEntry) -> Iterator[tuple[str, str, FileEntry, _Timing | None]]:
+    """The level, name, place and times of each."""
+    for level in entry.parse(Object):
         problems = entry.child(level)
         if not _LEVEL.fullmatch(level):
             raise problems.error("it is not a level, such as `level1`")
-        for name in problems.parse(dict[str, Any]):
+        for name in problems.parse(Object):
             problem = problems.child(name)
-            timing = None if problem.value is None else problem.parse(_KernelBenchTiming)
-            yield level, name, problem, timing
+            yield level, name, problem, None if problem.value is None else problem.parse(_Timing)
 
 
-def _outcome(timing: _KernelBenchTiming | None, entry: FileEntry) -> Object:
+def _outcome(timing: _Timing | None, entry: FileEntry) -> Object:
     if timing is None:
-        return not_timed("KernelBench has no time for this problem.")
+        return records.not_timed("KernelBench has no time for this problem.")
     if not timing.min <= timing.mean <= timing.max:
         raise entry.error("`mean` does not lie between `min` and `max`")
-    times = mean_timing(timing.mean, timing.std, timing.num_trials, min=timing.min, max=timing.max)
-    return {"ok": True, "lat_ms": times}
+    ends = {"min": timing.min, "max": timing.max}
+    return records.timed_mean(timing.mean, timing.std, timing.num_trials, **ends)
 
 
 def _mode(path: Path) -> str:

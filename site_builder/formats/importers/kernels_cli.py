@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import (
     Count,
     FileEntry,
@@ -15,13 +16,7 @@ from site_builder.formats.importers.foreign_file import (
     Milliseconds,
     Name,
 )
-from site_builder.formats.importers.imported_record import (
-    ImportedRecord,
-    cohort,
-    imported,
-    mean_timing,
-    tool_origin,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.model.page import DEVICES
 from site_builder.store.record_fields import Object
 
@@ -29,12 +24,12 @@ NAME = "kernels benchmark results"
 _NOTES = (
     "Each figure is a mean. The file records no date, and names the kernel by its commit alone."
 )
-_ORIGIN = tool_origin("kernels", "Timed with kernels", "huggingface/kernels", _NOTES)
+_ORIGIN = records.tool_origin("kernels", "Timed with kernels", "huggingface/kernels", _NOTES)
 _UNKNOWN_DEVICE = "It does not say which device was measured, so it is ranked against no other."
 _BACKEND_OF_BUILD = {"cpu": "cpu", "cu": "cuda", "rocm": "rocm", "xpu": "xpu"}
 
 
-class _KernelsCliTiming(msgspec.Struct):
+class _Timing(msgspec.Struct):
     mean_ms: Milliseconds
     std_ms: Milliseconds
     min_ms: Milliseconds
@@ -46,13 +41,13 @@ class _KernelsCliTiming(msgspec.Struct):
     outliers: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
-class _KernelsCliResult(msgspec.Struct, rename="camel"):
+class _Result(msgspec.Struct, rename="camel"):
     workload: Name
-    timing_results: _KernelsCliTiming
+    timing_results: _Timing
     verified: bool | None = None
 
 
-class _KernelsCliMachine(msgspec.Struct, rename="camel"):
+class _Machine(msgspec.Struct, rename="camel"):
     gpu: str = ""
     backend: str = ""
     pytorch_version: str = ""
@@ -61,9 +56,9 @@ class _KernelsCliMachine(msgspec.Struct, rename="camel"):
     gpu_cores: int | None = None
 
 
-class _KernelsCliReport(msgspec.Struct, rename="camel"):
+class _Report(msgspec.Struct, rename="camel"):
     results: list[Any]
-    machine_info: _KernelsCliMachine
+    machine_info: _Machine
     kernel_commit_sha: str = ""
     benchmark_script_sha: str = ""
 
@@ -74,13 +69,13 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        report = entry.parse(_KernelsCliReport)
+        report = entry.parse(_Report)
         for result in entry.child("results").items():
             yield _imported(result, report)
 
 
-def _imported(entry: FileEntry, report: _KernelsCliReport) -> ImportedRecord:
-    result, info = entry.parse(_KernelsCliResult), report.machine_info
+def _imported(entry: FileEntry, report: _Report) -> ImportedRecord:
+    result, info = entry.parse(_Result), report.machine_info
     benchmark, _, workload = result.workload.rpartition(".")
     op = benchmark or "kernels_benchmark"
     impl = f"kernel_{report.kernel_commit_sha[:12]}".rstrip("_")
@@ -99,17 +94,17 @@ def _imported(entry: FileEntry, report: _KernelsCliReport) -> ImportedRecord:
         "wl": {"name": workload, **given(device=env.get("backend"))},
         "env": env,
         # Without a digest of the script, nothing shows that two kernels ran the same work.
-        **cohort(label, op, script or impl, hardware, timer="wall"),
+        **records.cohort(label, op, script or impl, hardware, timer="wall"),
         **_outcome(result, entry),
     }
     content, platform = [result, replace(report, results=[])], info.os.partition(" ")[0].lower()
     if is_unknown:
         origin = replace(_ORIGIN, notes=f"{_NOTES} {_UNKNOWN_DEVICE}")
-        return imported(entry, fields, origin, content, platform=platform, cpu="")
-    return imported(entry, fields, _ORIGIN, content, platform=platform)
+        return records.imported(entry, fields, origin, content, platform=platform, cpu="")
+    return records.imported(entry, fields, _ORIGIN, content, platform=platform)
 
 
-def _environment(info: _KernelsCliMachine) -> Object:
+def _environment(info: _Machine) -> Object:
     backend, _, version = info.backend.lower().partition(" ")
     if backend == "cpu":
         backend = _true_backend(info)
@@ -124,7 +119,7 @@ def _environment(info: _KernelsCliMachine) -> Object:
     return {key: value for key, value in fields.items() if value not in ("N/A", "Unknown")}
 
 
-def _true_backend(info: _KernelsCliMachine) -> str:
+def _true_backend(info: _Machine) -> str:
     """Some versions of `kernels` write CPU for any device. They use the one that torch is for."""
     if info.gpu.startswith("Apple"):
         return "mps"
@@ -132,13 +127,13 @@ def _true_backend(info: _KernelsCliMachine) -> str:
     return _BACKEND_OF_BUILD[build[1]] if build else ""
 
 
-def _outcome(result: _KernelsCliResult, entry: FileEntry) -> Object:
+def _outcome(result: _Result, entry: FileEntry) -> Object:
     if result.verified is False:
         return {"ok": False, "status": "wrong", "corr": {"ok": False}, "lat_ms": None}
     timing = result.timing_results
     if not timing.min_ms <= timing.mean_ms <= timing.max_ms:
         raise entry.error("`mean_ms` does not lie between `min_ms` and `max_ms`")
-    times = mean_timing(
+    times = records.timed_mean(
         timing.mean_ms,
         timing.std_ms,
         timing.iterations,
@@ -149,4 +144,4 @@ def _outcome(result: _KernelsCliResult, entry: FileEntry) -> Object:
         iqr=timing.iqr_ms,
         outliers=timing.outliers,
     )
-    return {"ok": True, "corr": given(ok=result.verified), "lat_ms": times}
+    return {"ok": True, "corr": given(ok=result.verified)} | times

@@ -10,19 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
-from site_builder.formats.importers.imported_record import (
-    FormerReading,
-    ImportedRecord,
-    backend_of,
-    cohort_on_host,
-    failure,
-    imported,
-    not_timed,
-    timed,
-    tool_origin,
-    workload,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.formats.importers.spreadsheet_cells import Dates, Numbers
 from site_builder.model.record import PASSES
 from site_builder.store.record_fields import Object
@@ -32,7 +22,7 @@ from site_builder.support.grouping import grouped
 NAME = "Liger-Kernel results"
 MARK = b"kernel_provider"
 _NOTES = "Each figure is a median. Peak memory counts all that was allocated, inputs too."
-_ORIGIN = tool_origin(
+_ORIGIN = records.tool_origin(
     "liger", "Timed with the benchmarks of Liger-Kernel", "linkedin/Liger-Kernel", _NOTES
 )
 _SCALES = {
@@ -41,11 +31,11 @@ _SCALES = {
 }
 """To milliseconds and to bytes."""
 _FIGURES = ("y_value_50", "y_value_20", "y_value_80")
-_NOT_TIMED = not_timed("The benchmark gave no time.")
-_ONLY_MEMORY = failure("Skipped", "Only its memory was measured.", "skipped")
+_NOT_TIMED = records.not_timed("The benchmark gave no time.")
+_ONLY_MEMORY = records.failure("Skipped", "Only its memory was measured.", "skipped")
 
 
-class _LigerRow(msgspec.Struct):
+class _Row(msgspec.Struct):
     kernel_name: Name
     kernel_provider: Name
     kernel_operation_mode: str
@@ -80,7 +70,7 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     """Time and memory stand in separate rows, which become one record."""
-    rows = [(entry, _in_lower_case(entry).parse(_LigerRow)) for entry in file.entries]
+    rows = [(entry, _in_lower_case(entry).parse(_Row)) for entry in file.entries]
     numbers = Numbers(getattr(row, key) for _, row in rows for key in ("x_value", *_FIGURES))
     former = dict(_former_contents(_by_subject(rows, _FormerNumbers(()), file)))
     for times, memories in _by_subject(rows, numbers, file):
@@ -88,8 +78,8 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
             # Where files were joined, a time goes with the memory that was measured nearest to it.
             memory = min(memories[::-1], key=lambda m: abs(m.when - result.when), default=None)
             fields, when = _fields(result, memory, _NOT_TIMED), result.when
-            found = imported(result.entry, fields, _ORIGIN, [fields, when], when)
-            yield replace(found, former=FormerReading(contents=former.get(result.entry.line, [])))
+            found = records.imported(result.entry, fields, _ORIGIN, [fields, when], when)
+            yield replace(found, former_contents=former.get(result.entry.line, []))
 
 
 def _in_lower_case(entry: FileEntry) -> FileEntry:
@@ -99,7 +89,7 @@ def _in_lower_case(entry: FileEntry) -> FileEntry:
 
 
 def _by_subject(
-    rows: list[tuple[FileEntry, _LigerRow]], numbers: Numbers, file: ForeignFile
+    rows: list[tuple[FileEntry, _Row]], numbers: Numbers, file: ForeignFile
 ) -> list[tuple[list[_Result], list[_Result]]]:
     """The times and the memories of each."""
     dates = Dates(row.timestamp for _, row in rows)
@@ -128,7 +118,7 @@ def _fields(result: _Result, memory: _Result | None, no_time: Object) -> Object:
     if median is None:
         return result.subject | no_time | peak
     spread = given(**{"p20 (ms)": low, "p80 (ms)": high})
-    return result.subject | timed(p50=median) | {"counters": spread} | peak
+    return result.subject | records.timed(p50=median) | {"counters": spread} | peak
 
 
 class _FormerNumbers(Numbers):
@@ -145,14 +135,14 @@ def _former_contents(
     subjects: list[tuple[list[_Result], list[_Result]]],
 ) -> Iterator[tuple[int | None, list[object]]]:
     """By line. Each time had the last row of memory, and a missing time was an error."""
-    no_time = failure("NoTime", "The benchmark gave no time.")
+    no_time = records.failure("NoTime", "The benchmark gave no time.")
     for times, memories in subjects:
         for result in times or memories[-1:]:
             fields = _fields(result, memories[-1] if memories else None, no_time)
             yield result.entry.line, [[fields, result.when]]
 
 
-def _subject(row: _LigerRow, x: object, entry: FileEntry, file: ForeignFile) -> Object:
+def _subject(row: _Row, x: object, entry: FileEntry, file: ForeignFile) -> Object:
     try:
         config = msgspec.json.decode(row.extra_benchmark_config_str or "{}", type=Object)
     except (ValueError, RecursionError):
@@ -167,13 +157,13 @@ def _subject(row: _LigerRow, x: object, entry: FileEntry, file: ForeignFile) -> 
         "impl": row.kernel_provider,
         "pass": mode if mode in PASSES else "forward",
         "tags": {"liger": row.liger_version},
-        "wl": workload(f"{row.x_name}={x}", config | {row.x_name: x}, dtype=dtype),
-        "env": given(gpu=card, backend=backend_of(card)),
-        **cohort_on_host(file, label, None, timer="events"),
+        "wl": records.workload(f"{row.x_name}={x}", config | {row.x_name: x}, dtype=dtype),
+        "env": given(gpu=card, backend=records.backend_of(card)),
+        **records.cohort_on_host(file, label, None, timer="events"),
     }
 
 
-def _figure(row: _LigerRow, column: str, numbers: Numbers, entry: FileEntry) -> float | None:
+def _figure(row: _Row, column: str, numbers: Numbers, entry: FileEntry) -> float | None:
     """None where the benchmark gave none."""
     scales, text = _SCALES[row.metric_name], getattr(row, column)
     if row.metric_unit not in scales:

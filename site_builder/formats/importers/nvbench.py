@@ -9,26 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name, numbered
-from site_builder.formats.importers.imported_record import (
-    FormerReading,
-    ImportedRecord,
-    cohort,
-    counters,
-    failure,
-    imported,
-    not_timed,
-    program_name,
-    timed,
-    tool_origin,
-    workload,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.store.record_fields import Object
 
 NAME = "nvbench results"
 MARK = b'"nvbench"'
 _NOTES = "Each figure is a mean. The file records no date."
-_ORIGIN = tool_origin("nvbench", "Timed with nvbench", "NVIDIA/nvbench", _NOTES)
+_ORIGIN = records.tool_origin("nvbench", "Timed with nvbench", "NVIDIA/nvbench", _NOTES)
 _TIMERS = {"cold/time/gpu": "events", "cpu_only/time/cpu": "wall", "batch/time/gpu": "batch events"}
 """The first of these that a state has is its time."""
 _UNITS = {
@@ -42,45 +31,25 @@ _UNITS = {
 _TYPES = {"int64": int, "float64": float}
 
 
-class _NvbenchValue(msgspec.Struct):
+class _Value(msgspec.Struct):
     name: str
     type: str
     value: Any
 
 
-class _NvbenchSummary(msgspec.Struct):
+class _Summary(msgspec.Struct):
     tag: str
     hint: str = ""
-    data: list[_NvbenchValue] | None = None
+    data: list[_Value] | None = None
 
 
-class _NvbenchState(msgspec.Struct):
+class _State(msgspec.Struct):
     name: str
     device: int | None = None
-    axis_values: list[_NvbenchValue] | None = None
-    summaries: list[_NvbenchSummary] | None = None
+    axis_values: list[_Value] | None = None
+    summaries: list[_Summary] | None = None
     is_skipped: bool = False
     skip_reason: str = ""
-
-
-class _NvbenchBenchmark(msgspec.Struct):
-    name: Name
-    states: list[Any] | None
-
-
-class _NvbenchDevice(msgspec.Struct):
-    id: int
-    name: Name
-
-
-class _NvbenchMeta(msgspec.Struct, frozen=True):
-    argv: tuple[str, ...] | None = None
-
-
-class _NvbenchReport(msgspec.Struct):
-    devices: list[_NvbenchDevice] | None
-    benchmarks: list[_NvbenchBenchmark]
-    meta: _NvbenchMeta = _NvbenchMeta()
 
 
 def recognises(entry: FileEntry) -> bool:
@@ -89,15 +58,16 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        report = entry.parse(_NvbenchReport)
-        cards = {device.id: device.name for device in report.devices or ()}
-        program = program_name((report.meta.argv or [""])[0]).removesuffix(".py")
+        cards = {each.get("id", int): each.get("name", Name) for each in entry.each("devices")}
+        argv = entry.get("meta.argv", list[str], None) or [""]
+        program = records.program_name(argv[0]).removesuffix(".py")
         seen: Counter[object] = Counter()
-        for number, benchmark in enumerate(report.benchmarks):
-            if benchmark.states:
-                states = entry.child("benchmarks").child(number).child("states").items()
-                op = _operation(program, benchmark.name, file)
-                yield from _states(states, op, benchmark.name, cards, seen, file)
+        for benchmark in entry.child("benchmarks").items():
+            name = benchmark.get("name", Name)
+            if not benchmark.has("states"):
+                raise benchmark.error("it has no `states`")
+            op = _operation(program, name, file)
+            yield from _states(benchmark.each("states"), op, name, cards, seen, file)
 
 
 def _operation(program: str, benchmark: str, file: ForeignFile) -> str:
@@ -115,7 +85,7 @@ def _states(
     seen: Counter[object],
     file: ForeignFile,
 ) -> Iterator[ImportedRecord]:
-    states = [(entry, entry.parse(_NvbenchState)) for entry in entries]
+    states = [(entry, entry.parse(_State)) for entry in entries]
     outcomes = [_outcome(state, entry) for entry, state in states]
     all_on_cpu = {timer for timer, outcome in outcomes if outcome["ok"]} == {"wall"}
     first_devices: dict[str, int | None] = {}
@@ -134,16 +104,17 @@ def _states(
         fields = {
             "op": op,
             "impl": file.impl,
-            "wl": workload(numbered(name, seen, op, card, label, repr(axes)), axes),
+            "wl": records.workload(numbered(name, seen, op, card, label, repr(axes)), axes),
             "env": given(gpu=card, backend="cuda" if card else "cpu"),
-            **cohort(label, op, *host, timer=timer),
+            **records.cohort(label, op, *host, timer=timer),
             **outcome,
         }
-        former = FormerReading([benchmark, named], [[benchmark, named, state]])
-        yield replace(imported(entry, fields, _ORIGIN, [op, card, state]), former=former)
+        found = records.imported(entry, fields, _ORIGIN, [op, card, state])
+        former = [benchmark, named]
+        yield replace(found, former_group=former, former_contents=[[*former, state]])
 
 
-def _typed(named: _NvbenchValue, entry: FileEntry) -> Any:
+def _typed(named: _Value, entry: FileEntry) -> Any:
     """Numbers are written as text."""
     try:
         return _TYPES.get(named.type, str)(named.value)
@@ -151,13 +122,13 @@ def _typed(named: _NvbenchValue, entry: FileEntry) -> Any:
         raise entry.error(f"{named.value!r} is not a number of type {named.type}") from None
 
 
-def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
+def _outcome(state: _State, entry: FileEntry) -> tuple[str, Object]:
     """Its timer, and its fields."""
     if state.is_skipped:
         # An exception in the benchmark is reported as a skip.
         has_raised = state.skip_reason.startswith("Unexpected error")
         kind, status = ("Error", "error") if has_raised else ("Skipped", "skipped")
-        return "events", failure(kind, state.skip_reason, status)
+        return "events", records.failure(kind, state.skip_reason, status)
     values, units = {}, {}
     for summary in state.summaries or ():
         tag = summary.tag.removeprefix("nv/")
@@ -166,7 +137,7 @@ def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
             units[tag] = f" ({_UNITS[summary.hint]})" if summary.hint in _UNITS else ""
     source = next((tag for tag in _TIMERS if f"{tag}/mean" in values), None)
     if source is None:
-        return "events", not_timed("It has no mean time among its summaries.")
+        return "events", records.not_timed("It has no mean time among its summaries.")
 
     def number(tag: str) -> float:
         """Zero for one that is absent or not finite, as the noise of one sample is."""
@@ -174,7 +145,7 @@ def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
         return value if isinstance(value, int | float) and math.isfinite(value) else 0
 
     mean = 1e3 * number(f"{source}/mean")
-    times = timed(
+    times = records.timed(
         mean=mean,
         std=mean * number(f"{source}/stdev/relative") or None,
         min=1e3 * number(f"{source}/min") or None,
@@ -182,4 +153,4 @@ def _outcome(state: _NvbenchState, entry: FileEntry) -> tuple[str, Object]:
         reps=number(f"{source.partition('/')[0]}/sample_size") or None,
     )
     others = {tag + units[tag]: value for tag, value in values.items() if source not in tag}
-    return _TIMERS[source], times | {"counters": counters(others)}
+    return _TIMERS[source], times | {"counters": records.counters(others)}

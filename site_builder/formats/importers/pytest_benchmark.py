@@ -9,26 +9,16 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.formats.fields import given
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Name
-from site_builder.formats.importers.imported_record import (
-    FormerReading,
-    ImportedRecord,
-    cohort_on_host,
-    counters,
-    imported,
-    moment,
-    not_timed,
-    timed,
-    tool_origin,
-    workload,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.store.record_fields import Object
 from site_builder.support.grouping import grouped
 
 NAME = "pytest-benchmark results"
 MARK = b'"machine_info"'
 _NOTES = "Each figure is the median over the rounds, of one iteration's time."
-_ORIGIN = tool_origin(
+_ORIGIN = records.tool_origin(
     "pytest-benchmark", "Timed with pytest-benchmark", "ionelmc/pytest-benchmark", _NOTES
 )
 _MOST_SAMPLES = 10_000
@@ -39,7 +29,7 @@ _MOST_NAME = 200
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
-class _PytestStats(msgspec.Struct):
+class _Stats(msgspec.Struct):
     median: _Seconds
     mean: _Seconds
     min: _Seconds
@@ -53,31 +43,31 @@ class _PytestStats(msgspec.Struct):
     data: list[_Seconds] = []
 
 
-class _PytestBenchmark(msgspec.Struct):
+class _Benchmark(msgspec.Struct):
     name: Name
-    stats: _PytestStats
+    stats: _Stats
     fullname: str = ""
     group: Any = None
     params: dict[str, Any] | None = None
     extra_info: dict[str, Any] = {}
 
 
-class _PytestCpu(msgspec.Struct):
+class _Cpu(msgspec.Struct):
     brand_raw: str = ""
     brand: str = ""
     count: int | None = None
 
 
-class _PytestMachine(msgspec.Struct):
+class _Machine(msgspec.Struct):
     node: str = ""
     system: str = ""
     machine: str = ""
     python_version: str = ""
-    cpu: _PytestCpu = msgspec.field(default_factory=_PytestCpu)
+    cpu: _Cpu = msgspec.field(default_factory=_Cpu)
 
 
-class _PytestReport(msgspec.Struct):
-    machine_info: _PytestMachine
+class _Report(msgspec.Struct):
+    machine_info: _Machine
     benchmarks: list[Any]
     commit_info: dict[str, Any] = {}
     datetime: str = ""
@@ -87,7 +77,7 @@ class _Test(msgspec.Struct):
     """A benchmark, with the parts of its name."""
 
     entry: FileEntry
-    benchmark: _PytestBenchmark
+    benchmark: _Benchmark
     group: str
     module: str
     function: str
@@ -108,7 +98,7 @@ def recognises(entry: FileEntry) -> bool:
 
 def read(file: ForeignFile) -> Iterator[ImportedRecord]:
     for entry in file.entries:
-        report = replace(entry.parse(_PytestReport), benchmarks=[])
+        report = replace(entry.parse(_Report), benchmarks=[])
         tests = [_test(result) for result in entry.child("benchmarks").items()]
         for beside in grouped(((t.group, "" if t.group else t.stem), t) for t in tests).values():
             places = {(test.module, test.function, bool(test.provider)) for test in beside}
@@ -117,7 +107,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 
 
 def _test(entry: FileEntry) -> _Test:
-    benchmark = entry.parse(_PytestBenchmark)
+    benchmark = entry.parse(_Benchmark)
     module, _, name = benchmark.fullname.partition("::")
     function, bracket, ids = (name or benchmark.name).partition("[")
     params = {key: _plain(value) for key, value in (benchmark.params or {}).items()}
@@ -169,37 +159,34 @@ def _names(test: _Test, places: set[tuple[str, str, bool]], file: ForeignFile) -
         name = name[:_MOST_NAME] or "default"
     elif axes and not test.group:
         axes = {"test": test.function, **axes}
-    return {"op": op, "impl": impl, "wl": workload(name, axes), "tags": tags}
+    return {"op": op, "impl": impl, "wl": records.workload(name, axes), "tags": tags}
 
 
-def _imported(
-    test: _Test, names: Object, report: _PytestReport, file: ForeignFile
-) -> ImportedRecord:
+def _imported(test: _Test, names: Object, report: _Report, file: ForeignFile) -> ImportedRecord:
     entry, benchmark, info = test.entry, test.benchmark, report.machine_info
     cpu, stats = info.cpu.brand_raw or info.cpu.brand, benchmark.stats
     fields = {
         **names,
         "tags": given(commit=report.commit_info.get("id")) | names["tags"],
         "env": given(cpu=cpu, py=info.python_version),
-        "counters": counters({"iterations": stats.iterations, "ops": stats.ops})
-        | counters(benchmark.extra_info),
-        **cohort_on_host(file, "pytest-benchmark", info.node, timer=_timer(entry)),
+        "counters": records.counters({"iterations": stats.iterations, "ops": stats.ops})
+        | records.counters(benchmark.extra_info),
+        **records.cohort_on_host(file, "pytest-benchmark", info.node, timer=_timer(entry)),
         **_times(stats, entry),
     }
-    when = moment(report.datetime, entry) if report.datetime else None
+    when = entry.moment(report.datetime) if report.datetime else None
     machine = {"platform": info.system.lower(), "arch": info.machine, "cores": info.cpu.count or 0}
     former = [test.group, test.function] if test.group else [test.stem, "pytest"]
-    found = imported(entry, fields, _ORIGIN, [report, benchmark], when, **machine)
-    return replace(found, former=FormerReading([former, info]))
+    found = records.imported(entry, fields, _ORIGIN, [report, benchmark], when, **machine)
+    return replace(found, former_group=[former, info])
 
 
 def _timer(entry: FileEntry) -> str:
-    options = entry.child("options").parse(Object) if entry.has("options") else {}
-    name = str(options.get("timer") or "time").rpartition(".")[2]
+    name = str(entry.get("options.timer", Any, None) or "time").rpartition(".")[2]
     return "wall" if name.removesuffix("_ns") in _WALL_CLOCKS else name
 
 
-def _times(stats: _PytestStats, entry: FileEntry) -> Object:
+def _times(stats: _Stats, entry: FileEntry) -> Object:
     if not stats.min <= stats.median <= stats.max:
         raise entry.error("`stats.median` does not lie between `stats.min` and `stats.max`")
     seconds = given(
@@ -211,9 +198,9 @@ def _times(stats: _PytestStats, entry: FileEntry) -> Object:
         iqr=stats.iqr,
     )
     if not stats.median:
-        return not_timed("Its time is zero, so its timer is too coarse for it.")
+        return records.not_timed("Its time is zero, so its timer is too coarse for it.")
     samples = stats.data if len(stats.data) <= _MOST_SAMPLES else []
-    return timed(
+    return records.timed(
         **{name: 1e3 * value for name, value in seconds.items()},
         reps=stats.rounds,
         outliers=stats.iqr_outliers,

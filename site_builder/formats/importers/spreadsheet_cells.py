@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from site_builder.formats.importers.foreign_file import FileEntry
-from site_builder.formats.importers.imported_record import moment
 
 _SEPARATORS = {".": r"[,\s'’]", ",": r"[.\s'’]"}
 """Of thousands, for each decimal mark."""
@@ -89,7 +88,7 @@ class Dates:
             found = parser.parse(text, default=datetime.min, dayfirst=bool(day_first))
         except (ValueError, OverflowError):
             found = datetime.min
-        return moment(text if found.year == datetime.min.year else found.isoformat(), entry)
+        return entry.moment(text if found.year == datetime.min.year else found.isoformat())
 
 
 def _is_day_first(text: str) -> bool | None:

@@ -1,14 +1,13 @@
 """Merging site-builder's own runs and matches: from a store, a run's folder or a published site."""
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from site_builder import limits
 from site_builder.errors import SourceError
-from site_builder.formats.importers.intake import ImportTally, Intake
+from site_builder.formats.importers.intake import Holdings, ImportTally, Intake
 from site_builder.formats.importers.location import Folder, Missing, read
 from site_builder.formats.importers.published import (
     RUN_FILE_BYTES,
@@ -26,8 +25,11 @@ _NUMBERS_ONLY = "site-builder"
 _NOTES = "Only the numbers of this run were published, so it cannot be inspected or reproduced."
 
 
-def holds_runs(path: Path) -> bool:
-    """Whether a path is a store, a run's folder, a site or a page of one."""
+def holds_runs(address: str) -> bool:
+    """Whether it is a store, a run's folder, a site or a page of one."""
+    path = Path(address)
+    if "://" in address:
+        return True
     if path.is_dir():
         return any((path / name).is_file() for name in (RUN_FILE, SITE_INDEX)) or bool(_ids(path))
     if path.name == RUN_FILE:
@@ -40,27 +42,29 @@ def _ids(store: Path) -> list[str]:
     return sorted(path.name for path in folders if not path.name.startswith("."))
 
 
-def merge(address: str, waiting: Intake) -> ImportTally:
+def merge(address: str, holdings: Holdings) -> ImportTally:
     source, ids, kind = _open(address)
-    tally = ImportTally(address, kind)
-    for run_id in ids:
-        _merge_run(source, run_id, waiting, tally)
-    for match_id in source.matches_of(ids):
-        waiting.add_match(match_id, source.match(match_id), tally)
-    return tally
+    with holdings.intake(address, kind) as waiting:
+        for run_id in ids:
+            if run_id in holdings.replaced:
+                waiting.tally.known += 1
+            else:
+                _merge_run(source, run_id, waiting)
+        for match_id in source.matches_of(ids):
+            waiting.add_match(match_id, source.match(match_id))
+    return waiting.tally
 
 
-def _open(address: str) -> tuple[RunSource, Collection[str], str]:
+def _open(address: str) -> tuple[RunSource, list[str], str]:
     path = Path(address)
     if "://" not in address:
         path = path.parent if path.name == RUN_FILE else path
         if (path / RUN_FILE).is_file():
-            source, ids = _open_run(path.resolve())
-            return source, ids, "a run"
+            return *_open_run(path.resolve()), "a run"
         if ids := _ids(path):
             return RunSource(Folder(path), matches=Store(path).match_ids()), ids, "a store"
     site, shown = open_site(address)
-    return site, dict.fromkeys(shown), "a published site"
+    return site, list(dict.fromkeys(shown)), "a published site"
 
 
 def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
@@ -76,61 +80,48 @@ def _open_run(folder: Path) -> tuple[RunSource, list[str]]:
     return alone, [decode_run(data, alone.location.shown(RUN_FILE)).id]
 
 
-def _merge_run(source: RunSource, run_id: str, waiting: Intake, tally: ImportTally) -> None:
-    if run_id in waiting.holdings.replaced:
-        tally.known += 1
-        return
+def _merge_run(source: RunSource, run_id: str, waiting: Intake) -> None:
     run, shown = source.run(run_id), source.shown(run_id)
-    _check_page(run, shown)
+    # Its page is written into the site under the name that it gives.
+    parts = run.page.split("/")
+    unfit = any(part.startswith(("_", ".")) or len(part.encode()) > 240 for part in parts)
+    if unfit or len(parts) > limits.FOLDER_DEPTH + 1:
+        raise SourceError(shown, f"No page can be named `{run.page}`.", "It was refused.")
     if not source.raw.get(run_id, True):
         run = _numbers_only(run, source.location.name)
     held = waiting.holdings.runs.get(run_id)
     if held and not _same(held, run):
         message = f"Run {run_id} is in the store already, with other content."
         raise SourceError(shown, message, "Runs never change: delete the copy that was edited.")
-    completes_held = held is not None and _is_numbers_only(held) and not _is_numbers_only(run)
-    if held and not completes_held:
-        tally.known += 1
+    if held and (_is_numbers_only(run) or not _is_numbers_only(held)):
+        waiting.tally.known += 1
     else:
         folder = waiting.add_run(run)
         for name, file in run.files.items():
             if not file.private:
                 source.fetch_file(run, name, below(folder, name))
-        tally.added += 1
-    _merge_inputs(source, run, waiting, tally)
+    _merge_inputs(source, run, waiting)
 
 
-def _merge_inputs(source: RunSource, run: Run, waiting: Intake, tally: ImportTally) -> None:
+def _merge_inputs(source: RunSource, run: Run, waiting: Intake) -> None:
     absent = []
-    inputs = run.job.files() if run.job else {}
-    for name, file in inputs.items():
-        if file.private:
-            continue
-        if target := waiting.wants_input(file.digest):
+    for name, file in (run.job.files() if run.job else {}).items():
+        if not file.private and (target := waiting.wants_input(file.digest)):
             try:
                 source.fetch_input(file, target)
             except Missing:
                 absent.append(name)
     if absent:
         more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
-        tally.notes.append(
-            f"Run {run.id} came without its input {absent[0]}{more}, so it cannot be reproduced."
-        )
-
-
-def _check_page(run: Run, shown: str) -> None:
-    """An imported run's page is written into the site under the name that the run gives."""
-    parts = run.page.split("/")
-    unfit = any(part.startswith(("_", ".")) or len(part.encode()) > 240 for part in parts)
-    if unfit or len(parts) > limits.FOLDER_DEPTH + 1:
-        raise SourceError(shown, f"No page can be named `{run.page}`.", "It was refused.")
+        note = f"Run {run.id} came without its input {absent[0]}{more}, so it cannot be reproduced."
+        waiting.tally.notes.append(note)
 
 
 def _numbers_only(run: Run, site: str) -> Run:
     """Without a job, it can never be taken for a current run."""
     origin = run.origin or Origin(format=_NUMBERS_ONLY, source=site, notes=_NOTES)
     files = {name: run.files[name] for name in run.results}
-    return msgspec.structs.replace(run, job=None, files=files, origin=origin)
+    return replace(run, job=None, files=files, origin=origin)
 
 
 def _is_numbers_only(run: Run) -> bool:
@@ -139,12 +130,12 @@ def _is_numbers_only(run: Run) -> bool:
 
 def _same(held: Run, run: Run) -> bool:
     if _is_numbers_only(held) or _is_numbers_only(run):
-        bare = [msgspec.structs.replace(_numbers_only(r, ""), origin=None) for r in (held, run)]
+        bare = [replace(_numbers_only(r, ""), origin=None) for r in (held, run)]
         return bare[0] == bare[1]
     if held.origin and run.origin:
         # The id is a digest of the foreign content; the rest depends on what its file was called.
         return (held.origin.format, held.machine) == (run.origin.format, run.machine)
     # Each machine withholds the artifacts that git ignores there, and a site names no process.
-    unmarked = [msgspec.structs.replace(each, files={}) for each in (held, run)]
+    unmarked = [replace(each, files={}) for each in (held, run)]
     changed = {name for name, _ in contents(held.files).items() ^ contents(run.files).items()}
     return unmarked[0] == unmarked[1] and changed <= run.process_lists

@@ -7,23 +7,18 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, numbered
-from site_builder.formats.importers.imported_record import (
-    ImportedRecord,
-    cohort_on_host,
-    imported,
-    not_timed,
-    timed,
-    tool_origin,
-    workload,
-)
+from site_builder.formats.importers.records import ImportedRecord
 from site_builder.formats.importers.spreadsheet_cells import Numbers
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_value
 
 NAME = "Triton's perf_report"
 _NOTES = "The file records no date or hardware, and does not say which statistic its figures are."
-_ORIGIN = tool_origin("triton", "Timed with Triton's perf_report", "triton-lang/triton", _NOTES)
+_ORIGIN = records.tool_origin(
+    "triton", "Timed with Triton's perf_report", "triton-lang/triton", _NOTES
+)
 _HEADING = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\))*)\)(?: #\d+)?")
 """A provider's name and the plot's `ylabel`."""
 _MILLISECONDS = {
@@ -70,11 +65,11 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
             fields = {
                 "op": file.path.stem,
                 "impl": provider,
-                "wl": workload(name, sizes),
-                **cohort_on_host(file, "Triton's perf_report", table, timer="unspecified"),
+                "wl": records.workload(name, sizes),
+                **records.cohort_on_host(file, "Triton's perf_report", table, timer="unspecified"),
                 **_outcome(figure, label),
             }
-            yield imported(entry, fields, _ORIGIN, [table, provider, name])
+            yield records.imported(entry, fields, _ORIGIN, [table, provider, name])
 
 
 def _columns(row: FileEntry) -> tuple[dict[str, str], str]:
@@ -113,7 +108,9 @@ def _scale(label: str) -> float | None:
 
 def _outcome(figure: float, label: str) -> Object:
     if not 0 < figure < math.inf:
-        return not_timed("The report has no figure above zero for it.")
+        return records.not_timed("The report has no figure above zero for it.")
     if scale := _scale(label):
-        return timed(value=figure * scale)
-    return not_timed(f"The report gives {label}, and no time.") | {"counters": {label: figure}}
+        return records.timed(value=figure * scale)
+    return records.not_timed(f"The report gives {label}, and no time.") | {
+        "counters": {label: figure}
+    }

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -27,15 +27,6 @@ _BACKENDS = {
 }
 
 
-class FormerReading(msgspec.Struct, frozen=True):
-    """What gave a result's run its id in earlier releases, so that the run can be replaced."""
-
-    group: object = None
-    """Equal for the results of one run. None where they are grouped as they were."""
-    contents: list[object] | None = None
-    """What stood for its `content`. None where that is as it was."""
-
-
 class ImportedRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A record, and what the run that will hold it must say.
 
@@ -56,7 +47,9 @@ class ImportedRecord(msgspec.Struct, frozen=True, kw_only=True):
     batch: str = ""
     has_rounds: bool = False
     """Its format shows that namesakes measure one thing, so they may be pooled."""
-    former: FormerReading = FormerReading()
+    former_group: object = None
+    former_contents: list[object] | None = None
+    """What gave its run an id in earlier releases, where that differed. Such a run is replaced."""
     exported_from: str = ""
     """The id of the run, if site-builder exported the result."""
     manifests: Object | None = None
@@ -83,9 +76,10 @@ def imported(
     **machine: Any,
 ) -> ImportedRecord:
     """On the page of its implementation. `machine` has what the record's `env` does not say."""
-    record, op, impl = to_record(fields, entry), fields["op"], fields["impl"]
-    env = record.env
-    stated = Machine(cpu=env.cpu, gpus=gpus(env.gpu, env.backend), python=env.py)
+    record = to_record(fields, entry)
+    op, impl, env = record.op, record.impl, record.env
+    gpus = (Gpu(env.backend or backend_of(env.gpu), env.gpu),) if env.gpu else ()
+    stated = Machine(cpu=env.cpu, gpus=gpus, python=env.py)
     return ImportedRecord(
         entry=entry,
         record=record,
@@ -140,13 +134,13 @@ def workload(name: str, axes: Mapping[str, object], **known: str) -> Object:
     return {"name": name, **given(**known), **renamed}
 
 
-def mean_timing(mean: float, std: float, count: int, **others: object) -> Object:
+def timed_mean(mean: float, std: float, count: int, **others: object) -> Object:
     """A mean, with the normal 95% interval if it has enough samples for that."""
     margin = 1.96 * std / math.sqrt(count)
     interval = (
         [mean - margin, mean + margin] if 0 < margin < mean and count >= MANY_SAMPLES else None
     )
-    return given(mean=mean, std=std, ci95=interval, reps=count, **others)
+    return timed(mean=mean, std=std, ci95=interval, reps=count, **others)
 
 
 def failure(kind: str, message: str, status: str = "error") -> Object:
@@ -165,23 +159,4 @@ def program_name(path: str) -> str:
 def backend_of(card: str) -> str:
     """Empty if the name does not tell."""
     name = card.lower().replace("_", " ")
-    for backend, pattern in _BACKENDS.items():
-        if re.search(pattern, name):
-            return backend
-    return ""
-
-
-def gpus(card: str, backend: str) -> tuple[Gpu, ...]:
-    return (Gpu(backend or backend_of(card), card),) if card else ()
-
-
-def moment(text: str, entry: FileEntry) -> datetime:
-    """A time without a zone is read as UTC."""
-    try:
-        found = datetime.fromisoformat(text.strip())
-        found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        found = None
-    if found is None or found.year < 1970:
-        raise entry.error(f"{text!r} is not a time such as 2026-01-31T12:00:00Z")
-    return found
+    return next((backend for backend, pattern in _BACKENDS.items() if re.search(pattern, name)), "")
