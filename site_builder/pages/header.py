@@ -12,6 +12,7 @@ from site_builder.support.toml_tables import line_of, parse_toml, read_table
 
 _OPEN, _CLOSE = "# /// script", "# ///"
 _NEARLY_OPEN = re.compile(r"\s*#+\s*/{2,4}\s*s[cript]{4,6}s?\s*", re.IGNORECASE)
+_INSIDE = re.compile(r"# |#\s*$")
 _KEYS = ("requires-python", "dependencies", "tool")
 _PLATFORM_NAMES = {"macos": "darwin", "mac": "darwin", "osx": "darwin", "win32": "windows"}
 
@@ -40,14 +41,10 @@ def find_header(lines: list[str], shown: str, first_line: int = 1) -> range | No
     return found
 
 
-def _fits_header(line: str) -> bool:
-    return line.rstrip() == "#" or line.startswith("# ")
-
-
 def _find_close(lines: list[str], start: int, shown: str, first_line: int) -> int:
     """PEP 723 closes at the last marker of the comment block, since a TOML string may hold one."""
     close, number = None, start + 1
-    while number < len(lines) and _fits_header(lines[number]):
+    while number < len(lines) and _INSIDE.match(lines[number]):
         if lines[number].rstrip() == _OPEN and close:
             break
         if lines[number].rstrip() == _CLOSE:
@@ -71,48 +68,45 @@ def read_header(code: str, shown: str, first_line: int = 1) -> Header | None:
     text = "".join(f"{lines[number][2:]}\n" for number in span[1:-1])
     start = first_line + span.start + 1
     document = parse_toml(text, shown, start)
+
+    def fault(word: str, message: str, remedy: str) -> SourceError:
+        return SourceError(shown, message, remedy, line_of(word, text, start))
+
     for key in document:
         if key not in _KEYS:
             ours = key in CellSettings.__struct_fields__
             remedy = "Put it under `[tool.site-builder]`." if ours else suggest(key, _KEYS)
-            raise SourceError(shown, f"Unknown key `{key}`.", remedy, line_of(key, text, start))
-    table = tool_table(document, text, shown, start)
-    settings = read_table(table, CellSettings, text, shown, start)
+            raise fault(key, f"Unknown key `{key}`.", remedy)
+    settings = read_table(
+        tool_table(document, text, shown, start), CellSettings, text, shown, start
+    )
+    python, listed = str(document.get("requires-python", "")), document.get("dependencies", [])
+    if python and not _is_range(python):
+        message = f"`requires-python` is `{python}`, which is not a version range."
+        raise fault("requires-python", message, 'Write it like ">=3.10".')
+    example = 'Write it like ["numpy", "torch==2.13.0"].'
+    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
+        raise fault("dependencies", "`dependencies` is not a list of strings.", example)
+    for item in listed:
+        if not is_requirement(item):
+            raise fault(item, f"`{item}` is not a requirement.", example)
     uv = document.get("tool", {}).get("uv", {})
     return Header(
-        requires_python=_requires_python(document, text, shown, start),
-        dependencies=_dependencies(document, text, shown, start),
+        requires_python=python,
+        dependencies=tuple(item.strip() for item in listed),
         uv=check_uv_table(uv, shown, line_of("tool.uv", text, start)),
         settings=check_settings(settings, shown, start, text),
     )
 
 
-def _requires_python(document: dict[str, Any], text: str, shown: str, start: int) -> str:
-    wanted = document.get("requires-python", "")
-    if wanted == "":
-        return ""
+def _is_range(text: str) -> bool:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
-        SpecifierSet(str(wanted))
+        SpecifierSet(text)
     except InvalidSpecifier:
-        message = f"`requires-python` is `{wanted}`, which is not a version range."
-        line = line_of("requires-python", text, start)
-        raise SourceError(shown, message, 'Write it like ">=3.10".', line) from None
-    return str(wanted)
-
-
-def _dependencies(document: dict[str, Any], text: str, shown: str, start: int) -> tuple[str, ...]:
-    listed = document.get("dependencies", [])
-    example = 'Write it like ["numpy", "torch==2.13.0"].'
-    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
-        line = line_of("dependencies", text, start)
-        raise SourceError(shown, "`dependencies` is not a list of strings.", example, line)
-    for item in listed:
-        if not is_requirement(item):
-            message = f"`{item}` is not a requirement."
-            raise SourceError(shown, message, example, line_of(item, text, start))
-    return tuple(item.strip() for item in listed)
+        return False
+    return True
 
 
 def is_requirement(text: str) -> bool:

@@ -17,24 +17,19 @@ from site_builder.pages.notebook import default_title, take_title
 from site_builder.pages.notebook_markdown import block_parser
 from site_builder.settings import Project
 
-_SAVE_AGAIN = "Open it in Jupyter and save it again."
 _TAGS = ("skip-execution", "raises-exception", "remove-input", "remove-output")
-
-
-class _CellMetadata(msgspec.Struct):
-    tags: Any = None
 
 
 class _JupyterCell(msgspec.Struct):
     cell_type: str
     source: str | list[str]
     attachments: dict[str, dict[str, Any]] | None = None
-    metadata: _CellMetadata | None = None
+    metadata: dict[str, Any] | None = None
 
     @property
     def tags(self) -> list[str]:
         """Those that have an effect. Older notebooks spell them with underscores."""
-        written = self.metadata and self.metadata.tags
+        written = (self.metadata or {}).get("tags")
         tags = {str(tag).replace("_", "-") for tag in written} if type(written) is list else set()
         if "remove-cell" in tags:
             tags |= {"remove-input", "remove-output"}
@@ -45,12 +40,8 @@ class _JupyterCell(msgspec.Struct):
         return re.sub(r"\r\n?", "\n", "".join(self.source)).rstrip().lstrip("\n")
 
 
-class _Kernel(msgspec.Struct):
-    language: str = "python"
-
-
 class _JupyterMetadata(msgspec.Struct):
-    kernelspec: _Kernel | None = None
+    kernelspec: dict[str, Any] | None = None
     lock: str | list[str] | None = msgspec.field(default=None, name="uv.lock")
 
 
@@ -71,7 +62,11 @@ def read_jupyter(text: str, slug: str, path: str, project: Project) -> Page | No
     if header is None:
         return None
     blocks = [None if cell.cell_type == "code" else _markdown(cell) for cell in cells]
-    title = _take_first_title(blocks)
+    title, first = "", next((number for number, block in enumerate(blocks) if block), None)
+    if first is not None:
+        lines = str(blocks[first]).split("\n")
+        title = take_title(block_parser().parse("\n".join(lines)), lines, "")
+        blocks[first] = "\n".join(lines)
     whole = Cell(
         id=posixpath.basename(slug),
         code=code,
@@ -105,10 +100,10 @@ def _parse(text: str, path: str) -> _JupyterFile:
         raise SourceError(path, message, "Restore it, or resolve its merge conflict.") from None
     except (ValueError, RecursionError) as error:
         message = f"It is not a notebook of format 4: {str(error).replace('`$.', '`')}."
-        raise SourceError(path, message, _SAVE_AGAIN) from None
-    kernel = (notebook.metadata and notebook.metadata.kernelspec) or _Kernel()
-    if not kernel.language.lower().startswith("python"):
-        raise SourceError(path, f"Its language is {kernel.language}.", "Use a Python kernel.")
+        raise SourceError(path, message, "Open it in Jupyter and save it again.") from None
+    kernel = (notebook.metadata and notebook.metadata.kernelspec) or {}
+    if not (language := str(kernel.get("language", "python"))).lower().startswith("python"):
+        raise SourceError(path, f"Its language is {language}.", "Use a Python kernel.")
     return notebook
 
 
@@ -136,13 +131,3 @@ def _markdown(cell: _JupyterCell) -> str:
             for spelling in (name, name.replace(" ", "%20")):
                 text = text.replace(f"attachment:{spelling}", f"data:{mime};base64,{encoded}")
     return text
-
-
-def _take_first_title(blocks: list[str | None]) -> str:
-    for number, block in enumerate(blocks):
-        if block:
-            lines = block.split("\n")
-            title = take_title(block_parser().parse(block), lines, "")
-            blocks[number] = "\n".join(lines)
-            return title
-    return ""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 
 from site_builder.errors import Diagnostic
-from site_builder.model.page import Cell, Page
+from site_builder.model.page import Look, Page
 from site_builder.pages.notebook_cell import CellReader
 from site_builder.pages.notebook_front_matter import read_front_matter
 from site_builder.pages.notebook_markdown import BLANK, MARKED_FENCE, block_parser, plain_text
@@ -18,18 +18,14 @@ _HTML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 
 def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
     """Every fault is one of the page's problems, so that an author sees them all at once."""
-    front = read_front_matter(text, path)
-    lines, prose_line = text.split("\n")[front.lines :], front.lines + 1
+    taken, front, problems = read_front_matter(text, path)
+    lines, prose_line = text.split("\n")[taken:], taken + 1
     tokens = block_parser().parse("\n".join(lines))
     reader = CellReader(path, project, front)
-    cells: list[Cell] = []
-    for token in tokens:
-        if token.type == "fence" and token.map:
-            cell = reader.read(token, prose_line + token.map[0])
-            if cell:
-                cells.append(cell)
-    problems = [*front.problems, *reader.problems, *_hidden_fences(tokens, path, prose_line)]
-    title = take_title(tokens, lines, front.title)
+    cells = [reader.read(t, prose_line + t.map[0]) for t in tokens if t.type == "fence" and t.map]
+    problems += [*reader.problems, *_hidden_fences(tokens, path, prose_line)]
+    title = take_title(tokens, lines, " ".join(front.get("title", "").split()))
+    look = {key: value for key, value in front.items() if key in Look.__struct_fields__}
     return Page(
         slug=slug,
         path=path,
@@ -37,8 +33,8 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
         title=title or default_title(slug, project),
         prose="\n".join(lines),
         prose_line=prose_line,
-        cells=tuple(cells),
-        look=front.look,
+        cells=tuple(filter(None, cells)),
+        look=Look(**look | {"author": ", ".join(front.get("author", ()))}),
         problems=tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0))),
     )
 

@@ -1,30 +1,38 @@
 """From a fence to a cell: its attributes and the front matter merge into its header."""
 
+import itertools
 import os
 import posixpath
 import re
+import shlex
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from markdown_it.token import Token
 from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.model.page import SOURCE_SUFFIXES, Cell, Header
-from site_builder.pages.header import check_settings, read_header
-from site_builder.pages.notebook_attributes import FenceAttributes, is_id, read_attributes
-from site_builder.pages.notebook_front_matter import FrontMatter
+from site_builder.model.page import SOURCE_SUFFIXES, Cell, Header, Seconds
+from site_builder.pages.header import check_settings, is_requirement, read_header
+from site_builder.pages.notebook_front_matter import is_near, switch, unknown
 from site_builder.pages.notebook_markdown import PYTHON
 from site_builder.settings import Project
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.text import read_source
 
 _INFO = re.compile(rf"\s*{PYTHON}(?:\s+(.*))?")
+_SWITCHES = ("collapse-code", "collapse-output", "collapsed", "run")
+_NAMES = ("id", "deps", "outputs", "needs", "depends", "timeout", "script", *_SWITCHES)
+_ID = re.compile(r"\w[\w.+-]{0,59}")
+# Not the commas of `numpy>=1,<3`, nor those of `ray[data,train]`.
+_BETWEEN_REQUIREMENTS = re.compile(r",(?!\s*[<>=!~])(?![^\[]*\])")
 
 
 class CellReader:
     """Reads one page's fences in order, and gathers their faults."""
 
-    def __init__(self, path: str, project: Project, front: FrontMatter) -> None:
+    def __init__(self, path: str, project: Project, front: dict[str, Any]) -> None:
         self._path, self._project, self._front = path, project, front
         self._lines: dict[str, int] = {}
         self.problems: list[Diagnostic] = []
@@ -34,45 +42,40 @@ class CellReader:
         info = _INFO.fullmatch(fence.info)
         if not info:
             return None
-        attributes = read_attributes(info[1] or "", self._path, line)
-        if not attributes.switches.get("run", True):
+        given, problems, is_marked = _read_attributes(info[1] or "", self._path, line)
+        if not given.get("run", True):
             return None
-        if attributes.given:
-            self.problems += attributes.problems
-        cell = self._bare_cell(fence, line, attributes)
-        try:
-            if attributes.script:
-                cell = self._name_script(cell, attributes.script)
-                cell = replace(cell, code=self._read_script(cell))
-            elif not cell.code.strip():
-                return None
-            header = read_header(cell.code, cell.script, cell.first_line)
-            if not (header or attributes.given or self._project.settings.run_bare_fences):
-                return None
-            if header and not attributes.given:
-                self.problems += attributes.problems
-            if header and attributes.script:
-                header = self._needs_from_page(header, cell.script)
-            self._check_closed(fence, line)
-            cell = replace(cell, header=self._merge(header or Header(), attributes, line))
-        except SourceError as error:
-            self.problems.append(error.problem)
-        return self._identify(self._rebase(cell), line)
-
-    def _bare_cell(self, fence: Token, line: int, attributes: FenceAttributes) -> Cell:
-        switches = attributes.switches
-        collapse_code = switches.get("collapse-code", self._front.collapse_code)
-        collapse_output = switches.get("collapse-output", False)
-        return Cell(
-            id=attributes.id,
+        if is_marked:
+            self.problems += problems
+        collapse_code = given.get("collapse-code", self._front.get("collapse_code", False))
+        cell = Cell(
+            id=given.get("id", ""),
             code=fence.content,
             script=self._path,
             first_line=line + 1,
             fence_line=line,
             base=posixpath.join(posixpath.dirname(self._path), ".uvnote/cells"),
-            collapse_code=switches.get("collapsed", collapse_code),
-            collapse_output=switches.get("collapsed", collapse_output),
+            collapse_code=given.get("collapsed", collapse_code),
+            collapse_output=given.get("collapsed", given.get("collapse-output", False)),
         )
+        try:
+            if script := given.get("script"):
+                cell = self._name_script(cell, script)
+                cell = replace(cell, code=self._read_script(cell))
+            elif not cell.code.strip():
+                return None
+            header = read_header(cell.code, cell.script, cell.first_line)
+            if not (header or is_marked or self._project.settings.run_bare_fences):
+                return None
+            if header and not is_marked:
+                self.problems += problems
+            if header and script:
+                header = self._needs_from_page(header, cell.script)
+            self._check_closed(fence, line)
+            cell = replace(cell, header=self._merge(header or Header(), given, line))
+        except SourceError as error:
+            self.problems.append(error.problem)
+        return self._identify(self._rebase(cell), line)
 
     def _name_script(self, cell: Cell, written: str) -> Cell:
         root = self._project.root
@@ -116,20 +119,23 @@ class CellReader:
             remedy = f"End it with a line of {fence.markup}, indented like the first."
             raise SourceError(self._path, "This fence is never closed.", remedy, line)
 
-    def _merge(self, header: Header, attributes: FenceAttributes, line: int) -> Header:
-        own = header.settings
+    def _merge(self, header: Header, given: dict[str, Any], line: int) -> Header:
+        def with_given(own: tuple[str, ...], *names: str) -> tuple[str, ...]:
+            more = (item for name in given if name in names for item in given[name])
+            return tuple(dict.fromkeys((*own, *more)))
+
+        own, front = header.settings, self._front
         settings = replace(
             own,
-            timeout=attributes.timeout or own.timeout,
-            outputs=_union(own.outputs, attributes.outputs),
-            needs=_union(own.needs, attributes.needs),
-            platforms=own.platforms or self._front.platforms,
-            authors=own.authors or self._front.authors,
+            timeout=given.get("timeout", own.timeout),
+            outputs=with_given(own.outputs, "outputs"),
+            needs=with_given(own.needs, "needs", "depends"),
+            platforms=own.platforms or front.get("platforms", front.get("platform", ())),
+            authors=own.authors or front.get("author", ()),
         )
+        settings = check_settings(settings, self._path, line)
         return replace(
-            header,
-            dependencies=_union(header.dependencies, attributes.deps),
-            settings=check_settings(settings, self._path, line),
+            header, dependencies=with_given(header.dependencies, "deps"), settings=settings
         )
 
     def _rebase(self, cell: Cell) -> Cell:
@@ -154,21 +160,74 @@ class CellReader:
             message = f"The id `{cell.id}` is also that of the cell on line {self._lines[cell.id]}."
             self.problems.append(Diagnostic(self._path, message, "Give each its own `id=`.", line))
             return None
-        name = stem = cell.id or self._default_id(cell)
-        count = 1
-        while name in self._lines:
-            count += 1
-            name = f"{stem}-{count}"
+        stem = cell.id or self._default_id(cell)
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        name = next(each for each in names if each not in self._lines)
         self._lines[name] = line
         return replace(cell, id=name)
 
     def _default_id(self, cell: Cell) -> str:
         """A script's name, or else uvnote's id, so that links to its artifacts still work."""
         stem = Path(cell.script).stem
-        if cell.script != self._path and is_id(stem):
+        if cell.script != self._path and _ID.fullmatch(stem):
             return stem
         return hex_of(digest_bytes(cell.code.removesuffix("\n").encode()))[:8]
 
 
-def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*first, *second)))
+def _read_attributes(
+    text: str, shown: str, line: int
+) -> tuple[dict[str, Any], list[Diagnostic], bool]:
+    """The values, their faults, and whether any is ours: `title=` is for other tools."""
+    if "=" not in text and not set(text.split()) & set(_SWITCHES):
+        return {}, [], False
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = lexer.escape = ""
+    lexer.whitespace += "\N{NO-BREAK SPACE}"
+    try:
+        words = [word.partition("=") for word in lexer]
+    except ValueError:
+        return {}, [Diagnostic(shown, "A quote is never closed.", "Close it.", line)], True
+    values: dict[str, Any] = {}
+    problems, seen = [], set()
+    for name, equals, value in words:
+        try:
+            if name in seen:
+                raise SourceError(shown, f"`{name}` is given twice.", "Remove one.", line)
+            if not name or (not equals and name not in _SWITCHES):
+                remedy = 'Write `name=value`, and quote a value that holds spaces: `deps="a, b"`.'
+                raise SourceError(
+                    shown, f"`{name}{equals}{value}` is not an attribute.", remedy, line
+                )
+            seen.add(name)
+            if name in _NAMES:
+                values[name] = _attribute(name, value if equals else "true", shown, line)
+            else:
+                # A misspelt attribute would change how the cell runs.
+                problem = unknown("attribute", name, _NAMES, shown, line)
+                problems.append(replace(problem, error=is_near(name, _NAMES)))
+        except SourceError as error:
+            problems.append(error.problem)
+    return values, problems, any(is_near(name, _NAMES) for name, _, _ in words)
+
+
+def _attribute(name: str, value: str, shown: str, line: int) -> object:
+    if name in _SWITCHES:
+        return switch(name, value, shown, line)
+    if name == "id" and not _ID.fullmatch(value):
+        remedy = "Use up to 60 letters, digits, `_`, `-`, `+` and `.`, starting with a letter."
+        raise SourceError(shown, f"The id `{value}` cannot name a folder.", remedy, line)
+    if name in ("id", "script"):
+        return value
+    if name == "timeout":
+        try:
+            return msgspec.convert(float(value), Seconds)
+        except ValueError:
+            remedy = "Give a positive number of seconds, such as `timeout=600`."
+            raise SourceError(shown, f"`timeout` is `{value}`.", remedy, line) from None
+    parts = _BETWEEN_REQUIREMENTS.split(value) if name == "deps" else value.split(",")
+    items = tuple(filter(None, map(str.strip, parts)))
+    if name == "deps" and (bad := next((each for each in items if not is_requirement(each)), "")):
+        remedy = "Write it as pip would take it, such as `numpy>=2`."
+        raise SourceError(shown, f"`{bad}` in `deps` is no requirement.", remedy, line)
+    return items

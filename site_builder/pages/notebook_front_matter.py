@@ -5,10 +5,8 @@ import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from site_builder.errors import Diagnostic, SourceError, suggest
-from site_builder.model.page import CellSettings, Look
+from site_builder.model.page import CellSettings
 from site_builder.pages.header import check_settings
 
 if TYPE_CHECKING:
@@ -23,17 +21,6 @@ _THEMES = ("auto", "light", "dark")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _UNCLOSED = re.compile(rf"\s*^---[ \t]*\n\s*(?:{'|'.join(_KEYS)}):", re.M)
 _STARTS_WITH_KEY = re.compile(r"""(?:\s*#.*\n)*\s*[{"']*[\w-]+["']?\s*[:=]""")
-
-
-class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
-    lines: int = 0
-    """How many lines of the page it takes."""
-    title: str = ""
-    authors: tuple[str, ...] = ()
-    platforms: tuple[str, ...] = ()
-    collapse_code: bool = False
-    look: Look = Look()
-    problems: tuple[Diagnostic, ...] = ()
 
 
 def switch(key: str, value: str, shown: str, line: int) -> bool:
@@ -55,39 +42,23 @@ def unknown(kind: str, key: str, known: tuple[str, ...], shown: str, line: int) 
     return Diagnostic(shown, f"The {kind} `{key}` is ignored.", remedy, line, error=False)
 
 
-def read_front_matter(text: str, shown: str) -> FrontMatter:
+def read_front_matter(text: str, shown: str) -> tuple[int, dict[str, Any], list[Diagnostic]]:
+    """How many lines of the page it takes, its values, and its faults."""
     block = _BLOCK.match(text)
-    if not block:
-        if _UNCLOSED.match(text):
-            remedy = "End it with a line of `---`."
-            return FrontMatter(
-                problems=(Diagnostic(shown, "The front matter is never closed.", remedy, 1),)
-            )
-        return FrontMatter()
-    if block[1].strip() and not _STARTS_WITH_KEY.match(block[1]):
-        return FrontMatter()  # Prose between two rules.
+    if not block and _UNCLOSED.match(text):
+        remedy = "End it with a line of `---`."
+        return 0, {}, [Diagnostic(shown, "The front matter is never closed.", remedy, 1)]
+    # Prose may stand between two rules.
+    if not block or (block[1].strip() and not _STARTS_WITH_KEY.match(block[1])):
+        return 0, {}, []
     lines = block[0].removesuffix("\n").count("\n") + 1
-    values, problems = _values(block[1], shown, text.count("\n", 0, block.start(1)) + 1)
-    look = {key: value for key, value in values.items() if key in Look.__struct_fields__}
-    look["author"] = ", ".join(values.get("author", ()))
-    return FrontMatter(
-        lines=lines,
-        title=" ".join(values.get("title", "").split()),
-        authors=values.get("author", ()),
-        platforms=values.get("platforms", values.get("platform", ())),
-        collapse_code=values.get("collapse_code", False),
-        look=Look(**look),
-        problems=tuple(problems),
-    )
-
-
-def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], list[Diagnostic]]:
+    first_line = text.count("\n", 0, block.start(1)) + 1
+    try:
+        entries = _entries(block[1], shown, first_line)
+    except SourceError as error:
+        return lines, {}, [error.problem]
     values: dict[str, Any] = {}
     problems = []
-    try:
-        entries = _entries(source, shown, first_line)
-    except SourceError as error:
-        return {}, [error.problem]
     for name, node in entries:
         key, line = str(name.value), first_line + name.start_mark.line
         if key not in _KEYS:
@@ -99,7 +70,7 @@ def _values(source: str, shown: str, first_line: int) -> tuple[dict[str, Any], l
                 values[key] = _value(key, node, shown, line)
             except SourceError as error:
                 problems.append(error.problem)
-    return values, problems
+    return lines, values, problems
 
 
 def _entries(source: str, shown: str, first_line: int) -> "list[tuple[Node, Node]]":
@@ -128,6 +99,8 @@ def _entries(source: str, shown: str, first_line: int) -> "list[tuple[Node, Node
 
 
 def _value(key: str, node: "Node", shown: str, line: int) -> object:
+    from pygments.styles import STYLE_MAP
+
     listed = key in _LISTS and str(node.tag).endswith(":seq") and isinstance(node.value, list)
     items = [item.value for item in node.value] if listed else [node.value]
     if not all(isinstance(item, str) for item in items):
@@ -141,14 +114,8 @@ def _value(key: str, node: "Node", shown: str, line: int) -> object:
     if key in _SWITCHES:
         return switch(key, node.value, shown, line)
     if key in ("theme", "syntax_theme"):
-        return _theme(key, node.value.lower(), shown, line)
+        name, known = node.value.lower(), _THEMES if key == "theme" else STYLE_MAP
+        if name not in known:
+            raise SourceError(shown, f"Unknown `{key}` `{name}`.", suggest(name, known), line)
+        return name
     return node.value.strip()
-
-
-def _theme(key: str, name: str, shown: str, line: int) -> str:
-    from pygments.styles import STYLE_MAP
-
-    known = _THEMES if key == "theme" else STYLE_MAP
-    if name not in known:
-        raise SourceError(shown, f"Unknown `{key}` `{name}`.", suggest(name, known), line)
-    return name
