@@ -6,8 +6,8 @@ from site_builder.analysis.bisection import Bisection, Probe
 from site_builder.analysis.comparison import Comparison
 from site_builder.model.run import Revision
 from site_builder.report import numbers
-from site_builder.report.gate import gate_data, gate_tables, json_text
-from site_builder.report.plain_text import terminal_line
+from site_builder.report.gate import gate_data, gate_tables
+from site_builder.report.plain_text import json_text, terminal_line
 from site_builder.report.wording import joined, listed
 
 BISECT_FORMAT = 1

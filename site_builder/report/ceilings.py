@@ -3,7 +3,7 @@
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.model.record import BenchmarkWarning, Ceilings
-from site_builder.report import numbers
+from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, words
 
 _REMEDY = (
@@ -21,11 +21,6 @@ def share_value(measurement: Measurement) -> Value:
     return Value(text, share.value, note="over the ceiling" if share.is_far_over else doubt)
 
 
-def bound_value(measurement: Measurement) -> Value:
-    share = share_of_peak(measurement)
-    return Value(share.bound) if share else Value()
-
-
 def ceiling_warnings(measurement: Measurement) -> list[BenchmarkWarning]:
     share = share_of_peak(measurement)
     if not share or not share.is_far_over:
@@ -41,7 +36,7 @@ def ceiling_warnings(measurement: Measurement) -> list[BenchmarkWarning]:
 
 def bandwidth_grid(ceilings: Ceilings) -> Grid:
     rows = [
-        [Value(numbers.size(size), size), Value(numbers.rate(rate, 1e3, "B"), rate)]
+        [grids.size(size), Value(numbers.rate(rate, 1e3, "B"), rate)]
         for size, rate in sorted(ceilings.bandwidth)
     ]
     return Grid([Heading("Working set"), Heading("Bandwidth")], rows)

@@ -67,6 +67,8 @@ def distinct_labels(rankings: Sequence[Ranking]) -> list[tuple[str, tuple[str, .
 
 
 def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
+    # Earlier releases timed a card by events. Elsewhere there is no choice, and nothing to say.
+    on_card = cohort.backend in ("cuda", "rocm", "xpu") and not cohort.source
     return {
         "hardware": joined(", ", machine.label, machine.platform, machine.arch),
         "device": cohort.gpu or cohort.backend or "not recorded",
@@ -74,16 +76,11 @@ def _traits(cohort: CohortKey, machine: Machine) -> dict[str, str]:
         "threads": str(cohort.threads or "not recorded"),
         "definition": hex_of(cohort.definition)[:8] or "not recorded",
         "protocol": cohort.protocol or "not recorded",
-        "timer": cohort.timer or _former_timer(cohort),
+        "timer": cohort.timer or ("events" if on_card else ""),
         "cohort": cohort.group or "none",
         "statistic": cohort.statistic,
         "source": f"imported from {cohort.source}" if cohort.source else "run by site-builder",
     }
-
-
-def _former_timer(cohort: CohortKey) -> str:
-    """Earlier releases timed a card by events. Elsewhere there is no choice, and nothing to say."""
-    return "events" if cohort.backend in ("cuda", "rocm", "xpu") and not cohort.source else ""
 
 
 def _varying(traits: list[dict[str, str]]) -> list[str]:
@@ -106,7 +103,8 @@ def break_reasons(point: Point) -> list[str]:
         case "statistic":
             return [f"statistic: {before.cohort.statistic} → {after.cohort.statistic}"]
         case "timer":
-            return [f"timer: {_timers(before)} → {_timers(after)}"]
+            was, now = (", ".join(sorted({*timers_of(e).values()})) for e in (before, after))
+            return [f"timer: {was} → {now}"]
         case "workloads":
             return ["the workloads changed"]
 
@@ -119,7 +117,3 @@ def drift_text(drift: Drift) -> str:
         f"{factor} {'slower' if slower else 'faster'}{against} than on {drift.since.started[:10]}, "
         f"with the same code. The change is the {drift.cause}’s."
     )
-
-
-def _timers(entry: Entry) -> str:
-    return ", ".join(sorted(set(timers_of(entry).values())))

@@ -4,29 +4,8 @@ from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.measurements import Measurement
 from site_builder.report import numbers
 from site_builder.report.grids import Heading, Value, words
+from site_builder.report.numbers import percent_change
 from site_builder.report.wording import joined, status_text
-
-
-def repeat_key(*, is_played: bool) -> str:
-    source = (
-        "from the publisher's newest match and from one played here"
-        if is_played
-        else "from single runs, which can differ much from a match's"
-    )
-    return (
-        f"Figures are p50 (speedup), {source}. Change is in the speedup, so that a slower machine "
-        "does not count; without a common baseline, it is in time. Noise is the least change that "
-        "a repeat can show: a smaller one agrees, though never a speedup that moved by a factor "
-        "of over 1.5."
-    )
-
-
-def gate_key(threshold: float) -> str:
-    return (
-        "Figures are p50 (speedup). Change is in time taken, measured in a match between the two "
-        "versions. Noise is how far its interval reaches. "
-        f"A change counts from {numbers.percent(threshold)}."
-    )
 
 
 def headings(before: str, after: str) -> list[Heading]:
@@ -41,15 +20,12 @@ def row(
     verdict: str,
     note: str,
 ) -> list[Value]:
-    change = _change(comparison) if comparison else ""
-    noise = f"{comparison.noise - 1:,.1%}" if comparison else ""
+    change = noise = ""
+    if comparison:
+        change, noise = percent_change(comparison.ratio.value), f"{comparison.noise - 1:,.1%}"
+        if comparison.basis == "speedup":
+            change = f"speedup {percent_change(comparison.ratio.inverse.value)}"
     return [Value(text) for text in (workload, *map(_figure, sides), change, noise, verdict, note)]
-
-
-def _change(comparison: Comparison) -> str:
-    if comparison.basis == "speedup":
-        return f"speedup {numbers.percent_change(comparison.ratio.inverse.value)}"
-    return numbers.percent_change(comparison.ratio.value)
 
 
 def _figure(measurement: Measurement | None) -> str:

@@ -5,18 +5,15 @@ from typing import Any
 
 import msgspec
 
-from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.curves import Crossing, Curve, crossings, curves_of
-from site_builder.analysis.drift import Drift
+from site_builder.analysis.curves import crossings, curves_of
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.history import Point, Series
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.rankings import Lead, lead_of
+from site_builder.analysis.rankings import lead_of
 from site_builder.analysis.roofline import share_of_peak
 from site_builder.analysis.savings import Saving, savings_of
 from site_builder.analysis.wall_times import wall_time
-from site_builder.model.record import Record
 from site_builder.report.cautions import cautions_of, in_words, losses_of
 from site_builder.report.cohorts import break_reasons, series_label
 from site_builder.report.tables import Table
@@ -83,14 +80,15 @@ def table_summary_data(table: Table) -> Data:
     leaders = [{"impl": e.impl, "page": e.cell.page} for e in ranking.leaders if not e.is_baseline]
     baseline_leads = any(entry.is_baseline for entry in ranking.leaders)
     found = {"summary": table.summary, "leaders": leaders, "baseline_leads": baseline_leads}
-    return cohort_data(table) | found | {"lead": _lead(lead_of(ranking))}
-
-
-def _lead(lead: Lead | None) -> Data | None:
-    if lead is None:
-        return None
-    ratio, is_clear = estimate_data(lead.comparison.ratio), lead.comparison.verdict == "slower"
-    return {"first": lead.first.impl, "second": lead.second.impl, "ratio": ratio, "clear": is_clear}
+    margin = None
+    if lead := lead_of(ranking):
+        margin = {
+            "first": lead.first.impl,
+            "second": lead.second.impl,
+            "ratio": estimate_data(lead.comparison.ratio),
+            "clear": lead.comparison.verdict == "slower",
+        }
+    return cohort_data(table) | found | {"lead": margin}
 
 
 def table_data(table: Table) -> Data:
@@ -101,21 +99,17 @@ def table_data(table: Table) -> Data:
         "baseline": _results(baseline) if baseline else None,
         "ceilings": table.ranking.ceilings,
         "crossings": [
-            _crossing(crossing, curve)
+            {
+                "axis": curve.axis,
+                "at": curve.fixed,
+                "winner": crossing.winner.label,
+                "loser": crossing.loser.label,
+                "between": [crossing.behind, crossing.ahead],
+            }
             for curves in curves_of(table.ranking).values()
             for curve in curves
             for crossing in crossings(table.ranking, curve)
         ],
-    }
-
-
-def _crossing(crossing: Crossing, curve: Curve) -> Data:
-    return {
-        "axis": curve.axis,
-        "at": curve.fixed,
-        "winner": crossing.winner.label,
-        "loser": crossing.loser.label,
-        "between": [crossing.behind, crossing.ahead],
     }
 
 
@@ -130,35 +124,37 @@ def series_data(series: Series, current: Container[str]) -> Data:
 
 
 def _point(point: Point) -> Data:
-    return {
+    data = {
         "run": point.run.id,
         "status": point.status,
         **_figures(point),
         "disturbed": point.disturbed,
         "changes": [change_text(change) for change in point.changes],
         "breaks": break_reasons(point),
-        "step": _step(point.step) if point.step else None,
-        "drift": _drift(point.drift) if point.drift else None,
+        "step": None,
+        "drift": None,
     }
-
-
-def _drift(drift: Drift) -> Data:
-    ratio = estimate_data(drift.ratio)
-    return {"from": drift.since.id, "ratio": ratio, "basis": drift.basis, "cause": drift.cause}
-
-
-def _step(step: Comparison) -> Data:
-    return {
-        "from": step.before.run.id,
-        "ratio": estimate_data(step.ratio),
-        "verdict": step.verdict,
-        "match": step.match,
-    }
+    if step := point.step:
+        since = {"from": step.before.run.id, "ratio": estimate_data(step.ratio)}
+        data["step"] = since | {"verdict": step.verdict, "match": step.match}
+    if drift := point.drift:
+        since = {"from": drift.since.id, "ratio": estimate_data(drift.ratio)}
+        data["drift"] = since | {"basis": drift.basis, "cause": drift.cause}
+    return data
 
 
 def _measurement(measurement: Measurement) -> Data:
     record, share = measurement.record, share_of_peak(measurement)
-    own = {} if measurement.is_baseline else _own(record)
+    peak, their_peak = measurement.peak_bytes, measurement.baseline_peak_bytes
+    own = {
+        "out_of_memory": record.out_of_memory,
+        "baseline_out_of_memory": record.baseline_out_of_memory,
+        "prepare_ms": record.prepare_ms,
+        "config": record.config,
+        "configs": record.configs,
+        "framework": record.env.framework if record.env.framework_version else None,
+        "counters": record.counters,
+    }
     return {
         "name": record.wl.name,
         "axes": record.wl.axes,
@@ -172,30 +168,14 @@ def _measurement(measurement: Measurement) -> Data:
         "match": measurement.match or None,
         "rank": msgspec.to_builtins(measurement.rank),
         "disturbed": measurement.disturbed,
-        "peak_bytes": _whole(measurement.peak_bytes),
-        "baseline_peak_bytes": _whole(measurement.baseline_peak_bytes),
+        "peak_bytes": None if peak is None else round(peak),
+        "baseline_peak_bytes": None if their_peak is None else round(their_peak),
         "share_of_peak": share.value if share else None,
         "bound": share.bound if share else None,
         "threads_used": measurement.threads_used,
         "over_ceiling": bool(share and share.is_far_over),
-        **own,
+        **({} if measurement.is_baseline else own),
     }
-
-
-def _own(record: Record) -> Data:
-    return {
-        "out_of_memory": record.out_of_memory,
-        "baseline_out_of_memory": record.baseline_out_of_memory,
-        "prepare_ms": record.prepare_ms,
-        "config": record.config,
-        "configs": record.configs,
-        "framework": record.env.framework if record.env.framework_version else None,
-        "counters": record.counters,
-    }
-
-
-def _whole(size: float | None) -> int | None:
-    return None if size is None else round(size)
 
 
 def _figures(of: Entry | Measurement | Point) -> Data:

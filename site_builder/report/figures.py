@@ -1,18 +1,20 @@
 """The tables of one implementation's results: what each column holds."""
 
+import math
 from collections.abc import Callable
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.roofline import share_of_peak
 from site_builder.analysis.wall_times import wall_time
 from site_builder.model.record import BenchmarkWarning, Timing
 from site_builder.report import grids, numbers
 from site_builder.report.cautions import check_cautions, in_words
-from site_builder.report.ceilings import bound_value, ceiling_warnings, operations_unit, share_value
-from site_builder.report.checks import WORKLOAD, tolerance_text
+from site_builder.report.ceilings import ceiling_warnings, operations_unit, share_value
+from site_builder.report.checks import tolerance_text
 from site_builder.report.configs import config_text
-from site_builder.report.grids import Grid, Heading, Value, grid, words
+from site_builder.report.grids import Grid, Heading, Row, Value, grid, words
 from site_builder.report.wording import (
     OUT_OF_MEMORY,
     VERDICT_TONES,
@@ -23,112 +25,107 @@ from site_builder.report.wording import (
 )
 
 _PEAK = "The most that a call holds at once, beyond what was allocated before it"
+_WAIT = "What a caller waits, launch included"
+_PREPARE = "Untimed work on the weights"
+_SAMPLES = "Turns in the match, or else samples of the run"
 
 
 def summary_grid(cohort: CohortKey, rows: list[Measurement]) -> Grid:
-    statistic = cohort.statistic
     played = any(row.match for row in rows)
+    return grid(_summary(row, cohort.statistic, played=played) for row in rows)
+
+
+def _summary(row: Measurement, statistic: str, *, played: bool) -> Row:
+    record, wall = row.record, wall_time([row])
     between = "Over the launches of the match" if played else "Of the samples alone"
-    source = "the match" if played else "the latest run"
-    return grid(
-        rows,
-        [
-            WORKLOAD,
-            (Heading(statistic), _time),
-            (Heading("95% interval", hint=between), lambda m: time_range(m.time)),
-            (Heading("Speedup"), lambda m: speedup(m.speedup)),
-            (Heading("95% interval", hint=between), lambda m: speedup_range(m.speedup)),
-            (
-                Heading("Baseline", hint=f"The baseline's {statistic} in {source}"),
-                _baseline,
-            ),
-            (Heading(f"Wall {statistic}", hint="What a caller waits, launch included"), _wall_time),
-            (Heading("Memory", hint=_PEAK), lambda m: _size(m.peak_bytes)),
-            (
-                Heading("Baseline’s memory", hint="At its peak", stacked=True),
-                lambda m: _size(m.baseline_peak_bytes),
-            ),
-            (
-                Heading("Of peak speed", stacked=True),
-                share_value,
-            ),
-            (words("Configuration"), lambda m: grids.text(config_text(m.record.config), "wraps")),
-            (Heading("Prepare", hint="Untimed work on the weights"), _prepare),
-            (words("Verdict", "Against the baseline"), _verdict),
-            (words("Rank"), _rank),
-            (words("Check", "Against the reference"), _check),
-        ],
-    )
+    theirs = f"The baseline's {statistic} in {'the match' if played else 'the latest run'}"
+    their_peak = Heading("Baseline’s memory", hint="At its peak", stacked=True, minor=True)
+    unfit = Value(OUT_OF_MEMORY, tone="muted") if record.baseline_out_of_memory else None
+    return [
+        grids.workload(row.workload),
+        (Heading(statistic), _time(row)),
+        (Heading("95% interval", hint=between), _range(row.time, numbers.duration_range)),
+        (Heading("Speedup"), grids.ratio(row.speedup.value, "strong") if row.speedup else Value()),
+        (Heading("95% interval", hint=between), _range(row.speedup, numbers.ratio_range)),
+        (Heading("Baseline", hint=theirs), unfit or grids.time(row.baseline_ms)),
+        (Heading(f"Wall {statistic}", hint=_WAIT), grids.time(wall.value if wall else None)),
+        (Heading("Memory", hint=_PEAK), grids.size(row.peak_bytes)),
+        (their_peak, grids.size(row.baseline_peak_bytes)),
+        (Heading("Of peak speed", stacked=True, minor=True), share_value(row)),
+        (words("Configuration"), grids.text(config_text(record.config), "wraps")),
+        (Heading("Prepare", hint=_PREPARE), grids.time(record.prepare_ms if row.ok else None)),
+        (words("Verdict", "Against the baseline"), _verdict(row)),
+        (Heading("Rank", numeric=False, minor=True), _rank(row)),
+        (words("Check", "Against the reference"), _check(row)),
+    ]
 
 
 def statistics_grid(rows: list[Measurement]) -> Grid:
-    timings = {row.key: row.timing for row in rows}
+    return grid(map(_statistics, rows))
 
-    def timed(name: str) -> Callable[[Measurement], Value]:
-        return lambda row: grids.time(getattr(timings[row.key], name, None))
 
-    def counted(name: str) -> Callable[[Measurement], Value]:
-        return lambda row: grids.whole(getattr(timings[row.key], name, None))
-
+def _statistics(row: Measurement) -> Row:
+    timing, record = row.timing or Timing(math.nan, "time"), row.record
     spread = ("Mean", "Std", "Min", "p10", "p50", "p90", "Max", "IQR")
-    return grid(
-        rows,
-        [
-            WORKLOAD,
-            (Heading("N", hint="Turns in the match, or else samples of the run"), counted("reps")),
-            (Heading("Speedup"), lambda m: grids.ratio(getattr(m.speedup, "value", None))),
-            *((Heading(name), timed(name.lower())) for name in spread),
-            (Heading("95% CI"), lambda m: _interval(timings[m.key])),
-            (words("Cache", "Whether each call found its data in the device's cache"), _cache),
-            (Heading("Outliers"), counted("outliers")),
-            (
-                Heading("Dropped", hint="Impossible timer readings"),
-                lambda m: _dropped(timings[m.key]),
-            ),
-            (Heading("Ref", hint="The baseline's time"), lambda m: grids.time(m.baseline_ms)),
-            (words("Correct", "Whether its output passed the check"), _correct),
-        ],
-    )
+    # On a CPU it is always warm.
+    is_cold = None if row.cohort.backend == "cpu" else record.protocol.get("cold_cache")
+    cache = Value() if is_cold is None else Value("cold" if is_cold else "warm")
+    correct = Value("✗", tone="bad") if record.status == "wrong" else Value()
+    if record.ok and record.corr.ok:
+        correct = Value("✓", tone="good")
+    interval = _range(row.time, numbers.duration_range) if timing.ci95 else Value()
+    return [
+        grids.workload(row.workload),
+        (Heading("N", hint=_SAMPLES), grids.whole(timing.reps)),
+        (Heading("Speedup"), grids.ratio(row.speedup.value if row.speedup else None)),
+        *((Heading(name), grids.time(getattr(timing, name.lower()))) for name in spread),
+        (Heading("95% CI"), interval),
+        (words("Cache", "Whether each call found its data in the device's cache"), cache),
+        (Heading("Outliers"), grids.whole(timing.outliers)),
+        (Heading("Dropped", hint="Impossible timer readings"), grids.whole(timing.dropped or None)),
+        (Heading("Ref", hint="The baseline's time"), grids.time(row.baseline_ms)),
+        (words("Correct", "Whether its output passed the check"), correct),
+    ]
 
 
 def cost_grid(rows: list[Measurement]) -> Grid:
-    return grid(
-        rows,
-        [
-            WORKLOAD,
-            (words("Axes"), lambda m: grids.text(pairs(m.record.wl.axes), "muted")),
-            (
-                Heading("First call", hint="It includes any compiling"),
-                lambda m: grids.time(m.record.compile_ms),
-            ),
-            (
-                Heading("Threads", hint="Seen to share the work"),
-                lambda m: grids.whole(m.threads_used),
-            ),
-            (Heading("Bandwidth"), lambda m: _rate(m.record.bytes, m, "B")),
-            (
-                Heading("Compute"),
-                lambda m: _rate(m.record.flops, m, operations_unit(m.cohort.dtype)),
-            ),
-            (words("Bound by", "The ceiling that its share of peak is of"), bound_value),
-            (Heading("Outside tensors", hint="Peak memory that is in no tensor"), _outside),
-        ],
-    )
+    return grid(map(_costs, rows))
+
+
+def _costs(row: Measurement) -> Row:
+    record, share, ms = row.record, share_of_peak(row), row.time.value if row.time else None
+    bound = Value(share.bound) if share else Value()
+    outside = grids.size(record.peak_outside_bytes or None)
+
+    def rate(amount: float | None, unit: str) -> Value:
+        return Value(numbers.rate(amount, ms, unit), amount / ms if amount and ms else None)
+
+    return [
+        grids.workload(row.workload),
+        (words("Axes"), grids.text(pairs(record.wl.axes), "muted")),
+        (Heading("First call", hint="It includes any compiling"), grids.time(record.compile_ms)),
+        (Heading("Threads", hint="Seen to share the work"), grids.whole(row.threads_used)),
+        (Heading("Bandwidth"), rate(record.bytes, "B")),
+        (Heading("Compute"), rate(record.flops, operations_unit(row.cohort.dtype))),
+        (words("Bound by", "The ceiling that its share of peak is of"), bound),
+        (Heading("Outside tensors", hint="Peak memory that is in no tensor"), outside),
+    ]
 
 
 def counters_grid(rows: list[Measurement]) -> Grid:
-    def counter(name: str) -> Callable[[Measurement], Value]:
-        def read(row: Measurement) -> Value:
-            value = row.record.counters.get(name, "")
-            if isinstance(value, str):
-                return grids.text(value)
-            is_count = value.is_integer() and abs(value) < 1e12
-            return grids.whole(int(value)) if is_count else grids.number(value)
-
-        return read
-
     names = dict.fromkeys(name for row in rows for name in row.record.counters)
-    return grid(rows, [WORKLOAD, *((Heading(name), counter(name)) for name in names)])
+    return grid(
+        [grids.workload(row.workload), *((Heading(name), _counter(row, name)) for name in names)]
+        for row in rows
+    )
+
+
+def _counter(row: Measurement, name: str) -> Value:
+    value = row.record.counters.get(name, "")
+    if isinstance(value, str):
+        return grids.text(value)
+    is_count = value.is_integer() and abs(value) < 1e12
+    return grids.whole(int(value)) if is_count else grids.number(value)
 
 
 def warnings_of(row: Measurement) -> list[BenchmarkWarning]:
@@ -145,20 +142,8 @@ def warnings_by_remedy(rows: list[Measurement]) -> list[tuple[str, list[tuple[st
     return [(remedy, list(messages.items())) for remedy, messages in found.items()]
 
 
-def time_range(estimate: Estimate | None) -> Value:
-    if not estimate:
-        return Value()
-    return Value(numbers.duration_range(estimate.low, estimate.high), estimate.low, "muted")
-
-
-def speedup(estimate: Estimate | None) -> Value:
-    return grids.ratio(estimate.value, "strong") if estimate else Value()
-
-
-def speedup_range(estimate: Estimate | None) -> Value:
-    if not estimate:
-        return Value()
-    return Value(numbers.ratio_range(estimate.low, estimate.high), estimate.low, "muted")
+def _range(estimate: Estimate | None, show: Callable[[float, float], str]) -> Value:
+    return Value(show(estimate.low, estimate.high), estimate.low, "muted") if estimate else Value()
 
 
 def _rank(row: Measurement) -> Value:
@@ -175,17 +160,6 @@ def _time(row: Measurement) -> Value:
     timer = row.timer if row.wall or row.timer in ("manual", "process_time") else ""
     labels = ("sustained" if row.sustained else "", "disturbed" if row.disturbed else "")
     return grids.time(time.value, "strong", joined(", ", timer, *labels))
-
-
-def _wall_time(row: Measurement) -> Value:
-    wall = wall_time([row])
-    return grids.time(wall.value) if wall else Value()
-
-
-def _baseline(row: Measurement) -> Value:
-    if row.record.baseline_out_of_memory:
-        return Value(OUT_OF_MEMORY, tone="muted")
-    return grids.time(row.baseline_ms)
 
 
 def _verdict(row: Measurement) -> Value:
@@ -205,43 +179,3 @@ def _check(row: Measurement) -> Value:
     note = joined(", ", tolerance and f"tolerance {tolerance}", warned and "warning")
     tone = "warn wraps" if doubts else "good"
     return Value(doubts or "passed", tone=tone, note=note, explanation=warned)
-
-
-def _correct(row: Measurement) -> Value:
-    if row.record.ok and row.record.corr.ok:
-        return Value("✓", tone="good")
-    return Value("✗", tone="bad") if row.record.status == "wrong" else Value()
-
-
-def _interval(timing: Timing | None) -> Value:
-    interval = timing.ci95 if timing else None
-    return Value(numbers.duration_range(*interval), interval[0], "muted") if interval else Value()
-
-
-def _cache(row: Measurement) -> Value:
-    """On a CPU it is always warm."""
-    cold = row.record.protocol.get("cold_cache")
-    if cold is None or row.cohort.backend == "cpu":
-        return Value()
-    return Value("cold" if cold else "warm")
-
-
-def _dropped(timing: Timing | None) -> Value:
-    return grids.whole(timing.dropped) if timing and timing.dropped else Value()
-
-
-def _rate(amount: float | None, row: Measurement, unit: str) -> Value:
-    ms = row.time.value if row.time else None
-    return Value(numbers.rate(amount, ms, unit), amount / ms if amount and ms else None)
-
-
-def _size(count: float | None) -> Value:
-    return Value(numbers.size(count), count)
-
-
-def _outside(row: Measurement) -> Value:
-    return _size(row.record.peak_outside_bytes or None)
-
-
-def _prepare(row: Measurement) -> Value:
-    return grids.time(row.record.prepare_ms if row.ok else None)

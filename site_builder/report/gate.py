@@ -1,18 +1,17 @@
 """The gate's findings, as text, Markdown and JSON."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-
-import msgspec
+from collections.abc import Iterator, Sequence
 
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.findings import ALARMS, Doubt, Finding, Gate
 from site_builder.analysis.measurements import Measurement
-from site_builder.model.record import Pass, titles
+from site_builder.model.record import titles
 from site_builder.model.run import Run
 from site_builder.report import cohorts, comparisons, numbers
 from site_builder.report.grids import Grid
 from site_builder.report.plain_text import (
+    json_text,
     markdown_line,
     markdown_table,
     terminal_line,
@@ -116,15 +115,13 @@ def gate_data(gate: Gate) -> dict[str, object]:
     }
 
 
-def json_text(document: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(document)).decode()
-
-
 def _key(gate: Gate) -> str:
+    if not any(each.comparison for each in gate.findings):
+        return ""
     return (
-        comparisons.gate_key(gate.threshold)
-        if any(each.comparison for each in gate.findings)
-        else ""
+        "Figures are p50 (speedup). Change is in time taken, measured in a match between the two "
+        "versions. Noise is how far its interval reaches. "
+        f"A change counts from {numbers.percent(gate.threshold)}."
     )
 
 
@@ -141,10 +138,7 @@ def note_of(finding: Finding) -> str:
     if finding.verdict == "gone" and finding.scope == "cell":
         return "The project no longer has this cell."
     if finding.comparison or finding.memory:
-        disturbed = finding.comparison and finding.comparison.disturbed
-        busy = "Other work disturbed the match." if disturbed else ""
-        noisy = "Too noisy to pass." if finding.doubt == "noisy" else ""
-        return joined(" ", busy, noisy, _memory_note(finding), _config_note(finding))
+        return " ".join(_remarks(finding))
     if finding.verdict == "more memory":
         return f"It now runs out of memory. {finding.reason}"
     if finding.verdict == "inconclusive":
@@ -152,19 +146,17 @@ def note_of(finding: Finding) -> str:
     return finding.reason
 
 
-def _memory_note(finding: Finding) -> str:
-    if not finding.memory:
-        return ""
-    before, after = map(numbers.size, finding.memory)
-    return f"Peak memory rose from {before} to {after}."
-
-
-def _config_note(finding: Finding) -> str:
+def _remarks(finding: Finding) -> Iterator[str]:
+    if finding.comparison and finding.comparison.disturbed:
+        yield "Other work disturbed the match."
+    if finding.doubt == "noisy":
+        yield "Too noisy to pass."
+    if finding.memory:
+        yield "Peak memory rose from {} to {}.".format(*map(numbers.size, finding.memory))
     before, after = _sides(finding)
-    if not before or not after or before.record.config == after.record.config:
-        return ""
-    old, new = (pairs(side.record.config or {}) or "none" for side in (before, after))
-    return f"Configuration: {old} → {new}."
+    if before and after and before.record.config != after.record.config:
+        old, new = (pairs(side.record.config or {}) or "none" for side in (before, after))
+        yield f"Configuration: {old} → {new}."
 
 
 def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None]]:
@@ -172,19 +164,19 @@ def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None]]:
     shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
     measured = (each.subject.cohort for each in gate.findings if each.subject)
     operations = titles((cohort.op, cohort.pass_) for cohort in measured)
-    for title, group in itertools.groupby(shown, lambda finding: _title(finding, operations)):
+
+    def title_of(finding: Finding) -> str:
+        each = finding.subject
+        names = (operations[each.cohort.op, each.cohort.pass_], each.impl) if each else ()
+        return joined(" · ", finding.cell, *names, machine_of(finding))
+
+    for title, group in itertools.groupby(shown, title_of):
         findings = list(group)
         if findings[0].scope == "cell":
             lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
             yield title, lines, None
         else:
             yield title, _what_changed(findings), _grid(findings)
-
-
-def _title(finding: Finding, operations: Mapping[tuple[str, Pass], str]) -> str:
-    subject = finding.subject
-    names = (operations[subject.cohort.op, subject.cohort.pass_], subject.impl) if subject else ()
-    return joined(" · ", finding.cell, *names, machine_of(finding))
 
 
 def _what_changed(findings: Sequence[Finding]) -> list[str]:
@@ -223,9 +215,7 @@ def _verdict(finding: Finding) -> str:
 def _finding_json(finding: Finding) -> dict[str, object]:
     subject, found = finding.subject, finding.comparison
     before, after = _sides(finding)
-    change = (
-        {"ratio": found.ratio.value, "noise": found.noise, "basis": found.basis} if found else None
-    )
+    change = found and {"ratio": found.ratio.value, "noise": found.noise, "basis": found.basis}
     return {
         "scope": finding.scope,
         "cell": finding.cell,

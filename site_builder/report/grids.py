@@ -1,11 +1,9 @@
 """Tables of figures, ready to be drawn as HTML, Markdown or text."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from site_builder.report import numbers
-
-T = TypeVar("T")
 
 
 class Value(NamedTuple):
@@ -27,6 +25,8 @@ class Heading(NamedTuple):
     hint: str = ""
     stacked: bool = False
     """On a page its last word has a line of its own, which keeps the column narrow."""
+    minor: bool = False
+    """A terminal has no room for it."""
 
 
 class Grid(NamedTuple):
@@ -34,11 +34,19 @@ class Grid(NamedTuple):
     rows: list[list[Value]]
 
 
-def grid(items: Iterable[T], columns: Sequence[tuple[Heading, Callable[[T], Value]]]) -> Grid:
-    """A row for each item. A column that would be empty throughout is left out."""
-    rows = [[read(item) for _, read in columns] for item in items]
-    kept = [i for i in range(len(columns)) if any(row[i].text != numbers.ABSENT for row in rows)]
-    return Grid([columns[i][0] for i in kept], [[row[i] for i in kept] for row in rows])
+Row = list[tuple[Heading, Value]]
+
+
+def grid(rows: Iterable[Row]) -> Grid:
+    """All have the same headings. A column that would be empty throughout is left out."""
+    columns = zip(*rows, strict=True)
+    kept = [cells for cells in columns if any(value.text != numbers.ABSENT for _, value in cells)]
+    values = [[value for _, value in row] for row in zip(*kept, strict=True)]
+    return Grid([cells[0][0] for cells in kept], values)
+
+
+def workload(name: str) -> tuple[Heading, Value]:
+    return words("Workload"), Value(name, tone="name")
 
 
 def words(text: str, hint: str = "") -> Heading:
@@ -55,6 +63,10 @@ def ratio(value: float | None, tone: str = "") -> Value:
 
 def number(value: float | None) -> Value:
     return Value(numbers.number(value), value)
+
+
+def size(count: float | None) -> Value:
+    return Value(numbers.size(count), count)
 
 
 def whole(value: int | None) -> Value:

@@ -94,23 +94,18 @@ def _launch_value(ratio: float | None) -> Value:
 
 def rounds_grid(match: Match) -> Grid:
     """How many rounds counted on each workload, and how many were retaken."""
-    rows = []
+    rows, hint = [], "Launches in which disturbed rounds had to count"
     for key, name in workload_labels(match).items():
         heats = [heat for launch in match.launches for heat in launch if heat.workload == key]
-        disturbed = sum(heat.disturbed for heat in heats)
-        rows.append(
-            [
-                Value(name, tone="name"),
-                grids.whole(sum(len(heat.rounds) for heat in heats)),
-                grids.whole(sum(len(heat.retaken) for heat in heats)),
-                Value(f"{disturbed:,}", disturbed, "warn" if disturbed else ""),
-            ]
-        )
-    hint = "Launches in which disturbed rounds had to count"
-    headings = [
-        words("Workload"),
-        Heading("Rounds"),
-        Heading("Retaken"),
-        Heading("Disturbed", hint=hint),
-    ]
-    return Grid(headings, rows)
+        spoilt = sum(heat.disturbed for heat in heats)
+        row = [
+            grids.workload(name),
+            (Heading("Rounds"), grids.whole(sum(len(heat.rounds) for heat in heats))),
+            (Heading("Retaken"), grids.whole(sum(len(heat.retaken) for heat in heats))),
+            (
+                Heading("Disturbed", hint=hint),
+                Value(f"{spoilt:,}", spoilt, "warn" if spoilt else ""),
+            ),
+        ]
+        rows.append(row)
+    return grids.grid(rows)

@@ -1,6 +1,8 @@
-"""Grids and users' text, for a terminal and for Markdown."""
+"""Grids and users' text for a terminal and for Markdown, and JSON for a program."""
 
 import re
+
+import msgspec
 
 from site_builder.report.grids import Grid
 
@@ -44,3 +46,7 @@ def markdown_table(grid: Grid) -> str:
 def _texts(grid: Grid) -> list[list[str]]:
     body = ([value.text for value in row] for row in grid.rows)
     return [[heading.text for heading in grid.headings], *body]
+
+
+def json_text(document: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(document)).decode()

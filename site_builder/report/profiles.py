@@ -24,19 +24,19 @@ def profile_grid(record: Record) -> Grid:
         return Value(f"{us / total:.1%}", us, "muted") if us and total > 0 else Value()
 
     return grid(
-        events,
         [
-            (words("Name"), lambda e: Value(e.name, tone="kernel")),
-            (Heading("Calls"), lambda e: grids.whole(e.calls)),
-            (Heading("Self CPU"), lambda e: micro(e.self_cpu_us)),
-            (Heading("Self CPU %"), lambda e: share(e.self_cpu_us, host_total)),
-            (Heading("CPU total"), lambda e: micro(e.cpu_us)),
-            (Heading("CPU per call"), lambda e: micro((e.cpu_us or 0) / (e.calls or 1))),
-            (Heading("Self device"), lambda e: micro(e.self_device_us)),
-            (Heading("Self device %"), lambda e: share(e.self_device_us, device_total)),
-            (Heading("Device total"), lambda e: micro(e.device_us)),
-            (Heading("Device per call"), lambda e: micro((e.device_us or 0) / (e.calls or 1))),
-        ],
+            (words("Name"), Value(e.name, tone="kernel")),
+            (Heading("Calls"), grids.whole(e.calls)),
+            (Heading("Self CPU"), micro(e.self_cpu_us)),
+            (Heading("Self CPU %"), share(e.self_cpu_us, host_total)),
+            (Heading("CPU total"), micro(e.cpu_us)),
+            (Heading("CPU per call"), micro((e.cpu_us or 0) / (e.calls or 1))),
+            (Heading("Self device"), micro(e.self_device_us)),
+            (Heading("Self device %"), share(e.self_device_us, device_total)),
+            (Heading("Device total"), micro(e.device_us)),
+            (Heading("Device per call"), micro((e.device_us or 0) / (e.calls or 1))),
+        ]
+        for e in events
     )
 
 

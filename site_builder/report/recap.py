@@ -84,8 +84,11 @@ def records_recap(records: Sequence[Record], *, match_follows: bool) -> list[str
     names = titles((record.op, record.pass_) for record in records)
     groups = grouped(((names[r.op, r.pass_], r.impl), r) for r in records if r.lat_ms)
     # Without a baseline it may have nobody to play.
-    told = _checked if match_follows and any(each.baseline for each in records) else _measured
-    lines = [f"{impl} on {op}: {told(rows)}" for (op, impl), rows in groups.items()]
+    will_play = match_follows and any(each.baseline for each in records)
+    lines = []
+    for (op, impl), rows in groups.items():
+        told = f"passed ({_workloads(rows, OF_ONE_TIMING)})" if will_play else _measured(rows)
+        lines.append(f"{impl} on {op}: {told}")
     more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
     return lines[:_MOST_LINES] + more
 
@@ -97,10 +100,6 @@ def _measured(rows: Sequence[Record]) -> str:
     if speedups := [row.speedup.value for row in rows if row.speedup]:
         parts.append(f"speedup {_span(speedups, numbers.ratio)}")
     return f"{', '.join(parts)} ({_workloads(rows)})"
-
-
-def _checked(rows: Sequence[Record]) -> str:
-    return f"passed ({_workloads(rows, unless=OF_ONE_TIMING)})"
 
 
 def _workloads(rows: Sequence[Record], unless: Sequence[str] = ()) -> str:

@@ -10,9 +10,16 @@ from site_builder.report import comparisons
 from site_builder.report.grids import Grid, Value
 from site_builder.report.numbers import percent_change
 from site_builder.report.plain_text import terminal_line, terminal_table
-from site_builder.report.wording import busy_note, change_text, joined
+from site_builder.report.wording import change_text, joined
 from site_builder.support.text import count
 
+_KEY = (
+    "Figures are p50 (speedup), {}. Change is in the speedup, so that a slower machine does not "
+    "count; without a common baseline, it is in time. Noise is the least change that a repeat can "
+    "show: a smaller one agrees, though never a speedup that moved by a factor of over 1.5."
+)
+_FROM_MATCHES = "from the publisher's newest match and from one played here"
+_FROM_RUNS = "from single runs, which can differ much from a match's"
 _REFUSALS = {
     "itself": "A run cannot bear itself out.",
     "other job": "The repeat did not run the same code and inputs.",
@@ -35,7 +42,7 @@ def agreement_text(agreement: Agreement) -> str:
         grid = Grid(comparisons.headings("Published", "Here"), values)
         parts.append("\n".join([terminal_line(title), *terminal_table(grid)]))
     if any(row.comparison for row in agreement.rows):
-        parts.append(comparisons.repeat_key(is_played=agreement.is_played))
+        parts.append(_KEY.format(_FROM_MATCHES if agreement.is_played else _FROM_RUNS))
     differences = [f"  {terminal_line(change_text(change))}" for change in agreement.differences]
     if differences:
         parts.append("\n".join(["Differences, published → here:", *differences]))
@@ -92,8 +99,9 @@ def _note(row: Repeated) -> str:
     if not row.repeat:
         return "The repeat has no such row."
     if row.moved:
-        busy = busy_note(busy_warning(row.repeat, row.original))
-        return joined(" ", f"{_moved(row.moved)}.", busy)
+        busy = busy_warning(row.repeat, row.original)
+        beside = ("Timed on a busy machine.", busy.message) if busy else ()
+        return joined(" ", f"{_moved(row.moved)}.", *beside)
     if row.comparison and row.cause == "drifted":
         return f"{_moved(row.comparison)}, which may be noise."
     if row.comparison:

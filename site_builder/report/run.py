@@ -2,20 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.savings import savings_of
 from site_builder.model.run import Run
 from site_builder.report.data import entry_data, table_data
 from site_builder.report.figures import summary_grid, warnings_by_remedy
 from site_builder.report.grids import Grid, Value
-from site_builder.report.plain_text import terminal_line, terminal_table
+from site_builder.report.plain_text import json_text, terminal_line, terminal_table
 from site_builder.report.savings import savings_grid
 from site_builder.report.tables import Table
 from site_builder.report.wording import joined, listed, pairs
-
-_ONLY_ON_PAGES = ("Baseline’s memory", "Of peak speed", "Rank")
 
 
 def run_text(tables: Sequence[Table]) -> str:
@@ -41,7 +37,7 @@ def _table(table: Table) -> Iterator[str]:
 
 def _narrow(grid: Grid) -> Grid:
     """A terminal has no second line in a cell, so a value's note follows it."""
-    kept = [n for n, heading in enumerate(grid.headings) if heading.text not in _ONLY_ON_PAGES]
+    kept = [n for n, heading in enumerate(grid.headings) if not heading.minor]
     rows = [[Value(joined(", ", row[n].text, row[n].note)) for n in kept] for row in grid.rows]
     return Grid([grid.headings[n] for n in kept], rows)
 
@@ -61,4 +57,4 @@ def run_json(runs: Sequence[Run], tables: Sequence[Table]) -> str:
         "runs": [{"outcome": r.outcome, "reason": r.reason, "commit": r.commit} for r in runs],
         "tables": [table_data(table) | {"entries": entries(table)} for table in tables],
     }
-    return msgspec.json.format(msgspec.json.encode(found)).decode()
+    return json_text(found)

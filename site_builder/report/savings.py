@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.savings import Saving
 from site_builder.report import grids, numbers
 from site_builder.report.grids import Grid, Heading, Value, words
@@ -11,10 +10,6 @@ from site_builder.report.wording import VERDICT_TONES
 
 def signed(ms: float) -> str:
     return f"{'−' * (ms < 0)}{numbers.duration(abs(ms))}"
-
-
-def _interval(ms: Estimate) -> str:
-    return f"{signed(ms.low)} to {signed(ms.high)}"
 
 
 def _share(share: float) -> str:
@@ -36,10 +31,6 @@ def saving_text(saving: Saving) -> str:
         return f"makes no clear difference to {step}"
     doubt = "other work disturbed it" if saving.disturbed else "no match has timed it"
     return f"has no verdict on {step}, as {doubt}"
-
-
-def _error(error: float | None) -> Value:
-    return Value() if error is None else Value(f"{error:.1e}" if error else "0", error, "muted")
 
 
 def _prediction(saving: Saving) -> Value:
@@ -75,16 +66,15 @@ HEADINGS = [
 
 
 def saving_values(saving: Saving) -> list[Value]:
-    ms = saving.saved_ms
+    ms, errors = saving.saved_ms, (saving.steps.error, saving.steps.baseline_error)
     return [
         Value(signed(ms.value), ms.value, "strong"),
         Value(_share(saving.share.value), saving.share.value, "strong"),
-        Value(_interval(ms), ms.low, "muted"),
+        Value(f"{signed(ms.low)} to {signed(ms.high)}", ms.low, "muted"),
         _verdict(saving),
         _prediction(saving),
         grids.whole(saving.steps.calls),
-        _error(saving.steps.error),
-        _error(saving.steps.baseline_error),
+        *(Value() if e is None else Value(f"{e:.1e}" if e else "0", e, "muted") for e in errors),
     ]
 
 

@@ -7,7 +7,7 @@ import msgspec
 from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.measurements import Rank
-from site_builder.model.record import NOT_TIMED, BenchmarkWarning, Record
+from site_builder.model.record import NOT_TIMED, Record
 from site_builder.report import numbers
 
 OUT_OF_MEMORY = "out of memory"
@@ -76,7 +76,3 @@ def why_unranked(entry: Entry) -> str:
     if entry.dropout:
         return f"It is out of the match. {entry.dropout.reason}"
     return _UNRANKED.get(entry.unranked, "")
-
-
-def busy_note(warning: BenchmarkWarning | None) -> str:
-    return joined(" ", "Timed on a busy machine.", warning.message) if warning else ""
