@@ -4,7 +4,7 @@ import msgspec
 
 from site_builder.model.record import Pass, Record, Statistic, with_pass
 from site_builder.model.run import Run
-from site_builder.support.digests import digest_value, hex_of
+from site_builder.support.digests import short_digest
 
 
 class CohortKey(
@@ -41,7 +41,7 @@ class CohortKey(
 
     @property
     def id(self) -> str:
-        return short_id(self)
+        return short_digest(self, 10)
 
     @property
     def untimed(self) -> "CohortKey":
@@ -66,8 +66,3 @@ def cohort_of(run: Run, record: Record, definition: str, statistic: Statistic) -
         pass_=record.pass_,
         timer=str(record.protocol.get("requested_timer") or ""),
     )
-
-
-def short_id(value: object) -> str:
-    """Letters and digits, the same in every build: for anchors and file names."""
-    return hex_of(digest_value(value))[:10]

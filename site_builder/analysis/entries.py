@@ -1,12 +1,15 @@
 """An entry: one implementation's measurements in one cohort, made from its runs' records."""
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from kernels_benchmark_tools import stats
 from kernels_benchmark_tools.errors import Crash
 from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis import workloads
@@ -14,11 +17,19 @@ from site_builder.analysis.cohorts import CohortKey, cohort_of
 from site_builder.analysis.definitions import Definitions
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement, Rank
-from site_builder.analysis.model_steps import step_of
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Dropout
 from site_builder.model.page import CellKey
-from site_builder.model.record import Record, Status, Subject, Workload
+from site_builder.model.record import (
+    Baseline,
+    ModelSteps,
+    Record,
+    Speedup,
+    Status,
+    Subject,
+    Timing,
+    Workload,
+)
 from site_builder.model.run import Run
 
 Exclusion = Literal["", "outdated", "failed", "skipped", "superseded"]
@@ -130,7 +141,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def with_reruns(self, reruns: Iterable[Run], rival: "Entry") -> "Entry":
         """For finding its match with the rival, which one of its `reruns` may have played."""
         others = (run for run in reruns if run not in rival.runs)
-        return msgspec.structs.replace(self, runs=(*self.runs, *others))
+        return replace(self, runs=(*self.runs, *others))
 
     def over(self, keys: Iterable[WorkloadKey]) -> list[Measurement]:
         return [self.measurements[key] for key in keys]
@@ -209,13 +220,9 @@ class Entries:
             ).reported(wall=False)
             for key, rounds in of.items()
         }
-        steps = filter(None, map(step_of, measurements.values()))
+        steps = {each.key: each for each in map(_step_of, measurements.values()) if each}
         return Entry(
-            cohort=cohort,
-            impl=impl,
-            runs=runs,
-            measurements=measurements,
-            scenarios={each.key: each for each in steps},
+            cohort=cohort, impl=impl, runs=runs, measurements=measurements, scenarios=steps
         )
 
     def _common_baseline(self, records: Sequence[Record]) -> str:
@@ -235,3 +242,35 @@ def _what_was_timed(record: Record, like: Record) -> bytes:
     code = [record.impl_digest, record.tags, tried]
     conditions = [record.wl.device, record.env.torch, like.timer]
     return msgspec.json.encode([code, conditions], order="sorted")
+
+
+def _step_of(call: Measurement) -> Measurement | None:
+    """A model's whole step, to be judged as a workload is. Its first workload carries it."""
+    if not call.ok or not call.record.model:
+        return None
+    records = tuple(_step_record(each, each.model) for each in call.records if each.model)
+    key, name = workloads.key_of(records[0].wl), records[0].wl.name
+    return replace(call, key=key, workload=name, records=records).reported(wall=False)
+
+
+def _step_record(call: Record, steps: ModelSteps) -> Record:
+    speedup = stats.speedup(steps.times, steps.baseline_times)
+    ours, theirs = (
+        Timing(statistics.median(times), "p50", raw_times=times)
+        for times in (steps.times, steps.baseline_times)
+    )
+    return Record(
+        op=call.op,
+        impl=call.impl,
+        wl=Workload(f"{steps.scenario} step", call.wl.dtype, call.wl.device),
+        status="passed",
+        line=call.line,
+        json=b"",
+        pass_=call.pass_,
+        env=call.env,
+        corr=call.corr,
+        lat_ms=ours,
+        baseline=Baseline(lat_ms=theirs),
+        speedup=Speedup(speedup.value, speedup.ci95),
+        model=steps,
+    )

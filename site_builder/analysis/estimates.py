@@ -27,7 +27,8 @@ class Estimate(msgspec.Struct, frozen=True):
 
     @property
     def half_width(self) -> float:
-        return half_width(self.low, self.high)
+        """As a logarithm."""
+        return math.log(self.high / self.low) / 2
 
     @property
     def inverse(self) -> "Estimate":
@@ -38,32 +39,22 @@ class Estimate(msgspec.Struct, frozen=True):
         return stats.verdict(self.value, self.low, self.high, threshold)
 
 
-def half_width(low: float, high: float) -> float:
-    """Of an interval, as a logarithm."""
-    return math.log(high / low) / 2
-
-
 def around(value: float, half_width: float, runs: int) -> Estimate:
     factor = math.exp(min(half_width, _WIDEST))
     return Estimate(value, value / factor, value * factor, runs)
 
 
-def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
-    """One process measures all its workloads, so their errors are taken not to cancel."""
-    if len(estimates) == 1:
-        return estimates[0]
-    centre = math.fsum(math.log(each.value) for each in estimates) / len(estimates)
-    width = math.fsum(each.half_width for each in estimates) / len(estimates)
-    known = all(each.interval for each in estimates)
-    return around(math.exp(centre), width if known else 0.0, min(each.runs for each in estimates))
-
-
 def mean_of_all(estimates: Sequence[Estimate | None]) -> Estimate | None:
-    """The geometric mean, unless there is nothing to average or one is missing."""
+    """The geometric mean, unless one is missing. They share a process, so errors do not cancel."""
     known = [estimate for estimate in estimates if estimate]
     if not known or len(known) < len(estimates):
         return None
-    return geometric_mean(known)
+    if len(known) == 1:
+        return known[0]
+    centre = math.fsum(math.log(each.value) for each in known) / len(known)
+    width = math.fsum(each.half_width for each in known) / len(known)
+    has_spread = all(each.interval for each in known)
+    return around(math.exp(centre), width if has_spread else 0.0, min(each.runs for each in known))
 
 
 def weighted_sum(weights: Sequence[float], estimates: Sequence[Estimate | None]) -> Estimate | None:

@@ -1,17 +1,18 @@
 """The regression gate: which runs it compares, and what it finds of each cell."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from site_builder.analysis import versions
 from site_builder.analysis.budget import limit_of
-from site_builder.analysis.doubts import with_doubts
+from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entries
-from site_builder.analysis.findings import Doubt, Finding, Gate, about_cell
+from site_builder.analysis.findings import ALARMS, Doubt, Finding, Gate, GateVerdict, about_cell
+from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.matches import Matches, MatchSource
-from site_builder.analysis.regressions import against_earlier
-from site_builder.analysis.significance import judged
+from site_builder.analysis.regressions import against_earlier, with_doubts
 from site_builder.model.page import CellKey
 from site_builder.model.record import Record
 from site_builder.model.run import Run
@@ -33,7 +34,10 @@ def gate(
     own, limit = versions.by_cell(site.runs), limit_of(threshold, strict=strict)
     earlier = own if base is None else versions.by_cell(base)
     choose = versions.against_history if base is None else versions.against_base
-    findings = [*_broken_pages(site)]
+    findings = []
+    for page in site.pages:
+        if error := next((problem for problem in page.problems if problem.error), None):
+            findings += [Finding(scope="cell", cell=page.slug, verdict="broken", reason=str(error))]
     for cell, state in sorted(site.states.items()):
         if state.latest_runs and all(latest.newest.is_foreign for latest in state.latest_runs):
             continue
@@ -51,14 +55,7 @@ def gate(
                 findings += with_doubts(found, after[0], before, limit, has_base=base is not None)
     gone = {cell: earlier[cell][-1] for cell in earlier.keys() - site.states.keys()}
     findings += list(_gone_cells(gone, findings, entries))
-    return Gate(tuple(judged(findings)), threshold, limit)
-
-
-def _broken_pages(site: Site) -> Iterator[Finding]:
-    for page in site.pages:
-        if page.broken:
-            error = next(problem for problem in page.problems if problem.error)
-            yield Finding(scope="cell", cell=page.slug, verdict="broken", reason=str(error))
+    return Gate(tuple(_judged(findings)), threshold, limit)
 
 
 def _unmeasured(cell: CellKey, state: CellState, *, is_measured: bool) -> Iterator[Finding]:
@@ -82,3 +79,40 @@ def _gone_cells(
         if run.results and not run.origin:
             is_replaced = any(entry.cohort.op in new for entry in entries.of([run]))
             yield replace(about_cell(run, "gone"), doubt="replaced" if is_replaced else None)
+
+
+def _judged(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """This comes last, as how strict each test must be depends on how many there are.
+
+    Each implementation gets an equal share of the error rate (Bonferroni's correction). Half of
+    that goes to the test over all its workloads, and half to the tests of single ones.
+    """
+    groups = [list(group) for _, group in itertools.groupby(findings, _implementation)]
+    tested = sum(any(finding.comparison for finding in group) for group in groups)
+    for group in groups:
+        compared = [finding.comparison for finding in group if finding.comparison]
+        share = ERROR_RATE / max(tested, 1) / (2 if len(compared) > 1 else 1)
+        for each in group:
+            yield (
+                _tested(each, [each.comparison], share / len(compared)) if each.comparison else each
+            )
+        if len(compared) > 1:
+            overall = Finding(scope="all workloads", cell=group[0].cell, verdict="inconclusive")
+            yield _tested(overall, [c for c in compared if not c.disturbed] or compared, share)
+
+
+def _implementation(finding: Finding) -> object:
+    subject = finding.subject
+    return (finding.cell, subject.cohort.untimed, subject.impl) if subject else finding.cell
+
+
+def _tested(finding: Finding, parts: list[Comparison], error_rate: float) -> Finding:
+    result = compare([each.before for each in parts], [each.after for each in parts], error_rate)
+    verdict: GateVerdict = "regression" if result.verdict == "slower" else result.verdict
+    if finding.verdict == "fixed" and not result.changed:
+        verdict = "fixed"
+    if finding.memory and verdict != "regression":
+        verdict = "more memory"
+    doubt = None if verdict in ALARMS else finding.doubt
+    found = replace(finding, before=result.before, after=result.after, comparison=result)
+    return replace(found, verdict=verdict, doubt=doubt)

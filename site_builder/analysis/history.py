@@ -1,6 +1,5 @@
 """Each implementation's runs on one machine, as a series that breaks when the cohort changes."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -8,16 +7,18 @@ from typing import Literal
 import msgspec
 
 from site_builder.analysis.changes import Change, changes_between
-from site_builder.analysis.cohorts import CohortKey, short_id
+from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison, compare, overall
 from site_builder.analysis.drift import Drift, DriftFinder, Reading
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Basis, Measurement
+from site_builder.analysis.versions import namesake
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.record import Status
 from site_builder.model.run import Run, RunSummary
+from site_builder.support.digests import short_digest
 
 
 class Break(msgspec.Struct, frozen=True):
@@ -61,13 +62,12 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
     points: tuple[Point, ...]
 
 
-@dataclasses.dataclass
-class _Segment:
+class _Segment(msgspec.Struct):
     """The entries between two breaks."""
 
     broken: Break | None = None
-    entries: list[Entry] = dataclasses.field(default_factory=list)
-    shared: dict[WorkloadKey, str] = dataclasses.field(default_factory=dict)
+    entries: list[Entry] = []
+    shared: dict[WorkloadKey, str] = {}
     """The timer of each workload that all of them passed."""
 
 
@@ -93,11 +93,9 @@ def _continued_by(entry: Entry, series: list[list[Entry]], beside: Sequence[Entr
     for entries in waiting:
         if entries[-1].cohort.untimed == entry.cohort.untimed:
             return entries
-    if waiting:
-        present = {other.cohort.untimed for other in beside if other.impl == entry.impl}
-        for entries in waiting:
-            if entries[-1].cohort.untimed not in present:
-                return entries
+    for entries in waiting:
+        if not namesake(entries[-1], beside):
+            return entries
     series.append([])
     return series[-1]
 
@@ -109,7 +107,7 @@ def _series(entries: list[Entry], matches: Matches) -> Series:
     first = entries[0]
     timed = [entry for entry in entries if "passed" in entry.statuses]
     return Series(
-        id=short_id([first.cell, first.impl, first.cohort]),
+        id=short_digest([first.cell, first.impl, first.cohort], 10),
         impl=first.impl,
         cohort=(timed or entries)[-1].cohort,
         points=tuple(points),
@@ -167,7 +165,6 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
         last = next(reversed(passed.values()), None) if shared else None
         mean = _mean(entry, shared, matches) if shared else None
         time, speedup = (mean.time, mean.speedup) if mean else (None, None)
-        rebased = last is not None and last.baselines != entry.baselines
         costs: dict[Basis, Estimate] = {"time": time} if time else {}
         if speedup:
             costs["speedup"] = speedup.inverse
@@ -179,7 +176,7 @@ def _points(segment: _Segment, previous: Run | None, matches: Matches) -> Iterat
             disturbed=bool(mean and mean.disturbed),
             changes=changes_between(previous, entry.run) if previous else (),
             broken=segment.broken if entry is segment.entries[0] else None,
-            rebased=rebased,
+            rebased=last is not None and last.baselines != entry.baselines,
             step=_step(entry, passed, shared, matches),
             drift=drifts.add(Reading(entry, costs)) if shared else None,
         )
@@ -235,12 +232,8 @@ class Step(msgspec.Struct, frozen=True):
 def steps_of(series: Series) -> Iterator[Step]:
     """Oldest first. Rounds and reruns of one version make no step."""
     own = (point for point in series.points if point.run.job)
-    versions = [list(points) for _, points in itertools.groupby(own, _version)]
+    alike = itertools.groupby(own, lambda p: (p.run.job and p.run.job.digest, p.run.packages))
+    versions = [list(points) for _, points in alike]
     for old, new in itertools.pairwise(versions):
         comparison = next((point.step for point in reversed(new) if point.step), None)
         yield Step(comparison.before.run if comparison else old[-1].run, new[0], comparison)
-
-
-def _version(point: Point) -> object:
-    assert point.run.job
-    return point.run.job.digest, point.run.packages

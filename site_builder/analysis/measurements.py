@@ -1,24 +1,24 @@
-"""A measurement: one implementation on one workload, with its interval."""
+"""A measurement: one implementation on one workload, with its interval.
 
+One run's interval covers the samples of its own process, and says nothing of the next process. So
+the figures that records report are shown, but they bear no rank and no verdict.
+"""
+
+import itertools
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from kernels_benchmark_tools.stats import Verdict, summarize
+from kernels_benchmark_tools.stats import MIN_FOR_INTERVAL, Verdict, median_interval, summarize
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.estimates import Estimate
+from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.launches import LaunchTimes
-from site_builder.analysis.pooling import (
-    pooled_baseline_ms,
-    pooled_samples,
-    pooled_speedup,
-    pooled_time,
-)
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Status, Timing
+from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Speedup, Status, Timing
 from site_builder.model.run import Run
 from site_builder.settings import THRESHOLD
 
@@ -30,6 +30,8 @@ OF_ONE_TIMING = ("busy_device", "high_spread", "drift", "unsteady", "sustained",
 OF_A_TIMER = ("wall_timer", "timer_failed", "match_timer")
 """Those that say why another timer was used than the one asked for."""
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
+MANY_SAMPLES = 30
+"""From here on, the normal distribution stands in for Student's t."""
 
 
 class Rank(msgspec.Struct, frozen=True):
@@ -149,14 +151,19 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
         own = replace(self, wall=wall, warnings=_warnings(self.record), match="", disturbed=False)
         if not self.ok:
             return own
-        speedup = pooled_speedup(self.records, self.processes, wall)
+        timings = [timing for each in self.records if (timing := each.timing(wall=wall))]
+        speedups = [speedup for each in self.records if (speedup := _speedup(each, wall))]
+        speedup = pool(speedups, self.processes) if len(speedups) == len(self.records) else None
+        baselines = (each.baseline.timing(wall=wall) for each in self.records if each.baseline)
+        theirs = [timing.value for timing in baselines if timing]
+        kept = [timing.raw_times for timing in timings]
         return replace(
             own,
-            time=pooled_time(self.records, self.processes, wall),
+            time=pool([_time(timing) for timing in timings], self.processes),
             speedup=speedup,
             verdict="inconclusive" if speedup else None,
-            baseline_ms=pooled_baseline_ms(self.records, wall),
-            samples=pooled_samples(self.records, wall),
+            baseline_ms=statistics.geometric_mean(theirs) if theirs else None,
+            samples=tuple(itertools.chain(*kept)) if all(len(each) > 1 for each in kept) else (),
             times=None,
             baseline_times=None,
             wall_times=None,
@@ -193,3 +200,44 @@ def busy_warning(*measurements: Measurement) -> BenchmarkWarning | None:
     """The harness's warning, if any of these was timed beside other work, and in no match."""
     records = (record for each in measurements if not each.match for record in each.records)
     return next((record.busy for record in records if record.busy), None)
+
+
+def pool(readings: Sequence[Estimate], runs: int) -> Estimate:
+    """The geometric mean, with the t interval over the readings, or their own if that is wider."""
+    if len(readings) == 1:
+        return replace(readings[0], runs=runs)
+    logs = [math.log(reading.value) for reading in readings]
+    within = math.sqrt(statistics.fmean(reading.half_width**2 for reading in readings) / runs)
+    between = t_quantile(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return around(math.exp(statistics.fmean(logs)), max(within, between), runs)
+
+
+def _speedup(record: Record, wall: bool) -> Estimate | None:
+    if record.speedup and (not wall or record.timer == "wall"):
+        return _as_reported(record.speedup)
+    ours = record.timing(wall=wall)
+    theirs = record.baseline.timing(wall=wall) if record.baseline else None
+    if not ours or not theirs or ours.statistic != theirs.statistic:
+        return None
+    widths = _time(ours).half_width, _time(theirs).half_width
+    return around(theirs.value / ours.value, math.hypot(*widths) if all(widths) else 0.0, 1)
+
+
+def _as_reported(figure: Timing | Speedup) -> Estimate:
+    low, high = figure.ci95 or (figure.value, figure.value)
+    return Estimate(figure.value, low, high)
+
+
+def _time(timing: Timing) -> Estimate:
+    """With no interval given, a median's comes from its samples, and a mean's from their spread."""
+    value, deviation, count = timing.value, timing.std or 0, min(timing.reps or 0, 10**9)
+    if timing.ci95:
+        return _as_reported(timing)
+    if timing.statistic == "p50" and len(timing.raw_times) >= MIN_FOR_INTERVAL:
+        low, high = median_interval(timing.raw_times)
+        if low <= value <= high:
+            return Estimate(value, low, high)
+    if timing.statistic == "mean" and deviation > 0 and count > 1:
+        quantile = t_quantile(0.975, count - 1) if count < MANY_SAMPLES else 1.96
+        return around(value, math.log1p(quantile * deviation / math.sqrt(count) / value), 1)
+    return _as_reported(timing)

@@ -25,7 +25,7 @@ from site_builder.model.record import Ceilings
 from site_builder.support.grouping import grouped
 
 
-class Column(msgspec.Struct, frozen=True, kw_only=True):
+class Column(msgspec.Struct, frozen=True):
     """One workload of a ranking."""
 
     key: WorkloadKey
@@ -109,7 +109,7 @@ def _ranking(cohort: CohortKey, given: Sequence[Entry], matches: Matches) -> Ran
     contenders = [entry for entry in given if entry.plays]
     match = matches.current(contenders)
     entries = [matches.as_played(e, match) if match and e.plays else e for e in given]
-    entries = _with_faults(_labelled(_on_one_timer(entries)))
+    entries = _labelled(_on_one_timer(entries))
     shared = shared_workloads(entry.passed for entry in entries if _is_sound(entry))
     if match and (baseline := matches.baseline(match, contenders)):
         taken = any(entry.label == BASELINE for entry in entries)
@@ -147,30 +147,24 @@ def _on_one_timer(entries: list[Entry]) -> list[Entry]:
 
 
 def _labelled(entries: list[Entry]) -> list[Entry]:
+    """Each with its label, and with the fault that bars its rank."""
     cells = Counter(impl for impl, _ in {(entry.impl, entry.cell) for entry in entries})
-    return [
-        replace(e, label=e.impl if cells[e.impl] == 1 else f"{e.impl} ({e.cell})") for e in entries
-    ]
-
-
-def _with_faults(entries: list[Entry]) -> list[Entry]:
     rivals = [entry for entry in entries if entry.contends]
-    return [e if e.excluded else replace(e, unranked=fault_of(e, rivals)) for e in entries]
+    return [
+        replace(
+            entry,
+            label=entry.impl if cells[entry.impl] == 1 else f"{entry.impl} ({entry.cell})",
+            unranked="" if entry.excluded else fault_of(entry, rivals),
+        )
+        for entry in entries
+    ]
 
 
 def _columns(entries: Sequence[Entry], shared: set[WorkloadKey]) -> tuple[Column, ...]:
     known = {key: workload for entry in entries for key, workload in entry.workloads.items()}
     labels = workloads.unique_names(known)
-    return tuple(
-        Column(
-            key=key,
-            name=known[key].name,
-            label=labels[key],
-            shared=key in shared,
-            axes=known[key].axes,
-        )
-        for key in workloads.natural_order(entry.workloads for entry in entries)
-    )
+    keys = workloads.natural_order(entry.workloads for entry in entries)
+    return tuple(Column(k, known[k].name, labels[k], k in shared, known[k].axes) for k in keys)
 
 
 def _newest_ceilings(entries: Sequence[Entry]) -> Ceilings | None:
@@ -262,13 +256,12 @@ class Lead(NamedTuple):
 def lead_of(ranking: Ranking, column: Column | None = None) -> Lead | None:
     """On one workload, or over those that are shared. None unless two have a rank there."""
     keys = [column.key] if column else [each.key for each in ranking.columns if each.shared]
-    placed = []
-    for entry in ranking.lines:
-        result = entry.measurements.get(column.key) if column else entry
-        if result and result.rank:
-            placed.append(
-                (result.rank.place, result.time.value if result.time else math.inf, entry)
-            )
+    results = ((e, e.measurements.get(column.key) if column else e) for e in ranking.lines)
+    placed = [
+        (result.rank.place, result.time.value if result.time else math.inf, entry)
+        for entry, result in results
+        if result and result.rank
+    ]
     if len(placed) < 2:
         return None
     first = min(placed, key=lambda each: each[:2])[2]

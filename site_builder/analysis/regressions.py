@@ -7,7 +7,14 @@ from msgspec.structs import replace
 from site_builder.analysis.changes import is_edited
 from site_builder.analysis.comparison import compare
 from site_builder.analysis.entries import Entries, Entry
-from site_builder.analysis.findings import ALARMS, Finding, GateVerdict, MemoryRise, about_cell
+from site_builder.analysis.findings import (
+    ALARMS,
+    Doubt,
+    Finding,
+    GateVerdict,
+    MemoryRise,
+    about_cell,
+)
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.versions import Version, namesake, predecessor
@@ -69,7 +76,9 @@ def _about_entry(
         found = _about_workload(now, same, timed, named.get(_name(now)))
         if timed and now.ok:
             found = _as_played(found, step, now)
-            found = _with_memory(found, _memory_rise(timed, now, threshold))
+            # This needs no match, since memory does not vary as time does.
+            if found.verdict not in ALARMS and (rise := _memory_rise(timed, now, threshold)):
+                found = replace(found, verdict="more memory", memory=rise)
         yield found
     for key, now in new.scenarios.items():
         if old and (timed := old.scenarios.get(key)):
@@ -130,13 +139,6 @@ def _as_played(found: Finding, step: tuple[Entry, Entry] | None, new: Measuremen
     return replace(found, before=before, after=after, comparison=compare([before], [after]))
 
 
-def _with_memory(found: Finding, rise: MemoryRise | None) -> Finding:
-    """It needs no match, since memory does not vary as time does."""
-    if rise is None or found.verdict in ALARMS:
-        return found
-    return replace(found, verdict="more memory", memory=rise)
-
-
 def _without_time(old: Measurement | None, new: Measurement) -> GateVerdict:
     if new.record.out_of_memory and old and old.ok:
         return "more memory"
@@ -160,3 +162,43 @@ def _memory_rise(before: Measurement, after: Measurement, threshold: float) -> M
         least = max(_LEAST_INEXACT_BYTES, _PAGES_IN_DOUBT * after.cohort.threads)
     is_clear = new - old >= least and new > old * (1 + max(threshold, LEAST_RISE))
     return (before.peak_bytes, after.peak_bytes) if is_clear else None
+
+
+def with_doubts(
+    findings: list[Finding], run: Run, before: list[Version], limit: float, *, has_base: bool
+) -> Iterator[Finding]:
+    """An edit cannot pass without evidence that `run` is not slower by as much as `limit`."""
+    timed = {each.after.impl for each in findings if each.after and each.after.ok}
+    for finding in findings:
+        old = finding.before.run if finding.before else before[0][0] if before else None
+        if not old or finding.verdict in ALARMS or not is_edited(old, run):
+            yield finding
+        elif finding.verdict == "not run" and finding.after and finding.after.impl not in timed:
+            yield replace(finding, doubt="skipped")
+        else:
+            yield replace(finding, doubt=_doubt(finding, run, limit, has_base=has_base))
+
+
+def _doubt(finding: Finding, run: Run, limit: float, *, has_base: bool) -> Doubt | None:
+    old, new = finding.before, finding.after
+    if finding.verdict == "still wrong":
+        return "failing"
+    if finding.verdict == "gone":
+        return "skipped" if new or run.outcome == "skipped" else "changed"
+    if finding.verdict == "fixed" and not old:
+        # A base that failed to run may have done so for a cause outside it, such as a timeout.
+        return "base failed" if has_base else None
+    if not (old and old.ok and new and new.ok):
+        return None
+    if finding.verdict == "not comparable":
+        return "changed" if old.run.machine == run.machine else "unmatched"
+    # With a tolerance of 1, an output of zeros passes.
+    if old.tolerance < 1 <= new.tolerance:
+        return "unchecked"
+    if not finding.comparison:
+        return "dropout" if finding.reason else "unmatched"
+    if finding.comparison.disturbed:
+        return "disturbed"
+    # Every workload must rule it out, so more of them give chance no more ways to pass. This
+    # interval therefore needs none of the widening that the tests for a regression get.
+    return "noisy" if finding.comparison.ratio.high >= 1 + limit else None

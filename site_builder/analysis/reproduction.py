@@ -37,7 +37,8 @@ class Repeated(msgspec.Struct, frozen=True, kw_only=True):
     original: Measurement
     repeat: Measurement | None
     verdict: RepeatVerdict
-    cause: Literal["", "missing", "status", "obstacle", "moved", "noisy", "drifted", "dropout"] = ""
+    cause: Literal["", "noisy", "drifted"] = ""
+    """Why figures that did not move are inconclusive."""
     comparison: Comparison | None = None
     obstacle: Change | None = None
     """The difference that keeps the two from being compared."""
@@ -103,7 +104,7 @@ def agreement(
     implied = {Change("options", "--device", "", backend) for backend in backends}
     return Agreement(
         repeat=repeat,
-        verdict=_refused_verdict(refusal, original) if refusal else _verdict(rows),
+        verdict=_verdict(original, refusal, rows),
         refusal=refusal,
         rows=tuple(rows),
         lacks_match=any(each.played for each in theirs.values())
@@ -125,26 +126,25 @@ def _with_mean(
 
 
 def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
-    row = Repeated(original=old, repeat=None, verdict="disagrees", cause="missing")
     obstacle = _obstacle(old, any_repeated) if any_repeated else None
-    if obstacle:
-        return replace(row, verdict="not comparable", cause="obstacle", obstacle=obstacle)
-    return row
+    verdict: RepeatVerdict = "not comparable" if obstacle else "disagrees"
+    return Repeated(original=old, repeat=None, verdict=verdict, obstacle=obstacle)
 
 
 def _beside(theirs: Figures, ours: Figures, tests: int) -> Repeated:
     old, new = theirs.own, ours.own
-    if theirs.played and ours.played and _timed_alike(theirs.played, ours.played):
-        old, new = theirs.played, ours.played
+    was, now = theirs.played, ours.played
+    if was and now and (was.timer, was.wall) == (now.timer, now.wall):
+        old, new = was, now
     row = Repeated(original=old, repeat=new, verdict="not comparable")
     if out := ours.dropout:
         verdict: RepeatVerdict = "disagrees" if out.fault == "wrong" else "inconclusive"
-        return replace(row, verdict=verdict, cause="dropout", dropout=out)
+        return replace(row, verdict=verdict, dropout=out)
     obstacle = _obstacle(old, new)
     if not (old.ok and new.ok):
-        return replace(row, verdict=_by_status(old, new, obstacle), cause="status")
+        return replace(row, verdict=_by_status(old, new, obstacle))
     if obstacle:
-        return replace(row, cause="obstacle", obstacle=obstacle)
+        return replace(row, obstacle=obstacle)
     return _by_figures(compare_runs(old, new, tests), tests)
 
 
@@ -153,10 +153,8 @@ def _obstacle(old: Measurement, new: Measurement) -> Change | None:
     before, after = _must_match(old), _must_match(new)
     if old.ok and new.ok:
         before["statistic"], after["statistic"] = old.cohort.statistic, new.cohort.statistic
-    for name in before:
-        if before[name] != after[name]:
-            return Change("cohort", name, before[name], after[name])
-    return None
+    name = next((name for name in before if before[name] != after[name]), None)
+    return Change("cohort", name, before[name], after[name]) if name else None
 
 
 def _must_match(measurement: Measurement) -> dict[str, str]:
@@ -186,12 +184,11 @@ def _by_figures(found: Comparison, tests: int) -> Repeated:
         by_time = replace(by_time, ratio=around(by_time.ratio.value, width, 1))
     moved = [test for test in (found, by_time) if test.changed]
     # Other work widens the noise by an unknown amount, but it does not excuse everything.
-    far = [test for test in moved if _is_far(test)]
-    if far:
-        return replace(row, verdict="disagrees", cause="moved", moved=far[0])
+    if far := [test for test in moved if _is_far(test)]:
+        return replace(row, verdict="disagrees", moved=far[0])
     if moved:
         verdict = "inconclusive" if busy_warning(found.before, found.after) else "disagrees"
-        return replace(row, verdict=verdict, cause="moved", moved=moved[0])
+        return replace(row, verdict=verdict, moved=moved[0])
     if found.noise > _noise_limit(found):
         return replace(row, verdict="inconclusive", cause="noisy")
     if _is_far(found):
@@ -219,35 +216,23 @@ def _distance(ratio: float) -> float:
 def _refusal(original: Run, repeat: Run, rows: list[Repeated]) -> Refusal:
     if repeat.id == original.id:
         return "itself"
-    if _work(original) is None or _work(original) != _work(repeat):
+    jobs = (job for job in (original.job, repeat.job) if job)
+    work = [(job.source_digest, [contents(need.artifacts) for need in job.needs]) for job in jobs]
+    if len(work) < 2 or work[0] != work[1]:
         return "other job"
-    if repeat.outcome == "skipped":
-        return "skipped"
-    if repeat.outcome == "failed":
-        return "failed"
+    if repeat.outcome in ("skipped", "failed"):
+        return repeat.outcome
     return "" if rows else "no records"
 
 
-def _work(run: Run) -> object:
-    if not run.job:
-        return None
-    return run.job.source_digest, [contents(need.artifacts) for need in run.job.needs]
-
-
-def _refused_verdict(refusal: Refusal, original: Run) -> RepeatVerdict:
-    if refusal != "failed":
+def _verdict(original: Run, refusal: Refusal, rows: list[Repeated]) -> RepeatVerdict:
+    if refusal == "failed":
+        return "inconclusive" if original.outcome == "failed" else "disagrees"
+    if refusal:
         return "not comparable"
-    return "inconclusive" if original.outcome == "failed" else "disagrees"
-
-
-def _verdict(rows: list[Repeated]) -> RepeatVerdict:
     found = {row.verdict for row in rows}
     worst_first: tuple[RepeatVerdict, ...] = ("disagrees", "not comparable", "inconclusive")
     for verdict in worst_first:
         if verdict in found:
             return verdict
     return "agrees" if any(row.comparison for row in rows) else "inconclusive"
-
-
-def _timed_alike(one: Measurement, other: Measurement) -> bool:
-    return (one.timer, one.wall) == (other.timer, other.wall)

@@ -99,8 +99,5 @@ def latest_entries(site: Site, entries: Entries) -> Iterator[Entry]:
 def _exclusion(latest: LatestRuns, superseded: bool) -> Exclusion:
     if latest.outdated:
         return "outdated"
-    if latest.newest.outcome == "failed":
-        return "failed"
-    if latest.newest.outcome == "skipped":
-        return "skipped"
-    return "superseded" if superseded else ""
+    outcome = latest.newest.outcome
+    return outcome if outcome in ("failed", "skipped") else "superseded" if superseded else ""

@@ -5,24 +5,15 @@ A time, or a figure from one process, has no such allowance, so it gets a stated
 """
 
 import math
-from typing import NamedTuple
 
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.launches import ERROR_RATE
 from site_builder.analysis.measurements import Basis, Measurement, basis_of, timers_differ
 
-
-class Tolerance(NamedTuple):
-    """For each of the two runs, as a fraction."""
-
-    speedup: float
-    """For one near 1."""
-    time: float
-
-
-ON_HOST = Tolerance(speedup=0.06, time=0.30)
-ON_DEVICE = Tolerance(speedup=0.03, time=0.05)
+ON_HOST: dict[Basis, float] = {"speedup": 0.06, "time": 0.30}
+ON_DEVICE: dict[Basis, float] = {"speedup": 0.03, "time": 0.05}
+"""For each of the two runs, as a fraction. A speedup's is for one near 1."""
 _TAILS = 4
 """Degrees of freedom. Large moves are more common than a normal distribution would have them."""
 
@@ -54,11 +45,10 @@ def tolerant_ratio(old: Estimate, new: Estimate, tolerance: float, tests: int = 
 
 def tolerance_of(measurement: Measurement, basis: Basis) -> float:
     """The further a speedup is from 1, the less noise its two sides share."""
-    on_host = measurement.timer == "wall"
-    tolerance = ON_HOST if on_host else ON_DEVICE
+    tolerance = ON_HOST if measurement.timer == "wall" else ON_DEVICE
     if basis == "time" or not measurement.speedup:
-        return tolerance.time
+        return tolerance["time"]
     if measurement.match:
         return 0.0
     distance = abs(math.log(measurement.speedup.value))
-    return min(max(tolerance.speedup, distance / 2), tolerance.time)
+    return min(max(tolerance["speedup"], distance / 2), tolerance["time"])

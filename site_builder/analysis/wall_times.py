@@ -26,7 +26,7 @@ def waits_longer(rows: Sequence[Measurement], rivals: Sequence[Measurement]) -> 
     if _played([*rows, *rivals]) and rows[0].wall_times and rivals[0].wall_times:
         ratio = ratio_of(rivals[0].wall_times, rows[0].wall_times, [each.key for each in rows])
     else:
-        ratio = tolerant_ratio(theirs, own, ON_HOST.time)
+        ratio = tolerant_ratio(theirs, own, ON_HOST["time"])
     return ratio.verdict(rows[0].threshold) == "slower"
 
 

@@ -49,7 +49,7 @@ def agreement_text(agreement: Agreement) -> str:
     else:
         parts.append("The machines and packages are the same.")
     parts.append(terminal_line(f"Verdict: {agreement.verdict}. {agreement_summary(agreement)}"))
-    if {row.cause for row in agreement.rows if row.verdict == "disagrees"} == {"moved"}:
+    if {bool(row.moved) for row in agreement.rows if row.verdict == "disagrees"} == {True}:
         parts.append("On a shared machine, other tenants can move a figure. Repeat it to be sure.")
     return "\n\n".join(parts)
 

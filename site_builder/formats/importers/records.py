@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from site_builder.analysis.pooling import MANY_SAMPLES
+from site_builder.analysis.measurements import MANY_SAMPLES
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.model.machine import Gpu, Machine
