@@ -33,7 +33,9 @@ def test_a_figure_whose_spread_is_unknown_has_no_interval_and_nor_has_its_mean(r
     (entry,) = entries(results, timed(**times), known)
     bare, other = entry.measurements.values()
     assert estimate_data(bare.time) == {"value": 2, "ci95": None}
-    assert figures.time_range(bare.time).text == numbers.ABSENT
+    assert "95% interval" not in [
+        h.text for h in figures.summary_grid(entry.cohort, [bare]).headings
+    ]
     assert (entry.time.interval, other.time.interval) == (None, (1.9, 2.2))
 
 
