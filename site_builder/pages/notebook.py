@@ -26,6 +26,7 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
     problems += [*reader.problems, *_hidden_fences(tokens, path, prose_line)]
     title = take_title(tokens, lines, " ".join(front.get("title", "").split()))
     look = {key: value for key, value in front.items() if key in Look.__struct_fields__}
+    look["author"] = ", ".join(front.get("author", ()))
     return Page(
         slug=slug,
         path=path,
@@ -34,7 +35,7 @@ def read_notebook(text: str, slug: str, path: str, project: Project) -> Page:
         prose="\n".join(lines),
         prose_line=prose_line,
         cells=tuple(filter(None, cells)),
-        look=Look(**look | {"author": ", ".join(front.get("author", ()))}),
+        look=Look(**look),
         problems=tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0))),
     )
 

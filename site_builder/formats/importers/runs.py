@@ -44,7 +44,7 @@ class PendingRun(msgspec.Struct, frozen=True):
 def make_runs(imported: Iterable[ImportedRecord]) -> list[PendingRun]:
     """One run for each page, machine, operation and cohort, newest first."""
     results, masker = list(imported), Masker()
-    former_ids = {}
+    former_ids: dict[int, str] = {}
     for group in grouped((digest_value(r.former_group or _group(r)), r) for r in results).values():
         contents = ([r.content] if r.former_contents is None else r.former_contents for r in group)
         run_id = new_run_id(max(map(_start, group)), _digest(group, itertools.chain(*contents)))
