@@ -80,8 +80,10 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
 class Written(msgspec.Struct, frozen=True):
     """What rendering did, so that the next build can tell that nothing is left to do."""
 
-    files: tuple[str, ...]
-    """Every file of the site, from the output folder, whether or not it was written anew."""
+    files: dict[str, str]
+    """A digest of every file of the site, by its name, whether or not it was written anew."""
     sources: tuple[str, ...] = ()
     """Files that prose shows or links to, or looked for in vain, from the project's root."""
     problems: tuple[Diagnostic, ...] = ()
+    environments: list[str] = []
+    """Those of its runs, which `prune` keeps."""

@@ -42,7 +42,8 @@ def find_pages(
     if project.only_page:
         return FoundPages([project.only_page], [], set(), [])
     problems: list[Diagnostic] = []
-    files = _walk(project, project.cells, (), problems) if project.cells.is_dir() else ()
+    files = [*_walk(project, project.cells, (), problems)] if project.cells.is_dir() else []
+    gitignore.ask(map(str, files))
     read = {project.relative(file): _read(project, index, file) for file in files}
     pages = [page for page in read.values() if page]
     claimed = {cell.script for page in pages for cell in page.cells if cell.script != page.path}
@@ -65,14 +66,14 @@ def _ignored_part(project: Project, page: Page, gitignore: GitIgnore, named: Con
     if page.slug in named:
         return ""
     for name in dict.fromkeys([page.path, *(cell.script for cell in page.cells)]):
-        path = Path(os.path.normpath(project.root / name))
+        path = os.path.normpath(os.path.join(project.root, name))
         if not gitignore.ignores(path):
-            if path.is_symlink() and gitignore.ignores(Path(os.path.realpath(path))):
+            if os.path.islink(path) and gitignore.ignores(os.path.realpath(path)):
                 return name
             continue
-        folders = [folder for folder in path.parents if gitignore.ignores(folder)]
+        folders = [folder for folder in Path(path).parents if gitignore.ignores(folder)]
         if not any(os.path.relpath(folder, project.cells) in named for folder in folders):
-            return project.relative(folders[-1] if folders else path)
+            return project.relative(folders[-1] if folders else Path(path))
     return ""
 
 
@@ -107,7 +108,7 @@ def _walk(
     for entry in entries:
         is_source = entry.name.endswith(SOURCE_SUFFIXES) and (entry.is_symlink() or entry.is_file())
         # `entry.is_dir` raises for a link that leads to itself.
-        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
         if entry.name.startswith(("_", ".")) or not (is_source or is_folder):
             continue
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in entry.name):

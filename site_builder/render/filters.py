@@ -17,7 +17,7 @@ from site_builder.analysis.savings import models_of, savings_of
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
-from site_builder.render.charts.specs import colour
+from site_builder.render.charts.picture import colour
 from site_builder.render.markdown import title_html, title_text
 from site_builder.report import (
     cautions,

@@ -11,7 +11,6 @@ _LIBRARIES = (
     "jinja2",
     "markdown-it-py",
     "math-core",
-    "matplotlib",
     "mdit-py-plugins",
     "pygments",
     "rich",

@@ -9,18 +9,17 @@ import msgspec
 
 from site_builder.errors import Diagnostic
 from site_builder.model.page import Page
-from site_builder.render import charts, paths
-from site_builder.render.charts.embedding import captioned, chart_csv
-from site_builder.render.charts.specs import Chart
-from site_builder.render.fingerprint import code_fingerprint
+from site_builder.render import paths
+from site_builder.render.charts.picture import Chart
 from site_builder.render.markdown import Prose, render_prose
 from site_builder.render.markdown.links import LinkResolver, files_to_publish
 from site_builder.render.markdown.prose import LinkQuery, LinkTarget
-from site_builder.render.output.cache import Rendered, short
+from site_builder.render.output.cache import short
 from site_builder.render.output.folder import OutputFolder
 from site_builder.render.theme import Theme
 from site_builder.report.glossary import Glossary
 from site_builder.settings import Project
+from site_builder.support.delimited import encode_csv
 from site_builder.support.digests import digest_bytes, digest_file
 
 DATA_FORMAT = 1
@@ -40,7 +39,8 @@ class PageContent(msgspec.Struct, frozen=True):
     """Pages that come and go with it, by name."""
 
 
-class _RenderedPage(Rendered, frozen=True):
+class _RenderedPage(msgspec.Struct, frozen=True):
+    files: dict[str, str]
     links: list[LinkQuery]
     problems: list[Diagnostic]
 
@@ -78,13 +78,9 @@ class PageDraft:
 
     def attach_chart(self, chart: Chart) -> str:
         """Publish a chart, and give its URL."""
-        name = paths.chart_file(chart.digest)
-
-        def draw() -> Rendered:
-            return Rendered({name: self._output.write(name, charts.draw(chart))})
-
-        inputs = [code_fingerprint(), chart.digest]
-        self.files |= self._output.cache.reuse_or_draw(name, Rendered, draw, inputs).files
+        picture = chart.svg()
+        name = paths.chart_file(digest_bytes(picture))
+        self.write(name, picture)
         return self.link(name)
 
     def embed_chart(self, chart: Chart, subject: str) -> str:
@@ -92,10 +88,8 @@ class PageDraft:
         names = (f"{subject} {chart.name} {again or ''}" for again in itertools.count())
         stable = (paths.embedded_chart(self.name, words) for words in names)
         name = next(name for name in stable if name not in self.files)
-        self.attach_chart(chart)
-        if drawn := self._output.read(paths.chart_file(chart.digest)):
-            self.write(name, captioned(drawn, chart, subject))
-            self.write(name.removesuffix(".svg") + ".csv", chart_csv(chart))
+        self.write(name, chart.captioned(subject))
+        self.write(name.removesuffix(".svg") + ".csv", encode_csv(chart.rows()))
         return name
 
     def prose(self, page: Page, reserved: Collection[str]) -> Prose:
@@ -163,7 +157,8 @@ class PageWriter:
             inputs=[self._theme.fingerprint, self._project.settings.title, inputs],
             discovered_inputs=self._resolve_links,
         )
-        self._output.keep(page.files)
+        if name not in self._output.cache.redrawn:
+            self._output.keep(page.files)
         self._link_targets += self._resolve_links(page)
         self.problems += page.problems
         self._written.append(page)

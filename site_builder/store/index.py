@@ -59,7 +59,7 @@ def stamp(paths: Iterable[str | Path]) -> str:
     marks: list[object] = []
     for path in paths:
         try:
-            status = os.stat(path)  # noqa: PTH116 (a Path for each of many files is slow)
+            status = os.stat(path)
             marks.append((str(path), status.st_size, status.st_ctime_ns, status.st_ino))
         except OSError:
             marks.append(str(path))

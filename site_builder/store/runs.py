@@ -55,7 +55,7 @@ class Store:
         return self.root / "inputs" / hex_of(digest)
 
     def input_digests(self) -> set[str]:
-        names = glob.glob("[0-9a-f]*", root_dir=self.root / "inputs")  # noqa: PTH207 (quicker)
+        names = glob.glob("[0-9a-f]*", root_dir=self.root / "inputs")
         return {f"sha256:{name}" for name in names}
 
     def has_input(self, digest: str) -> bool:
@@ -200,7 +200,7 @@ class Store:
 
     def match_ids(self) -> list[str]:
         """Oldest first."""
-        names = glob.glob("[0-9]*.json", root_dir=self.root / "matches")  # noqa: PTH207 (quicker)
+        names = glob.glob("[0-9]*.json", root_dir=self.root / "matches")
         return sorted(name.removesuffix(".json") for name in names)
 
     def match_stamp(self) -> str:

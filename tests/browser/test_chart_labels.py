@@ -2,8 +2,7 @@ import itertools
 
 import pytest
 
-from site_builder.render import charts
-from site_builder.render.charts.content import turns_chart
+from site_builder.render.charts.turns import turns_chart
 from tests.factories import Results
 from tests.render.test_charts import crowd, every_kind
 
@@ -25,7 +24,7 @@ def test_no_label_is_cut_or_covered_and_ink_follows_the_theme(tmp_path, open_tab
     tab, results = open_tab(width=390), Results(tmp_path / "results")
     crowded = turns_chart(*crowd(name, launches=16))
     for index, chart in enumerate([*every_kind(results, name, name, step), crowded]):
-        (tmp_path / f"{index}.svg").write_bytes(charts.draw(chart))
+        (tmp_path / f"{index}.svg").write_bytes(chart.svg())
         tab.goto((tmp_path / f"{index}.svg").as_uri())
         boxes = tab.evaluate(BOXES)
         for box in boxes:

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from site_builder.cli.recap import recap
-from site_builder.render import charts
 from site_builder.report import numbers
 from site_builder.report.recap import match_recap
 from tests.factories import Results, record
@@ -17,7 +16,6 @@ BUSY = {"code": "busy_device", "message": "Other work took the cores."}
 @pytest.fixture
 def results(desk, monkeypatch):
     """By its own run, `a` is twice as fast as the baseline. Only `a` has the third workload."""
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     found = Results(desk.store.root)
     times = {"small": 0.5, "large": 0.5, "huge": 0.125}
     found.add("op/a", [record("a", name, ms, warnings=[BUSY]) for name, ms in times.items()])

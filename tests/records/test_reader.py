@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from site_builder import limits
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import agreement
-from site_builder.render.charts.content import samples_chart, speedup_chart
+from site_builder.render.charts.rows import samples_chart, speedup_chart
 from site_builder.report.reproduction import agreement_text
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.record_fields import parse_record

@@ -2,8 +2,7 @@
 
 import pytest
 
-from site_builder.render import charts
-from site_builder.render.charts.specs import colour
+from site_builder.render.charts.picture import colour
 from site_builder.render.views.match_pages import _colours
 from site_builder.report.colours import Colours
 from tests.factories import record, swept
@@ -13,7 +12,6 @@ from tests.render.markup import Markup
 
 @pytest.fixture
 def studio(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     return Studio(tmp_path)
 
 

@@ -1,26 +1,18 @@
 import itertools
 import math
-import os
-import pickle
 import random
-import subprocess
-import sys
 from xml.etree import ElementTree
 
-import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from site_builder.analysis.site import analyse
-from site_builder.render import charts
-from site_builder.render.charts.content import (
-    MOST_ROWS,
-    history_chart,
-    latency_chart,
-    samples_chart,
-    speedup_chart,
-    turns_chart,
-)
-from site_builder.render.charts.specs import colour
+from site_builder.render.charts.history import history_chart
+from site_builder.render.charts.picture import colour
+from site_builder.render.charts.rows import MOST_ROWS, latency_chart, samples_chart, speedup_chart
+from site_builder.render.charts.scales import scale_of
+from site_builder.render.charts.turns import turns_chart
 from site_builder.render.listings.terminal_styles import contrast
 from site_builder.report.colours import HUES
 from tests.factories import Results, minimal, record, tables_of
@@ -67,7 +59,11 @@ def crowd(name="kernel", contenders=9, launches=12, turns=100):
 
 
 def texts(chart):
-    return [each.text for each in ElementTree.fromstring(charts.draw(chart)).findall(".//{*}text")]
+    return [each.text for each in ElementTree.fromstring(chart.svg()).findall(".//{*}text")]
+
+
+def across(mark):
+    return float(mark.get("transform").removeprefix("translate(").split()[0])
 
 
 def test_wrong_rows_and_outdated_runs_are_in_no_chart(results):
@@ -99,9 +95,9 @@ def test_the_axis_is_logarithmic_when_times_are_far_apart(results, step, log):
 
 def test_a_dot_stands_at_its_value_on_the_axis(results):
     results.add("op/a", [record(workload=f"w{n}", p50=1 / n) for n in (1, 2, 5)])
-    svg = ElementTree.fromstring(charts.draw(speedup_chart(table_of(results))))
+    svg = ElementTree.fromstring(speedup_chart(table_of(results)).svg())
     ticks = {each.text: float(each.get("x")) for each in svg.findall(".//{*}text")}
-    dots = [float(each.get("x")) for each in svg.findall(".//*[@id='axes_1']//{*}use")]
+    dots = [across(each) for each in svg.findall("{*}g/{*}path")][1:]
     assert dots == pytest.approx([ticks["1×"], ticks["2×"], ticks["5×"]], abs=0.02)
 
 
@@ -125,9 +121,9 @@ def test_the_history_marks_changes_and_breaks(results):
     for options in ({}, {"code": "new"}, {"code": "new", "packages": {"torch": "3"}}):
         run = results.add("op/a", [record(env={"threads": 1 + len(options) // 2})], **options)
     chart = history_chart(analyse(results.site(), results.records()).history[run.key][0], 0)
-    assert [(s.marks, s.breaks) for s in chart.points] == [("", False), ("C", False), ("P", True)]
+    assert [row[-1] for row in chart.table] == ["changes", "", "C", "P"]
     assert {"C", "P"} <= set(texts(chart))
-    assert b"stroke-dasharray" in charts.draw(chart)
+    assert b"stroke-dasharray" in chart.svg()
 
 
 def test_a_name_that_starts_with_an_underscore_is_in_the_legend(results):
@@ -135,13 +131,19 @@ def test_a_name_that_starts_with_an_underscore_is_in_the_legend(results):
 
 
 def test_no_chart_paints_a_white_ground_over_a_dark_page(results):
-    assert not any(b"#ffffff" in charts.draw(chart) for chart in every_kind(results))
+    assert not any(b"<rect" in chart.svg() for chart in every_kind(results))
 
 
-def test_a_file_is_named_by_what_the_picture_shows(results):
-    chart = every_kind(results)[0]
-    assert msgspec.structs.replace(chart, title="Other", alt="words").digest == chart.digest
-    assert msgspec.structs.replace(chart, rows=chart.rows[1:]).digest != chart.digest
+@given(
+    st.lists(st.just(0) | st.floats(1e-320, 1e24), min_size=1, max_size=3),
+    st.sampled_from(["time", "bytes"]),
+    st.sampled_from([(20, 360), (128, 22)]),
+)
+def test_an_axis_holds_any_values_and_its_labels_differ(values, unit, ends):
+    scale = scale_of(values, unit, *ends)
+    assert all(min(ends) <= scale(value) <= max(ends) for value in values)
+    labels = [label for _, label in scale.ticks]
+    assert len(set(labels)) == len(labels) > 0
 
 
 def test_turns_stand_in_their_launch_and_retaken_ones_are_hollow():
@@ -149,11 +151,11 @@ def test_turns_stand_in_their_launch_and_retaken_ones_are_hollow():
     chart = turns_chart("w", turns, {"base": -1, "dropped": 0}, {"base": [(1, 9)]})
     assert (chart.title, chart.legend) == ("Turns on w", ("base", "dropped"))
     assert "turns, by launch · log time scale · hollow: retaken" in texts(chart)
-    svg = ElementTree.fromstring(charts.draw(chart))
+    svg = ElementTree.fromstring(chart.svg())
     ticks = {each.text: each.get("x") for each in svg.findall(".//{*}text")}
-    (hollow,) = [each for each in svg.findall(".//{*}use") if "stroke" in each.get("style")]
-    assert float(hollow.get("x")) == pytest.approx(float(ticks["2"]), abs=0.02)
-    assert f"stroke: {colour(-1)}" in hollow.get("style")
+    (hollow,) = [each for each in svg.findall("{*}g") if "stroke" in each.get("style")]
+    assert [across(mark) for mark in hollow] == pytest.approx([float(ticks["2"])], abs=0.02)
+    assert f"stroke:{colour(-1)}" in hollow.get("style")
 
 
 @pytest.mark.parametrize("turns", [{}, {"a": []}, {"a": [[], []]}, {"a": [[1.0]]}])
@@ -169,28 +171,8 @@ def test_many_turns_are_thinned_to_a_small_file_that_keeps_a_spike(launches, cou
     assert "the fastest and slowest of every" in chart.title
     assert "of the retaken turns" in chart.title
     assert ("of 40 launches" in chart.title) == (launches == 40)
-    assert 500 in [turn.ms for turn in chart.contenders[1].launches[3]]
-    assert len(charts.draw(chart)) < 42_000
-
-
-def test_bytes_are_the_same_in_another_process_with_other_matplotlib_settings(results, tmp_path):
-    specs = every_kind(results)
-    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linewidth: 9\nfont.size: 30\n")
-    code = (
-        "import pickle, sys; from site_builder.render import charts; "
-        "specs = pickle.load(sys.stdin.buffer); [spec.digest for spec in specs]; "
-        "assert 'matplotlib' not in sys.modules; "
-        "sys.stdout.buffer.write(b''.join(map(charts.draw, specs)))"
-    )
-    drawn = subprocess.run(
-        [sys.executable, "-c", code],
-        input=pickle.dumps(specs),
-        env=os.environ | {"MATPLOTLIBRC": str(tmp_path / "matplotlibrc"), "PYTHONHASHSEED": "7"},
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    assert drawn.stdout == b"".join(map(charts.draw, specs))
-    assert len({spec.digest for spec in specs}) == 5
+    assert ("kernel0", 4, 500, False) in chart.table
+    assert len(chart.svg()) < 42_000
 
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 import pytest
 
 from site_builder.model.site import CellState
-from site_builder.render import charts
 from tests.factories import record
 from tests.render.gallery import HOSTILE, Studio, rows
 from tests.support import writes_records
@@ -14,7 +13,6 @@ from tests.support import writes_records
 
 @pytest.fixture
 def studio(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     return Studio(tmp_path)
 
 

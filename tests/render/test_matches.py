@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from site_builder.render import charts
 from tests.factories import record
 from tests.render.gallery import HOSTILE, Studio
 from tests.render.markup import Markup, html_pages, link_faults
@@ -15,7 +14,6 @@ PAGES = ("index", "_ops/activation", "op/a", "op/b")
 
 @pytest.fixture
 def studio(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     return Studio(tmp_path)
 
 

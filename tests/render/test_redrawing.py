@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from site_builder.model.site import MANIFEST
-from site_builder.render import charts, theme
+from site_builder.render import theme
 from site_builder.render.theme import Theme
 from tests.factories import record
 from tests.render.gallery import CPP, Studio
@@ -22,15 +22,14 @@ def studio(tmp_path):
 
 @pytest.fixture
 def drawn(monkeypatch):
-    """The names of the pages, and the titles of the charts, that get drawn."""
-    names, render, draw = [], Theme.render, charts.draw
+    """The names of the pages that get drawn."""
+    names, render = [], Theme.render
 
     def render_noted(self, template, context):
         names.append(context["address"])
         return render(self, template, context)
 
     monkeypatch.setattr(Theme, "render", render_noted)
-    monkeypatch.setattr(charts, "draw", lambda chart: names.append(chart.title) or draw(chart))
     return names
 
 
@@ -46,7 +45,7 @@ def test_one_new_run_redraws_its_own_pages_alone(studio, drawn):
     assert set(drawn) == {"a/one.html", f"_runs/{old.id}.html", f"_runs/{new.id}.html"}
 
 
-def test_editing_prose_draws_no_chart_and_a_lost_chart_comes_back(studio, drawn):
+def test_editing_prose_draws_one_page_and_a_lost_chart_comes_back(studio, drawn):
     studio.add("a", [record()])
     studio.write()
     drawn.clear()
@@ -84,9 +83,7 @@ def test_every_change_gives_the_bytes_of_a_fresh_build(studio):
         written, updated = studio.write(), studio.contents()
         assert updated != before, number
         assert set(written.files) == set(updated), number
-        # Charts are named by their content, and are kept to save time.
-        for name in (name for name in updated if name.endswith((".html", ".json", ".js"))):
-            (studio.output / name).unlink()
+        shutil.rmtree(studio.output)
         assert (studio.write(), studio.contents()) == (written, updated), number
     assert not any("two" in name for name in updated)
 
@@ -162,7 +159,7 @@ def test_libraries_load_only_when_something_needs_them(tmp_path):
     program = (
         "import sys, pathlib; from tests.render.gallery import Studio\n"
         "studio = Studio(pathlib.Path(sys.argv[1])); studio.add('a'); studio.write()\n"
-        "print(*sorted({'jinja2', 'pygments', 'matplotlib', 'rich'} & set(sys.modules)))"
+        "print(*sorted({'jinja2', 'pygments', 'rich'} & set(sys.modules)))"
     )
     loaded = []
     for _ in range(2):

@@ -10,7 +10,6 @@ from site_builder.model.job import RunOptions
 from site_builder.model.page import Cell, CellKey, CellSettings
 from site_builder.model.run import Commit
 from site_builder.model.site import CellState
-from site_builder.render import charts
 from site_builder.render.output import folder as output_folder
 from site_builder.support.digests import digest_bytes, hex_of
 from tests.factories import GPU, IMPORTED, jsonl, minimal, record
@@ -20,7 +19,6 @@ from tests.render.markup import Markup, html_pages, link_faults
 
 @pytest.fixture
 def studio(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     return Studio(tmp_path, published_runs=2)
 
 

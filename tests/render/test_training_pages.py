@@ -6,8 +6,6 @@ import re
 import pytest
 
 from site_builder.analysis.curves import curves_of
-from site_builder.render import charts
-from site_builder.render.charts import draw
 from site_builder.render.charts.curves import curve_charts, roofline_chart
 from tests.factories import CEILINGS, record, swept, tables_of
 from tests.render.gallery import Studio, _training
@@ -105,11 +103,10 @@ def test_curves_of_any_axes_and_sizes_are_drawn(tmp_path, seed):
     (table,) = tables_of(studio.site(), studio.results.records())["activation"]
     ((curve,),) = curves_of(table.ranking).values()
     pictures = [*curve_charts(table, curve), roofline_chart(table)]
-    assert [b"nan" in draw(chart) for chart in pictures] == [False] * 4
+    assert [b"nan" in chart.svg() for chart in pictures] == [False] * 4
 
 
 def test_of_those_that_need_about_as_little_memory_the_fastest_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "draw", lambda _: b"<svg/>")
     studio = Studio(tmp_path)
     studio.add("op/a", swept("slow", (2, 2, 2), megabytes=1.0))
     studio.add("op/b", swept("quick", (0.5, 0.5, 0.5), megabytes=1.02))

@@ -6,21 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from site_builder.commands.build.project_state import ProjectState
-from site_builder.errors import Diagnostic
 from site_builder.execute.environments import names_in_use
 from site_builder.execute.observer import Observer
 from site_builder.model.site import Site, Written
-from site_builder.render.output.cache import RenderCache, Rendered
+from site_builder.render.output.cache import RenderCache
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index, files_in, stamp
 from site_builder.support.files import bundled
-
-
-class _RenderedSite(Rendered, frozen=True):
-    sources: tuple[str, ...]
-    problems: tuple[Diagnostic, ...]
-    environments: list[str]
 
 
 def publish_site(
@@ -30,21 +23,20 @@ def publish_site(
     project = replace(state.project, output=output or state.project.output)
     store, index = state.store, state.index
 
-    def stamp_linked_files(rendered: _RenderedSite) -> str:
+    def stamp_linked_files(written: Written) -> str:
         # To the stamp, a file that git ignores is as good as gone.
-        public = itertools.filterfalse(state.is_ignored, rendered.sources)
+        public = itertools.filterfalse(state.is_ignored, written.sources)
         return stamp(f"{project.root}/{name}" for name in public)
 
     with RenderCache(project.output, project.cache) as cache:
-        rendered = cache.reuse_or_draw(
+        written = cache.reuse_or_draw(
             "site",
-            _RenderedSite,
+            Written,
             draw=lambda: _write(project, site, store, cache),
             inputs=_inputs(project, site, store, index),
             discovered_inputs=stamp_linked_files,
         )
-    index.environments = rendered.environments
-    written = Written(tuple(rendered.files), rendered.sources, rendered.problems)
+    index.environments = written.environments
     return written, bool(cache.redrawn)
 
 
@@ -54,12 +46,11 @@ def draw(state: ProjectState, observer: Observer) -> None:
     observer.written()
 
 
-def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> _RenderedSite:
+def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
     from site_builder.render.site import write_site
 
     written = write_site(project, site, store, cache)
-    files = {name: cache.file_digest(name) or "" for name in written.files}
-    return _RenderedSite(files, written.sources, written.problems, sorted(names_in_use(site)))
+    return replace(written, environments=sorted(names_in_use(site)))
 
 
 def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[str, object]:

@@ -1,10 +1,5 @@
-"""Charts: a spec is cheap to make and to compare; only `draw` loads Matplotlib."""
+"""Charts, written as SVG. Only current results that passed are ever drawn.
 
-from site_builder.render.charts.specs import Chart
-
-
-def draw(chart: Chart) -> bytes:
-    """An SVG with both themes in it. The same spec gives the same bytes."""
-    from site_builder.render.charts.drawing import draw_chart
-
-    return draw_chart(chart)
+An edit redraws dozens of them, so there is no plotting library: laying one chart out took
+Matplotlib a hundred times as long, and it had to measure text in fonts that readers lack.
+"""

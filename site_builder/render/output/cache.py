@@ -2,18 +2,18 @@
 of its files is no longer as it was written.
 
 That one rule serves at every size, and outputs nest: the site is an output, and drawing it asks
-for each group of pages, then for each page, then for its charts. So an idle build stops at the
-site, before any drawing library is imported, and an edit redraws only the outputs that it reaches.
+for each group of pages, and then for each page. So an idle build stops at the site, before any
+drawing library is imported, and an edit redraws only the outputs that it reaches.
 
 The cache is one file in the user's cache folder. Deleting it costs only time.
 """
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import msgspec
 
@@ -23,11 +23,12 @@ from site_builder.support.digests import digest_file, digest_value, hex_of
 _MARKS = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
-class Rendered(msgspec.Struct, frozen=True):
-    """What drawing an output left behind. A subclass adds what else its caller needs back."""
+class Rendered(Protocol):
+    """What drawing an output left behind."""
 
-    files: dict[str, str]
-    """The `short` digest of each file, by its name in the site."""
+    @property
+    def files(self) -> Mapping[str, str]:
+        """The `short` digest of each file, by its name in the site."""
 
 
 R = TypeVar("R", bound=Rendered)
@@ -122,13 +123,12 @@ class RenderCache:
         """Spare `file_digest` the reading of a file that was just written."""
         self._note(name, os.lstat(self._folder + name), digest)
 
-    def forget(self, names: Iterable[str]) -> None:
-        """Drop files that have left the site, and the outputs that are named after them."""
-        for name in names:
-            self._saved.outputs.pop(name, None)
-            self._saved.digests.pop(name, None)
-            self._seen.pop(name, None)
-            self._changed = True
+    def forget(self, name: str) -> None:
+        """Drop a file that has left the site, and the output that is named after it."""
+        self._saved.outputs.pop(name, None)
+        self._saved.digests.pop(name, None)
+        self._seen.pop(name, None)
+        self._changed = True
 
     def _is_intact(self, rendered: Rendered) -> bool:
         return list(map(self.file_digest, rendered.files)) == list(rendered.files.values())

@@ -5,6 +5,7 @@ is appended before its file is written, so a build that is killed leaves no file
 the file's digest, so a damaged entry matches no file and can delete none.
 """
 
+import codecs
 import errno
 import os
 import shutil
@@ -27,6 +28,13 @@ _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 PARTIAL = ".site-builder.partial"
 
 
+class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
+    """Further items on a line are ignored."""
+
+    name: str
+    digest: str
+
+
 class OutputFolder:
     """One build's writing. What is neither written nor kept leaves the site at `finish`."""
 
@@ -34,18 +42,16 @@ class OutputFolder:
         folder.mkdir(parents=True, exist_ok=True)
         self.cache = cache
         self.problems: list[Diagnostic] = []
-        self._folder = folder
-        self._partial = folder / PARTIAL
-        self._partial.unlink(missing_ok=True)
-        self._listed = read_manifest(folder)
-        self._published: dict[str, str] = {}
+        self.files: dict[str, str] = {}
         """The digest of each file that this build has written or kept."""
+        self._unwritten: dict[str, str] = {}
+        self._folder, self._manifest, self._partial = folder, folder / MANIFEST, folder / PARTIAL
+        self._partial.unlink(missing_ok=True)
+        listing = self._manifest.read_bytes() if self._manifest.is_file() else b""
+        self._listed = set(listing.removeprefix(codecs.BOM_UTF8).splitlines())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._published
-
-    def holds(self, name: str, digest: str) -> bool:
-        return self.cache.file_digest(name) == short(digest)
+        return name in self.files
 
     def write(self, name: str, data: bytes) -> str:
         """Publish `data`, and give its short digest."""
@@ -53,50 +59,50 @@ class OutputFolder:
         self._publish(name, digest, lambda: self._partial.write_bytes(data))
         return digest
 
-    def read(self, name: str) -> bytes:
-        """Empty if it could not be written."""
-        path = self._folder / name
-        return path.read_bytes() if path.is_file() else b""
-
     def copy(self, name: str, source: Path, digest: str) -> None:
         """Publish a file whose digest is known. It is not read if the site already holds it."""
         self._publish(name, short(digest), lambda: shutil.copyfile(source, self._partial))
 
     def keep(self, files: Mapping[str, str]) -> None:
-        """Keep in the site those of an output's files that are in place."""
-        for name, digest in files.items():
-            if self.cache.file_digest(name) == digest and is_publishable(name):
-                self._published.setdefault(name, digest)
+        """Keep in the site the files of an output that is reused, which are all in place."""
+        self.files |= {name: files[name] for name in files if name not in self.files}
 
-    def finish(self) -> tuple[str, ...]:
-        """Delete what is left over from earlier builds, and give the names of the site's files."""
-        left_over = self._left_over()
-        self._delete(left_over)
-        self.cache.forget(left_over)
-        manifest = msgspec.json.Encoder().encode_lines(sorted(self._published.items()))
-        if not self.holds(MANIFEST, digest_bytes(manifest)):
+    def finish(self) -> dict[str, str]:
+        """Delete what is left over from earlier builds, and give the files that the site needs."""
+        manifest = msgspec.json.Encoder().encode_lines(sorted(self.files.items()))
+        self._listed.difference_update(manifest.splitlines())
+        self._delete(self._left_over())
+        digest = short(digest_bytes(manifest))
+        if self.cache.file_digest(MANIFEST) != digest:
             self._partial.write_bytes(manifest)
-            self._partial.replace(self._folder / MANIFEST)
-            self.cache.note_written(MANIFEST, short(digest_bytes(manifest)))
-        return (MANIFEST, *sorted(self._published))
+            self._partial.replace(self._manifest)
+            self.cache.note_written(MANIFEST, digest)
+        return self._unwritten | self.files | {MANIFEST: digest}
 
-    def _left_over(self) -> list[str]:
-        return [name for name in self._listed if name not in self._published]
+    def _left_over(self) -> Iterator[_ManifestEntry]:
+        """A killed build leaves a name with several entries."""
+        for line in self._listed:
+            try:
+                entry = msgspec.json.decode(line, type=_ManifestEntry)
+            except (ValueError, RecursionError):
+                continue
+            if entry.name not in self.files and is_publishable(entry.name):
+                yield entry
 
     def _publish(self, name: str, digest: str, fill_partial: Callable[[], object]) -> None:
-        if name in self._published:
-            if self._published[name] != digest:
+        if name in self.files:
+            if self.files[name] != digest:
                 self._refuse(name, "Two files of the site have this name.", error=False)
             return
         if not is_publishable(name):
             self._refuse(name, "This name cannot be published.", error=False)
             return
-        if digest not in self._listed.get(name, ()):
+        if (entry := msgspec.json.encode([name, digest])) not in self._listed:
             # The line break comes first, because the line before may have been cut short.
-            with (self._folder / MANIFEST).open("ab") as manifest:
-                manifest.write(b"\n" + msgspec.json.encode([name, digest]))
-            self.cache.forget([MANIFEST])
-        if not self.holds(name, digest):
+            with self._manifest.open("ab", buffering=0) as manifest:
+                manifest.write(b"\n" + entry)
+            self.cache.forget(MANIFEST)
+        if self.cache.file_digest(name) != digest:
             try:
                 fill_partial()
                 self._move_into_place(name)
@@ -105,46 +111,42 @@ class OutputFolder:
                 if error.errno not in _IN_THE_WAY + _BAD_NAME:
                     raise
                 self._refuse(name, f"It cannot be written: {error.strerror}.", error=True)
+                self._unwritten[name] = digest
                 return
             self.cache.note_written(name, digest)
-        self._published[name] = digest
+        self.files[name] = digest
 
     def _move_into_place(self, name: str) -> None:
-        target = self._folder / name
+        target = f"{self._folder}/{name}"
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            self._partial.replace(target)
+            os.replace(self._partial, target)
         except OSError as error:
-            if error.errno not in _IN_THE_WAY:
-                raise
-            # A name that was a file in the last build may be a folder now, or the reverse.
-            self._delete([old for old in self._left_over() if _are_nested(old, name)])
-            target.parent.mkdir(parents=True, exist_ok=True)
-            self._partial.replace(target)
+            if error.errno in _IN_THE_WAY:
+                # A name that was a file in the last build may be a folder now, or the reverse.
+                self._delete(old for old in self._left_over() if _are_nested(old.name, name))
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(self._partial, target)
 
     def _refuse(self, name: str, message: str, *, error: bool) -> None:
         remedy = "Rename its source, or move what is in its way."
-        self.problems.append(
-            Diagnostic(f"{self._folder.name}/{name}", message, remedy, error=error)
-        )
+        shown = f"{self._folder.name}/{name}"
+        self.problems.append(Diagnostic(shown, message, remedy, error=error))
 
-    def _delete(self, names: list[str]) -> None:
+    def _delete(self, entries: Iterator[_ManifestEntry]) -> None:
         """Delete those that are as we wrote them, and are not reached through a link."""
-        if not names:
-            return
         top = self._folder.resolve()
         # Where the file system ignores case, an old name may be a new file's too.
-        published = {name.casefold(): name for name in self._published}
-        for name in names:
-            path = top / name
-            if Path(os.path.realpath(path.parent)) != path.parent:
+        published = {name.casefold(): name for name in self.files}
+        for entry in entries:
+            path = top / entry.name
+            if os.path.realpath(path.parent) != str(path.parent):
                 continue
-            if self.cache.file_digest(name) in self._listed[name]:
-                twin = published.get(name.casefold())
+            if self.cache.file_digest(entry.name) == entry.digest:
+                twin = published.get(entry.name.casefold())
                 if twin is None or not path.samefile(top / twin):
                     path.unlink()
-                    self.cache.forget([name])
-            _remove_empty_folders(top, name)
+            self.cache.forget(entry.name)
+            _remove_empty_folders(top, entry.name)
 
 
 def _are_nested(one: str, other: str) -> bool:
@@ -176,31 +178,8 @@ def size_warnings(folder: Path, sizes: dict[str, int]) -> Iterator[Diagnostic]:
         yield Diagnostic(folder.name, message, remedy, error=False)
 
 
-class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
-    """Further items on a line are ignored."""
-
-    name: str
-    digest: str
-
-
 def is_publishable(name: str) -> bool:
     """Whether a name stays inside the output folder, and out of git's files and our own."""
     folded = name.casefold()
     reserved = folded in (MANIFEST, PARTIAL) or ".git" in folded.split("/")
     return is_safe_name(name) and not reserved
-
-
-def read_manifest(folder: Path) -> dict[str, set[str]]:
-    """The digests listed for each name. A killed build leaves a name with several."""
-    path = folder / MANIFEST
-    if not path.is_file():
-        return {}
-    listed: dict[str, set[str]] = {}
-    for line in path.read_text("utf-8-sig", "replace").split("\n"):
-        try:
-            entry = msgspec.json.decode(line, type=_ManifestEntry)
-        except (msgspec.DecodeError, RecursionError):
-            continue
-        if is_publishable(entry.name):
-            listed.setdefault(entry.name, set()).add(entry.digest)
-    return listed

@@ -12,8 +12,8 @@ from site_builder.model.page import Cell, CellKey, Look, Page
 from site_builder.model.run import Commit, Run, RunSummary, hardware_and_device
 from site_builder.model.site import CellState
 from site_builder.render import paths
-from site_builder.render.charts.content import history_chart
-from site_builder.render.charts.specs import Chart
+from site_builder.render.charts.history import history_chart
+from site_builder.render.charts.picture import Chart
 from site_builder.render.contents import Contents
 from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown.prose import Prose, split_lead

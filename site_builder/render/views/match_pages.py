@@ -10,8 +10,8 @@ from site_builder.analysis.launches import launch_times
 from site_builder.analysis.matches import Matches
 from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
 from site_builder.render import paths
-from site_builder.render.charts.content import turns_chart
-from site_builder.render.charts.specs import Chart
+from site_builder.render.charts.picture import Chart
+from site_builder.render.charts.turns import turns_chart
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.report import data, matches
@@ -161,15 +161,11 @@ def _charts(match: Match, labels: list[str], view: MatchView) -> list[Chart]:
     workloads = list(matches.workload_labels(match).items())
     last = len(workloads) - 1
     chosen = sorted({round(step * last / (_MOST_CHARTS - 1)) for step in range(_MOST_CHARTS)})
-    drawn = (_chart(match, *workloads[n], labels, view.colours) for n in chosen if workloads)
-    named = zip(labels, view.cautions, strict=True)
-    cautions = {label: in_words(own) for label, own in named if own}
-    return [msgspec.structs.replace(chart, cautions=cautions) for chart in drawn if chart]
+    drawn = (_chart(match, *workloads[n], labels, view) for n in chosen if workloads)
+    return list(filter(None, drawn))
 
 
-def _chart(
-    match: Match, key: str, name: str, labels: list[str], colours: list[int]
-) -> Chart | None:
+def _chart(match: Match, key: str, name: str, labels: list[str], view: MatchView) -> Chart | None:
     turns: dict[str, list[list[float]]] = {label: [[] for _ in match.launches] for label in labels}
     retaken: dict[str, list[tuple[int, float]]] = {label: [] for label in labels}
     for number, launch in enumerate(match.launches):
@@ -178,6 +174,6 @@ def _chart(
                 turns[labels[contender]][number].append(ms)
             for contender, ms in (turn for played in heat.retaken for turn in played.items()):
                 retaken[labels[contender]].append((number, ms))
-    turns = {label: launches for label, launches in turns.items() if any(launches)}
-    retaken = {label: retaken[label] for label in turns}
-    return turns_chart(name, turns, dict(zip(labels, colours, strict=True)), retaken)
+    named = zip(labels, view.cautions, strict=True)
+    cautions = {label: in_words(own) for label, own in named if own}
+    return turns_chart(name, turns, dict(zip(labels, view.colours, strict=True)), retaken, cautions)

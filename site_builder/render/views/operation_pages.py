@@ -8,8 +8,8 @@ from site_builder.analysis.evidence import Level
 from site_builder.analysis.history import Series, Step
 from site_builder.analysis.rankings import heaviest
 from site_builder.render import paths
-from site_builder.render.charts.content import latency_chart, ranking_chart, speedup_chart
 from site_builder.render.charts.curves import roofline_chart
+from site_builder.render.charts.rows import latency_chart, ranking_chart, speedup_chart
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.render.views.results import curve_views, worth_charting

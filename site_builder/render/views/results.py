@@ -11,9 +11,9 @@ from site_builder.analysis.measurements import Measurement
 from site_builder.model.record import ErrorMap, Record, with_pass
 from site_builder.model.run import Run
 from site_builder.model.site import LatestRuns
-from site_builder.render.charts.content import latency_chart, samples_chart, speedup_chart
 from site_builder.render.charts.curves import curve_charts
-from site_builder.render.charts.specs import Chart
+from site_builder.render.charts.picture import Chart
+from site_builder.render.charts.rows import latency_chart, samples_chart, speedup_chart
 from site_builder.render.contents import Contents
 from site_builder.report import checks, data, figures
 from site_builder.report.grids import Grid
