@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 from jinja2.bccache import Bucket
+from jinja2.runtime import Context
+from jinja2.utils import missing
 
 from site_builder.errors import SourceError
 from site_builder.render import filters
@@ -17,7 +19,19 @@ from site_builder.support.files import bundled
 
 _BUILTIN = "builtin"
 _THEIRS = "templates/"
+_PAGE = "variables of the page"
 _REMEDY = "Correct it, or delete it to use the built-in template, which was used meanwhile."
+
+
+class _PageContext(Context):
+    """Macros see the variables of the page that is being drawn.
+
+    Importing them `with context` would do that too, but would define them anew for each page.
+    """
+
+    def resolve_or_missing(self, key: str) -> Any:
+        found = super().resolve_or_missing(key)
+        return self.parent[_PAGE].get(key, missing) if found is missing else found
 
 
 class Templates:
@@ -37,8 +51,13 @@ class Templates:
             auto_reload=False,
         )
         self._environment.filters.update(filters.FILTERS)
+        self._environment.context_class = _PageContext
+        self._page: dict[str, Any] = {}
+        self._environment.globals[_PAGE] = self._page
 
     def render(self, template: str, context: dict[str, Any]) -> str:
+        self._page.clear()
+        self._page.update(context)
         try:
             return self._environment.get_template(template).render(context)
         except Exception as error:  # A user's template is a program, and may raise anything.

@@ -22,4 +22,14 @@ def containers(value: object) -> Iterator[tuple[int, Container]]:
 
 
 def too_deep(value: object, levels: int) -> bool:
-    return any(depth >= levels for depth, _ in containers(value))
+    """Level by level, which is quick enough to ask of every record."""
+    values = [value]
+    for _ in range(levels + 1):
+        inner: list[object] = []
+        found = [each for each in values if isinstance(each, (dict, list))]
+        if not found:
+            return False
+        for container in found:
+            inner += container.values() if isinstance(container, dict) else container
+        values = inner
+    return True

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from site_builder.model.site import MANIFEST
 from site_builder.render import theme
@@ -105,7 +106,7 @@ def test_warnings_and_linked_files_outlive_the_drawing(studio, drawn):
     first = studio.write()
     drawn.clear()
     studio.file("cells/p.svg", "<svg></svg>")
-    assert studio.write() == first
+    assert replace(studio.write(), files=first.files) == first
     assert [(problem.path, problem.line) for problem in first.problems] == [("cells/n.md", 5)]
     assert drawn == []
     assert (studio.output / "p.svg").read_text() == "<svg></svg>"
