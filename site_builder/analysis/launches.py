@@ -16,7 +16,7 @@ from site_builder.model.match import Heat, Match
 LEAST_LAUNCHES = 3
 ERROR_RATE = 0.05
 
-# How ratios on a host's clock drift, as standard deviations of logarithms: see docs/matches.md.
+# How ratios on a host's clock drift, as standard deviations of logarithms: see docs/results.md.
 _ALIKE, _DRIFT_BY_DISTANCE, _MOST_DRIFT = 0.05, 0.2, 0.04
 """The further a ratio is beyond `_ALIKE`, the less alike its kernels are, and the more it moves."""
 _DRIFT_BY_SPREAD = 0.55

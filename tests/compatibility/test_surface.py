@@ -1,6 +1,7 @@
 """What users' programs may rely on. Add to these lists; never take from them."""
 
 import inspect
+import json
 
 import click
 import msgspec
@@ -63,6 +64,12 @@ OPERATIONS = (
     " ATTENTION_CAUSAL ATTENTION_VARLEN GQA_PAGED_PREFILL GEMM_LOGSUMEXP"
     " SOFTMAX LINEAR_CROSS_ENTROPY INT8_MATMUL TOPK"
 )
+RESULT = (
+    "ok status error cause time_ms speedup verdict peak_bytes config warnings rows model"
+    " workload pass_ calls to_dict"
+)
+RESULT_JSON = "name ok status error cause time_ms speedup verdict peak_bytes config warnings"
+SAVING = "step_ms saved_ms predicted_ms calls verdict error baseline_error"
 
 
 def parameters(name):
@@ -100,3 +107,34 @@ def test_the_harness_names_and_their_arguments():
     assert set(harness.__all__) == {*SIGNATURES, "KernelTypeEnum", "Result"}
     assert {name: written(getattr(harness, name)) for name in SIGNATURES} == SIGNATURES
     assert set(harness.KernelTypeEnum.__members__) == set(OPERATIONS.split())
+
+
+@pytest.mark.torch
+def test_a_result_its_json_and_a_models_saving():
+    torch = pytest.importorskip("torch")
+    from kernels_benchmark_tools import capture, evaluate
+
+    model, batch = torch.nn.Sequential(torch.nn.ReLU()), torch.randn(4, 8)
+    relu = capture(model, {"step": lambda: model(batch)}).operation("ReLU")
+    result = evaluate(lambda layer, x: x.clamp(min=0), relu, reps=6)
+    assert [name for name in RESULT.split() if not hasattr(result, name)] == []
+    assert [name for name in SAVING.split() if not hasattr(result.model["step"], name)] == []
+    plain = json.loads(json.dumps(result.to_dict()))
+    assert set(plain) >= {*RESULT_JSON.split(), "rows", "model"}
+    assert set(plain["rows"][0]) >= {*RESULT_JSON.split(), "workload", "pass", "calls"}
+    assert set(plain["model"]["step"]) >= set(SAVING.split())
+    for figure in (plain["time_ms"], plain["speedup"], plain["model"]["step"]["saved_ms"]):
+        assert set(figure) == {"value", "low", "high"}
+
+
+def test_the_variables_that_a_cell_gets(site):
+    site.write(
+        "cells/notes.md",
+        "```python id=make\nopen('made.txt', 'w')\n```\n\n"
+        "```python id=read needs=make\nimport os\nprint(*os.environ)\n```\n",
+    )
+    site.build("--device", "cpu")
+    assert set(site.file("notes").split()) >= {
+        *("KERNELS_BENCHMARK_DEVICE", "SITE_BUILDER_NEEDS", "UVNOTE_INPUT_MAKE", "UVNOTE_INPUTS"),
+        *("UVNOTE_FILE_NOTES", "UVNOTE_FILE_NOTES_MAKE"),
+    }

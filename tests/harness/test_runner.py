@@ -2,7 +2,6 @@ import gc
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -267,16 +266,6 @@ def test_a_compiler_that_was_used_is_recorded_by_its_version(bench, tmp_path, mo
     found = bench(operation(), softmax)["env"]["compilers"]
     assert found[str(program)] == "release 12.8"
     assert "no-such-compiler" not in found
-
-
-def test_the_example_in_the_manual_runs(bench, tmp_path):
-    manual = (ROOT / "docs" / "measurement.md").read_text()
-    (example,) = [
-        code for code in re.findall(r"(?s)```python\n(.*?)```", manual) if "import" in code
-    ]
-    (tmp_path / "example.py").write_text(example)
-    runpy.run_path(str(tmp_path / "example.py"))
-    assert [record["status"] for record in read("softmax")] == ["passed", "passed"]
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

@@ -17,7 +17,7 @@ def spans(page):
 
 def fences(page):
     """Each fence, with the last `code` in the prose before it, which names its file."""
-    name = None
+    name = ""
     for block in blocks(page):
         for span in block.children or ():
             if span.type == "code_inline":
@@ -26,5 +26,9 @@ def fences(page):
             yield name, block
 
 
-def files_to_save(page):
-    return {name: fence.content for name, fence in fences(page) if fence.info == "python"}
+def files_to_save(page, folder):
+    return {
+        name: fence.content
+        for name, fence in fences(page)
+        if fence.info == "python" and name.startswith(folder)
+    }

@@ -1,7 +1,6 @@
 """The README and the manual say what is so."""
 
-import ast
-import json
+import inspect
 import os
 import re
 import subprocess
@@ -13,6 +12,8 @@ import click
 import msgspec
 import pytest
 
+import kernels_benchmark_tools
+from kernels_benchmark_tools.warnings import _REMEDIES
 from site_builder.cli import main
 from site_builder.model.page import CellSettings
 from site_builder.settings import Settings
@@ -44,6 +45,12 @@ def example(page, language, holding=""):
     return next(fence.content for fence in fences if holding in fence.content)
 
 
+def names_in_table(page, heading):
+    section = (DOCS / page).read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"(?m)^\|([^|]+)\|", section))
+    return set(re.findall(r"`(.+?)`", first_column))
+
+
 def flags(command):
     return {flag for option in command.params for flag in option.opts if flag.startswith("-")}
 
@@ -52,10 +59,10 @@ def checked_rows(site, page):
     return [record.status for record in read_run_records(site.store, site.last(page))]
 
 
-def follow(site, guide, folder):
+def follow(site, page, folder):
     site.env["OMP_NUM_THREADS"] = "1"
     site.run("init")
-    for name, code in files_to_save(DOCS / "guides" / guide).items():
+    for name, code in files_to_save(DOCS / page, f"cells/{folder}/").items():
         site.write(name, code)
     site.build(folder, "--no-match")
 
@@ -76,14 +83,26 @@ def test_the_readme_lists_every_page():
     assert {page.relative_to(REPOSITORY).as_posix() for page in PAGES[1:]} <= set(links(README))
 
 
-def test_troubleshooting_quotes_messages_that_the_code_has():
-    sources = [*(REPOSITORY / "site_builder").rglob("*.py"), *(REPOSITORY / "tools").rglob("*.py")]
-    nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_text())))
-    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
-    rows = re.findall(r"(?m)^\| (`+)(.+?)\1 \|", (DOCS / "troubleshooting.md").read_text())
-    phrases = [phrase.strip() for _, message in rows for phrase in message.split("…")]
-    assert len(phrases) > 30
-    assert [phrase for phrase in phrases if phrase not in texts] == []
+def test_every_warning_is_documented():
+    assert names_in_table("results.md", "Warnings") == set(_REMEDIES)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", ["run_benchmark", "Operation"])
+def test_the_documented_arguments_are_the_real_ones(name):
+    real = inspect.signature(getattr(kernels_benchmark_tools, name)).parameters
+    assert names_in_table("benchmarks.md", f"`{name}`") == set(real)
+
+
+def test_every_built_in_operation_is_documented():
+    real = {member.value for member in kernels_benchmark_tools.KernelTypeEnum}
+    assert names_in_table("operations.md", "Built-in operations") == real
+
+
+@every_page
+def test_the_scripts_that_it_names_exist(page):
+    scripts = re.findall(r"\b(?:benchmarks|tests)/[\w/]+\.py", page.read_text())
+    assert [script for script in scripts if not (REPOSITORY / script).is_file()] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -105,14 +124,12 @@ def test_commands_in_the_docs_use_real_flags(page):
 
 @pytest.mark.parametrize(("kind", "name"), [(Settings, "cli.md"), (CellSettings, "cells.md")])
 def test_the_documented_settings_are_the_real_ones(kind, name):
-    section = (DOCS / name).read_text().partition("\n## Settings\n")[2].partition("\n## ")[0]
-    first_column = " ".join(re.findall(r"(?m)^\|([^|]+)\|", section))
     keys = {field.encode_name for field in msgspec.structs.fields(kind)}
-    assert set(re.findall(r"`(.+?)`", first_column)) == keys
+    assert names_in_table(name, "Settings") == keys
 
 
 def test_the_notebook_the_record_and_the_settings_build(site):
-    record = example(DOCS / "cells.md", "json")
+    record = example(DOCS / "formats.md", "json")
     site.page("smallest", f"open('op.jsonl', 'w').write({record!r})")
     site.write("cells/squares.md", example(DOCS / "notebooks.md", "markdown"))
     site.write("pyproject.toml", example(DOCS / "cli.md", "toml"))
@@ -123,53 +140,45 @@ def test_the_notebook_the_record_and_the_settings_build(site):
 
 
 @pytest.mark.torch
-def test_the_readmes_script_builds_to_passing_rows(site):
-    site.env["OMP_NUM_THREADS"] = "1"
-    site.run("init")
-    site.write("cells/activation/chunks.py", example(README, "python", "run_benchmark"))
-    site.build("activation/chunks", "--no-match")
-    assert set(checked_rows(site, "activation/chunks")) == {"passed"}
-    assert "SwiGLU in chunks" in site.html("activation/chunks")
-    assert "NumPy" not in site.file("activation/chunks", "stderr.txt")
+def test_the_readmes_model_gives_a_saving(capsys):
+    exec(example(README, "python", "capture"), {})
+    assert re.search(r"(?s)batch +SiLU +1 .*Estimate\(value=", capsys.readouterr().out)
 
 
 @pytest.mark.torch
 def test_the_training_guide_passes_in_every_pass(site):
-    follow(site, "training-kernel.md", "gate")
+    follow(site, "benchmarks.md", "gate")
     assert checked_rows(site, "gate/recomputing") == ["passed"] * 9
     assert site.html("_ops/gate").count("Peak memory against rows</figcaption>") == 3
 
 
 @pytest.mark.torch
 def test_the_models_guide_ends_on_the_models_page(site):
-    follow(site, "speed-up-a-model.md", "mixer")
+    follow(site, "models.md", "mixer")
     assert checked_rows(site, "mixer/fused_norm") == ["passed"] * 2
     assert site.html("_models/mixer").count(">inconclusive ") == 2
 
 
 @pytest.mark.torch
-def test_the_frameworks_guide_puts_both_kernels_in_one_table(site):
-    follow(site, "compare-frameworks.md", "frameworks")
-    (table,) = json.loads((site.output / "_ops/softmax.json").read_text())["tables"]
-    assert {entry["impl"] for entry in table["entries"]} == {"jax_jit", "torch_steps"}
+def test_the_jax_example_passes(site):
+    follow(site, "benchmarks.md", "frameworks")
+    assert checked_rows(site, "frameworks/in_jax") == ["passed"] * 3
 
 
 @pytest.mark.torch
-def test_the_moved_benchmarks_put_their_providers_in_one_table(site):
-    follow(site, "move-a-benchmark.md", "moved")
+def test_the_moved_benchmark_passes_with_both_providers(site):
+    follow(site, "benchmarks.md", "moved")
     assert checked_rows(site, "moved/softmax") == ["passed"] * 6
-    assert checked_rows(site, "moved/matmul") == ["passed"] * 4
 
 
 @pytest.mark.torch
 def test_the_examples_of_evaluate_run(capsys):
-    torch, page = pytest.importorskip("torch"), DOCS / "evaluate.md"
-    names = {}
+    page, names = DOCS / "evaluate.md", {}
     exec(example(README, "python", "evaluate") + example(page, "python", "fused"), names)
     printed = capsys.readouterr().out
-    assert len(re.findall(r"(?m)^\w+ .* (faster|slower|same|inconclusive) ", printed)) == 3
+    assert len(re.findall(r"(?m)^\w+ .* (faster|slower|same|inconclusive) ", printed)) == 2
     exec(example(page, "python", "assert_correct"), names)
-    names["test_silu"](torch.float32)
+    names["test_silu"]()
 
 
 @pytest.mark.torch

@@ -296,7 +296,7 @@ def test_the_manual_names_every_key_of_the_json(studio):
             return set(value).union(*(keys(value[key]) for key in value.keys() - not_the_sites))
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
-    manual = (Path(__file__).parents[2] / "docs/site.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text()
     names = ["_api/index", *(name.removesuffix(".html") for name in html_pages(studio.output))]
     found = keys([studio.data(name) for name in names])
     assert {key for key in found if not re.search(f'[`"]{key}[`"]', manual)} == set()

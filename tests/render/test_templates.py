@@ -76,7 +76,7 @@ def test_a_broken_template_is_named_once_and_ours_draw_the_site(studio, content,
 
 
 def test_the_manuals_example_works(studio):
-    manual = (REPOSITORY / "docs/site.md").read_text()
+    manual = (REPOSITORY / "docs/publish.md").read_text()
     studio.file("templates/base.html", manual.partition("```jinja\n")[2].partition("```")[0])
     assert studio.write().problems == ()
     assert 'by <a href="../index.html">our lab</a>' in studio.html("a/b")

@@ -22,7 +22,7 @@ def workflow(site):
 
 def with_matrix(workflow):
     """The workflow, changed as the manual says."""
-    manual = (REPOSITORY / "docs/guides/several-machines.md").read_text()
+    manual = (REPOSITORY / "docs/machines.md").read_text()
     job, merge = map(YAML(typ="safe").load, re.findall(r"(?s)```yaml\n(.*?)```", manual))
     document = YAML(typ="safe").load(workflow)
     build = document["jobs"]["build"]
