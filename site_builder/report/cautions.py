@@ -13,6 +13,7 @@ from site_builder.support.grouping import grouped
 # The warnings that change what a figure means, by code. Each explains itself.
 _OF_THE_CHECK = {
     "weak_check": "weakly checked",
+    "partly_checked": "partly checked",
     "shared_state": "calls share state",
     "fixed_inputs": "checked on one input",
 }

@@ -6,6 +6,7 @@ import random
 from itertools import count
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -212,6 +213,44 @@ def with_scratch(x: torch.Tensor) -> torch.Tensor:
 )
 def test_inputs_and_temporaries_are_guarded_too(bench, kernel, pass_, what):
     assert_wrong(bench(operation(torch.sin), kernel, passes=[pass_]), f"past the end of {what}")
+
+
+@pytest.mark.parametrize("maker", ["empty_like", "zeros_like", "empty"])
+def test_numpys_arrays_are_guarded_too(bench, maker):
+    def negating(offset):
+        def kernel(x):
+            y = np.empty(x.shape, x.dtype, "F") if maker == "empty" else getattr(np, maker)(x)
+            if offset:
+                store(torch.from_numpy(y), offset)
+            return np.negative(x, out=y)
+
+        return kernel
+
+    before, op = np.empty, operation(torch.neg)
+    assert_wrong(bench(op, negating(8), framework="numpy"), "8 bytes past the end of output")
+    assert_clean(bench(op, negating(0), framework="numpy"))
+    assert np.empty is before
+
+
+@pytest.mark.parametrize(
+    ("is_too_much", "when"),
+    [
+        (lambda x: Guards.active, "With guards around its memory"),
+        (lambda x: x.max() > 1, "On angles"),
+    ],
+)
+def test_a_probe_that_runs_out_of_memory_is_said(bench, is_too_much, when):
+    def kernel(x):
+        if is_too_much(x):
+            raise torch.OutOfMemoryError
+        return x.sin()
+
+    op = operation(torch.sin, hard_values={"angles": lambda x: 9 * x})
+    record = bench(op, kernel)
+    assert_clean(record)
+    said = message(record, "partly_checked")
+    assert said == f"{when}, it could not be checked: too little memory."
+    assert "partly_checked" not in codes(bench(op, torch.sin))
 
 
 def test_a_kernel_may_resize_what_it_allocates(bench):

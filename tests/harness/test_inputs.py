@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from kernels_benchmark_tools.frameworks.torch_inputs import TorchInputs
+from kernels_benchmark_tools.frameworks.base import Inputs
 
 
 def awkward(seed):
@@ -13,7 +13,7 @@ def awkward(seed):
 
 def test_a_copy_keeps_strides_offsets_and_overlaps():
     values = awkward(0)
-    turned, sliced, nest, _ = TorchInputs(values).args
+    turned, sliced, nest, _ = Inputs(values).args
     assert (turned.stride(), sliced.stride(), sliced.storage_offset()) == ((1, 9), (9, 2), 9)
     assert nest["more"][0].stride() == (0, 1)
     sliced.fill_(7)
@@ -21,7 +21,7 @@ def test_a_copy_keeps_strides_offsets_and_overlaps():
 
 
 def test_changes_are_found_and_undone():
-    inputs = TorchInputs(awkward(0))
+    inputs = Inputs(awkward(0))
     assert inputs.changed() is None
     inputs.args[2]["more"][0][0, 1] = 2
     assert inputs.changed() == "input[2]['more'][0]"
@@ -34,7 +34,7 @@ def test_changes_are_found_and_undone():
 
 
 def test_new_values_go_into_the_same_tensors_if_they_fit():
-    inputs = TorchInputs(awkward(0))
+    inputs = Inputs(awkward(0))
     tensor, version = inputs.args[1], inputs.args[1]._version
     inputs.load(awkward(1))
     assert inputs.args[1] is tensor

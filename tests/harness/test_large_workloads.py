@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import layer_norm
 
 from kernels_benchmark_tools import KernelTypeEnum
-from kernels_benchmark_tools.check import memory
+from kernels_benchmark_tools.check import slices
 from kernels_benchmark_tools.devices import host
 from kernels_benchmark_tools.devices.cpu import _tensor_peak
 from kernels_benchmark_tools.operations import built_in
@@ -23,7 +23,7 @@ def fused(x, weight, bias):
 @pytest.mark.usefixtures("bench")
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_checking_a_large_layer_norm_takes_at_most_five_times_its_inputs(dtype):
-    rows = memory.LARGE_BYTES // (4 * 2048 * getattr(torch, dtype).itemsize)
+    rows = slices.LARGE_BYTES // (4 * 2048 * getattr(torch, dtype).itemsize)
     wl = {"name": "large", "batch": 4, "seq_len": rows, "hidden_dim": 2048}
     op = replace(built_in(KernelTypeEnum.LAYER_NORM), workloads=[wl])
 
@@ -32,12 +32,12 @@ def test_checking_a_large_layer_norm_takes_at_most_five_times_its_inputs(dtype):
         benchmark.warm_up()
         benchmark.check_after_timing()
 
-    assert 3 * memory.LARGE_BYTES < _tensor_peak(lambda: check) <= 5 * memory.LARGE_BYTES
+    assert 3 * slices.LARGE_BYTES < _tensor_peak(lambda: check) <= 5 * slices.LARGE_BYTES
 
 
 @pytest.fixture
 def all_large(monkeypatch):
-    monkeypatch.setattr(memory, "LARGE_BYTES", 1)
+    monkeypatch.setattr(slices, "LARGE_BYTES", 1)
 
 
 def banded(x):

@@ -9,7 +9,8 @@ import torch
 from pytest import approx
 
 from kernels_benchmark_tools.errors import BaselineFailed, WrongResult
-from kernels_benchmark_tools.frameworks.pytorch import TORCH, Torch
+from kernels_benchmark_tools.frameworks.base import Framework
+from kernels_benchmark_tools.frameworks.pytorch import TORCH
 from kernels_benchmark_tools.inspection import Inspection
 from kernels_benchmark_tools.timing.contender import Role
 from tests.harness.simulation import SimulatedCard
@@ -133,7 +134,7 @@ def test_a_turn_on_a_card_finds_the_cache_cold_and_ends_idle(monkeypatch, clock,
 def test_another_framework_is_checked_and_timed_against_torchs_baseline(clock):
     numpy = pytest.importorskip("numpy")
 
-    class LazyNumPy(Torch):
+    class LazyNumPy(Framework):
         """Its kernels return a promise, as JAX's do."""
 
         def convert(self, args):

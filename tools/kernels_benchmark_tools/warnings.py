@@ -18,6 +18,7 @@ _REMEDIES = {
     "no_clocks": "Install nvidia-ml-py in the Python that runs the benchmark.",
     "no_peak": "Check that torch's profiler works here, and that no other profiler is attached.",
     "no_profile": "Check that torch's profiler works here, and that no other profiler is attached.",
+    "partly_checked": "Check a smaller workload too, or free some memory.",
     "reference_precision": "Take every tensor of the reference from its arguments.",
     "remembers_inputs": "Remove any cache of results, so that each call does the work.",
     "shared_state": "Save what the backward pass needs for each call, or use it in one layer only.",

@@ -1,7 +1,7 @@
 """Calls the implementation, in each of the ways that a model may, and collects its answer."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,25 +9,15 @@ import torch
 
 from ..clock import perf_counter
 from ..errors import WrongResult
-from ..frameworks.base import Inputs
-from ..frameworks.trees import structure_of
+from ..frameworks.base import Framework, Inputs, is_wrapper
+from ..frameworks.trees import map_leaves, structure_of
+from ..operation import Kernel
 from ..timing.contender import Contender
 from . import passes
+from .answer import Answer, Parts, copied, input_tensors, outputs_of, same_bits, tensors_of
 from .case import WorkloadCase
+from .failure import is_out_of_memory
 from .guards import Guards
-from .outputs import (
-    Answer,
-    Differentiated,
-    Form,
-    Outputs,
-    copied,
-    input_tensors,
-    is_lazy,
-    outputs_of,
-    reading_its_result,
-    same_bits,
-    tensors_of,
-)
 
 _QUEUE_MS = 10.0
 """How long the work lasts behind which a call is queued. The host must launch the call in less."""
@@ -38,7 +28,8 @@ class Caller:
 
     def __init__(self, case: WorkloadCase, impl: Contender) -> None:
         self._case, self._impl = case, impl
-        self._forms: list[Form] = []
+        self._blocks: list[tuple[int, torch.device]] = []
+        """The size and place of each output."""
         self.first_call_ms: float | None = None
         self.has_been_timed = False
 
@@ -85,13 +76,12 @@ class Caller:
             inputs.restore()
             result = self._ready(inputs, occupy)()
             got = copied(outputs_of(result, self._impl.framework))
-            written = input_tensors(inputs.args) if self._case.request.mutates_inputs else {}
-            written = copied(written)
+            if self._case.request.mutates_inputs:
+                got |= copied(input_tensors(inputs.args))
             device.synchronize()
-        answer = self._collect(inputs, result, got)
-        return answer._replace(parts={**answer.parts, **written})
+        return self._collect(inputs, result, got)
 
-    def repeated_answers(self, inputs: Inputs) -> Iterator[Outputs]:
+    def repeated_answers(self, inputs: Inputs) -> Iterator[Parts]:
         """Each is good until the next is taken."""
         with self._impl.turn():
             while True:
@@ -100,7 +90,7 @@ class Caller:
                 yield {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
                 del result
 
-    def timed_answer(self, inputs: Inputs, result: Any) -> Outputs:
+    def timed_answer(self, inputs: Inputs, result: Any) -> Parts:
         """As much as a timed call leaves: what it returned, or else the gradients."""
         if not self._case.has_gradients:
             return {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
@@ -109,13 +99,18 @@ class Caller:
     def require_within_bounds(self, inputs: Inputs) -> None:
         """Leaves the inputs in other buffers."""
         guards = Guards(self._case.device)
-        guards.surround(inputs)
-        # Guarded memory cannot be resized, which is no fault of a kernel's.
-        with suppress(Exception), self._impl.turn():
-            call = self._ready(inputs)
-            with guards.allocating():
-                result = call()
-            guards.name(outputs_of(result, self._impl.framework))
+        with self._case.if_possible("with guards around its memory"):
+            guards.surround(inputs)
+            try:
+                with self._impl.turn():
+                    call = self._ready(inputs)
+                    with guards.allocating():
+                        result = call()
+                    guards.name(result.parts if isinstance(result, Answer) else {"output": result})
+            except Exception as error:
+                # Guarded memory cannot be resized, which is no fault of a kernel's.
+                if is_out_of_memory(error):
+                    raise
         if overrun := guards.overrun():
             raise WrongResult(overrun)
 
@@ -136,32 +131,47 @@ class Caller:
             call = self._impl.checked_call(inputs, between)
         else:
             call = self._impl.checked_call(inputs)
-        self._poison_free_memory()
+        # Outputs are likely to get these blocks, so that their unwritten elements are NaN.
+        blocks = [torch.empty(size, dtype=torch.uint8, device=at) for size, at in self._blocks]
+        for block in blocks:
+            block.fill_(0xFF)
         return call
 
-    def _collect(self, inputs: Inputs, result: Any, got: Outputs) -> Answer:
-        if is_lazy(result):
+    def _collect(self, inputs: Inputs, result: Any, got: Parts) -> Answer:
+        if _is_lazy(result):
             if self.has_been_timed:
                 raise WrongResult("it returned a result that computes its values when read")
-            self._impl.kernel = reading_its_result(self._impl.kernel, self._impl.framework)
-        self._forms = [Form.of(each) for each in tensors_of(got).values()]
+            self._impl.kernel = _reading_its_result(self._impl.kernel, self._impl.framework)
+        self._blocks = [(each.nbytes, each.device) for each in tensors_of(got).values()]
         self.require_unchanged(inputs)
         self._case.note_gradients(inputs)
-        missing = result.missing if isinstance(result, Differentiated) else frozenset()
-        return Answer(structure_of(result), {**got, **self._left_in(inputs)}, missing)
+        missing = result.missing if isinstance(result, Answer) else frozenset()
+        return Answer({**self._left_in(inputs), **got}, structure_of(result), missing)
 
-    def _left_in(self, inputs: Inputs) -> Outputs:
+    def _left_in(self, inputs: Inputs) -> Parts:
         before = input_tensors(inputs.values)
         if not self._case.request.mutates_inputs:
             return before
         after = input_tensors(inputs.args).items()
         return before | copied({n: x for n, x in after if not same_bits(x, before.get(n))})
 
-    def _poison_free_memory(self) -> None:
-        """Fill the blocks that outputs are likely to get, so that unwritten elements are NaN."""
-        blocks = [
-            torch.empty(f.shape.numel() * f.dtypes[0].itemsize, dtype=torch.uint8, device=f.device)
-            for f in self._forms
-        ]
-        for block in blocks:
-            block.fill_(0xFF)
+
+def _is_lazy(result: Any) -> bool:
+    """Whether reading it would run code of the implementation's."""
+    if type(result) in (dict, OrderedDict):
+        return any(map(_is_lazy, result.values()))
+    if isinstance(result, (tuple, list)):
+        is_plain = type(result).__iter__ in (tuple.__iter__, list.__iter__)
+        return not is_plain or any(map(_is_lazy, result))
+    return isinstance(result, Mapping) or is_wrapper(result)
+
+
+def _reading_its_result(kernel: Kernel, framework: Framework) -> Kernel:
+    """A lazy result could put off its work until it is read, so the reading is timed too."""
+
+    def read(result: Any) -> Any:
+        if isinstance(result, (tuple, list)) and _is_lazy(result):
+            return tuple(map(read, result))
+        return map_leaves(lambda leaf: framework.to_host(leaf) if _is_lazy(leaf) else leaf, result)
+
+    return lambda *args: read(kernel(*args))

@@ -1,4 +1,4 @@
-"""One workload of an operation: its contenders, and what has been learnt about them."""
+"""One workload of an operation: its inputs, its contenders, and what has been learnt about them."""
 
 import copy
 from collections.abc import Hashable, Iterator
@@ -7,10 +7,18 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from ..answers import fingerprint
-from ..errors import BaselineFailed, UsageError, describe
+from ..errors import (
+    BaselineFailed,
+    OperationFailed,
+    Unsupported,
+    UsageError,
+    describe,
+    says_out_of_memory,
+)
 from ..frameworks import torch_flags
 from ..frameworks.base import Arguments, Inputs
 from ..frameworks.pytorch import TORCH
+from ..frameworks.torch_state import seed_generators
 from ..frameworks.trees import leaves, structure_of
 from ..operation import Harden, Kernel, PerWorkload, Workload
 from ..request import Request, parse_dtype
@@ -18,10 +26,9 @@ from ..timing.contender import Contender, OwnFlags, Role
 from ..timing.preparation import Preparation
 from ..warnings import BenchmarkWarning
 from . import passes
+from .answer import Answer, Form, forms_of, input_tensors, outputs_of
 from .description import count_work
-from .draws import draw_inputs, seed_generators
-from .memory import is_out_of_memory
-from .outputs import Form, Outputs, input_tensors, outputs_of
+from .failure import is_out_of_memory
 from .weights import Edit, edit_weights, weights_of
 
 
@@ -66,12 +73,22 @@ class WorkloadCase:
         aside = copy.copy(self)
         aside.warnings, aside._built, aside._edit = [], [], edit
         with ExitStack() as aside._undo:
-            aside._apply_edit(self.request.operation.reference, *reversed(self._built))
+            if edit:
+                for function in (self.request.operation.reference, *self._built):
+                    edit_weights(function, edit, aside._undo)
             yield aside
 
-    def _apply_edit(self, *functions: object) -> None:
-        if self._edit:
-            self._undo.callback(edit_weights(functions, self._edit))
+    @contextmanager
+    def if_possible(self, when: str) -> Iterator[None]:
+        """A probe needs more memory than the kernel does, which must not cost the workload."""
+        try:
+            yield
+        except Exception as error:
+            if not (is_out_of_memory(error) or isinstance(error, Unsupported)):
+                raise
+            why = f"{error}".rstrip(".") if isinstance(error, Unsupported) else "too little memory"
+            start = when[0].upper() + when[1:]
+            self.warn("partly_checked", f"{start}, it could not be checked: {why}.")
 
     def build(self, function: Kernel | PerWorkload, flags: OwnFlags) -> Kernel:
         if isinstance(function, PerWorkload):
@@ -79,7 +96,8 @@ class WorkloadCase:
                 seed_generators(self.wl["seed"], self.device.torch_device)
                 setting = (self.wl, self.dtype, self.device.torch_device)
                 function = self.request.operation._settle(function.build(*setting), *setting)
-            self._apply_edit(function)
+            if self._edit:
+                edit_weights(function, self._edit, self._undo)
         if self.has_gradients and isinstance(function, torch.nn.Module):
             # Gradients that no check would see must not be timed.
             function.requires_grad_(False)
@@ -121,15 +139,10 @@ class WorkloadCase:
             checks_output=self.request.operation.check is None,
         )
 
-    def run_baseline(
-        self, inputs: Inputs, *, restore: bool = True
-    ) -> tuple[object, Outputs | None]:
-        """The structure of its result, and its answer; None if there is no baseline that runs.
-
-        It works in the implementation's buffers, and its answer may lie in them.
-        """
+    def run_baseline(self, inputs: Inputs, *, restore: bool = True) -> Answer | None:
+        """It works in the implementation's buffers, and its answer may lie in them."""
         if self.baseline is None:
-            return None, None
+            return None
         if restore:
             inputs.restore()
         try:
@@ -140,13 +153,13 @@ class WorkloadCase:
         except BaselineFailed as failure:
             self.drop_baseline(str(failure))
             inputs.restore()
-            return None, None
+            return None
         self.request.framework.require_dtypes(outputs)
         self.baseline_mutates |= inputs.changed() is not None
         self.note_gradients(inputs)
         if (answers := self.request.answers) and answers.may_go_stale and not self._first_answer:
             self._first_answer = fingerprint(outputs, answers.most_bytes)
-        return structure_of(result), outputs | input_tensors(inputs.args)
+        return Answer(outputs | input_tensors(inputs.args), structure_of(result))
 
     def answer_key(self, values: Arguments) -> Hashable | None:
         """All that the reference's answer depends on. None if it cannot be kept.
@@ -169,7 +182,7 @@ class WorkloadCase:
 
     def drop_baseline(self, why: str) -> None:
         self.baseline = None
-        self.baseline_out_of_memory = is_out_of_memory(why)
+        self.baseline_out_of_memory = says_out_of_memory(why)
         self.warn("baseline_failed", f"There is no speedup, because the baseline failed: {why}")
 
     def warn(self, code: str, message: str) -> None:
@@ -179,19 +192,24 @@ class WorkloadCase:
 
     def draw(self, harden: Harden | None = None) -> Arguments:
         """Inputs from a seed that this workload has not used."""
-        wl = {**self.wl, "seed": self.wl["seed"] + self._draws}
+        request, wl = self.request, {**self.wl, "seed": self.wl["seed"] + self._draws}
         self._draws += 1
-        values = draw_inputs(self.request, wl, self.dtype, harden)
-        if not self.has_gradients:
-            return values
-        return *values, passes.random_upstream(self._upstream_forms(values))
+        values = _make_inputs(request, wl, self.dtype)
+        if harden:
+            values = _hardened(values, harden)
+        if self.has_gradients:
+            values = passes.marked(values, request.operation.constants)
+        _require_usable_positions(request, values)
+        request.framework.require_dtypes(values)
+        return (*values, self._draw_upstream(values)) if self.has_gradients else values
 
-    def _upstream_forms(self, values: Arguments) -> dict[str, Form]:
+    def _draw_upstream(self, values: Arguments) -> passes.Upstream:
         shapes = [each.shape for each in input_tensors(values).values()]
         if shapes != self._upstream[0]:
             with torch.enable_grad():
                 self._upstream = shapes, self._find_tracking_forms(values)
-        return self._upstream[1]
+        forms = self._upstream[1].items()
+        return {name: torch.randn(f.shape, dtype=f.dtype, device=f.device) for name, f in forms}
 
     def _find_tracking_forms(self, values: Arguments) -> dict[str, Form]:
         """From a forward pass of the baseline, or without one of the implementation."""
@@ -213,3 +231,66 @@ class WorkloadCase:
 
     def count(self, name: str) -> float | None:
         return count_work(self.request, self.wl, self.dtype, name)
+
+
+def _make_inputs(request: Request, wl: Workload, dtype: torch.dtype) -> Arguments:
+    in_force = torch_flags.read()
+    torch_flags.apply(request.flags)
+    seed_generators(wl["seed"], request.device.torch_device)
+    try:
+        values = request.operation.make_inputs(wl, dtype, request.device.torch_device)
+    except Exception as error:
+        raise OperationFailed(f"make_inputs raised {describe(error)}") from error
+    finally:
+        torch_flags.apply(in_force)
+    if isinstance(values, torch.Tensor):
+        return (values,)
+    if not isinstance(values, (tuple, list)):
+        kind = type(values).__name__
+        raise OperationFailed(f"make_inputs must return a tuple of arguments, not {kind}")
+    return tuple(values)
+
+
+def _hardened(values: Arguments, harden: Harden) -> Arguments:
+    """It may change the values in place, and need not say again which of them need a gradient."""
+    try:
+        with torch.no_grad():
+            hard = harden(*values)
+    except Exception as error:
+        raise OperationFailed(f"its function in hard_values raised {describe(error)}") from error
+    hard = (hard,) if isinstance(hard, torch.Tensor) else values if hard is None else hard
+    is_sequence = isinstance(hard, (tuple, list)) and len(hard) == len(values)
+    if not is_sequence or forms_of(input_tensors(hard)) != forms_of(input_tensors(values)):
+        raise OperationFailed(
+            "its function in hard_values must change the inputs in place, or return all of "
+            "them with the shapes, dtypes and devices that they had"
+        )
+    for (_, before), (_, after) in zip(leaves(values), leaves(hard), strict=False):
+        if isinstance(before, torch.Tensor) and before.requires_grad:
+            after.requires_grad_()
+    return tuple(hard)
+
+
+def _require_usable_positions(request: Request, values: Arguments) -> None:
+    operation = request.operation
+    for field in ("parameters", "constants"):
+        positions = list(getattr(operation, field))
+        if max(positions, default=-1) >= len(values):
+            raise UsageError(
+                f"{field}={positions} goes beyond the {len(values)} inputs that make_inputs "
+                "gives. Count them from 0."
+            )
+    if not request.prepare:
+        return
+    weights = tuple(values[place] for place in operation.parameters)
+    if len(input_tensors(weights)) == len(input_tensors(values)):
+        raise UsageError(
+            f"parameters={list(operation.parameters)} has every tensor among the inputs, so "
+            "prepare= could compute the answer. List only the weights."
+        )
+    if request.pass_ != "forward" and any(passes.tracking(weights)):
+        raise UsageError(
+            f"prepare= replaces a weight that needs a gradient in the {request.pass_} "
+            "pass. A weight that is trained changes with every step, so pack it in impl_func. "
+            "If it is frozen, list it in the operation's constants=."
+        )

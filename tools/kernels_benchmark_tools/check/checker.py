@@ -3,25 +3,19 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 from ..clock import perf_counter
 from ..errors import WrongResult
-from ..frameworks.base import Inputs
-from ..frameworks.torch_inputs import first_difference
+from ..frameworks.base import Inputs, first_difference
 from ..timing.contender import Contender
+from .answer import Answer, Parts
 from .calling import Caller
 from .case import WorkloadCase
 from .description import signature
-from .distance import distances
-from .expected import Deviation
-from .judgement import Judgement, Mismatch
-from .outputs import Answer
-from .predicate import Predicate
-from .probes import Probes, judge_of
-from .repeats import Repeats
-from .sensitivity import Sensitivity
+from .distance import Repeats
+from .judge import Mismatch, OwnCheck, judge_of
+from .probes import Probes
 
 _SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
 _ENOUGH_REPEATS, _MOST_REPEATS = 100, 400
@@ -45,6 +39,8 @@ class Checker:
         self.caller = Caller(case, impl)
         self._judge = judge_of(case)
         self._repeats = Repeats()
+        self._accepted: Parts = {}
+        """The latest answer that was judged. It is let go early, as the judge needs memory."""
         self._structure: object = None
         self._largest_share = -1.0
         self._next_timed = 0.0
@@ -58,14 +54,15 @@ class Checker:
             "worst": [],
             "map": None,
             "power": None,
-            **({"ref": "the operation's check"} if isinstance(self._judge, Predicate) else {}),
+            **({"ref": "the operation's check"} if isinstance(self._judge, OwnCheck) else {}),
         }
 
     def before_timing(self, inputs: Inputs) -> None:
         """Leaves in `inputs` the values on which to time."""
         self._check_new(inputs, "", with_power=True)
-        self.signature = signature(self._case.request, inputs.values, self._repeats.accepted)
-        self._repeats.accepted = {}
+        self._note_power()
+        self.signature = signature(self._case.request, inputs.values, self._accepted)
+        self._accepted = {}
         # Early, since a store out of bounds may crash any later call. MPS has no raw addresses.
         if self._case.device.backend != "mps":
             with self._when(""):
@@ -93,14 +90,14 @@ class Checker:
         start = perf_counter()
         if start >= self._next_timed:
             self.caller.has_been_timed = True
-            accepted = self._repeats.accepted
-            self._repeats.see({**accepted, **self.caller.timed_answer(inputs, result)})
+            got = {**self._accepted, **self.caller.timed_answer(inputs, result)}
+            self._repeats.see(got, self._accepted)
             self._next_timed = start + (perf_counter() - start) / _TIMED_SHARE
 
     def on_timed_inputs(self, inputs: Inputs) -> None:
         self.caller.has_been_timed = True
         with self._when("after timing, on the timed inputs, "):
-            self._repeats.see(self.caller.answer(inputs).parts)
+            self._repeats.see(self.caller.answer(inputs).parts, self._accepted)
         self._judge_repeats(inputs)
 
     def after_timing(self, inputs: Inputs, seconds: float) -> None:
@@ -114,23 +111,23 @@ class Checker:
         # These come after timing, which nothing that they leave behind can then change.
         probes = Probes(self._case, self.caller, self._judge, inputs)
         with self._when(""):
-            probes.with_same_values(self._repeats.accepted)
-            self._repeats.accepted = {}
+            probes.with_same_values(self._accepted)
+            self._accepted = {}
             self.corr["hard_values"] = probes.with_other_values()
         self._redraw(inputs, new_buffers=True)
         self._check_new(inputs, "after timing, in new buffers, ")
-        self._repeats.accepted = {}
+        self._accepted = {}
 
     def require_unchanged(self, inputs: Inputs, when: str) -> None:
         with self._when(when):
             self.caller.require_unchanged(inputs)
 
     def _redraw(self, inputs: Inputs, *, new_buffers: bool = False) -> None:
-        self._repeats.accepted = {}
+        self._accepted = {}
         inputs.redraw(self._case.draw, new_buffers=new_buffers)
 
     def _check_new(self, inputs: Inputs, when: str, *, with_power: bool = False) -> None:
-        self._repeats.accepted = {}
+        self._accepted = {}
         with self._when(when):
             # The implementation goes first, so that no freed block can hold the right answer.
             self._accept(inputs, self.caller.answer(inputs), with_power=with_power)
@@ -145,8 +142,8 @@ class Checker:
 
     def _accept(self, inputs: Inputs, answer: Answer, *, with_power: bool = False) -> None:
         self.corr["seeds"] += 1
-        self._note(self._judge.judge(inputs, answer, with_power=with_power))
-        self._structure, self._repeats.accepted = answer.structure, answer.parts
+        self._require_right(inputs, answer, with_power=with_power)
+        self._structure, self._accepted = answer.structure, answer.parts
 
     def _repeat(self, inputs: Inputs, seconds: float) -> None:
         """The budget is counted in the quickest call's time, which other work does not lengthen."""
@@ -155,30 +152,24 @@ class Checker:
         with self._when("called again on the same inputs, "):
             for got in self.caller.repeated_answers(inputs):
                 calls += 1
-                self._repeats.see(got)
                 # Among several right answers, the farthest is no likelier to be the wrong one.
-                if isinstance(self._judge, Predicate) and distances(got, self._repeats.accepted):
-                    self._note(self._judge.judge(inputs, Answer(self._structure, got)))
+                if self._repeats.see(got, self._accepted) and isinstance(self._judge, OwnCheck):
+                    self._require_right(inputs, Answer(got, self._structure))
                 del got
                 now = perf_counter()
                 quickest, start = min(quickest, now - start), now
-                is_enough = self._repeats.count >= _ENOUGH_REPEATS
-                limit = min(seconds, _BRIEF_SECONDS) if is_enough else seconds
-                if (
-                    self._repeats.count >= _MOST_REPEATS
-                    or calls * quickest > limit
-                    or now > deadline
-                ):
+                count = self._repeats.count
+                limit = min(seconds, _BRIEF_SECONDS) if count >= _ENOUGH_REPEATS else seconds
+                if count >= _MOST_REPEATS or calls * quickest > limit or now > deadline:
                     break
             self.caller.require_unchanged(inputs)
 
     def _judge_repeats(self, inputs: Inputs) -> None:
         when = f"after timing began, in one of {self._repeats.count} calls on the same inputs, "
         for got in self._repeats.take_farthest():
-            # The judge needs the memory.
-            self._repeats.accepted = got
+            self._accepted = got
             with self._when(when):
-                self._note(self._judge.judge(inputs, Answer(self._structure, got)))
+                self._require_right(inputs, Answer(got, self._structure))
 
     @contextmanager
     def _when(self, when: str) -> Iterator[None]:
@@ -187,31 +178,25 @@ class Checker:
             yield
         except WrongResult as wrong:
             if isinstance(wrong, Mismatch):
-                self._keep_wrong(wrong.judgement)
+                self.corr.update({**dict.fromkeys(_SIZES), **wrong.figures})
             self.corr.update(ok=False, reason=f"{when}{wrong}")
             raise WrongResult(self.corr["reason"]) from wrong.__cause__
 
-    def _note(self, judgement: Judgement) -> None:
-        judgement.require_right()
+    def _require_right(self, inputs: Inputs, answer: Answer, *, with_power: bool = False) -> None:
+        deviation = self._judge.judge(inputs, answer, with_power=with_power)
+        if deviation.mismatch:
+            raise Mismatch(deviation)
         self.corr["ok"] = True
-        self._keep_if_nearest(judgement.nearest)
-        self._keep_weakest(judgement.sensitivities)
-
-    def _keep_wrong(self, judgement: Judgement) -> None:
-        self.corr.update({name: getattr(judgement.nearest, name, None) for name in _SIZES})
-        if judgement.wrong:
-            self.corr.update(worst=judgement.wrong.worst(), map=judgement.wrong.map())
-
-    def _keep_if_nearest(self, deviation: Deviation | None) -> None:
-        """The record shows the output and seed that came nearest to the limit."""
-        if deviation and deviation.share > self._largest_share:
+        # The record shows the output and seed that came nearest to the limit.
+        if deviation.figures and deviation.share > self._largest_share:
             self._largest_share = deviation.share
-            self.corr.update({name: getattr(deviation, name) for name in _SIZES})
+            self.corr.update(deviation.figures)
 
-    def _keep_weakest(self, sensitivities: list[Sensitivity]) -> None:
-        for each in sensitivities:
-            if each.weakness:
-                self._case.warn("weak_check", each.weakness)
-        if sensitivities:
-            weakest = max(sensitivities, key=lambda each: (bool(each.weakness), each.scale or 0))
-            self.corr["power"] = {k: v for k, v in asdict(weakest).items() if k != "weakness"}
+    def _note_power(self) -> None:
+        """The record shows the output that is checked least well."""
+        found = self._judge.sensitivities
+        for weakness in filter(None, (each.weakness for each in found)):
+            self._case.warn("weak_check", weakness)
+        if found:
+            weakest = max(found, key=lambda each: (bool(each.weakness), each.scale or 0))
+            self.corr["power"] = {k: v for k, v in weakest._asdict().items() if k != "weakness"}

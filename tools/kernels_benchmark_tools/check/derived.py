@@ -10,10 +10,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..frameworks.base import Arguments
+from ..frameworks.base import Arguments, is_plain
 from ..frameworks.pytorch import TORCH
 from ..frameworks.trees import leaves
-from .nudges import holds_whole_numbers
+from .matrix import holds_whole_numbers
+from .rules import is_rounded
 
 Change = Callable[[Tensor, float], Tensor]
 """Gives new values for a tensor. The amount lies between -1 and 1."""
@@ -73,13 +74,13 @@ class Derived:
             if place in self._constants:
                 continue
             for (_, old), (_, new) in zip(*map(leaves, pair), strict=True):
-                if _is_changeable(old):
+                if is_plain(old) and old.numel():
                     _unexpanded(new).copy_(change(old, amount))
         return args
 
     def _bent(self, tensor: Tensor, amount: float) -> Tensor:
         values = _widened(tensor)
-        if not _is_real(tensor):
+        if not is_rounded(tensor.dtype):
             return values
         if id(tensor) not in self._bends:
             self._bends[id(tensor)] = _bend(values), _free_axes(values)
@@ -137,7 +138,7 @@ def _are_probabilities(values: Tensor) -> bool:
 def _scaled(tensor: Tensor, amount: float) -> Tensor:
     """A positive definite matrix stays so."""
     values = _widened(tensor)
-    return values * (0.65 + 0.25 * amount) if _is_real(tensor) else values
+    return values * (0.65 + 0.25 * amount) if is_rounded(tensor.dtype) else values
 
 
 def _shuffled(tensor: Tensor, amount: float) -> Tensor:
@@ -159,19 +160,11 @@ def _resampled(tensor: Tensor, amount: float) -> Tensor:
 
 
 def _are_offsets(values: Tensor) -> bool:
-    return not _is_real(values) and values.ndim == 1 and bool((values[1:] >= values[:-1]).all())
-
-
-def _is_real(tensor: Tensor) -> bool:
-    """As opposed to whole."""
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
-def _is_changeable(leaf: object) -> bool:
-    if not isinstance(leaf, Tensor) or type(leaf) not in (Tensor, torch.nn.Parameter):
-        return False
-    is_dense = leaf.layout == torch.strided and not (leaf.is_nested or leaf.is_quantized)
-    return is_dense and leaf.numel() > 0
+    return (
+        not is_rounded(values.dtype)
+        and values.ndim == 1
+        and bool((values[1:] >= values[:-1]).all())
+    )
 
 
 def _unexpanded(tensor: Tensor) -> Tensor:
@@ -186,7 +179,7 @@ def _widened(tensor: Tensor) -> Tensor:
 
 
 def _not_finite(outputs: list[Tensor]) -> int:
-    numbers = (_widened(each) for each in outputs if each.numel() and _is_real(each))
+    numbers = (_widened(each) for each in outputs if each.numel() and is_rounded(each.dtype))
     # A finite sum clears a whole tensor in one pass.
     return sum(int((~each.isfinite()).sum()) for each in numbers if not each.sum().isfinite())
 
@@ -194,7 +187,7 @@ def _not_finite(outputs: list[Tensor]) -> int:
 def _has_moved(before: Tensor, after: Tensor) -> bool:
     if before.shape != after.shape:
         return True
-    if not _is_real(before):
+    if not is_rounded(before.dtype):
         return not torch.equal(before, after)
     dtype = torch.complex64 if before.is_complex() else torch.float32
     old, new = (each.to(dtype).nan_to_num(0, 0, 0) for each in (before, after))

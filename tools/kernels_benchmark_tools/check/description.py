@@ -11,10 +11,10 @@ from ..frameworks.base import Arguments
 from ..frameworks.trees import leaves
 from ..operation import Workload, call_with_dtype_if_wanted
 from ..request import Request
-from .outputs import Outputs, returned
+from .answer import Parts, returned
 
 
-def signature(request: Request, values: Arguments, accepted: Outputs) -> dict[str, Any]:
+def signature(request: Request, values: Arguments, accepted: Parts) -> dict[str, Any]:
     operation = request.operation
     names = _parameter_names(operation.baseline) or _parameter_names(operation.reference)
     names += [f"arg{index}" for index in range(len(names), len(values))]

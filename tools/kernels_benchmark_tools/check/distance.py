@@ -5,16 +5,42 @@ import math
 import torch
 from torch import Tensor
 
+from .answer import Form, Parts, copied, same_bits
 from .matrix import sample
-from .outputs import Form, Outputs, same_bits
-from .precision import epsilon
+from .rules import epsilon
 
 _CHUNK = 2**18
 _NEAR_ROUNDINGS, _NEAR = 4, 3e-5
 _FAR_ROUNDINGS, _FAR = 12, 0.01
 
 
-def distances(got: Outputs, other: Outputs, usual: Outputs | None = None) -> dict[str, float]:
+class Repeats:
+    """Many answers to the same inputs. Of those that differ, only the farthest need be judged."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.are_same = True
+        self._farthest: dict[str, tuple[float, Parts]] = {}
+        """For each part, the answer in which it differs most."""
+
+    def see(self, got: Parts, accepted: Parts) -> bool:
+        """Whether it differs from the answer that has been judged."""
+        self.count += 1
+        apart, kept = distances(got, accepted), None
+        for name, distance in apart.items():
+            self.are_same = False
+            if distance > self._farthest.get(name, (0.0,))[0]:
+                kept = kept or copied(got)
+                self._farthest[name] = distance, kept
+        return bool(apart)
+
+    def take_farthest(self) -> list[Parts]:
+        answers = {id(answer): answer for _, answer in self._farthest.values()}
+        self._farthest = {}
+        return list(answers.values())
+
+
+def distances(got: Parts, other: Parts, usual: Parts | None = None) -> dict[str, float]:
     """For each part that differs, its largest difference as a share of the element.
 
     Small elements count as ordinary ones do: those of `usual`, or else of `other`.
@@ -27,7 +53,7 @@ def distances(got: Outputs, other: Outputs, usual: Outputs | None = None) -> dic
     }
 
 
-def are_near(got: Outputs, other: Outputs, usual: Outputs | None = None) -> bool:
+def are_near(got: Parts, other: Parts, usual: Parts | None = None) -> bool:
     """Whether they differ by no more than a few roundings."""
     return all(
         distance < 1 and distance <= _near(got[name].dtype)
@@ -35,7 +61,7 @@ def are_near(got: Outputs, other: Outputs, usual: Outputs | None = None) -> bool
     )
 
 
-def are_far(got: Outputs, other: Outputs, workload: torch.dtype) -> bool:
+def are_far(got: Parts, other: Parts, workload: torch.dtype) -> bool:
     """Whether they differ by more than rounding would ever be allowed to explain."""
     limit = max(_FAR_ROUNDINGS * epsilon(workload), _FAR)
     return any(distance > limit for distance in distances(got, other).values())

@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 
-from ..errors import Unsupported, WrongResult
-from .memory import is_out_of_memory
+import torch
+
+from ..errors import Unsupported, WrongResult, says_out_of_memory
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # On the host and on MPS, torch raises a plain RuntimeError.
+    is_typed = isinstance(error, (torch.OutOfMemoryError, MemoryError))
+    return is_typed or says_out_of_memory(str(error))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Finds stores outside a tensor, by surrounding its memory with bytes of a known value."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -12,15 +13,19 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..devices import Device
 from ..devices.cuda_graphs import is_being_captured
-from ..frameworks.base import Inputs
+from ..frameworks.base import Inputs, is_plain
 from ..frameworks.torch_compile import eagerly
-from .outputs import Outputs, input_tensors, tensors_of
+from ..frameworks.trees import leaves
+from .answer import Parts, input_tensors
 
 GUARD_BYTES = 2**14
 _MOST_TENSORS = 1000
 _FILLS = range(0xBD, 0xC2)
 """Ordinary negative numbers in every float, so that adding to one or scaling it changes it.
 Neighbours differ, so that a copy from one guard to another shows."""
+
+_NUMPY_MAKERS = ("empty", "zeros", "ones", "full")
+"""Each has a twin, such as `empty_like`."""
 
 _KEY = "TESTING_ONLY_GenericMode"
 """A dispatch key that torch leaves unused. Unlike a dispatch mode, it reaches inside custom
@@ -47,7 +52,7 @@ class Guards:
     active: "Guards | None" = None
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self.device = device
         self._live: dict[int, _Guarded] = {}
         """By the address of the tensor's memory."""
         self._count = 0
@@ -62,40 +67,40 @@ class Guards:
         """Guards each tensor that is made by `empty`, as `zeros`, `clone` and the like do too."""
         _register()
         Guards.active = self
-        try:
+        with ExitStack() as stack:
+            stack.callback(setattr, Guards, "active", None)
+            if (numpy := sys.modules.get("numpy")) and self.device.backend == "cpu":
+                for name in (maker + like for maker in _NUMPY_MAKERS for like in ("", "_like")):
+                    stack.callback(setattr, numpy, name, getattr(numpy, name))
+                    setattr(numpy, name, partial(_allocate_array, getattr(numpy, name)))
             with eagerly(), torch._C._IncludeDispatchKeyGuard(_key()):
                 yield
-        finally:
-            Guards.active = None
 
-    def name(self, parts: Outputs) -> None:
-        for name, tensor in tensors_of(parts).items():
-            if guarded := self._live.get(tensor.untyped_storage().data_ptr()):
-                guarded.name = name
+    def name(self, parts: Parts) -> None:
+        for path, leaf in (pair for name, each in parts.items() for pair in leaves(each, name)):
+            address = leaf.ctypes.data if hasattr(leaf, "ctypes") else None
+            if is_plain(leaf):
+                address = leaf.untyped_storage().data_ptr()
+            if address in self._live:
+                self._live[address].name = path
 
     def overrun(self) -> str | None:
-        self._device.synchronize()
+        self.device.synchronize()
         found = (each.overrun() for each in self._live.values())
         return self._overrun or next(filter(None, found), None)
 
-    def adopt(self, tensor: Tensor) -> None:
-        """Give a new tensor guarded memory."""
-        is_plain = type(tensor) is Tensor and tensor.layout == torch.strided
-        # A scalar is torch's wrapper of a number, and an empty tensor is about to be resized.
-        is_kept = tensor.ndim > 0 and tensor.numel() > 0
-        if not (is_plain and is_kept and tensor.device == self._device.torch_device):
-            return
-        if self._count < _MOST_TENSORS and not is_being_captured(tensor):
-            self._release_freed()
-            dtype = str(tensor.dtype).removeprefix("torch.")
-            name = f"a tensor of {dtype} and shape {list(tensor.shape)} that it allocated"
-            memory = self._place(tensor.untyped_storage().nbytes(), name)
-            tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
+    def memory_for(self, kind: str, like: Any, size: int) -> Tensor | None:
+        """Guarded bytes for a new tensor or array."""
+        if self._count >= _MOST_TENSORS:
+            return None
+        self._release_freed()
+        dtype, shape = str(like.dtype).removeprefix("torch."), list(like.shape)
+        return self._place(size, f"{kind} of {dtype} and shape {shape} that it allocated")
 
     def _place(self, size: int, name: str) -> Tensor:
         self._count += 1
         fill = _FILLS[self._count % len(_FILLS)]
-        device = self._device.torch_device
+        device = self.device.torch_device
         whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=device)
         whole[:GUARD_BYTES] = whole[-GUARD_BYTES:] = fill
         inner = whole.untyped_storage()[GUARD_BYTES : GUARD_BYTES + size]
@@ -106,7 +111,7 @@ class Guards:
     def _release_freed(self) -> None:
         """Otherwise all of a call's temporaries would be in memory at once."""
         for address in [key for key, each in self._live.items() if each.inner.expired()]:
-            self._device.synchronize()
+            self.device.synchronize()
             freed = self._live.pop(address)
             self._overrun = self._overrun or freed.overrun()
 
@@ -115,12 +120,35 @@ def _key() -> Any:
     return torch._C._parse_dispatch_key(_KEY)
 
 
+def _unguarded() -> Any:
+    return torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_key()))
+
+
 def _allocate(operator: Any, *args: Any, **kwargs: Any) -> Tensor:
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_key())):
+    with _unguarded():
         tensor: Tensor = operator(*args, **kwargs)
-        if Guards.active:
-            Guards.active.adopt(tensor)
+        guards = Guards.active
+        # A scalar is torch's wrapper of a number, and an empty tensor is about to be resized.
+        if not (guards and is_plain(tensor) and tensor.ndim and tensor.numel()):
+            return tensor
+        if tensor.device == guards.device.torch_device and not is_being_captured(tensor):
+            memory = guards.memory_for("a tensor", tensor, tensor.untyped_storage().nbytes())
+            if memory is not None:
+                tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
     return tensor
+
+
+def _allocate_array(make: Any, *args: Any, **kwargs: Any) -> Any:
+    array, plain = make(*args, **kwargs), sys.modules["numpy"].ndarray
+    if not (Guards.active and type(array) is plain and array.nbytes) or array.dtype.hasobject:
+        return array
+    with _unguarded():
+        memory = Guards.active.memory_for("an array", array, array.nbytes)
+    if memory is None:
+        return array
+    guarded = plain(array.shape, array.dtype, memory.numpy(), strides=array.strides)
+    guarded[...] = array
+    return guarded
 
 
 @cache

@@ -5,21 +5,33 @@ import math
 import torch
 from torch import Tensor
 
-from .expected import AMPLITUDE, BASELINE_MULTIPLE, COUNT, Deviation, Expected, Rules
 from .matrix import as_matrix, peak, rms
+from .rules import (
+    AMPLITUDE,
+    BASELINE_MULTIPLE,
+    COUNT,
+    STANDARD_ERRORS,
+    WRONG_SHARE,
+    Deviation,
+    Rules,
+)
 
 _CHANCE_STEPS = 16
 """Beyond the honest distance, so many more elements may differ by chance."""
-_WRONG_SHARE = 0.5
-_STANDARD_ERRORS = 5
 _CONSTANT_UNITS = 0.6
 
 
-class ExpectedIntegers(Expected):
+class Integers:
+    """As `Floats`. Each element must lie between the values that honest computations give it."""
+
+    baseline_fault: str | None = None
+    baseline_share = 0.0
+    baseline_is_close = True
+
     def __init__(
         self, name: str, dtype: torch.dtype, rules: Rules, exact: Tensor, baseline: Tensor | None
     ) -> None:
-        super().__init__(name, dtype, rules)
+        self.name, self.dtype, self._rules = name, dtype, rules
         self._exact = self._low = self._high = as_matrix(exact).long()
         self._slack = int(rules.tolerance * float(self._exact.float().abs().max()))
         self._baseline_absmax: float | None = None
@@ -36,47 +48,38 @@ class ExpectedIntegers(Expected):
 
     def judge(self, got: Tensor) -> Deviation:
         ours = self._read(got)
+        figures = {"absmax": 0.0, "allowed": 0.0, "rms": 0.0, "allowed_rms": None}
+        figures["baseline_absmax"] = self._baseline_absmax
         if torch.equal(ours, self._exact):
-            return Deviation(baseline_absmax=self._baseline_absmax)
-        sizes = self._distances(ours)
+            return Deviation(figures=figures)
+        blame = sizes = self._distances(ours)
         outside = (ours < self._low - self._slack) | (ours > self._high + self._slack)
-        blame, mismatch = None, None
         if outside.any():
             blame = sizes * outside
-            mismatch = f"{self.name} is off by up to {float(blame.max()):.0f} in {COUNT} elements"
+            how: str | None = f"up to {float(blame.max()):.0f} in {COUNT} elements"
         elif (total := float((sizes - self._slack).clamp_(min=0).sum())) > self._allowed_distance():
-            blame = sizes
-            mismatch = (
-                f"{self.name} is off by {total:.0f} in all, "
-                f"where rounding explains {self._allowed_distance():.0f}"
-            )
-        elif not self._slack and (bias := self._bias(ours)):
-            blame, mismatch = sizes, f"{self.name} is off by {bias}: its errors lean one way"
-        place = peak(sizes if blame is None else blame)
+            how = f"{total:.0f} in all, where rounding explains {self._allowed_distance():.0f}"
+        else:
+            how = None if self._slack else self._bias(ours)
+        place = peak(blame)
         reach = max(self._high[place] - self._exact[place], self._exact[place] - self._low[place])
-        return Deviation(
-            absmax=float(sizes[place]),
-            allowed=float(reach) + self._slack,
-            rms=rms(sizes),
-            baseline_absmax=self._baseline_absmax,
-            share=1.0,
-            mismatch=mismatch,
-            blame=blame,
-            is_final=False,
-        )
+        allowed = float(reach) + self._slack
+        figures.update(absmax=float(sizes[place]), allowed=allowed, rms=rms(sizes))
+        mismatch = how and f"{self.name} is off by {how}"
+        return Deviation(mismatch, 1.0, figures, blame if how else None, is_final=False)
 
     def _bias(self, ours: Tensor) -> str | None:
         """Truncating leans towards zero, and flooring downwards. So may one rounded constant."""
-        precision = self.rules.precision
-        rounding = precision.unit(*precision.inputs) * float(self._exact.float().abs().mean())
+        rounding = self._rules.unit(*self._rules.inputs) * float(self._exact.float().abs().mean())
         errors = (ours - self._exact).float()
-        by_chance = _STANDARD_ERRORS * rms(errors) / math.sqrt(errors.numel())
+        by_chance = STANDARD_ERRORS * rms(errors) / math.sqrt(errors.numel())
         if int(errors.count_nonzero()) <= _CHANCE_STEPS:
             return None
         for found, theirs in zip(self._leans(ours), self._baseline_leans, strict=True):
             limit = _CONSTANT_UNITS * rounding + 2 * abs(theirs) + by_chance
             if abs(found) > limit:
-                return f"{found:+.2g} on average, where {limit:.2g} is allowed"
+                average = f"{found:+.2g} on average, where {limit:.2g} is allowed"
+                return f"{average}: its errors lean one way"
         return None
 
     def _leans(self, tensor: Tensor) -> tuple[float, float]:
@@ -95,8 +98,8 @@ class ExpectedIntegers(Expected):
         self._baseline_leans = self._leans(self._read(baseline))
         self.baseline_is_close = not self._baseline_distance
         differing = float((sizes > self._slack).float().mean())
-        is_far = rms(sizes) > _WRONG_SHARE * rms(self._exact.float())
-        if differing > _WRONG_SHARE and is_far and not self.rules.baseline_is_definition:
+        is_far = rms(sizes) > WRONG_SHARE * rms(self._exact.float())
+        if differing > WRONG_SHARE and is_far and not self._rules.baseline_is_definition:
             self.baseline_fault = f"{self.name} is off by up to {self._baseline_absmax:.0f}"
 
     def _widen(self, honest: Tensor) -> Tensor:

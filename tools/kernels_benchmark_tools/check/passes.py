@@ -11,20 +11,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import backward
 
 from ..errors import Unsupported
-from ..frameworks.base import Arguments, Inputs
-from ..frameworks.pytorch import TORCH, is_wrapper
+from ..frameworks.base import Arguments, Inputs, is_wrapper
+from ..frameworks.pytorch import TORCH
 from ..frameworks.torch_state import keep_gradients
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel, Pass
 from ..timing.contender import Contender
-from .outputs import Differentiated, Form, copied, outputs_of
-from .precision import is_rounded
+from .answer import Answer, Form, copied, outputs_of
+from .rules import is_rounded
 
 Upstream = Mapping[str, Tensor]
-Graph = tuple[list[Tensor], list[Tensor]]
-"""The outputs of a forward pass that track gradients, and their upstream gradients."""
 
 
 @dataclass
@@ -86,17 +85,13 @@ def through(layer: Callable[[Tensor], Tensor], args: Arguments) -> Arguments:
     return found
 
 
-def backward(outputs: list[Tensor], upstream: list[Tensor]) -> None:
-    torch.autograd.backward(outputs, upstream)
-
-
 def differentiate(
     forward: Callable[[], Any],
     args: Arguments,
     between: Callable[[], object] | None = None,
     *,
     with_output: bool,
-) -> Differentiated:
+) -> Answer:
     """The output, as it stood before the backward pass, and the gradients left on `args`."""
     result = forward()
     if any(is_wrapper(leaf) for _, leaf in leaves(result)):
@@ -111,7 +106,7 @@ def differentiate(
     found = gradients(args)
     for name, tensor in wanted.items():
         parts[name] = found[name] if name in found else torch.zeros_like(tensor)
-    return Differentiated(parts, frozenset(wanted.keys() - found.keys()))
+    return Answer(parts, missing=frozenset(wanted.keys() - found.keys()))
 
 
 def gradients(args: Arguments) -> dict[str, Tensor]:
@@ -141,15 +136,8 @@ def marked(values: Arguments, constants: Collection[int]) -> Arguments:
     )
 
 
-def random_upstream(forms: Mapping[str, Form]) -> Upstream:
-    return {
-        name: torch.randn(form.shape, dtype=form.dtypes[0], device=form.device)
-        for name, form in forms.items()
-    }
-
-
-def _graph(result: Any, upstream: Upstream) -> Graph:
-    """An output that tracks nothing, or has another shape, is left for the check to refuse."""
+def _graph(result: Any, upstream: Upstream) -> tuple[list[Tensor], list[Tensor]]:
+    """Outputs and their upstream gradients. One that cannot take its own is left to be refused."""
     # Walking a nest takes longer than a small kernel does.
     named = [("output", result)] if isinstance(result, Tensor) else leaves(result, "output")
     outputs, gradients = [], []

@@ -1,30 +1,27 @@
 """Tries a kernel that is right on plain calls with what else a model would bring.
 
-Each probe changes one thing, and compares the answer with one that is at hand. The reference runs
+Each probe changes one thing, and compares the answer with one that is at hand. The judge is asked
 only if the two differ, so that a right kernel costs little more than the calls themselves.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from ..errors import OperationFailed, Unsupported, WrongResult, describe
+from ..errors import OperationFailed, WrongResult, describe
 from ..frameworks.base import Arguments, Inputs
-from . import variations
+from .answer import Answer, Parts, are_numbers, copied, input_tensors, returned, tensors_of
 from .calling import Caller
 from .case import WorkloadCase
 from .distance import are_far, are_near, distances
-from .memory import is_out_of_memory
-from .outputs import Answer, Outputs, copied, input_tensors, returned
-from .predicate import Predicate
+from .judge import Judge, Mismatch, ReferenceJudge, judge_of
+from .matrix import holds_whole_numbers
 from .reference import Reference
-from .reference_judge import ReferenceJudge
-
-Judge = Predicate | ReferenceJudge
+from .weights import edit_weights, is_float, is_uniform, varied, weights_of
 
 _MOST_WEIGHTS = 8
 """How many of a model's weights are tried for whether they matter."""
@@ -32,9 +29,31 @@ _NOISE_BY_ITEMSIZE = {8: 1e-11, 4: 1e-5}
 """A reference that moves by less has only rounded otherwise."""
 
 
-def judge_of(case: WorkloadCase, *, is_hard: bool = False) -> Judge:
-    check = None if case.has_gradients else case.request.operation.check
-    return Predicate(case, check) if check else ReferenceJudge(case, is_hard=is_hard)
+def _sliced(tensor: Tensor) -> Tensor:
+    width = tensor.shape[-1]
+    if width == tensor.numel():
+        return torch.stack([-tensor, tensor, -tensor], -1)[..., 1]
+    return torch.cat([-tensor, tensor, -tensor], -1)[..., width : 2 * width]
+
+
+def _transposed(axis: int, tensor: Tensor) -> Tensor:
+    if tensor.ndim < -axis:
+        return tensor
+    return tensor.transpose(axis, axis + 1).contiguous().transpose(axis, axis + 1)
+
+
+def _expanded(tensor: Tensor) -> Tensor:
+    """Its memory is as large as ever, so that a kernel that ignores strides does not crash."""
+    return tensor.as_strided(tensor.shape, (0,) * tensor.ndim)
+
+
+_LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "a sliced": _sliced,
+    "a transposed": partial(_transposed, -2),
+    "a permuted": partial(_transposed, -3),
+    "an expanded": _expanded,
+}
+"""As autograd gives them for an output that is joined to another, transposed or summed."""
 
 
 class Probes:
@@ -43,165 +62,193 @@ class Probes:
     def __init__(self, case: WorkloadCase, caller: Caller, judge: Judge, inputs: Inputs) -> None:
         self._case, self._caller, self._judge, self._inputs = case, caller, judge, inputs
 
-    def with_same_values(self, accepted: Outputs) -> None:
+    def with_same_values(self, accepted: Parts) -> None:
         """`accepted` is the implementation's answer to the inputs, which has been judged."""
         if self._case.has_gradients:
             self._upstream_layouts(returned(accepted))
-            with self._warning("shared_state", "If it is called again before its backward pass"):
-                self._second_forward(returned(accepted))
+            when = "If it is called again before its backward pass"
+            self._warn_if_wrong("shared_state", when, partial(self._second_forward, accepted))
         if isinstance(self._judge, ReferenceJudge) and self._case.baseline:
-            with _if_there_is_room():
+            with self._case.if_possible("with other values in half of each input"):
                 self._whether_inputs_matter(accepted)
 
     def with_other_values(self) -> dict[str, bool]:
         """For each set of hard values that it could be tried on, whether it passed."""
         self._varied_weights()
-        case, passed = self._case, {}
-        operation = case.request.operation
+        operation = self._case.request.operation
         # With several right outputs, hard values such as ties leave no one right gradient.
-        if case.has_gradients and operation.check:
+        if self._case.has_gradients and operation.check:
             return {}
-        for name, harden in operation.hard_values.items():
-            with self._warning("hard_values", f"On {name}") as faults:
-                self._inputs.redraw(partial(case.draw, harden))
-                with case.aside() as aside:
-                    self._require_like_baseline(aside, is_hard=True)
-                passed[name] = True
-            if faults:
-                passed[name] = False
-        return passed
+        found = {
+            name: self._warn_if_wrong("hard_values", f"On {name}", partial(self._hard, name))
+            for name in operation.hard_values
+        }
+        return {name: passed for name, passed in found.items() if passed is not None}
 
-    def _upstream_layouts(self, accepted: Outputs) -> None:
+    def _warn_if_wrong(self, code: str, when: str, probe: Callable[[], None]) -> bool | None:
+        """Whether it passed. None if it could not be tried."""
+        try:
+            with self._blaming(when):
+                probe()
+                return True
+        except WrongResult as wrong:
+            self._case.warn(code, f"{wrong}.")
+            return False
+        return None
+
+    @contextmanager
+    def _blaming(self, when: str) -> Iterator[None]:
+        """It has just run on plain inputs, so what it raises now is a wrong answer to these."""
+        try:
+            with self._case.if_possible(when):
+                yield
+        except WrongResult as wrong:
+            wrong.args = (f"{when}, {wrong}",)
+            raise
+        except OperationFailed as failure:
+            raise OperationFailed(f"{when.lower()}, {failure}") from failure
+        except Exception as error:
+            raise WrongResult(f"{when}, it raised {describe(error)}") from error
+
+    def _upstream_layouts(self, accepted: Parts) -> None:
         inputs = self._inputs
-        values = inputs.values
-        for layout, upstream in variations.layouts(values[-1]):
-            with _blaming(f"with {layout} upstream gradient, "), _if_there_is_room():
+        *own, given = values = inputs.values
+        for layout, lay_out in _LAYOUTS.items():
+            with self._blaming(f"with {layout} upstream gradient"):
+                upstream = {name: lay_out(x) if x.numel() > 1 else x for name, x in given.items()}
+                if all(each.is_contiguous() for each in upstream.values()):
+                    continue
                 wanted = accepted
-                if layout == variations.EXPANDED:
-                    plain = {name: each.contiguous() for name, each in upstream.items()}
-                    inputs.load((*values[:-1], plain))
+                if lay_out is _expanded:
+                    inputs.load((*own, {name: x.contiguous() for name, x in upstream.items()}))
                     wanted = returned(self._caller.answer(inputs).parts)
-                inputs.load((*values[:-1], upstream))
+                inputs.load((*own, upstream))
                 self._require_near(self._caller.answer(inputs), wanted, accepted)
         inputs.load(values)
 
-    def _second_forward(self, accepted: Outputs) -> None:
+    def _second_forward(self, accepted: Parts) -> None:
         """As when two layers use the kernel: the second's passes come between the first's."""
         other = self._case.request.framework.copy(self._case.draw())
         answer = self._caller.answer(self._inputs, between=lambda: self._caller.answer(other))
-        self._require_near(answer, accepted, accepted)
+        self._require_near(answer, returned(accepted), accepted)
 
-    def _require_near(self, answer: Answer, wanted: Outputs, usual: Outputs) -> None:
+    def _require_near(self, answer: Answer, wanted: Parts, usual: Parts) -> None:
         if not are_near(returned(answer.parts), wanted, usual):
-            self._judge.judge(self._inputs, answer).require_right()
+            deviation = self._judge.judge(self._inputs, answer)
+            if deviation.mismatch:
+                raise Mismatch(deviation)
+
+    def _hard(self, name: str) -> None:
+        case = self._case
+        self._inputs.redraw(partial(case.draw, case.request.operation.hard_values[name]))
+        with case.aside() as aside:
+            self._require_like_baseline(aside, is_hard=True)
 
     def _require_like_baseline(self, aside: WorkloadCase, *, is_hard: bool) -> None:
-        answer = self._caller.answer(self._inputs)
-        usual = aside.run_baseline(self._inputs)[1]
-        if usual and are_near(answer.parts, usual) and variations.are_numbers(usual):
+        answer, usual = self._caller.answer(self._inputs), aside.run_baseline(self._inputs)
+        if usual and are_near(answer.parts, usual.parts) and are_numbers(usual.parts):
             return
         del usual
         operation = aside.request.operation
-        judgement = judge_of(aside, is_hard=is_hard).judge(self._inputs, answer)
-        if judgement.mismatch and is_hard and operation.baseline and not operation.check:
+        mismatch = judge_of(aside, is_hard=is_hard).judge(self._inputs, answer).mismatch
+        if mismatch and is_hard and operation.baseline and not operation.check:
             # A fused baseline keeps digits that the plain formula loses, which is no fault.
             aside.build_baseline(operation.reference)
-            judgement = judge_of(aside, is_hard=True).judge(self._inputs, answer)
-        # The hints are about the usual values.
-        replace(judgement, hint="").require_right()
+            mismatch = judge_of(aside, is_hard=True).judge(self._inputs, answer).mismatch
+        if mismatch:
+            raise WrongResult(mismatch)
 
     def _varied_weights(self) -> None:
         """Weights of one and zero, as a norm starts with, hide a kernel that leaves them out."""
-        case, values = self._case, self._inputs.values
-        changed, names = variations.with_varied_weights(values, case.request)
-        names += [name for name, each in case.weights().items() if variations.is_uniform(each)]
-        if not names:
-            return
-        listed = ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
-        when = f"Its inputs have one value throughout {listed}, and with varied values there"
-        with self._warning("weak_check", when), case.aside(variations.varied) as aside:
-            self._inputs.load(changed)
-            self._require_like_baseline(aside, is_hard=False)
+        values, names = _with_varied_weights(self._case, self._inputs.values)
+        names += [name for name, each in self._case.weights().items() if is_uniform(each)]
 
-    def _whether_inputs_matter(self, accepted: Outputs) -> None:
-        """The answer to other values in half of an input should be refused."""
+        def probe() -> None:
+            with self._case.aside(varied) as aside:
+                self._inputs.load(values)
+                self._require_like_baseline(aside, is_hard=False)
+
+        if names:
+            listed = ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
+            when = f"Its inputs have one value throughout {listed}, and with varied values there"
+            self._warn_if_wrong("weak_check", when, probe)
+
+    def _whether_inputs_matter(self, accepted: Parts) -> None:
+        """The answer to other values in half of an input, or of a weight, should be refused."""
         case, values = self._case, self._inputs.values
         own = input_tensors(values[:-1] if case.has_gradients else values)
-        changes = [_Change(name) for name in variations.may_not_matter(own, returned(accepted))]
-        weights = [name for name, each in case.weights().items() if not variations.is_uniform(each)]
-        chosen = weights[:: len(weights) // _MOST_WEIGHTS + 1]
-        changes += [_Change(name, is_weight=True) for name in chosen]
-        if ignored := [each.name for each in changes if self._would_pass(each, accepted)]:
+        weights = [name for name, each in case.weights().items() if not is_uniform(each)]
+        names = _may_not_matter(own, returned(accepted))
+        names += weights[:: len(weights) // _MOST_WEIGHTS + 1]
+        if ignored := [name for name in names if self._would_pass(name, accepted)]:
             message = f"Other values in half of {' or '.join(ignored)} would give a passing answer."
             case.warn("weak_check", message)
 
-    def _would_pass(self, change: "_Change", accepted: Outputs) -> bool:
+    def _would_pass(self, name: str, accepted: Parts) -> bool:
         case, inputs = self._case, self._inputs
-        inputs.restore()
-        with change.made(case, inputs.args) as aside:
-            other = returned(aside.run_baseline(inputs, restore=False)[1] or {})
+        with self._with_other_half(name) as aside:
+            usual = aside.run_baseline(inputs, restore=False)
+        if aside.baseline_out_of_memory:
+            raise MemoryError
+        other = returned(usual.parts) if usual else {}
         is_loose = bool(case.request.tolerance)
         if not other or (not is_loose and are_far(other, returned(accepted), case.dtype)):
             return False
-        if self._judge.judge(inputs, Answer(None, {**accepted, **copied(other)})).mismatch:
+        if self._judge.judge(inputs, Answer({**accepted, **copied(other)})).mismatch:
             return False
         # What the definition itself ignores, such as a spare page of a cache, no kernel need read.
         reference = Reference(case)
         exact = reference.attempt(inputs.values)
-        inputs.restore()
-        with change.made(case, inputs.args) as aside:
+        with self._with_other_half(name) as aside:
             moved = Reference(aside).attempt(inputs.args)
-        apart = distances(returned(moved or {}), returned(exact or {}))
-        noise = _NOISE_BY_ITEMSIZE.get(reference.itemsize, 0.0)
-        return bool(moved) and max(apart.values(), default=0.0) > noise
+        apart = max(distances(returned(moved), returned(exact)).values(), default=0.0)
+        return bool(moved) and apart > _NOISE_BY_ITEMSIZE.get(reference.itemsize, 0.0)
 
     @contextmanager
-    def _warning(self, code: str, when: str) -> Iterator[list[WrongResult]]:
-        """A wrong result becomes a warning, and is added to the list."""
-        faults: list[WrongResult] = []
-        try:
-            with _blaming(f"{when}, "), _if_there_is_room():
-                yield faults
-        except WrongResult as wrong:
-            faults.append(WrongResult(str(wrong)))
-            self._case.warn(code, f"{wrong}.")
+    def _with_other_half(self, name: str) -> Iterator[WorkloadCase]:
+        def edit(own: str, weight: Tensor) -> Tensor:
+            return _redraw_half(weight.clone()) if own == name else weight
+
+        self._inputs.restore()
+        given = input_tensors(self._inputs.args)
+        if name in given:
+            _redraw_half(given[name])
+        with self._case.aside(None if name in given else edit) as aside:
+            yield aside
 
 
-class _Change(NamedTuple):
-    """Other values in half of an input, or of a weight."""
-
-    name: str
-    is_weight: bool = False
-
-    def made(self, case: WorkloadCase, args: Arguments) -> AbstractContextManager[WorkloadCase]:
-        if self.is_weight:
-            return case.aside(self._edit)
-        variations.redraw_half(input_tensors(args)[self.name])
-        return case.aside()
-
-    def _edit(self, name: str, weight: Tensor) -> Tensor:
-        return variations.redraw_half(weight.clone()) if name == self.name else weight
-
-
-@contextmanager
-def _blaming(when: str) -> Iterator[None]:
-    """It has just run on plain inputs, so what it raises now is a wrong answer to these."""
-    try:
-        yield
-    except WrongResult as wrong:
-        wrong.args = (f"{when}{wrong}",)
-        raise
-    except OperationFailed as failure:
-        raise OperationFailed(f"{when.lower()}{failure}") from failure
-    except Exception as error:
-        raise WrongResult(f"{when}it raised {describe(error)}") from error
+def _with_varied_weights(case: WorkloadCase, values: Arguments) -> tuple[Arguments, list[str]]:
+    """And their names. They are a module's, the operation's `parameters`, and plain vectors."""
+    operation, changed, names = case.request.operation, list(values), []
+    for place, value in enumerate(values[:-1] if case.has_gradients else values):
+        name, is_weight = f"input[{place}]", place in operation.parameters
+        if isinstance(value, torch.nn.Module):
+            if found := [key for key, each in weights_of(value).items() if is_uniform(each)]:
+                names += [f"{name}.{key}" for key in found]
+                changed[place] = copy.deepcopy(value)
+                edit_weights(changed[place], varied, ExitStack())
+        elif isinstance(value, Tensor) and value.layout == torch.strided:
+            # A vector that the kernel writes to may have to start as zeros.
+            is_vector = value.ndim == 1 and len(value) > 1 and not case.request.mutates_inputs
+            if (is_weight or is_vector) and place not in operation.constants and is_uniform(value):
+                names.append(name)
+                changed[place] = varied(name, value).requires_grad_(value.requires_grad)
+    return tuple(changed), names
 
 
-@contextmanager
-def _if_there_is_room() -> Iterator[None]:
-    """A probe needs more memory than the kernel does, which must not cost the workload."""
-    try:
-        yield
-    except Exception as error:
-        if not (is_out_of_memory(error) or isinstance(error, Unsupported)):
-            raise
+def _may_not_matter(inputs: dict[str, Tensor], outputs: Parts) -> list[str]:
+    """A lone input matters if it gives as many elements, unless the output is a constant."""
+    floats = {name: each for name, each in inputs.items() if is_float(each) and each.numel() > 1}
+    size = max((each.numel() for each in tensors_of(outputs).values()), default=0)
+    if not size or (len(inputs) == 1 and all(x.numel() <= 2 * size for x in floats.values())):
+        return []
+    dense = {name: each for name, each in floats.items() if 0 not in each.squeeze().stride()}
+    return [name for name, each in dense.items() if not holds_whole_numbers(each)]
+
+
+def _redraw_half(tensor: Tensor) -> Tensor:
+    """In place. The first half's values stand in for new ones, as they are drawn alike."""
+    rows = tensor.data.squeeze()
+    if rows.ndim and (half := len(rows) // 2):
+        rows[-half:] = rows[:half]
+    return tensor

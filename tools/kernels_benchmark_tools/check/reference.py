@@ -1,10 +1,15 @@
-"""Runs the operation's definition, in a higher precision."""
+"""Runs the operation's definition in a higher precision, on the inputs or on nudged ones."""
 
 import copy
+import random
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..errors import OperationFailed, describe
 from ..frameworks import torch_flags
@@ -12,25 +17,61 @@ from ..frameworks.base import Arguments
 from ..frameworks.pytorch import TORCH
 from ..frameworks.torch_compile import eagerly
 from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
-from ..frameworks.trees import map_leaves
+from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel
 from ..timing.contender import OwnFlags
 from . import passes
-from .captured import RaisingCaptured
+from .answer import Form, Parts, copied, input_tensors, outputs_of, returned, same_bits, tensors_of
 from .case import WorkloadCase
-from .memory import is_out_of_memory
-from .nudges import Nudge
-from .outputs import Form, Outputs, copied, input_tensors, outputs_of, same_bits, tensors_of
-from .precision import Precision
+from .failure import is_out_of_memory
+from .matrix import holds_whole_numbers
+from .rules import Rules, is_rounded
+
+
+class Nudge(NamedTuple):
+    """Moves inputs by a few roundings, to show where an honest computation may differ.
+
+    A stable algorithm gives the exact answer to slightly different inputs. So the reference's
+    answers to such inputs show what rounding can do to each element, in whatever order it is done.
+    """
+
+    rules: Rules
+    amplitude: float
+    """In roundings. A nudge's opposite has the other sign."""
+    seed: int = 0
+    share: float = 1.0
+    """Of the elements, to move."""
+
+    def apply(self, args: Arguments, originals: Arguments) -> None:
+        """Change `args` in place. Equal values move alike, so ties and symmetries survive."""
+        multiplier = random.Random(self.seed).randrange(2**29, 2**31) | 1
+        before = input_tensors(originals)
+        for name, tensor in input_tensors(args).items():
+            if not is_rounded(tensor.dtype) or holds_whole_numbers(tensor):
+                continue
+            rounding = self.rules.unit(before[name].dtype, self.rules.finest_output) / 2
+            # The product wraps around, to a hash that is spread evenly over the int32 range.
+            hashes = before[name].real.float().view(torch.int32) * multiplier
+            if self.share < 1:
+                hashes *= hashes.abs() >= int((1 - self.share) * 2**31)
+            moved = hashes.to(tensor.device).to(torch.promote_types(tensor.dtype, torch.float32))
+            moved.mul_(self.amplitude * rounding / 2**31).mul_(tensor).nan_to_num_(0.0, 0.0, 0.0)
+            if tensor.is_complex() or tensor.numel() == 1:
+                tensor.add_(moved)
+            else:
+                # A probability above 1 would trip an assertion on a card, which ends all its work.
+                low, high = map(float, tensor.aminmax())
+                tensor.add_(moved).clamp_(low, high)
 
 
 class Reference:
-    def __init__(self, case: WorkloadCase) -> None:
+    def __init__(self, case: WorkloadCase, *, is_raised: bool = True) -> None:
         self._case = case
         self._kernel: Kernel | None = None
-        narrow = case.dtype.is_floating_point and case.dtype.itemsize < 4
-        # None once the reference has failed in the higher precision.
-        self._precision: torch.dtype | None = torch.float32 if narrow else torch.float64
+        is_narrow = case.dtype.is_floating_point and case.dtype.itemsize < 4
+        higher = torch.float32 if is_narrow else torch.float64
+        self._precision = higher if is_raised else None
+        """None for the workload's own, as once the reference has failed in the higher one."""
         self._raises_captured = True
         """Until a run shows that it holds no tensors of its own, or fails for it."""
         self._changed_inputs: list[str] | None = None
@@ -43,114 +84,107 @@ class Reference:
     def move_to_host(self) -> None:
         self.on_host, self._kernel = True, None
 
-    def answer(self, values: Arguments, *, afresh: bool = False) -> Outputs:
+    def answer(self, values: Arguments, *, afresh: bool = False) -> Parts:
         """What it returns, and what it leaves in the inputs that it changes."""
         try:
-            outputs = self._run(values) if afresh else self._recall_or_run(values)
+            parts = self._run(values) if afresh else self._recall_or_run(values)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            if self._raises_captured and self._precision:
-                self._raises_captured = False
-                return self.answer(values)
             if self._precision is None:
                 raise OperationFailed(f"the reference raised {describe(error)}") from error
-            message = f"In {self._precision}: {describe(error)}"
+            why = f"In {self._precision}: {describe(error)}"
         else:
-            if not tensors_of(outputs):
+            if not tensors_of(parts):
                 raise OperationFailed("the reference must return a tensor, or several")
-            return outputs
+            return parts
+        if self._raises_captured:
+            self._raises_captured = False
+            return self.answer(values)
         self._precision = self._kernel = None
-        outputs = self.answer(values)
-        warning = f"The reference ran at the workload's own precision. {message}"
+        parts = self.answer(values)
+        warning = f"The reference ran at the workload's own precision. {why}"
         self._case.warn("reference_precision", warning)
-        return outputs
+        return parts
 
-    def attempt(
-        self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None
-    ) -> Outputs | None:
-        """For inputs that the author never meant it to get: None if it refuses them."""
+    def attempt(self, values: Arguments, nudge: Nudge | None = None) -> Parts:
+        """For inputs that the author never meant it to get. Empty if it refuses them."""
         try:
-            return self._recall_or_run(values, nudged)
+            return self._recall_or_run(values, nudge)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            return None
+            return {}
 
-    def own_gradients(self, values: Arguments) -> Outputs:
+    def own_gradients(self, values: Arguments) -> Parts:
         """The definition's, in the workload's own precision.
 
         Autograd through a formula rounds where no fused baseline does, as in a maximum's gradient.
         """
-        if not self._case.has_gradients or self._precision is None:
+        if not (self._case.has_gradients and self._precision):
             return {}
-        rounded = Reference(self._case)
-        rounded._precision = None
-        outputs = rounded.attempt(values) or {}
-        return {name: value for name, value in outputs.items() if name.endswith(".grad")}
+        parts = Reference(self._case, is_raised=False).attempt(values)
+        return {name: each for name, each in parts.items() if name.endswith(".grad")}
 
-    def form_of(self, name: str, exact: Outputs) -> Form:
-        """For an output whose form no baseline has shown."""
-        value, case = exact[name], self._case
-        dtypes: tuple[torch.dtype, ...] = (value.dtype,)
-        if value.dtype == self._precision:
-            # Only the baseline could have said which of several outputs stay in float32.
-            dtypes = (case.dtype, torch.float32) if len(exact) > 1 else (case.dtype,)
-        return Form(value.shape, dtypes, case.device.torch_device)
+    def forms(self, exact: Parts, like: Parts) -> Parts:
+        """Those that an answer must have: the shapes of `exact`, and the dtypes of `like`."""
+        forms, case, known = dict(exact), self._case, tensors_of(like)
+        for name, tensor in tensors_of(exact).items():
+            if name in known:
+                forms[name] = Form(tensor.shape, known[name].dtype, known[name].device)
+            elif tensor.dtype == self._precision:
+                # Only the baseline could have said which of several outputs stay in float32.
+                are_several = len(returned(exact)) > 1
+                forms[name] = Form(tensor.shape, case.dtype, case.device.torch_device, are_several)
+            else:
+                forms[name] = Form(tensor.shape, tensor.dtype, case.device.torch_device)
+        return forms
 
-    def _recall_or_run(
-        self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None
-    ) -> Outputs:
+    def _recall_or_run(self, values: Arguments, nudge: Nudge | None = None) -> Parts:
         answers, inputs = self._case.request.answers, self._case.answer_key(values)
         if not (answers and inputs):
-            return self._run(values, nudged)
-        key = inputs, nudged, self._precision, self.on_host
-        outputs: Outputs
+            return self._run(values, nudge)
+        key = inputs, nudge, self._precision, self.on_host
+        parts: Parts
         if kept := answers.get(key):
-            outputs, self._changed_inputs, self._raises_captured = kept
+            parts, self._changed_inputs, self._raises_captured = kept
         else:
-            outputs = self._run(values, nudged)
-            answers.keep(key, (outputs, self._changed_inputs, self._raises_captured))
-        return outputs
+            parts = self._run(values, nudge)
+            answers.keep(key, (parts, self._changed_inputs, self._raises_captured))
+        return parts
 
-    def _run(self, values: Arguments, nudged: tuple[Nudge, Precision] | None = None) -> Outputs:
-        request = self._case.request
+    def _run(self, values: Arguments, nudge: Nudge | None = None) -> Parts:
+        case, request = self._case, self._case.request
         flags = OwnFlags(TORCH, torch_flags.for_reference(request.flags))
         if self._kernel is None:
-            self._kernel = self._promoted(self._case.build(request.operation.reference, flags))
-        if self._precision is None:
-            args = TORCH.copy(values).args
-        else:
-            args = map_leaves(self._promoted, values)
-        if nudged:
-            nudged[0].apply(args, values, nudged[1])
+            self._kernel = self._raised(case.build(request.operation.reference, flags))
+        args = map_leaves(self._raised, values) if self._precision else TORCH.copy(values).args
+        if nudge:
+            nudge.apply(args, values)
         with flags.active():
-            outputs = outputs_of(self._call(partial(self._raised, self._kernel), args), TORCH)
-        left = input_tensors(args)
-        if self._changed_inputs is None or (self._case.must_restore_inputs and not nudged):
+            if case.has_gradients:
+                # The definition may work in place, which autograd refuses on a leaf.
+                forward = partial(self._call, self._kernel, passes.through(torch.clone, args[:-1]))
+                with_output = request.operation.check is None
+                result = passes.differentiate(forward, args, with_output=with_output)
+            else:
+                result = self._call(self._kernel, args)
+            outputs, left = outputs_of(result, TORCH), input_tensors(args)
+        if self._changed_inputs is None or (case.must_restore_inputs and not nudge):
             self._changed_inputs = self._find_changed(values, left, outputs)
         return copied(outputs) | {name: left[name] for name in self._changed_inputs}
 
-    def _raised(self, kernel: Kernel, *args: Any) -> Any:
+    def _call(self, kernel: Kernel, args: Arguments) -> Any:
         """With the tensors that it holds, such as a model's weights, in its precision too."""
         if not (self._raises_captured and self._precision):
             return kernel(*args)
-        with eagerly(), RaisingCaptured(self._precision, self._promoted) as mode:
+        with eagerly(), _RaisingCaptured(self._precision, self._raised) as mode:
             result = kernel(*args)
         self._raises_captured = bool(mode.raised)
-        return mode.with_stand_ins(result)
+        # It may return a buffer of its own, whose stand-in has had the writes.
+        return map_leaves(lambda x: mode.raised.get(x, x) if isinstance(x, Tensor) else x, result)
 
-    def _call(self, kernel: Kernel, args: Arguments) -> Any:
-        if not self._case.has_gradients:
-            return kernel(*args)
-        # The definition may work in place, which autograd refuses on a leaf.
-        forward = partial(kernel, *passes.through(torch.clone, args[:-1]))
-        with_output = self._case.request.operation.check is None
-        return passes.differentiate(forward, args, with_output=with_output)
-
-    def _find_changed(
-        self, values: Arguments, left: dict[str, torch.Tensor], outputs: Outputs
-    ) -> list[str]:
+    def _find_changed(self, values: Arguments, left: Parts, outputs: Parts) -> list[str]:
         """Where it computes its whole result in place, a kernel need not, unless it says so."""
         results = {_address(each) for each in tensors_of(outputs).values()}
         is_in_place = results <= {_address(each) for each in left.values()}
@@ -163,10 +197,10 @@ class Reference:
             and not same_bits(left[name], before.to(left[name].device).to(left[name].dtype))
         ]
 
-    def _promoted(self, value: Any) -> Any:
+    def _raised(self, value: Any) -> Any:
         """A copy of a tensor or module with at least the reference's precision."""
         dtype = self._precision
-        if dtype is None:
+        if dtype is None or not isinstance(value, (Tensor, torch.nn.Module)):
             return value
         lacks_dtype = dtype == torch.float64 and not self._case.device.has_float64()
         device = torch.device("cpu") if self.on_host or lacks_dtype else None
@@ -174,8 +208,6 @@ class Reference:
             module = copy.deepcopy(value).to(device=device).to(dtype)
             move_plain_tensors(module, plain_tensors(module), device, dtype)
             return module
-        if not isinstance(value, torch.Tensor):
-            return value
         tensor = value.detach().to(device=device)
         if tensor.is_complex():
             dtype = torch.promote_types(dtype, tensor.dtype)
@@ -184,5 +216,34 @@ class Reference:
         return tensor.to(dtype, copy=True).requires_grad_(value.requires_grad)
 
 
-def _address(tensor: torch.Tensor) -> int:
+class _RaisingCaptured(TorchFunctionMode):
+    """A tensor is captured if no call has made it. What is cast down on purpose stays so."""
+
+    def __init__(self, precision: torch.dtype, raise_: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._itemsize, self._raise = precision.itemsize, raise_
+        self._made, self.raised = WeakTensorKeyDictionary(), WeakTensorKeyDictionary()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = map_leaves(self._stand_in, (args, kwargs or {}))
+        result = func(*args, **kwargs)
+        for _, leaf in leaves(result):
+            if self._is_coarse(leaf):
+                self._made[leaf] = True
+        return result
+
+    def _is_coarse(self, value: Any) -> bool:
+        is_float = isinstance(value, Tensor) and value.is_floating_point()
+        # A float of one byte is a code, which a function may read bit by bit.
+        return is_float and 1 < value.itemsize < self._itemsize
+
+    def _stand_in(self, tensor: Any) -> Any:
+        if not self._is_coarse(tensor) or tensor in self._made:
+            return tensor
+        if tensor not in self.raised:
+            self.raised[tensor] = self._raise(tensor.detach())
+        return self.raised[tensor]
+
+
+def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()

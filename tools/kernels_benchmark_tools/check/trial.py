@@ -1,131 +1,160 @@
-"""The reference's answer to one set of inputs, and what is held to it."""
+"""The reference's answer to one set of inputs, and the limits that go with it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+import torch
 from torch import Tensor
 
 from ..errors import BaselineFailed
 from ..frameworks.base import Arguments
-from .expected import Deviation, Expected, Rules
-from .floats import ExpectedFloats
-from .integers import ExpectedIntegers
-from .matrix import sample
-from .nudges import NUDGES
-from .outputs import Form, Outputs, input_tensors, returned, structure_mismatch, tensors_of
-from .precision import is_rounded
-from .reference import Reference
-from .sensitivity import Passes, Sensitivity, sensitivity_of
+from .answer import Parts, form_mismatch, input_tensors, tensors_of
+from .floats import Floats
+from .integers import Integers
+from .matrix import rms, sample
+from .reference import Nudge, Reference
+from .rules import AMPLITUDE, LOCAL_STEPS, Deviation, Rules, is_rounded
+from .sensitivity import Sensitivity, sensitivity_of
 
-LOOSE = 0.05
+Expected = Floats | Integers
+
+_NUDGES = [
+    (sign * AMPLITUDE * (1 if seed < 12 else 4), seed) for seed in range(20) for sign in (1, -1)
+]
+"""In the order tried. Few checks need any but the first."""
+_LOOSE = 0.05
 """A baseline with more relative error than this lets real mistakes through."""
 _EXCUSABLE_SHARE = 2
 """Further nudges seldom excuse an element that is further than this past its allowance."""
+_PLAIN_AMPLITUDE, _LEAST_MOVED = 1024, 256
+_FEW, _LOCAL_SHARE = 1 / 64, 0.4
+"""Moving one input in 64 changes this share of the outputs, if each depends on about 32."""
 
 
 class Trial:
     def __init__(
-        self, reference: Reference, values: Arguments, exact: Outputs, rules: Rules
+        self, reference: Reference, values: Arguments, usual: Parts, rules: Rules, *, fit: bool
     ) -> None:
-        self._reference, self._values, self._rules = reference, values, rules
-        self.exact = exact
-        self.expected: dict[str, Expected] = {}
-        self._forms: dict[str, Form] = {}
-        self._usual: Outputs = {}
+        """`usual` is the baseline's answer, if any. Raises `BaselineFailed` if its form is wrong.
 
-    def expect(self, usual: Outputs | None) -> None:
-        """Raises `BaselineFailed` if the baseline's answer, `usual`, has another form."""
-        self._usual = usual or {}
-        if usual and (mismatch := structure_mismatch(usual, self.exact)):
+        With `fit`, the rules are first given only the room that this operation needs.
+        """
+        self._reference, self._values, self._usual = reference, values, usual
+        self.exact = reference.answer(values)
+        self.forms = reference.forms(self.exact, {**usual, **input_tensors(values)})
+        if usual and (mismatch := form_mismatch(usual, self.forms)):
             raise BaselineFailed(mismatch)
-        inputs = input_tensors(self._values)
-        for name, exact in tensors_of(self.exact).items():
-            like = inputs[name] if name in inputs else self._usual.get(name)
-            if like is None:
-                self._forms[name] = self._reference.form_of(name, returned(self.exact))
-            else:
-                self._forms[name] = replace(Form.of(like), shape=exact.shape)
-            if usual and (mismatch := self._forms[name].mismatch(name, usual[name])):
-                raise BaselineFailed(mismatch)
-            if exact.numel():
-                self.expected[name] = self._expected(name, exact, self._usual.get(name))
+        tensors = {name: each for name, each in tensors_of(self.exact).items() if each.numel()}
+        self.rules = self._fitted(rules, tensors) if fit and rules.counts_steps else rules
+        self.expected = {n: self._expected(n, each, usual.get(n)) for n, each in tensors.items()}
 
-    def form_mismatch(self, got: Outputs) -> str | None:
-        if mismatch := structure_mismatch(got, self.exact):
-            return mismatch
-        found = (form.mismatch(name, got[name]) for name, form in self._forms.items())
-        return next(filter(None, found), None)
-
-    def judge(self, got: Outputs) -> dict[str, Deviation]:
+    def judge(self, got: Parts) -> dict[str, Deviation]:
         """The reference is nudged only as often as it takes to excuse or refuse the answer."""
         deviations = {name: each.judge(got[name]) for name, each in self.expected.items()}
         if any(deviation.mismatch and not deviation.is_final for deviation in deviations.values()):
             rounded = self._reference.own_gradients(self._values)
-            for name in rounded.keys() & deviations.keys():
-                self.expected[name].admit_definition(self._usable(rounded, name))
-                deviations[name] = self.expected[name].judge(got[name])
-        for nudge in NUDGES:
+            for name, each in self.expected.items():
+                if name in rounded and isinstance(each, Floats):
+                    each.admit_definition(self._usable(rounded, name))
+                    deviations[name] = each.judge(got[name])
+        for amplitude, seed in _NUDGES:
             failed = [name for name, deviation in deviations.items() if deviation.mismatch]
             if not failed or any(deviations[name].is_final for name in failed):
                 break
-            nudged = self._reference.attempt(self._values, (nudge, self._rules.precision))
+            nudged = self._reference.attempt(self._values, Nudge(self.rules, amplitude, seed))
             for name in failed:
-                self.expected[name].admit(self._usable(nudged, name), abs(nudge.amplitude))
+                self.expected[name].admit(self._usable(nudged, name), abs(amplitude))
                 deviations[name] = self.expected[name].judge(got[name])
         return deviations
 
     def repeats(self) -> bool:
         """Whether a second answer is the same, but for the order of atomic sums."""
-        again = self._reference.answer(self._values, afresh=True)
+        again = tensors_of(self._reference.answer(self._values, afresh=True))
         for name in self.expected:
-            first, second = self.exact[name], again.get(name)
-            if not isinstance(second, Tensor) or first.shape != second.shape:
+            if name not in again or again[name].shape != self.exact[name].shape:
                 return False
-            if self._expected(name, first, None).judge(second).mismatch:
+            if self._expected(name, self.exact[name], None).judge(again[name]).mismatch:
                 return False
         return True
 
     def sensitivities(self) -> Iterator[Sensitivity]:
         """Each is measured on a sample of its tensor, and so understates the check on the whole."""
-        nudged = self._reference.attempt(self._values, (NUDGES[0], self._rules.precision))
+        nudged = self._reference.attempt(self._values, Nudge(self.rules, AMPLITUDE))
         for name, whole in self.expected.items():
             exact, usual = sample(self.exact[name]), self._usual.get(name)
             expected = self._expected(name, exact, None if usual is None else sample(usual))
             if expected.baseline_fault:
                 expected = self._expected(name, exact, None)
-            expected.admit(sample(self._usable(nudged, name)), NUDGES[0].amplitude)
-            passes = _passing(expected)
+            expected.admit(sample(self._usable(nudged, name)), AMPLITUDE)
             # A sample may miss the few places where an input differs, as in a cache.
             inputs = {
                 other: sample(value)
                 for other, value in input_tensors(self._values).items()
-                if not self._forms[name].mismatch(name, value)
-                and passes(sample(value))
-                and _passing(whole)(value)
+                if not self.forms[name].mismatch(value)
+                and _may_pass(expected, sample(value))
+                and _may_pass(whole, value)
             }
-            power = sensitivity_of(name, exact, whole.dtype, passes, inputs)
-            if whole.baseline_share > LOOSE:
+            power = sensitivity_of(name, exact, whole.dtype, partial(_may_pass, expected), inputs)
+            if whole.baseline_share > _LOOSE:
                 how = f"{whole.baseline_share:.0%}" if whole.baseline_share < 1 else "wholly"
                 loose = f"The baseline's {name} is {how} off, so the check is loose."
-                power = replace(power, weakness=f"{loose} {power.weakness or ''}".strip())
+                power = power._replace(weakness=f"{loose} {power.weakness}".strip())
             yield power
 
     def _expected(self, name: str, exact: Tensor, usual: Tensor | None) -> Expected:
-        dtype = self._forms[name].dtypes[0]
-        kind = ExpectedFloats if is_rounded(dtype) else ExpectedIntegers
-        return kind(name, dtype, self._rules, exact, usual)
+        dtype = self.forms[name].dtype
+        return (Floats if is_rounded(dtype) else Integers)(name, dtype, self.rules, exact, usual)
 
-    def _usable(self, nudged: Outputs | None, name: str) -> Tensor:
+    def _usable(self, nudged: Parts, name: str) -> Tensor:
         """A nudge that the reference refuses, or that changes a shape, excuses nothing."""
         exact: Tensor = self.exact[name]
-        found = (nudged or {}).get(name)
+        found = nudged.get(name)
         return found if isinstance(found, Tensor) and found.shape == exact.shape else exact
 
+    def _fitted(self, rules: Rules, exact: dict[str, Tensor]) -> Rules:
+        """Finds by trial whether there are long sums, whose order changes a 32-bit result."""
+        samples = {name: sample(each) for name, each in exact.items() if is_rounded(each.dtype)}
+        if not samples:
+            return rules.roomy()
+        # A rough baseline spares the trial for the slowest references.
+        is_rough = any(_is_rough(self._usual.get(name), each) for name, each in samples.items())
+        if not is_rough and self._is_local(rules, samples):
+            return replace(rules, steps=LOCAL_STEPS)
+        # A reference that rounds as the workload does has errors of its own.
+        is_coarse = any(_fits(each.real, rules.finest_output) for each in samples.values())
+        return rules.roomy() if is_coarse else rules
 
-def _passing(expected: Expected) -> Passes:
-    def passes(copy: Tensor) -> bool:
-        deviation = expected.judge(copy)
-        may_be_excused = not deviation.is_final and 1 < deviation.share <= _EXCUSABLE_SHARE
-        return deviation.mismatch is None or may_be_excused
+    def _is_local(self, rules: Rules, samples: dict[str, Tensor]) -> bool:
+        def count_moved(share: float) -> dict[str, int]:
+            nudge = Nudge(rules, _PLAIN_AMPLITUDE, share=share)
+            nudged = self._reference.attempt(self._values, nudge)
+            return {
+                name: int(((each != sample(self._usable(nudged, name))) & ~each.isnan()).sum())
+                for name, each in samples.items()
+            }
 
-    return passes
+        few = count_moved(_FEW)
+        if any(few[name] >= _LOCAL_SHARE * each.numel() for name, each in samples.items()):
+            return False
+        # A mask or a ReLU holds some outputs still, whatever moves.
+        movable = count_moved(1.0)
+        return all(max(few[name] / _LOCAL_SHARE, _LEAST_MOVED) < movable[name] for name in samples)
+
+
+def _is_rough(usual: Tensor | None, exact: Tensor) -> bool:
+    """More than one ε off, which a few steps seldom are. `exact` is a sample."""
+    if usual is None or not is_rounded(usual.dtype):
+        return False
+    errors = sample(usual).to(exact.device).to(exact.dtype) - exact
+    return rms(errors) > torch.finfo(usual.dtype).eps * rms(exact)
+
+
+def _fits(exact: Tensor, dtype: torch.dtype) -> bool:
+    return bool(((exact.to(dtype.to_real()).to(exact.dtype) == exact) | exact.isnan()).all())
+
+
+def _may_pass(expected: Expected, copy: Tensor) -> bool:
+    deviation = expected.judge(copy)
+    may_be_excused = not deviation.is_final and 1 < deviation.share <= _EXCUSABLE_SHARE
+    return deviation.mismatch is None or may_be_excused

@@ -1,9 +1,8 @@
 """The weights that a function holds, and changes to them that can be undone."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
 import torch
 from torch import Tensor
@@ -13,36 +12,8 @@ Edit = Callable[[str, Tensor], Tensor]
 """From a weight's name and values to its new values, or else to the weight itself."""
 
 
-def weights_of(function: object) -> dict[str, Tensor]:
-    """A module's own, or those of the modules that a function names, by their names."""
-    found: dict[str, Tensor] = {}
-    for name, value in _held_by(function).items():
-        if isinstance(value, Module):
-            found.update(value.named_parameters(name))
-        elif isinstance(value, Parameter):
-            found[name] = value
-    return {name: each for name, each in found.items() if _is_editable(each)}
-
-
-@torch.no_grad()
-def edit_weights(functions: Iterable[object], edit: Edit) -> Callable[[], None]:
-    """In place, since a kernel may hold them. Gives the function that puts them back."""
-    saved: dict[Tensor, Tensor] = {}
-    for function in functions:
-        for name, weight in weights_of(function).items():
-            if weight not in saved and (values := edit(name, weight)) is not weight:
-                saved[weight] = weight.clone()
-                weight.copy_(values)
-    return partial(_put_back, saved)
-
-
-@torch.no_grad()
-def _put_back(saved: dict[Tensor, Tensor]) -> None:
-    for weight, values in saved.items():
-        weight.copy_(values)
-
-
-def _held_by(function: object) -> dict[str, object]:
+def held_by(function: object) -> dict[str, object]:
+    """The module that it belongs to, or else the values that it names."""
     owner = getattr(function, "__self__", function)
     if isinstance(owner, Module):
         return {"": owner}
@@ -53,7 +24,46 @@ def _held_by(function: object) -> dict[str, object]:
     return {}
 
 
+def weights_of(function: object) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    for name, value in held_by(function).items():
+        if isinstance(value, Module):
+            found.update(value.named_parameters(name))
+        elif isinstance(value, Parameter):
+            found[name] = value
+    return {name: each.detach() for name, each in found.items() if _is_editable(each)}
+
+
+def edit_weights(function: object, edit: Edit, undo: ExitStack) -> None:
+    """In place, since a kernel may hold them."""
+    for name, weight in weights_of(function).items():
+        if (values := edit(name, weight)) is not weight:
+            undo.callback(weight.copy_, weight.clone())
+            weight.copy_(values)
+
+
 def _is_editable(weight: Tensor) -> bool:
     is_plain = type(weight) is Parameter and weight.layout == torch.strided
-    is_writable = not (weight.is_inference() or weight.is_meta)
-    return is_plain and is_writable and weight.is_floating_point() and weight.itemsize > 1
+    return is_plain and is_float(weight) and not (weight.is_inference() or weight.is_meta)
+
+
+def is_float(tensor: Tensor) -> bool:
+    """A float of one byte is a code, and takes part in no arithmetic."""
+    return tensor.is_floating_point() and tensor.itemsize > 1
+
+
+def is_uniform(tensor: Tensor) -> bool:
+    if not (is_float(tensor) and tensor.numel()):
+        return False
+    flat = tensor.detach().flatten()
+    return bool(flat[0] == flat[-1] and flat[0].isfinite() and (flat == flat[0]).all())
+
+
+def varied(_name: str, weight: Tensor) -> Tensor:
+    """The values depend only on the size, since a kernel may rename and reorder its weights."""
+    if not is_uniform(weight):
+        return weight
+    generator = torch.Generator().manual_seed(weight.numel())
+    noise = torch.rand(weight.numel(), generator=generator, device="cpu", dtype=torch.float32) - 0.5
+    level = float(weight.detach().flatten()[0])
+    return (level + (level or 1) * noise).view(weight.shape).to(weight)

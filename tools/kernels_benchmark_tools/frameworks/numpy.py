@@ -7,13 +7,11 @@ import numpy as np
 import torch
 
 from ..errors import Unsupported
-from .base import Arguments, Inputs
-from .pytorch import Torch
-from .torch_inputs import TorchInputs
+from .base import Arguments, Framework, Inputs
 from .trees import leaves, map_leaves
 
 
-class _QuietInputs(TorchInputs):
+class _QuietInputs(Inputs):
     """Refilled without torch's threads, which would go on spinning beside the kernel's."""
 
     def _fill(self, buffer: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
@@ -23,7 +21,7 @@ class _QuietInputs(TorchInputs):
         return buffer
 
 
-class NumPy(Torch):
+class NumPy(Framework):
     """The buffers stay torch's. Each call gets new arrays over them, so none can be recognised."""
 
     name = "numpy"

@@ -1,13 +1,14 @@
 """Torch's global settings that change speed or precision."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial, reduce
 from typing import Any
 
 import torch
 
-from .base import Flags
+Flags = Mapping[str, Any]
+"""Global settings that change speed or precision, by name."""
 
 # A setting comes before those that it overwrites. Not every torch has all of them.
 _BACKEND_SETTINGS = (

@@ -49,6 +49,15 @@ def _put_back_gradients() -> None:
         leaf.grad = gradient
 
 
+def seed_generators(seed: int, device: torch.device) -> None:
+    # Seeding a back end that has not started takes milliseconds, for the traceback that it keeps.
+    is_on_host = device.type == "cpu"
+    (torch.default_generator.manual_seed if is_on_host else torch.manual_seed)(seed)
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+
+
 def _keep_generators(stack: ExitStack) -> None:
     stack.callback(random.setstate, random.getstate())
     if numpy := sys.modules.get("numpy"):

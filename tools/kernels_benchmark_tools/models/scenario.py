@@ -14,12 +14,11 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from ..check.draws import seed_generators
 from ..clock import perf_counter
 from ..devices import Device
 from ..devices.contention import Contention
 from ..errors import UsageError, describe
-from ..frameworks.torch_state import untouched
+from ..frameworks.torch_state import seed_generators, untouched
 from ..frameworks.trees import leaves
 from ..sampler import Turn
 
