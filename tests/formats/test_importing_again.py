@@ -65,3 +65,10 @@ def test_a_site_is_imported_and_reproduced_from_a_host_that_injects_a_script(des
         artifact.write_bytes(artifact.read_bytes().replace(b"A plot", b"A plan"))
         assert "does not match the digest" in Desk(tmp_path / "other").refusal(address)
     assert desk.store.load() == site.store.load()
+
+
+def test_names_that_look_alike_are_one_implementation(desk):
+    names = ["café", "cafe\u0301", " café "]
+    desk.take("sum.jsonl", [minimal(impl, f"case {n}") for n, impl in enumerate(names)])
+    assert [record.impl for record in desk.records()] == ["café"] * 3
+    assert len(desk.runs()) == 1

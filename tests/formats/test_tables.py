@@ -43,8 +43,9 @@ def saved(text, date="%Y-%m-%d %H:%M:%S", marks=",.", delimiter=",", encoding="u
         LATE.replace("kernel_name", "Kernel_Name"),
         re.sub("2026-01-23 [0-9:]+", "46045.12784", LATE),
         LATE + LATE,
+        LATE.replace("1024", "１０２４", 1).replace(",liger,", ",ｌｉｇｅｒ,", 1),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_liger_csv_gives_the_same_however_it_was_saved(desk, other, content):
     desk.take("all.csv", LATE)

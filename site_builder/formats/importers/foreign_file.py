@@ -5,6 +5,7 @@ import csv
 import itertools
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ _MOST_DEPTH = 24
 _MOST_VALUES = 50_000_000
 # Files that were joined keep a byte-order mark at the start of each.
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FIX = "Correct it, and import the file again."
 
 
@@ -141,7 +143,7 @@ def _table_rows(data: bytes, path: Path) -> Iterator[FileEntry]:
     rows: list[tuple[int, list[str]]] = []
     try:
         for line, row in numbered_rows(data, path.suffix.lower()):
-            rows.append((line, [cell.strip() for cell in row]))
+            rows.append((line, [_as_meant(cell) for cell in row]))
     except csv.Error as error:
         after = rows[-1][0] + 1 if rows else 1
         raise SourceError(str(path), f"It is not CSV: {error}.", _FIX, after) from None
@@ -155,6 +157,11 @@ def _table_rows(data: bytes, path: Path) -> Iterator[FileEntry]:
         if line > start and row[1:] != headings[1:]:
             cells = {key: row[n] for n, key in keys.items() if n < len(row)}
             yield FileEntry(cells, str(path), line, is_row=True)
+
+
+def _as_meant(cell: str) -> str:
+    """Some keyboards type digits and letters in full width, and macOS spells accents apart."""
+    return unicodedata.normalize("NFC", cell.translate(_FROM_FULL_WIDTH).strip())
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:

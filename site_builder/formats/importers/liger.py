@@ -13,7 +13,7 @@ from site_builder.formats.fields import given
 from site_builder.formats.importers import records
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
 from site_builder.formats.importers.records import ImportedRecord
-from site_builder.formats.importers.spreadsheet_cells import Dates, Numbers
+from site_builder.formats.importers.spreadsheet_cells import Numbers, dates
 from site_builder.model.record import PASSES
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_value
@@ -92,16 +92,16 @@ def _by_subject(
     rows: list[tuple[FileEntry, _Row]], numbers: Numbers, file: ForeignFile
 ) -> list[tuple[list[_Result], list[_Result]]]:
     """The times and the memories of each."""
-    dates = Dates(row.timestamp for _, row in rows)
+    moments = dates([(row.timestamp, entry) for entry, row in rows], "timestamp")
     results = (
         _Result(
             entry,
             row.metric_name == "speed",
             _subject(row, numbers.size(row.x_value, "x_value", entry), entry, file),
-            dates.read(row.timestamp, "timestamp", entry),
+            when,
             [_figure(row, column, numbers, entry) for column in _FIGURES],
         )
-        for entry, row in rows
+        for (entry, row), when in zip(rows, moments, strict=True)
     )
     return [
         ([each for each in alike if each.is_time], [each for each in alike if not each.is_time])
@@ -110,10 +110,11 @@ def _by_subject(
 
 
 def _fields(result: _Result, memory: _Result | None, no_time: Object) -> Object:
-    peak = _peak(memory)
+    size = memory.figures[0] if memory else None
+    peak = {} if size is None else {"peak_bytes": round(size)}
     if not result.is_time:
-        size = given(**{"peak memory (B)": peak.get("peak_bytes")})
-        return result.subject | _ONLY_MEMORY | {"counters": size}
+        counters = given(**{"peak memory (B)": peak.get("peak_bytes")})
+        return result.subject | _ONLY_MEMORY | {"counters": counters}
     median, low, high = result.figures
     if median is None:
         return result.subject | no_time | peak
@@ -165,18 +166,10 @@ def _subject(row: _Row, x: object, entry: FileEntry, file: ForeignFile) -> Objec
 
 def _figure(row: _Row, column: str, numbers: Numbers, entry: FileEntry) -> float | None:
     """None where the benchmark gave none."""
-    scales, text = _SCALES[row.metric_name], getattr(row, column)
+    scales = _SCALES[row.metric_name]
     if row.metric_unit not in scales:
         raise entry.error(f"`metric_unit` is {row.metric_unit!r}", f"Use {' or '.join(scales)}.")
-    value = numbers.read(text or "nan", column, entry)
-    if value is None:
-        raise entry.error(f"`{column}` is {text!r}, which is not a number")
-    if value < 0:
+    if (value := numbers.figure(getattr(row, column), column, entry)) < 0:
         raise entry.error(f"`{column}` is negative")
     scaled = value * scales[row.metric_unit]
     return scaled if math.isfinite(scaled) else None
-
-
-def _peak(memory: _Result | None) -> Object:
-    size = memory.figures[0] if memory else None
-    return {} if size is None else {"peak_bytes": round(size)}

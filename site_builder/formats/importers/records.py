@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 from msgspec.structs import replace
@@ -76,7 +77,9 @@ def imported(
     **machine: Any,
 ) -> ImportedRecord:
     """On the page of its implementation. `machine` has what the record's `env` does not say."""
-    record = to_record(fields, entry)
+    # Names that look alike are one name.
+    names = ((key, fields[key]) for key in ("op", "impl") if isinstance(fields.get(key), str))
+    record = to_record(fields | {key: normalize("NFC", name.strip()) for key, name in names}, entry)
     op, impl, env = record.op, record.impl, record.env
     gpus = (Gpu(env.backend or backend_of(env.gpu), env.gpu),) if env.gpu else ()
     stated = Machine(cpu=env.cpu, gpus=gpus, python=env.py)

@@ -5,7 +5,7 @@ One cell can be ambiguous, as `1.024` and `1/2/2026` are. The other cells of its
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from site_builder.formats.importers.foreign_file import FileEntry
@@ -43,6 +43,12 @@ class Numbers:
             )
         return found.pop()
 
+    def figure(self, text: str, column: str, entry: FileEntry) -> float:
+        """NaN for an empty cell."""
+        if (number := self.read(text or "nan", column, entry)) is None:
+            raise entry.error(f"`{column}` is {text!r}, which is not a number")
+        return number
+
     def size(self, text: str, column: str, entry: FileEntry) -> int | float | str:
         """A value on an axis, which may be a name."""
         number = self.read(text, column, entry)
@@ -66,29 +72,27 @@ def _decimal_mark(text: str) -> str:
     return marks[0] if len(marks) == 1 and marks[0] in text else ""
 
 
-class Dates:
-    def __init__(self, cells: Iterable[str]) -> None:
-        self._orders = {_is_day_first(text) for text in cells} - {None}
+def dates(cells: Sequence[tuple[str, FileEntry]], column: str) -> Iterator[datetime]:
+    """Those of a column, given each cell's text and its row."""
+    from dateutil import parser
 
-    def read(self, text: str, column: str, entry: FileEntry) -> datetime:
-        from dateutil import parser
-
+    orders = {_is_day_first(text) for text, _ in cells} - {None}
+    for text, entry in cells:
         if _SERIAL.fullmatch(text):
             seconds = round(86_400 * float(text.replace(",", ".")))
             text = (_SERIAL_ZERO + timedelta(seconds=seconds)).isoformat()
-        day_first = _is_day_first(text)
-        parts = _DAY_AND_MONTH.match(text)
+        day_first, parts = _is_day_first(text), _DAY_AND_MONTH.match(text)
         if parts and day_first is None and int(parts[1]) != int(parts[3]):
-            if len(self._orders) != 1:
+            if len(orders) != 1:
                 cause = f"`{column}` is {text!r}, which may begin with the day or with the month"
                 raise entry.error(cause, "Save the column in the format yyyy-mm-dd hh:mm:ss.")
-            (day_first,) = self._orders
+            (day_first,) = orders
         try:
             # A cell that lacks its year keeps the default's, and is refused for it.
             found = parser.parse(text, default=datetime.min, dayfirst=bool(day_first))
         except (ValueError, OverflowError):
             found = datetime.min
-        return entry.moment(text if found.year == datetime.min.year else found.isoformat())
+        yield entry.moment(text if found.year == datetime.min.year else found.isoformat())
 
 
 def _is_day_first(text: str) -> bool | None:

@@ -86,16 +86,9 @@ def _values(
     """A row's sizes, and each provider's figure. Triton leaves NaN empty."""
     if not providers.keys() <= entry.value.keys():
         raise entry.error("it has fewer cells than there are headings")
-    sizes: Object = {}
-    figures = []
-    for column, text in entry.value.items():
-        if column not in providers:
-            sizes[column] = numbers.size(text, column, entry)
-        elif (number := numbers.read(text or "nan", column, entry)) is None:
-            raise entry.error(f"`{column}` is {text!r}, which is not a number")
-        else:
-            figures.append(number)
-    return sizes, figures
+    cells = entry.value.items()
+    sizes = {key: numbers.size(text, key, entry) for key, text in cells if key not in providers}
+    return sizes, [numbers.figure(text, key, entry) for key, text in cells if key in providers]
 
 
 def _scale(label: str) -> float | None:
