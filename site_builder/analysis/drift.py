@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from site_builder.analysis.changes import changes_between
+from site_builder.analysis.comparison import tolerance_of, tolerant_ratio
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Basis
-from site_builder.analysis.tolerance import tolerance_of, tolerant_ratio
 from site_builder.model.run import Run, is_next_round
 from site_builder.settings import THRESHOLD
 

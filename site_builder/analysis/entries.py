@@ -13,8 +13,7 @@ from kernels_benchmark_tools import stats
 from kernels_benchmark_tools.errors import Crash
 from kernels_benchmark_tools.stats import Verdict
 from site_builder.analysis import workloads
-from site_builder.analysis.cohorts import CohortKey, cohort_of
-from site_builder.analysis.definitions import Definitions
+from site_builder.analysis.cohorts import CohortKey, Definitions, cohort_of
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement, Rank
 from site_builder.analysis.workloads import WorkloadKey

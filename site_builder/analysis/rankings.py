@@ -12,17 +12,19 @@ from msgspec.structs import replace
 from site_builder.analysis import workloads
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.comparison import Comparison, compare, overall
-from site_builder.analysis.entries import Entry
+from site_builder.analysis.entries import Entry, Unranked
 from site_builder.analysis.estimates import weighted_sum
 from site_builder.analysis.matches import BASELINE, Matches
 from site_builder.analysis.measurements import Measurement, Rank, basis_of, timers_differ
-from site_builder.analysis.ranks import fault_of, ranks, shared_workloads, why_no_rank
 from site_builder.analysis.wall_times import waits_longer, wall_time
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.machine import Machine
 from site_builder.model.match import Match
 from site_builder.model.record import Ceilings
 from site_builder.support.grouping import grouped
+
+_ANY_ANSWER = 1.0
+"""Under so loose a tolerance, zeros pass."""
 
 
 class Column(msgspec.Struct, frozen=True):
@@ -203,7 +205,7 @@ def _ranked_over_all(entries: list[Entry], shared: list[WorkloadKey]) -> tuple[E
     entries = [_with_means(entry, shared, baseline) for entry in entries]
     for number, entry in enumerate(entries):
         if _is_sound(entry):
-            entries[number] = replace(entry, unranked=why_no_rank(entry, set(shared)))
+            entries[number] = replace(entry, unranked=_why_no_rank(entry, set(shared)))
     sound = {n: e.over(shared) for n, e in enumerate(entries) if shared and _is_sound(e)}
     places = _places(sound)
     entries = [replace(entry, rank=places.get(number)) for number, entry in enumerate(entries)]
@@ -292,3 +294,47 @@ def heaviest(ranking: Ranking) -> Column | None:
 
     column = max(ranking.columns, key=weight, default=None)
     return column if column and weight(column)[0] else None
+
+
+def ranks(beaten_by: list[int]) -> list[Rank]:
+    """From how many are clearly faster than each."""
+    return [Rank(count + 1, len(beaten_by), tied=beaten_by.count(count) > 1) for count in beaten_by]
+
+
+def shared_workloads(by_entry: Iterable[set[WorkloadKey]]) -> set[WorkloadKey]:
+    """Those of the overall rank. An entry that runs a few workloads cannot shrink them.
+
+    They are the most that two entries both passed, if that is over half of what any one passed.
+    """
+    passed = sorted(by_entry, key=len, reverse=True)
+    if not passed:
+        return set()
+    common = (one & other for n, one in enumerate(passed) for other in passed[n + 1 :])
+    largest = max(common, key=len, default=passed[0])
+    if 2 * len(largest) > len(passed[0]):
+        return largest
+    return passed[0] if len(passed[0]) > len(passed[1]) else largest
+
+
+def fault_of(entry: Entry, rivals: Sequence[Entry]) -> Unranked:
+    """What keeps it out of every rank. `rivals` are the entries that contend."""
+    if "wrong" in entry.statuses:
+        return "wrong"
+    if "error" in entry.statuses:
+        return "error"
+    if entry.dropout:
+        return "dropout"
+    strictest = min((rival.tolerance for rival in rivals if not rival.dropout), default=0.0)
+    if entry.is_unchecked:
+        return "unchecked" if entry.tolerance > strictest else ""
+    return "loose" if entry.tolerance > strictest or entry.tolerance >= _ANY_ANSWER else ""
+
+
+def _why_no_rank(entry: Entry, shared: set[WorkloadKey]) -> Unranked:
+    """What keeps an entry that has no fault out of the overall rank."""
+    if not shared <= entry.passed or not entry.passed:
+        return "partial"
+    rows = entry.over(shared or entry.passed)
+    if not all(each.match for each in rows):
+        return "unplayed"
+    return "disturbed" if any(each.disturbed for each in rows) else ""

@@ -9,13 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis.changes import Change, changes_between
-from site_builder.analysis.comparison import Comparison
+from site_builder.analysis.comparison import Comparison, compare_runs
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.estimates import around
 from site_builder.analysis.figures import Figures, figures_of
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement, busy_warning
-from site_builder.analysis.tolerance import compare_runs
 from site_builder.model.job import contents
 from site_builder.model.match import Dropout
 from site_builder.model.record import Record

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from site_builder.analysis.comparison import time_over
+from site_builder.analysis.comparison import ON_HOST, time_over, tolerant_ratio
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.launches import ratio_of, time_of
 from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.tolerance import ON_HOST, tolerant_ratio
 
 
 def wall_time(rows: Sequence[Measurement]) -> Estimate | None:

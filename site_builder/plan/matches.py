@@ -11,7 +11,7 @@ from site_builder.analysis.changes import is_edited
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
-from site_builder.analysis.ranks import fault_of
+from site_builder.analysis.rankings import fault_of
 from site_builder.analysis.site import latest_entries
 from site_builder.model.machine import Machine
 from site_builder.model.match import ContenderJob, DueMatch

@@ -8,7 +8,7 @@ from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.contenders import compare_in, pairs_of
 from site_builder.analysis.launches import launch_times, wall_launch_times
 from site_builder.analysis.measurements import OF_ONE_TIMING
-from site_builder.analysis.ranks import shared_workloads
+from site_builder.analysis.rankings import shared_workloads
 from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
 from site_builder.report import numbers

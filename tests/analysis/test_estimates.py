@@ -8,7 +8,7 @@ from site_builder.analysis import budget
 from site_builder.analysis.estimates import Estimate, around
 from site_builder.analysis.launches import LaunchTimes, launch_times, ratio_of, time_of
 from site_builder.analysis.measurements import pool
-from site_builder.analysis.ranks import ranks
+from site_builder.analysis.rankings import ranks
 from site_builder.model.match import Dropout, Heat
 from site_builder.report.wording import rank_text
 from tests.factories import GPU, contender, made_up_match

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from site_builder.analysis.definitions import Definitions
+from site_builder.analysis.cohorts import Definitions
 from tests.harness.test_released_digests import BUILT_IN
 from tests.support import script
 

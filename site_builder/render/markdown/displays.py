@@ -8,8 +8,7 @@ import nh3
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from site_builder.pages.maths_syntax import MATHS
-from site_builder.pages.notebook_markdown import new_parser
+from site_builder.pages.notebook_markdown import MATHS, new_parser
 from site_builder.render.markdown.maths import faults, typeset
 
 _ADDRESSES = {"src": ("data:image/",), "href": ("https://", "http://")}

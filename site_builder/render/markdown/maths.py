@@ -6,7 +6,7 @@ from html import escape, unescape
 
 from markdown_it.token import Token
 
-from site_builder.pages.maths_syntax import MATHS, split_formulas
+from site_builder.pages.notebook_markdown import MATHS, split_formulas
 from site_builder.render.markdown.tex import respell
 
 _FITS_A_PHONE = 30
