@@ -75,6 +75,16 @@ def test_a_node_has_neither_our_packages_nor_our_files(site):
     assert site.file("a") == "['ray']\nFalse False\n"
 
 
+def test_an_edit_to_a_package_that_only_a_node_has_makes_its_run_stale(site):
+    module = site.signals / "theirs.py"
+    module.write_text("VALUE = 1")
+    code = f"import sys; sys.path.append({str(site.signals)!r}); import theirs"
+    site.page("a", code, devices=["cuda"])
+    site.build_on_ray("--system-env")
+    module.write_text("VALUE = 22")
+    assert "theirs.py changed" in site.run("status", "--ray", ADDRESS, "--system-env")
+
+
 def test_a_cell_gets_the_variables_of_its_node_and_none_of_ray_or_the_driver(site):
     site.env |= {"ONLY_HERE": "1", "OMP_NUM_THREADS": "7"}
     site.page("a", SHOW)

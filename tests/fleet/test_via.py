@@ -131,6 +131,48 @@ def test_inputs_and_files_there_are_tracked_and_private_ones_are_deleted(site, s
     assert 0 < sent.stat().st_size < len(public) / 10
 
 
+@pytest.mark.parametrize("form", ["installed", "on its path"])
+def test_a_package_that_only_the_machine_has_never_passes_for_unchanged(site, sshd, form):
+    site.package("lib", "ours", "VALUE = 1")
+    theirs = shutil.copytree(site.root / "lib/src", site.signals / "packages")
+    edited = site.root / "lib/src/ours/__init__.py"
+    if form == "installed":
+        (theirs / "ours-1.0.dist-info").mkdir()
+        (theirs / "ours-1.0.dist-info/METADATA").write_text("Name: ours\nVersion: 1.0\n")
+        edited = site.write("lib/kernel.cu", "")
+    benchmark(site, "a", code="import ours")
+    there = ("--system-env", "--via", f"{sshd.via} env PYTHONPATH={theirs}")
+    site.git("init", "-q")
+    site.git("add", "lib")
+    commit(site)
+    site.write("lib/README.md", "Words")
+    site.write("notes.py", "")
+    site.git("add", "lib", "notes.py")
+    assert "No job differs" in site.run("diff", "HEAD", *there)
+
+    edited.write_text("VALUE = 2")
+    assert "both sides would use" in site.run("diff", "HEAD", *there, status=2)
+    site.git("commit", "-qam", "An edit")
+    assert "both sides would use" in site.run("bisect", "HEAD~..HEAD", "add_a", *there, status=2)
+
+    site.build(*there)
+    assert site.status(*there)["add_a"] == ("current", "")
+    (theirs / "ours/__init__.py").write_text("VALUE = 3")
+    assert site.status(*there)["add_a"][1].endswith("ours/__init__.py changed")
+    assert site.build(*there) == ["add_a"]
+
+
+def test_a_variable_of_the_machine_that_leads_to_the_working_tree_is_found(site):
+    data = site.write("size.txt", "1")
+    site.page("a", "import os; open(os.environ['WORKSPACE'] + '/size' + '.txt')")
+    site.git("init", "-q")
+    site.git("add", "size.txt")
+    commit(site)
+    data.write_text("2")
+    said = site.run("diff", "HEAD", "--via", f"env WORKSPACE={site.root}", status=2)
+    assert "reads size.txt, which differs" in said
+
+
 def test_matches_are_played_in_rotation(site, sshd):
     log = site.signals / "order"
     for op in ("add", "mul"):
