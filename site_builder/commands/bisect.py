@@ -15,7 +15,6 @@ from site_builder.analysis.findings import Gate
 from site_builder.commands.build import BuildOptions
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
-from site_builder.commands.revisions.hidden_changes import refuse_hidden_changes
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.run import Revision
@@ -59,10 +58,10 @@ def bisect(
             f"{revisions}: This is one revision. Write GOOD..BAD: `{revisions}..HEAD`."
         )
     repository.path(good, bad)  # Refuses unrelated ends before anything runs.
-    refuse_hidden_changes(project, repository, good, bad, options.run.system_env)
     with contextlib.ExitStack() as held:
         bench = Bench(project, repository, options, observer, held, current_cells)
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
+        bench.refuse_hidden_changes((good, bad), bench.at(bad), {page.slug for page in pages})
         slugs = _sound_at(good, [page.slug for page in pages], bench)
         found = _Search(bench, slugs).between(good, bad)
     is_proven = found.gate.is_untouched or (found.gate.tested and not found.gate.doubts)

@@ -10,7 +10,6 @@ from site_builder.commands.build import BuildOptions
 from site_builder.commands.build.publish import publish_site
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
-from site_builder.commands.revisions.hidden_changes import refuse_hidden_changes
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.plan.choose import choose_pages
@@ -36,11 +35,11 @@ def diff(
         check_folders(replace(project, output=output))
     repository = Repository(project.root)
     start, end = repository.range(revisions)
-    refuse_hidden_changes(project, repository, start, end, options.run.system_env)
     with contextlib.ExitStack() as held:
         bench = Bench(project, repository, options, observer, held, current_cells)
         old, new = bench.at(start), bench.at(end) if end else bench.working_tree()
         pages = choose_pages(project, list((old.pages | new.pages).values()), options.pages)
+        bench.refuse_hidden_changes((start, end), new, {page.slug for page in pages})
         for page in pages:
             for problem in old.errors(page.slug):
                 message = f"In {old.name} this page has an error, so it is not compared: "

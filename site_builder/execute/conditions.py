@@ -14,7 +14,7 @@ from site_builder import limits
 from site_builder.execute.machine.compilers import compiler_version
 from site_builder.execute.pythons import SystemPython, other_python_version, system_python
 from site_builder.execute.variables import set_variables
-from site_builder.model.conditions import UNSET
+from site_builder.model.conditions import SET, UNSET
 from site_builder.model.job import Job
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
@@ -93,7 +93,12 @@ class Conditions:
         if kind == "env":
             return self._slow_hash(os.fsencode(os.environ[subject]), subject)
         if kind == "secret":
-            return "set"
+            return SET
+        if kind == "installed":
+            return SET if self.system and self.system.holds(subject) else UNSET
+        if kind == "leads":
+            name, _, folder = subject.partition("=")
+            return SET if os.environ.get(name, "").startswith(folder) else UNSET
         if kind == "compiler":
             return compiler_version(subject)
         if kind == "python":

@@ -1,5 +1,6 @@
 """Which Python a job gets: the builder's, one that uv finds, or the one on PATH."""
 
+import os
 import shutil
 
 import msgspec
@@ -9,7 +10,7 @@ from site_builder.model.requirements import name_of
 from site_builder.support.uv import uv_program, uv_variables
 
 _DESCRIBE = """
-import json, platform, sys
+import json, os, platform, sys
 from importlib.metadata import distributions
 from urllib.parse import unquote, urlsplit
 from zlib import crc32
@@ -20,6 +21,8 @@ paths = [d for d in distributions() if '"file:' in (d.read_text("direct_url.json
 lists = ((d.read_text("RECORD") or "").splitlines() for d in paths)
 local = sorted(crc32(ascii([line for line in each if "=" in line]).encode()) for each in lists)
 folders = [unquote(urlsplit(json.loads(d.read_text("direct_url.json"))["url"]).path) for d in paths]
+folders += [f for f in sys.path if f != os.path.dirname(os.__file__)]
+folders = sorted(set(map(os.path.realpath, folders)))
 python = dict(python=sys.executable, version=platform.python_version())
 print(json.dumps(dict(python, packages=found, local=local, folders=folders)))
 """
@@ -32,7 +35,13 @@ class SystemPython(msgspec.Struct, frozen=True):
     local: list[int]
     """A checksum of each package that came from a folder, whose version tells little."""
     folders: list[str]
-    """Where those came from."""
+    """Where those came from, and where it looks for all but its standard library."""
+
+    def holds(self, subject: str) -> bool:
+        """A package by its name, one of its `folders`, or a file by its path below one."""
+        if subject in self.packages or subject in self.folders:
+            return True
+        return any(os.path.lexists(f"{folder}/{subject}") for folder in self.folders)
 
 
 def other_python_version(requires_python: str) -> str:

@@ -12,6 +12,11 @@
     python:RANGE      The version that uv chose
     system            A hash of the Python and the packages of `--system-env`
 
+`diff` asks a machine two more in the same way, and no run has them:
+
+    installed:SUBJECT  Whether the Python of `--system-env` has this package, folder or file
+    leads:NAME=FOLDER  Whether the variable holds a path in the folder
+
 A path starts at the project's root, unless it starts with `/` or `~`.
 """
 
@@ -19,6 +24,7 @@ import os
 import re
 from collections.abc import Mapping
 
+SET = "set"
 UNSET = "unset"
 """The value for a variable or a file that is not there."""
 PATH_KINDS = ("file", "library", "listing")

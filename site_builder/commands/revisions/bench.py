@@ -18,7 +18,7 @@ from site_builder.commands.build.matches import keep_match, play_all
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
 from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.revisions.git import Repository
-from site_builder.commands.revisions.hidden_changes import names_folder
+from site_builder.commands.revisions.hidden_changes import names_folder, refuse_hidden_changes
 from site_builder.commands.revisions.pairing import Pairing
 from site_builder.commands.revisions.side import Side
 from site_builder.commands.revisions.snapshot import Snapshot
@@ -96,6 +96,13 @@ class Bench:
             self._sides[revision.sha] = Side(self._check_out(revision), str(revision))
         return self._sides[revision.sha]
 
+    def refuse_hidden_changes(
+        self, ends: tuple[Revision, Revision | None], new: Side, slugs: Collection[str]
+    ) -> None:
+        keys = new.jobs.graph.with_needs(new.cells(slugs))
+        jobs = [job for job in _jobs(new.jobs) if job.key in keys]
+        refuse_hidden_changes(self._project, self.repository, ends, jobs, self._executor)
+
     def records(self, run: Run) -> list[Record]:
         return read_run_records(self.store, run)
 
@@ -115,9 +122,8 @@ class Bench:
         pairing = Pairing(old, new, slugs, self.is_private)
         old.run(pairing.old_cells, self.observer)
         # Only a run can show what these open.
-        suspects = {
-            key for key in new.cells(slugs) if names_folder(new.code(key), self.repository.top)
-        }
+        top, bundles = self.repository.top, new.jobs.bundles
+        suspects = {k for k in new.cells(slugs) if names_folder(bundles[k], top, self._executor)}
         new.run(pairing.new_cells | suspects, self.observer)
         self._require_own_files(old, new, slugs)
         runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))

@@ -1,47 +1,90 @@
-"""Refusing a change that no job would show, and that would so pass for no change."""
+"""Refusing a change that no job would show, and that would so pass for no change.
 
+Only the machine that runs a cell knows its packages and its variables, so that machine is asked.
+"""
+
+import contextlib
 import os
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
 
+from site_builder.commands.init.package import find_package
 from site_builder.commands.revisions.git import SUBMODULE, Repository
-from site_builder.errors import UsageError
-from site_builder.execute.pythons import system_python
-from site_builder.model.job import is_doc_or_test
+from site_builder.errors import SourceError, UsageError
+from site_builder.execute.interface import Executor
+from site_builder.model.conditions import SET
+from site_builder.model.job import Bundle, Job, is_doc_or_test
+from site_builder.model.requirements import name_of
 from site_builder.model.run import Revision
+from site_builder.plan.inputs import joined
 from site_builder.settings import Project
 
 
 def refuse_hidden_changes(
-    project: Project, repository: Repository, old: Revision, new: Revision | None, system_env: bool
+    project: Project,
+    repository: Repository,
+    ends: tuple[Revision, Revision | None],
+    jobs: Collection[Job],
+    executor: Executor,
 ) -> None:
-    """Without `new`, they are the working tree's."""
-    shared = _system_folders() if system_env else []
-    for name, mode in repository.changes(old, new).items():
+    """Without a second end, the changes are the working tree's."""
+    changed_by: dict[str, str] = {}
+    carried = [_carried(job, project) for job in jobs if job.options.system_env]
+    package_in = cache(_package_in)
+    for name, mode in repository.changes(*ends).items():
         path = repository.top / name
         if mode == SUBMODULE and not (path / ".git").exists():
             raise UsageError(
                 f"{name}: This submodule changed, but it is not checked out, so the change "
                 "cannot be measured. Run `git submodule update --init --recursive`."
             )
-        inside = (path.relative_to(folder) for folder in shared if path.is_relative_to(folder))
-        is_code = any(not is_doc_or_test(each.as_posix()) for each in inside)
-        if is_code and not any(map(path.is_relative_to, (project.cells, project.results))):
-            raise UsageError(
-                f"{name}: It changed, but under --system-env both sides would use the version "
-                "that the Python on PATH has. Leave that option out, and name the package in the "
-                "cell's [tool.uv.sources]."
-            )
+        places = {path, *path.parents}
+        if {project.cells, project.results} & places or all(own & places for own in carried):
+            continue
+        for folder in path.parents[: len(Path(name).parts)]:
+            inside = path.relative_to(folder).as_posix()
+            if not is_doc_or_test(inside):
+                subjects = filter(None, (folder, package_in(folder), _module(folder, inside)))
+                changed_by |= {f"installed:{subject}": name for subject in subjects}
+    if found := next(_that_hold(changed_by, executor), None):
+        raise UsageError(
+            f"{changed_by[found]}: It changed, but under --system-env both sides would use the "
+            "version that the Python on PATH has. Leave that option out, and name the package in "
+            "each cell's [tool.uv.sources]."
+        )
 
 
-def names_folder(code: str, folder: Path) -> bool:
+def names_folder(bundle: Bundle, folder: Path, executor: Executor) -> bool:
     """Whether the code has its absolute path, or the name of a variable that holds it."""
-    variables = (name for name, value in os.environ.items() if value.startswith(str(folder)))
-    quoted = (f"{quote}{name}{quote}" for name in variables for quote in "'\"")
-    return any(text in code for text in (str(folder), *quoted))
+    quoted = {f"leads:{name}={folder}" for name in re.findall(r"""['"](\w+)['"]""", bundle.code)}
+    return str(folder) in bundle.code or any(_that_hold(quoted, executor, bundle.job.settings.env))
 
 
-def _system_folders() -> list[Path]:
-    """Those from which the Python on PATH takes code, or from which it was installed."""
-    system = system_python()
-    searched = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    return [Path(folder).resolve() for folder in (*searched, *(system.folders if system else ()))]
+def _that_hold(
+    conditions: Collection[str], executor: Executor, declared: Collection[str] = ()
+) -> Iterator[str]:
+    """On any node. Each remembers its answers, so asking for all at once saves round trips."""
+    (machine,) = executor.machines()
+    executor.observe(machine, dict.fromkeys(conditions, SET), declared)
+    return (n for n in conditions if executor.observe(machine, {n: SET}, declared)[n] == SET)
+
+
+def _carried(job: Job, project: Project) -> set[Path]:
+    """The files and folders of which a cell gets each side's own."""
+    packages = (source.path for source in job.local_sources)
+    return {joined(project.root, name) for name in (*job.inputs, *packages)}
+
+
+def _package_in(folder: Path) -> str:
+    with contextlib.suppress(SourceError, UsageError):
+        if package := find_package(folder):
+            return name_of(package.name)
+    return ""
+
+
+def _module(folder: Path, inside: str) -> str:
+    """The file's path below a folder on Python's path, if `folder` could be copied to one."""
+    is_any_projects = "/" not in inside and (inside == "setup.py" or not inside.endswith(".py"))
+    return "" if is_any_projects or os.path.lexists(folder / "__init__.py") else inside

@@ -33,9 +33,6 @@ class Side:
         problems = self.pages[slug].problems if slug in self.pages else ()
         return [problem for problem in problems if problem.error]
 
-    def code(self, key: CellKey) -> str:
-        return self.jobs.bundles[key].code
-
     def text(self, slug: str) -> bytes:
         path = self.state.project.root / self.pages[slug].path
         return path.read_bytes() if path.is_file() else b""
