@@ -55,7 +55,7 @@ def command(
         open_executor(project, BuildOptions(via=tuple(filter(None, via))), progress) as executor,
     ):
         originals, machines = [], []
-        for number, machine in enumerate(executor.machines()):
+        for number, machine in enumerate(executor.machines):
             site, runs = choose_runs(page, machine)
             for found in runs:
                 files = Path(folder, "_" * number + found.id)

@@ -8,8 +8,6 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
 from site_builder import limits
 from site_builder.model.job import File, Job
 from site_builder.model.run import ARTIFACTS
@@ -22,21 +20,18 @@ WITHHELD = File(digest_bytes(b""), 0, private=True)
 _LOG_ENDINGS = (".jsonl", ".log", ".build.json")
 
 
-class CollectedArtifacts(msgspec.Struct):
-    files: dict[str, File] = {}
-    errors: list[str] = []
-    warnings: list[str] = []
-
-
 class _ArtifactRefused(Exception):
     pass
 
 
-class ArtifactCollector:
+class Artifacts:
     """Made before the cell runs, so that it can tell what changed."""
 
     def __init__(self, job: Job, root: Path) -> None:
         self._job, self._root = job, root
+        self.files: dict[str, File] = {}
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
         self._outputs = [posixpath.normpath(name) for name in job.settings.outputs]
         self._private = {f.digest for f in job.files().values() if f.private and f.size}
         self._witness = root.with_name("witness")
@@ -44,30 +39,28 @@ class ArtifactCollector:
         self._witness.touch()
         self._before = {path: _version_of(status) for path, status in self._walk(root, 0)}
 
-    def collect(self, draft: Path, masker: Masker) -> CollectedArtifacts:
-        collected = CollectedArtifacts()
+    def collect(self, draft: Path, masker: Masker) -> None:
         try:
             changed = self._changed()
         except _ArtifactRefused as refusal:
-            return CollectedArtifacts(errors=[str(refusal)])
+            return self.errors.append(str(refusal))
         for name, path in changed.items():
             try:
-                self._keep(name, path, draft, masker, collected)
+                self._keep(name, path, draft, masker)
             except _ArtifactRefused as refusal:
-                collected.errors.append(f"The artifact `{_printable(name)}` was refused: {refusal}")
+                self.errors.append(f"The artifact `{_printable(name)}` was refused: {refusal}")
         if not (self._witness.exists() and self._root.exists()):
-            collected.errors.append(
+            self.errors.append(
                 "The cell's working folder was deleted while it ran, so results may be lost. "
                 "Leave the cache folder alone during a build, and build again."
             )
         written = {entry for name in changed for entry in self._job.outputs_naming(name)}
         for wanted in self._outputs:
             if wanted not in written:
-                collected.errors.append(
+                self.errors.append(
                     f"The cell did not write `{wanted}`, which its `outputs` lists. "
                     "Write it in the working directory, or take it off the list."
                 )
-        return collected
 
     def _walk(self, folder: Path, depth: int) -> Iterator[tuple[Path, os.stat_result]]:
         if depth > 2 * limits.FOLDER_DEPTH:
@@ -102,13 +95,10 @@ class ArtifactCollector:
                 )
         return changed
 
-    def _keep(
-        self, name: str, path: Path, draft: Path, masker: Masker, into: CollectedArtifacts
-    ) -> None:
+    def _keep(self, name: str, path: Path, draft: Path, masker: Masker) -> None:
         if _printable(name) != name:
-            raise _ArtifactRefused(
-                "its name holds a control character, or is not UTF-8. Rename it."
-            )
+            cause = "its name holds a control character, or is not UTF-8."
+            raise _ArtifactRefused(f"{cause} Rename it.")
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(self._root):
             raise _ArtifactRefused("it is a link out of the cell's folder. Copy the file instead.")
@@ -116,42 +106,34 @@ class ArtifactCollector:
             return
         if not os.access(real, os.R_OK):
             raise _ArtifactRefused("it cannot be read. Change its mode.")
-        name = masker.mask(name)
-        as_text = is_text(real)
-        if cause := self._why_withheld(real, as_text, masker):
-            into.files[ARTIFACTS + name] = WITHHELD
-            into.warnings.append(f"The artifact `{name}` was withheld, because it {cause}.")
+        name, as_text = masker.mask(name), is_text(real)
+        given = self._job.inputs.get(real.relative_to(self._root).as_posix())
+        is_copy_of_private = bool(self._private) and digest_file(real) in self._private
+        is_private = is_copy_of_private or (given and given.private)
+        if is_private or (not as_text and masker.file_holds_secret(real)):
+            cause = "is a private input" if is_private else "holds a secret"
+            self.files[ARTIFACTS + name] = WITHHELD
+            self.warnings.append(f"The artifact `{name}` was withheld, because it {cause}.")
             return
         target = draft / ARTIFACTS / name
         target.parent.mkdir(parents=True, exist_ok=True)
         if as_text:
             # Another cell may need the paths in a data file, so only logs and records lose theirs.
             is_log = name.endswith(_LOG_ENDINGS) or name.startswith("traces/")
-            start = self._old_records_size(real)
+            start = self._old_records_size(real, given)
             copy_masked(real, target, masker if is_log else masker.renaming({}), start)
         else:
             shutil.copyfile(real, target)
-        into.files[ARTIFACTS + name] = describe_file(target)
+        self.files[ARTIFACTS + name] = describe_file(target)
 
-    def _old_records_size(self, path: Path) -> int:
+    def _old_records_size(self, path: Path, given: File | None) -> int:
         """The size of the records that an input held before the cell appended its own."""
-        given = self._job.inputs.get(path.relative_to(self._root).as_posix())
         if not given or path.suffix != ".jsonl" or path.stat().st_size <= given.size:
             return 0
-        records, _ = read_records(path, path.name)
-        if not records:
+        if not read_records(path, path.name)[0]:
             return 0
         with path.open("rb") as file:
             return given.size if digest_bytes(file.read(given.size)) == given.digest else 0
-
-    def _why_withheld(self, path: Path, as_text: bool, masker: Masker) -> str:
-        given = self._job.inputs.get(path.relative_to(self._root).as_posix())
-        is_copy_of_private = bool(self._private) and digest_file(path) in self._private
-        if is_copy_of_private or (given and given.private):
-            return "is a private input"
-        if not as_text and masker.file_holds_secret(path):
-            return "holds a secret"
-        return ""
 
 
 def _version_of(status: os.stat_result) -> tuple[int, ...]:

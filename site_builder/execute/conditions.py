@@ -11,8 +11,12 @@ from functools import cached_property
 from pathlib import Path
 
 from site_builder import limits
-from site_builder.execute.machine.compilers import compiler_version
-from site_builder.execute.pythons import SystemPython, other_python_version, system_python
+from site_builder.execute.machine.programs import (
+    SystemPython,
+    compiler_version,
+    other_python_version,
+    system_python,
+)
 from site_builder.execute.variables import set_variables
 from site_builder.model.conditions import SET, UNSET
 from site_builder.model.job import Job

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.execute.machine.host import Host
+from site_builder.execute.machine.host import Host, home_masker
 from site_builder.model.job import Bundle
 from site_builder.model.run import (
     MACHINE_REPORT,
@@ -19,19 +19,12 @@ from site_builder.model.run import (
     Run,
 )
 from site_builder.store import describe_file, new_run_id, timestamp
-from site_builder.support.masking import Masker
 
 TEXT_FILES = (SCRIPT, STDOUT, STDERR, UV_LOG, PACKAGES, MACHINE_REPORT)
-
-
-def _builder_version() -> str:
-    try:
-        return version("site-builder")
-    except PackageNotFoundError:
-        return ""
-
-
-BUILDER_VERSION = _builder_version()
+try:
+    BUILDER_VERSION = version("site-builder")
+except PackageNotFoundError:
+    BUILDER_VERSION = ""
 
 
 class RunDraft:
@@ -40,7 +33,7 @@ class RunDraft:
     def __init__(self, folder: Path, bundle: Bundle, host: Host) -> None:
         self.folder = folder
         self._job = bundle.job
-        self._masker = Masker(paths={str(Path.home()): "~"})
+        self._masker = home_masker()
         folder.mkdir(exist_ok=True)
         for name in TEXT_FILES:
             (folder / name).touch()

@@ -13,19 +13,15 @@ from pathlib import Path
 
 from site_builder.model.job import Job, LocalSource, contents
 from site_builder.model.site import Site
-from site_builder.support import locks
-from site_builder.support.digests import digest_value, hex_of
+from site_builder.support.digests import short_digest
 
+FOLDER = "environments"
 _METADATA_ENDINGS = (".toml", ".cfg", ".txt", ".in", "setup.py")
-
-
-def environments_folder(cache: Path) -> Path:
-    return cache / "environments"
 
 
 def every_environment(cache: Path) -> list[Path]:
     """By the form of their names, since the cache may be a folder that holds other things."""
-    return sorted(environments_folder(cache).glob("*-" + "[0-9a-f]" * 16))
+    return sorted((cache / FOLDER).glob("*-" + "[0-9a-f]" * 16))
 
 
 def sweep_scratch(cache: Path) -> None:
@@ -44,7 +40,7 @@ def remove_scratch(folder: Path) -> None:
 
 
 def short_name(value: object) -> str:
-    return hex_of(digest_value(value))[:16]
+    return short_digest(value, 16)
 
 
 def dependencies_name(job: Job) -> str:
@@ -70,11 +66,6 @@ def _metadata(source: LocalSource) -> dict[str, str]:
         for name, digest in source.code.items()
         if name.endswith(_METADATA_ENDINGS) and ("/" not in name or "requirements" in name)
     }
-
-
-def remove_unless_used(folder: Path) -> None:
-    if locks.is_free(folder):
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def names_in_use(site: Site) -> set[str]:

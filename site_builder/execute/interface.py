@@ -1,7 +1,8 @@
 """What a build asks of the place where jobs run."""
 
 import threading
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
 
+MOST_AT_ONCE = 512
 ReportProgress = Callable[[str, str], None]
 """Takes `("stage", words)` when a job moves on, and `("stdout" | "stderr" | "uv", masked text)`."""
 WantsLaunch = Callable[[DueMatch, Match], bool]
@@ -24,20 +26,24 @@ class NotRun(Exception):
 
 class Executor(Protocol):
     is_here: bool
+    machines: list[Machine]
+    """One for each distinct kind."""
 
-    def machines(self) -> Sequence[Machine]:
-        """One for each distinct kind."""
+    def hold(
+        self, observer: Observer, cancel: threading.Event | None = None, /
+    ) -> AbstractContextManager[None]:
+        """Keep other builds off this machine, if jobs run on it."""
 
     def observe(
         self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
     ) -> dict[str, str]:
         """The present value of each of a run's `conditions`, for a cell with that `env`."""
 
-    def losses(self) -> list[Diagnostic]:
+    def losses(self) -> Iterable[Diagnostic]:
         """The machines that have dropped out. It is an error if none is left of their kind."""
 
-    def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
-        """Whether the job may start beside those. It always may when none is running."""
+    def admits(self, job: Job, machine: Machine, running: Sequence[Job]) -> bool:
+        """Whether the job may start beside those, which are running on that kind."""
 
     def run(
         self,

@@ -1,6 +1,7 @@
 """Running jobs on this machine."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from site_builder.errors import Diagnostic, SourceError
 from site_builder.execute.conditions import Conditions
+from site_builder.execute.environments import sweep_scratch
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
 from site_builder.execute.observer import Observer
@@ -17,6 +19,7 @@ from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match
 from site_builder.model.run import Run
+from site_builder.support import locks
 
 # A build with nothing to do runs no job, so it does not wait for these modules to load.
 if TYPE_CHECKING:
@@ -24,48 +27,39 @@ if TYPE_CHECKING:
 
 
 class LocalExecutor:
-    """Its caller holds the machine: see `locks.hold_machine`."""
-
     is_here = True
 
     def __init__(self, cache: Path, jobs: int = 1) -> None:
         self._cache, self._jobs = cache, jobs
         self._host = Host()
         self._conditions = Conditions(cache)
-        self.sent: Mapping[str, str] = {}
+        self.machines = [self._host.machine]
+        self.sent: Mapping[str, bytes] = {}
         """Variables from another machine. Each is set only for the cells that declare it."""
 
-    def machines(self) -> Sequence[Machine]:
-        return [self._host.machine]
+    @contextlib.contextmanager
+    def hold(self, observer: Observer, cancel: threading.Event | None = None) -> Iterator[None]:
+        with locks.hold_machine(self._cache, observer.waiting, cancel):
+            sweep_scratch(self._cache)
+            yield
 
     def observe(
         self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
     ) -> dict[str, str]:
-        with self._declaring(declared):
-            return self._conditions.observe(list(recorded))
+        with self._declaring(declared) as conditions:
+            return conditions.observe(recorded)
 
     def losses(self) -> list[Diagnostic]:
         return []
 
     @contextlib.contextmanager
-    def _declaring(self, names: Collection[str]) -> Iterator[None]:
-        variables = {name: self.sent[name] for name in names if name in self.sent}
-        usual = self._conditions
-        if variables:
-            self._conditions = usual.anew()
-        try:
-            with with_variables(variables):
-                yield
-        finally:
-            self._conditions = usual
+    def _declaring(self, names: Collection[str]) -> Iterator[Conditions]:
+        variables = {name: os.fsdecode(self.sent[name]) for name in names if name in self.sent}
+        with with_variables(variables):
+            yield self._conditions.anew() if variables else self._conditions
 
-    def admits(self, job: Job, machine: Machine, running: Sequence[tuple[Job, Machine]]) -> bool:
-        if not running:
-            return True
-        all_parallel = job.settings.parallel and all(
-            other.settings.parallel for other, _ in running
-        )
-        return all_parallel and len(running) < self._jobs
+    def admits(self, job: Job, machine: Machine, running: Sequence[Job]) -> bool:
+        return len(running) < self._jobs and all(each.settings.parallel for each in (job, *running))
 
     @contextlib.contextmanager
     def prepare(
@@ -75,8 +69,8 @@ class LocalExecutor:
         from site_builder.execute.steps import prepare
 
         with contextlib.ExitStack() as held:
-            with self._declaring(bundle.job.settings.env):
-                steps = prepare(bundle, self._host, self._conditions, self._cache, report, cancel)
+            with self._declaring(bundle.job.settings.env) as conditions:
+                steps = prepare(bundle, self._host, conditions, self._cache, report, cancel)
                 prepared = held.enter_context(steps)
             yield prepared
 
@@ -104,10 +98,8 @@ class LocalExecutor:
                     run = started.collect()
                     is_same = is_same and run.outcome == "passed" and not started.moved_branch()
                     return None if is_same else run
-        except InstallError as error:
-            return RunDraft(draft, bundle, self._host).fail(str(error), error.log)
-        except SourceError as error:
-            return RunDraft(draft, bundle, self._host).fail(str(error))
+        except (InstallError, SourceError) as error:
+            return RunDraft(draft, bundle, self._host).fail(str(error), getattr(error, "log", b""))
 
     def play(
         self,

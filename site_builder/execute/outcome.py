@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from site_builder import limits
-from site_builder.execute.artifacts import CollectedArtifacts
+from site_builder.errors import SourceError
+from site_builder.execute.artifacts import Artifacts
 from site_builder.execute.logs import last_error, last_lines, step_under_way
 from site_builder.execute.process import EndCause, Exit
 from site_builder.execute.provision import PythonEnvironment
+from site_builder.formats.importers.artifacts import records_in
 from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.requirements import name_of
-from site_builder.model.run import ARTIFACTS, Outcome
+from site_builder.model.run import ARTIFACTS, Outcome, Run
+from site_builder.store import describe_file
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.records import read_records
 
@@ -20,20 +25,32 @@ _SKIP_STATUS = 77
 _MOST_WARNINGS = 20
 
 
-class RunOutcome(NamedTuple):
-    outcome: Outcome
-    reason: str
-    results: tuple[str, ...]
-    warnings: tuple[str, ...]
-    compilers: tuple[str, ...]
+def _convert_reports(artifacts: Artifacts, folder: Path, cell: str) -> None:
+    """If the cell wrote no records, each report of another tool gets a `.jsonl` beside it."""
+    public = [name for name, file in artifacts.files.items() if not file.private]
+    if any(read_records(folder / name, name)[0] for name in public if name.endswith(".jsonl")):
+        return
+    for name in public:
+        try:
+            records = records_in(folder / name, name.removeprefix(ARTIFACTS), cell)
+        except SourceError as error:
+            problem = replace(error.problem, remedy="Check what wrote it.")
+            artifacts.errors.append(str(problem))
+            continue
+        if records:
+            converted = folder / f"{name}.jsonl"
+            converted.write_bytes(msgspec.json.Encoder().encode_lines(records))
+            artifacts.files[f"{name}.jsonl"] = describe_file(converted)
 
 
-def decide_outcome(
-    ended: Exit, timeout: float, artifacts: CollectedArtifacts, folder: Path
-) -> RunOutcome:
+def with_outcome(
+    run: Run, ended: Exit, timeout: float, artifacts: Artifacts, folder: Path
+) -> tuple[Run, set[str]]:
+    """The run as it ended, and the compilers that its files name."""
+    _convert_reports(artifacts, folder, run.cell)
     results: list[str] = []
     records: list[Record] = []
-    warnings: list[str] = []
+    warnings = artifacts.warnings
     lost: list[str] = []
     compilers: set[str] = set()
     for name, file in artifacts.files.items():
@@ -48,14 +65,14 @@ def decide_outcome(
             lost += [str(problem) for problem in problems if problem.error]
         elif build := read_native_build(folder / name):
             compilers.update(build.compilers)
-    for record in records:
-        compilers.update(record.env.compilers)
+    compilers.update(*(record.env.compilers for record in records))
     if ended.ended_by:
-        outcome: Outcome = "failed"
-        reason = _why_ended(ended.ended_by, timeout, folder)
+        outcome, reason = "failed", _why_ended(ended.ended_by, timeout, folder)
     else:
         outcome, reason = _outcome(ended, artifacts.errors, records, lost, last_lines(folder))
-    return RunOutcome(outcome, reason, tuple(results), tuple(warnings), tuple(sorted(compilers)))
+    run = replace(run, duration=round(ended.duration, 6), exit_status=ended.status)
+    run = replace(run, files=artifacts.files, results=tuple(results), warnings=tuple(warnings))
+    return replace(run, outcome=outcome, reason=reason), compilers
 
 
 def _why_ended(cause: EndCause, timeout: float, folder: Path) -> str:

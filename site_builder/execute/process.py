@@ -16,8 +16,7 @@ from typing import IO, Any, Literal, NamedTuple, Protocol, Self
 import psutil
 
 from site_builder import limits
-from site_builder.execute.process_tree import MARK, end_tree
-from site_builder.execute.watchdog import WATCHDOG
+from site_builder.execute.watchdog import MARK, WATCHDOG, end_tree
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import MaskedStream, Masker
 
@@ -34,11 +33,9 @@ class Child(Protocol):
 
     pid: int
     returncode: int | Any
+    stdout: IO[bytes] | Any
+    stderr: IO[bytes] | Any
 
-    @property
-    def stdout(self) -> IO[bytes] | None: ...
-    @property
-    def stderr(self) -> IO[bytes] | None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: Any, error: Any, trace: Any, /) -> None: ...
     def poll(self) -> int | None: ...
@@ -66,52 +63,6 @@ class Exit(NamedTuple):
         return f"was ended by {name}{hint}"
 
 
-class _OutputPipe:
-    def __init__(self, masker: Masker, sink: Sink) -> None:
-        self._masked = MaskedStream(masker)
-        self._sink = sink
-        self.size = 0
-
-    def read_from(self, descriptor: int) -> bool:
-        """Whether the pipe is still open."""
-        chunk = os.read(descriptor, 1 << 16)
-        self.size += len(chunk)
-        if text := self._masked.feed(chunk):
-            self._sink(text)
-        return bool(chunk)
-
-    def close(self) -> None:
-        if text := self._masked.close():
-            self._sink(text)
-
-
-class _Stopwatch:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._started = time.monotonic()
-        self._paused_at: float | None = None
-
-    @property
-    def is_paused(self) -> bool:
-        return self._paused_at is not None
-
-    def pause(self) -> None:
-        with self._lock:
-            if self._paused_at is None:
-                self._paused_at = time.monotonic()
-
-    def resume(self) -> None:
-        with self._lock:
-            if self._paused_at is not None:
-                self._started += time.monotonic() - self._paused_at
-                self._paused_at = None
-
-    def seconds(self) -> float:
-        with self._lock:
-            until = time.monotonic() if self._paused_at is None else self._paused_at
-            return until - self._started
-
-
 class Process:
     """A command that `start_process` started.
 
@@ -122,17 +73,16 @@ class Process:
     def __init__(
         self,
         popen: Child,
-        outputs: Sequence[_OutputPipe],
+        outputs: Sequence[tuple[MaskedStream, Sink]],
         end_all: Callable[[], None],
         timeout: float,
         cancel: threading.Event,
     ) -> None:
-        self._popen = popen
-        self._outputs = outputs
-        self._end_all = end_all
-        self.timeout = timeout
-        self._cancel = cancel
-        self._stopwatch = _Stopwatch()
+        self._popen, self._outputs, self._end_all = popen, outputs, end_all
+        self.timeout, self._cancel = timeout, cancel
+        self._clock: tuple[float, float | None] = 0.0, time.monotonic()
+        """The seconds before its last pause, and when it resumed. Both threads read it."""
+        self._sizes = [0, 0]
         self._end_requested = False
         thread = futures.ThreadPoolExecutor(1)
         self._exit = thread.submit(self._follow)
@@ -146,10 +96,10 @@ class Process:
     def pause(self) -> None:
         """Stop its whole process group. The time until `resume` does not count to its timeout."""
         self._signal_group(signal.SIGSTOP)
-        self._stopwatch.pause()
+        self._clock = self._seconds(), None
 
     def resume(self) -> None:
-        self._stopwatch.resume()
+        self._clock = self._seconds(), time.monotonic()
         self._signal_group(signal.SIGCONT)
 
     @contextlib.contextmanager
@@ -161,16 +111,23 @@ class Process:
 
     def wait(self) -> Exit:
         """Resume it if it is paused, and let it finish. Raises `Cancelled` if `cancel` is set."""
-        if self._stopwatch.is_paused:
+        if self._clock[1] is None:
             self.resume()
         return self._exit.result()
 
     def end(self) -> None:
         """End it now, paused or not, unless it has ended. `wait` then tells how it went."""
         self._end_requested = True
-        if self._stopwatch.is_paused and self.timeout == math.inf:
+        if self._is_idle():
             self._signal_group(signal.SIGKILL)
         futures.wait([self._exit])
+
+    def _seconds(self) -> float:
+        counted, resumed = self._clock
+        return counted if resumed is None else counted + time.monotonic() - resumed
+
+    def _is_idle(self) -> bool:
+        return self._clock[1] is None and self.timeout == math.inf
 
     def _signal_group(self, number: signal.Signals) -> None:
         # Once it has been reaped, its id may be another's. macOS refuses a group of zombies.
@@ -182,19 +139,20 @@ class Process:
         popen = self._popen
         with popen, selectors.DefaultSelector() as pipes:
             try:
-                for pipe, output in zip((popen.stdout, popen.stderr), self._outputs, strict=True):
+                for number, pipe in enumerate((popen.stdout, popen.stderr)):
                     if pipe:
-                        pipes.register(pipe, selectors.EVENT_READ, output)
+                        pipes.register(pipe, selectors.EVENT_READ, number)
                 ended_by = self._read_until_end(pipes)
-                duration = self._stopwatch.seconds()
+                duration = self._seconds()
             finally:
                 self._end_all()
             # A process that escaped could hold the pipes and write for ever.
             deadline = time.monotonic() + _DRAIN_SECONDS
-            while time.monotonic() < deadline and _read_ready(pipes, 0):
+            while time.monotonic() < deadline and self._read_ready(pipes, 0):
                 pass
-        for output in self._outputs:
-            output.close()
+        for masked, sink in self._outputs:
+            if text := masked.close():
+                sink(text)
         return Exit(None if ended_by else popen.returncode, duration, ended_by)
 
     def _read_until_end(self, pipes: selectors.BaseSelector) -> EndCause | None:
@@ -203,17 +161,28 @@ class Process:
                 raise Cancelled
             if self._end_requested:
                 return "request"
-            if self._stopwatch.seconds() > self.timeout:
+            if self._seconds() > self.timeout:
                 return "timeout"
-            if any(output.size > limits.STREAM_BYTES for output in self._outputs):
+            if max(self._sizes) > limits.STREAM_BYTES:
                 return "output"
             if pipes.get_map():
-                is_idle = self._stopwatch.is_paused and self.timeout == math.inf
-                _read_ready(pipes, _PAUSED_POLL_SECONDS if is_idle else _POLL_SECONDS)
+                self._read_ready(pipes, _PAUSED_POLL_SECONDS if self._is_idle() else _POLL_SECONDS)
             else:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._popen.wait(_POLL_SECONDS)
         return None
+
+    def _read_ready(self, pipes: selectors.BaseSelector, patience: float) -> bool:
+        """Whether any pipe had something to read."""
+        ready = pipes.select(patience) if pipes.get_map() else []
+        for key, _ in ready:
+            (masked, sink), chunk = self._outputs[key.data], os.read(key.fd, 1 << 16)
+            self._sizes[key.data] += len(chunk)
+            if text := masked.feed(chunk):
+                sink(text)
+            if not chunk:
+                pipes.unregister(key.fileobj)
+        return bool(ready)
 
 
 @contextlib.contextmanager
@@ -232,7 +201,7 @@ def start_process(
     """Start a command in a session of its own. Leaving the block ends it."""
     mark = os.urandom(12).hex()
     older = set(psutil.pids())
-    outputs = (_OutputPipe(masker, stdout), _OutputPipe(masker, stderr))
+    outputs = [(MaskedStream(masker), sink) for sink in (stdout, stderr)]
     # Before it exists, so that there is no moment at which a kill would leave it behind.
     WATCHDOG.guard_processes(mark)
     popen = (spawn or _popen)(command, cwd, {**env, MARK: mark})
@@ -263,12 +232,3 @@ def _popen(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> 
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-
-
-def _read_ready(pipes: selectors.BaseSelector, patience: float) -> bool:
-    """Whether any pipe had something to read."""
-    ready = pipes.select(patience) if pipes.get_map() else []
-    for key, _ in ready:
-        if not key.data.read_from(key.fd):
-            pipes.unregister(key.fileobj)
-    return bool(ready)

@@ -8,23 +8,20 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
-from site_builder.execute import environments
+from site_builder.execute import environments, installed
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.installed import (
-    borrow_bytecode,
-    damaged_packages,
-    fingerprint,
-    list_packages,
-)
 from site_builder.execute.interface import ReportProgress
-from site_builder.execute.machine.compilers import default_compilers
-from site_builder.execute.machine.programs import ask
-from site_builder.execute.pythons import SystemPython, other_python_version
+from site_builder.execute.machine.programs import (
+    ask,
+    default_compilers,
+    other_python_version,
+)
 from site_builder.execute.reads import built_from, read_headers
 from site_builder.execute.stage import stage_sources
 from site_builder.execute.uv import HASHES, InstallError, Uv
@@ -60,9 +57,9 @@ class _Generation(msgspec.Struct, frozen=True, kw_only=True):
     local: dict[str, str]
     fingerprint: str
     upgrade: str
-    irregular: list[str] = []
+    irregular: list[str]
     """Packages whose files differ from their own list even when they are fresh."""
-    conditions: dict[str, str] | None = None
+    conditions: dict[str, str]
     """The content of each package that another one asked for by a `file:` URL."""
 
 
@@ -72,20 +69,18 @@ class _Layer(msgspec.Struct, frozen=True):
     """The compilers, variables and headers of any native code."""
 
 
+@dataclass
 class Provisioner:
-    def __init__(
-        self,
-        bundle: Bundle,
-        conditions: Conditions,
-        cache: Path,
-        scratch: Path,
-        report: ReportProgress,
-        cancel: threading.Event,
-    ) -> None:
-        self._bundle, self._job = bundle, bundle.job
-        self._scratch, self._report, self._cancel = scratch, report, cancel
-        self._environments = environments.environments_folder(cache)
-        self._cache, self._conditions = cache, conditions
+    _bundle: Bundle
+    _conditions: Conditions
+    _cache: Path
+    _scratch: Path
+    _report: ReportProgress
+    _cancel: threading.Event
+
+    def provide(self) -> contextlib.AbstractContextManager[PythonEnvironment]:
+        self._job, self._environments = self._bundle.job, self._cache / environments.FOLDER
+        return self._system() if self._job.options.system_env else self._isolated()
 
     @cached_property
     def _local_root(self) -> Path:
@@ -102,7 +97,7 @@ class Provisioner:
         return uv
 
     @contextlib.contextmanager
-    def isolated(self) -> Iterator[PythonEnvironment]:
+    def _isolated(self) -> Iterator[PythonEnvironment]:
         request = python_request(self._job.requires_python)
         is_ours = request == sys.executable
         python = [sys.base_prefix, platform.python_version()] if is_ours else request
@@ -122,12 +117,12 @@ class Provisioner:
                 log=(generation / "uv.txt").read_bytes() + _layer_log(layer),
                 venv=generation / "venv",
                 layer=layer,
-                conditions=built | (ready.conditions or {}),
+                conditions=built | ready.conditions,
             )
 
     @contextlib.contextmanager
-    def system(self, found: SystemPython | None) -> Iterator[PythonEnvironment]:
-        if found is None:
+    def _system(self) -> Iterator[PythonEnvironment]:
+        if (found := self._conditions.system) is None:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
         # A local package is compiled against the system's packages, so they count too.
         folder = self._environments / f"system-{environments.short_name(found)}"
@@ -148,21 +143,23 @@ class Provisioner:
 
     def _generation(self, folder: Path, request: str) -> _Generation:
         ready = _read_current(folder)
-        if ready and self._bundle.upgrade not in ("", ready.upgrade):
-            ready = None
-        if ready and request != sys.executable and ready.version != other_python_version(request):
-            ready = None
-        if ready and self._hold(ready.conditions) and _is_intact(folder, ready):
-            return ready
-        # A cell changed it, or it is damaged. The next one gets the same versions, as they were.
-        pins = ready.packages if ready else self._bundle.pins
-        if ready and ready.conditions and not self._hold(ready.conditions):
-            pins = self._bundle.pins  # The edited package may ask for others.
+        pins = self._bundle.pins
+        if (
+            ready
+            and self._bundle.upgrade in ("", ready.upgrade)
+            and (request == sys.executable or ready.version == other_python_version(request))
+            # A package that was edited may ask for others.
+            and self._hold(ready.conditions)
+        ):
+            if _is_intact(folder, ready):
+                return ready
+            # A cell changed it, or it is damaged. The next one gets the same versions.
+            pins = ready.packages
         ready = self._create(folder / os.urandom(4).hex(), request, pins)
         write_atomically(folder / "current.json", msgspec.json.encode(ready))
         for other in folder.iterdir():
-            if other.is_dir() and other.name != ready.generation:
-                environments.remove_unless_used(other)
+            if other.is_dir() and other.name != ready.generation and locks.is_free(other):
+                shutil.rmtree(other, ignore_errors=True)
         return ready
 
     def _create(self, generation: Path, request: str, pins: dict[str, str]) -> _Generation:
@@ -172,6 +169,7 @@ class Provisioner:
         uv = self._uv({venv: "<env>"}, pins)
         with _removed_on_failure(generation):
             uv.run("venv", "--no-project", f"--python={request}", venv)
+            folder = _site_packages(venv)
             if self._job.dependencies:
                 backend = self._job.options.torch_backend
                 choices = [f"--torch-backend={backend}"] if backend else []
@@ -179,8 +177,8 @@ class Provisioner:
                     choices += ["--constraints", HASHES, "--verify-hashes"]
                 if self._bundle.upgrade:
                     choices.append("--refresh")
-                _install(uv, [*python, *choices, "-r", "pyproject.toml"], _site_packages(venv))
-            packages, local = list_packages(_site_packages(venv), self._local_root)
+                _install(uv, [*python, *choices, "-r", "pyproject.toml"], folder)
+            packages, local = installed.list_packages(folder, self._local_root)
             places = {name: self._place(path) for name, path in local.items()}
             outside = {n: p for n, p in places.items() if not p.is_relative_to(self._scratch)}
             if outside:
@@ -192,15 +190,15 @@ class Provisioner:
                 uv.run("pip", "uninstall", "--quiet", *python, *local)
             (generation / "uv.txt").write_bytes(uv.log)
         with contextlib.suppress(OSError):
-            borrow_bytecode(_site_packages(venv), self._most_alike(_site_packages(venv)))
+            installed.borrow_bytecode(folder, self._most_alike(folder))
         return _Generation(
             generation=generation.name,
             version=_version_of(venv),
             packages={name: version for name, version in packages.items() if name not in local},
             local=local,
-            fingerprint=fingerprint(_site_packages(venv)),
+            fingerprint=installed.fingerprint(folder),
             upgrade=self._bundle.upgrade,
-            irregular=damaged_packages(_site_packages(venv)),
+            irregular=installed.damaged_packages(folder),
             conditions=self._conditions.observe(f"file:{path}" for path in outside.values()),
         )
 
@@ -214,8 +212,8 @@ class Provisioner:
     def _place(self, path: str) -> Path:
         return Path(os.path.normpath(self._local_root / path))
 
-    def _hold(self, conditions: dict[str, str] | None) -> bool:
-        return self._conditions.observe(conditions or {}) == conditions
+    def _hold(self, conditions: dict[str, str]) -> bool:
+        return self._conditions.observe(conditions) == conditions
 
     def _layer(
         self, generation: Path, python: Path, paths: dict[str, str]
@@ -231,7 +229,8 @@ class Provisioner:
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
             with _removed_on_failure(layer):
                 self._install_local(layer, uv, python, paths)
-                ready = _Layer(damaged_packages(layer, by_digest=True), self._toolchain(layer, uv))
+                irregular = installed.damaged_packages(layer, by_digest=True)
+                ready = _Layer(irregular, self._toolchain(layer, uv))
                 write_cached(layer / _LAYER, ready)
                 write_atomically(layer / "uv.txt", bytes(uv.log))
         return layer, ready.conditions
@@ -267,7 +266,7 @@ def _install(uv: Uv, arguments: list[str], folder: Path, *, by_digest: bool = Fa
     """uv links equal files to one copy in its cache, so even a fresh build can arrive damaged."""
     install = ["pip", "install", *arguments]
     uv.run(*install)
-    if damaged := damaged_packages(folder, by_digest=by_digest):
+    if damaged := installed.damaged_packages(folder, by_digest=by_digest):
         uv.run(*install, "--no-cache", *(f"--reinstall-package={name}" for name in damaged))
 
 
@@ -295,8 +294,8 @@ def _is_intact(folder: Path, ready: _Generation) -> bool:
     venv = folder / ready.generation / "venv"
     try:
         whole = (venv / "bin/python").exists() and (venv.parent / "uv.txt").exists()
-        unchanged = whole and fingerprint(_site_packages(venv)) == ready.fingerprint
-        return unchanged and damaged_packages(_site_packages(venv)) == ready.irregular
+        unchanged = whole and installed.fingerprint(_site_packages(venv)) == ready.fingerprint
+        return unchanged and installed.damaged_packages(_site_packages(venv)) == ready.irregular
     except OSError:
         return False
 
@@ -304,7 +303,7 @@ def _is_intact(folder: Path, ready: _Generation) -> bool:
 def _is_intact_layer(layer: Path, ready: _Layer) -> bool:
     """A layer holds the code that is measured, and is small enough to read before every job."""
     whole = (layer / "uv.txt").exists()
-    return whole and damaged_packages(layer, by_digest=True) == ready.irregular
+    return whole and installed.damaged_packages(layer, by_digest=True) == ready.irregular
 
 
 def _site_packages(venv: Path) -> Path:

@@ -12,7 +12,7 @@ from pathlib import Path
 from site_builder.errors import SourceError
 from site_builder.execute.environments import remove_scratch
 from site_builder.execute.watchdog import WATCHDOG
-from site_builder.model.job import Bundle, File, LocalSource
+from site_builder.model.job import Bundle, File
 from site_builder.model.jupyter import JUPYTER_SUFFIX, MARKER, OUTPUTS
 from site_builder.store import write_content
 from site_builder.support.files import below
@@ -112,7 +112,7 @@ def stage_sources(bundle: Bundle, folder: Path) -> Path:
     root = folder / "project" / ("_/" * depth)
     root.mkdir(parents=True, exist_ok=True)
     for source in sources:
-        top = source_folder(root, source)
+        top = Path(os.path.normpath(root / source.path))
         if not top.is_relative_to(folder):
             raise SourceError(source.path, "This name leads outside its folder.", "It was refused.")
         if "." not in source.files:
@@ -120,10 +120,6 @@ def stage_sources(bundle: Bundle, folder: Path) -> Path:
         for name, file in source.files.items():
             _place(bundle, top if name == "." else below(top, name), file)
     return root
-
-
-def source_folder(root: Path, source: LocalSource) -> Path:
-    return Path(os.path.normpath(root / source.path))
 
 
 def stage_needs(bundle: Bundle, folder: Path) -> dict[str, str]:

@@ -19,25 +19,17 @@ import msgspec
 from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
 from kernels_benchmark_tools.selection import WORKLOADS_VARIABLE
 from site_builder.errors import SourceError
-from site_builder.execute.artifacts import ArtifactCollector
+from site_builder.execute import stage
+from site_builder.execute.artifacts import Artifacts
 from site_builder.execute.conditions import Conditions, condition_names
 from site_builder.execute.draft import RunDraft
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.logs import keep_ends, read_tail
 from site_builder.execute.machine.host import Host
-from site_builder.execute.outcome import decide_outcome, unmet_requirements
+from site_builder.execute.outcome import unmet_requirements, with_outcome
 from site_builder.execute.process import Process, Sink, Spawn, start_process
 from site_builder.execute.provision import Provisioner, PythonEnvironment
 from site_builder.execute.reads import Reads
-from site_builder.execute.reports import convert_reports
-from site_builder.execute.stage import (
-    known_secrets,
-    scratch_folder,
-    stage_command,
-    stage_needs,
-    stage_plotting,
-    stage_project,
-)
 from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
@@ -71,14 +63,11 @@ def prepare(
         shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(subject)
         remedy = "Build again. On a cluster, first make it the same on every node."
         raise SourceError(bundle.job.script, f"{shown} is not as it was in its run.", remedy)
-    with scratch_folder(cache) as scratch:
-        provisioner = Provisioner(bundle, conditions, cache, scratch, report, cancel)
-        if bundle.job.options.system_env:
-            provision = provisioner.system(conditions.system)
-        else:
-            provision = provisioner.isolated()
-        with provision as environment:
-            yield PreparedJob(bundle, environment, host, conditions, cache, scratch, report, cancel)
+    with (
+        stage.scratch_folder(cache) as scratch,
+        Provisioner(bundle, conditions, cache, scratch, report, cancel).provide() as environment,
+    ):
+        yield PreparedJob(bundle, environment, host, conditions, cache, scratch, report, cancel)
 
 
 @dataclass(frozen=True)
@@ -108,24 +97,24 @@ class PreparedJob:
         block ends the process. With `watch`, what it reads becomes its run's conditions. Raises
         `SourceError` if a file of the job is unusable.
         """
-        with scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
-            script = stage_project(self.bundle, scratch / "project")
-            need_variables = stage_needs(self.bundle, scratch / "needs")
+        with stage.scratch_folder(self.cache) as scratch, contextlib.ExitStack() as held:
+            script = stage.stage_project(self.bundle, scratch / "project")
+            need_variables = stage.stage_needs(self.bundle, scratch / "needs")
             own = self.variables()
-            own |= stage_plotting(script, scratch, own)
+            own |= stage.stage_plotting(script, scratch, own)
             reads = Reads(self.bundle, scratch / "reads", self.cache)
             if watch or self.bundle.commits:
                 own |= reads.watch(own)
                 spawn = None
-            collector = ArtifactCollector(self.bundle.job, scratch / "project")
-            masker = Masker(known_secrets(self.bundle), self._path_names(scratch))
+            artifacts = Artifacts(self.bundle.job, scratch / "project")
+            masker = Masker(stage.known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
             self._describe_environment(draft.folder, masker)
             stdout = held.enter_context(self._output_to(draft.folder / STDOUT, "stdout"))
             stderr = held.enter_context(self._output_to(draft.folder / STDERR, "stderr"))
             self.report("stage", "running")
             with start_process(
-                [self.environment.python, *stage_command(script, scratch)],
+                [self.environment.python, *stage.stage_command(script, scratch)],
                 cwd=script.parent,
                 env={**own, **need_variables, **variables},
                 masker=masker,
@@ -135,7 +124,7 @@ class PreparedJob:
                 cancel=self.cancel,
                 spawn=spawn,
             ) as process:
-                yield StartedJob(self, process, draft, collector, masker, reads)
+                yield StartedJob(self, process, draft, artifacts, masker, reads)
 
     def _describe_environment(self, folder: Path, masker: Masker) -> None:
         packages = self.environment.packages
@@ -190,23 +179,15 @@ class PreparedJob:
         return {str(path): name for path, name in paths.items() if path}
 
 
+@dataclass(frozen=True)
 class StartedJob:
-    def __init__(
-        self,
-        prepared: PreparedJob,
-        process: Process,
-        draft: RunDraft,
-        collector: ArtifactCollector,
-        masker: Masker,
-        reads: Reads,
-    ) -> None:
-        self.process = process
-        """To pause, resume or end it, or to ask whether it has ended."""
-        self._prepared = prepared
-        self._draft = draft
-        self._collector = collector
-        self._masker = masker
-        self._reads = reads
+    _prepared: PreparedJob
+    process: Process
+    """To pause, resume or end it, or to ask whether it has ended."""
+    _draft: RunDraft
+    _artifacts: Artifacts
+    _masker: Masker
+    _reads: Reads
 
     def log(self) -> str:
         """The end of its stdout so far, then that of its stderr, with secrets and paths masked."""
@@ -231,24 +212,19 @@ class StartedJob:
         if ended.ended_by == "output":
             keep_ends(folder / STDOUT)
             keep_ends(folder / STDERR)
-        artifacts = self._collector.collect(folder, self._masker)
-        convert_reports(artifacts, folder, job.cell)
-        result = decide_outcome(ended, bundle.timeout, artifacts, folder)
+        self._artifacts.collect(folder, self._masker)
+        run, compilers = with_outcome(
+            self._draft.run, ended, bundle.timeout, self._artifacts, folder
+        )
         unmet = unmet_requirements(job, environment) if job.options.system_env else []
         conditions = self._prepared.conditions
-        found = conditions.observe(condition_names(job, result.compilers))
+        found = conditions.observe(condition_names(job, compilers))
         found |= environment.conditions | self._reads.conditions(conditions)
         run = msgspec.structs.replace(
-            self._draft.run,
-            duration=round(ended.duration, 6),
-            outcome=result.outcome,
-            reason=result.reason,
-            exit_status=ended.status,
-            warnings=(*unmet, *artifacts.warnings, *result.warnings, *self._reads.warnings),
+            run,
+            warnings=(*unmet, *run.warnings, *self._reads.warnings),
             conditions=self._reads.stored(found, conditions, self._masker),
             python=environment.version,
             packages=environment.packages,
-            files=artifacts.files,
-            results=result.results,
         )
         return self._draft.finish(run)

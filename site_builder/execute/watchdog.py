@@ -1,20 +1,24 @@
-"""A process that outlives the builder just long enough to clean up, however the builder ends.
+"""Ending every process that a job started, including those that left its session.
 
-It reads from its standard input what there is to clean up, and does so when that closes, as it
-does even when the builder is killed outright. It has a session of its own, so a signal that stops
-or ends a job never reaches it.
+The watchdog outlives the builder just long enough to do so, however the builder ends. It reads
+from its standard input what there is to clean up, and acts when that closes, as it does even when
+the builder is killed outright. It has a session of its own, so no signal for a job reaches it.
 """
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
-from importlib.util import find_spec
+from collections.abc import Collection
 from pathlib import Path
 
-from site_builder.execute.process_tree import end_tree
+MARK = "SITE_BUILDER_JOB"
+"""A variable that every process of one command inherits, with a value of that command's own."""
+_PASSES = 50
 
 
 class Watchdog:
@@ -44,10 +48,51 @@ class Watchdog:
 WATCHDOG = Watchdog()
 
 
+def end_tree(leader: int | None, mark: str, older: Collection[int] = ()) -> None:
+    """End the leader's session, what carries the mark, and their descendants.
+
+    SIGKILL is the one signal that also ends a process which has been stopped.
+    """
+    ended: set[int] = set()
+    for _ in range(_PASSES):
+        members = _members(leader, mark, older) - ended
+        if not members:
+            break
+        for pid in members:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        ended |= members
+    if leader:
+        with contextlib.suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def _members(leader: int | None, mark: str, older: Collection[int]) -> set[int]:
+    # The watchdog starts beside a benchmark, and seldom gets this far.
+    import psutil
+
+    members = set()
+    parents = {}
+    for pid in psutil.pids():
+        if pid in older:
+            continue
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            parents[pid] = process.ppid()
+            if os.getsid(pid) == leader or process.environ().get(MARK) == mark:
+                members.add(pid)
+    while True:
+        children = {pid for pid, parent in parents.items() if parent in members}
+        if children <= members:
+            return members
+        members |= children
+
+
 def _start() -> "subprocess.Popen[bytes]":
-    # On another machine, neither package is installed in the Python that runs us.
-    specs = [find_spec("site_builder"), find_spec("psutil")]
-    folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
+    import psutil
+
+    # On another machine, it is not installed in the Python that runs us.
+    found = {"PYTHONPATH": str(Path(psutil.__file__).parents[1]), "PYTHONSAFEPATH": "1"}
     return subprocess.Popen(
         [sys.executable, __file__],
         stdin=subprocess.PIPE,
@@ -55,7 +100,7 @@ def _start() -> "subprocess.Popen[bytes]":
         stderr=subprocess.DEVNULL,
         bufsize=0,
         start_new_session=True,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders), "PYTHONSAFEPATH": "1"},
+        env=os.environ | found,
     )
 
 

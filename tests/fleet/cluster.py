@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from packaging.requirements import Requirement
 
-from site_builder.execute import process_tree
+from site_builder.execute import watchdog
 from site_builder.execute.watchdog import WATCHDOG
 from tests.fleet.namespace import namespace
 from tests.fleet.project import RemoteProject
@@ -50,7 +50,7 @@ class Node:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.suspend()
-        process_tree.end_tree(self._process.pid, self._mark)
+        watchdog.end_tree(self._process.pid, self._mark)
         self._process.wait()
         WATCHDOG.forget(self._mark)
 
@@ -122,7 +122,7 @@ class Cluster:
             "NODE": folder.name,
             "PYTHONUNBUFFERED": "1",
             "RAY_worker_niceness": "0",
-            process_tree.MARK: mark,
+            watchdog.MARK: mark,
         }
         command = [
             *(*self.enter, "unshare", "--mount", "sh", "-c", _HIDE, "sh"),

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from site_builder.execute import process_tree
+from site_builder.execute import watchdog
 from site_builder.execute.watchdog import WATCHDOG
 from tests.fleet.namespace import NoNamespace, namespace
 
@@ -90,7 +90,7 @@ class _Daemons(contextlib.ExitStack):
         with self._log.open("a") as log:
             process = subprocess.Popen(
                 command,
-                env={"PATH": _PATH, process_tree.MARK: mark, **variables},
+                env={"PATH": _PATH, watchdog.MARK: mark, **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -99,7 +99,7 @@ class _Daemons(contextlib.ExitStack):
         WATCHDOG.guard_processes(mark, process.pid)
         self.callback(WATCHDOG.forget, mark)
         self.callback(process.wait)
-        self.callback(process_tree.end_tree, process.pid, mark)
+        self.callback(watchdog.end_tree, process.pid, mark)
         self._processes.append(process)
 
     def _await(self, is_ready):

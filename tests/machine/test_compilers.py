@@ -1,6 +1,6 @@
 import pytest
 
-from site_builder.execute.machine.compilers import compiler_version
+from site_builder.execute.machine.programs import compiler_version
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ class ProjectState:
         self.store, history = stored
         self.imported_ids = self.store.imported_ids()
         self.plan = Plan(
-            jobs, self.store, history, executor.machines(), executor.observe, options.tolerate
+            jobs, self.store, history, executor.machines, executor.observe, options.tolerate
         )
         if options.is_remote:
             self.plan.look_ahead()

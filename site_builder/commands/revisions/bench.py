@@ -71,7 +71,7 @@ class Bench:
         self._options = replace(options, pages=())
         self._current_cells, self._held = current_cells, held
         self._executor = held.enter_context(open_executor(project, options, observer))
-        if len(self._executor.machines()) > 1:
+        if len(self._executor.machines) > 1:
             raise UsageError(
                 "--via: Revisions are compared on one kind of machine, and these differ. "
                 "Name one with --via, and then the next."

@@ -66,7 +66,7 @@ def _that_hold(
     conditions: Collection[str], executor: Executor, declared: Collection[str] = ()
 ) -> Iterator[str]:
     """On any node. Each remembers its answers, so asking for all at once saves round trips."""
-    (machine,) = executor.machines()
+    (machine,) = executor.machines
     executor.observe(machine, dict.fromkeys(conditions, SET), declared)
     return (n for n in conditions if executor.observe(machine, {n: SET}, declared)[n] == SET)
 

@@ -30,14 +30,15 @@ GROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
 
+def home_masker() -> Masker:
+    return Masker(paths={str(Path.home()): "~"})
+
+
 class Host:
     def __init__(self) -> None:
         self._cards = detect_gpus()
         self._taken = time.monotonic()
-        masker = Masker(paths={str(Path.home()): "~"})
-        steering = {
-            n: masker.mask(v) for n, v in os.environ.items() if MACHINE_VARIABLES.fullmatch(n)
-        }
+        masker, steering = home_masker(), sorted(filter(MACHINE_VARIABLES.fullmatch, os.environ))
         cores, quota = _usable_cores(), cpu_quota()
         self.machine = Machine(
             platform=sys.platform,
@@ -48,7 +49,7 @@ class Host:
             gpus=self._cards.gpus,
             driver=self._cards.driver,
             python=platform.python_version(),
-            variables=dict(sorted(steering.items())),
+            variables={name: masker.mask(os.environ[name]) for name in steering},
         )
 
     def report(self) -> str:

@@ -26,6 +26,10 @@ sys.path[:] = [*sys.argv[1:3], *filter(None, sys.path)]
 sys.dont_write_bytecode = False
 runpy.run_module("site_builder.execute.remote." + sys.argv[3], run_name="__main__")
 """
+_OLD_PYTHON = (
+    f"its Python is {platform.python_version()}, and uv could not fetch a newer one ({{}}). "
+    "Put Python 3.10 or later on its PATH"
+)
 _TRY = "import sys; sys.path.insert(0, sys.argv[1]); import msgspec, psutil, pynvml, tomli_w"
 
 
@@ -72,27 +76,21 @@ def _receive(label: str, folder: Path) -> bool:
     return bool(archive)
 
 
-def _output(*command: object) -> str:
+def _output(*command: object, failure: str = "{}") -> str:
+    """`failure` is the message, with a place for the command's last words."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     done = subprocess.run(list(map(str, command)), errors="replace", **pipes)  # type: ignore[call-overload]
     if done.returncode:
-        raise Unusable(
-            " ".join(map(str.strip, done.stderr.splitlines()[-2:])) or f"status {done.returncode}"
-        )
+        said = " ".join(map(str.strip, done.stderr.splitlines()[-2:]))
+        raise Unusable(failure.replace("{}", said or f"status {done.returncode}"))
     return str(done.stdout).strip()
 
 
 def _python(packages: Path) -> str:
     if sys.version_info >= _LEAST:
         return sys.executable
-    run = [packages / "bin/uv", "run", "--no-project", "--python", _FETCHED]
-    try:
-        return _output(*run, "python", "-Ic", "import sys; print(sys.executable)")
-    except Unusable as error:
-        raise Unusable(
-            f"its Python is {platform.python_version()}, and uv could not fetch a newer one "
-            f"({error}). Put Python 3.10 or later on its PATH"
-        ) from None
+    run = [packages / "bin/uv", "run", "--no-project", "--python", _FETCHED, "python"]
+    return _output(*run, "-Ic", "import sys; print(sys.executable)", failure=_OLD_PYTHON)
 
 
 def _add_packages(folder: Path, pins: "list[str]") -> None:
@@ -110,13 +108,11 @@ def _add_packages(folder: Path, pins: "list[str]") -> None:
     installer = [sys.executable, *pip, "install", "--retries=1"]
     if uv:
         installer = [uv, "pip", "install", "--python", sys.executable]
-    try:
-        _output(*installer, "--quiet", "--no-deps", "--target", folder, *pins)
-    except Unusable as error:
-        raise Unusable(
-            f"it needs {', '.join(pins)} for {platform_tag()}, and neither machine could install "
-            f"them from a package index ({error}). Give either one an index, for one build"
-        ) from None
+    failure = (
+        f"it needs {', '.join(pins)} for {platform_tag()}, and neither machine could install them "
+        "from a package index ({}). Give either one an index, for one build"
+    )
+    _output(*installer, "--quiet", "--no-deps", "--target", folder, *pins, failure=failure)
 
 
 def _install(folder: Path, pins: "list[str]") -> None:

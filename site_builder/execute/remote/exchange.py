@@ -25,31 +25,17 @@ from site_builder.support.masking import Masker
 _RUN_BYTES = limits.ARTIFACT_BYTES + limits.RECORD_FILE_BYTES + 2 * limits.STREAM_BYTES
 
 
-def send_work(wire: Wire, work: said.Work, task: Bundle | Sequence[DueMatch]) -> None:
+def send_work(wire: Wire, work: said.Work) -> None:
     """A file that several contenders read is sent once, and only if the machine lacks it."""
-    if isinstance(task, Bundle):
-        work = replace(work, bundle=replace(task, contents={}))
-    else:
-        work = replace(work, matches=tuple(map(_without_contents, task)))
-    contents = {}
-    for bundle in bundles_of(task):
+    contents, inputs = {}, {}
+    for bundle in work.bundles:
         for name, file in bundle.job.files().items():
             content = contents[file.digest] = bundle.contents[file.digest]
-            if file.private or file.digest not in work.inputs:
+            if file.private or file.digest not in inputs:
                 in_memory = isinstance(content, bytes)
-                work.inputs[file.digest] = said.Input(Path(name).name, file.private, in_memory)
-    wire.send(work)
-    for digest in wire.receive(said.Lacking).digests:
+                inputs[file.digest] = said.Input(Path(name).name, file.private, in_memory)
+    for digest in wire.ask(replace(work.with_contents({}), inputs=inputs), said.Lacking).digests:
         wire.send_file(contents.pop(digest, b""))
-
-
-def bundles_of(task: Bundle | Sequence[DueMatch]) -> list[Bundle]:
-    return [task] if isinstance(task, Bundle) else [j.bundle for due in task for j in due.jobs]
-
-
-def _without_contents(due: DueMatch) -> DueMatch:
-    jobs = (replace(job, bundle=replace(job.bundle, contents={})) for job in due.jobs)
-    return replace(due, jobs=tuple(jobs))
 
 
 def receive_matches(

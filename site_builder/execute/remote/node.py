@@ -13,14 +13,11 @@ from msgspec.structs import replace
 
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import payload
+from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.channels import Channels, shut
-from site_builder.execute.remote.wire import (
-    POLL_SECONDS,
-    Describe,
-    Description,
-    NodeFailure,
-    Wire,
-)
+from site_builder.execute.remote.exchange import send_work
+from site_builder.execute.remote.wire import POLL_SECONDS, NodeFailure, Wire
+from site_builder.model.job import Bundle
 from site_builder.model.machine import Machine
 from site_builder.support.locks import Cancelled
 
@@ -51,7 +48,8 @@ class Node(ABC):
         self.dropped_because = ""
         self.last_trouble = 0.0
         """When it last kept a job waiting, or lost one."""
-        self.conditions: dict[str, dict[str, str]] = {}
+        self.running: list[Share] = []
+        self._conditions: dict[str, dict[str, str]] = {}
         """What it has said, by the variables that it was sent."""
         self._lock = threading.Lock()
         self._connection = contextlib.ExitStack()
@@ -94,7 +92,7 @@ class Node(ABC):
     def observe(self, names: Iterable[str], declared: Iterable[str]) -> dict[str, str] | None:
         """None when it cannot say."""
         variables = self.variables(declared)
-        known = self.conditions.setdefault(repr(sorted(variables)), {})
+        known = self._conditions.setdefault(repr(sorted(variables)), {})
         if unknown := [name for name in names if name not in known]:
             try:
                 found = self._describe(unknown, variables, threading.Event()).conditions
@@ -104,15 +102,40 @@ class Node(ABC):
             known |= {name: found.get(name, "") for name in unknown}
         return {name: known[name] for name in names}
 
-    def _describe(
-        self, names: list[str], variables: dict[str, bytes], cancel: threading.Event
-    ) -> Description:
-        with self.worker(cancel) as wire:
-            wire.send(Describe(names, variables))
-            return wire.receive(Description)
+    def suits(self, bundle: Bundle) -> bool:
+        return self.observe(bundle.conditions, bundle.job.settings.env) == bundle.conditions
+
+    def has_room(self, share: Share, jobs: int) -> bool:
+        room = {"node": 1, "gpu": self.gpus, "parallel": jobs}
+        return set(self.running) <= {share} and len(self.running) < room[share]
 
     @contextlib.contextmanager
-    def worker(self, cancel: threading.Event) -> Iterator[Wire]:
+    def start(
+        self, work: said.Work, share: Share, busy: Callable[[], None], cancel: threading.Event
+    ) -> Iterator[tuple[Wire, str]]:
+        """Send the work once the machine is free. Gives the wire of its answers, and its card."""
+        with self.reserve(share, busy) as gpu, self._worker(cancel) as wire:
+            while not wire.ask(said.Hold(shared=share != "node"), said.Answer).yes:
+                busy()
+            work.variables = self.variables(n for b in work.bundles for n in b.job.settings.env)
+            work.card = {self.gpu_variable: gpu} if gpu else {}
+            work.expected = self.machine_with_gpu(gpu) if self.is_rechecked else None
+            send_work(wire, work)
+            yield wire, gpu
+            # A cell may change the files that another's run depends on.
+            self._conditions = {}
+            # What has arrived is kept, even if the worker's last word does not.
+            with contextlib.suppress(NodeFailure, Cancelled):
+                wire.receive(said.Answer)
+
+    def _describe(
+        self, names: list[str], variables: dict[str, bytes], cancel: threading.Event
+    ) -> said.Description:
+        with self._worker(cancel) as wire:
+            return wire.ask(said.Describe(names, variables), said.Description)
+
+    @contextlib.contextmanager
+    def _worker(self, cancel: threading.Event) -> Iterator[Wire]:
         """One that is left in the middle of a request ends, and with it its job."""
         with self._lock:
             if self._channels and not self.is_connected:

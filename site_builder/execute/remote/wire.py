@@ -28,7 +28,7 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.model.job import Bundle, Content, Digest
 from site_builder.model.machine import Machine
-from site_builder.model.match import ContenderJob, DueMatch, Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import Masker
 
@@ -38,20 +38,6 @@ Event = Literal["started", "stage", "launched", "ended"]
 
 class NodeFailure(Exception):
     """A machine, or our worker on it, failed. That is no fault of the cell."""
-
-
-class SentBundle(Bundle, frozen=True, kw_only=True):
-    """Its contents travel apart. MessagePack cannot tell a `Content`'s two types apart."""
-
-    contents: dict[str, bytes]  # type: ignore[assignment]
-
-
-class _SentJob(ContenderJob, frozen=True, kw_only=True):
-    bundle: SentBundle
-
-
-class _SentMatch(DueMatch, frozen=True, kw_only=True):
-    jobs: tuple[_SentJob, ...]
 
 
 class Input(msgspec.Struct):
@@ -87,15 +73,27 @@ class Answer(Message):
 class Work(Message):
     """One job, or matches to play in rotation."""
 
-    inputs: dict[Digest, Input]
-    variables: dict[str, bytes]
+    bundle: Bundle | None = None
+    matches: tuple[DueMatch, ...] = ()
+    inputs: dict[Digest, Input] = {}
+    variables: dict[str, bytes] = {}
     """Each is for the cells that declare it."""
-    card: dict[str, str]
+    card: dict[str, str] = {}
     """The variable that chooses one card, if it is to see only one."""
-    expected: Machine | None
+    expected: Machine | None = None
     """What it must find when it looks at its machine again, if it is to look."""
-    bundle: SentBundle | None = None
-    matches: tuple[_SentMatch, ...] = ()
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [self.bundle] if self.bundle else [j.bundle for m in self.matches for j in m.jobs]
+
+    def with_contents(self, contents: dict[str, Content]) -> "Work":
+        def of_match(match: DueMatch) -> DueMatch:
+            jobs = (replace(j, bundle=replace(j.bundle, contents=contents)) for j in match.jobs)
+            return replace(match, jobs=tuple(jobs))
+
+        bundle = self.bundle and replace(self.bundle, contents=contents)
+        return replace(self, bundle=bundle, matches=tuple(map(of_match, self.matches)))
 
 
 class Lacking(Message):
@@ -158,6 +156,10 @@ class Wire:
             raise NodeFailure("its answer was refused: it was not what was asked for")
         return message
 
+    def ask(self, question: Message, kind: type[M]) -> M:
+        self.send(question)
+        return self.receive(kind)
+
     def _read(self, size: int) -> bytearray:
         data = bytearray()
         while len(data) < size:
@@ -189,9 +191,7 @@ class Wire:
         with target.open("wb") as file:
             while data := self.receive(Piece).data:
                 if file.tell() + len(data) > most:
-                    raise NodeFailure(
-                        f"`{target.name}` was refused: it is larger than it should be"
-                    )
+                    raise NodeFailure(f"`{target.name}` was refused: it is too large")
                 file.write(data)
 
 

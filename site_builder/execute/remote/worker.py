@@ -1,14 +1,12 @@
 """The process on the other machine that answers one channel's requests, one after another."""
 
-import site_builder.execute.remote.python310  # noqa: F401, I001 (It must come first.)
-
 import contextlib
 import os
 import signal
 import socket
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -19,6 +17,7 @@ from site_builder import limits
 from site_builder.execute.environments import sweep_scratch
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.local import LocalExecutor
+from site_builder.execute.machine.host import home_masker
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.boot import cache_folder, remove_unused
@@ -30,7 +29,6 @@ from site_builder.store import encode_run
 from site_builder.support import locks
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below
-from site_builder.support.masking import Masker
 
 _PROGRESS_SECONDS = 0.5
 _PROGRESS_CHARACTERS = 4000
@@ -48,8 +46,8 @@ class _Worker:
         while True:
             request = self._wire.receive(said.Describe, said.Hold, said.Work)
             if isinstance(request, said.Describe):
-                (machine,) = self._executor.machines()
-                self._executor.sent = _decoded(request.variables)
+                (machine,) = self._executor.machines
+                self._executor.sent = request.variables
                 names = dict.fromkeys(request.conditions, "")
                 found = self._executor.observe(machine, names, list(request.variables))
                 self._wire.send(said.Description(machine, found))
@@ -72,20 +70,16 @@ class _Worker:
         return False
 
     def _work(self, work: said.Work, scratch: Path) -> None:
-        contents = self._receive_inputs(work.inputs, scratch / "inputs")
+        work = work.with_contents(self._receive_inputs(work.inputs, scratch / "inputs"))
         self._held.enter_context(with_variables(work.card))
         executor = LocalExecutor(self._cache) if work.expected else self._executor
-        if work.expected and work.expected not in executor.machines():
+        if work.expected and work.expected not in executor.machines:
             raise said.NodeFailure("its hardware or driver is not what it was when the build began")
-        executor.sent = _decoded(work.variables)
+        executor.sent = work.variables
         if work.bundle:
-            self._run(replace(work.bundle, contents=contents), executor, scratch / "draft")
-        due: list[DueMatch] = []
-        for match in work.matches:
-            jobs = (replace(j, bundle=replace(j.bundle, contents=contents)) for j in match.jobs)
-            due.append(replace(match, jobs=tuple(jobs)))
-        news = _News(self._wire, due)
-        for each, played in executor.play(due, news.wants_launch, news, self._wire.cancel):
+            return self._run(work.bundle, executor, scratch / "draft")
+        news = _News(self._wire, work.matches)
+        for each, played in executor.play(work.matches, news.wants_launch, news, self._wire.cancel):
             news.tell(each, "ended", played)
 
     def _receive_inputs(self, inputs: dict[str, said.Input], folder: Path) -> dict[str, Content]:
@@ -110,7 +104,7 @@ class _Worker:
     def _run(self, bundle: Bundle, executor: LocalExecutor, draft: Path) -> None:
         draft.mkdir()
         with _sending_progress(self._wire) as report:
-            run = executor.run(bundle, executor.machines()[0], draft, report, self._wire.cancel)
+            run = executor.run(bundle, executor.machines[0], draft, report, self._wire.cancel)
         self._wire.send(said.RunEnded(encode_run(replace(run, job=None)) if run else None))
         for name, file in run.files.items() if run else ():
             if not file.private:
@@ -118,8 +112,8 @@ class _Worker:
 
 
 class _News(Observer):
-    def __init__(self, wire: said.Wire, due: list[DueMatch]) -> None:
-        self._wire, self._masker = wire, _masker()
+    def __init__(self, wire: said.Wire, due: Sequence[DueMatch]) -> None:
+        self._wire, self._masker = wire, home_masker()
         self._numbers = {id(match): number for number, match in enumerate(due)}
 
     def tell(self, due: DueMatch, event: said.Event, match: Match | None, text: str = "") -> None:
@@ -167,14 +161,6 @@ def _sending_progress(wire: said.Wire) -> Iterator[ReportProgress]:
         sender.join()
 
 
-def _decoded(variables: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: os.fsdecode(value) for name, value in variables.items()}
-
-
-def _masker() -> Masker:
-    return Masker(paths={str(Path.home()): "~"})
-
-
 def _own_cache() -> Path:
     """A cluster's nodes often share one home, and a lock there holds on one node only."""
     cache = cache_folder()
@@ -188,11 +174,10 @@ def _notice_hang_up(wire: said.Wire) -> None:
     """Looking takes nothing from the channel. The build sends nothing while a cell runs."""
     while not wire.cancel.wait(said.POLL_SECONDS):
         with contextlib.suppress(TimeoutError):
-            try:
-                if not wire.channel.recv(1, socket.MSG_PEEK):
-                    wire.cancel.set()
-            except ConnectionError:
-                wire.cancel.set()
+            with contextlib.suppress(ConnectionError):
+                if wire.channel.recv(1, socket.MSG_PEEK):
+                    continue
+            wire.cancel.set()
 
 
 def main() -> None:
@@ -205,7 +190,7 @@ def main() -> None:
     try:
         _Worker(wire).serve()
     except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
-        wire.send(said.Failed(_masker().mask(str(error) or type(error).__name__)))
+        wire.send(said.Failed(home_masker().mask(str(error) or type(error).__name__)))
 
 
 if __name__ == "__main__":
