@@ -84,7 +84,7 @@ def load_project(
         cache=cache_folder(),
         settings=settings,
     )
-    check_folders(project)
+    _check_folders(project)
     return project
 
 
@@ -137,7 +137,21 @@ def tool_table(document: dict[str, Any], text: str, shown: str, first_line: int 
     return tools.get("site-builder", {})
 
 
-def check_folders(project: Project) -> None:
+def with_output(project: Project, output: Path | None) -> Project:
+    """For a command whose pages are not the site."""
+    if output is None:
+        return project
+    # The results of a lone script are in the cache, so the project around it shows by its cells.
+    is_site = (project.cells if project.only_page else project.results).is_dir()
+    if is_site and output == (project.root / project.settings.output).resolve():
+        shown = project.relative(output)
+        raise UsageError(f"{shown}: These pages would replace the site. Give -o another folder.")
+    project = msgspec.structs.replace(project, output=output)
+    _check_folders(project)
+    return project
+
+
+def _check_folders(project: Project) -> None:
     if not project.cells.is_relative_to(project.root):
         raise UsageError(
             f"pyproject.toml: `cells` points outside the project, at {project.cells}. "

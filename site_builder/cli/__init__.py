@@ -1,10 +1,9 @@
-"""The `site-builder` command. Each subcommand is a module here, imported only when it is used."""
+"""The `site-builder` command. A subcommand's module is imported only when it is used."""
 
 import errno
 import gc
 import importlib
 import io
-import keyword
 import os
 import signal
 import sys
@@ -17,20 +16,17 @@ import click
 from site_builder.cli.say import say_error
 from site_builder.errors import SourceError, UsageError, suggest
 
-_COMMANDS = (
-    "build",
-    "run",
-    "status",
-    "serve",
-    "init",
-    "compare",
-    "diff",
-    "bisect",
-    "import",
-    "export",
-    "reproduce",
-    "prune",
-)
+_COMMANDS = {
+    **dict.fromkeys(("build", "run", "status"), "building"),
+    "serve": "serve",
+    "init": "init",
+    **dict.fromkeys(("compare", "diff", "bisect"), "judging"),
+    "import": "import_",
+    "export": "export",
+    "reproduce": "reproduce",
+    "prune": "prune",
+}
+"""The module of each."""
 
 
 class _Terminated(KeyboardInterrupt):
@@ -44,10 +40,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        name = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
-        module = importlib.import_module(f"{__name__}.{name}")
-        command: click.Command = module.command
-        return command
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

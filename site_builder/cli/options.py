@@ -10,6 +10,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
+from site_builder.commands.build import BuildOptions
 from site_builder.errors import suggest
 from site_builder.model.job import HARNESS, RunOptions
 from site_builder.model.page import DEVICES
@@ -78,7 +79,7 @@ def threshold_option(command: Command) -> Command:
     return with_threshold
 
 
-def check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:
+def _check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:
     device = (value or "").lower()
     if device and not re.fullmatch(rf"(?:{'|'.join(DEVICES)})(?::\d+)?", device):
         # The nearest name to `gpu` is `xpu`, which is seldom the one meant.
@@ -109,7 +110,7 @@ def run_options(command: Command) -> Command:
     """Adds the choices that can change a result, and passes them as `run`."""
 
     @click.option(
-        "--device", metavar="D", callback=check_device, help="cpu, cuda, cuda:1, rocm, xpu or mps."
+        "--device", metavar="D", callback=_check_device, help="cpu, cuda, cuda:1, rocm, xpu or mps."
     )
     @click.option(
         "--override",
@@ -173,9 +174,18 @@ via_option = click.option(
 )
 
 
-def chosen_via(project: Project, via: tuple[str, ...], **choices: Any) -> tuple[str, ...]:
-    """The flag's commands, or else the setting's. An empty one leaves this machine."""
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help="Also write the pages of what was measured, as a site.",
+)
+
+
+def build_options(project: Project, via: tuple[str, ...], **choices: Any) -> BuildOptions:
+    """The commands of --via replace the setting's. An empty one leaves this machine."""
     if choices.get("ray") and any(via):
         raise click.UsageError("--via and --ray each say where to measure. Leave one out.")
     usual = () if choices.get("ray") or choices.get("no_run") else project.settings.via
-    return tuple(filter(None, map(str.strip, via or usual)))
+    return BuildOptions(via=tuple(filter(None, map(str.strip, via or usual))), **choices)

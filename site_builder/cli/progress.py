@@ -108,23 +108,22 @@ class Progress(Observer):
             say(f"        {self._name(job, machine)}: {text}")
 
     def abandoned(self, job: Job, machine: Machine, reason: str) -> None:
-        del self._start_times[_identity(job, machine)]
+        self._end(job, machine)
+        self.step(f"not run {self._name(job, machine)}: {reason}")
+
+    def _end(self, job: Job, machine: Machine) -> float:
+        """The seconds that it took."""
         if self._view:
             self._view.remove(_identity(job, machine))
-        with self._above_view():
-            say(f"not run {self._name(job, machine)}: {reason}")
+        return time.monotonic() - self._start_times.pop(_identity(job, machine))
 
     def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
         from site_builder.cli.recap import recap
 
-        name = plain(self._name(job, machine))
-        seconds = time.monotonic() - self._start_times.pop(_identity(job, machine))
-        if self._view:
-            self._view.remove(_identity(job, machine))
+        name, seconds = plain(self._name(job, machine)), self._end(job, machine)
+        if run is None:
+            return self.step(f"current {name}: its packages are the newest")
         with self._above_view():
-            if run is None:
-                say(f"current {name}: its packages are the newest")
-                return
             outcome = click.style(f"{run.outcome:7}", fg=_COLOURS[run.outcome])
             click.echo(f"{outcome} {name} in {seconds:.1f} s")
             for line in recap(self._store, run, match_follows=self._match_follows):
@@ -169,6 +168,13 @@ class Progress(Observer):
         has_others = any(job.passes > 1 for job in due.jobs)
         name = f"match of {with_pass(due.op, due.pass_, has_others=has_others)}"
         return f"{name} on {due.machine.label}" if self._name_machines else name
+
+
+@contextlib.contextmanager
+def progress_on_stderr(project: Project, store: Store | None = None) -> Iterator[Progress]:
+    """Standard output is the answer's alone."""
+    with contextlib.redirect_stdout(sys.stderr), Progress(project, store=store) as progress:
+        yield progress
 
 
 def _identity(job: Job, machine: Machine) -> str:

@@ -1,6 +1,8 @@
 """`site-builder reproduce`."""
 
 import sys
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -8,17 +10,20 @@ import click
 from site_builder.cli.options import project_options_without_output, run_options, via_option
 from site_builder.cli.progress import Progress
 from site_builder.cli.say import say, say_error, say_warning, typed
+from site_builder.commands.build import BuildOptions, open_executor
 from site_builder.errors import UsageError
+from site_builder.execute.interface import Executor
 from site_builder.model.job import HARNESS, Job, LocalSource, RunOptions
+from site_builder.model.record import Record
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_strings, pinned
 from site_builder.model.run import Run
 from site_builder.settings import Project
+from site_builder.store import Store
+from site_builder.store.records import read_run_records
 from site_builder.support.text import count
 
 if TYPE_CHECKING:
-    from site_builder.commands.reproduce.original import Original
-    from site_builder.execute.interface import Executor
-    from site_builder.model.record import Record
+    from site_builder.commands.reproduce import Original
 
 _OTHER_VERSIONS = (
     "If a version is gone, --override NAME==VERSION or --torch-backend resolves the packages anew."
@@ -39,12 +44,7 @@ def command(
 
     This runs the publisher's code with your rights: read what it shows before you say yes.
     """
-    import tempfile
-    from pathlib import Path
-
-    from site_builder.commands.build import BuildOptions, open_executor
-    from site_builder.commands.reproduce.original import choose_runs, fetch
-    from site_builder.commands.reproduce.repeat import run_again
+    from site_builder.commands.reproduce import choose_runs, fetch, run_again
 
     if any(map(DIRECT_PATH.fullmatch, run.overrides)):
         raise UsageError("--override: A reproduction takes no local package. Name a version.")
@@ -54,22 +54,18 @@ def command(
         # The settings here may be the publisher's, so their `via` is never used.
         open_executor(project, BuildOptions(via=tuple(filter(None, via))), progress) as executor,
     ):
-        originals, machines = [], []
+        originals = []
         for number, machine in enumerate(executor.machines):
             site, runs = choose_runs(page, machine)
             for found in runs:
                 files = Path(folder, "_" * number + found.id)
                 originals.append(fetch(site, found, run, machine, files, no_match=no_match))
-                machines.append(machine)
         for original in originals:
             _show(original)
         if not yes:
             _ask()
         progress.planned(len(originals))
-        repeats = [
-            (each, run_again(project, executor, progress, each, machine))
-            for each, machine in zip(originals, machines, strict=True)
-        ]
+        repeats = [(each, run_again(project, executor, progress, each)) for each in originals]
         well = [_report(project, executor, progress, *pair) for pair in repeats]
     if any(original.records for original in originals):
         say(f"Send {typed(project.results)}/ to the publisher, who can `site-builder import` it.")
@@ -129,16 +125,10 @@ def _ask() -> None:
 
 
 def _report(
-    project: Project,
-    executor: "Executor",
-    progress: Progress,
-    original: "Original",
-    repeat: Run,
+    project: Project, executor: Executor, progress: Progress, original: "Original", repeat: Run
 ) -> bool:
-    from site_builder.commands.reproduce.repeat import judge
+    from site_builder.commands.reproduce import judge
     from site_builder.report.reproduction import agreement_text
-    from site_builder.store import Store
-    from site_builder.store.records import read_run_records
 
     store = Store(project.results)
     kept = typed(store.folder(repeat.id))
@@ -156,7 +146,7 @@ def _report(
     return repeat.outcome == "passed" and found.verdict != "disagrees"
 
 
-def _show_warnings(side: str, records: "list[Record]") -> None:
+def _show_warnings(side: str, records: list[Record]) -> None:
     """A disturbed measurement is the usual cause of a difference. One of each kind will do."""
     kinds = {warning.code: (r.wl.name, warning) for r in records for warning in r.warnings}
     for workload, warning in kinds.values():

@@ -44,12 +44,7 @@ class _PageFault(NamedTuple):
 
 
 def bisect(
-    project: Project,
-    revisions: str,
-    options: BuildOptions,
-    observer: Observer,
-    *,
-    current_cells: bool,
+    project: Project, revisions: str, options: BuildOptions, observer: Observer
 ) -> Bisection:
     repository = Repository(project.root)
     good, bad = repository.range(revisions)
@@ -59,11 +54,11 @@ def bisect(
         )
     repository.path(good, bad)  # Refuses unrelated ends before anything runs.
     with contextlib.ExitStack() as held:
-        bench = Bench(project, repository, options, observer, held, current_cells)
+        bench = Bench(project, repository, options, observer, held)
         pages = choose_pages(project, list(bench.at(bad).pages.values()), options.pages)
-        bench.refuse_hidden_changes((good, bad), bench.at(bad), {page.slug for page in pages})
-        slugs = _sound_at(good, [page.slug for page in pages], bench)
-        found = _Search(bench, slugs).between(good, bad)
+        slugs = [page.slug for page in pages]
+        bench.refuse_hidden_changes((good, bad), bench.at(bad), slugs)
+        found = _Search(bench, _sound_at(good, slugs, bench)).between(good, bad)
     is_proven = found.gate.is_untouched or (found.gate.tested and not found.gate.doubts)
     if found.outcome == "no difference" and not is_proven:
         summary = gate_summary(found.gate)
@@ -205,7 +200,7 @@ def _fault(bench: Bench, revision: Revision, slug: str) -> _PageFault | None:
     if errors := side.errors(slug):
         return _PageFault(slug, errors[0].message)
     side.run(side.cells([slug]), bench.observer)
-    states = {key: side.state.plan[key][0] for key in sorted(side.cells([slug]))}
+    states = {key: side[key] for key in sorted(side.cells([slug]))}
     for key, assessment in states.items():
         run = side.latest(key)
         if run and run.retracts:
@@ -213,9 +208,8 @@ def _fault(bench: Bench, revision: Revision, slug: str) -> _PageFault | None:
         if run and run.outcome == "wrong":
             statuses = {record.status for record in bench.records(run)}
             is_error = "error" in statuses and "wrong" not in statuses
-            return _PageFault(
-                str(key), as_sentence(run.reason) if is_error else "A result is wrong."
-            )
+            cause = as_sentence(run.reason) if is_error else "A result is wrong."
+            return _PageFault(str(key), cause)
         if assessment.state in ("failed", "blocked"):
             return _PageFault(str(key), as_sentence(assessment.reason))
     if all(each.state == "skipped" for each in states.values()):

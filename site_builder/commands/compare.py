@@ -1,13 +1,11 @@
 """Running the regression gate on a project's store."""
 
-import threading
-from functools import partial
 from pathlib import Path
 
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState
-from site_builder.commands.build.matches import find_due, keep_match, play_all
+from site_builder.commands.build.matches import find_due, play_due
 from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.match import Match
@@ -23,9 +21,7 @@ from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
 
-def run_gate(
-    project: Project, base: str | None, pages: tuple[str, ...], observer: Observer, *, strict: bool
-) -> Gate:
+def run_gate(project: Project, base: str | None, options: BuildOptions, observer: Observer) -> Gate:
     """Against the store at `base`, or else against the project's own earlier runs.
 
     A build cannot know the base, so versions of it that have not met ours play their match now.
@@ -38,24 +34,18 @@ def run_gate(
             f"{base}: These are the project's own results, so nothing could differ. Name a copy "
             "from before the change, or leave BASE out."
         )
-    options = BuildOptions(pages=pages)
     state = ProjectState(project, options)
     if base_runs:
         base_runs = follow_renames(state.plan, in_order(base_runs), theirs)
-    if base_runs and find_due(state, (theirs, base_runs), strict=strict):
-        with (
-            locks.hold(project.results, observer.waiting),
-            locks.hold_machine(project.cache, observer.waiting),
-        ):
+    if base_runs and find_due(state, None, base_runs, theirs):
+        with locks.hold(project.results, observer.waiting), state.executor.hold(observer):
             state = ProjectState(project, options)
-            due = find_due(state, (theirs, base_runs), strict=strict)
-            keep = partial(keep_match, state)
-            play_all(due, keep, project.threshold, state.executor, observer, threading.Event())
+            play_due(state, find_due(state, None, base_runs, theirs), observer)
     own_matches, damage = state.matches()
     base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
     base_matches = matches_by_run(theirs, base_summaries)
     site = state.site()
-    if pages:
+    if options.pages:
         slugs = {page.slug for page in state.pages}
         site = site.only(slugs)
         base_runs = base_runs and [run for run in base_runs if run.page in slugs]
@@ -72,7 +62,7 @@ def run_gate(
     def matches(run_id: str) -> list[Match]:
         return own_matches(run_id) + base_matches(run_id)
 
-    found = gate(site, read, matches, base_runs, project.threshold, strict=strict)
+    found = gate(site, read, matches, base_runs, project.threshold, strict=options.strict)
     if base is None and set(found.tally) == {"new"} and _lacks_its_past(state):
         raise UsageError(
             f"{project.relative(project.results)}: It has no runs from before this commit, so a "

@@ -1,11 +1,14 @@
 """Finding and removing old runs and matches, and the inputs and environments that nothing uses."""
 
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
+
+import platformdirs
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
@@ -16,7 +19,6 @@ from site_builder.commands.build import ProjectState
 from site_builder.commands.build.project_state import require_site
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
-from site_builder.execute.native_cache import unused_native_builds
 from site_builder.model.match import Match
 from site_builder.model.run import Run, RunSummary, summarise_run
 from site_builder.model.site import Site
@@ -92,7 +94,7 @@ def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
     for bundle in state.plan.jobs.bundles.values():
         used |= {environments.dependencies_name(bundle.job), environments.layer_name(bundle.job)}
     unused = _unused_environments(project, used)
-    native = unused_native_builds(_days_ago(options.days or _NATIVE_BUILD_DAYS))
+    native = _unused_native_builds(_days_ago(options.days or _NATIVE_BUILD_DAYS))
     cached = revision_store(project)
     revisions = [folder for folder in (cached.root, cached.withheld.root) if folder.is_dir()]
     paths = [*(store.folder(run.id) for run in runs), *inputs, *unused, *native, *revisions]
@@ -204,3 +206,14 @@ def _remove(project: Project, prunable: Prunable) -> None:
         for marker in ("current.json", "uv.txt"):
             (folder / marker).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _unused_native_builds(since: datetime) -> list[Path]:
+    """In the harness's cache, which all projects share. It touches each build that it loads."""
+    if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
+        cache = Path(chosen).expanduser() / "kernels-benchmark-tools"
+    else:
+        caches = os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir()
+        cache = Path(caches, "kernels-benchmark-tools", "native")
+    entries = (lock.parent for lock in sorted(cache.glob("*/lock")))
+    return [entry for entry in entries if entry.stat().st_mtime < since.timestamp()]

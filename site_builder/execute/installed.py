@@ -4,6 +4,7 @@ import base64
 import contextlib
 import csv
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Iterable
@@ -54,8 +55,8 @@ def _modified(entry: os.DirEntry[str]) -> int:
 
 def borrow_bytecode(folder: Path, others: Iterable[Path]) -> None:
     """uv links one copy of a package into each environment, but each would compile it anew."""
-    for other in others:
-        for compiled in other.rglob("*.pyc"):
+    for other, top in itertools.product(others, {"__pycache__", *os.listdir(folder)}):  # noqa: PTH208
+        for compiled in (other / top).rglob("*.pyc"):
             with contextlib.suppress(OSError, ValueError):
                 source = Path(source_from_cache(compiled))
                 if source.samefile(folder / source.relative_to(other)):

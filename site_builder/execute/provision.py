@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -203,9 +204,10 @@ class Provisioner:
         )
 
     def _most_alike(self, ours: Path) -> list[Path]:
-        """The few folders of packages in the cache that have the most releases in common."""
+        """Of the cache's folders of packages and our own, those with most releases in common."""
         releases = {path.name for path in ours.glob("*.dist-info")}
         others = set(self._environments.glob("*/*/venv/lib/*/site-packages")) - {ours}
+        others.add(Path(sysconfig.get_path("purelib")))
         alike = {other: sum((other / name).exists() for name in releases) for other in others}
         return heapq.nlargest(2, filter(alike.get, alike), key=alike.__getitem__)
 

@@ -61,9 +61,7 @@ def known_secrets(bundle: Bundle) -> set[Secret]:
         files |= need.artifacts
 
     def text_of(file: File) -> str:
-        content = bundle.contents[file.digest]
-        data = content if isinstance(content, bytes) else content.read_bytes()
-        return data.decode("utf-8-sig", "replace")
+        return bundle.read(file).decode("utf-8-sig", "replace")
 
     small = {name: file for name, file in files.items() if file.size <= _SETTINGS_BYTES}
     found: set[Secret] = set()

@@ -5,7 +5,7 @@ import posixpath
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
@@ -14,7 +14,10 @@ from site_builder.model.page import CellKey, CellSettings
 from site_builder.support.digests import digest_value
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
-Content = bytes | Path
+if TYPE_CHECKING:
+    Content = bytes | Path
+else:
+    Content = Any  # msgspec refuses that union. On the way to another machine, bundles hold none.
 HARNESS = "kernels-benchmark-tools"
 HARNESS_MODULE = "kernels_benchmark_tools"
 ELSEWHERE = "_project/"
@@ -240,6 +243,10 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """For a match: those of its run, which must hold where it plays."""
     root: str = ""
     """The project's folder, in which the cell may open files by their absolute paths."""
+
+    def read(self, file: File) -> bytes:
+        content = self.contents[file.digest]
+        return content if isinstance(content, bytes) else content.read_bytes()
 
 
 def is_doc_or_test(path: str) -> bool:

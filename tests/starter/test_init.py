@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from site_builder.commands.init.source import is_public, source_of
-from site_builder.commands.init.starter import write_starter
+from site_builder.commands.init import is_public, source_of, write_starter
 from site_builder.settings import Project
 
 
@@ -38,6 +37,12 @@ def test_nothing_is_overwritten(site):
     before = snapshot(site.root)
     assert "Created" not in site.run("init")
     assert snapshot(site.root) == before
+
+
+def test_a_site_that_has_pages_gets_no_examples(site):
+    site.page("mine")
+    assert "Created Makefile" in site.run("init")
+    assert [path.name for path in (site.root / "cells").iterdir()] == ["mine.py"]
 
 
 def test_an_existing_project_keeps_its_folders(site):

@@ -9,7 +9,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from site_builder.commands.init.starter import GATE_WORKFLOW, WORKFLOW
+from site_builder.commands.init import GATE_WORKFLOW, WORKFLOW
 from tests.revisions.history import History
 from tests.support import REPOSITORY, Sandbox, row, writes_records
 

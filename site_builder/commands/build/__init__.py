@@ -1,38 +1,54 @@
-"""A build, as a list of steps."""
+"""A build, as a list of steps, and what it did."""
 
 import contextlib
 import threading
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from site_builder.commands.build.project_state import BuildOptions, ProjectState, require_site
 from site_builder.commands.build.publish import draw, publish_site
-from site_builder.commands.build.result import BuildResult, summarise
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.build.withholding import withhold_stored
-from site_builder.execute import environments
+from site_builder.errors import Diagnostic
 from site_builder.execute.interface import Executor
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.observer import Observer
 from site_builder.model.match import Match
-from site_builder.model.site import Site
+from site_builder.model.page import CellKey
+from site_builder.model.site import CellState, Site, Written
+from site_builder.plan.assess import Assessment
+from site_builder.plan.changes import as_sentence
+from site_builder.plan.stored_runs import has_failed
 from site_builder.settings import Project
 from site_builder.support import locks
 
 if TYPE_CHECKING:
     from site_builder.execute.remote.node import Node
 
-__all__ = [
-    "BuildOptions",
-    "BuildResult",
-    "ProjectState",
-    "build",
-    "current_site",
-    "hold_machine",
-    "open_executor",
-]
+__all__ = ["BuildOptions", "BuildResult", "ProjectState", "build", "current_site", "open_executor"]
+
+
+class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
+    pages: int
+    runs: int
+    """How many this build made."""
+    matches: int
+    reused: int
+    skipped: dict[CellKey, str]
+    not_run: dict[CellKey, str]
+    failed: dict[CellKey, str]
+    problems: tuple[Diagnostic, ...]
+    rewritten: bool
+    sources: frozenset[str]
+    """The files, besides the pages, that the build read, from the project's root."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed and not any(problem.error for problem in self.problems)
 
 
 @contextlib.contextmanager
@@ -44,7 +60,7 @@ def open_executor(
         yield LocalExecutor(project.cache, options.jobs)
         return
     from site_builder.execute.ray.session import cluster_nodes
-    from site_builder.execute.remote.executor import connect
+    from site_builder.execute.remote.executor import RemoteExecutor
     from site_builder.execute.remote.via import ViaNode
 
     with contextlib.ExitStack() as held:
@@ -52,16 +68,9 @@ def open_executor(
         if options.ray:
             by_gpu = project.settings.ray_claim == "gpu"
             nodes += held.enter_context(cluster_nodes(options.ray, by_gpu, observer))
-        yield held.enter_context(connect(nodes, options.jobs, goes_on=goes_on))
-
-
-def hold_machine(
-    project: Project, options: BuildOptions, observer: Observer
-) -> AbstractContextManager[None]:
-    """Another machine's lock is taken there. It may be this very lock, as on a one-node cluster."""
-    if options.is_remote:
-        return contextlib.nullcontext()
-    return locks.hold_machine(project.cache, observer.waiting)
+        for node in nodes:
+            held.callback(node.close)
+        yield RemoteExecutor(nodes, options.jobs, goes_on=goes_on)
 
 
 def build(
@@ -80,12 +89,8 @@ def build(
     with contextlib.ExitStack() as held:
         for folder in (project.results, project.output):
             held.enter_context(locks.hold(folder, observer.waiting, cancel))
-        # If others measure, only drawing the site needs this machine.
-        machine_lock = locks.hold_machine(project.cache, observer.waiting, cancel)
-        if not options.is_remote:
-            held.enter_context(machine_lock)
-            environments.sweep_scratch(project.cache)
         with open_executor(project, options, observer, goes_on=True) as executor:
+            held.enter_context(executor.hold(observer, cancel))
             state = withhold_stored(partial(ProjectState, project, options, executor))
             held.callback(state.index.save)
             bundles = state.plan.jobs.bundles.values()
@@ -103,11 +108,12 @@ def build(
                 observer.problem(loss)
                 state.problems.append(loss)
         if options.is_remote:
-            held.enter_context(machine_lock)
+            # Drawing the site would disturb a benchmark that runs here.
+            held.enter_context(locks.hold_machine(project.cache, observer.waiting, cancel))
         written, rewritten = publish_site(state, site)
         for problem in written.problems:
             observer.problem(problem)
-        return summarise(state, site, scheduler.made, played, written, rewritten=rewritten)
+        return _summarise(state, site, scheduler.made, played, written, rewritten=rewritten)
 
 
 def has_due_matches(state: ProjectState) -> bool:
@@ -130,14 +136,68 @@ def has_due_matches(state: ProjectState) -> bool:
 
 def _play_matches(state: ProjectState, observer: Observer, cancel: threading.Event) -> list[Match]:
     """The cells' pages are written first, so that they can be read while the matches go on."""
-    from site_builder.commands.build.matches import find_due, keep_match, play_all
+    from site_builder.commands.build.matches import find_due, play_due
 
     draw(state, observer)
     after_each = partial(draw, state, observer) if state.options.is_preview else lambda: None
-    due, keep, threshold = find_due(state), partial(keep_match, state), state.project.threshold
-    return play_all(due, keep, threshold, state.executor, observer, cancel, after_each)
+    return play_due(state, find_due(state), observer, cancel, after_each)
 
 
 def current_site(project: Project) -> Site:
     """The site as it stands. Nothing is run or written."""
     return ProjectState(project).site()
+
+
+def _summarise(
+    state: ProjectState,
+    site: Site,
+    made: Counter[tuple[CellKey, int]],
+    played: list[Match],
+    written: Written,
+    *,
+    rewritten: bool,
+) -> BuildResult:
+    plan, no_run = state.plan, state.options.no_run
+    reused = 0
+    skipped, not_run, failed = {}, {}, {}
+    for key in plan.jobs.bundles:
+        if key not in state.wanted:
+            continue
+        cell = site.states[key]
+        reused += sum(a.state == "current" and not made[key, n] for n, a in enumerate(plan[key]))
+        if cell.absence == "skipped":
+            skipped[key] = cell.reason
+        elif cell.absence == "not run":
+            not_run[key] = cell.reason
+        if failure := _failure(plan[key], cell, no_run):
+            failed[key] = failure
+    if no_run and len(state.pages) == len(plan.jobs.pages):
+        imported = (CellKey(p.slug, cell.id) for p in site.imported_pages for cell in p.cells)
+        failed |= {key: why for key in imported if (why := _shown_failure(site.states[key]))}
+    return BuildResult(
+        pages=len(site.pages) + len(site.imported_pages),
+        runs=made.total(),
+        matches=len(played),
+        reused=reused,
+        skipped=skipped,
+        not_run=not_run,
+        failed=failed,
+        problems=(*state.problems, *written.problems),
+        rewritten=rewritten,
+        sources=frozenset({*plan.jobs.sources, *written.sources}),
+    )
+
+
+def _failure(assessments: list[Assessment], cell: CellState, no_run: bool) -> str:
+    """A build answers for its own machines; one that runs nothing, for all that it shows."""
+    for assessment in assessments:
+        if assessment.state in ("failed", "blocked"):
+            return as_sentence(assessment.reason)
+    return _shown_failure(cell) if no_run else ""
+
+
+def _shown_failure(cell: CellState) -> str:
+    for latest in cell.latest_runs:
+        if not latest.outdated and has_failed(latest.newest):
+            return as_sentence(latest.newest.reason) or "The cell failed."
+    return ""

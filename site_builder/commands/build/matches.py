@@ -4,55 +4,80 @@ import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from site_builder.analysis import budget
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
-from site_builder.commands.build.retractions import retract_run
 from site_builder.errors import Diagnostic
 from site_builder.execute.interface import Executor, NotRun
 from site_builder.execute.observer import Observer
-from site_builder.model.match import DueMatch, Match
-from site_builder.model.run import Run
+from site_builder.model.job import Bundle
+from site_builder.model.match import ContenderJob, Dropout, DueMatch, Match
+from site_builder.model.run import MACHINE_REPORT, PACKAGES, SCRIPT, STDERR, STDOUT, UV_LOG, Run
+from site_builder.model.site import Site
 from site_builder.plan.contenders import ContenderJobs
 from site_builder.plan.matches import MatchPlanner
-from site_builder.store import Store
+from site_builder.settings import Project
+from site_builder.store import Store, describe_file, new_run_id, timestamp
 from site_builder.store.records import read_run_records
 from site_builder.support.text import count
 
-Base = tuple[Store, Sequence[Run]]
-"""Another store, from which the cells' previous versions come."""
-
 
 def find_due(
-    state: ProjectState, base: Base | None = None, *, strict: bool = False
+    state: ProjectState,
+    site: Site | None = None,
+    base: Sequence[Run] | None = None,
+    base_store: Store | None = None,
+    bundles: Mapping[str, Bundle] = {},
 ) -> list[DueMatch]:
-    site = state.site()
+    """With `base`, previous versions are among those runs. `bundles` has theirs, by run id."""
+    site = site or state.site()
     own = {run.id for run in site.runs}
 
     def store_of(run: Run) -> Store:
-        return base[0] if base and run.id not in own else state.store
+        return base_store if base_store and run.id not in own else state.store
 
     planner = MatchPlanner(
         site,
         Entries(lambda run: read_run_records(store_of(run), run)),
         Matches(state.matches()[0], state.project.threshold),
-        ContenderJobs(state.plan, store_of, state.project, here=state.executor.is_here),
-        base[1] if base else None,
-        strict=strict,
+        ContenderJobs(state.plan, store_of, state.project, bundles, here=state.executor.is_here),
+        base,
+        strict=state.options.strict,
     )
     return list(planner.due(state.plan.machines, state.wanted))
+
+
+def play_due(
+    state: ProjectState,
+    due: Sequence[DueMatch],
+    observer: Observer,
+    cancel: threading.Event | None = None,
+    after_each: Callable[[], object] = lambda: None,
+) -> list[Match]:
+    def keep(played: Match, due: DueMatch) -> Match:
+        """A failure is kept first, so that no kill can leave its cell passed and unchallenged."""
+        for dropout in played.dropouts:
+            job = due.jobs[dropout.contender]
+            if dropout.fault != "not started" and job.contender.role == "current":
+                _retract_run(state, job, dropout)
+        return state.store.add_match(played)
+
+    return play_all(due, keep, state.project, state.executor, observer, cancel, after_each)
 
 
 def play_all(
     due: Sequence[DueMatch],
     keep: Callable[[Match, DueMatch], Match],
-    threshold: float,
+    project: Project,
     executor: Executor,
     observer: Observer,
-    cancel: threading.Event,
+    cancel: threading.Event | None = None,
     after_each: Callable[[], object] = lambda: None,
 ) -> list[Match]:
     """`keep` stores a match."""
@@ -60,12 +85,12 @@ def play_all(
     # A first launch takes about a second for each contender.
     left = {id(match): budget.budget_seconds(match) + len(match.jobs) for match in due}
     launches = itertools.count(1)
-    stored = []
+    stored, cancel = [], cancel or threading.Event()
 
     def wants_launch(match: DueMatch, so_far: Match) -> bool:
         allowed = budget.budget_seconds(match)
         wanted = budget.wants_launch(
-            so_far, allowed, threshold, for_edits=match.for_edits, strict=match.strict
+            so_far, allowed, project.threshold, for_edits=match.for_edits, strict=match.strict
         )
         left[id(match)] = budget.seconds_left(so_far, allowed) if wanted else 0.0
         seconds = list(left.values())
@@ -92,10 +117,29 @@ def launches_text(launches: int, finished: int, matches: int, seconds: float) ->
     return f"{done}, about {left} left" if seconds else done
 
 
-def keep_match(state: ProjectState, played: Match, due: DueMatch) -> Match:
-    """A failure is kept first, so that no kill can leave its cell passed and unchallenged."""
-    for dropout in played.dropouts:
-        job = due.jobs[dropout.contender]
-        if dropout.fault != "not started" and job.contender.role == "current":
-            retract_run(state, job, dropout)
-    return state.store.add_match(played)
+def _retract_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -> None:
+    """Store a run that failed, which the page, the gate and the next build treat like any other."""
+    store, plan = state.store, state.plan
+    passed = next(r for r in plan.history.of(job.contender.key) if r.id == job.contender.run)
+    now, is_wrong = datetime.now(UTC), dropout.fault == "wrong"
+    fault = "gave a wrong result" if is_wrong else "failed"
+    with store.draft() as draft:
+        for name in {SCRIPT, PACKAGES, UV_LOG, MACHINE_REPORT} & passed.files.keys():
+            (draft / name).write_bytes(store.path(passed, name).read_bytes())
+        (draft / STDOUT).touch()
+        (draft / STDERR).write_text(dropout.log, "utf-8")
+        run = replace(
+            passed,
+            id=new_run_id(now),
+            started=timestamp(now),
+            duration=0.0,
+            outcome="wrong" if is_wrong else "failed",
+            reason=f"In a match, {job.contender.impl} {fault}. {dropout.reason}",
+            exit_status=None,
+            files={path.name: describe_file(path) for path in sorted(draft.iterdir())},
+            results=(),
+            follows=tuple(each.id for each in plan.history.rounds(passed)),
+        )
+        store.publish(run, draft)
+    plan.history.add(run)
+    plan.record(job.bundle, plan.machines.index(run.machine), run)

@@ -37,6 +37,10 @@ class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
     upgrade: bool = False
     ray: str = ""
     via: tuple[str, ...] = ()
+    current_cells: bool = False
+    """For `diff` and `bisect`: every revision gets today's cells."""
+    strict: bool = False
+    """The gate will ask that a slowdown of the threshold is ruled out."""
     is_preview: bool = False
     """For `serve`, which writes the site after each run, and not only at the end."""
     tolerate: frozenset[str] = frozenset()

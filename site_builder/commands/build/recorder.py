@@ -62,14 +62,12 @@ class RunRecorder:
         self,
         bundle: Bundle,
         machine: Machine,
-        title: str,
-        last: Run | None,
-        reproduces: str | None = None,
+        last: Run | None = None,
         earlier: Sequence[Run] = (),
-        rerun: bool = False,
         is_preview: bool = False,
+        **fields: object,
     ) -> Run | None:
-        """The stored run. A skip that only repeats `last` is not stored again."""
+        """The stored run, with these fields. A skip that repeats `last` is not stored again."""
         bundle, warnings = self._without_secret_inputs(bundle)
         self._store_inputs(bundle)
         report = partial(self._observer.progress, bundle.job, machine)
@@ -85,11 +83,9 @@ class RunRecorder:
             run = self._without_ignored_artifacts(run, draft)
             run = msgspec.structs.replace(
                 run,
-                title=title,
+                **fields,
                 commit=self._commit,
-                reproduces=reproduces,
                 follows=dated_after(run, earlier),
-                rerun=rerun,
                 provisional=is_preview and _was_busy(run, draft),
                 reason=self._reason_with_hint(run, draft),
                 warnings=(*run.warnings, *warnings),

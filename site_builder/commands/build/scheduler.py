@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import Counter, deque
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from site_builder.commands.build.project_state import BuildOptions, ProjectState
 from site_builder.commands.build.publish import draw
-from site_builder.execute.interface import NotRun
+from site_builder.execute.interface import MOST_AT_ONCE, NotRun
 from site_builder.execute.observer import Observer
 from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
     from site_builder.commands.build.recorder import RunRecorder
-
-_MOST_AT_ONCE = 512
 
 
 class _Assignment(NamedTuple):
@@ -53,9 +52,11 @@ def reason_to_run(
 
 
 class Scheduler:
-    def __init__(self, state: ProjectState, observer: Observer, cancel: threading.Event) -> None:
+    def __init__(
+        self, state: ProjectState, observer: Observer, cancel: threading.Event | None = None
+    ) -> None:
         self._state, self._options, self._plan = state, state.options, state.plan
-        self._observer, self._cancel = observer, cancel
+        self._observer, self._cancel = observer, cancel or threading.Event()
         self._titles = {page.slug: page.title for page in state.plan.jobs.pages}
         self._upgrade = os.urandom(8).hex() if state.options.upgrade else ""
         self.made: Counter[tuple[CellKey, int]] = Counter()
@@ -114,13 +115,13 @@ class Scheduler:
             queues[task.machine].append(task)
         running: dict[Future[Run | None], _Assignment] = {}
         recorder = self._recorder
-        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
             try:
                 while running or any(queues):
                     if self._cancel.is_set():
                         raise Cancelled
                     for queue in queues:
-                        while queue and self._admits(queue[0], list(running.values())):
+                        while queue and self._admits(queue[0], running.values()):
                             task = queue.popleft()
                             running[self._start(task, pool)] = task
                     for done in wait(running, 0.2, FIRST_COMPLETED).done:
@@ -131,20 +132,18 @@ class Scheduler:
                 recorder.stop.set()
                 raise
 
-    def _admits(self, task: _Assignment, running: list[_Assignment]) -> bool:
-        machines = self._plan.machines
-        others = [(other.bundle.job, machines[other.machine]) for other in running]
-        return self._state.executor.admits(task.bundle.job, machines[task.machine], others)
+    def _admits(self, task: _Assignment, running: Iterable[_Assignment]) -> bool:
+        others = [other.bundle.job for other in running if other.machine == task.machine]
+        machine = self._plan.machines[task.machine]
+        return not others or self._state.executor.admits(task.bundle.job, machine, others)
 
     def _start(self, task: _Assignment, pool: "ThreadPoolExecutor") -> "Future[Run | None]":
-        job = task.bundle.job
-        machine = self._plan.machines[task.machine]
+        job, machine = task.bundle.job, self._plan.machines[task.machine]
         self._observer.started(job, machine, task.reason)
-        earlier = self._plan.history.of_job(job, machine)
-        last = earlier[0] if earlier else None
-        title, stored = self._titles[job.page], self._plan.history.of(job.key)
-        run = partial(self._recorder.run, rerun=task.rerun, is_preview=self._options.is_preview)
-        return pool.submit(run, task.bundle, machine, title, last, earlier=stored)
+        last = next(iter(self._plan.history.of_job(job, machine)), None)
+        earlier, is_preview = self._plan.history.of(job.key), self._options.is_preview
+        run = partial(self._recorder.run, title=self._titles[job.page], rerun=task.rerun)
+        return pool.submit(run, task.bundle, machine, last, earlier, is_preview)
 
     def _finish(self, task: _Assignment, done: "Future[Run | None]") -> None:
         job = task.bundle.job

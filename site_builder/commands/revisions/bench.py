@@ -2,25 +2,20 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Collection
-from functools import partial
 
 from msgspec.structs import replace
 
 from site_builder.analysis.cohorts import CohortKey
-from site_builder.analysis.entries import Entries
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
-from site_builder.analysis.matches import Matches
-from site_builder.commands.build import BuildOptions, ProjectState, hold_machine, open_executor
-from site_builder.commands.build.matches import keep_match, play_all
+from site_builder.commands.build import BuildOptions, ProjectState, open_executor
+from site_builder.commands.build.matches import find_due, play_due
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
 from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.hidden_changes import names_folder, refuse_hidden_changes
-from site_builder.commands.revisions.pairing import Pairing
-from site_builder.commands.revisions.side import Side
+from site_builder.commands.revisions.pairing import Pairing, Side
 from site_builder.commands.revisions.snapshot import Snapshot
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
@@ -30,10 +25,8 @@ from site_builder.model.conditions import of_kind
 from site_builder.model.job import Job
 from site_builder.model.record import Record
 from site_builder.model.run import Commit, Revision, Run
-from site_builder.plan.contenders import ContenderJobs
 from site_builder.plan.inputs import joined
 from site_builder.plan.jobs import ProjectJobs
-from site_builder.plan.matches import MatchPlanner
 from site_builder.plan.repository import find_repository
 from site_builder.plan.stored_runs import StoredRuns
 from site_builder.settings import Project
@@ -54,23 +47,20 @@ class Bench:
         options: BuildOptions,
         observer: Observer,
         held: contextlib.ExitStack,
-        current_cells: bool,
     ) -> None:
-        """With `current_cells`, every revision gets today's cells."""
         if options.run.system_env:
             cause = "What is installed in the Python on PATH is the same on both sides."
             remedy = "Name the package under test in the cell's [tool.uv.sources]."
             observer.problem(Diagnostic("--system-env", cause, remedy, error=False))
         self.store = revision_store(project)
         held.enter_context(locks.hold(self.store.root, observer.waiting))
-        held.enter_context(hold_machine(project, options, observer))
+        self._project, self.repository, self.observer = project, repository, observer
+        self._options, self._held = replace(options, pages=()), held
+        self._executor = held.enter_context(open_executor(project, options, observer))
+        held.enter_context(self._executor.hold(observer))
         # Whoever holds the machine sweeps its cache.
         self._checkouts = self.store.root if options.is_remote else project.cache
         environments.sweep_scratch(self._checkouts)
-        self._project, self.repository, self.observer = project, repository, observer
-        self._options = replace(options, pages=())
-        self._current_cells, self._held = current_cells, held
-        self._executor = held.enter_context(open_executor(project, options, observer))
         if len(self._executor.machines) > 1:
             raise UsageError(
                 "--via: Revisions are compared on one kind of machine, and these differ. "
@@ -107,13 +97,7 @@ class Bench:
         return read_run_records(self.store, run)
 
     def compare(
-        self,
-        old: Side,
-        new: Side,
-        slugs: Collection[str],
-        only: CohortKey | None = None,
-        *,
-        strict: bool = False,
+        self, old: Side, new: Side, slugs: Collection[str], only: CohortKey | None = None
     ) -> tuple[Pairing, Gate]:
         """Run the cells of these pages that differ, play their matches, and judge them.
 
@@ -128,11 +112,10 @@ class Bench:
         self._require_own_files(old, new, slugs)
         runs = (*map(old.latest, pairing.old_cells), *map(new.latest, pairing.new_cells))
         require_workloads(self._options.run.workloads, list(filter(None, runs)), self.store)
-        self._play(pairing, only, strict=strict)
+        self._play(pairing, only)
         matches, threshold = self.store.load_matches()[0], self._project.threshold
-        found = gate(
-            pairing.site(), self.records, matches, pairing.earlier(), threshold, strict=strict
-        )
+        site, earlier = pairing.site(), pairing.earlier()
+        found = gate(site, self.records, matches, earlier, threshold, strict=self._options.strict)
         return pairing, replace(found, findings=tuple(pairing.completed(found.findings)))
 
     def is_private(self, path: str) -> bool:
@@ -158,28 +141,14 @@ class Bench:
                         "or name its package in the cell's [tool.uv.sources]."
                     )
 
-    def _play(self, pairing: Pairing, only: CohortKey | None, *, strict: bool) -> None:
-        state, earlier = pairing.new.state, pairing.old.bundles(pairing.old_cells)
-        planner = MatchPlanner(
-            pairing.site(),
-            Entries(self.records),
-            Matches(self.store.load_matches()[0], self._project.threshold),
-            ContenderJobs(
-                state.plan,
-                lambda _: self.store,
-                self._project,
-                earlier,
-                here=self._executor.is_here,
-            ),
-            pairing.earlier(),
-            strict=strict,
-        )
+    def _play(self, pairing: Pairing, only: CohortKey | None) -> None:
+        state, olds = pairing.new.state, (pairing.old[key] for key in pairing.old_cells)
+        bundles = {each.runs[0].id: each.bundle for each in olds if each.runs and each.bundle}
+        state.choose(pairing.new_cells)
+        found = find_due(state, pairing.site(), pairing.earlier(), bundles=bundles)
         reason = f"{pairing.new.name} against {pairing.old.name}"
-        found = planner.due(state.plan.machines, pairing.new_cells)
         wanted = (match for match in found if not only or match.title == only.title)
-        due = [replace(match, reason=reason, for_edits=True) for match in wanted]
-        keep, threshold = partial(keep_match, state), self._project.threshold
-        play_all(due, keep, threshold, self._executor, self.observer, threading.Event())
+        play_due(state, [replace(m, reason=reason, for_edits=True) for m in wanted], self.observer)
 
     def _state(self, project: Project) -> ProjectState:
         return ProjectState(project, self._options, self._executor, (self.store, self._history))
@@ -188,20 +157,17 @@ class Bench:
         folder = self._held.enter_context(scratch_folder(self._checkouts))
         snapshot = Snapshot(self._project, self.repository, folder)
         for problem in snapshot.check_out(revision):
-            self._warn_once(problem)
-        if self._current_cells:
+            if problem.path not in self._warned:
+                self._warned.add(problem.path)
+                self.observer.problem(problem)
+        if current_cells := self._options.current_cells:
             snapshot.borrow_cells(self._todays_jobs)
         snapshot.borrow_untracked(self._todays_jobs)
         state = self._state(snapshot.project)
         snapshot.require_own_packages(_jobs(state.plan.jobs))
         state.repository, state.is_ignored = self._home, self.is_private
-        state.commit = replace(self._home or Commit(), sha=revision.sha, dirty=self._current_cells)
+        state.commit = replace(self._home or Commit(), sha=revision.sha, dirty=current_cells)
         return state
-
-    def _warn_once(self, problem: Diagnostic) -> None:
-        if problem.path not in self._warned:
-            self._warned.add(problem.path)
-            self.observer.problem(problem)
 
 
 def _jobs(found: ProjectJobs) -> list[Job]:

@@ -1,4 +1,4 @@
-"""Which cells differ between two sides, in the form that the gate and the site read."""
+"""The two sides of a comparison, and the cells that differ, as the gate and the site read them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -6,15 +6,85 @@ from functools import partial
 from msgspec.structs import replace
 
 from site_builder.analysis.findings import Finding
-from site_builder.commands.revisions.side import Side
-from site_builder.model.page import CellKey
+from site_builder.commands.build import ProjectState
+from site_builder.commands.build.scheduler import Scheduler
+from site_builder.commands.revisions.snapshot import require_real_files
+from site_builder.errors import Diagnostic
+from site_builder.execute.conditions import Conditions
+from site_builder.execute.observer import Observer
+from site_builder.model.conditions import located
+from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run
-from site_builder.model.site import CellState, Site
+from site_builder.model.site import CellState, LatestRuns, Site
+from site_builder.plan.assess import Assessment
+from site_builder.plan.changes import as_sentence
 from site_builder.plan.privacy import withheld_paths, withhold_from_run, withhold_from_state
 from site_builder.plan.renames import follow_renames
+from site_builder.support.text import count
 
 _SAME = CellState(absence="skipped", reason="It is the same on both sides.")
 _BLOCKED = ("cell", "not run")
+
+
+class Side:
+    """The project at a revision, or as it is in the working tree."""
+
+    def __init__(self, state: ProjectState, name: str) -> None:
+        self.state, self.name = state, name
+        self.jobs = state.plan.jobs
+        self.pages: dict[str, Page] = {page.slug: page for page in self.jobs.pages}
+        self._has_run: set[CellKey] = set()
+
+    def __getitem__(self, key: CellKey) -> Assessment:
+        return self.state.plan[key][0]
+
+    def cells(self, slugs: Collection[str]) -> set[CellKey]:
+        """Those of the pages that it has, and that have no errors."""
+        return {key for key in self.jobs.bundles if key.page in slugs}
+
+    def errors(self, slug: str) -> list[Diagnostic]:
+        problems = self.pages[slug].problems if slug in self.pages else ()
+        return [problem for problem in problems if problem.error]
+
+    def text(self, slug: str) -> bytes:
+        path = self.state.project.root / self.pages[slug].path
+        return path.read_bytes() if path.is_file() else b""
+
+    def source(self, key: CellKey) -> dict[CellKey, str]:
+        """Equal on two sides where the cell, and all that it needs, would run alike."""
+        keys = self.jobs.graph.with_needs({key}) & self.jobs.bundles.keys()
+        return {each: self.jobs.bundles[each].job.source_digest for each in keys}
+
+    def has_job_of(self, run: Run) -> bool:
+        bundle = self.jobs.bundles.get(run.key)
+        return bool(bundle and run.job and run.job.source_digest == bundle.job.source_digest)
+
+    def content_of(self, path: str) -> list[str]:
+        """Equal on two sides where the file, or the package's folder, is."""
+        condition = located({f"file:{path}": ""}, self.jobs.root)
+        return list(Conditions(self.state.project.cache).observe(condition).values())
+
+    def run(self, cells: set[CellKey], observer: Observer) -> None:
+        """Those that have no current run. Each is tried once."""
+        self.state.choose(cells - self._has_run)
+        wanted = self.state.wanted & self.jobs.bundles.keys()
+        for key in sorted(wanted):
+            require_real_files(self.jobs.bundles[key], self.name)
+        self._has_run |= cells
+        states = [self[key].state for key in self.state.chosen]
+        if due := states.count("stale") + self.state.options.rerun * states.count("current"):
+            observer.step(f"Running {count(due, 'cell')} of {self.name}")
+            Scheduler(self.state, observer).run()
+
+    def latest(self, key: CellKey) -> Run | None:
+        return next(iter(self[key].runs), None)
+
+    def cell_state(self, key: CellKey) -> CellState:
+        """With one run, so that a rerun plays its match anew."""
+        if run := self.latest(key):
+            return CellState((LatestRuns((run,)),))
+        reason = as_sentence(self[key].reason)
+        return CellState((), "skipped" if self[key].state == "skipped" else "blocked", reason)
 
 
 class Pairing:
@@ -73,7 +143,7 @@ class Pairing:
         """The gate's, with what only the two sides know: the cells that could not run."""
         passed = {str(run.key) for run in self.earlier() if run.outcome == "passed"}
         edited = sorted(self.old_cells & self.new_cells)
-        was_blocked = {str(key) for key in edited if self.old.is_blocked(key)}
+        was_blocked = {str(key) for key in edited if self.old[key].state == "blocked"}
         for finding in findings:
             if (finding.scope, finding.verdict) == _BLOCKED and finding.cell in passed:
                 yield replace(finding, verdict="newly wrong")
@@ -89,7 +159,7 @@ class Pairing:
     def _not_run(self, edited: Sequence[CellKey]) -> Iterator[Finding]:
         about = partial(Finding, scope="cell")
         for key in edited:
-            if reason := self.new.why_skipped(key):
+            if self.new[key].state == "skipped" and (reason := as_sentence(self.new[key].reason)):
                 yield about(cell=str(key), verdict="not run", reason=reason, doubt="skipped")
         for slug in sorted(self._still_broken):
             reason = self.new.errors(slug)[0].message

@@ -1,14 +1,14 @@
-"""The project as it was at a revision, in a scratch folder."""
+"""The project as it was at a revision, written to a scratch folder by an index of its own."""
 
 import os
+import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from site_builder.commands.revisions.checkout import check_out
-from site_builder.commands.revisions.git import Repository
+from site_builder.commands.revisions.git import SUBMODULE, GitFailed, Repository, git
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.model.job import HARNESS, Bundle, Job
 from site_builder.model.run import Revision
@@ -18,6 +18,13 @@ from site_builder.support.ignore import GitIgnore
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_BYTES = 1024
+_LINK = "120000"
+# With these, git would leave files out, write to the repository, or run the user's programs.
+_PLAIN = (
+    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
+    *("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "submodule.recurse=false"),
+)
 
 
 class Snapshot:
@@ -91,11 +98,67 @@ class Snapshot:
 def require_real_files(bundle: Bundle, where: str) -> None:
     """Git LFS leaves a pointer in place of a file that it has not fetched."""
     for name, file in bundle.job.files().items():
-        if file.size < _LFS_POINTER_BYTES:
-            content = bundle.contents[file.digest]
-            data = content if isinstance(content, bytes) else content.read_bytes()
-            if data.startswith(_LFS_POINTER):
-                raise UsageError(
-                    f"{name}: In {where} it is a Git LFS pointer, and not the file. "
-                    "Run `git lfs install`, `git lfs fetch --all` and `git lfs checkout`."
-                )
+        if file.size < _LFS_POINTER_BYTES and bundle.read(file).startswith(_LFS_POINTER):
+            raise UsageError(
+                f"{name}: In {where} it is a Git LFS pointer, and not the file. "
+                "Run `git lfs install`, `git lfs fetch --all` and `git lfs checkout`."
+            )
+
+
+def check_out(
+    repository: Repository, sha: str, folder: Path, without: Sequence[Path] = ()
+) -> Iterator[Diagnostic]:
+    """With its submodules, giving a warning for each that was never fetched.
+
+    `without` has folders of the working tree that are not needed.
+    """
+    tree = git(repository.top, "ls-tree", "-r", "-z", sha)
+    entries = [line.partition("\t") for line in tree.split("\0") if line]
+    unwanted = tuple(f"{os.path.relpath(path, repository.top)}/" for path in without)
+    names = [name for _, _, name in entries if not name.startswith(unwanted)]
+    _write_files(repository, sha, folder, names)
+    for about, _, name in entries:
+        mode, _, commit = about.split()
+        if mode == _LINK and (folder / name).is_symlink():
+            _keep_inside(folder / name, repository.top, folder)
+        elif mode == SUBMODULE and (repository.top / name / ".git").exists():
+            yield from _check_out_submodule(repository.top / name, commit, folder / name)
+        elif mode == SUBMODULE:
+            cause = f"This submodule is not checked out, so {sha[:7]} is measured without it."
+            remedy = "If a cell needs it, run `git submodule update --init --recursive`."
+            yield Diagnostic(name, cause, remedy, error=False)
+
+
+def _write_files(repository: Repository, sha: str, folder: Path, names: list[str]) -> None:
+    # Laid out as a linked worktree, so that git can say what it tracks and ignores there.
+    (folder / ".git").mkdir(parents=True, exist_ok=True)
+    (folder / ".git/HEAD").write_text(sha)
+    (folder / ".git/commondir").write_bytes(os.fsencode(repository.own_path("config").parent))
+    index = str(folder / ".git/index")
+    options = [*_PLAIN, f"--git-dir={repository.own_path('.')}", f"--work-tree={folder}"]
+    git(folder, *options, "read-tree", sha, GIT_INDEX_FILE=index)
+    listing = b"".join(os.fsencode(name) + b"\0" for name in names)
+    try:
+        git(folder, *options, "checkout-index", "-z", "--stdin", data=listing, GIT_INDEX_FILE=index)
+    except GitFailed as error:
+        remedy = f"If they are in Git LFS, run `git lfs fetch origin {sha}`."
+        raise UsageError(f"{sha[:7]}: Its files cannot be written. {remedy}\n{error}") from None
+
+
+def _keep_inside(link: Path, top: Path, folder: Path) -> None:
+    """An absolute link into the working tree would give every revision today's file."""
+    target = link.readlink()
+    if target.is_relative_to(top):
+        link.unlink()
+        link.symlink_to(folder / target.relative_to(top))
+
+
+def _check_out_submodule(place: Path, sha: str, folder: Path) -> Iterator[Diagnostic]:
+    try:
+        yield from check_out(Repository(place), sha, folder)
+    except GitFailed:
+        shown = os.path.relpath(place)
+        raise UsageError(
+            f"{shown}: This submodule lacks the commit {sha[:7]}. "
+            f"Run `git -C {shlex.quote(shown)} fetch origin {sha}`."
+        ) from None

@@ -1,17 +1,27 @@
-"""A published run: choosing it, fetching its job and its matches, and verifying them."""
+"""Fetching a published run and verifying it, and then repeating it here and judging the result."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from site_builder.analysis.cohorts import CohortKey
+from site_builder.analysis.entries import Entries
+from site_builder.analysis.figures import match_to_repeat
+from site_builder.analysis.matches import Matches
+from site_builder.analysis.reproduction import Agreement, agreement
+from site_builder.commands.build.matches import play_all
+from site_builder.commands.build.recorder import RunRecorder
 from site_builder.errors import SourceError
+from site_builder.execute.interface import Executor
+from site_builder.execute.observer import Observer
 from site_builder.execute.stage import stage_needs, stage_project, stage_sources
 from site_builder.formats.importers.location import Missing
 from site_builder.formats.importers.published import PublishedSite, open_page
 from site_builder.model.job import Bundle, Content, Job, RunOptions
 from site_builder.model.machine import Machine
-from site_builder.model.match import Match
+from site_builder.model.match import DueMatch, Match
 from site_builder.model.page import DEVICES, SOURCE_SUFFIXES, Cell, CellKey
 from site_builder.model.record import Record
 from site_builder.model.requirements import name_of, pinned
@@ -19,8 +29,13 @@ from site_builder.model.run import SCRIPT, Run
 from site_builder.pages.header import is_requirement
 from site_builder.pages.script import code_alone
 from site_builder.plan.assess import why_unsuited
+from site_builder.plan.contenders import contender_job
+from site_builder.plan.matches import EntryJob, due_match
+from site_builder.settings import Project
+from site_builder.store import Store
 from site_builder.store.match_file import decode_match
-from site_builder.store.records import read_records
+from site_builder.store.records import read_records, read_run_records
+from site_builder.support import locks
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.files import below
 from site_builder.support.masking import MASK
@@ -28,6 +43,7 @@ from site_builder.support.masking import MASK
 _DEFAULT_TIMEOUT = 1800
 _SLOWER_MACHINE = 10
 _RUNS_TRIED = 10
+_ASK_FOR_CHECKOUT = "Ask the publisher for a checkout."
 
 
 class Original(NamedTuple):
@@ -38,6 +54,8 @@ class Original(NamedTuple):
     """Those in which it played."""
     hosts: dict[str, list[Record]]
     """The records of the other runs that defined those matches' baselines, by run id."""
+    machine: Machine
+    """Where it is to be repeated."""
     folder: Path
     """A copy of the job's files, to read before saying yes."""
 
@@ -102,7 +120,7 @@ def fetch(
     hosts = {m.contenders[m.baseline].run for m in matches if m.baseline is not None}
     others = (site.run(run_id) for run_id in sorted(hosts & site.raw.keys() - {run.id}))
     theirs = {each.id: _fetch_records(site, each, downloads / each.id) for each in others}
-    return Original(run, records, bundle, matches, theirs, folder / "job")
+    return Original(run, records, bundle, matches, theirs, machine, folder / "job")
 
 
 def _cannot(run: Run, cause: str, remedy: str) -> SourceError:
@@ -117,9 +135,7 @@ def _job_of(site: PublishedSite, run: Run) -> Job:
     if run.job.key != run.key or not all(map(is_requirement, run.job.dependencies)):
         raise _cannot(run, "its run.json is damaged.", "Ask the publisher to rebuild.")
     if withheld := [name for name, file in run.job.files().items() if file.private]:
-        raise _cannot(
-            run, f"{_names_were(withheld)} withheld.", "Ask the publisher for a checkout."
-        )
+        raise _cannot(run, f"{_names_were(withheld)} withheld.", _ASK_FOR_CHECKOUT)
     return run.job
 
 
@@ -134,7 +150,7 @@ def _fetch_script(site: PublishedSite, run: Run, job: Job, folder: Path) -> str:
     code = (folder / SCRIPT).read_bytes().decode(errors="replace")
     if MASK in code or MASK.encode() in msgspec.json.encode(job):
         cause = "a secret in its script or its package sources was masked."
-        raise _cannot(run, cause, "Ask the publisher for a checkout.")
+        raise _cannot(run, cause, _ASK_FOR_CHECKOUT)
     alone = code_alone(Cell(id=job.cell, code=code, script=job.script, base=""))
     if digest_bytes(alone.encode()) != job.code_digest:
         cause = "its script is not the code that its job names."
@@ -146,8 +162,7 @@ def _fetch_records(site: PublishedSite, run: Run, folder: Path) -> list[Record]:
     records: list[Record] = []
     for name in run.results:
         site.fetch_file(run, name, below(folder, name))
-        found, _ = read_records(folder / name, name)
-        records += found
+        records += read_records(folder / name, name)[0]
     return records
 
 
@@ -163,9 +178,7 @@ def _fetch_inputs(site: PublishedSite, run: Run, job: Job, folder: Path) -> dict
         except Missing:
             missing.append(name)
     if missing:
-        raise _cannot(
-            run, f"{_names_were(missing)} not published.", "Ask the publisher for a checkout."
-        )
+        raise _cannot(run, f"{_names_were(missing)} not published.", _ASK_FOR_CHECKOUT)
     return contents
 
 
@@ -191,3 +204,47 @@ def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> 
         device=choices.device or device,
         torch_backend=choices.torch_backend or job.options.torch_backend,
     )
+
+
+def run_again(project: Project, executor: Executor, observer: Observer, original: Original) -> Run:
+    """Run the job, and store the run as a reproduction."""
+    job, run, machine = original.bundle.job, original.run, original.machine
+    with locks.hold(project.results, observer.waiting), executor.hold(observer):
+        observer.started(job, machine, "to reproduce it")
+        recorder = RunRecorder(project, executor, observer, commit=None)
+        repeat = recorder.run(original.bundle, machine, title=run.title, reproduces=run.id)
+        observer.finished(job, machine, repeat)
+    assert repeat is not None, "only an upgrade can end without a run"
+    return repeat
+
+
+def judge(
+    project: Project, executor: Executor, observer: Observer, original: Original, repeat: Run
+) -> Agreement:
+    """Where the page's figures are a match's, the repeat first plays one against its baseline."""
+    store, run = Store(project.results), original.run
+    records = original.hosts | {run.id: original.records}
+    records[repeat.id] = read_run_records(store, repeat)
+    alone = agreement(run, repeat, records, Matches())
+    due = list(_due_matches(original, repeat, records, store))
+    if not due or not any(row.comparison for row in alone.rows):
+        return alone
+    with locks.hold(project.results, observer.waiting), executor.hold(observer):
+        played = play_all(due, lambda m, _: store.add_match(m), project, executor, observer)
+    return agreement(run, repeat, records, Matches([*original.matches, *played]))
+
+
+def _due_matches(
+    original: Original, repeat: Run, records: dict[str, list[Record]], store: Store
+) -> Iterator[DueMatch]:
+    entries, published = Entries(lambda run: records[run.id]), Matches(original.matches)
+    theirs = (e for e in entries.of([original.run]) if match_to_repeat(e, records, published))
+    wanted = {(entry.cohort.title, entry.impl) for entry in theirs}
+    cohorts: dict[CohortKey, list[EntryJob]] = {}
+    for entry in entries.of([repeat]):
+        if entry.contends and (entry.cohort.title, entry.impl) in wanted:
+            job = contender_job(entry, "current", original.bundle, store)
+            job = msgspec.structs.replace(job, is_pinned=True)
+            cohorts.setdefault(entry.cohort, []).append((entry, job))
+    due = (due_match(each, "the page's figures are from a match") for each in cohorts.values())
+    return (match for match in due if match.baseline)

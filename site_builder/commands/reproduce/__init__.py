@@ -1,1 +1,0 @@
-"""`reproduce`: fetching a published run, and repeating it here."""
