@@ -19,7 +19,7 @@ from site_builder.errors import UsageError
 from site_builder.execute.observer import Observer
 from site_builder.model.run import Revision
 from site_builder.plan.changes import as_sentence
-from site_builder.plan.choose import choose_pages
+from site_builder.plan.jobs import choose_pages
 from site_builder.report.bisection import probe_text
 from site_builder.report.gate import gate_summary
 from site_builder.settings import Project

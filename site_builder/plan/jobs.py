@@ -1,24 +1,25 @@
-"""From the pages on disk to a job for each cell."""
+"""From the pages on disk to a job for each cell, and to the pages that a command names."""
 
+import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
-from site_builder.errors import Diagnostic, SourceError, UsageError
+from site_builder.errors import Diagnostic, SourceError, UsageError, suggest
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle, Job, RunOptions, withhold_files
-from site_builder.model.page import Cell, CellKey, Page
+from site_builder.model.page import SOURCE_SUFFIXES, Cell, CellKey, Page
 from site_builder.model.requirements import DIRECT_PATH, map_strings
 from site_builder.pages.discover import find_pages, with_problems
 from site_builder.pages.script import code_alone
-from site_builder.plan.choose import spellings
-from site_builder.plan.inputs import InputFinder, joined
-from site_builder.plan.mentions import Mentions, python_mentions
+from site_builder.plan.inputs import InputFinder, Mentions, joined, python_mentions
 from site_builder.plan.needs import NeedsGraph
 from site_builder.plan.project_files import ProjectFiles, check_totals
-from site_builder.plan.sources import DependencyLocaliser, SourceReader
+from site_builder.plan.sources import DependencyLocaliser
 from site_builder.settings import Project
 from site_builder.store.index import Index
 from site_builder.support.digests import digest_bytes
@@ -36,7 +37,6 @@ class ProjectJobs:
         self._project, self._options = project, replace(options, overrides=overrides)
         self.index, self.root = index, str(project.root)
         self._files = ProjectFiles(project, index)
-        self._sources = SourceReader(self._files)
         self.masker = Masker()
         slugs = {slug for name in named for slug in spellings(project, name)}
         found = find_pages(project, index, self._files.gitignore, slugs)
@@ -145,7 +145,7 @@ class ProjectJobs:
         )
         inputs = InputFinder(self._files, cell, mentions)
         options = self._options_for(bool(cell.header.dependencies) or inputs.imports_harness)
-        localiser = DependencyLocaliser(self._sources, cell, inputs)
+        localiser = DependencyLocaliser(self._files, cell, inputs)
         dependencies, uv, local_sources = localiser.declared(options.overrides)
         job = Job(
             page=page.slug,
@@ -225,3 +225,40 @@ def _not_a_page(path: str) -> Diagnostic:
         "`# ///`. To hide it, start its name with `_`.",
         error=False,
     )
+
+
+def choose_pages(project: Project, pages: Sequence[Page], names: Sequence[str]) -> list[Page]:
+    """A name is a page or a folder: a path, or a place under `cells/`, with or without suffix."""
+    if not names:
+        return list(pages)
+    chosen: set[str] = set()
+    for name in names:
+        slugs = spellings(project, name)
+        found = {page.slug for page in pages if any(_covers(slug, page) for slug in slugs)}
+        if not found:
+            if any(os.path.isfile(project.cells / f"{slug}.py") for slug in slugs):  # noqa: PTH113
+                raise UsageError(
+                    f"{name}: This script is not a page. A page has a header, from `# /// script` "
+                    "to `# ///`, and no part of its path starts with `_` or `.`. Git must not "
+                    "ignore it, if it is to be compared with a revision."
+                )
+            remedy = suggest(slugs[-1], [page.slug for page in pages]) if pages else "Add a page."
+            raise UsageError(f"{name}: No page has this name. {remedy}")
+        chosen |= found
+    return [page for page in pages if page.slug in chosen]
+
+
+def _covers(slug: str, page: Page) -> bool:
+    return slug in (".", page.slug) or page.slug.startswith(f"{slug}/")
+
+
+def spellings(project: Project, name: str) -> list[str]:
+    """The slugs that a name on the command line may mean."""
+    path = Path(os.path.abspath(name))  # noqa: PTH100 (a page may be a link)
+    places = [os.path.normpath(name)]
+    for spelling in (path.parent.resolve() / path.name, path):
+        for folder in (project.cells, project.output):
+            if spelling.is_relative_to(folder):
+                places.append(spelling.relative_to(folder).as_posix())
+    stems = [p.rpartition(".")[0] if p.endswith((*SOURCE_SUFFIXES, ".html")) else p for p in places]
+    return [unicodedata.normalize("NFC", stem) for stem in stems]

@@ -1,27 +1,41 @@
 """The project's files as one build sees them: each listed and hashed once."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from site_builder import limits
 from site_builder.errors import SourceError
-from site_builder.model.job import Content, File
+from site_builder.model.job import HARNESS, Content, File, LocalSource
 from site_builder.model.site import MANIFEST
+from site_builder.pages.header import check_uv_table
 from site_builder.plan.repository import git_converts_line_ends
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.digests import digest_bytes, digest_file
+from site_builder.support.files import bundled, harness_package
 from site_builder.support.ignore import GitIgnore
+from site_builder.support.text import read_source
+from site_builder.support.toml_tables import parse_toml
 
 _SMALL = limits.MB
 _KEPT_IN_MEMORY = 32 * limits.MB
 _CONVERTED_BYTES = 64 * limits.MB
 # A file can change twice within one tick of its clock, so a recent time proves nothing.
 _SETTLED_NS = 2_000_000_000
+SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
+# These describe the project as a package, and uv does not apply them to its scripts either.
+_PROJECT_ONLY = {
+    *("sources", "workspace", "package", "managed", "build-backend", "cache-keys", "conflicts"),
+    *("dev-dependencies", "default-groups", "dependency-groups", "exclude-dependencies"),
+    *("override-dependencies", "constraint-dependencies", "build-constraint-dependencies"),
+    *("environments", "required-environments"),
+}
 _TRIM = "Name fewer or smaller files, and have the cell download or generate large data."
 
 
@@ -33,6 +47,8 @@ class ProjectFiles:
         """By digest. Small files are held, so that an edit during a long build cannot reach it."""
         self._files: dict[Path, File] = {}
         self._names: dict[Path, frozenset[str]] = {}
+        self._packages: dict[Path, dict[str, tuple[Path, File]]] = {}
+        self._documents: dict[Path, dict[str, Any]] = {}
         self._held = 0
         self._builder_folders = (project.results, project.output, project.cache, project.templates)
 
@@ -137,6 +153,55 @@ class ProjectFiles:
             return ""
         data = content if isinstance(content, bytes) else content.read_bytes()
         return data.decode("utf-8-sig", "replace")
+
+    @cached_property
+    def project_settings(self) -> dict[str, Any]:
+        """uv's settings for the project, which a job must carry to stand alone."""
+        root = self.project.root
+        name = "uv.toml" if (root / "uv.toml").is_file() else "pyproject.toml"
+        document = self.document(root / name)
+        table = document if name == "uv.toml" else document.get("tool", {}).get("uv", {})
+        return {
+            k: v for k, v in check_uv_table(table, name, None).items() if k not in _PROJECT_ONLY
+        }
+
+    @cached_property
+    def supplied_harness(self) -> LocalSource:
+        package = harness_package()
+        text = (package / "version.py").read_text()
+        versions = dict(re.findall(r"(?m)^(\w+)_VERSION = (\d+)", text))
+        found = self.package(package, with_ignored=True)
+        files = {f"{package.name}/{name}": file for name, (_, file) in found.items()}
+        files["pyproject.toml"] = self.describe(bundled("harness") / "pyproject.toml")
+        return LocalSource(
+            name=HARNESS,
+            path=SUPPLIED_HARNESS,
+            files=files,
+            protocol=int(versions["PROTOCOL"]),
+            check=int(versions.get("CHECK", 0)),
+        )
+
+    def document(self, path: Path) -> dict[str, Any]:
+        if path not in self._documents:
+            shown = self.project.relative(path)
+            text = read_source(path, shown) if path.is_file() else ""
+            self._documents[path] = parse_toml(text, shown)
+        return self._documents[path]
+
+    def package(self, top: Path, *, with_ignored: bool = False) -> dict[str, tuple[Path, File]]:
+        if top not in self._packages:
+            gitignore, cells = GitIgnore(top), self.project.cells
+
+            def keep(path: Path) -> bool:
+                built = path.name.endswith(".egg-info") or path == top / "build"
+                hidden = not with_ignored and gitignore.ignores(path)
+                return not (built or hidden or path == cells)
+
+            paths = self.walk(top, keep) if top.is_dir() else [top]
+            self._packages[top] = {
+                path.relative_to(top).as_posix(): (path, self.describe(path)) for path in paths
+            }
+        return self._packages[top]
 
 
 def check_totals(files: dict[str, File], shown: str) -> None:

@@ -1,9 +1,7 @@
 """A cell's dependencies, with each local one turned into files that travel with the job."""
 
 import os
-import re
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,97 +10,25 @@ import msgspec
 
 from site_builder import limits
 from site_builder.errors import SourceError, suggest
-from site_builder.model.job import HARNESS, File, LocalSource
+from site_builder.model.job import HARNESS, LocalSource
 from site_builder.model.page import Cell
 from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
-from site_builder.pages.header import check_uv_table
 from site_builder.plan.inputs import InputFinder, cell_error, joined
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
 from site_builder.store.index import stamp
-from site_builder.support.files import bundled, harness_package
-from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
-from site_builder.support.toml_tables import parse_toml
 from site_builder.support.uv import resolution_variables
 
-SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
-
-# These describe the project as a package, and uv does not apply them to its scripts either.
-_PROJECT_ONLY = {
-    *("sources", "workspace", "package", "managed", "build-backend", "cache-keys", "conflicts"),
-    *("dev-dependencies", "default-groups", "dependency-groups", "exclude-dependencies"),
-    *("override-dependencies", "constraint-dependencies", "build-constraint-dependencies"),
-    *("environments", "required-environments"),
-}
-
-
-class SourceReader:
-    """Lives for one build, so that a package which many cells share is read once."""
-
-    def __init__(self, project_files: ProjectFiles) -> None:
-        self.project_files = project_files
-        self._files: dict[Path, dict[str, tuple[Path, File]]] = {}
-        self._documents: dict[Path, dict[str, Any]] = {}
-
-    @cached_property
-    def project_settings(self) -> dict[str, Any]:
-        """uv's settings for the project, which a job must carry to stand alone."""
-        root = self.project_files.project.root
-        name = "uv.toml" if (root / "uv.toml").is_file() else "pyproject.toml"
-        document = self.document(root / name)
-        table = document if name == "uv.toml" else document.get("tool", {}).get("uv", {})
-        return {
-            k: v for k, v in check_uv_table(table, name, None).items() if k not in _PROJECT_ONLY
-        }
-
-    @cached_property
-    def supplied_harness(self) -> LocalSource:
-        package = harness_package()
-        text = (package / "version.py").read_text()
-        versions = dict(re.findall(r"(?m)^(\w+)_VERSION = (\d+)", text))
-        found = self.files(package, with_ignored=True)
-        files = {f"{package.name}/{name}": file for name, (_, file) in found.items()}
-        files["pyproject.toml"] = self.project_files.describe(bundled("harness") / "pyproject.toml")
-        return LocalSource(
-            name=HARNESS,
-            path=SUPPLIED_HARNESS,
-            files=files,
-            protocol=int(versions["PROTOCOL"]),
-            check=int(versions.get("CHECK", 0)),
-        )
-
-    def document(self, path: Path) -> dict[str, Any]:
-        if path not in self._documents:
-            shown = self.project_files.project.relative(path)
-            text = read_source(path, shown) if path.is_file() else ""
-            self._documents[path] = parse_toml(text, shown)
-        return self._documents[path]
-
-    def files(self, top: Path, *, with_ignored: bool = False) -> dict[str, tuple[Path, File]]:
-        if top not in self._files:
-            gitignore, cells = GitIgnore(top), self.project_files.project.cells
-
-            def keep(path: Path) -> bool:
-                built = path.name.endswith(".egg-info") or path == top / "build"
-                hidden = not with_ignored and gitignore.ignores(path)
-                return not (built or hidden or path == cells)
-
-            paths = self.project_files.walk(top, keep) if top.is_dir() else [top]
-            self._files[top] = {
-                path.relative_to(top).as_posix(): (path, self.project_files.describe(path))
-                for path in paths
-            }
-        return self._files[top]
 
 
 class DependencyLocaliser:
     """Rewrites one cell's header so that it names nothing outside the job."""
 
-    def __init__(self, sources: SourceReader, cell: Cell, inputs: InputFinder) -> None:
-        self._sources, self._cell, self._inputs = sources, cell, inputs
-        self._project = sources.project_files.project
+    def __init__(self, files: ProjectFiles, cell: Cell, inputs: InputFinder) -> None:
+        self._files, self._cell, self._inputs = files, cell, inputs
+        self._project = files.project
         self._base = joined(self._project.root, cell.base)
         self._local: dict[str, LocalSource] = {}
         self.hashes: dict[str, tuple[str, ...]] = {}
@@ -140,7 +66,7 @@ class DependencyLocaliser:
             if choices:
                 sources[name] = choices
         if self._needs_our_harness(dependencies, sources):
-            harness = self._sources.supplied_harness
+            harness = self._files.supplied_harness
             self._local[harness.path] = harness
             sources[HARNESS] = [{"path": LOCAL + harness.path}]
             if HARNESS not in names:
@@ -182,7 +108,7 @@ class DependencyLocaliser:
         return commits
 
     def _locked(self, given: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-        cell, files, root = self._cell, self._sources.project_files, self._project.root
+        cell, files, root = self._cell, self._files, self._project.root
         shown, text = cell.script + LOCK_SUFFIX, cell.lock
         if not text and (root / shown).name in files.names((root / shown).parent):
             text = read_source(root / shown, shown, limits.LOCK_BYTES)
@@ -191,7 +117,7 @@ class DependencyLocaliser:
         paths = (s["path"] for each in given.values() for s in _as_list(each) if "path" in s)
         places = (self._base / str(path) for path in paths)
         packages = stamp(p if p.is_file() else p / name for p in places for name in _METADATA)
-        settings = [self._sources.project_settings, resolution_variables()]
+        settings = [self._files.project_settings, resolution_variables()]
         return files.index.recall(
             ["lock", text, cell.header, settings, packages],
             dict[str, tuple[str, ...]],
@@ -208,7 +134,7 @@ class DependencyLocaliser:
 
     def _merged_settings(self) -> dict[str, Any]:
         root = self._project.root
-        merged = map_indexes(self._sources.project_settings, lambda url: self._index(root, url))
+        merged = map_indexes(self._files.project_settings, lambda url: self._index(root, url))
         own = map_indexes(self._cell.header.uv, lambda url: self._index(self._base, url))
         for key, value in own.items():
             if isinstance(value, list) and isinstance(merged.get(key), list):
@@ -255,7 +181,7 @@ class DependencyLocaliser:
         """uv follows the sources in a path dependency's own pyproject.toml."""
         file = package / "pyproject.toml"
         try:
-            document = msgspec.convert(self._sources.document(file), _Pyproject)
+            document = msgspec.convert(self._files.document(file), Pyproject)
         except msgspec.ValidationError as error:
             shown = self._project.relative(file)
             raise SourceError(shown, f"Bad value: {error}.", "Correct it.") from None
@@ -280,7 +206,7 @@ class DependencyLocaliser:
         return LOCAL + self._project.relative(path)
 
     def _add(self, name: str, top: Path) -> None:
-        found, files = self._sources.files(top, with_ignored=not name), {}
+        found, files = self._files.package(top, with_ignored=not name), {}
         published = name in self._published
         shareable = {member for member in found if found[member][0] not in self._inputs.private}
         for member, (path, file) in found.items():
@@ -311,18 +237,24 @@ def _as_list(sources: dict[str, Any] | list[dict[str, Any]]) -> list[dict[str, A
     return sources if isinstance(sources, list) else [sources]
 
 
-class _ProjectTable(msgspec.Struct, frozen=True):
-    dependencies: tuple[str, ...] = ()
-
-
-class _UvTable(msgspec.Struct, frozen=True):
+class _Table(msgspec.Struct, frozen=True):
+    name: str = ""
+    requires: tuple[str, ...] = ()
     sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
 
 
-class _ToolTable(msgspec.Struct, frozen=True):
-    uv: _UvTable = _UvTable()
+class _ProjectTable(_Table, frozen=True):
+    dependencies: tuple[str, ...] = ()
 
 
-class _Pyproject(msgspec.Struct, frozen=True):
+class _Tools(msgspec.Struct, frozen=True):
+    uv: _Table = _Table()
+    poetry: _Table = _Table()
+
+
+class Pyproject(msgspec.Struct, frozen=True, rename="kebab"):
+    """What we read of a package's."""
+
     project: _ProjectTable = _ProjectTable()
-    tool: _ToolTable = _ToolTable()
+    build_system: _Table | None = None
+    tool: _Tools = _Tools()

@@ -61,7 +61,7 @@ def open_executor(
         return
     from site_builder.execute.ray.session import cluster_nodes
     from site_builder.execute.remote.executor import RemoteExecutor
-    from site_builder.execute.remote.via import ViaNode
+    from site_builder.execute.remote.node import ViaNode
 
     with contextlib.ExitStack() as held:
         nodes: list[Node] = [ViaNode(command, observer) for command in options.via]

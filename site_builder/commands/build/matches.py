@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.selection import LISTING, is_named
 from site_builder.analysis import budget
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
-from site_builder.errors import Diagnostic
+from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute.interface import Executor, NotRun
+from site_builder.execute.logs import last_lines
 from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
 from site_builder.model.match import ContenderJob, Dropout, DueMatch, Match
@@ -143,3 +145,15 @@ def _retract_run(state: ProjectState, job: ContenderJob, dropout: Dropout) -> No
         store.publish(run, draft)
     plan.history.add(run)
     plan.record(job.bundle, plan.machines.index(run.machine), run)
+
+
+def require_workloads(names: Sequence[str], runs: Sequence[Run], store: Store) -> None:
+    """Refuse a `--workload` that no benchmark has. A cell that ended early may have had any."""
+    if not names or not runs or any(run.outcome in ("failed", "skipped") for run in runs):
+        return
+    ran = {record.wl.name for run in runs for record in read_run_records(store, run)}
+    for name in names:
+        if not any(is_named(each, name) for each in ran):
+            lines = (line for run in runs for line in last_lines(store.folder(run.id)))
+            others = dict.fromkeys(line for line in lines if line.startswith(LISTING))
+            raise UsageError(f"--workload {name}: No benchmark has it. {' '.join(others)}")

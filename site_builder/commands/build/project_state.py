@@ -15,8 +15,7 @@ from site_builder.model.page import SHOWN_ARTIFACT, CellKey, Page
 from site_builder.model.run import Commit
 from site_builder.model.site import Site
 from site_builder.plan.assess import Plan
-from site_builder.plan.choose import choose_pages
-from site_builder.plan.jobs import ProjectJobs
+from site_builder.plan.jobs import ProjectJobs, choose_pages
 from site_builder.plan.repository import find_commit, find_repository
 from site_builder.plan.site import make_site
 from site_builder.plan.stored_runs import HistoryReader, StoredRuns

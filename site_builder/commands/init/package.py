@@ -10,6 +10,7 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from site_builder.errors import UsageError
+from site_builder.plan.sources import Pyproject
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
 
@@ -29,33 +30,11 @@ class Package(NamedTuple):
     version_from_git: bool
 
 
-class _Named(msgspec.Struct, frozen=True):
-    name: str = ""
-
-
-class _PackageTable(_Named, frozen=True):
-    dependencies: tuple[str, ...] = ()
-
-
-class _BuildSystem(msgspec.Struct, frozen=True):
-    requires: tuple[str, ...] = ()
-
-
-class _Tools(msgspec.Struct, frozen=True):
-    poetry: _Named = _Named()
-
-
-class _Metadata(msgspec.Struct, frozen=True, rename="kebab"):
-    project: _PackageTable = _PackageTable()
-    build_system: _BuildSystem | None = None
-    tool: _Tools = _Tools()
-
-
 def find_package(root: Path) -> Package | None:
     """A `[project]` with no build system and no module of its name is an application's."""
     pyproject, cfg, setup = (_text(root, n) for n in ("pyproject.toml", "setup.cfg", "setup.py"))
     try:
-        metadata = msgspec.convert(parse_toml(pyproject, "pyproject.toml"), _Metadata)
+        metadata = msgspec.convert(parse_toml(pyproject, "pyproject.toml"), Pyproject)
     except msgspec.ValidationError as error:
         raise UsageError(f"pyproject.toml: Bad value: {error}. Correct it.") from None
     name = (

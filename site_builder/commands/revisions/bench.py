@@ -10,9 +10,8 @@ from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.findings import Gate
 from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState, open_executor
-from site_builder.commands.build.matches import find_due, play_due
+from site_builder.commands.build.matches import find_due, play_due, require_workloads
 from site_builder.commands.build.withholding import withhold_ignored_artifacts
-from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.revisions.git import Repository
 from site_builder.commands.revisions.hidden_changes import names_folder, refuse_hidden_changes
 from site_builder.commands.revisions.pairing import Pairing, Side

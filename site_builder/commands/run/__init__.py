@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from site_builder.analysis.site import analyse
 from site_builder.commands.build import BuildOptions, ProjectState, open_executor
-from site_builder.commands.build.matches import find_due, play_due
+from site_builder.commands.build.matches import find_due, play_due, require_workloads
 from site_builder.commands.build.publish import publish_site
 from site_builder.commands.build.scheduler import Scheduler
-from site_builder.commands.build.workloads import require_workloads
 from site_builder.commands.init.package import TORCH_VERSION
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.observer import Observer
