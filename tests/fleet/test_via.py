@@ -173,6 +173,12 @@ def test_a_variable_of_the_machine_that_leads_to_the_working_tree_is_found(site)
     assert "reads size.txt, which differs" in said
 
 
+def test_a_cell_that_could_not_be_installed_is_tried_again(site):
+    site.page("a", "", ["absent"], "[tool.uv]\nno-index = true")
+    for _ in range(2):
+        assert site.build("--via", "env", status=1) == ["a"]
+
+
 def test_matches_are_played_in_rotation(site, sshd):
     log = site.signals / "order"
     for op in ("add", "mul"):

@@ -30,6 +30,27 @@ def test_cells_that_write_their_own_records_alternate_as_whole_processes(site):
     assert matches(site) == [match]
 
 
+def test_a_match_that_was_killed_goes_on_from_its_last_pair_of_launches(site, tmp_path):
+    log = tmp_path / "starts"
+    # Its first start is its run's, so its fourth is the third launch.
+    kills = f"""
+        import os
+        print(file=open({str(log)!r}, "a"), flush=True)
+        if os.path.getsize({str(log)!r}) == 4:
+            os.kill(os.getppid(), 9)
+    """
+    typed_cell(site, "a", 1.0, kills)
+    typed_cell(site, "b", 2.0)
+    build = site.start("build")
+    build.communicate()
+    assert (build.returncode, matches(site)) == (-9, [])
+    site.build()
+    (match,) = matches(site)
+    assert (len(match.launches), log.stat().st_size) == (3, 5)
+    assert list(match.schedule) == sorted(match.schedule)
+    assert places(site, "sum") == {"a": 1, "b": 2}
+
+
 def test_a_cell_that_only_looks_like_the_harness_falls_back_too(site):
     for name, p50 in (("a", 1.0), ("b", 2.0)):
         site.page(name, writes_records(record(name, p50=p50, baseline=4.0)))

@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import math
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -27,7 +29,11 @@ from site_builder.plan.matches import MatchPlanner
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 from site_builder.store.records import read_run_records
+from site_builder.support.cache_files import read_cached, write_cached
+from site_builder.support.digests import short_digest
 from site_builder.support.text import count
+
+_RESUMED_SECONDS = 12 * 3600
 
 
 def find_due(
@@ -87,10 +93,11 @@ def play_all(
     # A first launch takes about a second for each contender.
     left = {id(match): budget.budget_seconds(match) + len(match.jobs) for match in due}
     launches = itertools.count(1)
+    checkpoints = {id(match): _Checkpoint(project.cache, match) for match in due}
     stored, cancel = [], cancel or threading.Event()
 
-    def wants_launch(match: DueMatch, so_far: Match) -> bool:
-        allowed = budget.budget_seconds(match)
+    def wants_launch(match: DueMatch, later: Match) -> bool:
+        so_far, allowed = checkpoints[id(match)].save(later), budget.budget_seconds(match)
         wanted = budget.wants_launch(
             so_far, allowed, project.threshold, for_edits=match.for_edits, strict=match.strict
         )
@@ -107,10 +114,59 @@ def play_all(
                 observer.problem(Diagnostic(match.title, message, "Build again.", error=False))
                 observer.match_finished(match, None)
                 continue
-            stored.append(keep(played, match))
+            stored.append(keep(checkpoints[id(match)].finish(played), match))
             observer.match_finished(match, stored[-1])
             after_each()
     return stored
+
+
+class _Checkpoint:
+    """A match's launches so far, in the cache. Matches play in rotation and end late, so a kill
+    would otherwise cost nearly all of them."""
+
+    def __init__(self, cache: Path, due: DueMatch) -> None:
+        name = short_digest([due.title, due.contenders, due.workloads, due.machine], 32)
+        self._path = cache / "unfinished" / name
+        self._earlier: dict[str, Match | None] = {}
+        """What each attempt found here when it began, by its start."""
+        for path in cache.glob("unfinished/*"):
+            with contextlib.suppress(OSError):
+                if time.time() - path.stat().st_mtime > _RESUMED_SECONDS:
+                    path.unlink()
+
+    def save(self, later: Match) -> Match:
+        """Gives the whole match so far. Launches alternate their order, so pairs are kept."""
+        match = self._joined(later)
+        if len(match.launches) % 2 == 0 and not (match.dropouts or match.disturbed):
+            write_cached(self._path, match)
+        return match
+
+    def finish(self, later: Match) -> Match:
+        match = self._joined(later)
+        self._path.unlink(missing_ok=True)
+        return match
+
+    def _joined(self, later: Match) -> Match:
+        if later.started not in self._earlier:
+            self._earlier[later.started] = read_cached(self._path, Match)
+        earlier = self._earlier[later.started]
+        if earlier is None or _manner(earlier) != _manner(later):
+            return later
+        gap = datetime.fromisoformat(later.started) - datetime.fromisoformat(earlier.started)
+        moved = ((round(at + abs(gap).total_seconds(), 3), took) for at, took in later.schedule)
+        return replace(
+            later,
+            started=earlier.started,
+            launches=earlier.launches + later.launches,
+            schedule=(*earlier.schedule, *moved),
+            duration=round(earlier.duration + later.duration, 3),
+        )
+
+
+def _manner(match: Match) -> object:
+    """Only launches that were played and timed alike make one match."""
+    timers = {(heat.workload, heat.timer) for launch in match.launches for heat in launch}
+    return match.builder, match.method, timers
 
 
 def launches_text(launches: int, finished: int, matches: int, seconds: float) -> str:
