@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from site_builder import limits
+from site_builder.errors import SourceError
 from site_builder.execute.machine.programs import (
     SystemPython,
     compiler_version,
@@ -19,10 +20,10 @@ from site_builder.execute.machine.programs import (
 )
 from site_builder.execute.variables import set_variables
 from site_builder.model.conditions import SET, UNSET
-from site_builder.model.job import Job
+from site_builder.model.job import Bundle, Job
 from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
-from site_builder.support.masking import MASK
+from site_builder.support.masking import MASK, Masker
 from site_builder.support.uv import python_request
 
 _LENGTH = 16
@@ -63,6 +64,15 @@ class Conditions:
 
     def observe(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._known.get(name) or self._look_up(name) for name in names}
+
+    def require(self, bundle: Bundle) -> None:
+        """That a contender finds what its run did."""
+        now = self.observe(bundle.conditions)
+        if name := next((name for name in now if now[name] != bundle.conditions[name]), None):
+            subject = now[name] if name.startswith("absent:") else name.split(":", 1)[-1]
+            shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(subject)
+            remedy = "Build again. On a cluster, first make it the same on every node."
+            raise SourceError(bundle.job.script, f"{shown} is not as it was in its run.", remedy)
 
     def alias(self, name: str, ending: str = "") -> str:
         """For a condition whose path must not be published. Only this machine can look it up."""

@@ -65,13 +65,20 @@ class LocalExecutor:
     def prepare(
         self, bundle: Bundle, report: ReportProgress, cancel: threading.Event
     ) -> Iterator["PreparedJob"]:
-        """The first of the `steps`, for a caller that drives the others itself."""
-        from site_builder.execute.steps import prepare
+        """Give a job its environment, which nothing removes while the block lasts.
 
-        with contextlib.ExitStack() as held:
+        Raises `InstallError` if it cannot be made, and `SourceError` if a file is unusable.
+        """
+        from site_builder.execute.provision import Provisioner
+        from site_builder.execute.stage import scratch_folder
+        from site_builder.execute.steps import PreparedJob
+
+        with scratch_folder(self._cache) as scratch, contextlib.ExitStack() as held:
             with self._declaring(bundle.job.settings.env) as conditions:
-                steps = prepare(bundle, self._host, conditions, self._cache, report, cancel)
-                prepared = held.enter_context(steps)
+                conditions.require(bundle)
+                given = conditions, self._cache, scratch, report, cancel
+                environment = held.enter_context(Provisioner(bundle, *given).provide())
+                prepared = PreparedJob(bundle, environment, self._host, *given)
             yield prepared
 
     def run(

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import psutil
 
@@ -33,8 +33,8 @@ class Child(Protocol):
 
     pid: int
     returncode: int | Any
-    stdout: IO[bytes] | Any
-    stderr: IO[bytes] | Any
+    stdout: Any
+    stderr: Any
 
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: Any, error: Any, trace: Any, /) -> None: ...

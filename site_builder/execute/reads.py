@@ -7,12 +7,12 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from importlib import resources
 from pathlib import Path
 
 from site_builder import limits
 from site_builder.execute.conditions import Conditions
 from site_builder.execute.machine.programs import compilers_run_by
+from site_builder.execute.stage import stage_own
 from site_builder.execute.variables import steering, variable_conditions
 from site_builder.model.conditions import PATH_KINDS, of_kind, packed, portable
 from site_builder.model.job import Bundle
@@ -56,14 +56,15 @@ class Reads:
         self._started = time.time_ns()
         self.warnings: list[str] = []
 
-    def watch(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """What to add to the cell's variables."""
-        watcher = resources.files(__package__).joinpath("watcher.py").read_bytes()
-        (self._folder / "sitecustomize.py").write_bytes(watcher)
+    def watch(self, variables: Mapping[str, str], figures: Path) -> dict[str, str]:
+        """What to add to the cell's variables. `plt.show()` then saves in the folder `figures`."""
+        stage_own("watcher.py", self._folder / "sitecustomize.py")
+        stage_own("site_builder_plots.py", self._folder / "site_builder_plots.py")
         modules = filter(None, (str(self._folder), variables.get("PYTHONPATH")))
         return {
             "PYTHONPATH": os.pathsep.join(modules),
             "SITE_BUILDER_READS": str(self._log),
+            "SITE_BUILDER_FIGURES": str(figures),
             **listing_headers(self._headers),
         }
 

@@ -5,8 +5,8 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
-from importlib import resources
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from site_builder.errors import SourceError
@@ -82,24 +82,14 @@ def stage_command(script: Path, scratch: Path) -> list[str | Path]:
     """The arguments with which Python runs a staged script."""
     if script.suffix != JUPYTER_SUFFIX:
         return [script]
-    return [_stage_own("run_notebook.py", scratch / "jupyter"), script, MARKER, OUTPUTS]
+    runner = stage_own("run_notebook.py", scratch / "jupyter/run_notebook.py")
+    return [runner, script, MARKER, OUTPUTS]
 
 
-def stage_plotting(script: Path, scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
-    """The variables with which `plt.show()` leaves its figures beside the script."""
-    module = _stage_own("site_builder_plots.py", scratch / "plots")
-    modules = (variables.get("PYTHONPATH"), str(module.parent))
-    return {
-        "MPLBACKEND": "agg",
-        "PYTHONPATH": os.pathsep.join(filter(None, modules)),
-        "SITE_BUILDER_FIGURES": str(script.parent),
-    }
-
-
-def _stage_own(name: str, folder: Path) -> Path:
-    folder.mkdir()
-    (folder / name).write_bytes(resources.files(__package__).joinpath(name).read_bytes())
-    return folder / name
+def stage_own(name: str, target: Path) -> Path:
+    """One of our programs that run in the cell's own Python."""
+    target.parent.mkdir(exist_ok=True)
+    return shutil.copyfile(Path(__file__).with_name(name), target)
 
 
 def stage_sources(bundle: Bundle, folder: Path) -> Path:

@@ -1,6 +1,6 @@
 """Running a job on this machine, in three steps that a caller can drive.
 
-    with prepare(bundle, ...) as prepared:    # its environment
+    with executor.prepare(...) as prepared:   # its environment
         with prepared.start() as started:     # a fresh scratch copy, and a process
             run = started.collect()           # waits for it
 
@@ -18,7 +18,6 @@ import msgspec
 
 from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
 from kernels_benchmark_tools.selection import WORKLOADS_VARIABLE
-from site_builder.errors import SourceError
 from site_builder.execute import stage
 from site_builder.execute.artifacts import Artifacts
 from site_builder.execute.conditions import Conditions, condition_names
@@ -26,15 +25,13 @@ from site_builder.execute.draft import RunDraft
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.logs import keep_ends, read_tail
 from site_builder.execute.machine.host import Host
-from site_builder.execute.outcome import unmet_requirements, with_outcome
 from site_builder.execute.process import Process, Sink, Spawn, start_process
-from site_builder.execute.provision import Provisioner, PythonEnvironment
+from site_builder.execute.provision import PythonEnvironment
 from site_builder.execute.reads import Reads
 from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
 from site_builder.model.machine import DEVICE_VARIABLE
-from site_builder.model.requirements import pinned
-from site_builder.model.run import PACKAGES, STDERR, STDOUT, UV_LOG, Run
+from site_builder.model.run import STDERR, STDOUT, Run
 from site_builder.support.masking import Masker
 
 # Without bytecode torch takes twice as long to import; the others would let outside code in.
@@ -42,32 +39,6 @@ _NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "PYTHON
 # With the fault handler, a crash in native code says which line of Python called it.
 _ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "PYTHONFAULTHANDLER": "1"}
 _BUILDERS_OWN = ("UVNOTE_", REFEREE_VARIABLE, BRIEF_VARIABLE, WORKLOADS_VARIABLE)
-
-
-@contextlib.contextmanager
-def prepare(
-    bundle: Bundle,
-    host: Host,
-    conditions: Conditions,
-    cache: Path,
-    report: ReportProgress,
-    cancel: threading.Event,
-) -> Iterator["PreparedJob"]:
-    """Give a job its environment, which nothing removes while the block lasts.
-
-    Raises `InstallError` if it cannot be made, and `SourceError` if a file of the job is unusable.
-    """
-    now = conditions.observe(bundle.conditions)
-    if name := next((name for name in now if now[name] != bundle.conditions[name]), None):
-        subject = now[name] if name.startswith("absent:") else name.split(":", 1)[-1]
-        shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(subject)
-        remedy = "Build again. On a cluster, first make it the same on every node."
-        raise SourceError(bundle.job.script, f"{shown} is not as it was in its run.", remedy)
-    with (
-        stage.scratch_folder(cache) as scratch,
-        Provisioner(bundle, conditions, cache, scratch, report, cancel).provide() as environment,
-    ):
-        yield PreparedJob(bundle, environment, host, conditions, cache, scratch, report, cancel)
 
 
 @dataclass(frozen=True)
@@ -101,15 +72,14 @@ class PreparedJob:
             script = stage.stage_project(self.bundle, scratch / "project")
             need_variables = stage.stage_needs(self.bundle, scratch / "needs")
             own = self.variables()
-            own |= stage.stage_plotting(script, scratch, own)
             reads = Reads(self.bundle, scratch / "reads", self.cache)
             if watch or self.bundle.commits:
-                own |= reads.watch(own)
+                own |= reads.watch(own, script.parent)
                 spawn = None
             artifacts = Artifacts(self.bundle.job, scratch / "project")
             masker = Masker(stage.known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
-            self._describe_environment(draft.folder, masker)
+            draft.describe(self.environment, masker)
             stdout = held.enter_context(self._output_to(draft.folder / STDOUT, "stdout"))
             stderr = held.enter_context(self._output_to(draft.folder / STDERR, "stderr"))
             self.report("stage", "running")
@@ -125,12 +95,6 @@ class PreparedJob:
                 spawn=spawn,
             ) as process:
                 yield StartedJob(self, process, draft, artifacts, masker, reads)
-
-    def _describe_environment(self, folder: Path, masker: Masker) -> None:
-        packages = self.environment.packages
-        listing = "".join(f"{pinned(name, version)}\n" for name, version in packages.items())
-        (folder / PACKAGES).write_text(masker.mask(listing), "utf-8")
-        (folder / UV_LOG).write_bytes(masker.mask_bytes(self.environment.log))
 
     @contextlib.contextmanager
     def _output_to(self, path: Path, channel: str) -> Iterator[Sink]:
@@ -161,7 +125,7 @@ class PreparedJob:
             variables[DEVICE_VARIABLE] = device
         if workloads := self.bundle.job.options.workloads:
             variables[WORKLOADS_VARIABLE] = msgspec.json.encode(workloads).decode()
-        return variables | _ALWAYS
+        return variables | _ALWAYS | {"MPLBACKEND": "agg"}
 
     def _path_names(self, scratch: Path) -> dict[str, str]:
         """What stands for each of this machine's folders in what is stored."""
@@ -206,25 +170,14 @@ class StartedJob:
 
     def collect(self) -> Run:
         """Wait for the process, put its artifacts with the run's files, and describe the run."""
-        bundle, environment = self._prepared.bundle, self._prepared.environment
-        job, folder = bundle.job, self._draft.folder
+        prepared, draft, conditions = self._prepared, self._draft, self._prepared.conditions
         ended = self.process.wait()
         if ended.ended_by == "output":
-            keep_ends(folder / STDOUT)
-            keep_ends(folder / STDERR)
-        self._artifacts.collect(folder, self._masker)
-        run, compilers = with_outcome(
-            self._draft.run, ended, bundle.timeout, self._artifacts, folder
-        )
-        unmet = unmet_requirements(job, environment) if job.options.system_env else []
-        conditions = self._prepared.conditions
-        found = conditions.observe(condition_names(job, compilers))
-        found |= environment.conditions | self._reads.conditions(conditions)
-        run = msgspec.structs.replace(
-            run,
-            warnings=(*unmet, *run.warnings, *self._reads.warnings),
-            conditions=self._reads.stored(found, conditions, self._masker),
-            python=environment.version,
-            packages=environment.packages,
-        )
-        return self._draft.finish(run)
+            keep_ends(draft.folder / STDOUT)
+            keep_ends(draft.folder / STDERR)
+        self._artifacts.collect(draft.folder, self._masker)
+        draft.conclude(ended, self._artifacts)
+        found = conditions.observe(condition_names(prepared.bundle.job, draft.compilers))
+        found |= prepared.environment.conditions | self._reads.conditions(conditions)
+        draft.warnings += self._reads.warnings
+        return draft.finish(conditions=self._reads.stored(found, conditions, self._masker))

@@ -25,6 +25,7 @@ STDERR = "stderr.txt"
 UV_LOG = "uv.txt"
 PACKAGES = "packages.txt"
 MACHINE_REPORT = "machine.txt"
+TEXT_FILES = (SCRIPT, STDOUT, STDERR, UV_LOG, PACKAGES, MACHINE_REPORT)
 ARTIFACTS = "artifacts/"
 
 RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\Z")]

@@ -7,7 +7,6 @@ import pytest
 from msgspec.structs import replace
 
 from site_builder import settings
-from site_builder.execute.draft import TEXT_FILES
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import boot, channels
 from site_builder.execute.remote.exchange import receive_matches, receive_run
@@ -15,7 +14,7 @@ from site_builder.execute.remote.wire import Lacking, MatchNews, NodeFailure, Ru
 from site_builder.model.job import Bundle, File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import MATCH_FORMAT, Contender, ContenderJob, DueMatch, Heat, Match
-from site_builder.model.run import RUN_FORMAT, Run
+from site_builder.model.run import RUN_FORMAT, TEXT_FILES, Run
 from site_builder.store import encode_run
 from site_builder.store.own_runs import is_own, mark_own
 from site_builder.support.digests import digest_bytes

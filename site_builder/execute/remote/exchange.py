@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
-from site_builder.execute.draft import TEXT_FILES
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.wire import NodeFailure, Wire
 from site_builder.model.job import Bundle
 from site_builder.model.match import DueMatch, Match
-from site_builder.model.run import ARTIFACTS, Run
+from site_builder.model.run import ARTIFACTS, TEXT_FILES, Run
 from site_builder.store import decode_run, describe_file
 from site_builder.store.match_file import decode_match, encode_match
 from site_builder.support.files import below
