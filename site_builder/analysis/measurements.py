@@ -18,7 +18,15 @@ from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.launches import LaunchTimes
 from site_builder.analysis.workloads import WorkloadKey
-from site_builder.model.record import BenchmarkWarning, Ceilings, Record, Speedup, Status, Timing
+from site_builder.model.record import (
+    MANY_SAMPLES,
+    BenchmarkWarning,
+    Ceilings,
+    Record,
+    Speedup,
+    Status,
+    Timing,
+)
 from site_builder.model.run import Run
 from site_builder.settings import THRESHOLD
 
@@ -30,8 +38,6 @@ OF_ONE_TIMING = ("busy_device", "high_spread", "drift", "unsteady", "sustained",
 OF_A_TIMER = ("wall_timer", "timer_failed", "match_timer")
 """Those that say why another timer was used than the one asked for."""
 _WORST_FIRST = ("wrong", "error", "skipped", "passed")
-MANY_SAMPLES = 30
-"""From here on, the normal distribution stands in for Student's t."""
 
 
 class Rank(msgspec.Struct, frozen=True):

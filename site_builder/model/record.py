@@ -12,6 +12,8 @@ from site_builder.support.causes import innermost_error
 RECORD_SCHEMA = "kernels-benchmark/1"
 NOT_TIMED = "Not timed"
 """The `err.type` of a skip that stands for a result to which its source gave no time."""
+MANY_SAMPLES = 30
+"""From here on, the normal distribution stands in for Student's t."""
 
 Status = Literal["passed", "wrong", "error", "skipped"]
 Statistic = Literal["p50", "mean", "min", "time"]

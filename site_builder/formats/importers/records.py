@@ -11,11 +11,10 @@ from unicodedata import normalize
 import msgspec
 from msgspec.structs import replace
 
-from site_builder.analysis.measurements import MANY_SAMPLES
 from site_builder.formats.fields import given
 from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile
 from site_builder.model.machine import Gpu, Machine
-from site_builder.model.record import NOT_TIMED, Record
+from site_builder.model.record import MANY_SAMPLES, NOT_TIMED, Record
 from site_builder.model.run import Origin
 from site_builder.store.record_fields import BadRecordError, Object, parse_record
 from site_builder.support.digests import digest_value
