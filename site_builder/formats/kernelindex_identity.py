@@ -5,8 +5,6 @@ import re
 from decimal import Decimal
 from typing import Any
 
-import rfc8785
-
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import digest_bytes
 
@@ -22,6 +20,8 @@ _SETS = ("hardwareArchitectures", "productsTested", "axes", "dtypes", "layouts")
 
 def digest(manifest: Object) -> str:
     """Raises ValueError if the manifest has no canonical form."""
+    import rfc8785  # A remote worker imports this module, and lacks the package.
+
     body = {key: manifest[key] for key in ("apiVersion", "kind")}
     return digest_bytes(rfc8785.dumps(body | {"spec": _canonical(manifest["spec"])}))
 

@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from site_builder import settings
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import boot, channels
 from site_builder.execute.remote.exchange import receive_matches, receive_run
+from site_builder.execute.remote.payload import PACKAGES
 from site_builder.execute.remote.wire import Lacking, MatchNews, NodeFailure, RunEnded, Wire
 from site_builder.model.job import Bundle, File, Job
 from site_builder.model.machine import Machine
@@ -155,6 +158,21 @@ def test_a_node_locks_the_folder_that_a_local_build_would(tmp_path, monkeypatch,
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv(name, str(tmp_path))
     assert boot.cache_folder() == settings.cache_folder()
+
+
+def test_a_worker_imports_only_what_it_is_sent_and_what_python_3_10_has():
+    modules = ("remote.worker", "steps", "referee.matches")
+    code = f"""
+import sys
+sys.modules["typing_extensions"] = None  # msgspec uses it only if it is there.
+before = set(sys.modules)
+import {", ".join(f"site_builder.execute.{name}" for name in modules)}
+print(*{{name.partition(".")[0] for name in set(sys.modules) - before}})
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    sent = {"site_builder", "kernels_benchmark_tools", *(n.replace("-", "_") for n in PACKAGES)}
+    standard = sys.stdlib_module_names - {"tomllib"}
+    assert {name for name in loaded - standard - sent if name[0] != "_"} == set()
 
 
 def test_what_no_build_has_used_for_a_month_is_removed(tmp_path):

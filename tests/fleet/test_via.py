@@ -158,7 +158,7 @@ def test_a_package_that_only_the_machine_has_never_passes_for_unchanged(site, ss
     site.build(*there)
     assert site.status(*there)["add_a"] == ("current", "")
     (theirs / "ours/__init__.py").write_text("VALUE = 3")
-    assert site.status(*there)["add_a"][1].endswith("ours/__init__.py changed")
+    assert site.status(*there)["add_a"] == ("stale", "…/__init__.py changed")
     assert site.build(*there) == ["add_a"]
 
 
