@@ -123,10 +123,10 @@ def _estimate(
     the truth up to one time in five.
     """
     launches = [n for n in workloads[0] if all(n in logs for logs in workloads)]
-    centre = statistics.fmean(statistics.fmean(logs.values()) for logs in workloads)
+    centre = statistics.fmean([statistics.fmean(logs.values()) for logs in workloads])
     if len(launches) < 2:
         return around(math.exp(centre), math.inf, len(launches))
-    means = [statistics.fmean(logs[n] for logs in workloads) for n in launches]
+    means = [statistics.fmean([logs[n] for logs in workloads]) for n in launches]
     error = math.sqrt(_variance(means) * (1 / len(launches) + unseen * by_spread**2))
     drift = math.sqrt(unseen) * min(_DRIFT_BY_DISTANCE * max(abs(centre) - _ALIKE, 0), _MOST_DRIFT)
     level = 1 - error_rate / 2

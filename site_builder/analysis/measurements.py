@@ -99,6 +99,8 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def record(self) -> Record:
         """The newest, or the one that did not pass: one wrong round makes all of it wrong."""
+        if len(self.records) == 1:
+            return self.records[0]
         return min(self.records, key=lambda record: _WORST_FIRST.index(record.status))
 
     @property

@@ -44,8 +44,8 @@ def natural_order(lists: Iterable[Mapping[WorkloadKey, Workload]]) -> list[Workl
 def unique_names(workloads: Mapping[WorkloadKey, Workload]) -> dict[WorkloadKey, str]:
     """Names, with the axes that differ where several workloads have one name."""
     namesakes = grouped((workload.name, key) for key, workload in workloads.items())
-    names = {}
-    for name, keys in namesakes.items():
+    names = {key: name for name, keys in namesakes.items() for key in keys}
+    for name, keys in (pair for pair in namesakes.items() if len(pair[1]) > 1):
         axes = {key: [f"{k}={v!r}" for k, v in workloads[key].axes.items()] for key in keys}
         uses = Counter(axis for of_one in axes.values() for axis in of_one)
         for key in keys:

@@ -76,9 +76,9 @@ def imported(
     **machine: Any,
 ) -> ImportedRecord:
     """On the page of its implementation. `machine` has what the record's `env` does not say."""
-    # Names that look alike are one name.
+    # macOS may spell an accent apart from its letter.
     names = ((key, fields[key]) for key in ("op", "impl") if isinstance(fields.get(key), str))
-    record = to_record(fields | {key: normalize("NFC", name.strip()) for key, name in names}, entry)
+    record = to_record(fields | {key: normalize("NFC", name) for key, name in names}, entry)
     op, impl, env = record.op, record.impl, record.env
     gpus = (Gpu(env.backend or backend_of(env.gpu), env.gpu),) if env.gpu else ()
     stated = Machine(cpu=env.cpu, gpus=gpus, python=env.py)
