@@ -56,7 +56,7 @@ gpu-check:
 	if $(PYTHON) -c "import pytest" 2>/dev/null; then \
 		$(PYTHON) -m pytest -q -m gpu tests/harness/test_gpu.py || status=1; \
 	else echo "That Python has no pytest, so the tests marked gpu did not run."; fi; \
-	if $(PYTHON) -c "import site_builder.cli.build, site_builder.render.site" 2>/dev/null; then \
+	if $(PYTHON) -c "import site_builder.cli.building, site_builder.render.site" 2>/dev/null; then \
 		$(PYTHON) benchmarks/gpu_match.py $(ARGS) || status=1; \
 	else echo "That Python lacks site-builder's dependencies, so no match was played."; fi; \
 	exit $$status
