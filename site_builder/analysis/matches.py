@@ -102,8 +102,9 @@ class Matches:
         if match.baseline is None or match.baseline not in self.times(match):
             return None
         passed = [pair for entry in entries for pair in entry.measurements.items() if pair[1].ok]
-        # The last wins, so those that know the baseline's memory come last.
+        # The last wins, so those that know the baseline's memory and profile come last.
         passed.sort(key=lambda pair: pair[1].baseline_peak_bytes is not None)
+        passed.sort(key=lambda pair: pair[1].record.baseline_call is not None)
         borrowed = {key: replace(each, is_baseline=True) for key, each in passed}
         measured = self._measured(BASELINE, borrowed, match, match.baseline)
         return replace(

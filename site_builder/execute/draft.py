@@ -1,5 +1,6 @@
 """A run in the making: its id, machine and text files, and then how it went, and why."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -24,12 +25,14 @@ from site_builder.model.run import ARTIFACTS, Outcome, Run
 from site_builder.store import describe_file, new_run_id, timestamp
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.records import read_records
+from site_builder.support.causes import last_stack
 from site_builder.support.masking import Masker
 
 try:
     BUILDER_VERSION = version("site-builder")
 except PackageNotFoundError:
     BUILDER_VERSION = ""
+_LIBRARY = re.compile(r"^[/<~]|-packages/|/lib/python|kernels_benchmark_tools/")
 _SKIP_STATUS = 77
 _MOST_WARNINGS = 20
 
@@ -124,7 +127,10 @@ def _convert_reports(artifacts: Artifacts, folder: Path, cell: str) -> None:
 def _why_ended(cause: EndCause, timeout: float, folder: Path) -> str:
     if cause == "timeout":
         step = step_under_way(folder)
-        when = f", while {step}" if step else ""
+        stack = last_stack(last_lines(folder))
+        own = [each for each in stack.places if not _LIBRARY.search(each.path)] if stack else []
+        when = f" at line {own[0].line} of {own[0].path}" if own else ""
+        when += f", while {step}" if step else ""
         return f"The cell timed out after {timeout:g} s{when}. Raise its `timeout` if need be."
     if cause == "output":
         limit = limits.megabytes(limits.STREAM_BYTES)

@@ -22,6 +22,7 @@ from site_builder.support.masking import MaskedStream, Masker
 
 Sink = Callable[[bytes], object]
 EndCause = Literal["timeout", "output", "request"]
+_STACK_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _PAUSED_POLL_SECONDS = 3
 """A build keeps many processes paused, whose threads here would disturb the one that is timed."""
@@ -162,6 +163,9 @@ class Process:
             if self._end_requested:
                 return "request"
             if self._seconds() > self.timeout:
+                # Python then prints its stack, as `watcher.py` has asked. Others ignore this.
+                self._signal_group(signal.SIGURG)
+                time.sleep(_STACK_SECONDS)
                 return "timeout"
             if max(self._sizes) > limits.STREAM_BYTES:
                 return "output"

@@ -160,4 +160,6 @@ if __name__ == "sitecustomize":
         sys.addaudithook(_audit)
         atexit.register(_note_mapped_files)
         _watch_variables()
+        # The builder sends this before it ends a cell that has run out of time.
+        __import__("faulthandler").register(sys.modules["_signal"].SIGURG, 2, all_threads=False)
     _load_hidden_namesake()

@@ -169,6 +169,51 @@ class ProfileEvent(msgspec.Struct, frozen=True):
     device_us: float | None = None
 
 
+_Us = Annotated[float, msgspec.Meta(ge=0, le=3e15)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class CallStep(msgspec.Struct, frozen=True):
+    """An operator or a kernel, with its own time in one call."""
+
+    name: str
+    kernel: bool = False
+    calls: _Count = 0
+    us: _Us = 0
+    registers: _Count | None = None
+    spilled_bytes: _Count | None = None
+    """Both are for each thread."""
+    shared_bytes: _Count | None = None
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    occupancy: float | None = None
+    """In percent, as the profiler estimates it."""
+    arch: str = ""
+
+
+class Remark(msgspec.Struct, frozen=True):
+    """What a compiler did at a line."""
+
+    file: str
+    line: int
+    state: Literal["vectorised", "by hand", "scalar", "break"] = "break"
+    cause: str = ""
+
+
+class Call(msgspec.Struct, frozen=True):
+    """One call under the profiler."""
+
+    us: _Us
+    steps: tuple[CallStep, ...]
+    spans: tuple[tuple[int, float, float], ...]
+    """A position in `steps`, a start and an end."""
+    graphs: _Count = 0
+    breaks: tuple[Remark, ...] = ()
+    loops: tuple[Remark, ...] = ()
+    generated: str = ""
+    """The artifact that holds what `torch.compile` wrote."""
+
+
 class ConfigTrial(msgspec.Struct, frozen=True):
     config: dict[str, Any]
     status: Status
@@ -263,6 +308,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     peak_outside_bytes: _Bytes | None = None
     """The part of `peak_bytes` that is not in tensors. None where that could not be seen."""
     baseline_peak_bytes: _Bytes | None = None
+    allocated_bytes: _Bytes | None = None
+    baseline_allocated_bytes: _Bytes | None = None
     threads_used: int | None = None
     """How many were seen to share a call's work. `env.threads` is how many torch may use."""
     baseline_threads_used: int | None = None
@@ -275,6 +322,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bytes: float | None = None
     profile: tuple[ProfileEvent, ...] = ()
     trace: str = ""
+    call: Call | None = None
+    baseline_call: Call | None = None
     exported_from: dict[str, Any] = {}
     """In an export, the run that it came from."""
 

@@ -58,6 +58,11 @@ def code_id(run: Run) -> str:
     return hex_of(digest_value(code))[:12]
 
 
+def listing_id(path: str) -> str:
+    """The same on every page that shows the file, so that a link to its lines serves on each."""
+    return f"file-{hex_of(digest_value(path))[:6]}"
+
+
 def source_script(digest: str) -> str:
     """A source's text as a script, since a page opened from `file://` can load nothing else."""
     return f"_assets/sources/{hex_of(digest)[:16]}.js"

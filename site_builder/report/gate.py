@@ -17,6 +17,7 @@ from site_builder.report.plain_text import (
     terminal_line,
     terminal_table,
 )
+from site_builder.report.reasons import regression_reasons
 from site_builder.report.wording import change_text, joined, listed, pairs
 from site_builder.support.text import count
 
@@ -82,19 +83,22 @@ def gate_text(gate: Gate) -> str:
 
 def gate_tables(gate: Gate) -> str:
     parts = []
-    for title, lines, grid in _sections(gate):
+    for title, lines, grid, why in _sections(gate):
         table = terminal_table(grid) if grid else []
-        parts.append("\n".join([*map(terminal_line, [title, *lines]), *table]))
+        parts.append(
+            "\n".join([*map(terminal_line, [title, *lines]), *table, *map(terminal_line, why)])
+        )
     return joined("\n\n", *parts, _key(gate))
 
 
 def gate_markdown(gate: Gate) -> str:
     """The verdict comes first, as a pull request's comment is read from the top."""
     parts = [f"**{markdown_line(gate_summary(gate))}**"]
-    for title, lines, grid in _sections(gate):
+    for title, lines, grid, why in _sections(gate):
         parts += [f"#### {markdown_line(title)}", *map(markdown_line, lines)]
         if grid:
             parts.append(markdown_table(grid))
+        parts += map(markdown_line, why)
     return joined("\n\n", *parts, _key(gate))
 
 
@@ -159,8 +163,8 @@ def _remarks(finding: Finding) -> Iterator[str]:
         yield f"Configuration: {old} → {new}."
 
 
-def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None]]:
-    """The title, lines and table of the findings on each implementation on each machine."""
+def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None, list[str]]]:
+    """For each implementation on each machine: a title, lines, a table, and why it regressed."""
     shown = (finding for finding in gate.findings if finding.verdict != "not rerun")
     measured = (each.subject.cohort for each in gate.findings if each.subject)
     operations = titles((cohort.op, cohort.pass_) for cohort in measured)
@@ -174,9 +178,9 @@ def _sections(gate: Gate) -> Iterator[tuple[str, list[str], Grid | None]]:
         findings = list(group)
         if findings[0].scope == "cell":
             lines = [joined(": ", _verdict(finding), note_of(finding)) for finding in findings]
-            yield title, lines, None
+            yield title, lines, None, []
         else:
-            yield title, _what_changed(findings), _grid(findings)
+            yield title, _what_changed(findings), _grid(findings), regression_reasons(findings)
 
 
 def _what_changed(findings: Sequence[Finding]) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kernels_benchmark_tools.traces import GENERATED_SUFFIX
 from site_builder.model.jupyter import JUPYTER_SUFFIX, OUTPUTS_FOLDER
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store.native_builds import read_native_build
@@ -52,7 +53,12 @@ def ignored_artifacts(
 ) -> set[str]:
     """Among the incidental ones. A copy of one, or a link to it, goes with it."""
     digests = {name: run.files[ARTIFACTS + name].digest for name in paths}
-    ignored = {digests[name] for name in paths if is_ignored(paths[name])}
+    generated = {name for name in paths if name.endswith(GENERATED_SUFFIX)}
+    ignored = {digests[name] for name in paths.keys() - generated if is_ignored(paths[name])}
+    # Generated code gives its sources away, so it is as private as any of them.
+    job = run.job if generated else None
+    if job and (job.private_files() or any(map(is_ignored, job.own_files()))):
+        ignored.update(digests[name] for name in generated)
     return {name for name in paths if digests[name] in ignored}
 
 
@@ -90,7 +96,10 @@ def _receipt(store: Store, run: Run, name: str) -> Path:
 
 
 def withheld_note(names: Collection[str]) -> str:
-    first, *others = sorted(names)
+    ignored = sorted(name for name in names if not name.endswith(GENERATED_SUFFIX))
+    if not ignored:
+        return "The code that torch.compile generated was withheld, because an input is private."
+    first, *others = ignored
     if others:
         subject = f"The artifacts `{first}` and {len(others):,} more were withheld"
         return f"{subject}, because git ignores them. To publish one, list it in `outputs`."

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from site_builder import limits
+from site_builder.model.record import CallStep
 
 BUILD_SUFFIX = ".build.json"
 
@@ -22,6 +23,7 @@ class NativeBuild(msgspec.Struct, frozen=True, kw_only=True):
     sources: tuple[str, ...] = ()
     """From the cell's working directory."""
     log: str = ""
+    kernels: tuple[CallStep, ...] = ()
 
 
 def read_native_build(path: Path) -> NativeBuild | None:

@@ -122,6 +122,12 @@ def _crash(lines: Sequence[str]) -> Cause | None:
     return Cause(lines[fatal].removeprefix(_FATAL), fatal, frames)
 
 
+def last_stack(lines: Sequence[str]) -> Cause | None:
+    """What a cell that timed out was doing."""
+    start = _last(lines, "Stack (most recent call first)")
+    return None if start is None else Cause("", start, _frames(lines[start:]))
+
+
 def build_error(lines: Sequence[str], exception: Cause | None) -> Cause | None:
     """One that came before an unrelated exception was survived."""
     starts = [exception.position] if exception else [0]

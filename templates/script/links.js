@@ -48,7 +48,9 @@ function markLines() {
   if (lines.length) {
     if (isPartial) bar.append(`: this page has only ${lines.length} of them`);
     const page = new URL(box.closest("[data-permanent]")?.dataset.permanent ?? pageAddress(), location.href).href;
-    const label = box.closest("[data-permanent]") ? "Copy permanent link" : "Copy link";
+    // Later runs publish the same code again, but a log goes when its own run grows old.
+    const lasts = box.closest("[data-permanent]") && /^(code|file)-/.test(listing);
+    const label = lasts ? "Copy permanent link" : "Copy link";
     bar.append(copyButton(label, () => page + rangeAnchor(listing, first, last)));
     bar.append(copyButton("Copy text", () => lines.map((line) => line.textContent).join("\n")));
   } else {

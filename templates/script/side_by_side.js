@@ -1,6 +1,6 @@
 // The page holds every side. `?a=` and `?b=` choose two.
 function sideBySide(form) {
-  const { sides, pairs } = JSON.parse(document.getElementById("sides-data").textContent);
+  const { sides, pairs, clauses } = JSON.parse(document.getElementById("sides-data").textContent);
   const pickers = all("select", form);
   const inSite = (name) => new URL(`../${name}`, assets).href;
   const place = (id) => document.getElementById(`${id}-body`);
@@ -14,8 +14,25 @@ function sideBySide(form) {
     return make("div", { className: "table-scroll", tabIndex: 0, role: "group", ariaLabel: label }, whole);
   }
 
-  function showSpeed(a, b) {
-    const pair = pairs.find((each) => a !== b && each.sides.includes(a) && each.sides.includes(b));
+  // In the words of `sentence` in report/reasons.py.
+  function reason(pair, workload, ...after) {
+    const flip = Number(workload.verdict === "faster");
+    const [fast, slow] = [flip, 1 - flip].map((n) => sides[pair.sides[n]].label);
+    const [own, rival] = workload.why.map((n) => clauses[n]);
+    const text = `On ${workload.name}, ${slow} takes ${workload.words[flip][0]} as long as ${fast}, probably because it ${own}${rival && `, while ${fast} ${rival}`}. `;
+    return make("p", { className: "reason" }, ...text.split("`").map((part, n) => (n % 2 ? make("code", {}, part) : part)), ...after);
+  }
+
+  function showReasons(a, b, pair) {
+    const workloads = pair?.workloads ?? [];
+    const asked = workloads.find((each) => each.name === recall("workload"));
+    const top = asked ?? workloads.find((each) => each.id === pair.why);
+    const reasons = workloads.filter((each) => each.why).map((each) => [each.id, () => reason(pair, each)]);
+    showWhy([a, b], [sides[a].label, sides[b].label], Object.fromEntries(reasons), top?.id);
+    if (top?.why) place("speed").firstChild.after(reason(pair, top, make("a", { href: `#${top.id}` }, "The evidence")));
+  }
+
+  function showSpeed(a, b, pair) {
     const [one, other] = [sides[a].label, sides[b].label];
     const both = [...new Set([sides[a], sides[b]])];
     const notes = both.filter((side) => side.note).map((side) => note(`${side.label}: ${side.note}`));
@@ -121,7 +138,9 @@ function sideBySide(form) {
     const a = Math.max(named(recall("a")), 0);
     const b = named(recall("b")) >= 0 ? named(recall("b")) : rivalOf(a);
     [pickers[0].value, pickers[1].value] = [a, b];
-    showSpeed(a, b);
+    const pair = pairs.find((each) => a !== b && each.sides.includes(a) && each.sides.includes(b));
+    showSpeed(a, b, pair);
+    showReasons(a, b, pair);
     if (missing.length) place("speed").prepend(make("p", { className: "notice outdated" }, `This page no longer has ${missing.join(" or ")}, so it shows another.`));
     showDifferences("packages", "packages", sides[a], sides[b]);
     showDifferences("machine", "facts", sides[a], sides[b]);

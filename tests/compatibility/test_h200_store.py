@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.h200 import import_store
+from tests.render.markup import Markup
 
 
 @pytest.fixture
@@ -29,3 +30,9 @@ def test_it_imports_whole_and_its_tables_show_what_a_caller_waits(h200):
     assert compiled["doubt"] == "slower by wall time"
     assert entries["triton_fused"]["doubt"] is None
     assert "86.3 µs" in (h200.output / "_ops/activation.html").read_text()
+    # That release kept only the traces, which hold a timeline and each kernel's launch.
+    page = h200.html("_compare/activation")
+    launch = "32 registers, 0 B of shared memory, a grid of 128×1×1 blocks of 128×1×1 threads"
+    assert f"swiglu_kernel: {launch}, an estimated occupancy of 6%." in Markup(page).text
+    assert 'class="timeline lanes"' in page
+    assert "probably because it launches 2 kernels" in page

@@ -27,7 +27,9 @@ time.sleep(600)
 def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(site):
     site.page("hangs", FAMILY, timeout=5)
     site.build(status=1)
-    assert "timed out after 5 s" in site.html("hangs")
+    line = site.file("hangs", "script.py").splitlines().index("time.sleep(600)") + 1
+    assert f"timed out after 5 s at line {line} of cells/hangs.py" in site.html("hangs")
+    assert f'href="#code-hangs-L{line}">cells/hangs.py, line' in site.html("hangs")
     pids = [int(word) for word in site.file("hangs").split()]
     assert len(pids) == 4
     wait_until(lambda: not any(map(is_alive, pids)), 10)

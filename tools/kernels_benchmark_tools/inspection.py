@@ -6,14 +6,17 @@ and builds the implementation and its inputs anew.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .check.case import WorkloadCase
+from .compiled import add_compiled
 from .devices.base import Peak
-from .devices.profiling import Profile, profile
-from .errors import describe
+from .devices.profiling import Profile, profile, profile_briefly
+from .errors import BaselineFailed, describe
+from .frameworks.base import Arguments
 from .frameworks.pytorch import TORCH
 from .frameworks.torch_compile import Compilations
 from .operation import configured
@@ -22,6 +25,7 @@ from .request import Request
 from .threads import count_working
 from .timing.contender import Contender, Role, keeping_flags
 from .timing.input_buffers import SameValues
+from .traces import GENERATED_SUFFIX
 from .warnings import BenchmarkWarning
 
 PROFILED_CALLS = 3
@@ -39,6 +43,7 @@ class Inspection:
         self.peaks: dict[Role, Peak | None] = dict.fromkeys(calls)
         self.threads: dict[Role, int | None] = dict.fromkeys(calls)
         self.profiled = Profile()
+        self.baseline_call: dict[str, Any] | None = None
         self.warnings: list[BenchmarkWarning] = []
         self._request, self._flags, self._config = request, benchmark.flags, benchmark.config
         self._restores_inputs = benchmark.restores_inputs
@@ -94,11 +99,25 @@ class Inspection:
         if request.framework is not TORCH:
             # Torch's profiler sees nothing of another framework.
             return
-        is_slow = self._call_ms[Role.IMPLEMENTATION] > SLOW_CALL_MS
-        count = 1 if is_slow else min(PROFILED_CALLS, buffers.max_batch)
         with impl.turn() as call:
-            calls = [impl.arguments(each) for each in buffers.take(count)]
+            calls = self._profiled_calls(impl, buffers)
             self.profiled = profile(request.device, request.impl_name, call, calls, trace, folder)
+            del calls
+            if found := self.profiled.call:
+                code = add_compiled(found, lambda: call(*impl.arguments(buffers.take(1)[0])))
+                if code and not request.operation._is_private:
+                    path = trace.with_suffix(GENERATED_SUFFIX)
+                    (folder / path).write_text(code, encoding="utf-8")
+                    found["generated"] = path.as_posix()
+        if baseline:
+            with suppress(BaselineFailed), baseline.turn() as call:
+                calls = self._profiled_calls(baseline, buffers)
+                self.baseline_call = profile_briefly(request.device, call, calls).call
+
+    def _profiled_calls(self, contender: Contender, buffers: SameValues) -> list[Arguments]:
+        is_slow = self._call_ms[contender.role] > SLOW_CALL_MS
+        count = 1 if is_slow else min(PROFILED_CALLS, buffers.max_batch)
+        return [contender.arguments(each) for each in buffers.take(count)]
 
     def _measure_peak(self, contender: Contender, buffers: SameValues) -> None:
         def lead_in() -> Callable[[], object]:

@@ -136,7 +136,8 @@ def _can_go_on_in_a_fork() -> bool:
 
 
 def _outlive(child: int, journal: _Journal, mask: set[int | signal.Signals]) -> NoReturn:
-    # What the script has set for itself is the fork's concern.
+    # What the script has set for itself is the fork's concern. So is printing its stack.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGURG})
     signal.alarm(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     is_ordered = False

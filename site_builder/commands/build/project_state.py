@@ -98,7 +98,8 @@ class ProjectState:
 
     def hides_artifact(self, path: str) -> bool:
         """By the path that it would have in the project. An author means to publish one shown."""
-        return self.is_ignored(path) and path not in self._shown_artifacts
+        is_hidden = self.is_ignored(path) and path not in self._shown_artifacts
+        return is_hidden or path in self.plan.jobs.private
 
     @cached_property
     def _shown_artifacts(self) -> set[str]:

@@ -19,6 +19,7 @@ from site_builder.support.causes import (
     exception_after,
     find_cause,
     installer_cause,
+    last_stack,
     own_file,
 )
 
@@ -35,9 +36,11 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 def read_failure(store: Store, run: Run, code: str, files: list[SourceFile]) -> Failure | None:
-    """A run that timed out, or left a file unwritten, has no cause in its logs."""
+    """A run that left a file unwritten has no cause in its logs."""
     if run.outcome == "wrong":
         name, find = STDOUT, _harness_cause
+    elif run.outcome == "failed" and run.reason.startswith("The cell timed out"):
+        name, find = STDERR, last_stack
     elif run.outcome == "failed" and run.exit_status is None and not run.python:
         name, find = UV_LOG, installer_cause
     elif run.outcome == "failed" and re.match(r"The cell (exited with|was ended by)", run.reason):

@@ -15,6 +15,7 @@ from site_builder.model.run import Run, RunSummary, failed_if_records_were_lost
 from site_builder.model.site import Site
 from site_builder.render.contents import Contents
 from site_builder.store import Store
+from site_builder.store.calls import with_call
 from site_builder.store.played import matches_by_run
 from site_builder.store.records import read_run_records, read_subjects
 from site_builder.support.lazy import Lazy
@@ -29,7 +30,9 @@ def read_contents(
 
     def read(run_id: str) -> list[Record]:
         found = read_run_records(store, measured[run_id])
-        return found if run_id in shown else [*map(without_samples, found)]
+        if run_id not in shown:
+            return [*map(without_samples, found)]
+        return [with_call(store, measured[run_id], record) for record in found]
 
     records, has_input = Lazy(measured, read), functools.cache(store.has_input)
     subjects = {run.id: read_subjects(store, run) for run in measured.values()}

@@ -11,7 +11,7 @@ from site_builder.render.listings.lines import numbered_code
 from site_builder.render.page_writer import PageDraft
 from site_builder.render.reading.raw import read_input
 from site_builder.store import Store
-from site_builder.support.digests import digest_bytes, digest_value, hex_of
+from site_builder.support.digests import digest_bytes
 from site_builder.support.text import as_text
 
 LISTED_FILES = 200
@@ -33,8 +33,7 @@ class SourceFile(msgspec.Struct, frozen=True):
 
     @property
     def id(self) -> str:
-        """The same on every page that shows it, so that a link to its lines serves on each."""
-        return f"file-{hex_of(digest_value(self.path))[:6]}"
+        return paths.listing_id(self.path)
 
     @property
     def html(self) -> str:

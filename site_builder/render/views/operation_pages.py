@@ -13,6 +13,7 @@ from site_builder.render.charts.rows import latency_chart, ranking_chart, speedu
 from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent
 from site_builder.render.views.results import curve_views, worth_charting
+from site_builder.render.views.why import lead_reason
 from site_builder.report import data
 from site_builder.report.cohorts import series_label
 from site_builder.report.tables import Table
@@ -61,6 +62,7 @@ def _table_view(contents: Contents, table: Table) -> dict[str, object]:
     return {
         "table": table,
         "lines": [entry_line(contents, entry) for entry in table.ranking.lines],
+        "reason": lead_reason(contents, table),
         "headline": ranking_chart(table),
         "pictures": [chart for chart in pictures if chart],
         "curves": curves,

@@ -15,6 +15,7 @@ from site_builder.render.charts.curves import curve_charts
 from site_builder.render.charts.picture import Chart
 from site_builder.render.charts.rows import latency_chart, samples_chart, speedup_chart
 from site_builder.render.contents import Contents
+from site_builder.render.views.why import Why, why_of
 from site_builder.report import checks, data, figures
 from site_builder.report.grids import Grid
 from site_builder.report.leads import crossing_text, fixed_text
@@ -44,6 +45,7 @@ class EntryView(msgspec.Struct, frozen=True):
     """It holds this entry alone."""
     operation_page: str = ""
     pictures: tuple[Chart, ...] = ()
+    why: Why | None = None
 
     @property
     def entry(self) -> Entry:
@@ -62,6 +64,10 @@ class EntryView(msgspec.Struct, frozen=True):
     @property
     def subject(self) -> str:
         return f"{self.entry.impl} · {self.table.subject}"
+
+    @property
+    def reason(self) -> str | None:
+        return next(iter(self.why.sentences), None) if self.why else None
 
     @property
     def tags(self) -> str:
@@ -158,7 +164,8 @@ class MachineResults(msgspec.Struct, frozen=True):
             "outdated": self.latest.outdated or None,
             "evidence": self.evidence.level if self.evidence else None,
             "results": [
-                data.cohort_data(view.table) | data.entry_data(view.entry) for view in self.entries
+                data.cohort_data(view.table) | data.entry_data(view.entry) | {"why": view.reason}
+                for view in self.entries
             ],
         }
 
@@ -167,7 +174,8 @@ def machine_results(contents: Contents, latest: LatestRuns) -> MachineResults:
     views = []
     for table, entry in sorted(contents.entries[latest.newest.id], key=_first_line):
         own = table.only(entry)
-        views.append(EntryView(own, contents.operation_pages[entry.cohort.op], _charts(own, entry)))
+        page, why = contents.operation_pages[entry.cohort.op], why_of(contents, table, entry)
+        views.append(EntryView(own, page, _charts(own, entry), why))
     return MachineResults(latest, contents.analysis.evidence_of(latest.runs), tuple(views))
 
 
@@ -179,7 +187,8 @@ def _first_line(placed: tuple[Table, Entry]) -> tuple[str, int]:
 def traces_of(entries: Iterable[Entry]) -> set[str]:
     """The artifacts that their profiler tables link to."""
     records = (row.record for entry in entries for row in entry.measurements.values())
-    return {record.trace for record in records if events_of(record)}
+    named = ((each.trace, each.call and each.call.generated) for each in records if events_of(each))
+    return {name for pair in named for name in pair if name}
 
 
 def labels_of(measured: list[MachineResults]) -> list[str]:

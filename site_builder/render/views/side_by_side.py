@@ -6,6 +6,7 @@ It holds each side once, and the script picks two. So files grow with the sides,
 import itertools
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -15,6 +16,7 @@ from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import Matches, met_on
 from site_builder.analysis.measurements import Measurement
+from site_builder.analysis.reasons import Loss, costs_of, explained_losses, most_telling
 from site_builder.analysis.wall_times import waits_longer
 from site_builder.model.job import HARNESS_MODULE, File
 from site_builder.model.page import SOURCE_SUFFIXES
@@ -24,13 +26,17 @@ from site_builder.render.contents import Contents
 from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.operation_pages import newest_steps
-from site_builder.report import numbers
+from site_builder.render.views.why import Why, previous_version, profile_of, why_id
+from site_builder.report import numbers, reasons
 from site_builder.report.cautions import cautions_of, code_cautions, in_words
 from site_builder.report.cohorts import series_label
 from site_builder.report.data import Data, estimate_data
 from site_builder.report.wording import listed, why_unranked
 from site_builder.support.grouping import grouped
 
+_Losses = dict[str, list[tuple[int, int, Loss]]]
+"""By the id of their workload, each with the positions of the slower side and the faster."""
+_EARLIER = "An earlier version."
 MOST_ANCHORS = 30
 """Only so many of a table's sides are compared with all of its others."""
 
@@ -45,6 +51,13 @@ class Choice(msgspec.Struct, frozen=True):
     note: str
     caution: str
     entry: Entry
+    successor: int | None = None
+    """For the version just before a current one, the position of that."""
+
+    @property
+    def is_profiled(self) -> bool:
+        """Older versions are not, so that the page does not grow with the history."""
+        return self.note != _EARLIER or self.successor is not None
 
 
 def sides_of(contents: Contents, operation: str) -> list[Choice]:
@@ -62,6 +75,8 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
         for table in tables
         for entry in table.ranking.lines
     ]
+    previous = (previous_version(contents, side.entry) for side in sides)
+    successors = {_version_ids(old): number for number, old in enumerate(previous) if old}
     known = {name for side in sides for name in side.ids}
     for series, step in newest_steps(contents, operation):
         for run in (step.after, step.before):
@@ -74,7 +89,8 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
                     label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
                     group = f"Earlier versions · {series_label(series)}"
                     caution = in_words(code_cautions(entry))
-                    sides.append(Choice(ids, label, group, "An earlier version.", caution, entry))
+                    successor = successors.get(ids)
+                    sides.append(Choice(ids, label, group, _EARLIER, caution, entry, successor))
     return sides
 
 
@@ -93,8 +109,12 @@ def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
     matches = contents.analysis.matches
     return [
         matches.threshold,
-        *((side.ids, side.label, side.group, side.note, side.caution) for side in sides),
+        *(
+            (side.ids, side.label, side.group, side.note, side.caution, side.successor)
+            for side in sides
+        ),
         *(side.entry.run.id in contents.raw for side in sides),
+        *([file.private for file in side.entry.run.files.values()] for side in sides),
         *(contents.inputs_held(side.entry.run) for side in sides),
         *([match.id for match in matches.of(side.entry)] for side in sides),
     ]
@@ -113,6 +133,8 @@ def sides_page(
         for side, differing in zip(sides, _files_that_differ(runs), strict=True)
     ]
     cohorts = list(dict.fromkeys(side.entry.cohort for side in sides))
+    clauses: dict[str, int] = {}
+    losses: _Losses = defaultdict(list)
     found = {
         "runs": sorted({run.id for run in runs if run}, reverse=True),
         "operation": operation,
@@ -131,9 +153,11 @@ def sides_page(
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
-        "pairs": [*_compared_pairs(sides, contents.analysis.matches)],
+        "pairs": [*_compared_pairs(sides, contents.analysis.matches, clauses, losses)],
+        "clauses": [*clauses],
     }
-    context = {"operation_page": contents.operation_pages[operation]}
+    whys = [*_whys(contents, sides, losses)]
+    context = {"operation_page": contents.operation_pages[operation], "whys": whys}
     return PageContent("compare", f"{operation}, side by side", context, found)
 
 
@@ -178,7 +202,44 @@ def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
     return {"path": path, "digest": file.digest, "script": script}
 
 
-def _compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
+def _whys(
+    contents: Contents, sides: list[Choice], losses: _Losses
+) -> Iterator[tuple[str, list[Why]]]:
+    """For each table, its workloads."""
+    profiled = ((side.entry.cohort, n) for n, side in enumerate(sides) if side.is_profiled)
+    for members in grouped(profiled).values():
+        rows = {
+            n: [r for r in sides[n].entry.in_natural_order().values() if r.time] for n in members
+        }
+        costs = {n: costs_of(own) for n, own in rows.items()}
+        whys = []
+        for found in grouped((row.key, (n, row)) for n in members for row in rows[n]).values():
+            if len(found) < 2:
+                continue
+            found.sort(key=lambda each: (not each[1].rank, each[1].cost("time").value))
+            order, first = [n for n, _ in found], found[0][1]
+            rivals = {
+                n: sides[n].successor if sides[n].successor in order else order[0] for n in order
+            }
+            said = [
+                reasons.sentence(loss, sides[slow].label, sides[fast].label)
+                for slow, fast, loss in losses[why_id(first)]
+                if rivals.get(slow) == fast or rivals.get(fast) == slow
+            ]
+            profiles = [
+                profile_of(contents, sides[n].label, sides[n].entry, row, costs[n])._replace(side=n)
+                for n, row in found
+            ]
+            against = [order.index(rivals[n] or 0) for n in order]
+            whys.append(Why(why_id(first), first.workload, said, profiles, against))
+        if whys:
+            yield sides[members[0]].group, whys
+
+
+def _compared_pairs(
+    sides: list[Choice], matches: Matches, clauses: dict[str, int], losses: _Losses
+) -> Iterator[Data]:
+    """It fills `losses`, and numbers the `clauses` of their reasons, which pairs share."""
     cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
     for members in cohorts.values():
         anchors = set(members[:MOST_ANCHORS])
@@ -190,13 +251,22 @@ def _compared_pairs(sides: list[Choice], matches: Matches) -> Iterator[Data]:
                 old, new = [old for old, _ in met], [new for _, new in met]
                 overall, singles = compare(old, new), [compare([was], [now]) for was, now in met]
                 labels = sides[one].label, sides[other].label
+                is_profiled = sides[one].is_profiled and sides[other].is_profiled
+                explained, why = explained_losses(singles) if is_profiled else [], {}
+                for loss in explained:
+                    slow, fast = (one, other) if any(loss.slow is r for r in old) else (other, one)
+                    losses[why_id(loss.slow)].append((slow, fast, loss))
+                    said = reasons.clauses(loss)
+                    why[loss.slow.key] = [clauses.setdefault(each, len(clauses)) for each in said]
+                top = most_telling(explained)
                 yield {
+                    "why": why_id(top.slow) if top else None,
                     "sides": [one, other],
                     "match": overall.match,
                     "disturbed": overall.disturbed,
                     "overall": _comparison(overall),
                     "cautions": [*_pair_cautions(labels, old, new, overall, singles)],
-                    "workloads": [*map(_workload, singles)],
+                    "workloads": [_workload(each, why.get(each.before.key)) for each in singles],
                 }
 
 
@@ -223,12 +293,13 @@ def _pair_cautions(
             yield f"But {label} is slower by wall time, which is what its caller waits."
 
 
-def _workload(comparison: Comparison) -> Data:
+def _workload(comparison: Comparison, why: list[int] | None) -> Data:
     both = comparison.before, comparison.after
     times = [numbers.duration(each.time.value if each.time else None) for each in both]
     memory = [numbers.size(each.peak_bytes) for each in both]
     name = comparison.before.workload
-    return {"name": name, "times": times, "memory": memory} | _comparison(comparison)
+    found = {"id": why_id(both[0]), "name": name, "times": times, "memory": memory, "why": why}
+    return found | _comparison(comparison)
 
 
 def _comparison(comparison: Comparison) -> Data:

@@ -24,6 +24,8 @@ class Peak(NamedTuple):
     total: int
     outside: int | None = None
     """The part that is not in torch's tensors. None where that cannot be seen."""
+    allocated: int | None = None
+    """All that it allocates, whether or not it frees it again."""
 
 
 class Timers(NamedTuple):

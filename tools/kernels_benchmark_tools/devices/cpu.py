@@ -55,20 +55,22 @@ class Cpu(Device):
 
     def peak(self, lead_in: LeadIn) -> Peak | None:
         """Tensors are counted exactly. Other memory shows as resident pages, if there is enough."""
-        tensors = _tensor_peak(lead_in)
+        changes = _allocations(lead_in)
+        tensors = max(accumulate(changes, initial=0))
+        allocated = sum(size for size in changes if size > 0)
         doubt = max(_LEAST_OUTSIDE, _PAGES_IN_DOUBT * torch.get_num_threads())
         resident = heap.resident_peak(lead_in)
         if resident is None:
             # The call may well allocate in other ways, if it makes no tensor.
-            return Peak(tensors) if tensors else None
+            return Peak(tensors, None, allocated) if tensors else None
         if resident > tensors + doubt:
             # What a library sets up once, and keeps, is no part of a call.
             resident = min(resident, heap.resident_peak(lead_in) or 0)
         outside = resident - tensors if resident > tensors + doubt else 0
-        return Peak(tensors + outside, outside)
+        return Peak(tensors + outside, outside, allocated + outside)
 
 
-def _tensor_peak(lead_in: LeadIn) -> int:
+def _allocations(lead_in: LeadIn) -> list[int]:
     # The profiler sees a tensor freed only if it saw it allocated, so it watches the lead-in too.
     with profiler(None, profile_memory=True) as session:
         call = lead_in()
@@ -77,5 +79,4 @@ def _tensor_peak(lead_in: LeadIn) -> int:
         del call
     events = sorted(session.kineto_results.events(), key=lambda event: event.start_ns())
     start = next(event.start_ns() for event in events if event.name() == _CALL_LABEL)
-    changes = [e.nbytes() for e in events if e.name() == "[memory]" and e.start_ns() >= start]
-    return int(max(accumulate(changes, initial=0)))
+    return [e.nbytes() for e in events if e.name() == "[memory]" and e.start_ns() >= start]

@@ -1,6 +1,9 @@
 """Profiles a few calls, apart from the timing."""
 
+import json
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,7 @@ import torch
 
 from ..frameworks.base import Arguments
 from ..operation import Kernel
+from ..traces import one_call
 from .base import Device
 from .kineto import profiler
 
@@ -21,6 +25,7 @@ class Profile:
     table: str = ""
     events: list[dict[str, Any]] = field(default_factory=list)
     trace: str | None = None
+    call: dict[str, Any] | None = None
 
 
 class NoProfile(Exception):
@@ -31,11 +36,7 @@ def profile(
     device: Device, name: str, call: Kernel, calls: Sequence[Arguments], trace: Path, folder: Path
 ) -> Profile:
     """Times in the events are totals over `calls`. `trace` is relative to `folder`."""
-    device.synchronize()
-    with profiler(device.profiler_device) as session, torch.profiler.record_function(name):
-        for args in calls:
-            call(*args)
-        device.synchronize()
+    session = _watch(device, name, call, calls)
     averages = session.key_averages()
     on_device = device.profiler_device is not None
     # A label gets a second row that spans its kernels, and would count their time again.
@@ -47,14 +48,40 @@ def profile(
     order = "self_device_time_total" if on_device else "cpu_time_total"
     events.sort(key=lambda event: -getattr(event, order))
     (folder / trace).parent.mkdir(exist_ok=True)
-    session.export_chrome_trace(str(folder / trace))
+    call_found = _exported(session, name, folder / trace)
     # The label's own time is mostly the profiler's.
     averages[:] = [e for e in averages if not (e.is_user_annotation and e.key == name)]
     return Profile(
         table=averages.table(sort_by=order, row_limit=TABLE_ROWS) or _NO_OPERATORS,
         events=[_event(event, on_device) for event in events],
         trace=trace.as_posix() if (folder / trace).exists() else None,
+        call=call_found,
     )
+
+
+def profile_briefly(device: Device, call: Kernel, calls: Sequence[Arguments]) -> Profile:
+    """With no table, which takes longer than the calls, and no trace to publish."""
+    with tempfile.TemporaryDirectory() as folder:
+        session = _watch(device, "baseline", call, calls)
+        return Profile(call=_exported(session, "baseline", Path(folder, "trace.json")))
+
+
+def _watch(device: Device, name: str, call: Kernel, calls: Sequence[Arguments]) -> Any:
+    device.synchronize()
+    with profiler(device.profiler_device) as session:
+        for args in calls:
+            with torch.profiler.record_function(name):
+                call(*args)
+            device.synchronize()
+    return session
+
+
+def _exported(session: Any, name: str, path: Path) -> dict[str, Any] | None:
+    session.export_chrome_trace(str(path))
+    # Kineto does not escape every name that it writes, and only logs a failure to write.
+    with suppress(OSError, ValueError):
+        return one_call(json.loads(path.read_bytes(), strict=False), name)
+    return None
 
 
 def _is_kernel(event: Any) -> bool:

@@ -16,22 +16,14 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from ..caller import locate, user_cache
 from ..errors import UsageError
-from .build import Recipe, compile_in
+from .build import Build, Recipe, compile_in
 from .sources import file_digest, relative
 from .toolchain import fixed_folders
-
-
-@dataclass(frozen=True)
-class Build:
-    library: Path | None
-    """None when the build failed. Failures are not kept."""
-    log: str
-    cached: bool
 
 
 def cache_folder() -> Path:
@@ -78,7 +70,7 @@ def _find(entry: Path, recipe: Recipe) -> Build | None:
             is_same = all(file_digest(path) == old for path, old in read.items())
             if is_same and file_digest(library) == manifest["library"]:
                 _announce(read)
-                return Build(library, manifest["log"], cached=True)
+                return Build(library, manifest["log"], manifest["loops"], cached=True)
     return None
 
 
@@ -89,24 +81,25 @@ def _create(entry: Path, recipe: Recipe, key: str) -> Build:
     work = Path(tempfile.mkdtemp(prefix="building-", dir=entry))
     try:
         started = work.stat().st_ctime_ns
-        log, read = compile_in(work, recipe)
-        if read is None:
-            return Build(None, log, cached=False)
+        build, read = compile_in(work, recipe)
+        if build.library is None:
+            return build
         if recipe.key() != key or any(path.stat().st_ctime_ns > started for path in read):
-            return Build(None, "A source changed during the build. Run again.\n", cached=False)
+            return Build(None, "A source changed during the build. Run again.\n")
         _announce(read)
-        return Build(_publish(work, recipe, log, read), log, cached=False)
+        return replace(build, library=_publish(work, recipe, build, read))
     finally:
         shutil.rmtree(work, ignore_errors=True)
 
 
-def _publish(work: Path, recipe: Recipe, log: str, read: list[Path]) -> Path:
+def _publish(work: Path, recipe: Recipe, build: Build, read: list[Path]) -> Path:
     ready = work / "ready"
     ready.mkdir()
     library = (work / f"{recipe.name}.so").rename(ready / f"{recipe.name}.so")
     fixed = fixed_folders(recipe.compilers, recipe.flags)
     digests = {_name_of(path, recipe.root, fixed): file_digest(path) for path in read}
-    manifest = {"library": file_digest(library), "read": digests, "log": log}
+    manifest: dict[str, object] = {"library": file_digest(library), "read": digests}
+    manifest |= {"log": build.log, "loops": build.loops}
     (ready / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
     return ready.rename(work.with_name(work.name.replace("building-", "built-"))) / library.name
 

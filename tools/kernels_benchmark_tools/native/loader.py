@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,11 +13,14 @@ from typing import Any
 import torch
 
 from ..caller import PathName, callers_folder, locate
-from ..errors import UsageError
+from ..errors import UsageError, skip
 from . import toolchain
-from .build import Recipe
-from .cache import Build, obtain
+from .build import Build, Recipe, compile_kernels
+from .cache import obtain
 from .sources import DEVICE_SUFFIX, find_sources, relative
+
+loaded: dict[str, Build] = {}
+"""The newest of each name."""
 
 
 class NativeBuildError(UsageError):
@@ -57,7 +61,8 @@ def load_native(
     root = callers_folder()
     files = find_sources(root, _several(sources))
     device_code = any(path.suffix == DEVICE_SUFFIX for path in files)
-    compilers = toolchain.find_compilers(device_code=device_code)
+    cannot_link = device_code and not (torch.version.cuda or torch.version.hip)
+    compilers = {} if cannot_link else toolchain.find_compilers(device_code=device_code)
     host_flags = (*toolchain.default_flags(), *_several(cflags))
     openmp = ["-fopenmp"] if "-fopenmp" in host_flags else []
     recipe = Recipe(
@@ -71,10 +76,15 @@ def load_native(
         ldflags=(*openmp, *_several(ldflags)),
     )
     start = time.monotonic()
+    if cannot_link:
+        if (nvcc := shutil.which("nvcc")) and (build := compile_kernels(recipe, nvcc)).kernels:
+            _write_artifact(recipe, build, time.monotonic() - start)
+        skip(f"A .cu source needs a CUDA or ROCm build of torch, and this is {torch.__version__}.")
     build = obtain(recipe)
     _write_artifact(recipe, build, time.monotonic() - start)
     if build.library is None:
         raise NativeBuildError(f"{name} did not build:\n{build.log.rstrip()}")
+    loaded[name] = build
     return _load(name, build.library)
 
 
@@ -89,13 +99,14 @@ def _write_artifact(recipe: Recipe, build: Build, seconds: float) -> None:
     report = {
         "schema": "kernels-benchmark-build/1",
         "name": recipe.name,
-        "ok": build.library is not None,
+        "ok": build.library is not None or not recipe.compilers,
         "cached": build.cached,
         "seconds": round(seconds, 1),
         "compilers": recipe.compilers,
         "flags": compile_flags + [flag for flag in recipe.ldflags if flag not in compile_flags],
         "sources": [relative(path, Path.cwd()) for path in recipe.files()],
         "log": build.log,
+        "kernels": build.kernels,
     }
     Path(f"{recipe.name}.build.json").write_text(json.dumps(report, indent=2), encoding="utf-8")
 

@@ -53,8 +53,6 @@ def find_compilers(*, device_code: bool) -> dict[str, str]:
 
 def _device_compiler() -> str:
     """The nvcc or hipcc that torch will call."""
-    if not (torch.version.cuda or torch.version.hip):
-        skip(f"A .cu source needs a CUDA or ROCm build of torch, and this is {torch.__version__}.")
     from torch.utils import cpp_extension
 
     if torch.version.hip:
@@ -70,8 +68,11 @@ def default_flags() -> list[str]:
 
     Only GCC is sure to have OpenMP, and it is the runtime that torch's Linux wheels use.
     """
-    is_gcc = "Free Software Foundation" in _ask(host_compiler(), "--version")
-    return ["-O3", "-fopenmp"] if is_gcc and torch._C.has_openmp else ["-O3"]
+    return ["-O3", "-fopenmp"] if is_gcc() and torch._C.has_openmp else ["-O3"]
+
+
+def is_gcc() -> bool:
+    return "Free Software Foundation" in _ask(host_compiler(), "--version")
 
 
 def build_environment() -> dict[str, str]:

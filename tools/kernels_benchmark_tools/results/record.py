@@ -111,6 +111,8 @@ class Recorder:
                 "ceilings": None,
                 "profile": [],
                 "trace": None,
+                "call": None,
+                "baseline_call": None,
             }
         )
         return record
@@ -168,7 +170,9 @@ def add_inspection(record: Record, inspection: Inspection) -> None:
     record |= _peak("baseline_", inspection.peaks.get(Role.BASELINE))
     record["threads_used"] = inspection.threads[Role.IMPLEMENTATION]
     record["baseline_threads_used"] = inspection.threads.get(Role.BASELINE)
-    record |= strict({"profile": inspection.profiled.events, "trace": inspection.profiled.trace})
+    profiled = inspection.profiled
+    record |= strict({"profile": profiled.events, "trace": profiled.trace})
+    record |= strict({"call": profiled.call, "baseline_call": inspection.baseline_call})
 
 
 def add_warning(record: Record, warning: BenchmarkWarning) -> None:
@@ -176,8 +180,8 @@ def add_warning(record: Record, warning: BenchmarkWarning) -> None:
 
 
 def _peak(prefix: str, peak: Peak | None) -> Record:
-    total, outside = peak or (None, None)
-    return {f"{prefix}peak_bytes": total, f"{prefix}peak_outside_bytes": outside}
+    names = ("peak_bytes", "peak_outside_bytes", "allocated_bytes")
+    return {prefix + name: peak[number] if peak else None for number, name in enumerate(names)}
 
 
 def _trial(trial: ConfigTrial) -> Record:
