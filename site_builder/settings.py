@@ -166,9 +166,13 @@ def _check_folders(project: Project) -> None:
     for name in ("results", "output"):
         folder = folders[name]
         shown = os.path.relpath(folder)
-        if overlapped := _overlapped(name, folders, project.root):
+        overlaps = ["the project"] if project.root.is_relative_to(folder) else []
+        for other, path in folders.items():
+            if other != name and (folder.is_relative_to(path) or path.is_relative_to(folder)):
+                overlaps.append(f"the {other} folder")
+        if overlaps:
             raise UsageError(
-                f"{shown}: The {name} folder overlaps {overlapped}. "
+                f"{shown}: The {name} folder overlaps {overlaps[0]}. "
                 f"Give --{name} a folder of its own."
             )
         if project.cache.is_relative_to(folder):
@@ -178,14 +182,3 @@ def _check_folders(project: Project) -> None:
             )
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{shown}: It is a file. Give --{name} a folder.")
-
-
-def _overlapped(name: str, folders: dict[str, Path], root: Path) -> str:
-    """What the folder of this name holds or lies in, and must not."""
-    folder = folders[name]
-    if root.is_relative_to(folder):
-        return "the project"
-    for other_name, other in folders.items():
-        if other_name != name and (folder.is_relative_to(other) or other.is_relative_to(folder)):
-            return f"the {other_name} folder"
-    return ""

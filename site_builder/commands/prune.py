@@ -203,8 +203,7 @@ def _remove(project: Project, prunable: Prunable) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     for folder in prunable.environments:
         # Without its marker, what a kill leaves of the folder is never taken as whole.
-        for marker in ("current.json", "uv.txt"):
-            (folder / marker).unlink(missing_ok=True)
+        (folder / environments.READY).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,7 +1,7 @@
 """Where environments live in the cache, and the names that say which job each serves.
 
-    environments/<dependencies>-<python and uv settings>/current.json
-                                                        /<generation>/venv, uv.txt, layers/<sources>
+    environments/<dependencies>-<python and uv settings>/ready
+                                                        /<generation>/venv, layers/<sources>/ready
 
 A generation is never changed once it is ready. A job holds a shared lock on the one it uses.
 """
@@ -15,7 +15,7 @@ from site_builder.model.job import Job, LocalSource, contents
 from site_builder.model.site import Site
 from site_builder.support.digests import short_digest
 
-FOLDER = "environments"
+FOLDER, READY = "environments", "ready"
 _METADATA_ENDINGS = (".toml", ".cfg", ".txt", ".in", "setup.py")
 
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from site_builder.errors import Diagnostic, SourceError
-from site_builder.execute.conditions import Conditions
+from site_builder.execute.conditions import Conditions, with_variables
 from site_builder.execute.environments import sweep_scratch
 from site_builder.execute.interface import ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
 from site_builder.execute.observer import Observer
-from site_builder.execute.variables import with_variables
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match

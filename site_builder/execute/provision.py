@@ -10,64 +10,56 @@ import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 
 from site_builder.execute import environments, installed
-from site_builder.execute.conditions import Conditions
+from site_builder.execute.conditions import BUILD_VARIABLES, Conditions, variable_conditions
 from site_builder.execute.interface import ReportProgress
-from site_builder.execute.machine.programs import (
-    ask,
-    default_compilers,
-    other_python_version,
-)
+from site_builder.execute.machine.programs import ask, default_compilers, other_python_version
 from site_builder.execute.reads import built_from, read_headers
 from site_builder.execute.stage import stage_sources
 from site_builder.execute.uv import HASHES, InstallError, Uv
-from site_builder.execute.variables import BUILD_VARIABLES, variable_conditions
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
 from site_builder.support.cache_files import read_cached, write_cached
-from site_builder.support.files import write_atomically
 from site_builder.support.masking import Masker
 from site_builder.support.uv import python_request, resolution_variables
 
-_LAYER = "layer.msgpack"
+_PRINT_VERSION = "import sys; print(sys.version.split()[0])"
 
 
-class PythonEnvironment(msgspec.Struct, frozen=True, kw_only=True):
+class PythonEnvironment(msgspec.Struct, frozen=True):
     python: Path
     version: str
     packages: dict[str, str]
     """Local packages are left out: the job holds their files."""
     log: bytes
-    venv: Path | None = None
-    layer: Path | None = None
     conditions: dict[str, str] = {}
     """What its local packages were built from, beyond the job's files."""
+    venv: Path | None = None
+    layer: Path | None = None
 
 
-class _Generation(msgspec.Struct, frozen=True, kw_only=True):
-    """An environment's `current.json`: which of its generations is ready, and what that holds."""
+class _Installed(msgspec.Struct, frozen=True, kw_only=True):
+    """What a folder of packages keeps in its file `READY`, once it is whole."""
 
-    generation: str
+    log: bytes
+    irregular: list[str]
+    """Packages whose files differ from their own list even when they are fresh."""
+    conditions: dict[str, str]
+    """For native code, its compilers, variables and headers; for a `file:` URL, its content."""
+
+
+class _Generation(_Installed, frozen=True, kw_only=True):
+    name: str
     version: str
     packages: dict[str, str]
     local: dict[str, str]
     fingerprint: str
     upgrade: str
-    irregular: list[str]
-    """Packages whose files differ from their own list even when they are fresh."""
-    conditions: dict[str, str]
-    """The content of each package that another one asked for by a `file:` URL."""
-
-
-class _Layer(msgspec.Struct, frozen=True):
-    irregular: list[str]
-    conditions: dict[str, str]
-    """The compilers, variables and headers of any native code."""
 
 
 @dataclass
@@ -93,7 +85,7 @@ class Provisioner:
         paths |= {Path(sys.prefix): "<builder>", Path.home(): "~"}
         names = {str(path): name for path, name in paths.items()}
         masker = Masker(paths=names | {f"file://{self._local_root}": ""})
-        uv = Uv(self._scratch / "uv", masker, lambda text: self._report("uv", text), self._cancel)
+        uv = Uv(self._scratch / "uv", masker, partial(self._report, "uv"), self._cancel)
         uv.write_project(self._bundle, self._local_root, pins)
         return uv
 
@@ -107,19 +99,13 @@ class Provisioner:
         with contextlib.ExitStack() as held:
             with locks.hold(folder, cancel=self._cancel):
                 ready = self._generation(folder, request)
-                generation = folder / ready.generation
+                generation = folder / ready.name
                 held.enter_context(locks.hold(generation, shared=True))
-                interpreter = generation / "venv/bin/python"
-                layer, built = self._layer(generation, interpreter, ready.local)
-            yield PythonEnvironment(
-                python=interpreter,
-                version=ready.version,
-                packages=ready.packages,
-                log=(generation / "uv.txt").read_bytes() + _layer_log(layer),
-                venv=generation / "venv",
-                layer=layer,
-                conditions=built | ready.conditions,
-            )
+                venv = generation / "venv"
+                facts = ready.version, ready.packages, ready.log, ready.conditions
+                base = PythonEnvironment(venv / "bin/python", *facts, venv)
+                environment = self._with_layer(base, generation, ready.local)
+            yield environment
 
     @contextlib.contextmanager
     def _system(self) -> Iterator[PythonEnvironment]:
@@ -127,23 +113,16 @@ class Provisioner:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
         # A local package is compiled against the system's packages, so they count too.
         folder = self._environments / f"system-{environments.short_name(found)}"
-        generation = folder / "0"
         paths = {source.name: source.path for source in self._job.local_sources if source.name}
-        with locks.hold(generation, shared=True):
+        note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
+        base = PythonEnvironment(Path(found.python), found.version, found.packages, note)
+        with locks.hold(folder / "0", shared=True):
             with locks.hold(folder, cancel=self._cancel):
-                layer, built = self._layer(generation, Path(found.python), paths)
-            note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
-            yield PythonEnvironment(
-                python=Path(found.python),
-                version=found.version,
-                packages=found.packages,
-                log=note + _layer_log(layer),
-                layer=layer,
-                conditions=built,
-            )
+                environment = self._with_layer(base, folder / "0", paths)
+            yield environment
 
     def _generation(self, folder: Path, request: str) -> _Generation:
-        ready = _read_current(folder)
+        ready = read_cached(folder / environments.READY, _Generation)
         pins = self._bundle.pins
         if (
             ready
@@ -152,14 +131,14 @@ class Provisioner:
             # A package that was edited may ask for others.
             and self._hold(ready.conditions)
         ):
-            if _is_intact(folder, ready):
+            if _is_intact(folder / ready.name / "venv", ready):
                 return ready
             # A cell changed it, or it is damaged. The next one gets the same versions.
             pins = ready.packages
         ready = self._create(folder / os.urandom(4).hex(), request, pins)
-        write_atomically(folder / "current.json", msgspec.json.encode(ready))
+        write_cached(folder / environments.READY, ready)
         for other in folder.iterdir():
-            if other.is_dir() and other.name != ready.generation and locks.is_free(other):
+            if other.is_dir() and other.name != ready.name and locks.is_free(other):
                 shutil.rmtree(other, ignore_errors=True)
         return ready
 
@@ -189,12 +168,12 @@ class Provisioner:
             local = {name: path for name, path in local.items() if name not in outside}
             if local:
                 uv.run("pip", "uninstall", "--quiet", *python, *local)
-            (generation / "uv.txt").write_bytes(uv.log)
         with contextlib.suppress(OSError):
             installed.borrow_bytecode(folder, self._most_alike(folder))
         return _Generation(
-            generation=generation.name,
-            version=_version_of(venv),
+            name=generation.name,
+            log=bytes(uv.log),
+            version=ask([python[1], "-ISc", _PRINT_VERSION]).text.strip(),
             packages={name: version for name, version in packages.items() if name not in local},
             local=local,
             fingerprint=installed.fingerprint(folder),
@@ -217,25 +196,27 @@ class Provisioner:
     def _hold(self, conditions: dict[str, str]) -> bool:
         return self._conditions.observe(conditions) == conditions
 
-    def _layer(
-        self, generation: Path, python: Path, paths: dict[str, str]
-    ) -> tuple[Path | None, dict[str, str]]:
-        """Local packages, installed apart so that an edit spares torch, and their conditions."""
+    def _with_layer(
+        self, base: PythonEnvironment, generation: Path, paths: dict[str, str]
+    ) -> PythonEnvironment:
+        """Local packages are installed apart, so that an edit spares torch."""
         if not paths:
-            return None, {}
+            return base
         layer = generation / "layers" / environments.layer_name(self._job)
-        ready = read_cached(layer / _LAYER, _Layer)
-        if not (ready and self._hold(ready.conditions) and _is_intact_layer(layer, ready)):
+        ready = read_cached(layer / environments.READY, _Installed)
+        # It holds the code that is measured, and is small enough to read before every job.
+        irregular = partial(installed.damaged_packages, layer, by_digest=True)
+        if not (ready and self._hold(ready.conditions) and irregular() == ready.irregular):
             self._report("stage", "installing local packages")
             shutil.rmtree(layer, ignore_errors=True)
             uv = self._uv({layer: "<env>", generation / "venv": "<env>"}, {})
             with _removed_on_failure(layer):
-                self._install_local(layer, uv, python, paths)
-                irregular = installed.damaged_packages(layer, by_digest=True)
-                ready = _Layer(irregular, self._toolchain(layer, uv))
-                write_cached(layer / _LAYER, ready)
-                write_atomically(layer / "uv.txt", bytes(uv.log))
-        return layer, ready.conditions
+                self._install_local(layer, uv, base.python, paths)
+            built = self._toolchain(layer, uv)
+            ready = _Installed(log=bytes(uv.log), irregular=irregular(), conditions=built)
+            write_cached(layer / environments.READY, ready)
+        log, conditions = base.log + ready.log, ready.conditions | base.conditions
+        return msgspec.structs.replace(base, layer=layer, log=log, conditions=conditions)
 
     def _toolchain(self, layer: Path, uv: Uv) -> dict[str, str]:
         if not any(layer.rglob("*.so")):
@@ -281,37 +262,13 @@ def _removed_on_failure(folder: Path) -> Iterator[None]:
         raise
 
 
-def _layer_log(layer: Path | None) -> bytes:
-    return (layer / "uv.txt").read_bytes() if layer else b""
-
-
-def _read_current(folder: Path) -> _Generation | None:
-    try:
-        return msgspec.json.decode((folder / "current.json").read_bytes(), type=_Generation)
-    except (OSError, msgspec.DecodeError):
-        return None
-
-
-def _is_intact(folder: Path, ready: _Generation) -> bool:
-    venv = folder / ready.generation / "venv"
-    try:
-        whole = (venv / "bin/python").exists() and (venv.parent / "uv.txt").exists()
-        unchanged = whole and installed.fingerprint(_site_packages(venv)) == ready.fingerprint
-        return unchanged and installed.damaged_packages(_site_packages(venv)) == ready.irregular
-    except OSError:
-        return False
-
-
-def _is_intact_layer(layer: Path, ready: _Layer) -> bool:
-    """A layer holds the code that is measured, and is small enough to read before every job."""
-    whole = (layer / "uv.txt").exists()
-    return whole and installed.damaged_packages(layer, by_digest=True) == ready.irregular
+def _is_intact(venv: Path, ready: _Generation) -> bool:
+    folder = _site_packages(venv)
+    with contextlib.suppress(OSError):
+        if (venv / "bin/python").exists() and installed.fingerprint(folder) == ready.fingerprint:
+            return installed.damaged_packages(folder) == ready.irregular
+    return False
 
 
 def _site_packages(venv: Path) -> Path:
     return next(venv.glob("lib/*/site-packages"), venv / "lib/site-packages")
-
-
-def _version_of(venv: Path) -> str:
-    command = [str(venv / "bin/python"), "-ISc", "import sys; print(sys.version.split()[0])"]
-    return ask(command).text.strip()

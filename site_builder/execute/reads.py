@@ -10,10 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from site_builder import limits
-from site_builder.execute.conditions import Conditions
+from site_builder.execute.conditions import Conditions, steering, variable_conditions
 from site_builder.execute.machine.programs import compilers_run_by
 from site_builder.execute.stage import stage_own
-from site_builder.execute.variables import steering, variable_conditions
 from site_builder.model.conditions import PATH_KINDS, of_kind, packed, portable
 from site_builder.model.job import Bundle
 from site_builder.support.masking import Masker

@@ -106,7 +106,6 @@ class Uv:
             self._variables["UV_CONFIG_FILE"] = str(merged)
 
     def run(self, *arguments: str | Path) -> None:
-        self._folder.mkdir(exist_ok=True)
         start = len(self.log)
         with start_process(
             [uv_program(), "--color=never", "--no-progress", *arguments],

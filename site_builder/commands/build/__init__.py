@@ -59,7 +59,7 @@ def open_executor(
     if not options.is_remote:
         yield LocalExecutor(project.cache, options.jobs)
         return
-    from site_builder.execute.ray.session import cluster_nodes
+    from site_builder.execute.ray import cluster_nodes
     from site_builder.execute.remote.executor import RemoteExecutor
     from site_builder.execute.remote.node import ViaNode
 

@@ -6,7 +6,6 @@ import signal
 import socket
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -14,15 +13,14 @@ import uv
 from msgspec.structs import replace
 
 from site_builder import limits
+from site_builder.execute.conditions import with_variables
 from site_builder.execute.environments import sweep_scratch
-from site_builder.execute.interface import ReportProgress
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.machine.host import home_masker
 from site_builder.execute.observer import Observer
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.boot import cache_folder, remove_unused
 from site_builder.execute.stage import scratch_folder
-from site_builder.execute.variables import with_variables
 from site_builder.model.job import Bundle, Content
 from site_builder.model.match import DueMatch, Match
 from site_builder.store import encode_run
@@ -30,17 +28,47 @@ from site_builder.support import locks
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below
 
-_PROGRESS_SECONDS = 0.5
 _PROGRESS_CHARACTERS = 4000
 _PROGRESS_MESSAGES = 64
 _NETWORK_DISKS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "panfs", "weka", "fuse.")
 
 
-class _Worker:
+class _Worker(Observer):
     def __init__(self, wire: said.Wire) -> None:
         self._wire, self._cache = wire, _own_cache()
         self._executor = LocalExecutor(self._cache)
-        self._held = contextlib.ExitStack()
+        self._held, self._masker = contextlib.ExitStack(), home_masker()
+        self._numbers: dict[int, int] = {}
+        """The position of each match among those that were sent, by its `id`."""
+        self._output: deque[said.Progress] = deque(maxlen=_PROGRESS_MESSAGES)
+        self._sending = threading.Lock()
+        threading.Thread(target=self._attend, daemon=True).start()
+
+    def _attend(self) -> None:
+        """Send the latest output, so that a slow network never holds up the cell; and notice a
+        hang-up, by a look that takes nothing from the channel."""
+        while not self._wire.cancel.wait(said.POLL_SECONDS):
+            with self._sending:
+                for _ in range(len(self._output)):
+                    self._wire.send(self._output.popleft())
+            with contextlib.suppress(TimeoutError):
+                with contextlib.suppress(ConnectionError):
+                    if self._wire.channel.recv(1, socket.MSG_PEEK):
+                        continue
+                self._wire.cancel.set()
+
+    def _report(self, channel: str, text: str) -> None:
+        message = said.Progress(channel, text[-_PROGRESS_CHARACTERS:])
+        if channel == "stage":
+            self._send_now(message)
+        else:
+            self._output.append(message)
+
+    def _send_now(self, message: said.Message) -> None:
+        """The output that still waits would come after it, so that is dropped."""
+        with self._sending:
+            self._output.clear()
+            self._wire.send(message)
 
     def serve(self) -> None:
         while True:
@@ -78,9 +106,9 @@ class _Worker:
         executor.sent = work.variables
         if work.bundle:
             return self._run(work.bundle, executor, scratch / "draft")
-        news = _News(self._wire, work.matches)
-        for each, played in executor.play(work.matches, news.wants_launch, news, self._wire.cancel):
-            news.tell(each, "ended", played)
+        self._numbers = {id(match): number for number, match in enumerate(work.matches)}
+        for due, played in executor.play(work.matches, self._wants_launch, self, self._wire.cancel):
+            self._tell(due, "ended", played)
 
     def _receive_inputs(self, inputs: dict[str, said.Input], folder: Path) -> dict[str, Content]:
         """Public ones are kept for later jobs. Private ones go with the folder."""
@@ -103,62 +131,26 @@ class _Worker:
 
     def _run(self, bundle: Bundle, executor: LocalExecutor, draft: Path) -> None:
         draft.mkdir()
-        with _sending_progress(self._wire) as report:
-            run = executor.run(bundle, executor.machines[0], draft, report, self._wire.cancel)
-        self._wire.send(said.RunEnded(encode_run(replace(run, job=None)) if run else None))
+        run = executor.run(bundle, executor.machines[0], draft, self._report, self._wire.cancel)
+        self._send_now(said.RunEnded(encode_run(replace(run, job=None)) if run else None))
         for name, file in run.files.items() if run else ():
             if not file.private:
                 self._wire.send_file(draft / name)
 
-
-class _News(Observer):
-    def __init__(self, wire: said.Wire, due: Sequence[DueMatch]) -> None:
-        self._wire, self._masker = wire, home_masker()
-        self._numbers = {id(match): number for number, match in enumerate(due)}
-
-    def tell(self, due: DueMatch, event: said.Event, match: Match | None, text: str = "") -> None:
+    def _tell(self, due: DueMatch, event: said.Event, match: Match | None, text: str = "") -> None:
         masked = match and said.mask_dropouts(match, self._masker)
         self._wire.send(said.MatchNews(self._numbers[id(due)], event, text, masked))
 
     def match_started(self, due: DueMatch) -> None:
-        self.tell(due, "started", None)
+        self._tell(due, "started", None)
 
     def match_stage(self, due: DueMatch, text: str) -> None:
-        self.tell(due, "stage", None, text)
+        self._tell(due, "stage", None, text)
 
-    def wants_launch(self, due: DueMatch, match: Match) -> bool:
+    def _wants_launch(self, due: DueMatch, match: Match) -> bool:
         """This machine has no statistics, so the build decides."""
-        self.tell(due, "launched", match)
+        self._tell(due, "launched", match)
         return self._wire.receive(said.Answer).yes
-
-
-@contextlib.contextmanager
-def _sending_progress(wire: said.Wire) -> Iterator[ReportProgress]:
-    """Send the latest output now and then, so that a slow network never holds up the cell."""
-    output: deque[said.Progress] = deque(maxlen=_PROGRESS_MESSAGES)
-    ended = threading.Event()
-
-    def report(channel: str, text: str) -> None:
-        message = said.Progress(channel, text[-_PROGRESS_CHARACTERS:])
-        if channel == "stage":
-            output.clear()
-            wire.send(message)
-        else:
-            output.append(message)
-
-    def keep_sending() -> None:
-        while not ended.wait(_PROGRESS_SECONDS):
-            with contextlib.suppress(IndexError):
-                for _ in range(len(output)):
-                    wire.send(output.popleft())
-
-    sender = threading.Thread(target=keep_sending)
-    sender.start()
-    try:
-        yield report
-    finally:
-        ended.set()
-        sender.join()
 
 
 def _own_cache() -> Path:
@@ -170,23 +162,12 @@ def _own_cache() -> Path:
     return cache / "hosts" / os.uname().nodename if is_shared else cache
 
 
-def _notice_hang_up(wire: said.Wire) -> None:
-    """Looking takes nothing from the channel. The build sends nothing while a cell runs."""
-    while not wire.cancel.wait(said.POLL_SECONDS):
-        with contextlib.suppress(TimeoutError):
-            with contextlib.suppress(ConnectionError):
-                if wire.channel.recv(1, socket.MSG_PEEK):
-                    continue
-            wire.cancel.set()
-
-
 def main() -> None:
     # Its own search would prefer a uv of the machine's, which may be too old.
     uv.find_uv_bin = lambda: str(Path(uv.__file__).parents[1] / "bin/uv")
     wire = said.Wire(socket.socket(fileno=os.dup(0)))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # No program that it starts may read the channel.
     signal.signal(signal.SIGTERM, lambda *_: wire.cancel.set())
-    threading.Thread(target=_notice_hang_up, args=(wire,), daemon=True).start()
     try:
         _Worker(wire).serve()
     except Exception as error:  # noqa: BLE001 (Whatever it says must be masked before it leaves.)
