@@ -18,13 +18,10 @@ from site_builder.errors import SourceError, UsageError, suggest
 
 _COMMANDS = {
     **dict.fromkeys(("build", "run", "status"), "building"),
-    "serve": "serve",
-    "init": "init",
+    **dict.fromkeys(("serve", "init"), "starting"),
     **dict.fromkeys(("compare", "diff", "bisect"), "judging"),
-    "import": "import_",
-    "export": "export",
+    **dict.fromkeys(("import", "export", "prune"), "storing"),
     "reproduce": "reproduce",
-    "prune": "prune",
 }
 """The module of each."""
 

@@ -37,9 +37,13 @@ def project_options_without_output(command: Command) -> Command:
         cells_folder: Path | None,
         results_folder: Path | None,
         output_folder: Path | None = None,
+        threshold: float | None = None,
         **rest: Any,
     ) -> None:
-        command(project=load_project(cells_folder, results_folder, output_folder), **rest)
+        project = load_project(cells_folder, results_folder, output_folder)
+        if threshold is not None:
+            project = replace(project, settings=replace(project.settings, threshold=threshold))
+        command(project=project, **rest)
 
     return with_project
 
@@ -61,24 +65,6 @@ def _check_percent(_: click.Context, __: click.Parameter, value: str | None) -> 
     return percent
 
 
-def threshold_option(command: Command) -> Command:
-    """Adds --threshold, which replaces the setting of the `project` that is passed."""
-
-    @click.option(
-        "--threshold",
-        metavar="PERCENT",
-        callback=_check_percent,
-        help="The least change that counts.  [default: the setting, or 2]",
-    )
-    @functools.wraps(command)
-    def with_threshold(project: Project, threshold: float | None, **rest: Any) -> None:
-        if threshold is not None:
-            project = replace(project, settings=replace(project.settings, threshold=threshold))
-        command(project=project, **rest)
-
-    return with_threshold
-
-
 def _check_device(_: click.Context, __: click.Parameter, value: str | None) -> str:
     device = (value or "").lower()
     if device and not re.fullmatch(rf"(?:{'|'.join(DEVICES)})(?::\d+)?", device):
@@ -88,9 +74,7 @@ def _check_device(_: click.Context, __: click.Parameter, value: str | None) -> s
     return device
 
 
-def _check_overrides(
-    _: click.Context, __: click.Parameter, values: tuple[str, ...]
-) -> tuple[str, ...]:
+def _check_overrides(_: object, __: object, values: tuple[str, ...]) -> tuple[str, ...]:
     from site_builder.pages.header import is_requirement
 
     for value in values:
@@ -100,9 +84,8 @@ def _check_overrides(
                 "or 'name @ ./folder' for a local package."
             )
         if name_of(value) == HARNESS:
-            raise click.BadParameter(
-                f"Name the source of `{value}` in the cell's [tool.uv.sources]."
-            )
+            remedy = f"Name the source of `{value}` in the cell's [tool.uv.sources]."
+            raise click.BadParameter(remedy)
     return tuple(sorted({value.strip() for value in values}))
 
 
@@ -156,6 +139,13 @@ workload_option = click.option(
     help="Measure only this workload. May be repeated.",
 )
 """For a command that has `run_options` too."""
+threshold_option = click.option(
+    "--threshold",
+    metavar="PERCENT",
+    callback=_check_percent,
+    help="The least change that counts.  [default: the setting, or 2]",
+)
+"""It replaces the setting of the `project` that is passed."""
 rounds_option = click.option(
     "--rounds",
     type=click.IntRange(min=1),

@@ -1,6 +1,8 @@
-"""`site-builder serve`."""
+"""`site-builder init` and `serve`."""
 
 import functools
+import shlex
+from pathlib import Path
 
 import click
 
@@ -13,6 +15,18 @@ from site_builder.settings import Project, load_project
 _SAY = {"error": say_error, "warning": say_warning, "news": say}
 
 
+@click.command("init")
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+def init_command(folder: Path) -> None:
+    """Start a site in DIR, or here. No file is overwritten."""
+    from site_builder.commands.init import start_site
+
+    for line in start_site(folder):
+        click.echo(line)
+    move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
+    click.echo(f"\nNext: {move}site-builder serve")
+
+
 @click.command("serve")
 @pages_argument
 @click.option(
@@ -23,7 +37,9 @@ _SAY = {"error": say_error, "warning": say_warning, "news": say}
 )
 @run_options
 @project_options
-def command(project: Project, pages: tuple[str, ...], port: int | None, run: RunOptions) -> None:
+def serve_command(
+    project: Project, pages: tuple[str, ...], port: int | None, run: RunOptions
+) -> None:
     """Preview the site on loopback, and rebuild it as you edit.
 
     Name pages or folders to run only those, with the cells that they need.
