@@ -2,25 +2,27 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from site_builder.analysis.changes import Change, changes_between
-from site_builder.analysis.comparison import Comparison, compare_runs
-from site_builder.analysis.entries import Entries
+from site_builder.analysis.comparison import Comparison, compare_runs, overall
+from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.estimates import around
-from site_builder.analysis.figures import Figures, figures_of
 from site_builder.analysis.matches import Matches
 from site_builder.analysis.measurements import Measurement, busy_warning
+from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.job import contents
-from site_builder.model.match import Dropout
+from site_builder.model.match import Dropout, Match
 from site_builder.model.record import Record
 from site_builder.model.run import Run
 from site_builder.support.digests import hex_of
 
+_Key = tuple[str, str, WorkloadKey, str, int]
 RepeatVerdict = Literal["agrees", "disagrees", "inconclusive", "not comparable"]
 Refusal = Literal["", "itself", "other job", "skipped", "failed", "no records"]
 
@@ -28,6 +30,58 @@ Refusal = Literal["", "itself", "other job", "skipped", "failed", "no records"]
 _WIDEST = {"speedup": 1.5, "time": 2.5}
 # Neighbours on a shared host can all but double its times, and leave its speedups as they were.
 _SHARED_HOST = 2.0
+
+
+class _Figures(NamedTuple):
+    """One side's, on one workload."""
+
+    own: Measurement
+    played: Measurement | None
+    """From an undisturbed match against its own baseline."""
+    mean: Measurement | None
+    """From that match, over all of the implementation's workloads."""
+    dropout: Dropout | None
+
+
+def match_to_repeat(
+    entry: Entry, records: Mapping[str, Sequence[Record]], matches: Matches
+) -> Match | None:
+    """Its newest, unless that had a rival's different baseline, which a reader cannot play."""
+
+    def baselines(run_id: str) -> set[tuple[str, str]]:
+        found = (r for r in records.get(run_id, ()) if r.op == entry.cohort.op)
+        return {
+            (r.baseline.fingerprint or r.baseline.digest, r.env.torch) for r in found if r.baseline
+        }
+
+    match = next((match for match, _ in matches.as_current(entry)), None)
+    if match is None or match.baseline is None:
+        return None
+    # A host that was pruned or archived has no records, and is taken to have been alike.
+    host = match.contenders[match.baseline].run
+    return match if baselines(host) <= baselines(entry.run.id) else None
+
+
+def _figures_of(
+    entries: Sequence[Entry], records: Mapping[str, Sequence[Record]], matches: Matches
+) -> Iterator[tuple[_Key, _Figures]]:
+    """The device is no part of the key, so that rows still stand side by side on another."""
+    seen: Counter[object] = Counter()
+    for entry in entries:
+        match = match_to_repeat(entry, records, matches)
+        in_match = matches.as_played(entry, match) if match else entry
+        passed = in_match.over(sorted(in_match.passed))
+        mean = overall(passed) if len(passed) > 1 and all(map(_is_sure, passed)) else None
+        for workload, own in entry.measurements.items():
+            key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
+            played = in_match.measurements[workload]
+            sure = played if _is_sure(played) else None
+            yield (*key, seen[key]), _Figures(own, sure, mean, in_match.dropout)
+            seen[key] += 1
+
+
+def _is_sure(measurement: Measurement) -> bool:
+    return bool(measurement.match and measurement.speedup and not measurement.disturbed)
 
 
 class Repeated(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,8 +139,8 @@ def agreement(
     `records` is by run id.
     """
     entries = Entries(lambda run: records.get(run.id, ()))
-    theirs = dict(figures_of(entries.of([original]), records, matches))
-    ours = dict(figures_of(entries.of([repeat]), records, matches))
+    theirs = dict(_figures_of(entries.of([original]), records, matches))
+    ours = dict(_figures_of(entries.of([repeat]), records, matches))
     tests = max(2 * len(theirs), 1)
     any_repeated = next((each.own for each in ours.values()), None)
     rows: list[Repeated] = []
@@ -113,7 +167,7 @@ def agreement(
 
 
 def _with_mean(
-    rows: list[Repeated], theirs: Figures, ours: Figures | None, tests: int
+    rows: list[Repeated], theirs: _Figures, ours: _Figures | None, tests: int
 ) -> list[Repeated]:
     """One implementation's rows, and then their mean if two matches gave them all."""
     timed = [row for row in rows if row.original.ok or (row.repeat and row.repeat.ok)]
@@ -130,7 +184,7 @@ def _missing(old: Measurement, any_repeated: Measurement | None) -> Repeated:
     return Repeated(original=old, repeat=None, verdict=verdict, obstacle=obstacle)
 
 
-def _beside(theirs: Figures, ours: Figures, tests: int) -> Repeated:
+def _beside(theirs: _Figures, ours: _Figures, tests: int) -> Repeated:
     old, new = theirs.own, ours.own
     was, now = theirs.played, ours.played
     if was and now and (was.timer, was.wall) == (now.timer, now.wall):

@@ -13,8 +13,8 @@ import platformdirs
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries, Entry
 from site_builder.analysis.matches import Matches
-from site_builder.analysis.retention import Retention, kept_matches, kept_runs
 from site_builder.analysis.site import latest_entries
+from site_builder.analysis.thinning import Retention, kept_matches, kept_runs
 from site_builder.commands.build import ProjectState
 from site_builder.commands.build.project_state import require_site
 from site_builder.errors import Diagnostic, UsageError
@@ -28,8 +28,8 @@ from site_builder.store.cached import package_store, revision_store
 from site_builder.store.index import IndexFile
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
-from site_builder.support.cache_files import read_cached
 from site_builder.support.digests import hex_of
+from site_builder.support.files import read_cached
 
 _NATIVE_BUILD_DAYS = 30
 

@@ -8,9 +8,8 @@ import msgspec
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
-from site_builder.analysis.figures import match_to_repeat
 from site_builder.analysis.matches import Matches
-from site_builder.analysis.reproduction import Agreement, agreement
+from site_builder.analysis.reproduction import Agreement, agreement, match_to_repeat
 from site_builder.commands.build.matches import play_all
 from site_builder.commands.build.recorder import RunRecorder
 from site_builder.errors import SourceError

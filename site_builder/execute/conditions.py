@@ -26,8 +26,8 @@ from site_builder.execute.machine.programs import (
 )
 from site_builder.model.conditions import SET, UNSET
 from site_builder.model.job import Bundle, Job
-from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
+from site_builder.support.files import read_cached, write_cached
 from site_builder.support.masking import MASK, Masker
 from site_builder.support.uv import python_request
 

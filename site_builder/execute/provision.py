@@ -24,7 +24,7 @@ from site_builder.execute.stage import stage_sources
 from site_builder.execute.uv import HASHES, InstallError, Uv
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
-from site_builder.support.cache_files import read_cached, write_cached
+from site_builder.support.files import read_cached, write_cached
 from site_builder.support.masking import Masker
 from site_builder.support.uv import python_request, resolution_variables
 

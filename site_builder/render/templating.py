@@ -13,9 +13,8 @@ from jinja2.utils import missing
 from site_builder.errors import SourceError
 from site_builder.render import filters
 from site_builder.render.fingerprint import code_fingerprint
-from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_value
-from site_builder.support.files import bundled
+from site_builder.support.files import bundled, read_cached, write_cached
 
 _BUILTIN = "builtin"
 _THEIRS = "templates/"

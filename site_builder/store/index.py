@@ -10,8 +10,8 @@ import msgspec
 from site_builder.model.match import MatchSummary
 from site_builder.model.record import Subject
 from site_builder.model.run import RunSummary
-from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_bytes, digest_value, short_digest
+from site_builder.support.files import read_cached, write_cached
 
 if TYPE_CHECKING:
     # A remote worker imports this module, and lacks the packages that the settings need.

@@ -1,13 +1,19 @@
 """Small file operations that every layer needs done the same way."""
 
+import contextlib
 import os
+import zlib
 from collections.abc import Iterable
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from site_builder.errors import SourceError
 
 _MARKS = attrgetter("st_size", "st_ctime_ns", "st_ino")
+T = TypeVar("T")
 
 
 def signature(paths: Iterable[str]) -> int:
@@ -71,3 +77,27 @@ def harness_package() -> Path:
     beside = Path(__file__).parents[2] / "kernels_benchmark_tools"
     in_checkout = bundled("harness") / beside.name
     return in_checkout if in_checkout.is_dir() else beside
+
+
+def read_cached(path: Path, kind: type[T]) -> T | None:
+    """A file of the cache that is damaged, or that another version wrote, counts as absent."""
+    try:
+        data = memoryview(path.read_bytes())
+        checksum, content = data[:4], data[4:]
+        return msgspec.msgpack.decode(content, type=kind) if checksum == _crc(content) else None
+    except (OSError, ValueError):
+        return None
+
+
+def write_cached(path: Path, value: object) -> None:
+    """The file may hold sources as they were written, so nobody else may read it."""
+    content = msgspec.msgpack.encode(value)
+    data = _crc(content) + content
+    with contextlib.suppress(OSError):
+        if not path.is_file() or path.read_bytes() != data:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(path, data)
+
+
+def _crc(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4, "big")

@@ -29,8 +29,8 @@ from site_builder.plan.matches import MatchPlanner
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
 from site_builder.store.records import read_run_records
-from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import short_digest
+from site_builder.support.files import read_cached, write_cached
 from site_builder.support.text import count
 
 _RESUMED_SECONDS = 12 * 3600

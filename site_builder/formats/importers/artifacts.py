@@ -39,10 +39,10 @@ def records_in(path: Path, name: str, cell: str) -> list[Object]:
     # A report that was cut short can be known only by its words.
     if suffix == ".json":
         readers = [each for each in _JSON_REPORTS if each.MARK in data and b'"benchmarks"' in data]
+    elif liger.MARK in data:
+        readers = [liger]
     else:
-        readers = (
-            [liger] if liger.MARK in data else [triton] if triton.saved_in(path.parent) else []
-        )
+        readers = [triton] if triton.saved_in(path.parent) else []
     if not readers:
         return []
     file = parse_file(data, Path(name), cell)

@@ -8,8 +8,8 @@ import msgspec
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers import records
-from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Milliseconds, Name
-from site_builder.formats.importers.records import ImportedRecord
+from site_builder.formats.importers.foreign_file import FileEntry, ForeignFile, Name
+from site_builder.formats.importers.records import ImportedRecord, Milliseconds
 from site_builder.store.record_fields import Object
 from site_builder.support.digests import short_digest
 

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -24,7 +23,6 @@ from site_builder.support.text import decode
 
 T = TypeVar("T")
 Name = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=1000)]
-Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**53 - 1)]
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -38,8 +36,7 @@ _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _FIX = "Correct it, and import the file again."
 
 
-@dataclass(frozen=True)
-class FileEntry:
+class FileEntry(msgspec.Struct, frozen=True):
     """A value, and where it stands in its file."""
 
     value: Any
@@ -98,8 +95,7 @@ class FileEntry:
         return SourceError(self.shown, f"{record}: {cause}.", remedy or _FIX, self.line)
 
 
-@dataclass(frozen=True)
-class ForeignFile:
+class ForeignFile(msgspec.Struct, frozen=True):
     path: Path
     entries: tuple[FileEntry, ...]
     cell: str

@@ -1,6 +1,5 @@
 """What a Google Benchmark program writes with `--benchmark_out`."""
 
-import dataclasses
 import re
 import statistics
 from collections import Counter
@@ -131,7 +130,7 @@ def _is_own(key: str, value: object) -> bool:
 
 def _row(entry: FileEntry) -> _Row:
     own = {key: value for key, value in entry.parse(Object).items() if _is_own(key, value)}
-    return dataclasses.replace(entry, value=own).parse(_Row)
+    return replace(entry, value=own).parse(_Row)
 
 
 def _imported(

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from site_builder.formats.fields import given
 from site_builder.formats.importers import records
-from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile, Milliseconds
-from site_builder.formats.importers.records import ImportedRecord
+from site_builder.formats.importers.foreign_file import Count, FileEntry, ForeignFile
+from site_builder.formats.importers.records import ImportedRecord, Milliseconds
 from site_builder.store.record_fields import Object
 
 NAME = "KernelBench timings"

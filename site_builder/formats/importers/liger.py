@@ -1,6 +1,5 @@
 """The CSV to which Liger-Kernel's benchmark scripts append."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from datetime import datetime
@@ -85,7 +84,7 @@ def read(file: ForeignFile) -> Iterator[ImportedRecord]:
 def _in_lower_case(entry: FileEntry) -> FileEntry:
     if not entry.is_row:
         return entry
-    return dataclasses.replace(entry, value={k.lower(): text for k, text in entry.value.items()})
+    return replace(entry, value={k.lower(): text for k, text in entry.value.items()})
 
 
 def _by_subject(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 from unicodedata import normalize
 
 import msgspec
@@ -19,6 +19,7 @@ from site_builder.model.run import Origin
 from site_builder.store.record_fields import BadRecordError, Object, parse_record
 from site_builder.support.digests import digest_value
 
+Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 _BACKENDS = {
     "cuda": r"nvidia|tesla|geforce|quadro|\brtx|\b(g?[abh][1-8]00|l40s?|a10g?|[lt]4|v100)\b",
     "rocm": r"\bamd\b|radeon|instinct|\bmi[0-9]{2,3}",
@@ -139,9 +140,8 @@ def workload(name: str, axes: Mapping[str, object], **known: str) -> Object:
 def timed_mean(mean: float, std: float, count: int, **others: object) -> Object:
     """A mean, with the normal 95% interval if it has enough samples for that."""
     margin = 1.96 * std / math.sqrt(count)
-    interval = (
-        [mean - margin, mean + margin] if 0 < margin < mean and count >= MANY_SAMPLES else None
-    )
+    is_normal = 0 < margin < mean and count >= MANY_SAMPLES
+    interval = [mean - margin, mean + margin] if is_normal else None
     return timed(mean=mean, std=std, ci95=interval, reps=count, **others)
 
 

@@ -17,8 +17,8 @@ from typing import Protocol, Self, TypeVar
 
 import msgspec
 
-from site_builder.support.cache_files import read_cached, write_cached
 from site_builder.support.digests import digest_file, digest_value, hex_of
+from site_builder.support.files import read_cached, write_cached
 
 _MARKS = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
