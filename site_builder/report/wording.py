@@ -6,6 +6,7 @@ import msgspec
 
 from site_builder.analysis.changes import Change
 from site_builder.analysis.entries import Entry
+from site_builder.analysis.evidence import Gap
 from site_builder.analysis.measurements import Rank
 from site_builder.model.record import NOT_TIMED, Record
 from site_builder.report import numbers
@@ -25,6 +26,16 @@ _UNRANKED = {
     "partial": "Partial: it does not run all of the shared workloads.",
     "unplayed": "It has not played a match.",
     "disturbed": "Other work disturbed the match. The next build plays it again.",
+}
+_GAPS = {
+    "source": "The source is not here.",
+    "unpublished": "Its code and inputs are no longer published here.",
+    "packages": "The package versions are not recorded.",
+    "withheld": "Inputs are withheld: {files}.",
+    "not stored": "Inputs are not in the store: {files}.",
+    "samples": "The raw samples are not recorded.",
+    "no repeat": "Nobody has reproduced it yet.",
+    "no agreement": "No reproduction has agreed.",
 }
 
 
@@ -76,3 +87,7 @@ def why_unranked(entry: Entry) -> str:
     if entry.dropout:
         return f"It is out of the match. {entry.dropout.reason}"
     return _UNRANKED.get(entry.unranked, "")
+
+
+def gap_text(gap: Gap) -> str:
+    return _GAPS[gap.kind].format(files=listed(gap.files))

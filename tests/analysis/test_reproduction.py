@@ -5,9 +5,8 @@ from site_builder.analysis.matches import Matches
 from site_builder.analysis.reproduction import agreement
 from site_builder.analysis.site import analyse
 from site_builder.model.job import File
-from site_builder.report.evidence import gap_text
 from site_builder.report.reproduction import agreement_text
-from site_builder.report.wording import change_text
+from site_builder.report.wording import change_text, gap_text
 from tests.factories import CPU, GPU, IMPORTED, minimal, record
 
 OTHER_CPU = msgspec.structs.replace(CPU, cpu="Other CPU")
