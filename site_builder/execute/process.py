@@ -164,7 +164,8 @@ class Process:
                 return "request"
             if self._seconds() > self.timeout:
                 # Python then prints its stack, as `watcher.py` has asked. Others ignore this.
-                self._signal_group(signal.SIGURG)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._popen.pid, signal.SIGURG)
                 time.sleep(_STACK_SECONDS)
                 return "timeout"
             if max(self._sizes) > limits.STREAM_BYTES:

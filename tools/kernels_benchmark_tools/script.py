@@ -27,7 +27,7 @@ from .sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
 _JOURNAL_VARIABLE = "KERNELS_BENCHMARK_JOURNAL"
 _ORDERS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 """Someone wants the script ended, which is no crash."""
-_PASSED_ON = _ORDERS | {signal.SIGUSR1, signal.SIGUSR2}
+_PASSED_ON = _ORDERS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGURG}
 
 
 class _Journal:
@@ -136,8 +136,7 @@ def _can_go_on_in_a_fork() -> bool:
 
 
 def _outlive(child: int, journal: _Journal, mask: set[int | signal.Signals]) -> NoReturn:
-    # What the script has set for itself is the fork's concern. So is printing its stack.
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGURG})
+    # What the script has set for itself is the fork's concern.
     signal.alarm(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     is_ordered = False
