@@ -7,6 +7,7 @@ is run again: it reads back its finished rows, and fails the one that crashed wi
 
 import ctypes
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -115,15 +117,34 @@ def watch() -> None:
     if _journal or os.environ.get(REFEREE_VARIABLE) or not _is_users_own():
         return
     _journal = _Journal()
-    if not _can_go_on_in_a_fork():
-        return
+    if _can_go_on_in_a_fork():
+        _go_on_in_a_fork(_journal)
+    _import_for_good()
+
+
+def _import_for_good() -> None:
+    """The collector would walk torch's objects as they come, and again at exit, for a second."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        import_module(f"{__package__}.runner")
+    finally:
+        if was_enabled:
+            gc.enable()
+    # At exit Python empties each module that is still alive, which closes the files left in it.
+    modules: list[object] = list(sys.modules.values())
+    modules.append(modules)
+    gc.freeze()
+
+
+def _go_on_in_a_fork(journal: _Journal) -> None:
     sys.stdout.flush()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
     if child := os.fork():
-        _outlive(child, _journal, mask)
+        _outlive(child, journal, mask)
     forks.die_with_parent()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    _journal.owner, _journal.is_watched = os.getpid(), True
+    journal.owner, journal.is_watched = os.getpid(), True
     if not faulthandler.is_enabled():
         faulthandler.enable(2, all_threads=False)
 
