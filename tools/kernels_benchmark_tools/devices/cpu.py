@@ -58,14 +58,15 @@ class Cpu(Device):
         changes = _allocations(lead_in)
         tensors = max(accumulate(changes, initial=0))
         allocated = sum(size for size in changes if size > 0)
-        doubt = max(_LEAST_OUTSIDE, _PAGES_IN_DOUBT * torch.get_num_threads())
-        resident = heap.resident_peak(lead_in)
+        lag = _PAGES_IN_DOUBT * torch.get_num_threads()
+        doubt = max(_LEAST_OUTSIDE, lag)
+        resident = heap.resident_peak(lead_in, counting=False)
         if resident is None:
             # The call may well allocate in other ways, if it makes no tensor.
             return Peak(tensors, None, allocated) if tensors else None
-        if resident > tensors + doubt:
+        if resident + lag > tensors + doubt:
             # What a library sets up once, and keeps, is no part of a call.
-            resident = min(resident, heap.resident_peak(lead_in) or 0)
+            resident = min(heap.resident_peak(lead_in, counting=True) or 0 for _ in range(2))
         outside = resident - tensors if resident > tensors + doubt else 0
         return Peak(tensors + outside, outside, allocated + outside)
 

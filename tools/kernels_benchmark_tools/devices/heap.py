@@ -53,8 +53,16 @@ def within_free_memory() -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, usual)
 
 
-def resident_peak(lead_in: Callable[[], Callable[[], object]]) -> int | None:
-    """The most that the call which `lead_in` gives adds to the process's resident memory."""
+def resident_peak(lead_in: Callable[[], Callable[[], object]], *, counting: bool) -> int | None:
+    """The most that the call which `lead_in` gives adds to the process's resident memory.
+
+    The system's mark lags by some pages for each core. `counting` the pages is exact, but it takes
+    milliseconds, and sees only what the call still holds at its end.
+    """
+
+    def pages() -> int:
+        return (host.own_bytes("Rss", "smaps_rollup") or 0) if counting else 0
+
     libc = _glibc()
     if libc is None:
         return None
@@ -67,15 +75,13 @@ def resident_peak(lead_in: Callable[[], Callable[[], object]]) -> int | None:
             Path("/proc/self/clear_refs").write_text("5")
         except OSError:
             return None
-        # The mark lags by some pages for each core. Counting pages is exact, but sees only
-        # what the call still holds at its end.
-        before, pages_before = host.own_bytes("VmRSS"), host.own_bytes("Rss", "smaps_rollup")
+        before, pages_before = host.own_bytes("VmRSS"), pages()
         result = call()
-        after, pages_after = host.own_bytes("VmHWM"), host.own_bytes("Rss", "smaps_rollup")
+        after, pages_after = host.own_bytes("VmHWM"), pages()
         del result
     if before is None or after is None:
         return None
-    return max(after - before, (pages_after or 0) - (pages_before or 0))
+    return max(after - before, pages_after - pages_before)
 
 
 @contextmanager
