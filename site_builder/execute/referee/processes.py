@@ -2,13 +2,11 @@
 
 import itertools
 import random
-import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 
 from site_builder.execute.referee.contenders import DroppedOut, step_seconds
 from site_builder.execute.stage import scratch_folder
-from site_builder.execute.steps import PreparedJob, StartedJob
+from site_builder.execute.steps import PreparedJob
 from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Heat, Launch, Round
 from site_builder.model.record import Record, with_pass
 from site_builder.model.run import Run
@@ -55,21 +53,10 @@ def _run_whole(job: ContenderJob, prepared: PreparedJob) -> tuple[Run, _Records,
         scratch_folder(prepared.cache) as scratch,
         prepared.start(folder=scratch / "run") as started,
     ):
-        _wait(started, step_seconds(job))
+        started.process.timeout = step_seconds(job)
         run = started.collect()
-        records = {name: _read(scratch / "run", name) for name in run.results}
+        records = {name: read_records(scratch / "run" / name, name)[0] for name in run.results}
         return run, records, started.log(), started.moved_branch()
-
-
-def _wait(started: StartedJob, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while not started.process.has_ended and time.monotonic() < deadline:
-        time.sleep(0.05)
-    started.process.end()
-
-
-def _read(folder: Path, name: str) -> list[Record]:
-    return read_records(folder / name, name)[0]
 
 
 def _own_records(
