@@ -11,6 +11,7 @@ from site_builder.analysis.launches import LEAST_LAUNCHES
 from site_builder.support import locks
 from site_builder.support.masking import MASK
 from tests.fleet.cluster import link_packages
+from tests.matches.cells import UNDISTURBED
 from tests.support import REPOSITORY, is_alive, row, wait_until, writes_records
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("own_nodes")]
@@ -201,7 +202,6 @@ def test_ending_the_driver_ends_every_contender_even_a_stopped_one(site, cluster
     assert not matches(site)
 
 
-@pytest.mark.alone
 def test_cells_of_the_harness_take_turns_on_a_node(site, cluster):
     # A node has no network, so its Python is given torch and the harness.
     packages, harness = cluster.root / "with-torch", "kernels_benchmark_tools"
@@ -209,7 +209,7 @@ def test_cells_of_the_harness_take_turns_on_a_node(site, cluster):
     shutil.copytree(REPOSITORY / "tools" / harness, packages / harness)
     cluster.add(PYTHONPATH=str(packages))
     for impl, seconds in (("fast", 0.001), ("slow", 0.03)):
-        site.page(impl, SLEEPS.format(impl=impl, seconds=seconds))
+        site.page(impl, UNDISTURBED + SLEEPS.format(impl=impl, seconds=seconds))
     site.build_on_ray("--system-env")
 
     [match] = matches(site)

@@ -24,7 +24,6 @@ def in_a_new_process(bench, **options):
     return bench(operation(bytes=2048), softmax, **options)["ceilings"]
 
 
-@pytest.mark.alone
 def test_they_are_measured_once_and_extended_for_a_new_dtype(bench, cache):
     assert bench(operation(), softmax)["ceilings"] is None
     first = in_a_new_process(bench)
@@ -37,7 +36,6 @@ def test_they_are_measured_once_and_extended_for_a_new_dtype(bench, cache):
 
 
 @pytest.mark.parametrize("damage", ["", "[]", '{"bandwidth": [[1, 0]], "arithmetic": {}}'])
-@pytest.mark.alone
 def test_a_damaged_file_is_measured_anew(bench, cache, damage):
     in_a_new_process(bench)
     (path,) = cache.rglob("*.json")

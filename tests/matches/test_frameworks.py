@@ -6,13 +6,14 @@ import pytest
 
 from tests import flashinfer_files
 from tests.jupyter_files import notebook
+from tests.matches.cells import UNDISTURBED
 from tests.support import TORCH, script
 
-pytestmark = [pytest.mark.torch, pytest.mark.alone]
+pytestmark = pytest.mark.torch
 
-OPERATION = """
+OPERATION = f"""
 from kernels_benchmark_tools import flashinfer_operation, flashinfer_solution, run_benchmark
-
+{UNDISTURBED}
 op = flashinfer_operation("_data/definition.json", "_data/workloads/gather.jsonl")
 """
 IN_JAX = """

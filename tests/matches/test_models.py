@@ -6,7 +6,7 @@ import pytest
 
 from tests.matches.cells import gate, harness_cell, matches, table
 
-pytestmark = [pytest.mark.torch, pytest.mark.alone]
+pytestmark = pytest.mark.torch
 
 CELL = """
 from kernels_benchmark_tools import capture

@@ -8,19 +8,19 @@ import pytest
 
 from tests.matches.cells import gate, harness_cell, matches
 
-pytestmark = [pytest.mark.torch, pytest.mark.alone]
+pytestmark = pytest.mark.torch
 
 CELL = """
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, pause):
         ctx.pause = pause
-        time.sleep(pause / 1000)
+        clock.advance(pause)
         return x + x
 
     @staticmethod
     def backward(ctx, upstream):
-        time.sleep(0.03 + ctx.pause / 1000)
+        clock.advance(30 + ctx.pause)
         torch.empty({scratch}, dtype=torch.uint8)
         return upstream * {factor}, None
 

@@ -5,7 +5,7 @@ import pytest
 from tests.matches.cells import harness_cell, matches
 from tests.support import Sandbox
 
-pytestmark = [pytest.mark.torch, pytest.mark.alone]
+pytestmark = pytest.mark.torch
 
 
 def test_the_pages_figure_is_repeated_and_its_match_travels_with_the_run(

@@ -36,6 +36,8 @@ CELLS = {
     "plain": "benchmark('plain', sleeps(1, note))",
     "openmp": """
         import ctypes
+        from kernels_benchmark_tools import forks
+        forks._EXIT_SECONDS = 5  # On a busy machine, its threads wait for a core to end on.
         # Its run has one thread, as its rivals have, so that they share a table.
         ctypes.CDLL("libgomp.so.1").omp_set_num_threads(2 if IN_MATCH else 1)
         def parallel(x, calls):
@@ -75,7 +77,6 @@ assert "torch" not in sys.modules
 
 
 @pytest.mark.torch
-@pytest.mark.alone
 def test_each_launch_is_a_process_of_its_own_by_the_quickest_safe_route(site, tmp_path):
     note = NOTE.format(folder=str(tmp_path))
     for name, code in CELLS.items():
@@ -96,7 +97,6 @@ def test_each_launch_is_a_process_of_its_own_by_the_quickest_safe_route(site, tm
 
 
 @pytest.mark.torch
-@pytest.mark.alone
 def test_matches_play_their_launches_in_rotation(site):
     for name in ("double", "twice"):
         code = f"""

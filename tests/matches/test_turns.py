@@ -8,7 +8,7 @@ import pytest
 from tests.matches.cells import gate, harness_cell, matches, places, table
 from tests.support import is_alive, wait_until
 
-pytestmark = [pytest.mark.torch, pytest.mark.alone]
+pytestmark = pytest.mark.torch
 
 # Stands in for a card, which we lack: each process claims a share when it first computes.
 SHARED_CARD = """
@@ -71,7 +71,7 @@ def test_contenders_that_crash_hang_or_turn_wrong_are_out_and_the_others_go_on(s
     for name, fault in faults.items():
         code = f"benchmark({name!r}, sleeps(1, lambda x, calls: {fault}))"
         # A short timeout shortens the wait for a turn too.
-        harness_cell(site, name, code, **({"timeout": 6} if name == "hangs" else {}))
+        harness_cell(site, name, code, **({"timeout": 15} if name == "hangs" else {}))
     site.build(status=1)
     (match,) = matches(site)
     out = {match.contenders[each.contender].impl: each for each in match.dropouts}
@@ -92,7 +92,7 @@ def test_contenders_that_crash_hang_or_turn_wrong_are_out_and_the_others_go_on(s
 
 def test_a_killed_referee_keeps_the_runs_and_leaves_no_stopped_process(site):
     for name in ("one", "two"):
-        harness_cell(site, name, f"benchmark({name!r}, sleeps(1))")
+        harness_cell(site, name, f"benchmark({name!r}, sleeps(1, lambda *_: time.sleep(0.05)))")
     build = site.start("build")
 
     def stopped():
