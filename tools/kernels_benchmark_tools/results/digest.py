@@ -9,12 +9,12 @@ order in which it meets lists counts, since it numbers them.
 
 import array
 import ast
-import copy
 import ctypes
 import enum
 import functools
 import hashlib
 import inspect
+import pickle
 import re
 import sys
 import sysconfig
@@ -34,6 +34,7 @@ from .syntax import canonical, class_of, definition_of, mentions, strip
 _PACKAGE = __name__.partition(".")[0]
 _DEFINITIONS = (f"{_PACKAGE}.operations", f"{_PACKAGE}.adapters")
 _FRAMEWORKS = ("torch", "jax", "jaxlib")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _CALLED_METHODS = ("__init__", "__post_init__", "__call__", "__getitem__")
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
@@ -182,7 +183,7 @@ class _Walk:
         definition = definition_of(function)
         if definition is None:
             return self._without_source(function)
-        node = copy.deepcopy(definition)
+        node = pickle.loads(pickle.dumps(definition))  # Several times as quick as deepcopy.
         # Defaults count by their values, since the variables that gave them may be gone.
         node.args.defaults = []
         node.args.kw_defaults = []
@@ -264,7 +265,7 @@ def _unwrapped(value: Any) -> Any:
 
 def _is_installed(file: str) -> bool:
     in_environment = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
-    return in_environment or file.startswith(sysconfig.get_path("stdlib"))
+    return in_environment or file.startswith(_STANDARD_LIBRARY)
 
 
 def _package_of(value: Any) -> str:
