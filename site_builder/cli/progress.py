@@ -11,7 +11,7 @@ import click
 
 from site_builder.cli.say import plain, say, say_problem, say_warning
 from site_builder.errors import Diagnostic
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match

@@ -16,7 +16,7 @@ from site_builder.commands.build import BuildOptions
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
 from site_builder.errors import UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.run import Revision
 from site_builder.plan.changes import as_sentence
 from site_builder.plan.jobs import choose_pages

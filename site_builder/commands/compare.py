@@ -7,7 +7,7 @@ from site_builder.analysis.gate import gate
 from site_builder.commands.build import BuildOptions, ProjectState
 from site_builder.commands.build.matches import find_due, play_due
 from site_builder.errors import UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.match import Match
 from site_builder.model.record import Record
 from site_builder.model.run import Run

@@ -10,7 +10,7 @@ from site_builder.commands.build import BuildOptions
 from site_builder.commands.build.publish import publish_site
 from site_builder.commands.revisions.bench import Bench
 from site_builder.commands.revisions.git import Repository
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.plan.jobs import choose_pages
 from site_builder.settings import Project, with_output
 from site_builder.support import locks

@@ -176,7 +176,8 @@ def _used_elsewhere(own: Path) -> set[str]:
 
 def _unused_environments(project: Project, used: set[str]) -> list[Path]:
     unused = []
-    for folder in environments.every_environment(project.cache):
+    # By the form of their names, since the cache may be a folder that holds other things.
+    for folder in sorted((project.cache / environments.FOLDER).glob("*-" + "[0-9a-f]" * 16)):
         if folder.name.partition("-")[0] in used:
             unused += [
                 layer for layer in sorted(folder.glob("*/layers/*")) if layer.name not in used

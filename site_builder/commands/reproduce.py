@@ -13,8 +13,7 @@ from site_builder.analysis.reproduction import Agreement, agreement, match_to_re
 from site_builder.commands.build.matches import play_all
 from site_builder.commands.build.recorder import RunRecorder
 from site_builder.errors import SourceError
-from site_builder.execute.interface import Executor
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Executor, Observer
 from site_builder.execute.stage import stage_needs, stage_project, stage_sources
 from site_builder.formats.importers.location import Missing
 from site_builder.formats.importers.published import PublishedSite, open_page

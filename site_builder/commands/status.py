@@ -11,7 +11,7 @@ from site_builder.commands.build import BuildOptions, ProjectState, open_executo
 from site_builder.commands.build.matches import find_due
 from site_builder.commands.build.scheduler import reason_to_run
 from site_builder.errors import Diagnostic
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.match import Contender
 from site_builder.model.record import Pass
 from site_builder.plan.assess import AssessedState

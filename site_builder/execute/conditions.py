@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import copy
 import hashlib
 import os
 import re
@@ -17,13 +16,8 @@ from pathlib import Path
 
 from site_builder import limits
 from site_builder.errors import SourceError
+from site_builder.execute.machine import programs
 from site_builder.execute.machine.host import MACHINE_VARIABLES
-from site_builder.execute.machine.programs import (
-    SystemPython,
-    compiler_version,
-    other_python_version,
-    system_python,
-)
 from site_builder.model.conditions import SET, UNSET
 from site_builder.model.job import Bundle, Job
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
@@ -98,14 +92,8 @@ class Conditions:
         self._known: dict[object, str] = {}
 
     @cached_property
-    def system(self) -> SystemPython | None:
-        return system_python()
-
-    def anew(self) -> "Conditions":
-        """For other variables. It remembers only the Python on PATH, which is slow to ask."""
-        other = copy.copy(self)
-        other._known = {}
-        return other
+    def system(self) -> programs.SystemPython | None:
+        return programs.system_python()
 
     def observe(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._known.get(name) or self._look_up(name) for name in names}
@@ -159,9 +147,9 @@ class Conditions:
             name, _, folder = subject.partition("=")
             return SET if os.environ.get(name, "").startswith(folder) else UNSET
         if kind == "compiler":
-            return compiler_version(subject)
+            return programs.compiler_version(subject)
         if kind == "python":
-            return other_python_version(subject)
+            return programs.other_python_version(subject)
         if kind == "system" and self.system:
             return digest_value([self.system.version, self.system.packages, *self.system.local])
         return ""
@@ -245,9 +233,8 @@ def variable_conditions(names: Collection[str], own: Collection[str] = ()) -> It
     masker = Masker()
     for name in {*alone, *set_variables(wide)}:
         # Any hash lets a reader test guesses. And a token that is renewed changes no result.
-        is_secret = name in os.environ and masker.holds_secret(
-            os.fsencode(f"{name}={os.environ[name]}")
-        )
+        value = os.environ.get(name)
+        is_secret = value is not None and masker.holds_secret(os.fsencode(f"{name}={value}"))
         yield f"secret:{name}" if is_secret else f"env:{name}"
 
 

@@ -19,11 +19,6 @@ FOLDER, READY = "environments", "ready"
 _METADATA_ENDINGS = (".toml", ".cfg", ".txt", ".in", "setup.py")
 
 
-def every_environment(cache: Path) -> list[Path]:
-    """By the form of their names, since the cache may be a folder that holds other things."""
-    return sorted((cache / FOLDER).glob("*-" + "[0-9a-f]" * 16))
-
-
 def sweep_scratch(cache: Path) -> None:
     """Remove the scratch copies of a build that was killed."""
     for folder in cache.glob("scratch/" + "[0-9a-f]" * 12):
@@ -39,10 +34,6 @@ def remove_scratch(folder: Path) -> None:
             subprocess.run([*command, folder], check=False, capture_output=True)
 
 
-def short_name(value: object) -> str:
-    return short_digest(value, 16)
-
-
 def dependencies_name(job: Job) -> str:
     """Local packages count by what decides their dependencies: their code goes in a layer."""
     options = job.options
@@ -51,11 +42,11 @@ def dependencies_name(job: Job) -> str:
     sources = [(source.path, _metadata(source)) for source in job.local_sources]
     dependencies = sorted(job.dependencies)
     choices = [options.overrides, options.torch_backend, *sorted(job.hashes.items())]
-    return short_name([dependencies, job.uv, sources, *choices])
+    return short_digest([dependencies, job.uv, sources, *choices], 16)
 
 
 def layer_name(job: Job) -> str:
-    return short_name([(source.path, contents(source.files)) for source in job.local_sources])
+    return short_digest([(each.path, contents(each.files)) for each in job.local_sources], 16)
 
 
 def _metadata(source: LocalSource) -> dict[str, str]:

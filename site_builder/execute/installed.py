@@ -75,24 +75,16 @@ def damaged_packages(folder: Path, *, by_digest: bool = False) -> list[str]:
         for path, digest, size in filter(lambda row: len(row) == 3 and row[2], csv.reader(lines)):
             # Two packages may install the same file, of which only one copy is left.
             owners[path] = package
-            file = f"{folder}/{path}"
-            if _size(file) == size and (not by_digest or _has_digest(Path(file), digest)):
-                sound.add(path)
+            file = f"{folder}/{path}"  # A Path for each of many files is slow.
+            with contextlib.suppress(OSError, ValueError):
+                has_size = os.path.getsize(file) == int(size)  # noqa: PTH202
+                if has_size and (not by_digest or _has_digest(Path(file), digest)):
+                    sound.add(path)
     return sorted({package for path, package in owners.items() if path not in sound})
-
-
-def _size(path: str) -> str:
-    try:
-        return str(os.path.getsize(path))  # noqa: PTH202 (a Path for each of many files is slow)
-    except OSError:
-        return ""
 
 
 def _has_digest(path: Path, listed: str) -> bool:
     algorithm, _, expected = listed.partition("=")
-    try:
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, algorithm).digest()
-    except (OSError, ValueError):
-        return False
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, algorithm).digest()
     return base64.urlsafe_b64encode(found).decode().rstrip("=") == expected

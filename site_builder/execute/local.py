@@ -3,17 +3,17 @@
 import contextlib
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from site_builder.errors import Diagnostic, SourceError
+from site_builder.errors import SourceError
 from site_builder.execute.conditions import Conditions, with_variables
 from site_builder.execute.environments import sweep_scratch
-from site_builder.execute.interface import ReportProgress, WantsLaunch
+from site_builder.execute.interface import Executor, Observer, ReportProgress, WantsLaunch
 from site_builder.execute.machine.host import Host
-from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
     from site_builder.execute.steps import PreparedJob
 
 
-class LocalExecutor:
+class LocalExecutor(Executor):
     is_here = True
 
     def __init__(self, cache: Path, jobs: int = 1) -> None:
         self._cache, self._jobs = cache, jobs
         self._host = Host()
-        self._conditions = Conditions(cache)
+        self._conditions: dict[str, Conditions] = defaultdict(lambda: Conditions(cache))
+        """By the variables that are set for them."""
         self.machines = [self._host.machine]
         self.sent: Mapping[str, bytes] = {}
         """Variables from another machine. Each is set only for the cells that declare it."""
@@ -48,14 +49,11 @@ class LocalExecutor:
         with self._declaring(declared) as conditions:
             return conditions.observe(recorded)
 
-    def losses(self) -> list[Diagnostic]:
-        return []
-
     @contextlib.contextmanager
     def _declaring(self, names: Collection[str]) -> Iterator[Conditions]:
         variables = {name: os.fsdecode(self.sent[name]) for name in names if name in self.sent}
         with with_variables(variables):
-            yield self._conditions.anew() if variables else self._conditions
+            yield self._conditions[repr(variables)]
 
     def admits(self, job: Job, machine: Machine, running: Sequence[Job]) -> bool:
         return len(running) < self._jobs and all(each.settings.parallel for each in (job, *running))
@@ -114,7 +112,7 @@ class LocalExecutor:
         observer: Observer,
         cancel: threading.Event,
     ) -> Generator[tuple[DueMatch, Match], None, None]:
-        from site_builder.execute.referee import play
+        from site_builder.execute.referee.matches import play
 
         def prepare(match: DueMatch, bundle: Bundle) -> AbstractContextManager["PreparedJob"]:
             def report_installs(channel: str, text: str) -> None:

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 import psutil
 
 from site_builder import limits
+from site_builder.execute.machine.programs import start_apart
 from site_builder.execute.watchdog import MARK, WATCHDOG, end_tree
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import MaskedStream, Masker
@@ -65,7 +66,7 @@ class Exit(NamedTuple):
 
 
 class Process:
-    """A command that `start_process` started.
+    """A command that starts in a session of its own. Leaving its block ends it.
 
     A thread passes on its output and holds it to its limits, so it needs no attention from its
     caller. When it ends, so does every process that it started.
@@ -73,21 +74,45 @@ class Process:
 
     def __init__(
         self,
-        popen: Child,
-        outputs: Sequence[tuple[MaskedStream, Sink]],
-        end_all: Callable[[], None],
+        command: Sequence[str | Path],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        masker: Masker,
+        stdout: Sink,
+        stderr: Sink,
         timeout: float,
         cancel: threading.Event,
+        spawn: Spawn | None = None,
     ) -> None:
-        self._popen, self._outputs, self._end_all = popen, outputs, end_all
+        self._outputs = [(MaskedStream(masker), sink) for sink in (stdout, stderr)]
         self.timeout, self._cancel = timeout, cancel
         self._clock: tuple[float, float | None] = 0.0, time.monotonic()
         """The seconds before its last pause, and when it resumed. Both threads read it."""
         self._sizes = [0, 0]
         self._end_requested = False
-        thread = futures.ThreadPoolExecutor(1)
-        self._exit = thread.submit(self._follow)
-        thread.shutdown(wait=False)
+        self._mark, self._older = os.urandom(12).hex(), set(psutil.pids())
+        # Before it exists, so that there is no moment at which a kill would leave it behind.
+        WATCHDOG.guard(self._mark)
+        self._popen: Child = (spawn or start_apart)(command, cwd, {**env, MARK: self._mark})
+        try:
+            WATCHDOG.guard(self._mark, self._popen.pid)
+            thread = futures.ThreadPoolExecutor(1)
+            self._exit = thread.submit(self._follow)
+            thread.shutdown(wait=False)
+        except BaseException:
+            self._end_all()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def _end_all(self) -> None:
+        end_tree(self._popen.pid, self._mark, self._older)
+        WATCHDOG.forget(self._mark)
 
     @property
     def has_ended(self) -> bool:
@@ -141,8 +166,7 @@ class Process:
         with popen, selectors.DefaultSelector() as pipes:
             try:
                 for number, pipe in enumerate((popen.stdout, popen.stderr)):
-                    if pipe:
-                        pipes.register(pipe, selectors.EVENT_READ, number)
+                    pipes.register(pipe, selectors.EVENT_READ, number)
                 ended_by = self._read_until_end(pipes)
                 duration = self._seconds()
             finally:
@@ -188,52 +212,3 @@ class Process:
             if not chunk:
                 pipes.unregister(key.fileobj)
         return bool(ready)
-
-
-@contextlib.contextmanager
-def start_process(
-    command: Sequence[str | Path],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    masker: Masker,
-    stdout: Sink,
-    stderr: Sink,
-    timeout: float,
-    cancel: threading.Event,
-    spawn: Spawn | None = None,
-) -> Iterator[Process]:
-    """Start a command in a session of its own. Leaving the block ends it."""
-    mark = os.urandom(12).hex()
-    older = set(psutil.pids())
-    outputs = [(MaskedStream(masker), sink) for sink in (stdout, stderr)]
-    # Before it exists, so that there is no moment at which a kill would leave it behind.
-    WATCHDOG.guard_processes(mark)
-    popen = (spawn or _popen)(command, cwd, {**env, MARK: mark})
-
-    def end_all() -> None:
-        end_tree(popen.pid, mark, older)
-        WATCHDOG.forget(mark)
-
-    try:
-        WATCHDOG.guard_processes(mark, popen.pid)
-        process = Process(popen, outputs, end_all, timeout, cancel)
-    except BaseException:
-        end_all()
-        raise
-    try:
-        yield process
-    finally:
-        process.end()
-
-
-def _popen(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> Child:
-    return subprocess.Popen(
-        command,
-        cwd=cwd,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )

@@ -24,6 +24,7 @@ from site_builder.execute.stage import stage_sources
 from site_builder.execute.uv import HASHES, InstallError, Uv
 from site_builder.model.job import HARNESS, HARNESS_MODULE, Bundle
 from site_builder.support import locks
+from site_builder.support.digests import short_digest
 from site_builder.support.files import read_cached, write_cached
 from site_builder.support.masking import Masker
 from site_builder.support.uv import python_request, resolution_variables
@@ -94,7 +95,7 @@ class Provisioner:
         request = python_request(self._job.requires_python)
         is_ours = request == sys.executable
         python = [sys.base_prefix, platform.python_version()] if is_ours else request
-        resolution = environments.short_name([python, resolution_variables(), self._bundle.pins])
+        resolution = short_digest([python, resolution_variables(), self._bundle.pins], 16)
         folder = self._environments / f"{environments.dependencies_name(self._job)}-{resolution}"
         with contextlib.ExitStack() as held:
             with locks.hold(folder, cancel=self._cancel):
@@ -112,7 +113,7 @@ class Provisioner:
         if (found := self._conditions.system) is None:
             raise InstallError("--system-env found no working `python` on PATH. Put one there.")
         # A local package is compiled against the system's packages, so they count too.
-        folder = self._environments / f"system-{environments.short_name(found)}"
+        folder = self._environments / f"system-{short_digest(found, 16)}"
         paths = {source.name: source.path for source in self._job.local_sources if source.name}
         note = b"--system-env: the cell ran in the Python on PATH. Nothing was resolved.\n"
         base = PythonEnvironment(Path(found.python), found.version, found.packages, note)

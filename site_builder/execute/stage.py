@@ -26,7 +26,7 @@ _NAMES_ENV_FILE = re.compile(r"""["'/]\.env\b|dotenv""")
 @contextlib.contextmanager
 def scratch_folder(cache: Path) -> Iterator[Path]:
     folder = cache / "scratch" / os.urandom(6).hex()
-    WATCHDOG.guard_folder(folder)
+    WATCHDOG.guard(folder)
     folder.mkdir(parents=True, mode=0o700)
     try:
         yield folder

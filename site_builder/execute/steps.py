@@ -12,7 +12,9 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -25,7 +27,7 @@ from site_builder.execute.draft import RunDraft
 from site_builder.execute.interface import ReportProgress
 from site_builder.execute.logs import keep_ends, read_tail
 from site_builder.execute.machine.host import Host
-from site_builder.execute.process import Process, Sink, Spawn, start_process
+from site_builder.execute.process import Process, Spawn
 from site_builder.execute.provision import PythonEnvironment
 from site_builder.execute.reads import Reads
 from site_builder.model.conditions import of_kind
@@ -80,32 +82,25 @@ class PreparedJob:
             masker = Masker(stage.known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)
             draft.describe(self.environment, masker)
-            stdout = held.enter_context(self._output_to(draft.folder / STDOUT, "stdout"))
-            stderr = held.enter_context(self._output_to(draft.folder / STDERR, "stderr"))
+            out, err = (held.enter_context((draft.folder / n).open("wb")) for n in (STDOUT, STDERR))
             self.report("stage", "running")
-            with start_process(
+            with Process(
                 [self.environment.python, *stage.stage_command(script, scratch)],
                 cwd=script.parent,
                 env={**own, **need_variables, **variables},
                 masker=masker,
-                stdout=stdout,
-                stderr=stderr,
+                stdout=partial(self._keep_output, out, "stdout"),
+                stderr=partial(self._keep_output, err, "stderr"),
                 timeout=self.bundle.timeout,
                 cancel=self.cancel,
                 spawn=spawn,
             ) as process:
                 yield StartedJob(self, process, draft, artifacts, masker, reads)
 
-    @contextlib.contextmanager
-    def _output_to(self, path: Path, channel: str) -> Iterator[Sink]:
-        with path.open("wb") as file:
-
-            def write(data: bytes) -> None:
-                file.write(data)
-                file.flush()
-                self.report(channel, data.decode(errors="replace"))
-
-            yield write
+    def _keep_output(self, file: BinaryIO, channel: str, data: bytes) -> None:
+        file.write(data)
+        file.flush()
+        self.report(channel, data.decode(errors="replace"))
 
     def variables(self) -> dict[str, str]:
         venv, layer = self.environment.venv, self.environment.layer

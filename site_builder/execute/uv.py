@@ -11,7 +11,7 @@ import msgspec
 import tomli_w
 
 from site_builder.errors import SourceError
-from site_builder.execute.process import start_process
+from site_builder.execute.process import Process
 from site_builder.execute.reads import listing_headers
 from site_builder.model.job import HARNESS, Bundle
 from site_builder.model.requirements import (
@@ -107,7 +107,7 @@ class Uv:
 
     def run(self, *arguments: str | Path) -> None:
         start = len(self.log)
-        with start_process(
+        with Process(
             [uv_program(), "--color=never", "--no-progress", *arguments],
             cwd=self._folder,
             env=self._variables,

@@ -28,16 +28,14 @@ class Watchdog:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def guard_processes(self, mark: str, leader: int | None = None) -> None:
-        self._send("processes", mark, leader)
-
-    def guard_folder(self, folder: Path) -> None:
-        self._send("folder", str(folder))
+    def guard(self, mark_or_folder: str | Path, leader: int | None = None) -> None:
+        self._send("guard", mark_or_folder, leader)
 
     def forget(self, mark_or_folder: str | Path) -> None:
-        self._send("forget", str(mark_or_folder))
+        self._send("forget", mark_or_folder, None)
 
-    def _send(self, action: str, name: str, leader: int | None = None) -> None:
+    def _send(self, action: str, subject: str | Path, leader: int | None) -> None:
+        name = str(subject)
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = _start()
@@ -105,21 +103,15 @@ def _start() -> "subprocess.Popen[bytes]":
 
 
 def _watch() -> None:
-    leaders: dict[str, int | None] = {}
-    folders: set[str] = set()
-    for line in sys.stdin:
-        if not line.endswith("\n"):
-            break
+    guarded: dict[str, int | None] = {}
+    for line in filter(lambda line: line.endswith("\n"), sys.stdin):
         action, name, leader = json.loads(line)
-        if action == "processes":
-            leaders[name] = leader
-        elif action == "folder":
-            folders.add(name)
-        else:
-            leaders.pop(name, None)
-            folders.discard(name)
-    for mark, leader in leaders.items():
-        end_tree(leader, mark)
+        guarded[name] = leader
+        if action == "forget":
+            del guarded[name]
+    folders = [name for name in guarded if name.startswith("/")]
+    for mark in guarded.keys() - folders:
+        end_tree(guarded[mark], mark)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
 

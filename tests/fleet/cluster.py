@@ -146,7 +146,7 @@ class Cluster:
                 stderr=log,
                 start_new_session=True,
             )
-        WATCHDOG.guard_processes(mark, process.pid)
+        WATCHDOG.guard(mark, process.pid)
         self._nodes.append(Node(folder, process, mark))
         self._nodes[-1].wait()
         return self._nodes[-1]

@@ -96,7 +96,7 @@ class _Daemons(contextlib.ExitStack):
                 stderr=log,
                 start_new_session=True,
             )
-        WATCHDOG.guard_processes(mark, process.pid)
+        WATCHDOG.guard(mark, process.pid)
         self.callback(WATCHDOG.forget, mark)
         self.callback(process.wait)
         self.callback(watchdog.end_tree, process.pid, mark)

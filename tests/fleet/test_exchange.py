@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from site_builder import settings
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.execute.remote import boot, channels
 from site_builder.execute.remote.exchange import receive_matches, receive_run
 from site_builder.execute.remote.payload import PACKAGES

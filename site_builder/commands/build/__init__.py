@@ -14,9 +14,8 @@ from site_builder.commands.build.publish import draw, publish_site
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.build.withholding import withhold_stored
 from site_builder.errors import Diagnostic
-from site_builder.execute.interface import Executor
+from site_builder.execute.interface import Executor, Observer
 from site_builder.execute.local import LocalExecutor
-from site_builder.execute.observer import Observer
 from site_builder.model.match import Match
 from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written

@@ -17,9 +17,8 @@ from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches
 from site_builder.commands.build.project_state import ProjectState
 from site_builder.errors import Diagnostic, UsageError
-from site_builder.execute.interface import Executor, NotRun
+from site_builder.execute.interface import Executor, NotRun, Observer
 from site_builder.execute.logs import last_lines
-from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle
 from site_builder.model.match import ContenderJob, Dropout, DueMatch, Match
 from site_builder.model.run import MACHINE_REPORT, PACKAGES, SCRIPT, STDERR, STDOUT, UV_LOG, Run

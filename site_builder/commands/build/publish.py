@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from site_builder.commands.build.project_state import ProjectState
 from site_builder.execute.environments import names_in_use
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.site import Site, Written
 from site_builder.render.output.cache import RenderCache
 from site_builder.settings import Project

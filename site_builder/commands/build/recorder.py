@@ -10,9 +10,8 @@ import msgspec
 
 from site_builder.commands.build.hints import hint_for
 from site_builder.errors import SourceError
-from site_builder.execute.interface import Executor, NotRun
+from site_builder.execute.interface import Executor, NotRun, Observer
 from site_builder.execute.logs import last_lines
-from site_builder.execute.observer import Observer
 from site_builder.model.job import Bundle, Content, withhold_files
 from site_builder.model.machine import Machine
 from site_builder.model.run import ARTIFACTS, Commit, Run

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from site_builder.commands.build.project_state import BuildOptions, ProjectState
 from site_builder.commands.build.publish import draw
-from site_builder.execute.interface import MOST_AT_ONCE, NotRun
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import MOST_AT_ONCE, NotRun, Observer
 from site_builder.model.conditions import of_kind
 from site_builder.model.job import Bundle
 from site_builder.model.page import CellKey

@@ -18,7 +18,7 @@ from site_builder.commands.revisions.pairing import Pairing, Side
 from site_builder.commands.revisions.snapshot import Snapshot
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.execute import environments
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.execute.stage import scratch_folder
 from site_builder.model.conditions import of_kind
 from site_builder.model.job import Job

@@ -48,7 +48,8 @@ def refuse_hidden_changes(
             if not is_doc_or_test(inside):
                 subjects = filter(None, (folder, package_in(folder), _module(folder, inside)))
                 changed_by |= {f"installed:{subject}": name for subject in subjects}
-    if found := next(_that_hold(changed_by, executor), None):
+    declared = {job.settings.env for job in jobs}
+    if found := next((n for env in declared for n in _that_hold(changed_by, executor, env)), None):
         raise UsageError(
             f"{changed_by[found]}: It changed, but under --system-env both sides would use the "
             "version that the Python on PATH has. Leave that option out, and name the package in "
@@ -62,13 +63,11 @@ def names_folder(bundle: Bundle, folder: Path, executor: Executor) -> bool:
     return str(folder) in bundle.code or any(_that_hold(quoted, executor, bundle.job.settings.env))
 
 
-def _that_hold(
-    conditions: Collection[str], executor: Executor, declared: Collection[str] = ()
-) -> Iterator[str]:
-    """On any node. Each remembers its answers, so asking for all at once saves round trips."""
+def _that_hold(names: Collection[str], executor: Executor, env: Collection[str]) -> Iterator[str]:
+    """Of conditions, on any node. Each remembers its answers, so one round trip serves all."""
     (machine,) = executor.machines
-    executor.observe(machine, dict.fromkeys(conditions, SET), declared)
-    return (n for n in conditions if executor.observe(machine, {n: SET}, declared)[n] == SET)
+    executor.observe(machine, dict.fromkeys(names, SET), env)
+    return (name for name in names if executor.observe(machine, {name: SET}, env)[name] == SET)
 
 
 def _carried(job: Job, project: Project) -> set[Path]:

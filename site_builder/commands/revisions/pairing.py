@@ -11,7 +11,7 @@ from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.revisions.snapshot import require_real_files
 from site_builder.errors import Diagnostic
 from site_builder.execute.conditions import Conditions
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.conditions import located
 from site_builder.model.page import CellKey, Page
 from site_builder.model.run import Run

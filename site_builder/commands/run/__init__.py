@@ -16,7 +16,7 @@ from site_builder.commands.build.publish import publish_site
 from site_builder.commands.build.scheduler import Scheduler
 from site_builder.commands.init.package import TORCH_VERSION
 from site_builder.errors import SourceError, UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.model.job import RunOptions
 from site_builder.model.page import Header, Page
 from site_builder.model.run import Run

@@ -45,7 +45,8 @@ class Host:
         gpus, driver = self._find_cards()
         self._taken = time.monotonic()
         masker, steering = home_masker(), sorted(filter(MACHINE_VARIABLES.fullmatch, os.environ))
-        cores, quota = _usable_cores(), cpu_quota()
+        has_affinity, quota = hasattr(os, "sched_getaffinity"), cpu_quota()
+        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
         self.machine = Machine(
             platform=sys.platform,
             arch=platform.machine(),
@@ -93,7 +94,9 @@ class Host:
 def _cpu_name() -> str:
     if sys.platform == "darwin":
         return ask(["sysctl", "-n", "machdep.cpu.brand_string"]).text.strip() or platform.machine()
-    fields = _first_processor()
+    fields = {}
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as file:
+        fields = dict(re.findall(r"(?m)^(.+?)\s*: (.+)$", file.read(8192).split("\n\n")[0]))
     name = " ".join(fields.get("model name", "").split())
     if not name:
         listed = re.search(r"(?m)^Model name:\s*(.+)", ask(["lscpu"]).text)
@@ -102,21 +105,6 @@ def _cpu_name() -> str:
     if not re.search(r"\d", name) and {"cpu family", "model"} <= fields.keys():
         return f"{name} (family {fields['cpu family']}, model {fields['model']})"
     return name
-
-
-def _first_processor() -> dict[str, str]:
-    try:
-        with Path("/proc/cpuinfo").open(errors="replace") as file:
-            section = file.read(8192).split("\n\n")[0]
-    except OSError:
-        return {}
-    return dict(re.findall(r"(?m)^(.+?)\s*: (.+)$", section))
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def cpu_quota() -> float:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -46,43 +47,45 @@ class ProgramOutput(NamedTuple):
     """Why there is no answer, to follow the program's name."""
 
 
+def start_apart(
+    command: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str] | None
+) -> "subprocess.Popen[bytes]":
+    """In a session of its own, so that all which it starts can be ended with it."""
+    return subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+
+
 def ask(
     command: Sequence[str], patience: float = PATIENCE_SECONDS, env: Mapping[str, str] | None = None
 ) -> ProgramOutput:
     try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-            env=env,
-        )
+        process = start_apart(command, None, env)
     except FileNotFoundError:
         return ProgramOutput("", "was not found")
-    except OSError as error:
-        return ProgramOutput("", f"could not start: {error.strerror}")
-    except ValueError as error:
-        return ProgramOutput("", f"could not start: {error}")
+    except (OSError, ValueError) as error:
+        return ProgramOutput("", f"could not start: {getattr(error, 'strerror', error)}")
     try:
         out, err = (data.decode(errors="replace") for data in process.communicate(None, patience))
     except subprocess.TimeoutExpired:
         return ProgramOutput("", f"gave no answer in {patience:g} s")
     finally:
         if process.returncode is None:
-            _abandon(process)
+            # A program that is stuck in a driver cannot be killed, so do not wait long for it.
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGKILL)
+                process.communicate(None, 1)
     if process.returncode:
         said = " ".join((err or out).split())[:500]
         detail = f": {said}" if said else ""
         return ProgramOutput("", f"failed with status {process.returncode}{detail}")
     return ProgramOutput(out)
-
-
-def _abandon(process: "subprocess.Popen[bytes]") -> None:
-    """A program that is stuck in a driver cannot be killed, so do not wait long for it."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        os.killpg(process.pid, signal.SIGKILL)
-        process.communicate(None, 1)
 
 
 def default_compilers() -> set[str]:
@@ -113,10 +116,8 @@ def compiler_version(command: str) -> str:
     if not words:
         return ""
     lines = ask([*words, "--version"]).text.strip().splitlines()
-    for line in lines:
-        if re.search(r"\d+\.\d+", line):
-            return line.strip()
-    return lines[0].strip() if lines else ""
+    numbered = [line for line in lines if re.search(r"\d+\.\d+", line)]
+    return next(iter(numbered or lines), "").strip()
 
 
 def _words(command: str) -> list[str]:

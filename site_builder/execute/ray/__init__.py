@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from site_builder.errors import UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.execute.remote.node import Node
 
 _CONNECT_SECONDS = 10

@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import (
 )
 
 from site_builder.errors import UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.execute.ray import relay
 from site_builder.execute.remote.channels import shut
 from site_builder.execute.remote.node import Node, Share, Unready

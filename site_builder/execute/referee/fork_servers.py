@@ -19,7 +19,7 @@ from pathlib import Path
 
 import msgspec
 
-from site_builder.execute.process import Spawn, start_process
+from site_builder.execute.process import Process, Spawn
 from site_builder.execute.steps import PreparedJob
 from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle
@@ -70,7 +70,7 @@ def socket_folder() -> Iterator[Path]:
     """A socket's path holds about 100 bytes, which a long TMPDIR would use up."""
     parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
     with tempfile.TemporaryDirectory(prefix="referee-", dir=parent) as name:
-        WATCHDOG.guard_folder(Path(name))
+        WATCHDOG.guard(Path(name))
         try:
             yield Path(name)
         finally:
@@ -120,7 +120,7 @@ class ForkServers:
         address = held.enter_context(socket_folder()) / "socket"
         command = ["-m", f"{_HARNESS}.forks", str(address), *imports, f"{_HARNESS}.runner"]
         server = held.enter_context(
-            start_process(
+            Process(
                 [prepared.environment.python, *command],
                 cwd=address.parent,
                 env=variables,

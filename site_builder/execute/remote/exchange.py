@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import WITHHELD, copy_masked, is_text
-from site_builder.execute.interface import ReportProgress, WantsLaunch
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer, ReportProgress, WantsLaunch
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.wire import NodeFailure, Wire
 from site_builder.model.job import Bundle

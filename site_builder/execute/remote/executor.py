@@ -16,8 +16,14 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic, UsageError
-from site_builder.execute.interface import MOST_AT_ONCE, NotRun, ReportProgress, WantsLaunch
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import (
+    MOST_AT_ONCE,
+    Executor,
+    NotRun,
+    Observer,
+    ReportProgress,
+    WantsLaunch,
+)
 from site_builder.execute.remote.exchange import receive_matches, receive_run
 from site_builder.execute.remote.node import Node, Share
 from site_builder.execute.remote.wire import POLL_SECONDS, NodeFailure, Work
@@ -39,9 +45,7 @@ class _Busy(Exception):
     """Other work keeps the node, and another is free."""
 
 
-class RemoteExecutor:
-    is_here = False
-
+class RemoteExecutor(Executor):
     def __init__(self, nodes: Sequence[Node], jobs: int, *, goes_on: bool) -> None:
         """Connects to the nodes, which the caller closes. `jobs` cells marked `parallel` may share
         one. Unless it `goes_on`, work that cannot be done ends the command."""
@@ -64,10 +68,6 @@ class RemoteExecutor:
 
     def _of_kind(self, kind: Machine) -> list[Node]:
         return [node for node in self._nodes if node.kind == kind and not node.dropped_because]
-
-    def hold(self, *_: object) -> contextlib.AbstractContextManager[None]:
-        """Each job takes the lock there. It may be this machine's, as on a one-node cluster."""
-        return contextlib.nullcontext()
 
     def observe(
         self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
@@ -123,15 +123,7 @@ class RemoteExecutor:
                 run.files[MACHINE_REPORT] = describe_file(draft / MACHINE_REPORT)
             return run and replace(run, machine=machine)
 
-        try:
-            return self._attempt(work, machine, share, (), partial(report, "stage"), cancel)
-        except NotRun as error:
-            raise self._unless_fatal(str(bundle.job.key), error) from None
-
-    def _unless_fatal(self, subject: str, error: NotRun) -> NotRun:
-        if not self._goes_on:
-            raise UsageError(f"{subject}: It was not run, because {error}.")
-        return error
+        return self._attempt(work, machine, share, (), partial(report, "stage"), cancel)
 
     def play(
         self,
@@ -165,10 +157,7 @@ class RemoteExecutor:
                 for hand in self._deal(due):
                     threads.submit(play, *hand)
                 for _ in due:
-                    match, result = _next(played, cancel)
-                    if isinstance(result, NotRun):
-                        self._unless_fatal(f"The match of {match.title}", result)
-                    yield match, result
+                    yield _next(played, cancel)
             finally:
                 stop.set()
 
@@ -185,6 +174,9 @@ class RemoteExecutor:
             avoid = [node for node in self._of_kind(matches[0].machine) if node not in able]
             for first in range(min(places, len(matches))):
                 yield matches[first::places], share, avoid
+
+    def _not_run(self, why: str) -> Exception:
+        return NotRun(why) if self._goes_on else UsageError(f"A job was not run, because {why}.")
 
     def _attempt(
         self,
@@ -224,7 +216,7 @@ class RemoteExecutor:
                     tried.append(node)
                     say(f"lost on {node.name}: {node.dropped_because or failure}")
                     if len(tried) == _ATTEMPTS:
-                        raise NotRun(
+                        raise self._not_run(
                             f"it was lost {_ATTEMPTS} times, last because {failure}. "
                             "Check the machine's memory and disk space"
                         ) from None
@@ -241,7 +233,8 @@ class RemoteExecutor:
                 if not self._of_kind(kind):
                     last = next(node for node in self._nodes if node.kind == kind)
                     cause = f"no node of its kind is left ({kind.label})"
-                    raise NotRun(f"{cause}: {last.dropped_because}. Try again when one is back")
+                    remedy = "Try again when one is back"
+                    raise self._not_run(f"{cause}: {last.dropped_because}. {remedy}")
                 self._changed.wait(POLL_SECONDS)
             # Benchmarks spread out; cells that can share gather, and so leave whole nodes free.
             order = -1 if share == "parallel" else 1

@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from site_builder.errors import UsageError
-from site_builder.execute.observer import Observer
+from site_builder.execute.interface import Observer
 from site_builder.execute.remote import payload
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.channels import Channels, shut
@@ -94,7 +94,8 @@ class Node(ABC):
         return self._channels is not None and not self._channels.has_ended
 
     def prepare(self, cancel: threading.Event) -> None:
-        self.machine = self.kind = self._describe([], {}, cancel).machine
+        with self._worker(cancel) as wire:
+            self.machine = self.kind = wire.ask(said.Describe([], {}), said.Description).machine
 
     def observe(self, names: Iterable[str], declared: Iterable[str]) -> dict[str, str] | None:
         """None when it cannot say."""
@@ -102,7 +103,8 @@ class Node(ABC):
         known = self._conditions.setdefault(repr(sorted(variables)), {})
         if unknown := [name for name in names if name not in known]:
             try:
-                found = self._describe(unknown, variables, threading.Event()).conditions
+                with self._worker(threading.Event()) as wire:
+                    found = wire.ask(said.Describe(unknown, variables), said.Description).conditions
             except NodeFailure:
                 self.drop_if_gone()
                 return None
@@ -134,12 +136,6 @@ class Node(ABC):
             # What has arrived is kept, even if the worker's last word does not.
             with contextlib.suppress(NodeFailure, Cancelled):
                 wire.receive(said.Answer)
-
-    def _describe(
-        self, names: list[str], variables: dict[str, bytes], cancel: threading.Event
-    ) -> said.Description:
-        with self._worker(cancel) as wire:
-            return wire.ask(said.Describe(names, variables), said.Description)
 
     @contextlib.contextmanager
     def _worker(self, cancel: threading.Event) -> Iterator[Wire]:

@@ -14,9 +14,8 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 
 import site_builder
-from site_builder.execute.environments import short_name
 from site_builder.execute.remote import boot
-from site_builder.support.digests import digest_bytes
+from site_builder.support.digests import digest_bytes, short_digest
 from site_builder.support.files import harness_package
 from site_builder.support.uv import uv_program, uv_variables
 
@@ -44,8 +43,8 @@ printf '\\n@%s no-python\\n' site-builder; exit
 
 def boot_line() -> bytes:
     pins = _pins()
-    code = short_name({name: digest_bytes(data) for name, data in _code().items()})
-    call = f"main('code-{code}', 'packages-{short_name(pins)}', {pins})"
+    code = short_digest({name: digest_bytes(data) for name, data in _code().items()}, 16)
+    call = f"main('code-{code}', 'packages-{short_digest(pins, 16)}', {pins})"
     return json.dumps(Path(boot.__file__).read_text("utf-8") + call).encode() + b"\n"
 
 

@@ -28,7 +28,7 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.model.job import Bundle, Content, Digest
 from site_builder.model.machine import Machine
-from site_builder.model.match import DueMatch, Match
+from site_builder.model.match import Dropout, DueMatch, Match
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import Masker
 
@@ -197,8 +197,4 @@ class Wire:
 
 def mask_dropouts(match: Match, masker: Masker) -> Match:
     """They hold all that a match keeps of its contenders' words. Each side masks its secrets."""
-    dropouts = (
-        replace(dropout, reason=masker.mask(dropout.reason), log=masker.mask(dropout.log))
-        for dropout in match.dropouts
-    )
-    return replace(match, dropouts=tuple(dropouts))
+    return replace(match, dropouts=masker.mask_value(match.dropouts, tuple[Dropout, ...]))

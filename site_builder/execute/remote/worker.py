@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from site_builder import limits
 from site_builder.execute.conditions import with_variables
 from site_builder.execute.environments import sweep_scratch
+from site_builder.execute.interface import Observer
 from site_builder.execute.local import LocalExecutor
 from site_builder.execute.machine.host import home_masker
-from site_builder.execute.observer import Observer
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.boot import cache_folder, remove_unused
 from site_builder.execute.stage import scratch_folder
