@@ -61,9 +61,5 @@ def _metadata(source: LocalSource) -> dict[str, str]:
 
 def names_in_use(site: Site) -> set[str]:
     """The environments and layers with which the site's results were made."""
-    names = set()
-    for state in site.states.values():
-        for latest in state.latest_runs:
-            if job := latest.newest.job:
-                names.update([dependencies_name(job), layer_name(job)])
-    return names
+    runs = (latest.newest for state in site.states.values() for latest in state.latest_runs)
+    return {name(run.job) for run in runs if run.job for name in (dependencies_name, layer_name)}

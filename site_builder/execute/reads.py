@@ -150,7 +150,8 @@ class Reads:
         read |= dict.fromkeys(built, self._started) | noted["read"]
         of_builds, found = set(built_from(built, self._cache)), {}
         for path, moment in read.items():
-            if path in noted["write"] or path.startswith(self._caches) or not _may_be_file(path):
+            is_file = path.isprintable() and not os.path.isdir(path)
+            if path in noted["write"] or path.startswith(self._caches) or not is_file:
                 continue
             changed, name = _changed_at(path), _file_condition(path)
             is_temporary = changed > self._started and path.startswith(tempfile.gettempdir())
@@ -207,10 +208,6 @@ def _tools_caches(root: str) -> list[str]:
     values = (value for name, value in os.environ.items() if _CACHE_VARIABLE.fullmatch(name))
     folders = (os.path.join(os.path.normpath(value), "") for value in values)
     return [folder for folder in folders if not f"{root}/".startswith(folder)]
-
-
-def _may_be_file(path: str) -> bool:
-    return path.isprintable() and not os.path.isdir(path)
 
 
 def _file_condition(path: str) -> str:

@@ -8,11 +8,8 @@ from typing import Any
 
 import ray
 from ray.exceptions import RayError
+from ray.util import scheduling_strategies as strategies
 from ray.util.placement_group import placement_group, remove_placement_group
-from ray.util.scheduling_strategies import (
-    NodeAffinitySchedulingStrategy,
-    PlacementGroupSchedulingStrategy,
-)
 
 from site_builder.errors import UsageError
 from site_builder.execute.interface import Observer
@@ -37,11 +34,10 @@ class RayNode(Node):
     is_rechecked = True
 
     def __init__(self, listing: dict[str, Any], by_gpu: bool, observer: Observer) -> None:
-        super().__init__(
-            f"Ray node {listing['NodeName'] or listing['NodeManagerAddress']}", observer
-        )
+        name = listing["NodeName"] or listing["NodeManagerAddress"]
+        super().__init__(f"Ray node {name}", observer)
         self._id, self._by_gpu, resources = listing["NodeID"], by_gpu, listing["Resources"]
-        self._whole = {name: resources[name] for name in ("CPU", "GPU") if resources.get(name)}
+        self._whole = {kind: resources[kind] for kind in ("CPU", "GPU") if resources.get(kind)}
         self.gpus = int(resources.get("GPU", 0))
         self._sharing = threading.Lock()
         self._shared: list[Any] = []
@@ -50,7 +46,7 @@ class RayNode(Node):
     @contextlib.contextmanager
     def start_shell(self, stdin: socket.socket, stdout: socket.socket) -> Iterator[None]:
         # A hard affinity fails when the node dies, where a label would wait for another like it.
-        place = NodeAffinitySchedulingStrategy(self._id, soft=False)
+        place = strategies.NodeAffinitySchedulingStrategy(self._id, soft=False)
         actor = _RELAY.options(num_cpus=0, max_concurrency=2, scheduling_strategy=place).remote()
 
         def carry_there() -> None:
@@ -111,7 +107,7 @@ class RayNode(Node):
         try:
             while not group.wait(POLL_SECONDS):
                 busy()
-            inside = {"scheduling_strategy": PlacementGroupSchedulingStrategy(group)}
+            inside = {"scheduling_strategy": strategies.PlacementGroupSchedulingStrategy(group)}
             gpu = self.gpu_variable and ray.get(_GIVEN_GPU.options(**inside).remote(), timeout=300)
             yield gpu
         except RayError as error:
