@@ -7,7 +7,7 @@ import posixpath
 from msgspec.structs import replace
 
 from site_builder.errors import Diagnostic
-from site_builder.model.job import File
+from site_builder.model.job import File, Job
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
@@ -67,11 +67,20 @@ def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw
         else:
             output.write(target, content)
             cleaned[name] = File(digest_bytes(content), len(content))
-    description = (store.folder(run.id) / RUN_FILE).read_bytes()
-    if cleaned:
+    if raw and not cleaned:
+        description = (store.folder(run.id) / RUN_FILE).read_bytes()
+    else:
+        stored_run = store.describe(run.id)
+        job = stored_run.job if raw or not stored_run.job else _without_harness(stored_run.job)
         # Whoever imports the site checks each file against its digest.
-        description = encode_run(replace(store.describe(run.id), files=run.files | cleaned))
+        description = encode_run(replace(stored_run, job=job, files=stored_run.files | cleaned))
     output.write(paths.run_file(run.id, RUN_FILE), description)
+
+
+def _without_harness(job: Job) -> Job:
+    """The list of a supplied harness's files is most of a `run.json`, and is only for fetching."""
+    sources = (replace(each, files={}) if each.protocol else each for each in job.local_sources)
+    return replace(job, local_sources=tuple(sources))
 
 
 def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
