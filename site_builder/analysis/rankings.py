@@ -285,9 +285,10 @@ def wall_winner(ranking: Ranking) -> Entry | None:
 
 def heaviest(ranking: Ranking) -> Column | None:
     """The workload that takes the most memory, of those for which the most lines have a figure."""
+    contenders = [entry for entry in ranking.entries if entry.contends]
 
     def weight(column: Column) -> tuple[int, float]:
-        own = (e.measurements.get(column.key) for e in ranking.entries if e.contends)
+        own = (entry.measurements.get(column.key) for entry in contenders)
         sizes = [each.peak_bytes for each in own if each] + [ranking.baseline_peak_bytes(column)]
         known = [size for size in sizes if size is not None]
         return len(known), max(known, default=0)
