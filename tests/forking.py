@@ -77,7 +77,7 @@ def _import_builder():
     from pygments.lexers import get_lexer_by_name
 
     import site_builder
-    from site_builder.render.fingerprint import code_fingerprint
+    from site_builder.render.theme import code_fingerprint
     from tests import compiled_templates
 
     # These are for a cell's or another machine's Python.

@@ -65,7 +65,7 @@ def environment_facts(run: Run) -> dict[str, str]:
 
 
 def _code(old: Job | None, new: Job | None) -> Iterator[Change]:
-    if not old or not new:
+    if not old or not new or old is new:
         return
     if old.code_digest != new.code_digest:
         yield Change("code", new.script)

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Literal
 
 import msgspec
@@ -38,7 +39,7 @@ Unranked = Literal[
 _Rounds = list[tuple[Run, Record]]
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class Entry(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     cohort: CohortKey
     impl: str
     runs: tuple[Run, ...]
@@ -82,11 +83,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def workloads(self) -> dict[WorkloadKey, Workload]:
         return {key: each.record.wl for key, each in self.measurements.items()}
 
-    @property
+    @cached_property
     def statuses(self) -> set[Status]:
         return {each.status for each in self.measurements.values()}
 
-    @property
+    @cached_property
     def line(self) -> int:
         """That of its first record."""
         return min(each.records[0].line for each in self.measurements.values())

@@ -33,6 +33,8 @@ class Matches:
         self._of_run = matches if callable(matches) else lambda run_id: by_run.get(run_id, ())
         self._times: dict[str, dict[int, LaunchTimes]] = {}
         self._wall_times: dict[str, dict[int, LaunchTimes]] = {}
+        self._played: dict[tuple[int, str], tuple[Entry, Entry]] = {}
+        """Each holds the entry that it is keyed by, so that no other can take its `id`."""
 
     def of(self, entry: Entry) -> list[Match]:
         """Those in which any of its rounds played, newest first."""
@@ -81,6 +83,12 @@ class Matches:
 
     def as_played(self, entry: Entry, match: Match) -> Entry:
         """With the match's times and speedups in place of its runs' own, where it has them."""
+        key = id(entry), match.id
+        if key not in self._played:
+            self._played[key] = entry, self._as_played(entry, match)
+        return self._played[key][1]
+
+    def _as_played(self, entry: Entry, match: Match) -> Entry:
         position = self.position(match, entry)
         if position is None:
             return entry

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,7 +41,6 @@ class Contents:
     matches_in_full: set[str]
     raw: set[str]
     """The ids of the runs whose every file is published."""
-    published: Container[str]
     has_input: Callable[[str], bool]
 
     def __post_init__(self) -> None:
@@ -77,7 +76,7 @@ class Contents:
     def inputs_held(self, run: Run) -> list[bool]:
         """Unlike a run's own files, its inputs may reach the store later, or be lost."""
         files = run.job.shown_files().values() if run.job else ()
-        return [paths.input_file(file.digest) in self.published for file in files]
+        return [self.has_input(file.digest) for file in files]
 
     @cached_property
     def newest_matches(self) -> dict[str, dict[str, str]]:

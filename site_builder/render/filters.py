@@ -1,5 +1,6 @@
 """Values in a reader's words. These are the templates' filters."""
 
+import functools
 import math
 import shlex
 from collections.abc import Callable, Iterable
@@ -62,6 +63,7 @@ def elapsed(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+@functools.lru_cache(maxsize=256)
 def ticks(text: str) -> Markup:
     """A message, with what stands between backticks as code."""
     parts = text.split("`")

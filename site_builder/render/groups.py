@@ -49,7 +49,6 @@ def group_inputs(contents: Contents, group: PageGroup) -> dict[str, object]:
         "originals": [run.reproduces in contents.page_of for run in runs if run.reproduces],
         "inputs": [(file, contents.has_input(file.digest)) for file in files],
         "withheld": [(r.id, name) for r in runs for name, file in r.files.items() if file.private],
-        "published inputs": [contents.inputs_held(run) for run in runs],
         "matches": [(match.id, match.id in contents.matches_in_full) for match in matches],
         "contenders": [c.run in contents.page_of for match in matches for c in match.contenders],
         "definitions": [contents.analysis.definitions[subject] for subject in subjects],

@@ -1,25 +1,29 @@
 """Writes a site: reads and analyses the store, chooses what each page shows, and draws it.
 
-A page's view is cheap to make, and says whether the page has changed. Only then are the files of
-its runs read.
+The view of a run or a match is cheap to make, and says whether its page has changed. Only then are
+its files read.
 """
 
 import posixpath
+from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.model.job import File
+from site_builder.model.page import Page
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import Site, Written
 from site_builder.render import paths
 from site_builder.render.contents import Contents
+from site_builder.render.drafts import Draw, PageContent, PageDraft, encode_data
 from site_builder.render.groups import PageGroup, group_inputs, groups_of
+from site_builder.render.markdown import render_prose
 from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.output.cache import RenderCache
 from site_builder.render.output.folder import OutputFolder, size_warnings
-from site_builder.render.page_writer import PageContent, PageDraft, PageWriter, encode_data
+from site_builder.render.page_writer import PageWriter
 from site_builder.render.reading import diffs, jupyter, logs, raw, transcripts
 from site_builder.render.reading.figures import read_archived, read_contents
 from site_builder.render.theme import Theme
@@ -36,38 +40,38 @@ from site_builder.store import Store
 
 
 def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
-    """Bring the output folder up to date. What a page links to is written before the page."""
+    """Bring the output folder up to date."""
     output, theme = OutputFolder(project.output, cache), Theme(project)
     title, raw_ids = project.settings.title, raw.raw_runs(site, project.settings.published_runs)
-    contents, unread = read_contents(site, store, project.threshold, raw_ids, published=output)
+    contents, unread = read_contents(site, store, project.threshold, raw_ids)
     resolver = LinkResolver(project, site, store, _generated(contents))
-    writer = PageWriter(project, output, theme, resolver)
     # Without this file, GitHub Pages leaves out every folder whose name starts with `_`.
     output.write(".nojekyll", b"")
     for name, asset in theme.assets().items():
         output.write(f"_assets/{name}", asset)
     problems = raw.publish_runs(site, store, output, raw_ids)
-    for group in groups_of(contents):
-        write = partial(_write_group, writer, store, contents, group)
-        # The cache forgets an output when the file that it is named after leaves the site.
-        writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
-    for model in contents.models:
-        writer.show(paths.model_page(model), model_page(contents, model))
-    for folder, content in overview.folder_pages(contents, title):
-        own = contents.pages.get(posixpath.join(folder, paths.FRONT))
-        view = page_view(contents, own) if own else None
-        draw = partial(_draw_folder, store, content, view)
-        writer.page(paths.folder_page(folder), [content, view], draw)
-    method = PageContent("methodology", "Methodology", {"threshold": project.threshold}, {})
-    writer.show(paths.METHODOLOGY, method)
+    with PageWriter(project, output, theme, resolver) as writer:
+        for group in groups_of(contents):
+            write = partial(_write_group, writer, store, contents, group)
+            # The cache forgets an output when the file that it is named after leaves the site.
+            writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
+        for model in contents.models:
+            writer.show(paths.model_page(model), model_page(contents, model))
+        for folder, content in overview.folder_pages(contents, title):
+            own = contents.pages.get(posixpath.join(folder, paths.FRONT))
+            view = page_view(contents, own) if own else None
+            draw = partial(_draw_folder, store, resolver, content, view)
+            writer.page(paths.folder_page(folder), [content, view], draw)
+        method = PageContent("methodology", "Methodology", {"threshold": project.threshold}, {})
+        writer.page(paths.METHODOLOGY, method, lambda _: method)
     output.write(paths.SEARCH_INDEX, search_index(contents))
     output.write(paths.API_INDEX, encode_data(overview.api_index(contents, title)))
-    writer.copy_linked_files()
+    sources = writer.copy_linked_files()
     raw.publish_artifact_aliases(site, store, output)
     files = output.finish()
     problems += [*unread, *theme.problems, *writer.problems, *output.problems]
     problems += size_warnings(project.output, {name: cache.file_size(name) for name in files})
-    return Written(files, tuple(sorted(writer.sources)), tuple(dict.fromkeys(problems)))
+    return Written(files, tuple(sorted(sources)), tuple(dict.fromkeys(problems)))
 
 
 def _generated(contents: Contents) -> set[str]:
@@ -88,21 +92,39 @@ def _generated(contents: Contents) -> set[str]:
 
 
 def _write_group(writer: PageWriter, store: Store, contents: Contents, group: PageGroup) -> None:
-    for match in (match_view(contents, summary.match) for summary in group.matches):
-        writer.page(paths.match_page(match.id), match, partial(_draw_match, store, match))
-    for page in (contents.pages[slug] for slug in group.slugs):
-        for old in contents.archived[page.slug]:
-            draw = partial(_draw_archived, store, old, page.title)
-            writer.page(paths.run_page(old.id), [old, page.title], draw)
-        for run in reversed(contents.runs[page.slug]):
+    pages = [contents.pages[slug] for slug in group.slugs]
+    matches = [match_view(contents, summary.match) for summary in group.matches]
+    # Without its index, a store is quick to send to another process.
+    with writer.meanwhile(_apart(Store(store.root), contents, pages, matches)):
+        for run in (run for page in pages for run in reversed(contents.runs[page.slug])):
             shown, entries = run_view(contents, run), contents.analysis.entries.get(run.id, [])
-            writer.page(paths.run_page(run.id), shown, partial(_draw_run, store, shown, entries))
-        if posixpath.basename(page.slug) != paths.FRONT:
-            view = page_view(contents, page)
-            writer.page(f"{page.slug}.html", view, partial(_draw_page, store, view))
+            write = partial(_write_run, writer, store, shown, entries)
+            writer.group(paths.run_page(run.id), shown, write)
+    for page in (page for page in pages if posixpath.basename(page.slug) != paths.FRONT):
+        view = page_view(contents, page)
+        writer.write(f"{page.slug}.html", partial(_draw_page, store, writer.resolver, view))
     for operation in group.operations:
         _write_sides(writer, store, contents, operation)
         writer.show(contents.operation_pages[operation], operation_page(contents, operation))
+
+
+def _apart(
+    store: Store, contents: Contents, pages: list[Page], matches: list[MatchView]
+) -> Iterator[tuple[str, object, Draw]]:
+    """The pages that can be drawn apart from the site's analysis."""
+    for match in matches:
+        yield paths.match_page(match.id), match, partial(_draw_match, store, match)
+    for page in pages:
+        for old in contents.archived[page.slug]:
+            draw = partial(_draw_archived, store, old, page.title)
+            yield paths.run_page(old.id), [old, page.title], draw
+
+
+def _write_run(writer: PageWriter, store: Store, view: RunView, entries: list[Entry]) -> None:
+    if view.raw:
+        for name, content in logs.log_pages(store, view.run):
+            writer.show(name, content)
+    writer.write(paths.run_page(view.run.id), partial(_draw_run, store, view, entries))
 
 
 def _write_sides(writer: PageWriter, store: Store, contents: Contents, operation: str) -> None:
@@ -135,13 +157,16 @@ def _draw_run(store: Store, view: RunView, entries: list[Entry], draft: PageDraf
         raw.publish_run(run, store, draft, raw=False)
         return run_page(view, entries, transcripts.Transcript(), None, changes)
     transcript = transcripts.read_transcript(draft, store, run, traces_of(entries))
-    content = run_page(view, entries, transcript, transcripts.machine_report(store, run), changes)
-    return replace(content, further=logs.log_pages(store, run))
+    return run_page(view, entries, transcript, transcripts.machine_report(store, run), changes)
 
 
-def _draw_page(store: Store, view: PageView, draft: PageDraft) -> PageContent:
+def _draw_page(
+    store: Store, resolver: LinkResolver, view: PageView, draft: PageDraft
+) -> PageContent:
     page, read, code_cells = view.page, {}, {}
-    prose = draft.prose(page, reserved=("main", *view.anchors.values()))
+    prose = render_prose(page, resolver, reserved=("main", *view.anchors.values()))
+    draft.prose_links += prose.links
+    draft.problems += prose.problems
     for each in view.cells:
         if shown := each.shown:
             traces = traces_of(found.entry for found in shown.entries)
@@ -158,10 +183,14 @@ def _draw_page(store: Store, view: PageView, draft: PageDraft) -> PageContent:
 
 
 def _draw_folder(
-    store: Store, derived: PageContent, own: PageView | None, draft: PageDraft
+    store: Store,
+    resolver: LinkResolver,
+    derived: PageContent,
+    own: PageView | None,
+    draft: PageDraft,
 ) -> PageContent:
     """The author's `index` page, if there is one, stands above what is derived."""
     if own is None:
         return derived
-    page = _draw_page(store, own, draft)
+    page = _draw_page(store, resolver, own, draft)
     return replace(page, context=page.context | derived.context, data=page.data | derived.data)

@@ -12,7 +12,6 @@ from jinja2.utils import missing
 
 from site_builder.errors import SourceError
 from site_builder.render import filters
-from site_builder.render.fingerprint import code_fingerprint
 from site_builder.support.digests import digest_value
 from site_builder.support.files import bundled, read_cached, write_cached
 
@@ -34,15 +33,15 @@ class _PageContext(Context):
 
 
 class Templates:
-    """`replacements` holds the text of the user's templates, by name."""
+    """`replacements` holds the text of the user's templates, by name. `builder` is a digest."""
 
-    def __init__(self, replacements: dict[str, str], cache: Path) -> None:
+    def __init__(self, replacements: dict[str, str], cache: Path, builder: str) -> None:
         ours = jinja2.FileSystemLoader(bundled("templates"))
         self._replacements = replacements
         loaders = [jinja2.FunctionLoader(self._load), ours, jinja2.PrefixLoader({_BUILTIN: ours})]
         self._environment = jinja2.Environment(
             loader=jinja2.ChoiceLoader(loaders),
-            bytecode_cache=_CompiledTemplates(cache / "templates"),
+            bytecode_cache=_CompiledTemplates(cache / "templates", builder),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -91,11 +90,11 @@ class Templates:
 class _CompiledTemplates(jinja2.BytecodeCache):
     """Compiling takes longer than drawing a page. Jinja's own cache trusts a damaged file."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, builder: str) -> None:
+        self._folder, self._builder = folder, builder
 
     def get_source_checksum(self, source: str) -> str:
-        return digest_value([code_fingerprint(), source])
+        return digest_value([self._builder, source])
 
     def load_bytecode(self, bucket: Bucket) -> None:
         bucket.bytecode_from_string(read_cached(self._folder / bucket.key, bytes) or b"")

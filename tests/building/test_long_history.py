@@ -1,6 +1,7 @@
 """Sites with many nights of runs. One night is real, and the earlier ones are copies of it."""
 
 import json
+import multiprocessing
 import random
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -10,11 +11,16 @@ import pytest
 from msgspec.structs import replace
 
 from site_builder.commands.build import BuildOptions, build
+from site_builder.model.job import HARNESS, File, LocalSource
+from site_builder.render import page_writer
+from site_builder.render.drafts import PageDraft
+from site_builder.render.reading.raw import publish_run
 from site_builder.settings import load_project
-from site_builder.store import Store, encode_run, new_run_id, timestamp
+from site_builder.store import Store, decode_run, encode_run, new_run_id, timestamp
 from site_builder.store.match_file import encode_match
 from site_builder.support.digests import digest_bytes
 from tests.matches.cells import matches, typed_cell
+from tests.render.gallery import Studio
 from tests.render.markup import link_faults
 from tests.support import Sandbox, make_wheel
 
@@ -239,6 +245,39 @@ def test_a_build_reads_only_the_runs_of_what_changed(site, history, monkeypatch)
     assert read & {history["a", age] for age in range(1, 80)}
     assert not read & {history["other", age] for age in range(1, 80)}
     assert not [path for path in opened if "results/" in path and archived & set(Path(path).parts)]
+
+
+def test_other_processes_draw_the_same_archive(site, history, monkeypatch):
+    monkeypatch.setattr(page_writer, "MANY_PAGES", 100)
+    for name in ("SITE_BUILDER_CACHE_DIR", "SITE_BUILDER_LOCK_DIR"):
+        monkeypatch.setenv(name, site.env[name])
+    monkeypatch.chdir(site.root)
+    expected, here = files(site.output), []
+    shutil.rmtree(site.output)
+    original = page_writer.drawn
+    monkeypatch.setattr(page_writer, "drawn", lambda *args: here.append(args[1]) or original(*args))
+    build(load_project(), BuildOptions(no_run=True))
+    assert files(site.output) == expected
+    assert "a.html" in here
+    assert f"_runs/{data(site, 'a')['archived'][0]}.html" not in here
+    assert not multiprocessing.active_children()
+
+
+def test_an_archived_run_lists_no_file_of_the_harness(tmp_path):
+    studio = Studio(tmp_path)
+    run = studio.add("a")
+    files = {"api.py": File(digest_bytes(b""), 0)}
+    sources = (
+        LocalSource(name=HARNESS, path="supplied", files=files, protocol=1),
+        LocalSource(name="own", path="own", files=files),
+    )
+    run = replace(run, job=replace(run.job, local_sources=sources))
+    studio.results.store.rewrite(run)
+    for is_raw, listed in ((True, {"supplied/api.py", "own/api.py"}), (False, {"own/api.py"})):
+        draft = PageDraft("a.html")
+        publish_run(run, studio.results.store, draft, raw=is_raw)
+        published = decode_run(draft.files[f"_runs/{run.id}/run.json"], "")
+        assert (set(published.job.files()), published.job.digest) == (listed, run.job.digest)
 
 
 def test_no_state_of_the_index_changes_a_byte_of_the_site(site, history):

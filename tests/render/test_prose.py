@@ -16,7 +16,7 @@ from site_builder.model.site import CellState, LatestRuns, Site
 from site_builder.pages.notebook import read_notebook
 from site_builder.render.markdown import render_prose
 from site_builder.render.markdown.css import local_css
-from site_builder.render.markdown.links import LinkResolver, files_to_publish
+from site_builder.render.markdown.links import LinkResolver
 from site_builder.render.markdown.prose import split_lead
 from site_builder.settings import Project
 from site_builder.store import Store, describe_file, new_run_id, timestamp
@@ -83,6 +83,10 @@ def folder(tmp_path):
 
 def whole(prose):
     return prose.intro + prose.body({cell: f"[[{cell}]]" for cell in prose.placed})
+
+
+def published(prose):
+    return {each.name: each.source for each in prose.links.values() if each.name and each.source}
 
 
 def addresses(prose):
@@ -175,7 +179,7 @@ def test_files_in_the_project_are_published_without_taking_a_page_s_name(folder)
         folder.file(name)
     text = "![x](pic%20%231.png) ![y](../../docs/d.svg) [z](p.json)"
     prose = folder.render(folder.notebook("a/p", text))
-    assert files_to_publish(prose.links.values()) == {
+    assert published(prose) == {
         "a/pic #1.png": "cells/a/pic #1.png",
         "_assets/files/docs/d.svg": "docs/d.svg",
         "_assets/files/cells/a/p.json": "cells/a/p.json",
@@ -194,7 +198,7 @@ def test_what_is_hidden_outside_or_private_is_never_published(folder, name):
     header = Header(settings=CellSettings(private=("w/**",)))
     folder.script("s", cells=(Cell(id="s", code="", script="cells/s.py", base="", header=header),))
     prose = folder.render(folder.notebook("p", f"[a]({name})\n![b]({name})"))
-    assert (files_to_publish(prose.links.values()), addresses(prose)) == ({}, [])
+    assert (published(prose), addresses(prose)) == ({}, [])
     assert ["not published" in problem.remedy for problem in prose.problems] == [True, True]
 
 

@@ -46,13 +46,13 @@ def test_one_new_run_redraws_its_own_pages_alone(studio, drawn):
     assert set(drawn) == {"a/one.html", f"_runs/{old.id}.html", f"_runs/{new.id}.html"}
 
 
-def test_editing_prose_draws_one_page_and_a_lost_chart_comes_back(studio, drawn):
+def test_editing_prose_draws_no_runs_page_and_a_lost_chart_comes_back(studio, drawn):
     studio.add("a", [record()])
     studio.write()
     drawn.clear()
     studio.edits["a"] = {"prose": "New words."}
     studio.write()
-    assert drawn == ["a.html"]
+    assert drawn == ["a.html", "_ops/activation.html"]
     whole = studio.contents()
     shutil.rmtree(studio.output / "_assets/charts")
     (studio.output / "a.json").write_text("edited")

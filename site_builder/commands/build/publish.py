@@ -28,29 +28,23 @@ def publish_site(
         public = itertools.filterfalse(state.is_ignored, written.sources)
         return stamp(f"{project.root}/{name}" for name in public)
 
+    inputs = _inputs(project, site, store, index)
     with RenderCache(project.output, project.cache) as cache:
-        written = cache.reuse_or_draw(
-            "site",
-            Written,
-            draw=lambda: _write(project, site, store, cache),
-            inputs=_inputs(project, site, store, index),
-            discovered_inputs=stamp_linked_files,
-        )
+        written = kept = cache.reuse("site", Written, inputs, stamp_linked_files)
+        if written is None:
+            from site_builder.render.site import write_site
+
+            environments = sorted(names_in_use(site))
+            written = replace(write_site(project, site, store, cache), environments=environments)
+            cache.record("site", written, inputs, stamp_linked_files)
     index.environments = written.environments
-    return written, bool(cache.redrawn)
+    return written, kept is None
 
 
 def draw(state: ProjectState, observer: Observer) -> None:
     """In the course of a build, so that pages can be read early."""
     publish_site(state, state.site())
     observer.written()
-
-
-def _write(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
-    from site_builder.render.site import write_site
-
-    written = write_site(project, site, store, cache)
-    return replace(written, environments=sorted(names_in_use(site)))
 
 
 def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[str, object]:

@@ -5,7 +5,7 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from pathlib import Path
 
 from site_builder.errors import suggest
@@ -22,11 +22,6 @@ from site_builder.support.masking import Masker
 
 _ELSEWHERE = "_assets/files/"
 _PART_OF_CELL = re.compile(r"(?:code|output|stderr|uv-logs|artifacts)-(?P<id>.+?)(?:-L\d+){0,2}")
-
-
-def files_to_publish(targets: Iterable[LinkTarget]) -> dict[str, str]:
-    """The project's files among the targets, by their names in the site."""
-    return {target.name: target.source for target in targets if target.name and target.source}
 
 
 def is_part_of_cell(page: Page, anchor: str) -> bool:

@@ -42,8 +42,8 @@ class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
 
 
 class _CacheFile(msgspec.Struct):
-    outputs: dict[str, tuple[str, msgspec.Raw]] = {}
-    """The digest of each one's inputs, and its `Rendered`."""
+    outputs: dict[str, tuple[str, str, msgspec.Raw]] = {}
+    """The digests of each one's known and discovered inputs, and its `Rendered`."""
     digests: dict[str, _CachedDigest] = {}
 
 
@@ -55,7 +55,6 @@ class RenderCache:
     """The cache of one output folder. It is saved when its `with` block ends."""
 
     def __init__(self, folder: Path, cache_folder: Path) -> None:
-        self.redrawn: set[str] = set()
         self._folder = f"{folder}/"
         self._path = cache_folder / "render" / f"{short(digest_value(ascii(folder)))}.msgpack"
         self._changed = False
@@ -70,36 +69,33 @@ class RenderCache:
         if self._changed:
             write_cached(self._path, self._saved)
 
-    def reuse_or_draw(
-        self,
-        name: str,
-        kind: type[R],
-        draw: Callable[[], R],
-        inputs: object,
-        discovered_inputs: Callable[[R], object] = lambda _: None,
-    ) -> R:
-        """What `draw` gave last time, if that still holds; else what it gives now.
+    def reuse(
+        self, name: str, kind: type[R], inputs: object, discovered: Callable[[R], object]
+    ) -> R | None:
+        """What drawing it gave last time, if that still holds.
 
-        `inputs` is all that `draw` is known to read. Some inputs show only while it draws, such
+        `inputs` is all that drawing is known to read. Some inputs show only while it draws, such
         as the links in a page's prose. It lists those in its result, as a compiler lists the
-        headers that it read, and `discovered_inputs` gives their present state.
+        headers that it read, and `discovered` gives their present state.
         """
-        known_inputs = digest_value(inputs)
+        known, found, encoded = self._saved.outputs.get(name, ("", "", b""))
+        if not known or known != short(digest_value(inputs)):
+            return None
+        try:
+            last = msgspec.msgpack.decode(encoded, type=kind)
+        except ValueError:  # Another version of the builder gave it another shape.
+            return None
+        if found != short(digest_value(discovered(last))):
+            return None
+        is_intact = list(map(self.file_digest, last.files)) == list(last.files.values())
+        return last if is_intact else None
 
-        def inputs_digest(rendered: R) -> str:
-            return short(digest_value([known_inputs, discovered_inputs(rendered)]))
-
-        if name in self._saved.outputs:
-            last_inputs, encoded = self._saved.outputs[name]
-            last = _decode(encoded, kind)
-            if last and inputs_digest(last) == last_inputs and self._is_intact(last):
-                return last
-        rendered = draw()
-        encoded = msgspec.Raw(msgspec.msgpack.encode(rendered))
-        self._saved.outputs[name] = inputs_digest(rendered), encoded
-        self.redrawn.add(name)
+    def record(
+        self, name: str, drawn: R, inputs: object, discovered: Callable[[R], object]
+    ) -> None:
+        known, found = short(digest_value(inputs)), short(digest_value(discovered(drawn)))
+        self._saved.outputs[name] = known, found, msgspec.Raw(msgspec.msgpack.encode(drawn))
         self._changed = True
-        return rendered
 
     def file_digest(self, name: str) -> str | None:
         """Of a plain file in the output folder. It is read only if its status has changed."""
@@ -130,17 +126,6 @@ class RenderCache:
         self._seen.pop(name, None)
         self._changed = True
 
-    def _is_intact(self, rendered: Rendered) -> bool:
-        return list(map(self.file_digest, rendered.files)) == list(rendered.files.values())
-
     def _note(self, name: str, status: os.stat_result, digest: str) -> None:
         self._saved.digests[name] = _CachedDigest(hash(_MARKS(status)), digest, status.st_size)
         self._seen[name], self._changed = digest, True
-
-
-def _decode(encoded: msgspec.Raw, kind: type[R]) -> R | None:
-    """None if another version of the builder gave it another shape."""
-    try:
-        return msgspec.msgpack.decode(encoded, type=kind)
-    except (ValueError, msgspec.DecodeError):
-        return None

@@ -9,7 +9,7 @@ import codecs
 import errno
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -26,6 +26,8 @@ SITE_BYTES = 10**9
 _IN_THE_WAY = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY)
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 PARTIAL = ".site-builder.partial"
+Content = bytes | tuple[Path, str]
+"""Or a file and its digest. Such a file is not read if the site already holds it."""
 
 
 class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
@@ -50,18 +52,17 @@ class OutputFolder:
         listing = self._manifest.read_bytes() if self._manifest.is_file() else b""
         self._listed = set(listing.removeprefix(codecs.BOM_UTF8).splitlines())
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.files
-
-    def write(self, name: str, data: bytes) -> str:
-        """Publish `data`, and give its short digest."""
-        digest = short(digest_bytes(data))
-        self._publish(name, digest, lambda: self._partial.write_bytes(data))
+    def write(self, name: str, content: Content) -> str:
+        """Publish a file, and give its short digest."""
+        digest = short(digest_bytes(content) if isinstance(content, bytes) else content[1])
+        if name in self.files:
+            if self.files[name] != digest:
+                self._refuse(name, "Two files of the site have this name.", error=False)
+        elif is_publishable(name):
+            self._publish(name, digest, content)
+        else:
+            self._refuse(name, "This name cannot be published.", error=False)
         return digest
-
-    def copy(self, name: str, source: Path, digest: str) -> None:
-        """Publish a file whose digest is known. It is not read if the site already holds it."""
-        self._publish(name, short(digest), lambda: shutil.copyfile(source, self._partial))
 
     def keep(self, files: Mapping[str, str]) -> None:
         """Keep in the site the files of an output that is reused, which are all in place."""
@@ -89,14 +90,7 @@ class OutputFolder:
             if entry.name not in self.files and is_publishable(entry.name):
                 yield entry
 
-    def _publish(self, name: str, digest: str, fill_partial: Callable[[], object]) -> None:
-        if name in self.files:
-            if self.files[name] != digest:
-                self._refuse(name, "Two files of the site have this name.", error=False)
-            return
-        if not is_publishable(name):
-            self._refuse(name, "This name cannot be published.", error=False)
-            return
+    def _publish(self, name: str, digest: str, content: Content) -> None:
         if (entry := msgspec.json.encode([name, digest])) not in self._listed:
             # The line break comes first, because the line before may have been cut short.
             with self._manifest.open("ab", buffering=0) as manifest:
@@ -104,7 +98,10 @@ class OutputFolder:
             self.cache.forget(MANIFEST)
         if self.cache.file_digest(name) != digest:
             try:
-                fill_partial()
+                if isinstance(content, bytes):
+                    self._partial.write_bytes(content)
+                else:
+                    shutil.copyfile(content[0], self._partial)
                 self._move_into_place(name)
             except OSError as error:
                 self._partial.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections.abc import Container
 
 import msgspec
 
@@ -22,7 +21,7 @@ from site_builder.support.lazy import Lazy
 
 
 def read_contents(
-    site: Site, store: Store, threshold: float, raw: set[str], published: Container[str]
+    site: Site, store: Store, threshold: float, raw: set[str]
 ) -> tuple[Contents, list[Diagnostic]]:
     latest_runs = (latest for state in site.states.values() for latest in state.latest_runs)
     shown = {run.id for latest in latest_runs for run in latest.runs}
@@ -43,9 +42,7 @@ def read_contents(
     distinct = [*dict.fromkeys(itertools.chain(*subjects.values()))]
     played, ids = matches_by_run(store, in_full), {each.match.id for each in in_full}
     analysis = analyse(site, records, played, has_input, threshold, distinct)
-    contents = Contents(
-        site, analysis, records, subjects, page_of, matches, ids, raw, published, has_input
-    )
+    contents = Contents(site, analysis, records, subjects, page_of, matches, ids, raw, has_input)
     return contents, problems
 
 

@@ -12,11 +12,11 @@ from site_builder.model.jupyter import OUTPUTS, OUTPUTS_FOLDER, split_code_cells
 from site_builder.model.page import Page
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.render import paths
+from site_builder.render.drafts import PageDraft
 from site_builder.render.listings.highlight import highlight
 from site_builder.render.listings.lines import numbered_code
 from site_builder.render.listings.terminal import text_to_html
 from site_builder.render.markdown.prose import code_cell_slot
-from site_builder.render.page_writer import PageDraft
 from site_builder.render.reading.raw import is_public
 from site_builder.store import Store
 

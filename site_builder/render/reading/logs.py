@@ -7,9 +7,9 @@ import msgspec
 
 from site_builder.model.run import STDERR, STDOUT, UV_LOG, Run
 from site_builder.render import paths
+from site_builder.render.drafts import PageContent, PageDraft
 from site_builder.render.listings.lines import line_id, numbered
 from site_builder.render.listings.logs import PAGE_LINES, Log, page_of, read_log
-from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.raw import is_public
 from site_builder.store import Store
 

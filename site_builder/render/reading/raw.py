@@ -11,8 +11,8 @@ from site_builder.model.job import File, Job
 from site_builder.model.run import ARTIFACTS, RUN_FILE, Run
 from site_builder.model.site import Site
 from site_builder.render import paths
+from site_builder.render.drafts import PageDraft
 from site_builder.render.output.folder import OutputFolder
-from site_builder.render.page_writer import PageDraft
 from site_builder.store import Store, encode_run
 from site_builder.support.card_processes import without_processes
 from site_builder.support.digests import digest_bytes
@@ -63,7 +63,7 @@ def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw
         target, path = paths.run_file(run.id, name), store.path(run, name)
         stored = path.read_bytes() if name in run.process_lists else b""
         if (content := without_processes(stored)) == stored:
-            output.copy(target, path, run.files[name].digest)
+            output.write(target, (path, run.files[name].digest))
         else:
             output.write(target, content)
             cleaned[name] = File(digest_bytes(content), len(content))
@@ -88,7 +88,7 @@ def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnosti
     if not path.is_file():
         return None
     if store.has_input(digest):
-        output.copy(name, path, digest)
+        output.write(name, (path, digest))
         return None
     shown = f"{store.root.name}/{path.relative_to(store.root)}"
     remedy = "Restore it from a copy of the store, or import one."
@@ -117,5 +117,5 @@ def publish_artifact_aliases(site: Site, store: Store, output: OutputFolder) -> 
                 makers[f"{folder}/{name}"].append((run, ARTIFACTS + name))
     for alias, candidates in makers.items():
         run, name = candidates[0]
-        if len(candidates) == 1 and not run.files[name].private and alias not in output:
-            output.copy(alias, store.path(run, name), run.files[name].digest)
+        if len(candidates) == 1 and not run.files[name].private and alias not in output.files:
+            output.write(alias, (store.path(run, name), run.files[name].digest))

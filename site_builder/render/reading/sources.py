@@ -6,9 +6,9 @@ import msgspec
 
 from site_builder.model.run import Run
 from site_builder.render import paths
+from site_builder.render.drafts import PageDraft
 from site_builder.render.listings.highlight import LANGUAGES, highlight
 from site_builder.render.listings.lines import numbered_code
-from site_builder.render.page_writer import PageDraft
 from site_builder.render.reading.raw import read_input
 from site_builder.store import Store
 from site_builder.support.digests import digest_bytes
@@ -57,7 +57,7 @@ def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
             embedded = _embedded(draft, path, read_input(store, file.digest) or b"")
             room -= sum(each.size for each in embedded)
             sources += embedded
-        held = not file.private and draft.has(paths.input_file(file.digest))
+        held = not file.private and store.has_input(file.digest)
         url = draft.link(paths.input_file(file.digest)) if held else ""
         sources.append(SourceFile(path, file.digest, file.size, url, file.private))
     return sources

@@ -9,11 +9,11 @@ from site_builder.analysis.workloads import alphabetical
 from site_builder.model.page import Cell
 from site_builder.model.run import ARTIFACTS, MACHINE_REPORT, SCRIPT, STDERR, STDOUT, UV_LOG, Run
 from site_builder.render import paths
+from site_builder.render.drafts import PageDraft
 from site_builder.render.listings import terminal
 from site_builder.render.listings.artifacts import artifact_html
 from site_builder.render.listings.highlight import highlight
 from site_builder.render.listings.lines import numbered_code
-from site_builder.render.page_writer import PageDraft
 from site_builder.render.reading.failures import Failure, read_failure
 from site_builder.render.reading.logs import LogView, log_view
 from site_builder.render.reading.raw import is_public

@@ -8,7 +8,7 @@ from site_builder.analysis.entries import Entry
 from site_builder.model.page import Page
 from site_builder.render import paths
 from site_builder.render.charts.labels import fitted, text_width
-from site_builder.render.page_writer import PageDraft
+from site_builder.render.drafts import PageDraft
 from site_builder.render.views.results import EntryView, MachineResults
 from site_builder.report import numbers
 from site_builder.report.cautions import in_words, mean_cautions

@@ -15,9 +15,9 @@ from site_builder.render import paths
 from site_builder.render.charts.history import history_chart
 from site_builder.render.charts.picture import Chart
 from site_builder.render.contents import Contents
+from site_builder.render.drafts import PageContent, PageDraft
 from site_builder.render.listings.highlight import style_rules
 from site_builder.render.markdown.prose import Prose, split_lead
-from site_builder.render.page_writer import PageContent, PageDraft
 from site_builder.render.reading.jupyter import CodeCell
 from site_builder.render.reading.transcripts import Transcript
 from site_builder.render.views import badges, repository

@@ -13,7 +13,7 @@ from site_builder.render import paths
 from site_builder.render.charts.picture import Chart
 from site_builder.render.charts.turns import turns_chart
 from site_builder.render.contents import Contents
-from site_builder.render.page_writer import PageContent
+from site_builder.render.drafts import PageContent
 from site_builder.report import data, matches
 from site_builder.report.cautions import Caution, cautions_of, in_words
 from site_builder.report.colours import BASELINE_COLOUR, HUES, Colours

@@ -6,7 +6,7 @@ from site_builder.analysis.savings import Placed, best_first, savings_of
 from site_builder.model.record import LayerShare
 from site_builder.render import paths
 from site_builder.render.contents import Contents
-from site_builder.render.page_writer import PageContent
+from site_builder.render.drafts import PageContent
 from site_builder.report import cohorts, data, savings
 from site_builder.report.tables import Table
 from site_builder.support.grouping import grouped

@@ -11,7 +11,7 @@ from site_builder.render import paths
 from site_builder.render.charts.curves import roofline_chart
 from site_builder.render.charts.rows import latency_chart, ranking_chart, speedup_chart
 from site_builder.render.contents import Contents
-from site_builder.render.page_writer import PageContent
+from site_builder.render.drafts import PageContent
 from site_builder.render.views.results import curve_views, worth_charting
 from site_builder.render.views.why import lead_reason
 from site_builder.report import data

@@ -14,7 +14,7 @@ from site_builder.model.page import Page
 from site_builder.model.run import Run, RunSummary
 from site_builder.render import paths
 from site_builder.render.contents import Contents, folders_of
-from site_builder.render.page_writer import DATA_FORMAT, PageContent
+from site_builder.render.drafts import DATA_FORMAT, PageContent
 from site_builder.render.views.match_pages import match_data
 from site_builder.render.views.operation_pages import EntryLine, entry_line
 from site_builder.render.views.run_pages import run_data

@@ -12,7 +12,7 @@ from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import LatestRuns
 from site_builder.render import paths
 from site_builder.render.contents import Contents
-from site_builder.render.page_writer import PageContent
+from site_builder.render.drafts import PageContent
 from site_builder.render.reading.diffs import FileDiff
 from site_builder.render.reading.raw import published_files
 from site_builder.render.reading.sources import LISTED_FILES

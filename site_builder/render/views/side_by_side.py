@@ -23,7 +23,7 @@ from site_builder.model.page import SOURCE_SUFFIXES
 from site_builder.model.run import SCRIPT, Run
 from site_builder.render import paths
 from site_builder.render.contents import Contents
-from site_builder.render.page_writer import PageContent, PageDraft
+from site_builder.render.drafts import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.operation_pages import newest_steps
 from site_builder.render.views.why import Why, previous_version, profile_of, why_id
