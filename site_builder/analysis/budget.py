@@ -103,8 +103,9 @@ def _is_settled(one: LaunchTimes, other: LaunchTimes, threshold: float) -> bool:
     """Every workload has its verdict, and launches that agree closely."""
     for key in one.keys() & other.keys():
         # More launches would not narrow the allowance for drift, so these copies have none.
-        sampled = ratio_of(LaunchTimes(one), LaunchTimes(other), [key])
-        least = STEP_THRESHOLD if key in one.scenarios else threshold
+        sampled, least = ratio_of(LaunchTimes(one), LaunchTimes(other), [key]), threshold
+        if key in one.scenarios:
+            sampled, least = ratio_of(one, other, [key]), STEP_THRESHOLD
         wanted = max(math.log1p(least), _CLOSE_ENOUGH * abs(math.log(sampled.value)))
         is_open = ratio_of(one, other, [key], _STRICT).verdict(least) == "inconclusive"
         if is_open or sampled.half_width > wanted:

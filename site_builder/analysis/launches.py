@@ -35,6 +35,8 @@ class LaunchTimes(dict[WorkloadKey, list[float | None]]):
     calls: Mapping[WorkloadKey, float] = MappingProxyType({})
     scenarios: Sequence[WorkloadKey] = ()
     """Both as in the match."""
+    steps: Mapping[WorkloadKey, Sequence[Sequence[float]]] = MappingProxyType({})
+    """By scenario, launch and round: the logarithm of its step over the unchanged model's."""
 
 
 def launch_times(match: Match) -> dict[int, LaunchTimes]:
@@ -54,7 +56,16 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
         own = match.contenders[number]
         each.kernel, each.unseen = (own.role == "baseline", own.kernel), _unseen(match)
         each.calls, each.scenarios = match.calls, match.scenarios
+        played = [key for key in match.scenarios if key in each and number != match.baseline]
+        each.steps = {key: _steps(match, number, key) for key in played}
     return found
+
+
+def _steps(match: Match, contender: int, key: WorkloadKey) -> list[list[float]]:
+    heats = (heat for launch in match.launches for heat in launch if heat.workload == key)
+    own = (heat.rounds for heat in heats if heat.rounds and contender in heat.rounds[0])
+    # A round has two turns, and the unchanged model's has the higher number.
+    return [[math.log(each[contender] / each[max(each)]) for each in rounds] for rounds in own]
 
 
 def wall_launch_times(match: Match) -> dict[int, LaunchTimes]:
@@ -87,10 +98,40 @@ def ratio_of(
     error_rate: float = ERROR_RATE,
 ) -> Estimate:
     """How much longer `after` takes over these workloads."""
+    if len(workloads) == 1 and workloads[0] in after.scenarios:
+        return _step_ratio(before, after, workloads[0], error_rate)
     pairs = zip(logs_of(before, workloads), logs_of(after, workloads), strict=True)
     differences = [{n: new[n] - old[n] for n in old if n in new} for old, new in pairs]
     by_spread = 0.0 if before.kernel == after.kernel else _DRIFT_BY_SPREAD
     return _estimate(differences, error_rate, after.unseen, by_spread)
+
+
+def _step_ratio(
+    before: LaunchTimes, after: LaunchTimes, key: WorkloadKey, error_rate: float
+) -> Estimate:
+    """Both sides of a round share one process and its luck, so here every round is evidence."""
+    centre, level, parts = 0.0, 1 - error_rate / 2, []
+    for sign, times in ((-1, before), (1, after)):
+        if launches := times.steps.get(key):
+            middle, variance, freedom = _middle([log for logs in launches for log in logs])
+            centre += sign * middle
+            # Launches that differ by more than their rounds explain do have luck of their own.
+            between = _variance([_middle(logs)[0] for logs in launches]) / len(launches)
+            parts += [(variance, freedom), (max(between - variance, 0), len(launches) - 1)]
+    sampling = math.sqrt(sum(t_quantile(level, n) ** 2 * variance for variance, n in parts))
+    half_width = math.hypot(sampling, _drift(centre, after.unseen, level))
+    return around(math.exp(centre), half_width, len(_known(after[key])))
+
+
+def _middle(values: Sequence[float]) -> tuple[float, float, int]:
+    """The mean of the middle half, its variance by Tukey's rule, and its degrees of freedom."""
+    ordered, cut = sorted(values), len(values) // 4
+    middle = ordered[cut : len(ordered) - cut]
+    if len(middle) < 2:
+        return middle[0], math.inf, 1
+    clipped = [middle[0]] * cut + middle + [middle[-1]] * cut
+    variance = _variance(clipped) * (len(clipped) - 1) / (len(middle) * (len(middle) - 1))
+    return statistics.fmean(middle), variance, len(middle) - 1
 
 
 def logs_of(times: LaunchTimes, workloads: Sequence[WorkloadKey]) -> list[dict[int, float]]:
@@ -128,11 +169,15 @@ def _estimate(
         return around(math.exp(centre), math.inf, len(launches))
     means = [statistics.fmean([logs[n] for logs in workloads]) for n in launches]
     error = math.sqrt(_variance(means) * (1 / len(launches) + unseen * by_spread**2))
-    drift = math.sqrt(unseen) * min(_DRIFT_BY_DISTANCE * max(abs(centre) - _ALIKE, 0), _MOST_DRIFT)
     level = 1 - error_rate / 2
     sampling = t_quantile(level, len(launches) - 1) * error
-    half_width = math.hypot(sampling, t_quantile(level, math.inf) * drift)
+    half_width = math.hypot(sampling, _drift(centre, unseen, level))
     return around(math.exp(centre), half_width, len(launches))
+
+
+def _drift(centre: float, unseen: float, level: float) -> float:
+    spread = min(_DRIFT_BY_DISTANCE * max(abs(centre) - _ALIKE, 0), _MOST_DRIFT)
+    return t_quantile(level, math.inf) * math.sqrt(unseen) * spread
 
 
 def _variance(values: Sequence[float]) -> float:

@@ -1,10 +1,14 @@
 """With `calls`, overall figures and ranks go by the total time. A model's steps stand apart."""
 
+import math
+import random
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
+from site_builder.analysis.launches import LaunchTimes, ratio_of
 from site_builder.analysis.savings import best_first
 from site_builder.execute.referee import processes
 from tests.factories import Results, record, tables_of
@@ -71,3 +75,23 @@ def test_a_saving_is_against_the_model_in_the_kernels_own_process(tmp_path):
         assert [each.entry.impl for each in placed] == ["better", "good"]
         assert [each.saving.share.value for each in placed] == pytest.approx([0.03, 0.01])
         assert [each.is_best for each in placed] == wanted
+
+
+def simulated_steps(chance, luck):
+    """Four launches of six rounds, in which a step is 2% shorter. One round in eight is far off."""
+    launches = [
+        [-0.02 + own + chance.gauss(0, 0.1 if chance.random() < 1 / 8 else 0.016) for _ in range(6)]
+        for own in (chance.gauss(0, luck) for _ in range(4))
+    ]
+    usual, kernel = LaunchTimes(step=[0.0] * 4), LaunchTimes(step=[*map(median, launches)])
+    kernel.scenarios, kernel.steps = ["step"], {"step": launches}
+    return ratio_of(usual, kernel, ["step"]), ratio_of(usual, LaunchTimes(kernel), ["step"])
+
+
+@pytest.mark.parametrize("luck", [0, 0.01, 0.05])
+def test_every_round_of_steps_is_evidence_unless_launches_have_luck_of_their_own(luck):
+    chance = random.Random(0)
+    pooled, by_launch = zip(*(simulated_steps(chance, luck) for _ in range(400)), strict=True)
+    assert sum(each.low < math.exp(-0.02) < each.high for each in pooled) >= 0.92 * 400
+    widths = [median(each.half_width for each in found) for found in (pooled, by_launch)]
+    assert luck or widths[0] < 0.9 * widths[1]

@@ -58,7 +58,8 @@ def test_honest_variants_pass(name, dtype):
 @each_dtype
 @each_that_rounds
 def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
-    # A known miss: a float32 loss is often right to its last bit, yet its sum is allowed far more.
+    # A float32 loss is often right to a third of an ε, yet adding its terms one by one errs by up
+    # to 6 ε. And shapes cannot say that the sum is only over the tokens, so 96 ε are allowed.
     times = 400 if (name, dtype) == ("linear_cross_entropy", torch.float32) else 10
     passed = [
         (fault, seed)

@@ -57,6 +57,8 @@ class OtherOrder(TorchFunctionMode):
             x, dim = args
             total = _one_by_one(x, dim) / (x.shape[dim] if name == "mean" else 1)
             return total if options.get("keepdim") else total.squeeze(dim)
+        if name == "sum" and len(args) == 1 and not options and args[0].is_floating_point():
+            return sum(args[0].flatten())
         if name in ("matmul", "__matmul__"):
             parts = zip(args[0].chunk(8, -1), args[1].chunk(8, -2), strict=True)
             return sum(a @ b for a, b in reversed(list(parts)))

@@ -6,9 +6,9 @@ one line of JSON. A call of `run_benchmark` announces itself, and then obeys the
     prepare  Build one workload and check the implementation on it, ahead of any launch.
     fork     Play a launch in a fork of this process, if that is safe.
     set_up   Prepare a workload unless it is held, and warm it up on one of its timers.
-    step     Check the kernel in a captured model's scenario unless it has been, and warm that up.
+    step     Check the kernel in a captured model's scenario, unless it has been.
+    steps    Play a heat of that scenario's whole steps, against the unchanged model.
     turn     Make some untimed calls, and give the median of some timed ones.
-             `step_turn` gives the time of one whole step instead.
     finish   Check the implementation again, and free the workload.
     end      End the fork. Its parent answers.
     skip     Return to the cell, having measured nothing more.
@@ -34,7 +34,7 @@ from .models.steps import Step
 from .operation import Pass, Workload
 from .protocol import Benchmark, TimerFailed
 from .request import Request
-from .sampler import REFEREE_VARIABLE
+from .sampler import REFEREE_VARIABLE, Retakes
 from .timing.contender import OwnFlags, Role
 
 Message = dict[str, Any]
@@ -133,11 +133,17 @@ class _Worker:
         if scenario not in self._steps:
             self._steps[scenario] = Step(self._request, scenario, configs)
             self._steps[scenario].check()
-        ms = self._steps[scenario].take_turn(Role.IMPLEMENTATION).ms
-        return {"call_ms": {role.value: ms for role in Role}}
+        return {}
 
-    def step_turn(self, scenario: str, role: str) -> Message:
-        return {"turn": astuple(self._steps[scenario].take_turn(Role(role)))}
+    def steps(self, scenario: str, seconds_each: float, wait: float) -> Message:
+        """`wait` is how long it may wait for other work to end."""
+        heat = self._steps[scenario].play(seconds_each, retakes := Retakes(wait))
+        rounds, retaken = (
+            [[turns[role].ms for role in Role] for turns in each]
+            for each in (heat.rounds, heat.retaken)
+        )
+        findings = {"disturbed": heat.disturbed, "waited": retakes.spent}
+        return {"rounds": rounds, "retaken": retaken, **findings}
 
     def turn(self, workload: str, role: str, core: int) -> Message:
         return {"turn": astuple(self._held[workload].take_turn(Role(role), core))}

@@ -61,6 +61,11 @@ class Reply(msgspec.Struct):
     bytes: int = 0
     call_ms: dict[str, float] = {}
     turn: tuple[Time, float, float] | None = None
+    rounds: tuple[tuple[Time, Time], ...] = ()
+    retaken: tuple[tuple[Time, Time], ...] = ()
+    """Of a model's steps: with the kernel, and unchanged."""
+    disturbed: bool = False
+    waited: float = 0.0
     busy: str = ""
     fault: str = ""
     reason: str = ""
@@ -145,16 +150,15 @@ class ContenderProcess:
         options = {"baseline": baseline, "new_values": task.new_values, "processes": processes}
         return self._ask_about(task, None, do="set_up", wall_time=wall_time, **options)
 
-    def set_up_step(self, task: Task) -> Reply:
+    def play_steps(self, task: Task, seconds: float, wait: float) -> Reply:
         self.reach(task.call)
-        return self.ask(do="step", scenario=task.scenario, configs=task.configs)
+        self.ask(do="step", scenario=task.scenario, configs=task.configs)
+        options = {"scenario": task.scenario, "seconds_each": seconds, "wait": wait}
+        return self.ask(step_seconds(self.job) + wait, do="steps", **options)
 
     def take_turn(self, task: Task, role: str, call_ms: float, core: int) -> Turn:
         seconds = min(self.job.bundle.timeout, max(_LEAST_TURN_SECONDS, call_ms / 10))
-        if task.scenario:
-            reply = self.ask(seconds, do="step_turn", scenario=task.scenario, role=role)
-        else:
-            reply = self.ask(seconds, do="turn", workload=task.name, role=role, core=core)
+        reply = self.ask(seconds, do="turn", workload=task.name, role=role, core=core)
         if reply.turn is None:
             raise self._failed("error", "It answered a turn with no time.")
         return Turn(*reply.turn)

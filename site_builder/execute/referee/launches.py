@@ -105,13 +105,14 @@ class OpenLaunch:
             process = self._processes.get(number)
             if process and (task := process.job.tasks.get(key)):
                 with self._dropping():
-                    ready = process.set_up_step(task)
-                    contenders: dict[int, TakeTurn] = {
-                        n: partial(process.take_turn, task, role, ready.call_ms[role])
-                        for n, role in ((number, "implementation"), (self._baseline, "baseline"))
-                    }
-                    heat = OpenHeat(contenders, STEP_SECONDS)
-                    sampler.play([heat], self._retakes)
+                    wait = max(self._retakes.seconds - self._retakes.spent, 0)
+                    reply = process.play_steps(task, STEP_SECONDS, wait)
+                    self._retakes.spent += reply.waited
+                    heat = OpenHeat[int]({}, STEP_SECONDS, disturbed=reply.disturbed)
+                    heat.rounds, heat.retaken = (
+                        [{number: Turn(own), self._baseline: Turn(usual)} for own, usual in each]
+                        for each in (reply.rounds, reply.retaken)
+                    )
                     yield _closed(key, _Heats(heat))
 
     def _play_each(self, workloads: Sequence[str], first_core: int, *, wall_time: bool) -> None:

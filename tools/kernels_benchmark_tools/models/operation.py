@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ..check.derived import Derived
 from ..errors import UsageError
@@ -17,7 +19,6 @@ from ..frameworks.trees import leaves
 from ..operation import Kernel, Operation, Pass, PerWorkload, Workload, require_callable
 from ..request import parse_dtype
 from .calls import RealCall, calls_of, copies_of
-from .precision import precise
 from .scenario import Scenario
 from .targets import Target
 
@@ -77,7 +78,7 @@ class Recording:
         copies = copies_of(self.scenarios[scenario], self.target, wanted)
         for _, leaf in leaves(copies) if call.mutates else ():
             # Autograd refuses a write to such a tensor. The backward pass marks them again.
-            if isinstance(leaf, torch.Tensor):
+            if isinstance(leaf, Tensor):
                 leaf.requires_grad_(False)
         answer = self.build(self.target.function, wl)
         return [Derived(values, answer, ()) for values in copies]
@@ -102,6 +103,30 @@ def _as_called(kernel: Kernel, call: RealCall) -> Kernel:
         return kernel(*values[: -len(keywords)], **given, **config)
 
     return with_keywords
+
+
+class _InFloat64(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.float:
+            func = Tensor.double
+        # A view under another dtype is of the bits.
+        wide = torch.float32 if func is Tensor.view else torch.float64
+        args = [wide if each is torch.float32 else each for each in args]
+        kwargs = {k: wide if v is torch.float32 else v for k, v in (kwargs or {}).items()}
+        return func(*args, **kwargs)
+
+
+def precise(function: Kernel, dtype: torch.dtype) -> Kernel:
+    """A cast to float32 is meant to raise half precision, and must not lower float64 again."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        dtypes = {leaf.dtype for _, leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)}
+        if dtype == torch.float64 or torch.float64 not in dtypes or torch.float32 in dtypes:
+            return function(*args, **kwargs)
+        with _InFloat64():
+            return function(*args, **kwargs)
+
+    return call
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,8 +16,9 @@ from ..timing.contender import Role
 from ..warnings import BenchmarkWarning
 from .operation import CapturedOperation
 from .steps import Step
+from .stopwatch import Stopwatch
 
-SECONDS = 18.0
+SECONDS = 24.0
 """For all of a benchmark's scenarios together, once each has enough rounds for an interval."""
 _PRECISION, _SHARE_OF_SAVING = 0.0025, 0.05
 """A saving is known well enough within this share of the step, or within this share of itself."""
@@ -102,18 +104,14 @@ def _rival(operation: CapturedOperation, scenario: str, rows: Sequence[Row]) -> 
 
 def _measure(operation: CapturedOperation, rivals: Sequence[_Rival], deadline: float) -> None:
     for rival in rivals:
-        try:
+        with suppress(_Out):
             rival.attempt(rival.step.check)
-        except _Out:
-            continue
     while playing := [each for each in rivals if each.row.record["ok"]]:
-        try:
+        with suppress(_Out):
             heat = _play(playing, deadline)
-        except _Out:
-            continue
-        for rival in playing:
-            _record(operation, rival, heat)
-        return
+            for rival in playing:
+                _record(operation, rival, heat)
+            return
 
 
 def _play(rivals: Sequence[_Rival], deadline: float) -> _Steps:
@@ -124,15 +122,15 @@ def _play(rivals: Sequence[_Rival], deadline: float) -> _Steps:
 
     def take_turn(rival: _Rival | None, is_watched: bool, core: int) -> Turn:
         step, role = (rival.step, Role.IMPLEMENTATION) if rival else (rivals[0].step, Role.BASELINE)
+        watch = Stopwatch(scenario.device, backward=scenario.trains) if is_watched else None
         turns: list[Turn] = []
 
         def work() -> None:
-            turn, ms = step.watched_turn(role) if is_watched else (step.take_turn(role), None)
-            turns.append(turn)
-            if ms is not None:
-                heat.in_place.setdefault(rival, []).append(ms)
+            turns.append(step.take_turn(role, watch))
 
         rival.attempt(work) if rival else work()
+        for layer in watch.totals().values() if watch else ():
+            heat.in_place.setdefault(rival, []).append(layer.ms)
         return turns[0]
 
     def contenders(is_watched: bool) -> dict[_Rival | None, TakeTurn]:

@@ -3,6 +3,7 @@
 import copy
 import gc
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -20,7 +21,7 @@ from ..devices.contention import Contention
 from ..errors import UsageError, describe
 from ..frameworks.torch_state import seed_generators, untouched
 from ..frameworks.trees import leaves
-from ..sampler import Turn
+from ..sampler import REFEREE_VARIABLE, Turn
 
 Output = dict[str, Tensor]
 """A sample of each tensor that a step returns, and one of all its gradients."""
@@ -62,7 +63,9 @@ class Scenario:
         self._optimizers: list[Optimizer] = []
         try:
             self._learn()
-            self._require_repeatable()
+            # A match plays only cells whose own run has shown this.
+            if not os.environ.get(REFEREE_VARIABLE):
+                self._require_repeatable()
         except UsageError:
             raise
         except Exception as error:

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,11 @@ from ..errors import UsageError, WrongResult
 from ..frameworks.trees import map_leaves
 from ..operation import Kernel, configured
 from ..request import Request
-from ..sampler import Turn
-from ..timing.contender import Role, keeping_flags
+from ..sampler import OpenHeat, Retakes, TakeTurn, Turn, play
+from ..timing.contender import Role
 from .calls import with_tensors
-from .operation import CapturedOperation, Replacement
-from .precision import precise
-from .scenario import Output, error_of, rounding_of
+from .operation import CapturedOperation, Replacement, precise
+from .scenario import error_of, rounding_of
 from .stopwatch import Stopwatch
 
 _TIMES_THE_USUAL_ERROR = 100
@@ -46,14 +46,15 @@ class Step:
 
     def check(self) -> None:
         """Raises `WrongResult` if the model's output is far off with the kernel in it."""
-        usual = self._output(self._kernels[Role.BASELINE])
+        output = self.scenario.output
+        usual = output(self._swapped(self._kernels[Role.BASELINE]))
         try:
-            exact = self._output([partial(self._precisely, name) for name in self._order])
+            exact = output(self._swapped([partial(self._precisely, name) for name in self._order]))
             self.baseline_error = error_of(usual, exact)
         except (RuntimeError, TypeError):
             # The layer or its device has no higher precision.
             exact = usual
-        self.error = error_of(self._output(self._kernels[Role.IMPLEMENTATION]), exact)
+        self.error = error_of(output(self._swapped(self._kernels[Role.IMPLEMENTATION])), exact)
         dtypes = (self._recording.calls[name].dtype for name in self._order)
         allowed = max(
             _TIMES_THE_USUAL_ERROR * (self.baseline_error or 0),
@@ -68,28 +69,34 @@ class Step:
                 f"the calls that were checked, but not in all {self.calls}"
             )
 
-    def take_turn(self, role: Role) -> Turn:
-        swap = _Swap(self._kernels[role])
-        with keeping_flags(self._request.framework):
-            turn = self.scenario.turn(self._target.replaced_by(swap.call))
-        swap.require_all_called()
-        return turn
+    def take_turn(self, role: Role, watch: Stopwatch | None = None) -> Turn:
+        """`watch` gets the time that is spent in the layer."""
+        return self.scenario.turn(self._swapped(self._kernels[role], watch))
 
-    def watched_turn(self, role: Role) -> tuple[Turn, float]:
-        """With the time that was spent in the layer."""
-        swap = _Swap(self._kernels[role])
-        watch = Stopwatch(self.scenario.device, backward=self.scenario.trains)
-        with keeping_flags(self._request.framework):
-            turn = self.scenario.turn(self._target.replaced_by(watch.timed("layer", swap.call)))
-        swap.require_all_called()
-        return turn, watch.totals()["layer"].ms
+    def play(self, seconds: float, retakes: Retakes) -> OpenHeat[Role]:
+        """Against the unchanged model, in a new process. Steps follow each other as in real use."""
+        contenders: dict[Role, TakeTurn] = {
+            role: partial(lambda role, _core: self.take_turn(role), role) for role in Role
+        }
+        self.take_turn(Role.IMPLEMENTATION)
+        play([heat := OpenHeat(contenders, seconds)], retakes)
+        return heat
 
-    def _output(self, kernels: Sequence[Kernel]) -> Output:
-        swap = _Swap(kernels)
-        with keeping_flags(self._request.framework):
-            output = self.scenario.output(self._target.replaced_by(swap.call))
-        swap.require_all_called()
-        return output
+    @contextmanager
+    def _swapped(self, kernels: Sequence[Kernel], watch: Stopwatch | None = None) -> Iterator[None]:
+        """Gives each call of one step to its kernel, and counts them."""
+        numbers = itertools.count()
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return kernels[next(numbers) % len(kernels)](*args, **kwargs)
+
+        with self._target.replaced_by(watch.timed(self._target.name, call) if watch else call):
+            yield
+        if (made := next(numbers)) != len(kernels):
+            raise UsageError(
+                f"A step called the kernel {made} times, and {len(kernels)} were expected. "
+                "Capture the model again after any change to it or to its scenarios."
+            )
 
     def _precisely(self, workload: str, /, *args: Any, **kwargs: Any) -> Any:
         call = self._recording.calls[workload]
@@ -106,20 +113,3 @@ class Step:
             function = precise(self._target.function, call.dtype)
             result = function(*map_leaves(raised, args), **map_leaves(raised, kwargs))
         return map_leaves(lambda x: x.to(next(dtypes)) if isinstance(x, Tensor) else x, result)
-
-
-class _Swap:
-    """Gives each call of one step to its kernel, and counts them."""
-
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self._kernels, self._numbers = kernels, itertools.count()
-
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._kernels[next(self._numbers) % len(self._kernels)](*args, **kwargs)
-
-    def require_all_called(self) -> None:
-        if (made := next(self._numbers)) != len(self._kernels):
-            raise UsageError(
-                f"A step called the kernel {made} times, and {len(self._kernels)} were expected. "
-                "Capture the model again after any change to it or to its scenarios."
-            )

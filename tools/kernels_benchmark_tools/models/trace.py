@@ -1,16 +1,16 @@
 """`capture`: where a model's time goes, and the way to an operation for each of its layers."""
 
-import inspect
 import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
 from torch.jit import ScriptModule
 from torch.nn import Module
 
+from ..check.weights import held_by
 from ..clock import perf_counter
 from ..devices import resolve
 from ..errors import UsageError
@@ -70,11 +70,7 @@ def _is_name(name: object) -> bool:
 
 
 def _require_uncompiled(model: Module, steps: list[Callable[[], object]]) -> None:
-    used: list[Any] = [*model.modules(), *steps]
-    for step in steps:
-        with suppress(TypeError, ValueError):
-            variables = inspect.getclosurevars(step)
-            used += [*variables.nonlocals.values(), *variables.globals.values()]
+    used = [*model.modules(), *steps, *(each for step in steps for each in held_by(step).values())]
     compiled = ("_orig_mod", "_compiled_call_impl", "_torchdynamo_orig_callable")
     for each in filter(callable, used):
         if isinstance(each, ScriptModule) or any(
