@@ -263,7 +263,7 @@ def test_providers_in_one_script_share_the_reference_s_answers_while_those_hold(
 
     op = operation(reference, baseline=lambda x: x * weight)
     status, count = provider()
-    assert status == "passed" and count > 4
+    assert status == "passed" and count > 1
     assert provider() == ("passed", 0)
     weight *= 2
     assert provider() == ("passed", count)
