@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.model.conditions import located, of_kind
-from site_builder.model.job import Bundle, Content
+from site_builder.model.job import Bundle, Content, Job
 from site_builder.model.match import Contender, ContenderJob, Role, Task
 from site_builder.model.record import Record
 from site_builder.model.requirements import pinned
@@ -63,10 +63,7 @@ class ContenderJobs:
         if job.digest != run.job.digest:
             if not self._is_own(run):
                 return None
-            # The builder's own harness counts by its protocol, so today's stands in for an old one.
-            ours = {s.protocol: s for s in present.job.local_sources if s.protocol}
-            sources = [ours.get(s.protocol or 0, s) for s in run.job.local_sources]
-            job = replace(run.job, local_sources=tuple(sources))
+            job = _with_harness_of(present.job, run.job)
             code = self._store_of(run).path(run, SCRIPT).read_text("utf-8")
             if MASK in code:
                 return None
@@ -89,6 +86,16 @@ class ContenderJobs:
         own = self._is_own(run)
         pins = {name: pin for name, pin in run.packages.items() if own or "@" not in name + pin}
         return {name: pin for name, pin in pins.items() if is_requirement(pinned(name, pin))}
+
+
+def _with_harness_of(present: Job, old: Job) -> Job:
+    """Two versions take turns only under one harness, so the supplied one stands in for another.
+
+    Versions that differ in their protocol are of different cohorts, and never meet.
+    """
+    ours = {s.name: s for s in present.local_sources if s.protocol}
+    sources = (replace(ours.get(s.name, s), path=s.path) for s in old.local_sources)
+    return replace(old, local_sources=tuple(sources))
 
 
 def contender_job(entry: Entry, role: Role, bundle: Bundle, store: Store) -> ContenderJob:

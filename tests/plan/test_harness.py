@@ -1,11 +1,12 @@
 """Which cells get the builder's harness."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, row, writes_records
 
 WHERE = "import kernels_benchmark_tools as k; print(k.__file__)"
 NAME = "kernels-benchmark-tools"
@@ -53,6 +54,23 @@ def test_an_old_copy_runs_with_one_warning_and_can_be_deleted(site):
     assert sorted(site.build("--system-env")) == ["a", "b"]
     assert "old copy" not in site.said
     assert harnesses(site, "a") == [True]
+
+
+def test_a_version_that_ran_with_a_deleted_copy_plays_with_the_builders(site, tmp_path):
+    site.package("tools", "kernels_benchmark_tools", "")
+    log = tmp_path / "harnesses"
+    code = f"{WHERE}; print(hasattr(k, 'sweep'), file=open({str(log)!r}, 'a'))"
+    site.page("a", f"{code}\n{writes_records(row())}", [NAME], OLD_HEADER)
+    site.build()
+    shutil.rmtree(site.root / "tools")
+    site.build()
+    (match,) = site.store.load_matches()[0]
+    assert ([each.role for each in match.contenders], match.dropouts) == (
+        ["current", "previous"],
+        (),
+    )
+    first, *later = log.read_text().split()
+    assert (first, set(later)) == ("False", {"True"})
 
 
 def test_a_copy_of_todays_harness_is_no_old_one(site):

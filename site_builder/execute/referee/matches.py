@@ -220,7 +220,8 @@ def _as_it_ran(due: DueMatch, job: ContenderJob, prepare: Prepare) -> Iterator[P
     for bundle in (*usual, job.bundle):
         # The referee keeps the time, step by step.
         with prepare(due, replace(bundle, timeout=math.inf)) as prepared:
-            if prepared.environment.packages == job.packages:
+            # A newer harness may bring a package that the run lacked.
+            if prepared.environment.packages.items() >= job.packages.items():
                 yield prepared
                 return
     cause = "The packages that it ran with are no longer to be had."
