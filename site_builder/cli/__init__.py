@@ -1,5 +1,6 @@
 """The `site-builder` command. A subcommand's module is imported only when it is used."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -50,6 +51,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where a fault becomes a message and an exit status."""
+        # A build makes many objects and few cycles, so collecting them wastes time, also at exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except UsageError as error:
@@ -104,8 +108,6 @@ def _on_unraisable(lost: "sys.UnraisableHookArgs") -> None:
 @click.version_option(package_name="site-builder")
 def main() -> None:
     """Run benchmark scripts, and publish their results as a static site."""
-    # A build makes many objects and few cycles, so the usual pace of collection wastes time.
-    gc.set_threshold(100_000)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminate)

@@ -49,7 +49,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
     output.write(".nojekyll", b"")
     for name, asset in theme.assets().items():
         output.write(f"_assets/{name}", asset)
-    problems = raw.publish_runs(site, store, output, raw_ids)
+    problems = [*raw.publish_inputs((r for r in site.runs if r.id in raw_ids), store, output)]
     with PageWriter(project, output, theme, resolver) as writer:
         for group in groups_of(contents):
             write = partial(_write_group, writer, store, contents, group)
@@ -153,8 +153,8 @@ def _draw_archived(store: Store, summary: RunSummary, title: str, draft: PageDra
 def _draw_run(store: Store, view: RunView, entries: list[Entry], draft: PageDraft) -> PageContent:
     run = view.run
     changes = diffs.code_diff(store, view.previous, run, raw=view.raw) if view.previous else []
+    raw.publish_run(run, store, draft, raw=view.raw)
     if not view.raw:
-        raw.publish_run(run, store, draft, raw=False)
         return run_page(view, entries, transcripts.Transcript(), None, changes)
     transcript = transcripts.read_transcript(draft, store, run, traces_of(entries))
     return run_page(view, entries, transcript, transcripts.machine_report(store, run), changes)

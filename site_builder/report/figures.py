@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.estimates import Estimate
 from site_builder.analysis.measurements import Measurement
@@ -216,4 +218,4 @@ def _trial(trial: ConfigTrial, *, chosen: bool) -> Value:
     if trial.status != "passed":
         return Value(trial.status, tone="muted" if trial.status == "skipped" else "bad")
     time = grids.time(trial.trial_ms)
-    return time._replace(text=f"✓ {time.text}", tone="good strong") if chosen else time
+    return replace(time, text=f"✓ {time.text}", tone="good strong") if chosen else time

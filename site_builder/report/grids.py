@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from site_builder.report import numbers
 
 
-class Value(NamedTuple):
+class Value(msgspec.Struct, frozen=True, gc=False):
     text: str = numbers.ABSENT
     order: float | None = None
     """What it sorts by, where that is not its text."""
@@ -19,7 +21,7 @@ class Value(NamedTuple):
     """Of the note."""
 
 
-class Heading(NamedTuple):
+class Heading(msgspec.Struct, frozen=True, gc=False):
     text: str
     numeric: bool = True
     hint: str = ""

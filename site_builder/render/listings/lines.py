@@ -8,15 +8,15 @@ from urllib.parse import quote
 _TAG = re.compile(r"<[^>]*>")
 
 
-def line_id(listing: str, number: int) -> str:
+def line_id(listing: str, number: int | str) -> str:
     return f"{listing}-L{number}"
 
 
 def numbered(lines: Iterable[tuple[int, str]], listing: str) -> str:
     """The inside of a `<pre>`. CSS draws the numbers, so that they are never copied."""
-    name, link = html.escape(listing), quote(listing, safe="")
+    name, link = html.escape(line_id(listing, "")), quote(line_id(listing, ""), safe="")
     return "\n".join(
-        f'<span id="{line_id(name, number)}"><a href="#{line_id(link, number)}" '
+        f'<span id="{name}{number}"><a href="#{link}{number}" '
         f'data-n="{number}" tabindex="-1" aria-hidden="true"></a>{line}</span>'
         for number, line in lines
     )

@@ -44,6 +44,8 @@ class Log:
 
     def excerpt(self, line: int | None = None) -> list[list[tuple[int, str]]]:
         """Its beginning, its end and the lines around `line`, in runs without a gap."""
+        if self.is_short and self.lines and not self.is_cut:
+            return [list(self.lines.items())]
         wanted = set(self.lines)
         if not self.is_short:
             wanted = {*self._end(self.lines), *self._end(reversed(self.lines))}

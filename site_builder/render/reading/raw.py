@@ -3,6 +3,7 @@
 import collections
 import itertools
 import posixpath
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -47,34 +48,24 @@ def published_files(run: Run, *, raw: bool) -> list[str]:
     return [name for name in names if not run.files[name].private]
 
 
-def publish_runs(site: Site, store: Store, output: OutputFolder, raw: set[str]) -> list[Diagnostic]:
-    """Those in `raw`, with their inputs. Another run's page brings its numbers along."""
-    inputs: set[str] = set()
-    for run in (run for run in site.runs if run.id in raw):
-        publish_run(run, store, output, raw=True)
-        if run.job:
-            inputs.update(file.digest for file in run.job.files().values() if not file.private)
-    return [found for digest in sorted(inputs) if (found := _publish_input(digest, store, output))]
-
-
-def publish_run(run: Run, store: Store, output: OutputFolder | PageDraft, *, raw: bool) -> None:
+def publish_run(run: Run, store: Store, draft: PageDraft, *, raw: bool) -> None:
     cleaned = {}
     for name in published_files(run, raw=raw):
         target, path = paths.run_file(run.id, name), store.path(run, name)
         stored = path.read_bytes() if name in run.process_lists else b""
         if (content := without_processes(stored)) == stored:
-            output.write(target, (path, run.files[name].digest))
+            draft.write(target, (path, run.files[name].digest))
         else:
-            output.write(target, content)
+            draft.write(target, content)
             cleaned[name] = File(digest_bytes(content), len(content))
     if raw and not cleaned:
         description = (store.folder(run.id) / RUN_FILE).read_bytes()
     else:
-        stored_run = store.describe(run.id)
-        job = stored_run.job if raw or not stored_run.job else _without_harness(stored_run.job)
+        own = store.describe(run.id)
+        job = own.job if raw or not own.job else _without_harness(own.job)
         # Whoever imports the site checks each file against its digest.
-        description = encode_run(replace(stored_run, job=job, files=stored_run.files | cleaned))
-    output.write(paths.run_file(run.id, RUN_FILE), description)
+        description = encode_run(replace(own, job=job, files=own.files | cleaned))
+    draft.write(paths.run_file(run.id, RUN_FILE), description)
 
 
 def _without_harness(job: Job) -> Job:
@@ -83,16 +74,19 @@ def _without_harness(job: Job) -> Job:
     return replace(job, local_sources=tuple(sources))
 
 
-def _publish_input(digest: str, store: Store, output: OutputFolder) -> Diagnostic | None:
-    name, path = paths.input_file(digest), store.input_path(digest)
-    if not path.is_file():
-        return None
-    if store.has_input(digest):
-        output.write(name, (path, digest))
-        return None
-    shown = f"{store.root.name}/{path.relative_to(store.root)}"
-    remedy = "Restore it from a copy of the store, or import one."
-    return Diagnostic(shown, "This input is damaged, and was not published.", remedy, error=False)
+def publish_inputs(runs: Iterable[Run], store: Store, output: OutputFolder) -> Iterator[Diagnostic]:
+    """Gives a warning for each that is damaged."""
+    jobs = {id(run.job): run.job for run in runs if run.job}.values()
+    files = (file for job in jobs for file in job.files().values())
+    for digest in sorted({file.digest for file in files if not file.private}):
+        path = store.input_path(digest)
+        if store.has_input(digest):
+            output.write(paths.input_file(digest), (path, digest))
+        elif path.is_file():
+            shown = f"{store.root.name}/{path.relative_to(store.root)}"
+            message = "This input is damaged, and was not published."
+            remedy = "Restore it from a copy of the store, or import one."
+            yield Diagnostic(shown, message, remedy, error=False)
 
 
 def read_input(store: Store, digest: str) -> bytes | None:
