@@ -16,7 +16,6 @@ from site_builder.plan.repository import may_predate_head
 from site_builder.plan.stored_runs import in_order
 from site_builder.settings import Project
 from site_builder.store import Store
-from site_builder.store.played import matches_by_run
 from site_builder.store.records import read_run_records
 from site_builder.support import locks
 
@@ -43,7 +42,7 @@ def run_gate(project: Project, base: str | None, options: BuildOptions, observer
             play_due(state, find_due(state, None, base_runs, theirs), observer)
     own_matches, damage = state.matches()
     base_summaries, base_damage = theirs.match_summaries() if base_runs else ([], [])
-    base_matches = matches_by_run(theirs, base_summaries)
+    base_matches = theirs.matches_by_run(base_summaries)
     site = state.site()
     if options.pages:
         slugs = {page.slug for page in state.pages}

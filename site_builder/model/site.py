@@ -43,15 +43,6 @@ class CellState(msgspec.Struct, frozen=True):
         """The ids of its runs of the code as it is now."""
         return {run.id for latest in self.latest_runs if not latest.outdated for run in latest.runs}
 
-    @property
-    def inputs(self) -> list[object]:
-        """All that a page draws from it. A run never changes, so its id stands for it."""
-        shown = [
-            ([run.id for run in latest.runs], latest.outdated, latest.older_check)
-            for latest in self.latest_runs
-        ]
-        return [shown, self.absence, self.reason, self.sources]
-
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
     pages: tuple[Page, ...]
@@ -66,6 +57,21 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     repository: Commit | None = None
     """Where the sources are kept. It names no commit."""
 
+    @property
+    def inputs(self) -> list[object]:
+        """All that pages draw from it. But for its credit and privacy, a run's id stands for it."""
+        every: list[Run | RunSummary] = [*self.archived, *self.runs]
+        cells = [
+            (key, state.absence, state.reason, state.sources, [*map(_shown, state.latest_runs)])
+            for key, state in self.states.items()
+        ]
+        runs = [(run.id, run.page, run.cell, run.origin) for run in every]
+        withheld = [(r.id, name) for r in self.runs for name, f in r.files.items() if f.private]
+        jobs = {id(run.job): run.job for run in self.runs if run.job}.values()
+        private = sorted({file.digest for job in jobs for file in job.private_files().values()})
+        sources = self.pages, self.imported_pages, self.repository
+        return [sources, cells, runs, len(self.archived), withheld, private]
+
     def only(self, slugs: Container[str]) -> "Site":
         """Without the other pages."""
         return Site(
@@ -75,6 +81,10 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
             archived=tuple(run for run in self.archived if run.page in slugs),
             repository=self.repository,
         )
+
+
+def _shown(latest: LatestRuns) -> object:
+    return [run.id for run in latest.runs], latest.outdated, latest.older_check
 
 
 class Written(msgspec.Struct, frozen=True):

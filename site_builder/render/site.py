@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from site_builder.analysis.entries import Entry
 from site_builder.model.job import File
-from site_builder.model.page import Page
 from site_builder.model.run import Run, RunSummary
 from site_builder.model.site import Site, Written
 from site_builder.render import paths
@@ -54,7 +53,7 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
         for group in groups_of(contents):
             write = partial(_write_group, writer, store, contents, group)
             # The cache forgets an output when the file that it is named after leaves the site.
-            writer.group(f"{group.slugs[0]}.json", group_inputs(contents, group), write)
+            writer.group(f"{group.site.pages[0].slug}.json", group_inputs(contents, group), write)
         for model in contents.models:
             writer.show(paths.model_page(model), model_page(contents, model))
         for folder, content in overview.folder_pages(contents, title):
@@ -92,32 +91,37 @@ def _generated(contents: Contents) -> set[str]:
 
 
 def _write_group(writer: PageWriter, store: Store, contents: Contents, group: PageGroup) -> None:
-    pages = [contents.pages[slug] for slug in group.slugs]
-    matches = [match_view(contents, summary.match) for summary in group.matches]
     # Without its index, a store is quick to send to another process.
-    with writer.meanwhile(_apart(Store(store.root), contents, pages, matches)):
-        for run in (run for page in pages for run in reversed(contents.runs[page.slug])):
+    with writer.meanwhile(_apart(Store(store.root), contents, group)):
+        for run in group.site.runs:
             shown, entries = run_view(contents, run), contents.analysis.entries.get(run.id, [])
             write = partial(_write_run, writer, store, shown, entries)
             writer.group(paths.run_page(run.id), shown, write)
-    for page in (page for page in pages if posixpath.basename(page.slug) != paths.FRONT):
-        view = page_view(contents, page)
-        writer.write(f"{page.slug}.html", partial(_draw_page, store, writer.resolver, view))
+    for page in group.site.pages:
+        if posixpath.basename(page.slug) != paths.FRONT:
+            view = page_view(contents, page)
+            writer.write(f"{page.slug}.html", partial(_draw_page, store, writer.resolver, view))
+
+    def text_of(run: Run, file: File) -> str | None:
+        return diffs.comparable_text(store, run, file) if run.id in contents.raw else None
+
     for operation in group.operations:
-        _write_sides(writer, store, contents, operation)
-        writer.show(contents.operation_pages[operation], operation_page(contents, operation))
+        home = contents.operation_pages[operation]
+        if sides := side_by_side.sides_of(contents, operation):
+            draw = partial(side_by_side.sides_page, contents, operation, sides, text_of)
+            writer.write(paths.side_by_side_page(home), draw)
+        writer.show(home, operation_page(contents, operation))
 
 
 def _apart(
-    store: Store, contents: Contents, pages: list[Page], matches: list[MatchView]
+    store: Store, contents: Contents, group: PageGroup
 ) -> Iterator[tuple[str, object, Draw]]:
     """The pages that can be drawn apart from the site's analysis."""
-    for match in matches:
+    for match in (match_view(contents, summary.match) for summary in group.matches):
         yield paths.match_page(match.id), match, partial(_draw_match, store, match)
-    for page in pages:
-        for old in contents.archived[page.slug]:
-            draw = partial(_draw_archived, store, old, page.title)
-            yield paths.run_page(old.id), [old, page.title], draw
+    for old in group.site.archived:
+        title = contents.pages[old.page].title
+        yield paths.run_page(old.id), [old, title], partial(_draw_archived, store, old, title)
 
 
 def _write_run(writer: PageWriter, store: Store, view: RunView, entries: list[Entry]) -> None:
@@ -125,17 +129,6 @@ def _write_run(writer: PageWriter, store: Store, view: RunView, entries: list[En
         for name, content in logs.log_pages(store, view.run):
             writer.show(name, content)
     writer.write(paths.run_page(view.run.id), partial(_draw_run, store, view, entries))
-
-
-def _write_sides(writer: PageWriter, store: Store, contents: Contents, operation: str) -> None:
-    sides, home = side_by_side.sides_of(contents, operation), contents.operation_pages[operation]
-
-    def text_of(run: Run, file: File) -> str | None:
-        return diffs.comparable_text(store, run, file) if run.id in contents.raw else None
-
-    draw = partial(side_by_side.sides_page, contents, operation, sides, text_of)
-    if sides:
-        writer.page(paths.side_by_side_page(home), side_by_side.sides_inputs(contents, sides), draw)
 
 
 def _draw_match(store: Store, view: MatchView, draft: PageDraft) -> PageContent:

@@ -5,7 +5,7 @@ import glob
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +21,7 @@ from site_builder.store.match_file import encode_match, read_match
 from site_builder.store.run_file import PASSED_OVER, decode_run, encode_run
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below, rename_durably, signature, write_atomically
+from site_builder.support.grouping import grouped
 
 # A run's bytes are hashed, so git must neither convert its line ends nor leave a file out.
 _GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n/.partial/\n"}
@@ -100,9 +101,9 @@ class Store:
 
     def describe(self, run_id: str) -> Run:
         """From its `run.json` alone."""
-        with self._passed_over_if_unreadable(run_id):
-            data = Path(f"{self._runs}/{run_id}/{RUN_FILE}").read_bytes()
-        run = decode_run(data, self._shown(run_id))
+        path = f"{self._runs}/{run_id}/{RUN_FILE}"
+        with self._passed_over_if_unreadable(run_id), open(path, "rb", buffering=0) as file:
+            run = decode_run(file.read(), self._shown(run_id))
         if run.id != run_id:
             raise SourceError(self._shown(run_id), f"The folder holds run {run.id}.", PASSED_OVER)
         return run
@@ -115,11 +116,9 @@ class Store:
 
     def _indexed_run(self, run_id: str) -> IndexedRun:
         known = self.index.runs.get(run_id)
-        try:
+        with contextlib.suppress(OSError):  # Reading it gives the cause.
             if known and known.signature == self._signature(run_id, known.summary.results):
                 return known
-        except OSError:
-            pass  # Reading it gives the cause.
         run = self.describe(run_id)
         with self._passed_over_if_unreadable(run_id):
             now = self._signature(run_id, _kept(run, run.results))
@@ -222,12 +221,16 @@ class Store:
     def read_match(self, match_id: str) -> Match:
         return read_match(self.match_path(match_id), f"{self.root.name}/matches/{match_id}.json")
 
+    def matches_by_run(self, among: Iterable[MatchSummary]) -> Callable[[str], list[Match]]:
+        """Given a run's id, those in which it played. Each is read when it is first asked for."""
+        ids = grouped((run_id, each.match.id) for each in among for run_id in each.match.runs)
+        read = cache(self.read_match)
+        return lambda run_id: [read(match_id) for match_id in ids.get(run_id, ())]
+
     def _indexed_match(self, match_id: str) -> IndexedMatch:
-        try:
+        known, now = self.index.matches.get(match_id), 0
+        with contextlib.suppress(OSError):  # Reading it gives the cause.
             now = signature([f"{self.root}/matches/{match_id}.json"])
-        except OSError:
-            now = 0  # Reading it gives the cause.
-        known = self.index.matches.get(match_id)
         if known and known.signature == now:
             return known
         return IndexedMatch(now, summarise_match(self.read_match(match_id)))
@@ -247,9 +250,7 @@ class Store:
 
     def imported_ids(self) -> set[str]:
         """Ids of runs that get a page although the project has no source for them."""
-        if not self._imported.is_dir():
-            return set()
-        return {path.name for path in self._imported.iterdir()}
+        return set(os.listdir(self._imported) if self._imported.is_dir() else ())
 
     def mark_imported(self, run_id: str) -> None:
         write_atomically(self._imported / run_id, b"")

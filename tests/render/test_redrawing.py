@@ -52,7 +52,7 @@ def test_editing_prose_draws_no_runs_page_and_a_lost_chart_comes_back(studio, dr
     drawn.clear()
     studio.edits["a"] = {"prose": "New words."}
     studio.write()
-    assert drawn == ["a.html", "_ops/activation.html"]
+    assert drawn == ["a.html", "_compare/activation.html", "_ops/activation.html"]
     whole = studio.contents()
     shutil.rmtree(studio.output / "_assets/charts")
     (studio.output / "a.json").write_text("edited")

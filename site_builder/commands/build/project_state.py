@@ -22,7 +22,6 @@ from site_builder.plan.stored_runs import HistoryReader, StoredRuns
 from site_builder.settings import Project
 from site_builder.store import Store
 from site_builder.store.index import Index
-from site_builder.store.played import matches_by_run
 
 
 class BuildOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,7 +123,7 @@ class ProjectState:
         """A way to read each run's matches, and a warning for each match that is damaged."""
         summaries, damage = self.store.match_summaries()
         archived = {run.id for run in self.plan.history.archived}
-        return matches_by_run(self.store, matches_in_full(summaries, archived)), damage
+        return self.store.matches_by_run(matches_in_full(summaries, archived)), damage
 
 
 def require_site(project: Project) -> None:

@@ -10,9 +10,7 @@ from site_builder.execute.environments import names_in_use
 from site_builder.execute.interface import Observer
 from site_builder.model.site import Site, Written
 from site_builder.render.output.cache import RenderCache
-from site_builder.settings import Project
-from site_builder.store import Store
-from site_builder.store.index import Index, files_in, stamp
+from site_builder.store.index import files_in, stamp
 from site_builder.support.files import bundled
 
 
@@ -28,7 +26,9 @@ def publish_site(
         public = itertools.filterfalse(state.is_ignored, written.sources)
         return stamp(f"{project.root}/{name}" for name in public)
 
-    inputs = _inputs(project, site, store, index)
+    read = [*files_in(bundled("templates")), *files_in(project.templates)]
+    read += files_in(store.root / "inputs")
+    inputs = [index.builder, project.settings, site.inputs, store.match_stamp(), stamp(read)]
     with RenderCache(project.output, project.cache) as cache:
         written = kept = cache.reuse("site", Written, inputs, stamp_linked_files)
         if written is None:
@@ -45,30 +45,3 @@ def draw(state: ProjectState, observer: Observer) -> None:
     """In the course of a build, so that pages can be read early."""
     publish_site(state, state.site())
     observer.written()
-
-
-def _inputs(project: Project, site: Site, store: Store, index: Index) -> dict[str, object]:
-    """All that the site is drawn from. But for its credit, a run's id stands for it."""
-    return {
-        "builder": index.builder,
-        "templates": stamp([*files_in(bundled("templates")), *files_in(project.templates)]),
-        "settings": project.settings,
-        "pages": site.pages,
-        "imported pages": site.imported_pages,
-        "repository": site.repository,
-        "cells": [(key, state.inputs) for key, state in site.states.items()],
-        "runs": [(run.id, run.origin) for run in site.runs],
-        "archived": [(run.id, run.page, run.cell, run.origin) for run in site.archived],
-        "matches": store.match_stamp(),
-        "stored inputs": stamp(files_in(store.root / "inputs")),
-        "private files": _private_digests(site),
-    }
-
-
-def _private_digests(site: Site) -> list[str]:
-    digests: set[str] = set()
-    for run in site.runs:
-        digests.update(run.id + name for name, file in run.files.items() if file.private)
-        if run.job:
-            digests.update(file.digest for file in run.job.private_files().values())
-    return sorted(digests)

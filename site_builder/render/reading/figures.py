@@ -15,7 +15,6 @@ from site_builder.model.site import Site
 from site_builder.render.contents import Contents
 from site_builder.store import Store
 from site_builder.store.calls import with_call
-from site_builder.store.played import matches_by_run
 from site_builder.store.records import read_run_records, read_subjects
 from site_builder.support.lazy import Lazy
 
@@ -40,7 +39,7 @@ def read_contents(
     matches = [each for each in stored if each.match.runs & page_of.keys()]
     in_full = matches_in_full(matches, {run.id for run in site.archived})
     distinct = [*dict.fromkeys(itertools.chain(*subjects.values()))]
-    played, ids = matches_by_run(store, in_full), {each.match.id for each in in_full}
+    played, ids = store.matches_by_run(in_full), {each.match.id for each in in_full}
     analysis = analyse(site, records, played, has_input, threshold, distinct)
     contents = Contents(site, analysis, records, subjects, page_of, matches, ids, raw, has_input)
     return contents, problems

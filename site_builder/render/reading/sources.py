@@ -1,6 +1,7 @@
 """The files that a cell reads, and the code inside those that are FlashInfer-Bench's JSON."""
 
 import re
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -41,56 +42,45 @@ class SourceFile(msgspec.Struct, frozen=True):
 
 
 def run_sources(draft: PageDraft, store: Store, run: Run) -> list[SourceFile]:
-    """The inputs of a run whose raw files are published, code first."""
-    inputs = run.job.shown_files() if run.job else {}
-    sources = []
-    room = _SHOWN_BYTES
-    for path in sorted(inputs, key=lambda path: (not _is_code(path), path))[:LISTED_FILES]:
-        file = inputs[path]
-        fits = not file.private and file.size <= min(room, _SHOWN_FILE_BYTES)
-        content = read_input(store, file.digest) if fits and _is_code(path) else None
-        if content is not None:
-            room -= file.size
-            sources.append(_highlighted_file(draft, path, content))
-            continue
-        if fits and path.endswith(".json"):
-            embedded = _embedded(draft, path, read_input(store, file.digest) or b"")
-            room -= sum(each.size for each in embedded)
-            sources += embedded
-        held = not file.private and store.has_input(file.digest)
-        url = draft.link(paths.input_file(file.digest)) if held else ""
-        sources.append(SourceFile(path, file.digest, file.size, url, file.private))
+    """The inputs of a run whose raw files are published."""
+    inputs, sources = run.job.shown_files() if run.job else {}, []
+
+    def read(path: str) -> bytes | None:
+        return None if inputs[path].private else read_input(store, inputs[path].digest)
+
+    for path, code in _code_in(draft, {path: file.size for path, file in inputs.items()}, read):
+        sources += code
+        if not code or not _is_code(path):
+            file = inputs[path]
+            held = not file.private and store.has_input(file.digest)
+            url = draft.link(paths.input_file(file.digest)) if held else ""
+            sources.append(SourceFile(path, file.digest, file.size, url, file.private))
     return sources
 
 
 def current_sources(draft: PageDraft, contents: dict[str, bytes]) -> list[SourceFile]:
     """The code beside a cell that has never run."""
-    sources = []
+    sizes = {path: len(content) for path, content in contents.items()}
+    return [each for _, code in _code_in(draft, sizes, contents.get) for each in code]
+
+
+def _code_in(
+    draft: PageDraft, sizes: dict[str, int], read: Callable[[str], bytes | None]
+) -> Iterator[tuple[str, list[SourceFile]]]:
+    """Each path, code first, with as much of its code as the page has room for."""
     room = _SHOWN_BYTES
-    for path in sorted(filter(_is_code, contents))[:LISTED_FILES]:
-        room -= len(contents[path])
-        if room >= 0:
-            sources.append(_highlighted_file(draft, path, contents[path]))
-    for path in sorted(path for path in contents if path.endswith(".json"))[:LISTED_FILES]:
-        room -= len(contents[path])
-        if room >= 0:
-            sources += _embedded(draft, path, contents[path])
-    return sources
-
-
-def _embedded(draft: PageDraft, path: str, content: bytes) -> list[SourceFile]:
-    return [
-        msgspec.structs.replace(
-            _highlighted_file(draft, _file_name(name), text.encode()),
-            path=f"{path}: {name}",
-            note=note,
-        )
-        for name, text, note in embedded_files(content)[:LISTED_FILES]
-    ]
-
-
-def _file_name(path: str) -> str:
-    return re.sub(r"[^\w.-]|^\.|^$", "_", path.rpartition("/")[2][-100:])
+    for path in sorted(sizes, key=lambda path: (not _is_code(path), path))[:LISTED_FILES]:
+        fits = sizes[path] <= min(room, _SHOWN_FILE_BYTES)
+        code = []
+        if fits and _is_code(path) and (content := read(path)) is not None:
+            code = [_highlighted_file(draft, path, content)]
+        elif fits and path.endswith(".json"):
+            for name, text, note in _embedded_files(read(path) or b"")[:LISTED_FILES]:
+                safe = re.sub(r"[^\w.-]|^\.|^$", "_", name.rpartition("/")[2][-100:])
+                shown = _highlighted_file(draft, safe, text.encode())
+                code.append(msgspec.structs.replace(shown, path=f"{path}: {name}", note=note))
+        room -= sum(each.size for each in code)
+        yield path, code
 
 
 def _is_code(path: str) -> bool:
@@ -136,7 +126,7 @@ class _Document(msgspec.Struct):
     axes: dict[str, object] | None = None
 
 
-def embedded_files(content: bytes) -> list[tuple[str, str, str]]:
+def _embedded_files(content: bytes) -> list[tuple[str, str, str]]:
     """The path and the text of each, and a note on where it is from. Empty for any other JSON."""
     try:
         found = msgspec.json.decode(as_text(content), type=_Document)

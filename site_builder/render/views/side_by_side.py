@@ -104,22 +104,6 @@ def _note(entry: Entry) -> str:
     return why and f"Not ranked: {why}"
 
 
-def sides_inputs(contents: Contents, sides: list[Choice]) -> list[object]:
-    """Runs and matches never change, so their ids stand for them."""
-    matches = contents.analysis.matches
-    return [
-        matches.threshold,
-        *(
-            (side.ids, side.label, side.group, side.note, side.caution, side.successor)
-            for side in sides
-        ),
-        *(side.entry.run.id in contents.raw for side in sides),
-        *([file.private for file in side.entry.run.files.values()] for side in sides),
-        *(contents.inputs_held(side.entry.run) for side in sides),
-        *([match.id for match in matches.of(side.entry)] for side in sides),
-    ]
-
-
 def sides_page(
     contents: Contents,
     operation: str,
