@@ -19,11 +19,27 @@ def plain(x):
 
 def test_the_reference_runs_on_the_first_seed_alone_for_a_kernel_near_the_baseline():
     seen = []
-    op = operation(lambda x: seen.append(x.sum()) or plain(x), rows=64, baseline=softmax)
+
+    def reference(x):
+        seen.extend([x.sum()] * (x.dtype == torch.float64))
+        return softmax(x)
+
+    op = operation(reference, rows=64)
     benchmark = checked(op, plain)
     benchmark.check_after_timing()
     assert (benchmark.corr["ok"], benchmark.corr["seeds"]) == (True, 5)
     assert max(seen) - min(seen) < 0.1
+
+
+def test_a_users_baseline_that_shares_the_kernels_fault_clears_nothing():
+    answers = []
+
+    def stale(x):
+        answers.append(softmax(x))
+        return answers[0]
+
+    with pytest.raises(WrongResult, match="on a second seed"):
+        checked(operation(make_inputs=lambda *_: torch.randn(64, 64), baseline=stale), stale)
 
 
 @pytest.mark.parametrize("factor", [1.00001, torch.nan])

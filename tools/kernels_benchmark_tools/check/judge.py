@@ -6,11 +6,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from .. import operations
 from ..devices import host
 from ..errors import BaselineFailed, OperationFailed, WrongResult, describe
 from ..frameworks.base import Arguments, Inputs
 from ..frameworks.trees import map_leaves
-from ..operation import Check
+from ..operation import Check, Operation
 from .answer import (
     Answer,
     Parts,
@@ -61,7 +62,7 @@ class ReferenceJudge:
         self._planned_shapes: list[torch.Size] = []
         self._rules: Rules | None = None
         self._is_repeatable = False
-        self._asks_baseline: bool | None = None
+        self._asks_baseline = None if _is_sound(case.request.operation) else False
         """Once it has proved close to the reference, and until it fails to clear a right answer."""
         self.sensitivities: list[Sensitivity] = []
 
@@ -76,7 +77,7 @@ class ReferenceJudge:
                 self._case.drop_baseline(str(failure))
                 usual, self._rules = {}, None
             except _NotSeparable:
-                self._slices, self._rules, self._asks_baseline = WHOLE, None, None
+                self._slices, self._rules = WHOLE, None
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
@@ -169,6 +170,13 @@ class ReferenceJudge:
         if not trial.repeats():
             raise OperationFailed(_RANDOM_GRADIENTS if self._case.has_gradients else _RANDOM)
         self._is_repeatable = True
+
+
+def _is_sound(operation: Operation) -> bool:
+    """Of its baseline. A user's own may share a fault with the kernel, such as a stale cache."""
+    function = getattr(operation.baseline, "build", operation.baseline)
+    is_built_in = str(getattr(function, "__module__", "")).startswith(operations.__name__)
+    return is_built_in or operation._baseline_is_definition
 
 
 class OwnCheck:

@@ -1,17 +1,16 @@
 """SwiGLU: x[T, 2D] to silu(first half) × second half."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import torch
 
 from ..operation import Operation, Workload
+from ..sweeps import sweep
 
 
-def workloads(device_type: str) -> Iterator[Workload]:
-    for tokens in (128, 256, 512):
-        for width in (768, 1024, 2048):
-            name = f"{device_type}_T{tokens}_D{width}"
-            yield {"name": name, "num_tokens": tokens, "hidden_dim": width}
+def workloads(device_type: str) -> list[dict[str, Any]]:
+    name = device_type + "_T{num_tokens}_D{hidden_dim}"
+    return sweep(name=name, num_tokens=[128, 256, 512], hidden_dim=[768, 1024, 2048])
 
 
 def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor]:

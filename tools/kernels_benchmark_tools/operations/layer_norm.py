@@ -1,25 +1,22 @@
 """LayerNorm: x[B, S, D], weight[D], bias[D] to (x − mean) / sqrt(var + 1e-5) × weight + bias."""
 
-from collections.abc import Iterator
-from itertools import product
+from typing import Any
 
 import torch
 
 from ..operation import Operation, Workload
+from ..sweeps import sweep
 from ._hard import outlier_channels
 from ._norms import elements, gain, uneven_rows, zero_rows
 
 EPS = 1e-5
 
 
-def workloads(device_type: str) -> Iterator[Workload]:
+def workloads(device_type: str) -> list[dict[str, Any]]:
+    name = "LN_B{batch}_S{seq_len}_D{hidden_dim}"
     if device_type == "cpu":
-        sizes = product((1,), (128, 512), (1024, 4096))
-    else:
-        sizes = product((16,), (2048, 4096), (4096, 8192))
-    for batch, length, width in sizes:
-        name = f"LN_B{batch}_S{length}_D{width}"
-        yield {"name": name, "batch": batch, "seq_len": length, "hidden_dim": width}
+        return sweep(name=name, batch=1, seq_len=[128, 512], hidden_dim=[1024, 4096])
+    return sweep(name=name, batch=16, seq_len=[2048, 4096], hidden_dim=[4096, 8192])
 
 
 def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor, ...]:

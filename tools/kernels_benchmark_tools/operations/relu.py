@@ -1,25 +1,19 @@
 """ReLU: x[T, D] to max(x, 0)."""
 
-from collections.abc import Iterator
-from itertools import product
+from typing import Any
 
 import torch
 
 from ..operation import Operation, Workload
+from ..sweeps import sweep
 from ._hard import outlier_channels
 
 
-def workloads(device_type: str) -> Iterator[Workload]:
+def workloads(device_type: str) -> list[dict[str, Any]]:
+    name = device_type + "_T{num_tokens}_D{hidden_dim}"
     if device_type == "cpu":
-        sizes = product((128, 1024), (768, 2048))
-    else:
-        sizes = product((128, 512, 1024, 2048), (768, 1024, 2048, 4096))
-    for tokens, width in sizes:
-        yield {
-            "name": f"{device_type}_T{tokens}_D{width}",
-            "num_tokens": tokens,
-            "hidden_dim": width,
-        }
+        return sweep(name=name, num_tokens=[128, 1024], hidden_dim=[768, 2048])
+    return sweep(name=name, num_tokens=[128, 512, 1024, 2048], hidden_dim=[768, 1024, 2048, 4096])
 
 
 def make_inputs(wl: Workload, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor]:
