@@ -127,18 +127,34 @@ def due_match(contenders: list[EntryJob], reason: str) -> DueMatch:
     baselines = Counter(filter(None, map(_baseline_of, current)))
     baseline = max(sorted(baselines), key=lambda name: baselines[name], default=None)
     jobs = [replace(job, has_baseline=_baseline_of(entry) == baseline) for entry, job in contenders]
-    host = next((job.contender for job in jobs if job.has_baseline), None)
-    order = workloads.natural_order(entry.workloads for entry in current)
-    return DueMatch(
+    due = DueMatch(
         op=current[0].cohort.op,
         pass_=current[0].cohort.pass_,
         jobs=tuple(jobs),
-        workloads=tuple(key for key in order if any(key in job.tasks for job in jobs)),
-        baseline=replace(host, role="baseline") if host else None,
+        workloads=tuple(workloads.natural_order(entry.workloads for entry in current)),
+        baseline=None,
         machine=current[0].run.machine,
         reason=reason,
         unranked=frozenset(n for n, (e, _) in enumerate(contenders) if fault_of(e, current)),
     )
+    return _of_its_jobs(due)
+
+
+def edits_alone(due: DueMatch) -> DueMatch | None:
+    """The part of it that judges its edits, which need not wait for their rivals."""
+    edited = {job.contender.kernel for job in due.jobs if job.contender.role == "previous"}
+    if not (numbers := [n for n, job in enumerate(due.jobs) if job.contender.kernel in edited]):
+        return None
+    jobs = tuple(due.jobs[number] for number in numbers)
+    unranked = frozenset(new for new, old in enumerate(numbers) if old in due.unranked)
+    return _of_its_jobs(replace(due, jobs=jobs, unranked=unranked, for_edits=True))
+
+
+def _of_its_jobs(due: DueMatch) -> DueMatch:
+    """With only the workloads that they play, and the baseline if one of them can play that."""
+    hosts = (replace(job.contender, role="baseline") for job in due.jobs if job.has_baseline)
+    played = (key for key in due.workloads if any(key in job.tasks for job in due.jobs))
+    return replace(due, baseline=next(hosts, None), workloads=tuple(played))
 
 
 def _baseline_of(entry: Entry) -> str:

@@ -4,6 +4,7 @@ import shutil
 import time
 
 from site_builder.support import locks
+from tests.matches.cells import matches, places, typed_cell
 from tests.serve.previews import serving, waits_for
 from tests.support import is_alive, row, wait_until, writes_records
 
@@ -174,3 +175,19 @@ def test_pages_show_before_their_match_and_an_edit_cancels_it(site, tmp_path):
         gate.touch()
         preview.shows("_ops/sum", "_matches/")
     assert [len(site.runs()), len(site.match_files())] == [2, 1]
+
+
+def test_an_edit_meets_its_previous_version_before_its_rivals(site):
+    typed_cell(site, "mine", 1.0)
+    typed_cell(site, "rival", 3.0)
+    site.build("--no-match")
+    typed_cell(site, "mine", 2.0)
+    with serving(site) as preview:
+        wait_until(lambda: len(site.match_files()) == 2)
+        preview.settle()
+        assert preview.said.index("previous version: slower") < preview.said.index("new contender")
+    assert sorted([(c.impl, c.role) for c in match.contenders] for match in matches(site)) == [
+        [("mine", "current"), ("mine", "previous")],
+        [("mine", "current"), ("rival", "current")],
+    ]
+    assert places(site, "sum") == {"mine": 1, "rival": 2}

@@ -136,10 +136,14 @@ def has_due_matches(state: ProjectState) -> bool:
 def _play_matches(state: ProjectState, observer: Observer, cancel: threading.Event) -> list[Match]:
     """The cells' pages are written first, so that they can be read while the matches go on."""
     from site_builder.commands.build.matches import find_due, play_due
+    from site_builder.plan.matches import edits_alone
 
     draw(state, observer)
-    after_each = partial(draw, state, observer) if state.options.is_preview else lambda: None
-    return play_due(state, find_due(state), observer, cancel, after_each)
+    if not state.options.is_preview:
+        return play_due(state, find_due(state), observer, cancel)
+    redraw, edits = partial(draw, state, observer), filter(None, map(edits_alone, find_due(state)))
+    played = play_due(state, list(edits), observer, cancel, redraw)
+    return played + play_due(state, find_due(state), observer, cancel, redraw)
 
 
 def current_site(project: Project) -> Site:
