@@ -308,6 +308,7 @@ class Costs:
     def _asv(self, project: Path, workloads: int) -> Cost:
         """In an environment that exists, so that it builds and installs nothing."""
         settings = {"version": 1, "project": "norm", "repo": ".", "branches": ["main"]}
+        settings["environment_type"] = "existing"
         write(project / "asv.conf.json", json.dumps(settings))
         write(project / "benchmarks/__init__.py", _ASV_SUITE.format(workloads=workloads))
         asv = ["env", f"HOME={project}", self._peers / "asv"]
