@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
+from kernels_benchmark_tools.errors import TimerFailed
 from kernels_benchmark_tools.sampler import Retakes, Turn
-from site_builder.execute.referee.contenders import HELD_BYTES, Reply, TimerFailed
+from site_builder.execute.referee.contenders import HELD_BYTES, Reply
 from site_builder.execute.referee.launches import OpenLaunch
 from site_builder.execute.referee.matches import _on_one_timer
 from site_builder.model.match import Heat, Task

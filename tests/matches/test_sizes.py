@@ -7,6 +7,7 @@ import pytest
 
 from kernels_benchmark_tools.sampler import Retakes, Turn, play
 from site_builder.analysis.budget import budget_seconds
+from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.execute.referee.launches import _new_heat
 
 
@@ -74,3 +75,30 @@ def test_a_kernel_that_begins_to_change_its_inputs_there_is_found(arena):
     has_turned.append(True)
     with pytest.raises(WrongResult, match="changed input"):
         worker.turn("w", "implementation", 0)
+
+
+def test_a_server_waits_for_the_next_build_of_a_preview_until_another_replaces_it(monkeypatch):
+    alive = []
+
+    def start(prepared, imports, held):
+        alive.append(prepared.environment.packages["torch"])
+        held.callback(alive.remove, alive[-1])
+
+    def build(*versions):
+        with FORK_SERVERS:
+            for version in versions:
+                FORK_SERVERS.spawn_for(
+                    SimpleNamespace(
+                        bundle=SimpleNamespace(code="import torch", job=SimpleNamespace(inputs=[])),
+                        environment=SimpleNamespace(python="python", packages={"torch": version}),
+                        variables=dict,
+                    )
+                )
+        return alive
+
+    monkeypatch.setattr(FORK_SERVERS, "_start", start)
+    monkeypatch.setattr("sys.platform", "linux")
+    assert build("1") == []
+    with FORK_SERVERS:
+        assert [*build("1"), *build(), *build("1"), *build("2")] == ["1", "1", "1", "2"]
+    assert alive == []

@@ -33,6 +33,10 @@ class BaselineFailed(Exception):
     """The baseline raised or is wrong, which is no fault of the implementation's."""
 
 
+class TimerFailed(Exception):
+    """A device's own timer gives no usable samples, so the wall times must do."""
+
+
 class Crash(Exception):
     """The implementation ended its process, or left its device unusable."""
 

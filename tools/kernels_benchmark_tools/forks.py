@@ -145,6 +145,7 @@ def serve(address: str, modules: list[str]) -> None:
     A request is the script's output and error descriptors, and a line of JSON. The replies are the
     fork's id and its exit status, a line each. It ends at once if it cannot be forked.
     """
+    gc.disable()
     for module in modules:
         import_module(module)
     import_module(f"{__package__}.devices.placement").share_arena()
@@ -152,6 +153,7 @@ def serve(address: str, modules: list[str]) -> None:
         return
     # Each fork would copy every page that its first full collection touches.
     gc.freeze()
+    gc.enable()
     with socket.socket(socket.AF_UNIX) as listener:
         # The address appears only when it can be connected to.
         listener.bind(f"{address}~")

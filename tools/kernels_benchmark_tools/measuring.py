@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from . import together, tuning
-from .errors import WrongResult
+from .errors import TimerFailed, WrongResult
 from .inspection import Inspection
 from .operation import Config, Pass, Workload
-from .protocol import Benchmark, TimerFailed
+from .protocol import Benchmark
 from .request import Request
 from .results import report, result
 from .results.record import Record, Recorder, add_warning

@@ -16,7 +16,7 @@ from .check.failure import Failure
 from .devices.base import Timers
 from .devices.contention import Contention
 from .devices.placement import fits_arena, has_shared_arena, leading_from
-from .errors import BaselineFailed
+from .errors import BaselineFailed, TimerFailed
 from .frameworks.base import Arguments, Inputs
 from .frameworks.torch_compile import Compilations
 from .operation import Config, Kernel, Pass, Workload, configured
@@ -37,10 +37,6 @@ _SLOWED_LAUNCHES = BenchmarkWarning(
     "slowed_launches",
     "The wall time is too long: this process had been profiled, which slows launches by a third.",
 )
-
-
-class TimerFailed(Exception):
-    """A device's own timer gives no usable samples, so the wall times must do."""
 
 
 def _heat_seconds() -> float:

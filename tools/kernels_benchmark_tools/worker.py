@@ -29,10 +29,10 @@ from . import forks
 from .devices import heap
 from .devices.base import Watch
 from .devices.host import free_bytes
-from .errors import BaselineFailed, WrongResult, describe
+from .errors import BaselineFailed, TimerFailed, WrongResult, describe
 from .models.steps import Step
 from .operation import Pass, Workload
-from .protocol import Benchmark, TimerFailed
+from .protocol import Benchmark
 from .request import Request
 from .sampler import REFEREE_VARIABLE, Retakes
 from .timing.contender import OwnFlags, Role

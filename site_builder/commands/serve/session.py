@@ -13,7 +13,7 @@ from site_builder.commands.serve.state import PreviewNotice
 from site_builder.commands.serve.watch import Watcher
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.interface import Observer
-from site_builder.execute.referee.fork_servers import keeping_servers
+from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.model.job import Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import DueMatch, Match
@@ -58,7 +58,7 @@ class PreviewSession(Observer):
 
     def run(self) -> None:
         """Ends only by an exception: an interrupt, or a command that is unusable from the start."""
-        with contextlib.ExitStack() as at_end, contextlib.closing(self._watcher), keeping_servers():
+        with contextlib.ExitStack() as at_end, contextlib.closing(self._watcher), FORK_SERVERS:
             at_end.callback(self._withdraw_ignored_pages)
             self._watcher.follow(self._project, ())
             self._build(no_run=True)

@@ -5,13 +5,14 @@ import dataclasses
 import socket
 import threading
 import time
+from collections.abc import Iterator
 
 import msgspec
 
-from kernels_benchmark_tools.errors import BaselineFailed
+from kernels_benchmark_tools.errors import BaselineFailed, TimerFailed
 from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn, with_steady_heap
 from site_builder.execute.logs import last_error
-from site_builder.execute.referee.fork_servers import ForkServers, socket_folder
+from site_builder.execute.referee.fork_servers import FORK_SERVERS, socket_address
 from site_builder.execute.steps import PreparedJob
 from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Start, Task, Time
 from site_builder.support.locks import Cancelled
@@ -36,10 +37,6 @@ class DroppedOut(Exception):
         if len(log) > _LOG_CHARACTERS:
             log = log[-_LOG_CHARACTERS:].partition("\n")[2]
         self.dropout = Dropout(contender=contender, fault=fault, reason=reason, log=log)
-
-
-class TimerFailed(Exception):
-    """A card's timer gave no time for a turn, which is no fault of the contender's."""
 
 
 class NoTurns(Exception):
@@ -83,11 +80,9 @@ class ContenderProcess:
     and checked it. A parent that cannot be forked plays the launch itself, and then ends.
     """
 
-    def __init__(
-        self, number: int, due: DueMatch, prepared: PreparedJob, servers: ForkServers
-    ) -> None:
+    def __init__(self, number: int, due: DueMatch, prepared: PreparedJob) -> None:
         self.number, self.job = number, due.jobs[number]
-        self.may_fork = True
+        self.may_fork = self._may_use_server = True
         self.start: Start = "fresh"
         """How its latest launch began."""
         self.free_bytes: int | None = None
@@ -98,7 +93,6 @@ class ContenderProcess:
         if not due.machine.gpus or self.job.bundle.job.device_on(due.machine) == "cpu":
             steady = with_steady_heap(prepared.inherited)
             self._prepared = dataclasses.replace(prepared, inherited=steady)
-        self._servers: ForkServers | None = servers
         self._held = contextlib.ExitStack()
         self._earlier_calls = "skip"
         self._first_call = min(task.call for task in self.job.tasks.values())
@@ -112,14 +106,9 @@ class ContenderProcess:
         self._prepared.cancel.set()
 
     def begin_launch(self) -> None:
-        """What fails on a quick route is tried on a slower one, so only its own faults count."""
         while True:
-            try:
+            with self._or_slower_route():
                 return self._begin()
-            except DroppedOut as failure:
-                if not self._changes_route(failure):
-                    raise
-                self.close()
 
     def end_launch(self) -> None:
         if not self._is_fork:
@@ -138,12 +127,8 @@ class ContenderProcess:
             if self.call is None or self.call > call:
                 self.end_launch()
                 self.begin_launch()
-            try:
+            with self._or_slower_route():
                 self._advance(call)
-            except DroppedOut as failure:
-                if not self._changes_route(failure):
-                    raise
-                self.close()
 
     def set_up(self, task: Task, *, baseline: bool, processes: int, wall_time: bool) -> Reply:
         self.reach(task.call)
@@ -206,28 +191,32 @@ class ContenderProcess:
         pass_ = self._due.pass_
         return self.ask(seconds, workload=task.name, pass_=pass_, config=task.config, **command)
 
-    def _changes_route(self, failure: DroppedOut) -> bool:
-        if failure.dropout.fault == "crashed" and self._has_skipped:
-            # The cell may read the records of its earlier calls, so let it make them. It then times
-            # while others start, which rules out the memory that a server's forks share.
-            self._earlier_calls, self._servers = "run", None
-        elif self._is_fork:
-            self.may_fork = False
-        elif self.start == "imported":
-            self._servers = None
-        else:
-            return False
-        return True
+    @contextlib.contextmanager
+    def _or_slower_route(self) -> Iterator[None]:
+        """What fails on a quick route is tried on a slower one, so only its own faults count."""
+        try:
+            yield
+        except DroppedOut as failure:
+            if failure.dropout.fault == "crashed" and self._has_skipped:
+                # The cell may read the records of its earlier calls, so let it make them. It then
+                # times while others start, which rules out the memory that a server's forks share.
+                self._earlier_calls, self._may_use_server = "run", False
+            elif self._is_fork:
+                self.may_fork = False
+            elif self.start == "imported":
+                self._may_use_server = False
+            else:
+                raise
+            self.close()
 
     def _open(self) -> None:
-        address = str(self._held.enter_context(socket_folder()) / "socket")
-        self._listener = self._held.enter_context(socket.socket(socket.AF_UNIX))
-        self._listener.settimeout(_POLL_SECONDS)
-        self._listener.bind(address)
-        self._listener.listen(1)
+        address = self._held.enter_context(socket_address())
+        listener = socket.create_server(address, family=socket.AF_UNIX)
+        self._listener = self._held.enter_context(listener)
+        listener.settimeout(_POLL_SECONDS)
         self._connection: socket.socket | None = None
         self._is_in_call = False
-        spawn = self._servers.spawn_for(self._prepared) if self._servers else None
+        spawn = FORK_SERVERS.spawn_for(self._prepared) if self._may_use_server else None
         self.start = "imported" if spawn else "fresh"
         try:
             started = self._prepared.start({REFEREE_VARIABLE: address}, spawn=spawn)

@@ -14,7 +14,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from pathlib import Path
 
 import msgspec
@@ -66,24 +65,39 @@ def _imported_by(statement: ast.stmt) -> list[str]:
 
 
 @contextlib.contextmanager
-def socket_folder() -> Iterator[Path]:
+def socket_address() -> Iterator[str]:
     """A socket's path holds about 100 bytes, which a long TMPDIR would use up."""
     parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
     with tempfile.TemporaryDirectory(prefix="referee-", dir=parent) as name:
         WATCHDOG.guard(Path(name))
         try:
-            yield Path(name)
+            yield f"{name}/socket"
         finally:
             WATCHDOG.forget(name)
 
 
-class ForkServers:
-    """One for each environment and list of imports. Its forks share the memory of those."""
+class _ForkServers:
+    """One for each environment and list of imports. Its forks share the memory of those.
+
+    They end with the outermost `with` block. An inner block that used some ends only the others,
+    so that the next block, such as a preview's next build, imports nothing.
+    """
 
     def __init__(self) -> None:
-        self._servers: dict[object, tuple[contextlib.ExitStack, Spawn | None]] = {}
-        self._used: set[object] = set()
+        self._servers: dict[str, tuple[contextlib.ExitStack, Spawn | None]] = {}
+        self._used: set[str] = set()
+        self._depth = 0
         self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        kept = (self._used or set(self._servers)) if self._depth else set()
+        for key in self._servers.keys() - kept:
+            self._servers.pop(key)[0].close()
+        self._used = set()
 
     def spawn_for(self, prepared: PreparedJob) -> Spawn | None:
         """None if the job has to start afresh."""
@@ -92,47 +106,31 @@ class ForkServers:
             return None
         environment = prepared.environment
         key = repr((environment.python, environment.packages, imports, variables))
-        with self._lock:
+        with self._lock, contextlib.ExitStack() as held:
             self._used.add(key)
             if key not in self._servers:
-                with contextlib.ExitStack() as held:
-                    spawn = self._start(prepared, imports, variables, held)
-                    self._servers[key] = held.pop_all(), spawn
+                spawn = self._start(prepared, imports, held)
+                self._servers[key] = held.pop_all(), spawn
             return self._servers[key][1]
 
-    def end_unused(self) -> None:
-        """Those that nobody has asked for since this was last called."""
-        for key in self._servers.keys() - self._used:
-            self._servers.pop(key)[0].close()
-        self._used = set()
-
-    def close(self) -> None:
-        self._used = set()
-        self.end_unused()
-
     def _start(
-        self,
-        prepared: PreparedJob,
-        imports: Sequence[str],
-        variables: dict[str, str],
-        held: contextlib.ExitStack,
+        self, prepared: PreparedJob, imports: Sequence[str], held: contextlib.ExitStack
     ) -> Spawn | None:
-        address = held.enter_context(socket_folder()) / "socket"
-        command = ["-m", f"{_HARNESS}.forks", str(address), *imports, f"{_HARNESS}.runner"]
-        server = held.enter_context(
-            Process(
-                [prepared.environment.python, *command],
-                cwd=address.parent,
-                env=variables,
-                masker=Masker(),
-                stdout=lambda _: None,
-                stderr=lambda _: None,
-                timeout=_START_SECONDS,
-                # It may outlast the build that starts it.
-                cancel=threading.Event(),
-            )
+        address, variables = held.enter_context(socket_address()), prepared.variables()
+        command = ["-m", f"{_HARNESS}.forks", address, *imports, f"{_HARNESS}.runner"]
+        server = Process(
+            [prepared.environment.python, *command],
+            cwd=Path(address).parent,
+            env=variables,
+            masker=Masker(),
+            stdout=lambda _: None,
+            stderr=lambda _: None,
+            timeout=_START_SECONDS,
+            # It may outlast the build that starts it.
+            cancel=threading.Event(),
         )
-        while not address.exists():
+        held.enter_context(server)
+        while not Path(address).exists():
             if prepared.cancel.wait(0.01):
                 raise Cancelled
             if server.has_ended:
@@ -144,33 +142,12 @@ class ForkServers:
             own = {name: value for name, value in env.items() if variables.get(name) != value}
             request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": own}
             with self._lock, server.running():
-                return Fork(str(address), request)
+                return Fork(address, request)
 
         return fork
 
 
-_kept: ContextVar[ForkServers | None] = ContextVar("kept", default=None)
-
-
-@contextlib.contextmanager
-def keeping_servers() -> Iterator[None]:
-    """In this block, a build's servers wait for the next build, which then imports nothing."""
-    with contextlib.closing(ForkServers()) as servers:
-        token = _kept.set(servers)
-        try:
-            yield
-        finally:
-            _kept.reset(token)
-
-
-@contextlib.contextmanager
-def fork_servers() -> Iterator[ForkServers]:
-    kept = _kept.get()
-    servers = kept or ForkServers()
-    try:
-        yield servers
-    finally:
-        servers.end_unused() if kept else servers.close()
+FORK_SERVERS = _ForkServers()
 
 
 class Fork:

@@ -11,14 +11,9 @@ from functools import partial
 import psutil
 
 from kernels_benchmark_tools import sampler
-from kernels_benchmark_tools.errors import BaselineFailed
+from kernels_benchmark_tools.errors import BaselineFailed, TimerFailed
 from kernels_benchmark_tools.sampler import OpenHeat, Retakes, TakeTurn, Turn, chance
-from site_builder.execute.referee.contenders import (
-    HELD_BYTES,
-    ContenderProcess,
-    DroppedOut,
-    TimerFailed,
-)
+from site_builder.execute.referee.contenders import HELD_BYTES, ContenderProcess, DroppedOut
 from site_builder.model.match import LONG_SWEEP, Dropout, DueMatch, Heat, Round
 
 LAUNCH_SECONDS = 0.12
@@ -159,7 +154,7 @@ class OpenLaunch:
     def _require_room(self) -> None:
         memory = psutil.virtual_memory()
         if len(self._processes) > 1 and memory.available < _SPARE_MEMORY * memory.total:
-            raise Crowded("there is too little memory for them all")
+            raise Crowded
 
     def _can_hold(self, workload: str) -> bool:
         tasks = ((each, each.job.tasks.get(workload)) for each in self._processes.values())

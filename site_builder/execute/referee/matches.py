@@ -17,7 +17,7 @@ from site_builder.errors import SourceError
 from site_builder.execute.draft import BUILDER_VERSION
 from site_builder.execute.interface import WantsLaunch
 from site_builder.execute.referee.contenders import ContenderProcess, NoTurns
-from site_builder.execute.referee.fork_servers import ForkServers, fork_servers
+from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.execute.referee.launches import Crowded, OpenLaunch
 from site_builder.execute.referee.processes import play_processes
 from site_builder.execute.steps import PreparedJob
@@ -57,12 +57,12 @@ def play(
     """Gives each match as it ends. Nothing is timed until the next is asked for."""
     waiting, playing = deque(due), deque[_OpenMatch]()
     most_free = 0
-    with fork_servers() as servers, contextlib.ExitStack() as held:
+    with FORK_SERVERS, contextlib.ExitStack() as held:
         while waiting or playing:
             contenders = sum(len(each.due.jobs) for each in playing)
             if waiting and (not playing or contenders + len(waiting[0].jobs) <= MOST_WARM):
                 started(waiting[0])
-                playing.appendleft(_OpenMatch(waiting.popleft(), prepare, servers))
+                playing.appendleft(_OpenMatch(waiting.popleft(), prepare))
                 held.callback(playing[0].close)
             current = playing.popleft()
             current.launch(others=playing)
@@ -79,7 +79,7 @@ def play(
 class _OpenMatch:
     """All take turns if they can. If not, the match begins again by the next best method."""
 
-    def __init__(self, due: DueMatch, prepare: Prepare, servers: ForkServers) -> None:
+    def __init__(self, due: DueMatch, prepare: Prepare) -> None:
         self.due, self._retakes = due, Retakes(WAIT_SECONDS)
         self._jobs: dict[int, PreparedJob] = {}
         self._has_company = False
@@ -106,7 +106,7 @@ class _OpenMatch:
                 except (InstallError, SourceError) as error:
                     self._add(Dropout(contender=number, fault="not started", reason=str(error)))
             self._held = held.pop_all()
-        self._processes = {n: ContenderProcess(n, due, p, servers) for n, p in self._jobs.items()}
+        self._processes = {n: ContenderProcess(n, due, p) for n, p in self._jobs.items()}
         if own := [job.contender.impl for job in due.jobs if not job.takes_turns]:
             self._begin_again("processes", f"{own[0]} writes its own records")
 
@@ -138,13 +138,13 @@ class _OpenMatch:
                 launch = self._play()
             except NoTurns as obstacle:
                 self._begin_again("processes", str(obstacle))
-            except Crowded as obstacle:
-                self.end_processes()
-                for other in others:
-                    other.end_processes()
+            except Crowded:
+                for each in (self, *others):
+                    each.end_processes()
                 if not self._has_company:
                     in_pairs = self.match.method == "turns" and len(self._jobs) > 2
-                    self._begin_again("pairs" if in_pairs else "processes", str(obstacle))
+                    why = "there is too little memory for them all"
+                    self._begin_again("pairs" if in_pairs else "processes", why)
                 self._has_company = False
             else:
                 # Waiting for other work to end takes nothing from the budget.
@@ -195,7 +195,7 @@ class _OpenMatch:
             if _EXCLUSIVE.search(dropout.reason):
                 raise NoTurns("the card serves one process at a time")
             if says_out_of_memory(dropout.reason) or "SIGKILL" in dropout.reason:
-                raise Crowded("there is too little memory for them all")
+                raise Crowded
         self._processes[dropout.contender].close()
         self._add(dropout)
 
