@@ -28,9 +28,36 @@ BROKEN_WORDS = """() => [...document.querySelectorAll('.figures :is(td, th), h1'
     }
     return broken;
 })"""
-SERIOUS = """async () => (await axe.run({resultTypes: ['violations']})).violations
-    .filter(found => ['serious', 'critical'].includes(found.impact))
-    .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
+# Axe's time goes with the number of elements, and most of them repeat another's markup and colours.
+SERIOUS = """async () => {
+    const shapes = new Set();
+    for (const line of document.querySelectorAll('pre.numbered > span')) {
+        const parts = [line, ...line.querySelectorAll('*')].map(it => it.tagName + it.className);
+        const isNew = parts.filter(part => !shapes.has(part) && shapes.add(part)).length;
+        if (!isNew && line.matches(':nth-child(n + 60)')) line.remove();
+    }
+    const looks = new Map([[null, '']]), texts = [];
+    for (const element of document.querySelectorAll('*')) {
+        const {color, fontSize, fontWeight, background, opacity} = getComputedStyle(element);
+        const look = looks.get(element.parentElement) + [element.tagName, background, opacity];
+        looks.set(element, look);
+        const own = [...element.childNodes].filter(node => node instanceof Text);
+        const length = own.map(node => node.data.trim()).join('').length;
+        if (length || element.matches('input, select, textarea'))
+            texts.push({element, length, look: look + [color, fontSize, fontWeight]});
+    }
+    for (const alike of Map.groupBy(texts, text => text.look).values()) {
+        const shown = alike.filter(text => text.element.checkVisibility());
+        const longest = shown.toSorted((one, other) => other.length - one.length)[0];
+        if (longest) for (const {element} of [shown[0], longest]) element.dataset.sample = '';
+    }
+    axe.configure({rules: [{id: 'color-contrast', selector: '[data-sample]'}]});
+    const isSerious = each => ['serious', 'critical'].includes(each.impact);
+    const mild = axe._audit.rules.filter(rule => rule.impact && !isSerious(rule));
+    const rules = Object.fromEntries(mild.map(rule => [rule.id, {enabled: false}]));
+    return (await axe.run({resultTypes: ['violations'], rules})).violations.filter(isSerious)
+        .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`);
+}"""
 
 
 def samples(folder, each=1):

@@ -48,7 +48,7 @@ def shown(firefox, selector):
 
 
 def test_each_kind_of_page_loads_cleanly_fits_and_is_accessible(firefox, gallery_folder, host):
-    faults = []
+    faults, run_axe = [], f"{AXE.read_text()}; ({SERIOUS})()"
     firefox.script.add_javascript_error_handler(faults.append)
     firefox.script.add_console_message_handler(faults.append)
     for name in samples(gallery_folder):
@@ -60,7 +60,8 @@ def test_each_kind_of_page_loads_cleanly_fits_and_is_accessible(firefox, gallery
         ]
         if extra := firefox.execute_script(f"return {SIDEWAYS}"):
             faults.append(f"{name} is {extra} px too wide")
-        found = firefox.execute_script(f"{AXE.read_text()}; return ({SERIOUS})()")
+        # In the page's own scope, axe is quicker than in the driver's.
+        found = firefox.execute_script("return window.eval(arguments[0])", run_axe)
         faults += [f"{name}: {fault}" for fault in found]
     assert faults == []
 

@@ -100,6 +100,19 @@ def test_axe_finds_nothing_serious(open_tab, folder, tops, width, scheme):
     assert not faults, "\n".join(faults)
 
 
+def test_axe_notices_one_faint_word_among_many_of_its_kind(tab):
+    if not AXE.is_file():
+        pytest.skip("axe-core is not installed; set AXE_CORE.")
+    line, faint = "<span><b>a longer line</b></span>\n", '<span><b class="faint">word</b></span>'
+    tab.set_content(
+        '<html lang="en"><title>Lines</title><style>.faint { color: #ccc }</style>'
+        f'<pre class="numbered">{line * 200}{faint}</pre>'
+    )
+    tab.add_script_tag(path=AXE)
+    (fault,) = tab.evaluate(SERIOUS)
+    assert fault.startswith('color-contrast: <b class="faint"')
+
+
 def test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, folder, tops):
     tab, faults = open_tab(width=375), []
     for name in samples(folder):
