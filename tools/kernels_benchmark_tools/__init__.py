@@ -1,7 +1,5 @@
 """Checks, times and profiles a kernel against a reference and a baseline."""
 
-import gc
-import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -64,12 +62,6 @@ def __getattr__(name: str) -> Any:
             "`dependencies`, or install it in this Python with `pip install torch`.",
             name="torch",
         )
-    path = f"{__name__}.{_LAZY[name]}"
     if name.startswith("run_benchmark"):
-        script = import_module(f"{__name__}.script")
-        script.watch()
-        if script.is_under_builder() and path not in sys.modules:
-            import_module(path)
-            # Every full collection, and those at the cell's exit, would walk all of torch.
-            gc.freeze()
-    return getattr(import_module(path), name)
+        import_module(f"{__name__}.script").watch()
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
