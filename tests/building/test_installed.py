@@ -3,9 +3,12 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
+from site_builder.execute.installed import borrow_bytecode
 from site_builder.store.records import read_run_records
 from site_builder.support.uv import uv_program
 from tests.manual.reading import README, fences
@@ -34,6 +37,11 @@ def uv(*arguments, cwd=None):
     return done.stdout
 
 
+def spare_compiling(venv):
+    """Compiling torch and SciPy to bytecode would take most of these tests' time."""
+    borrow_bytecode(next(venv.glob("lib/*/site-packages")), [Path(sysconfig.get_path("purelib"))])
+
+
 @pytest.fixture
 def checkout(tmp_path):
     folder = tmp_path / "checkout"
@@ -57,6 +65,7 @@ def test_an_installed_builder_supplies_templates_and_harness(site, checkout, tmp
         target = f"git+file://{checkout}"
     uv("venv", "--no-project", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", tmp_path / "venv/bin/python", target)
+    spare_compiling(tmp_path / "venv")
     shutil.rmtree(checkout)
     site.command = [tmp_path / "venv/bin/site-builder"]
     site.write("cells/a.py", script(CODE, ["torch==2.8.0", "kernels-benchmark-tools"], HEADER))
@@ -79,6 +88,7 @@ def test_pip_install_and_the_readmes_three_lines_give_an_answer(checkout, tmp_pa
     python = tmp_path / "venv/bin/python"
     uv("venv", "--no-project", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", python, checkout, "torch==2.13.0")
+    spare_compiling(tmp_path / "venv")
     (lines,) = (f.content for _, f in fences(README) if "import evaluate" in f.content)
     said = subprocess.check_output([python, "-c", lines], cwd=tmp_path, text=True)
     assert "speedup" in said and "one process" in said
@@ -88,6 +98,8 @@ def test_a_shipped_cell_runs_under_plain_uv_run(checkout):
     cell = checkout / "cells/activation/torch_eager.py"
     cell.parent.mkdir(parents=True)
     shutil.copy(REPOSITORY / "cells/activation/torch_eager.py", cell)
+    uv("sync", "--python", sys.executable, "--script", cell)
+    spare_compiling(Path(uv("python", "find", "--script", cell).strip()).parents[1])
     said = uv("run", "--python", sys.executable, "cells/activation/torch_eager.py", cwd=checkout)
     assert "95% interval" in said
     assert len((checkout / "activation.jsonl").read_text().splitlines()) == 9

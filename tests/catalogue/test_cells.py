@@ -57,6 +57,9 @@ def test_honest_half_precision_passes(records, cell, dtype):
     name = cell.split("/")[0]
     offered = call_with_dtype_if_wanted(operation(name).workloads, "cpu", torch.float32)
     wl = FIRST_WORKLOAD.get(name) or next(iter(offered))
+    if (name, dtype) == ("linear_cross_entropy", "float16"):
+        # Most CPUs have no float16 products, and would take half a minute.
+        wl = {**wl, "vocab": 256}
     run_benchmark(**benchmark_of(cell), dtype=dtype, workloads=[wl], **QUICK)
     found = records()
     assert {record["status"]: record["err"] for record in found} == {"passed": None}
