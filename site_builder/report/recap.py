@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from functools import partial
 
-from kernels_benchmark_tools.stats import Verdict
+from kernels_benchmark_tools.stats import Verdict, saving
 from site_builder.analysis.comparison import Comparison
 from site_builder.analysis.contenders import compare_in, pairs_of
 from site_builder.analysis.launches import launch_times, wall_launch_times
@@ -13,6 +13,7 @@ from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
 from site_builder.report import numbers
 from site_builder.report.matches import contender_labels, method_note, workload_labels
+from site_builder.report.savings import signed_share
 from site_builder.report.wording import joined, listed
 from site_builder.support.grouping import grouped
 from site_builder.support.text import count
@@ -43,9 +44,20 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
                 if wall.changed and wall.verdict != mean.verdict:
                     speed = numbers.ratio(wall.ratio.inverse.value)
                     found += f"; {wall.verdict} by wall time, at {speed}"
-            lines.append([found, *_disagreeing(mean.verdict, singles)])
+            steps = {names.get(key) for key in match.scenarios if old == match.baseline}
+            rows = _disagreeing(mean.verdict, [pair for pair in singles if pair[0] not in steps])
+            lines.append([found, *rows, *(_saving(*pair) for pair in singles if pair[0] in steps)])
     method = [method_note(match, len(match.launches))] if match.why else []
     return [line for group in lines[:_MOST_LINES] for line in group] + method
+
+
+def _saving(step: str, found: Comparison) -> str:
+    """For a model's step, against the unchanged model."""
+    speedup = found.ratio.inverse
+    share = saving(speedup.value, speedup.low, speedup.high)
+    verdict = "inconclusive" if found.disturbed else share.verdict
+    value, low, high = map(signed_share, (share.value, share.low, share.high))
+    return f"  {step}: saves {value} ({low} to {high}): {verdict}"
 
 
 def _disagreeing(overall: Verdict, singles: Sequence[tuple[str, Comparison]]) -> list[str]:

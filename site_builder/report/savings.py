@@ -12,7 +12,7 @@ def signed(ms: float) -> str:
     return f"{'−' * (ms < 0)}{numbers.duration(abs(ms))}"
 
 
-def _share(share: float) -> str:
+def signed_share(share: float) -> str:
     return f"{share:.1%}".replace("-", "−")
 
 
@@ -20,7 +20,7 @@ def saving_text(saving: Saving) -> str:
     """What follows the implementation's name in a sentence."""
     share, ms = saving.share, saving.saved_ms
     step = f"a {numbers.duration(saving.step_ms.value)} {saving.steps.scenario} step"
-    amount = f"{numbers.duration(abs(ms.value))} ({_share(abs(share.value))})"
+    amount = f"{numbers.duration(abs(ms.value))} ({signed_share(abs(share.value))})"
     if share.verdict == "faster":
         return f"saves {amount} of {step}"
     if share.verdict == "slower":
@@ -69,7 +69,7 @@ def saving_values(saving: Saving) -> list[Value]:
     ms, errors = saving.saved_ms, (saving.steps.error, saving.steps.baseline_error)
     return [
         Value(signed(ms.value), ms.value, "strong"),
-        Value(_share(saving.share.value), saving.share.value, "strong"),
+        Value(signed_share(saving.share.value), saving.share.value, "strong"),
         Value(f"{signed(ms.low)} to {signed(ms.high)}", ms.low, "muted"),
         _verdict(saving),
         _prediction(saving),
