@@ -22,6 +22,9 @@ class Cost:
     seconds: float = 0.0
     megabytes: float = 0.0
     output: str = ""
+    pid: int = 0
+    own_megabytes: float = 0.0
+    """Of that process, without its children."""
 
     def times(self, count: int) -> "Cost":
         return Cost(self.seconds * count, self.megabytes)
@@ -52,6 +55,13 @@ def _held_megabytes() -> float:
     return sum(map(int, held)) * 1024 / 1e6
 
 
+def _own_megabytes(pid: int) -> float:
+    with contextlib.suppress(OSError):
+        if peak := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(peak[1]) * 1024 / 1e6
+    return 0.0
+
+
 @contextlib.contextmanager
 def metered() -> Iterator[Cost]:
     """The block's seconds, and the most by which the machine's use of memory rose in it."""
@@ -60,6 +70,7 @@ def metered() -> Iterator[Cost]:
     def poll() -> None:
         while not ended.wait(_POLL_SECONDS):
             cost.megabytes = max(cost.megabytes, _held_megabytes() - before)
+            cost.own_megabytes = max(cost.own_megabytes, _own_megabytes(cost.pid))
 
     threading.Thread(target=poll, daemon=True).start()
     start = time.perf_counter()
@@ -86,6 +97,7 @@ def measure(command: Command, folder: Path, *, says: str = "", statuses: range =
     """Raises `Failed` unless it ends with one of the statuses, having printed `says`."""
     with metered() as cost, start(command, folder) as process:
         assert process.stdout
+        cost.pid = process.pid
         cost.output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

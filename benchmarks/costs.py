@@ -247,11 +247,11 @@ class Costs:
             yield from self._build(project, f"A sweep of {count} workloads", self._floor(count))
 
     def rivals(self) -> Rows:
-        """Their inputs have 1, 2 and 3 MB."""
+        """Their inputs have 2, 4 and 6 MB."""
         for count in self._sizes(4, 40, least=2):
             project = self._project()
             for number in range(count):
-                write_cell(project, 3, f"rival{number}", step=512)
+                write_cell(project, 3, f"rival{number}", step=1024)
             yield from self._build(project, f"{count} implementations", self._floor(3).times(count))
 
     def serve(self) -> Rows:
@@ -288,7 +288,7 @@ class Costs:
             cell = project / "cells/operation1/builtin.py"
             write(cell, f"{cell.read_text()}pass\n")
             cost = measure(builder("build", "--no-match"), project)
-            cost.seconds -= own_seconds(cost, "passed").seconds
+            cost = Cost(cost.seconds - own_seconds(cost, "passed").seconds, cost.own_megabytes)
             yield Row("`build`, one edit, beyond its cell", size, cost, self._python)
             yield Row("`prune`", size, measure(builder("prune"), project), self._python)
             shutil.rmtree(project)

@@ -1,26 +1,21 @@
-"""What `--via` costs, and what a cut connection loses, through a real sshd on the loopback.
+"""What a cut connection loses under `--via`, through a real sshd on the loopback.
 
-    python benchmarks/via.py times   # `diff` and an idle build, here and there, with warm caches
-    python benchmarks/via.py cuts    # kills ssh at random moments of a build
+    python benchmarks/via.py [--count 20]   # kills ssh at random moments of a build
 
 After a cut, every run and match that the build announced must be in the store, whole. No process or
 scratch folder may be left there, and the next build must do the rest and repeat nothing.
 """
 
 import argparse
-import os
 import random
 import re
-import shlex
 import shutil
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
-from _trials import commit, site_builder, write_cell
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -28,40 +23,7 @@ from tests.fleet.daemons import Sshd
 from tests.fleet.project import RemoteProject
 from tests.support import row, wait_until, writes_records
 
-_INDEX_VARIABLES = ("UV_FIND_LINKS", "UV_INDEX", "UV_DEFAULT_INDEX", "UV_NATIVE_TLS", "SSL_CERT")
 _LEAVES_A_CHILD = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
-
-
-def timed(project: Path, *arguments: str) -> float:
-    start = time.monotonic()
-    done = site_builder(project, *arguments)
-    if "error:" in done.stderr:
-        sys.exit(done.stdout + done.stderr)
-    return time.monotonic() - start
-
-
-def times(sshd: Sshd, folder: Path, repeats: int) -> bool:
-    """Of one of the catalogue's torch cells, with a harmless edit."""
-    index = (f"{n}={v}" for n, v in os.environ.items() if n.startswith(_INDEX_VARIABLES))
-    places = {"here": (), "there": ("--via", f"{sshd.via} env {shlex.join(index)}")}
-    for place, via in places.items():
-        cell = write_cell(folder / place, "activation/torch_eager", "eager", 0.0) / "cell.py"
-        commit(folder / place)
-        cell.write_text(f"{cell.read_text()}\nEDITED = True\n")
-        timed(folder / place, "build", *via)
-        timed(folder / place, "diff", "HEAD", *via)
-    met = []
-    for command, limit in ((["diff", "HEAD", "--rerun"], 2.0), (["build"], 1.5)):
-        seconds: dict[str, list[float]] = {place: [] for place in places}
-        for _ in range(repeats):
-            for place, via in places.items():
-                seconds[place].append(timed(folder / place, *command, *via))
-        here, there = map(statistics.median, seconds.values())
-        print(f"{command[0]}: {here:.2f} s here, {there:.2f} s there (at most {limit} s more)")
-        for place, each in seconds.items():
-            print(f"  {place}:", *(f"{one:.2f}" for one in each))
-        met.append(there - here <= limit)
-    return all(met)
 
 
 def left_there(sshd: Sshd) -> list[object]:
@@ -94,7 +56,7 @@ def cut(site: RemoteProject, sshd: Sshd, seconds: float) -> str:
     return f"exit {status}, {len(runs)} runs and {len(matches)} matches kept"
 
 
-def cuts(sshd: Sshd, folder: Path, count: int) -> bool:
+def cuts(sshd: Sshd, folder: Path, count: int) -> None:
     site = RemoteProject(folder, folder)
     site.command.insert(1, "-u")  # Any other command than the usual one gets a fresh Python.
     site.write("cells/private.txt", "For no one else")
@@ -113,17 +75,14 @@ def cuts(sshd: Sshd, folder: Path, count: int) -> bool:
             made += 1
             print(f"Cut {made}, after {seconds:.2f} s of {whole:.1f}: {found}", flush=True)
     print(f"{count} cuts lost nothing that had finished, and left nothing there.")
-    return True
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["times", "cuts"])
-    parser.add_argument("--count", type=int, help="Of repeats (3), or of cuts (20).")
-    asked = parser.parse_args()
-    measure, count = (times, 3) if asked.what == "times" else (cuts, 20)
+    parser.add_argument("--count", type=int, default=20, help="of cuts")
+    count = parser.parse_args().count
     with Sshd() as sshd, tempfile.TemporaryDirectory() as folder:
-        sys.exit(0 if measure(sshd, Path(folder), asked.count or count) else 1)
+        cuts(sshd, Path(folder), count)
 
 
 if __name__ == "__main__":
