@@ -42,6 +42,14 @@ def test_a_users_baseline_that_shares_the_kernels_fault_clears_nothing():
         checked(operation(make_inputs=lambda *_: torch.randn(64, 64), baseline=stale), stale)
 
 
+def test_an_overflow_that_the_baseline_shares_on_a_later_seed_is_refused():
+    def inputs(wl, dtype, device):
+        return torch.rand(64, 64) + 100 * wl["seed"]
+
+    with pytest.raises(WrongResult, match=r"on a second seed.*NaN"):
+        checked(operation(plain, inputs), plain)
+
+
 @pytest.mark.parametrize("factor", [1.00001, torch.nan])
 def test_a_slight_fault_on_a_later_seed_is_refused(factor):
     calls = count()

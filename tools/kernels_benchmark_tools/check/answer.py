@@ -98,9 +98,9 @@ def copied(parts: Parts) -> dict[str, Any]:
 
 
 def are_numbers(parts: Parts) -> bool:
-    """Whether nothing that was returned is NaN or infinite."""
-    results = tensors_of(returned(parts)).values()
-    return all(each.itemsize == 1 or bool(each.sum().isfinite()) for each in results)
+    """Whether no element is NaN or infinite."""
+    floats = (x for x in tensors_of(parts).values() if x.is_floating_point() or x.is_complex())
+    return all((x.float() if x.itemsize == 1 else x).sum().isfinite() for x in floats)
 
 
 def same_bits(one: Any, other: Any) -> bool:

@@ -117,11 +117,12 @@ class ReferenceJudge:
     def _is_cleared(self, slices: list[Slice], got: Parts, usual: Parts) -> bool:
         """Whether it lies so near the baseline's answer that the reference need not run."""
         rules, case = self._rules, self._case
-        if not (self._asks_baseline and rules and usual and are_numbers(usual)):
+        if not (self._asks_baseline and rules and usual):
             return False
         if not (case.baseline_mutates or case.request.mutates_inputs):
             usual = returned(usual)
-        if form_mismatch(got, forms_of(usual)):
+        # Both may overflow alike where the reference does not.
+        if form_mismatch(got, forms_of(usual)) or not are_numbers(usual):
             return False
         apart = {n: x for n, x in tensors_of(usual).items() if not same_bits(got[n], x)}
         return all(

@@ -146,7 +146,7 @@ class Probes:
 
     def _require_like_baseline(self, aside: WorkloadCase, *, is_hard: bool) -> None:
         answer, usual = self._caller.answer(self._inputs), aside.run_baseline(self._inputs)
-        if usual and are_near(answer.parts, usual.parts) and are_numbers(usual.parts):
+        if usual and are_near(answer.parts, usual.parts) and are_numbers(returned(usual.parts)):
             return
         del usual
         operation = aside.request.operation
