@@ -238,7 +238,7 @@ def roofline_chart(table: Table) -> Chart | None:
     lines += [[(low, low * rate), (top / rate, top)] for rate in rates.values()]
     for row, (roof, line) in enumerate(zip(roofs, lines, strict=True)):
         y = picture.top + _PLOT + LINE * row + 9
-        drawn = [[(across(x), up(rate)) for x, rate in line], [(2, y), (24, y)]]
+        drawn: list[list[Spot]] = [[(across(x), up(rate)) for x, rate in line], [(2, y), (24, y)]]
         picture.lines(drawn, TEXT, 1.4, ("", _DASHED, _DOTTED)[row])
         picture.text(29, y + 4, fitted(roof, WIDTH - 29), MUTED)
     for own, (_, number) in reversed(list(zip(points, legend, strict=True))):
