@@ -27,7 +27,16 @@ _CPU_BANDWIDTH, _CARD_BANDWIDTH = 1e10, 1e12
 _MOST_REASONS = 2
 
 Kind = Literal[
-    "break", "threads", "scalar", "spills", "launches", "operators", "temporaries", "fixed", "step"
+    "break",
+    "eager",
+    "threads",
+    "scalar",
+    "spills",
+    "launches",
+    "operators",
+    "temporaries",
+    "fixed",
+    "step",
 ]
 
 
@@ -150,6 +159,9 @@ def _reasons(
         is_whole = bool(theirs and theirs.graphs == 1)
         if is_unfused or (is_whole and gap < own.graphs * _GRAPH_MS):
             found.insert(0, Reason("break", own.breaks, () if is_whole else None))
+    gave_up = any(each.code == "eager_fallback" for each in slow.warnings) and not slow.is_baseline
+    if gave_up and own and not own.graphs and theirs and theirs.graphs:
+        found.insert(0, Reason("eager", None, theirs.graphs))
     return found + by_time
 
 

@@ -69,6 +69,10 @@ def micro(us: float, signed: bool = False) -> str:
 
 _CLAUSES: dict[Kind, tuple[Callable[[Any], str], Callable[[Any], str]]] = {
     "break": (_broken, lambda _: "compiles to one graph"),
+    "eager": (
+        lambda _: "was left uncompiled (a graph break in a loop does that)",
+        lambda _: "is compiled",
+    ),
     "threads": (lambda n: f"works on {count(n, 'thread')}", lambda n: f"works on {n}"),
     "scalar": (_scalar, lambda n: f"has {count(n, 'vectorised loop')}"),
     "spills": (_spills, str),

@@ -155,6 +155,7 @@ def on_card(spilled):
     return {"call": call(("k", 1, 900, kernel)), "gpu": "Example GPU"}
 
 
+GAVE_UP = {"warnings": [{"code": "eager_fallback"}]}
 MUL = {"call": call(("aten::mul", 1, 1000))}
 
 
@@ -174,6 +175,8 @@ MUL = {"call": call(("aten::mul", 1, 1000))}
         (2, {"call": call(("aten::mul", 1, 2000))}, MUL, None),
         (2, {"call": call(("aten::mul", 1, 1000), ("aten::sort", 1, 100))}, MUL, None),
         (2, {"call": call(("aten::mul", 1, 1000), ("aten::sort", 1, 990))}, MUL, "spends 990 µs"),
+        (2, MUL | GAVE_UP, {"call": call(("graph", 1, 900), graphs=1)}, "was left uncompiled"),
+        (2, MUL | GAVE_UP, MUL, None),
         (2, {"call": call(("aten::mul", 400, 2000))}, MUL, "calls 400 operators"),
     ],
 )

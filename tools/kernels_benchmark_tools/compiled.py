@@ -74,6 +74,7 @@ def _graph_breaks(source: list[CodeType]) -> list[dict[str, Any]]:
         own = [frame for frame in each.user_stack if not _is_library(frame.filename)]
         if own and (own[-1].filename, own[-1].lineno) in lines:
             cause = each.reason.strip().partition("\n")[0][:200]
+            cause = "A branch depends on a tensor" if cause.startswith("generic_jump") else cause
             found[Path(own[-1].filename).name, own[-1].lineno] = cause
     return [{"file": file, "line": line, "cause": cause} for (file, line), cause in found.items()]
 
