@@ -48,8 +48,10 @@ class Reason(NamedTuple):
 
 
 class Loss(NamedTuple):
-    slow: Measurement
-    fast: Measurement
+    side: int
+    """Which of the comparison's two is the slower."""
+    row: Measurement
+    """The slower's."""
     ratio: float
     reasons: list[Reason]
 
@@ -130,7 +132,7 @@ def explained_losses(comparisons: Sequence[Comparison]) -> list[Loss]:
                 by_time.append(Reason("fixed", own, theirs if theirs > own / 20 else None))
             by_time += _one_step(slow, fast, gap)
         if reasons := _reasons(slow, fast, ratio.value, gap, by_time):
-            losses.append(Loss(slow, fast, ratio.value, reasons[:_MOST_REASONS]))
+            losses.append(Loss(int(order == 1), slow, ratio.value, reasons[:_MOST_REASONS]))
     return losses
 
 

@@ -100,7 +100,7 @@ def clauses(loss: Loss) -> tuple[str, str]:
 def sentence(loss: Loss, slow: str, fast: str) -> str:
     """`side_by_side.js` makes the same one for the pair that a reader chooses."""
     own, rival = clauses(loss)
-    fact = f"On {loss.slow.workload}, {slow} takes {numbers.ratio(loss.ratio)} as long as {fast}"
+    fact = f"On {loss.row.workload}, {slow} takes {numbers.ratio(loss.ratio)} as long as {fast}"
     return f"{fact}, probably because it {own}{f', while {fast} {rival}' if rival else ''}."
 
 
@@ -109,8 +109,7 @@ def regression_reasons(findings: Sequence[Finding]) -> list[str]:
     met = [each.comparison for each in findings if each.comparison and each.scope == "workload"]
     worse = {each.after.key for each in findings if each.after and each.verdict == "regression"}
     losses = explained_losses(met) if worse else []
-    own = [x for x in losses if x.slow.key in worse and any(x.slow is each.after for each in met)]
-    loss = most_telling(own)
+    loss = most_telling([each for each in losses if each.side and each.row.key in worse])
     return [sentence(loss, "the new version", "the old one").replace("`", "")] if loss else []
 
 

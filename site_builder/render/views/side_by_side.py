@@ -6,8 +6,7 @@ It holds each side once, and the script picks two. So files grow with the sides,
 import itertools
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -26,7 +25,7 @@ from site_builder.render.contents import Contents
 from site_builder.render.drafts import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.operation_pages import newest_steps
-from site_builder.render.views.why import Why, previous_version, profile_of, why_id
+from site_builder.render.views.why import Why, entry_in, previous_version, profile_of, version_ids, why_id
 from site_builder.report import numbers, reasons
 from site_builder.report.cautions import cautions_of, code_cautions, in_words
 from site_builder.report.cohorts import series_label
@@ -34,11 +33,9 @@ from site_builder.report.data import Data, estimate_data
 from site_builder.report.wording import listed, why_unranked
 from site_builder.support.grouping import grouped
 
-_Losses = dict[str, list[tuple[int, int, Loss]]]
-"""By the id of their workload, each with the positions of the slower side and the faster."""
-_EARLIER = "An earlier version."
 MOST_ANCHORS = 30
 """Only so many of a table's sides are compared with all of its others."""
+_EARLIER = "An earlier version."
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -60,37 +57,30 @@ class Choice(msgspec.Struct, frozen=True):
         return self.note != _EARLIER or self.successor is not None
 
 
+_Pairs = dict[tuple[int, int], tuple[list[Comparison], list[Loss]]]
+"""For the positions of two that met: each workload's comparison, and the losses with a reason."""
+
+
 def sides_of(contents: Contents, operation: str) -> list[Choice]:
     """The current ones by rank, then earlier versions. What was imported has nothing to compare."""
-    tables = [table for table in contents.operations[operation] if not table.ranking.cohort.source]
-    sides = [
-        Choice(
-            (paths.side_id(entry), *_version_ids(entry)),
-            entry.label,
-            table.label,
-            _note(entry),
-            in_words(cautions_of(entry)),
-            entry,
-        )
-        for table in tables
-        for entry in table.ranking.lines
-    ]
-    previous = (previous_version(contents, side.entry) for side in sides)
-    successors = {_version_ids(old): number for number, old in enumerate(previous) if old}
+    sides, successors = [], {}
+    for table in contents.operations[operation]:
+        for entry in () if table.ranking.cohort.source else table.ranking.lines:
+            if old := previous_version(contents, entry):
+                successors[version_ids(old)] = len(sides)
+            ids, why = (paths.side_id(entry), *version_ids(entry)), why_unranked(entry)
+            note, caution = why and f"Not ranked: {why}", in_words(cautions_of(entry))
+            sides.append(Choice(ids, entry.label, table.label, note, caution, entry))
     known = {name for side in sides for name in side.ids}
     for series, step in newest_steps(contents, operation):
+        group = f"Earlier versions · {series_label(series)}"
         for run in (step.after, step.before):
-            entries = contents.analysis.entries.get(run.id, ())
-            wanted = series.impl, series.cohort.title
-            for entry in (e for e in entries if (e.impl, e.cohort.title) == wanted):
-                ids = _version_ids(entry)
-                if known.isdisjoint(ids):
-                    known.update(ids)
-                    label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
-                    group = f"Earlier versions · {series_label(series)}"
-                    caution = in_words(code_cautions(entry))
-                    successor = successors.get(ids)
-                    sides.append(Choice(ids, label, group, _EARLIER, caution, entry, successor))
+            entry = entry_in(contents, run.id, series.impl, series.cohort.title)
+            if entry and known.isdisjoint(ids := version_ids(entry)):
+                known.update(ids)
+                label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
+                caution, successor = in_words(code_cautions(entry)), successors.get(ids)
+                sides.append(Choice(ids, label, group, _EARLIER, caution, entry, successor))
     return sides
 
 
@@ -102,8 +92,6 @@ def _version_ids(entry: Entry) -> tuple[str, ...]:
 def _note(entry: Entry) -> str:
     why = why_unranked(entry)
     return why and f"Not ranked: {why}"
-
-
 def sides_page(
     contents: Contents,
     operation: str,
@@ -116,9 +104,11 @@ def sides_page(
         _definition(side.entry, text_of) if side.entry.is_baseline else differing
         for side, differing in zip(sides, _files_that_differ(runs), strict=True)
     ]
-    cohorts = list(dict.fromkeys(side.entry.cohort for side in sides))
-    clauses: dict[str, int] = {}
-    losses: _Losses = defaultdict(list)
+    cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
+    pairs = _pairs(sides, cohorts.values(), contents.analysis.matches)
+    # Pairs share the clauses of their reasons, each of which is of one side alone.
+    said = (each for _, lost in pairs.values() for loss in lost for each in reasons.clauses(loss))
+    clauses = {clause: number for number, clause in enumerate(dict.fromkeys(said))}
     found = {
         "runs": sorted({run.id for run in runs if run}, reverse=True),
         "operation": operation,
@@ -127,7 +117,7 @@ def sides_page(
                 "ids": side.ids,
                 "label": side.label,
                 "group": side.group,
-                "cohort": cohorts.index(side.entry.cohort),
+                "cohort": list(cohorts).index(side.entry.cohort),
                 "note": side.note,
                 "doubt": side.caution or None,
                 "run": run and run.id,
@@ -137,11 +127,14 @@ def sides_page(
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
-        "pairs": [*_compared_pairs(sides, contents.analysis.matches, clauses, losses)],
+        "pairs": [_pair_data(sides, pair, *met, clauses) for pair, met in pairs.items()],
         "clauses": [*clauses],
     }
-    whys = [*_whys(contents, sides, losses)]
-    context = {"operation_page": contents.operation_pages[operation], "whys": whys}
+    whys = ((sides[own[0]].group, [*_whys(contents, sides, own, pairs)]) for own in cohorts.values())
+    context = {
+        "operation_page": contents.operation_pages[operation],
+        "whys": [(group, own) for group, own in whys if own],
+    }
     return PageContent("compare", f"{operation}, side by side", context, found)
 
 
@@ -186,104 +179,84 @@ def _file(draft: PageDraft, path: str, file: File, text: str | None) -> Data:
     return {"path": path, "digest": file.digest, "script": script}
 
 
-def _whys(
-    contents: Contents, sides: list[Choice], losses: _Losses
-) -> Iterator[tuple[str, list[Why]]]:
-    """For each table, its workloads."""
-    profiled = ((side.entry.cohort, n) for n, side in enumerate(sides) if side.is_profiled)
-    for members in grouped(profiled).values():
-        rows = {
-            n: [r for r in sides[n].entry.in_natural_order().values() if r.time] for n in members
-        }
-        costs = {n: costs_of(own) for n, own in rows.items()}
-        whys = []
-        for found in grouped((row.key, (n, row)) for n in members for row in rows[n]).values():
-            if len(found) < 2:
-                continue
-            found.sort(key=lambda each: (not each[1].rank, each[1].cost("time").value))
-            order, first = [n for n, _ in found], found[0][1]
-            rivals = {
-                n: sides[n].successor if sides[n].successor in order else order[0] for n in order
-            }
-            said = [
-                reasons.sentence(loss, sides[slow].label, sides[fast].label)
-                for slow, fast, loss in losses[why_id(first)]
-                if rivals.get(slow) == fast or rivals.get(fast) == slow
-            ]
-            profiles = [
-                profile_of(contents, sides[n].label, sides[n].entry, row, costs[n])._replace(side=n)
-                for n, row in found
-            ]
-            against = [order.index(rivals[n] or 0) for n in order]
-            whys.append(Why(why_id(first), first.workload, said, profiles, against))
-        if whys:
-            yield sides[members[0]].group, whys
-
-
-def _compared_pairs(
-    sides: list[Choice], matches: Matches, clauses: dict[str, int], losses: _Losses
-) -> Iterator[Data]:
-    """It fills `losses`, and numbers the `clauses` of their reasons, which pairs share."""
-    cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
-    for members in cohorts.values():
+def _pairs(sides: list[Choice], cohorts: Iterable[list[int]], matches: Matches) -> _Pairs:
+    found: _Pairs = {}
+    for members in cohorts:
         anchors = set(members[:MOST_ANCHORS])
         for one, other in itertools.combinations(members, 2):
-            a, b = sides[one].entry, sides[other].entry
-            if one not in anchors and a.cell != b.cell:
-                continue
-            if met := met_on(a, b, matches):
-                old, new = [old for old, _ in met], [new for _, new in met]
-                overall, singles = compare(old, new), [compare([was], [now]) for was, now in met]
-                labels = sides[one].label, sides[other].label
-                is_profiled = sides[one].is_profiled and sides[other].is_profiled
-                explained, why = explained_losses(singles) if is_profiled else [], {}
-                for loss in explained:
-                    slow, fast = (one, other) if any(loss.slow is r for r in old) else (other, one)
-                    losses[why_id(loss.slow)].append((slow, fast, loss))
-                    said = reasons.clauses(loss)
-                    why[loss.slow.key] = [clauses.setdefault(each, len(clauses)) for each in said]
-                top = most_telling(explained)
-                yield {
-                    "why": why_id(top.slow) if top else None,
-                    "sides": [one, other],
-                    "match": overall.match,
-                    "disturbed": overall.disturbed,
-                    "overall": _comparison(overall),
-                    "cautions": [*_pair_cautions(labels, old, new, overall, singles)],
-                    "workloads": [_workload(each, why.get(each.before.key)) for each in singles],
-                }
+            a, b = sides[one], sides[other]
+            is_wanted = one in anchors or a.entry.cell == b.entry.cell
+            if is_wanted and (met := met_on(a.entry, b.entry, matches)):
+                singles = [compare([was], [now]) for was, now in met]
+                losses = explained_losses(singles) if a.is_profiled and b.is_profiled else []
+                found[one, other] = singles, losses
+    return found
+
+
+def _whys(contents: Contents, sides: list[Choice], own: list[int], pairs: _Pairs) -> Iterator[Why]:
+    """For each workload of a table. A side is set against its successor, or else the fastest."""
+    entries = {n: sides[n].entry for n in own if sides[n].is_profiled}
+    rows = {n: [r for r in e.in_natural_order().values() if r.time] for n, e in entries.items()}
+    costs = {n: costs_of(rows[n]) for n in rows}
+    for key, found in grouped((row.key, (n, row)) for n in rows for row in rows[n]).items():
+        found.sort(key=lambda each: (not each[1].rank, each[1].cost("time").value))
+        place: dict[int | None, int] = {n: position for position, (n, _) in enumerate(found)}
+        rivals, profiles, said = [place.get(sides[n].successor, 0) for n, _ in found], [], []
+        for (n, row), rival in zip(found, rivals, strict=True):
+            profiles.append(profile_of(contents, sides[n].label, entries[n], row, costs[n], n))
+            pair = min(n, found[rival][0]), max(n, found[rival][0])
+            for loss in (x for x in pairs.get(pair, ((), ()))[1] if x.row.key == key):
+                slow, fast = sides[pair[loss.side]], sides[pair[1 - loss.side]]
+                said.append(reasons.sentence(loss, slow.label, fast.label))
+        if len(found) > 1:
+            yield Why(why_id(found[0][1]), found[0][1].workload, said, profiles, rivals)
+
+
+def _pair_data(
+    sides: list[Choice],
+    pair: tuple[int, int],
+    singles: list[Comparison],
+    losses: list[Loss],
+    clauses: dict[str, int],
+) -> Data:
+    overall = compare([each.before for each in singles], [each.after for each in singles])
+    why = {loss.row.key: [clauses[each] for each in reasons.clauses(loss)] for loss in losses}
+    top = most_telling(losses)
+    return {
+        "sides": pair,
+        "match": overall.match,
+        "disturbed": overall.disturbed,
+        "overall": _comparison(overall),
+        "cautions": [*_pair_cautions([sides[n].label for n in pair], overall, singles)],
+        "why": why_id(top.row) if top else None,
+        "workloads": [
+            {
+                "id": why_id(each.before),
+                "name": each.before.workload,
+                "times": [numbers.duration(row.cost("time").value) for row in each.sides],
+                "memory": [numbers.size(row.peak_bytes) for row in each.sides],
+                "why": why.get(each.before.key),
+                **_comparison(each),
+            }
+            for each in singles
+        ],
+    }
 
 
 def _pair_cautions(
-    labels: tuple[str, str],
-    one: list[Measurement],
-    other: list[Measurement],
-    overall: Comparison,
-    singles: list[Comparison],
+    labels: list[str], overall: Comparison, singles: list[Comparison]
 ) -> Iterator[str]:
     """What the ratio over all the workloads hides."""
     if overall.disturbed:
         yield "Other work disturbed the match."
-    for label, verdict, own, theirs in (
-        (labels[0], "faster", one, other),
-        (labels[1], "slower", other, one),
-    ):
+    for side, verdict in enumerate(("faster", "slower")):
         if overall.verdict == verdict:
             continue
         if lost := [each.before.workload for each in singles if each.verdict == verdict]:
             share = f"{len(lost)} of {len(singles)} workloads"
-            yield f"But {label} is slower on {share}: {listed(lost)}."
-        if waits_longer(own, theirs):
-            yield f"But {label} is slower by wall time, which is what its caller waits."
-
-
-def _workload(comparison: Comparison, why: list[int] | None) -> Data:
-    both = comparison.before, comparison.after
-    times = [numbers.duration(each.time.value if each.time else None) for each in both]
-    memory = [numbers.size(each.peak_bytes) for each in both]
-    name = comparison.before.workload
-    found = {"id": why_id(both[0]), "name": name, "times": times, "memory": memory, "why": why}
-    return found | _comparison(comparison)
+            yield f"But {labels[side]} is slower on {share}: {listed(lost)}."
+        if waits_longer(*([each.sides[n] for each in singles] for n in (side, 1 - side))):
+            yield f"But {labels[side]} is slower by wall time, which is what its caller waits."
 
 
 def _comparison(comparison: Comparison) -> Data:

@@ -11,6 +11,7 @@ from site_builder.analysis.rankings import lead_of
 from site_builder.analysis.reasons import (
     OUTSIDE,
     Costs,
+    Loss,
     call_of,
     costs_of,
     explained_losses,
@@ -28,7 +29,6 @@ from site_builder.report.tables import Table
 from site_builder.support.causes import own_file
 from site_builder.support.digests import digest_value, hex_of
 
-PREVIOUS = "the previous version"
 _MOST_RIVALS = 6
 _LANE, _THINNEST = 10, 0.004
 
@@ -48,7 +48,7 @@ class Profile(NamedTuple):
     limits: list[tuple[str, str]]
     compiled: list[tuple[str, str, str, str]]
     """A link's words, file and anchor, and then a sentence."""
-    side: int | None = None
+    side: int | None
     """Its position in the side-by-side view."""
 
     def against(self, rival: "Profile") -> list[tuple[str, tuple[int, float], tuple[int, float]]]:
@@ -81,7 +81,7 @@ def why_id(row: Measurement) -> str:
 
 
 def profile_of(
-    contents: Contents, label: str, entry: Entry, row: Measurement, costs: Costs | None
+    contents: Contents, label: str, entry: Entry, row: Measurement, costs: Costs | None, side: int | None = None
 ) -> Profile:
     call = call_of(row) or Call(0, (), ())
     steps: dict[str, tuple[int, float]] = {}
@@ -99,6 +99,7 @@ def profile_of(
         sum(us for _, us in steps.values()) > 2e3 * row.cost("time").value + 5,
         reasons.limits(row, costs),
         [*_compiled(call, row.run, contents.raw)],
+        side,
     )
 
 
@@ -140,12 +141,21 @@ def _anchor(remark: Remark, run: Run) -> str:
     return line_id(listings[path], remark.line) if path else ""
 
 
+def entry_in(contents: Contents, run_id: str, impl: str, title: str) -> Entry | None:
+    """With the run's own figures."""
+    entries = contents.analysis.entries.get(run_id, ())
+    return next((each for each in entries if (each.impl, each.cohort.title) == (impl, title)), None)
+
+
 def previous_version(contents: Contents, entry: Entry) -> Entry | None:
     wanted = entry.impl, entry.cohort
     steps = () if entry.is_baseline else contents.steps.get(entry.cell, ())
     own = [step for _, step in steps if (step.point.entry.impl, step.point.entry.cohort) == wanted]
-    entries = contents.analysis.entries.get(own[-1].before.id, ()) if own else ()
-    return next((each for each in entries if (each.impl, each.cohort) == wanted), None)
+    return entry_in(contents, own[-1].before.id, entry.impl, entry.cohort.title) if own else None
+
+
+def _losses(met: Sequence[tuple[Measurement, Measurement]]) -> list[Loss]:
+    return explained_losses([compare([one], [other]) for one, other in met])
 
 
 def why_of(contents: Contents, table: Table, entry: Entry) -> Why | None:
@@ -157,8 +167,8 @@ def why_of(contents: Contents, table: Table, entry: Entry) -> Why | None:
     old, found = previous_version(contents, entry), []
     for rival in filter(None, (*rivals, old)):
         if met := met_on(rival, entry, contents.analysis.matches):
-            losses = explained_losses([compare([theirs], [own]) for theirs, own in met])
-            lost = [each for each in losses if any(each.slow is own for _, own in met)]
+            losses = _losses(met)
+            lost = [each for each in losses if each.side]
             wins = bool(losses) and not lost
             merit = bool(lost) and rival is old, len(lost), wins and rival.is_baseline, wins
             found.append((merit, rival, met, most_telling(lost or losses)))
@@ -166,30 +176,30 @@ def why_of(contents: Contents, table: Table, entry: Entry) -> Why | None:
         return None
     _, rival, met, loss = max(found, key=lambda each: each[0])
     worst = max(met, key=lambda pair: pair[1].cost("time").value / pair[0].cost("time").value)
-    rows = next((pair for pair in met if loss and pair[0].key == loss.slow.key), worst)
-    named = (PREVIOUS if rival is old else rival.label, rival), (entry.label, entry)
+    rows = next((pair for pair in met if loss and pair[0].key == loss.row.key), worst)
+    named = ("the previous version" if rival is old else rival.label, rival), (entry.label, entry)
     theirs, own = (
         profile_of(contents, label, each, rows[n], costs_of([pair[n] for pair in met]))
         for n, (label, each) in enumerate(named)
     )
-    slow, fast = (theirs, own) if loss and loss.slow is rows[0] else (own, theirs)
+    slow, fast = (theirs, own) if loss and not loss.side else (own, theirs)
     caution = f" Caution for {theirs.label}: {theirs.caution}." if theirs.caution else ""
     said = [reasons.sentence(loss, slow.label, fast.label) + caution] if loss else []
-    side = paths.version_id(old.impl, old.cohort, old.run.id) if rival is old else ""
-    return Why(
-        why_id(rows[1]), rows[1].workload, said, [slow, fast], (), side or paths.side_id(rival)
-    )
+    side = version_ids(rival)[0] if rival is old else paths.side_id(rival)
+    return Why(why_id(rows[1]), rows[1].workload, said, [slow, fast], rival=side)
+
+
+def version_ids(entry: Entry) -> tuple[str, ...]:
+    runs = () if entry.is_baseline else entry.runs
+    return tuple(paths.version_id(entry.impl, entry.cohort, run.id) for run in runs)
 
 
 def lead_reason(contents: Contents, table: Table) -> tuple[str, list[str], str] | None:
     """Why the next is slower than the fastest: the sentence, their side ids, and its evidence."""
-    lead = lead_of(table.ranking)
-    if not lead or table.ranking.cohort.source:
-        return None
-    met = met_on(lead.first, lead.second, contents.analysis.matches)
-    losses = explained_losses([compare([first], [second]) for first, second in met])
-    loss = most_telling([each for each in losses if any(each.fast is first for first, _ in met)])
-    if not loss:
+    lead = None if table.ranking.cohort.source else lead_of(table.ranking)
+    losses = _losses(met_on(lead.first, lead.second, contents.analysis.matches)) if lead else []
+    loss = most_telling([each for each in losses if each.side])
+    if not lead or not loss:
         return None
     sides = [paths.side_id(lead.second), paths.side_id(lead.first)]
-    return reasons.sentence(loss, lead.second.label, lead.first.label), sides, why_id(loss.slow)
+    return reasons.sentence(loss, lead.second.label, lead.first.label), sides, why_id(loss.row)
