@@ -113,6 +113,11 @@ class Contents:
                     found[posixpath.dirname(page.slug)].append((page.slug, page.title, notice))
         return found
 
+    def entry_in(self, run_id: str, impl: str, title: str) -> Entry | None:
+        """With the run's own figures."""
+        entries = self.analysis.entries.get(run_id, ())
+        return next((e for e in entries if (e.impl, e.cohort.title) == (impl, title)), None)
+
     def entries_of(self, page: Page) -> list[tuple[Table, Entry]]:
         latest = (each for state in self.states(page).values() for each in state.latest_runs)
         return [placed for each in latest for placed in self.entries[each.newest.id]]

@@ -4,14 +4,11 @@ from contextlib import suppress
 
 import msgspec
 
-from kernels_benchmark_tools.traces import one_call
+from kernels_benchmark_tools.traces import PROFILED_CALLS, SLOW_CALL_MS, one_call
 from site_builder import limits
 from site_builder.model.record import Call, Record
 from site_builder.model.run import ARTIFACTS, Run
 from site_builder.store import Store
-
-_SLOW_CALL_MS = 50
-"""That release profiled one call if it took longer, and otherwise three."""
 
 
 def with_call(store: Store, run: Run, record: Record) -> Record:
@@ -20,7 +17,7 @@ def with_call(store: Store, run: Run, record: Record) -> Record:
     file = run.files.get(ARTIFACTS + record.trace)
     if not file or file.private or file.size > limits.MB:
         return record
-    repeats = 1 if record.lat_ms.value > _SLOW_CALL_MS else 3
+    repeats = 1 if record.lat_ms.value > SLOW_CALL_MS else PROFILED_CALLS
     # A cell may name any file as its trace.
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         trace = msgspec.json.decode(store.path(run, ARTIFACTS + record.trace).read_bytes())

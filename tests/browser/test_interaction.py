@@ -5,7 +5,7 @@ import re
 import pytest
 
 from site_builder.model.site import CellState
-from tests.factories import record
+from tests.factories import record, swept
 from tests.render.gallery import CPP, HOSTILE, Studio
 
 pytestmark = pytest.mark.browser
@@ -288,3 +288,23 @@ def test_front_matter_chooses_the_theme_and_styles(open_tab, tmp_path):
     expect(tab.locator("body")).to_have_css("background-color", re.compile(r"rgb\(\d\d, "))
     expect(tab.locator("pre.code")).to_have_css("background-color", "rgb(39, 40, 34)")
     expect(tab.locator("h1")).to_have_css("color", "rgb(1, 2, 3)")
+
+
+def test_the_evidence_follows_the_chosen_pair(tab, tmp_path):
+    studio = Studio(tmp_path)
+    for name, threads, steps in (("a", 2, {"add": 90}), ("b", 1, {"add": 95, "sort": 400})):
+        listed = [{"name": f"aten::{op}", "calls": 1, "us": us} for op, us in steps.items()]
+        call = {"us": sum(steps.values()), "steps": listed, "spans": [[0, 0, 90]]}
+        studio.add(name, swept(name, [0.1 / threads] * 3, threads_used=threads, call=call))
+    studio.play()
+    studio.write()
+    tab.goto((studio.output / "b.html").as_uri())
+    sentence = tab.locator(".reason").inner_text()
+    tab.get_by_role("link", name="Other workloads and rivals").click()
+    expect(tab.locator("#speed-body .reason")).to_have_text(sentence)
+    expect(tab.locator(".profile:visible h4")).to_have_text([re.compile("^b "), re.compile("^a ")])
+    first = tab.locator(".differences:visible tbody tr").first
+    expect(first.locator("td")).to_have_text(["aten::sort", "400 µs", "–", "+400 µs"])
+    tab.select_option("[name=b]", label="baseline")
+    expect(tab.locator(".profile:visible")).to_contain_text(["One profiled call", "no profile"])
+    expect(tab.locator(".reason:visible")).to_have_count(0)

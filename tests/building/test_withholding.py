@@ -237,3 +237,17 @@ def test_the_pages_of_a_diff_withhold_what_git_ignores_today(site):
         site.call("diff", "HEAD~..HEAD", "-o", "output", *options)
         assert "token.json" in site.html("a")
         assert not site.mentions("made-up") and not site.mentions("unreleased")
+
+
+def test_generated_code_is_as_private_as_its_sources(site):
+    ignore(site, "traces/")
+    site.write("cells/_kernel.py", "FORMULA = 'x * 1.7071'\n")
+    code = "import os, _kernel\nos.mkdir('traces')\n"
+    code += "open('traces/a.generated.txt', 'w').write('generated ' + _kernel.FORMULA)\n"
+    site.page("a", code)
+    site.build()
+    assert site.mentions("generated x * 1.7071")
+    site.page("a", code, private=["_kernel.py"])
+    assert site.build() == ["a"]
+    assert "withheld, because an input is private" in site.said
+    assert site.mentions("1.7071") == []

@@ -127,12 +127,12 @@ def test_an_edited_header_gives_the_new_code_and_keeps_the_old_build(project):
     "change", ["source", "computed include", "flag", "compiler", "torch", "variable", "damage"]
 )
 def test_a_change_misses_the_cache(project, native_cache, no_ninja, monkeypatch, capsys, change):
-    line = toolchain._ask
+    line = toolchain.ask
     {
         "source": lambda: write(project, {"csrc/answer.cpp": MODULE + "\n"}),
         "computed include": lambda: write(project, {"csrc/computed.h": "#define OFFSET 1\n"}),
         "flag": lambda: None,
-        "compiler": lambda: monkeypatch.setattr(toolchain, "_ask", lambda *a: line(*a) + "patched"),
+        "compiler": lambda: monkeypatch.setattr(toolchain, "ask", lambda *a: line(*a) + "patched"),
         "torch": lambda: monkeypatch.setattr(torch, "__version__", "2.99.0"),
         "variable": lambda: monkeypatch.setenv("CPATH", "/elsewhere"),
         "damage": lambda: next(native_cache.glob("*/built-*/answer.so")).write_bytes(b""),

@@ -1,10 +1,14 @@
 import gc
+import inspect
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+import tempfile
+import textwrap
 import weakref
 from pathlib import Path
 
@@ -278,6 +282,12 @@ def test_torch_compile_records_its_compiler_and_its_function(bench):
     assert compiled["ok"]
     assert compiled["impl_digest"] == eager["impl_digest"]
     assert any(re.search(r"\d\.\d", line) for line in compiled["env"]["compilers"].values())
+    # Generated code gives its source away, so it is kept only for code in the cell's folder.
+    assert compiled["call"]["graphs"] == 1 and "generated" not in compiled["call"]
+    Path("own.py").write_text(textwrap.dedent(inspect.getsource(doubled)))
+    own = runpy.run_path(str(Path("own.py").absolute()))["doubled"]
+    code = Path(bench(operation(doubled), torch.compile(own))["call"]["generated"]).read_text()
+    assert "kernel(" in code and tempfile.gettempdir() not in code
 
 
 def test_an_unsupported_workload_is_skipped(bench):

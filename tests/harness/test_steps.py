@@ -162,7 +162,7 @@ def test_another_framework_is_checked_and_timed_against_torchs_baseline(clock):
     inspection = Inspection(benchmark._request, benchmark)
     inspection.run(Path("traces/numpy.json"), Path.cwd())
     assert benchmark.speedup.value == approx(2, rel=0.001)
-    assert (inspection.profiled.trace, inspection.warnings) == (None, [])
+    assert (inspection.found.get("trace"), inspection.warnings) == (None, [])
     with pytest.raises(WrongResult, match="is off by"):
         checked(op, lazily(numpy.sin), framework=LazyNumPy())
     with pytest.raises(WrongResult, match="changed input"):

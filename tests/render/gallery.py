@@ -265,9 +265,12 @@ def _training(studio):
         {"config": {HOSTILE: HOSTILE}, "status": "error", "err": {"type": "E", "msg": HOSTILE}},
     ]
     tuned = {"config": {"chunk": 64}, "configs": trials, "prepare_ms": 3.0}
+    steps = [{"name": name, "calls": 12, "us": 400} for name in ("aten::mm", KERNEL, HOSTILE)]
+    call = {"us": 1300, "steps": steps, "spans": [[0, 0, 400], [1, 450, 850], [2, 900, 1300]]}
+    call |= {"graphs": 2, "breaks": [{"file": HOSTILE, "line": 1, "cause": HOSTILE}]}
     for impl, times, more in (
-        ("chunked", (1.3, 0.9, 0.5), tuned),
-        ("whole", (0.8, 0.8, None), {"megabytes": 12}),
+        ("chunked", (1.3, 0.9, 0.5), tuned | {"call": call, "threads_used": 1}),
+        ("whole", (0.8, 0.8, None), {"megabytes": 12, "threads_used": 2}),
     ):
         passes = [swept(impl, times, pass_=each, op="loss", **more) for each in ("forward", "full")]
         studio.add(f"loss/{impl}", [*passes[0], *passes[1]])

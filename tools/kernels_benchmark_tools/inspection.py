@@ -13,8 +13,7 @@ from typing import Any
 
 from .check.case import WorkloadCase
 from .compiled import add_compiled
-from .devices.base import Peak
-from .devices.profiling import Profile, profile, profile_briefly
+from .devices.profiling import profile, profile_briefly
 from .errors import BaselineFailed, describe
 from .frameworks.base import Arguments
 from .frameworks.pytorch import TORCH
@@ -25,12 +24,14 @@ from .request import Request
 from .threads import count_working
 from .timing.contender import Contender, Role, keeping_flags
 from .timing.input_buffers import SameValues
-from .traces import GENERATED_SUFFIX
+from .traces import GENERATED_SUFFIX, PROFILED_CALLS, SLOW_CALL_MS
 from .warnings import BenchmarkWarning
 
-PROFILED_CALLS = 3
-SLOW_CALL_MS = 50
 _COUNTED_MS, _MOST_COUNTED_CALLS = 5, 64
+_PREFIXES = {Role.IMPLEMENTATION: "", Role.BASELINE: "baseline_"}
+_OF_A_PEAK = ("peak_bytes", "peak_outside_bytes", "allocated_bytes")
+FIELDS = [p + name for p in _PREFIXES.values() for name in (*_OF_A_PEAK, "threads_used", "call")]
+"""Those of a record that are null until it is inspected."""
 
 
 class Inspection:
@@ -38,42 +39,51 @@ class Inspection:
 
     def __init__(self, request: Request, benchmark: Benchmark) -> None:
         assert benchmark.timing is not None
-        calls = benchmark.timing.calls
-        self.wl = benchmark.wl
-        self.peaks: dict[Role, Peak | None] = dict.fromkeys(calls)
-        self.threads: dict[Role, int | None] = dict.fromkeys(calls)
-        self.profiled = Profile()
-        self.baseline_call: dict[str, Any] | None = None
+        self.found: dict[str, Any] = {}
+        """Fields of the record."""
+        self.table = ""
         self.warnings: list[BenchmarkWarning] = []
-        self._request, self._flags, self._config = request, benchmark.flags, benchmark.config
-        self._restores_inputs = benchmark.restores_inputs
-        self._call_ms = {role: each.call_ms for role, each in calls.items()}
+        self._request, self._wl, self._flags = request, benchmark.wl, benchmark.flags
+        self._config, self._restores_inputs = benchmark.config, benchmark.restores_inputs
+        self._call_ms = {role: each.call_ms for role, each in benchmark.timing.calls.items()}
 
     def run(self, trace: Path, folder: Path) -> None:
         """The `trace` goes in `folder`."""
-        try:
-            with self._built(with_baseline=Role.BASELINE in self.peaks) as built:
-                self._run(*built, trace, folder)
-        except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
-            message = f"The profile is unavailable: {describe(error)}"
-            self.warnings.append(BenchmarkWarning("no_profile", message))
+        building = self._built(with_baseline=Role.BASELINE in self._call_ms)
+        with self._trying("no_profile", "profile"), building as (impl, baseline, buffers):
+            for contender in filter(None, (baseline, impl)):
+                self._measure_peak(contender, buffers)
+                if self._request.device.backend == "cpu":
+                    self._count_threads(contender, buffers)
+            # Torch's profiler sees nothing of another framework.
+            if self._request.framework is TORCH:
+                self._profile(impl, buffers, trace, folder)
+            if self._request.framework is TORCH and baseline:
+                with suppress(BaselineFailed), baseline.turn() as call:
+                    calls = self._profiled_calls(baseline, buffers)
+                    self.found["baseline_call"] = profile_briefly(self._request.device, call, calls)
 
     def measure_peak(self) -> None:
         """In place of `run`: only the implementation's peak memory."""
+        building = self._built(with_baseline=False)
+        with self._trying("no_peak", "peak memory"), building as (impl, _, buffers):
+            self._measure_peak(impl, buffers)
+
+    @contextmanager
+    def _trying(self, code: str, what: str) -> Iterator[None]:
         try:
-            with self._built(with_baseline=False) as (impl, _, buffers):
-                self._measure_peak(impl, buffers)
-        except Exception as error:  # noqa: BLE001 - it has passed, and its times stand
-            message = f"The peak memory is unavailable: {describe(error)}"
-            self.warnings.append(BenchmarkWarning("no_peak", message))
+            yield
+        except Exception as error:  # noqa: BLE001 - profilers fail by driver, permission and more
+            message = f"The {what} is unavailable: {describe(error)}"
+            self.warnings.append(BenchmarkWarning(code, message))
 
     @contextmanager
     def _built(
         self, *, with_baseline: bool
     ) -> Iterator[tuple[Contender, Contender | None, SameValues]]:
         framework = self._request.framework
-        with keeping_flags(framework), Compilations(self.wl, warn=lambda *_: None).alone():
-            case = WorkloadCase(self._request, self.wl)
+        with keeping_flags(framework), Compilations(self._wl, warn=lambda *_: None).alone():
+            case = WorkloadCase(self._request, self._wl)
             impl = case.build_implementation(self._flags)
             impl.kernel = configured(impl.kernel, self._config)
             if with_baseline:
@@ -83,36 +93,24 @@ class Inspection:
             with framework.gradients(inputs.values):
                 yield impl, case.baseline, buffers
 
-    def _run(
-        self,
-        impl: Contender,
-        baseline: Contender | None,
-        buffers: SameValues,
-        trace: Path,
-        folder: Path,
-    ) -> None:
+    def _profile(self, impl: Contender, buffers: SameValues, trace: Path, folder: Path) -> None:
         request = self._request
-        for contender in filter(None, (baseline, impl)):
-            self._measure_peak(contender, buffers)
-            if request.device.backend == "cpu":
-                self._count_threads(contender, buffers)
-        if request.framework is not TORCH:
-            # Torch's profiler sees nothing of another framework.
-            return
         with impl.turn() as call:
-            calls = self._profiled_calls(impl, buffers)
-            self.profiled = profile(request.device, request.impl_name, call, calls, trace, folder)
-            del calls
-            if found := self.profiled.call:
-                code = add_compiled(found, lambda: call(*impl.arguments(buffers.take(1)[0])))
+            self.table, found = profile(
+                request.device,
+                request.impl_name,
+                call,
+                self._profiled_calls(impl, buffers),
+                trace,
+                folder,
+            )
+            self.found |= found
+            with self._trying("no_profile", "compiler's report"):
+                one = found["call"]
+                code = one and add_compiled(one, lambda: call(*impl.arguments(buffers.take(1)[0])))
                 if code and not request.operation._is_private:
-                    path = trace.with_suffix(GENERATED_SUFFIX)
-                    (folder / path).write_text(code, encoding="utf-8")
-                    found["generated"] = path.as_posix()
-        if baseline:
-            with suppress(BaselineFailed), baseline.turn() as call:
-                calls = self._profiled_calls(baseline, buffers)
-                self.baseline_call = profile_briefly(request.device, call, calls).call
+                    one["generated"] = trace.with_suffix(GENERATED_SUFFIX).as_posix()
+                    (folder / one["generated"]).write_text(code, encoding="utf-8")
 
     def _profiled_calls(self, contender: Contender, buffers: SameValues) -> list[Arguments]:
         is_slow = self._call_ms[contender.role] > SLOW_CALL_MS
@@ -123,19 +121,16 @@ class Inspection:
         def lead_in() -> Callable[[], object]:
             return partial(contender.timed, *contender.arguments(buffers.take(1)[0]))
 
-        try:
-            with contender.turn():
-                # A first call may compile, or set up a workspace that it keeps.
-                lead_in()()
-                # The profiler would complain of seeing that call's gradients freed.
-                buffers.take(1)
-                peak = self._request.device.peak(lead_in)
+        with self._trying("no_peak", f"{contender.role.value}'s peak memory"), contender.turn():
+            # A first call may compile, or set up a workspace that it keeps.
+            lead_in()()
+            # The profiler would complain of seeing that call's gradients freed.
+            buffers.take(1)
+            peak = self._request.device.peak(lead_in)
             # Another framework makes no tensors, so only memory outside them says anything.
-            if contender.framework is TORCH or (peak and peak.outside):
-                self.peaks[contender.role] = peak
-        except Exception as error:  # noqa: BLE001 - on a CPU it takes the profiler
-            message = f"The {contender.role.value}'s peak memory is unavailable: {describe(error)}"
-            self.warnings.append(BenchmarkWarning("no_peak", message))
+            if peak and (contender.framework is TORCH or peak.outside):
+                names = (_PREFIXES[contender.role] + name for name in _OF_A_PEAK)
+                self.found.update(zip(names, peak, strict=True))
 
     def _count_threads(self, contender: Contender, buffers: SameValues) -> None:
         wanted = math.ceil(_COUNTED_MS / self._call_ms[contender.role])
@@ -147,4 +142,4 @@ class Inspection:
                 for args in calls:
                     call(*args)
 
-            self.threads[contender.role] = count_working(work)
+            self.found[f"{_PREFIXES[contender.role]}threads_used"] = count_working(work)

@@ -108,7 +108,7 @@ def _inspect(row: Row, folder: Path, inspection: Inspection) -> None:
     inspection.run(_trace_path(row, folder), folder)
     add_inspection(row.record, inspection)
     if script.is_under_builder() and row.request.framework.name == "torch":
-        report.show(report.profile(row.record, inspection.profiled.table))
+        report.show(report.profile(row.record, inspection.table))
 
 
 def _trace_path(row: Row, folder: Path) -> Path:

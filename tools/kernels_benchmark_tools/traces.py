@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 WRAPPERS, GRAPH = "torch.compile's guards and wrappers", "compiled graph"
 GENERATED_SUFFIX = ".generated.txt"
 """Of what `torch.compile` wrote, which lies beside the trace."""
+PROFILED_CALLS, SLOW_CALL_MS = 3, 50
+"""Of a slower call, one is profiled."""
 MOST_SPANS = 48
 """On the host, and again on the device. Beyond that, neighbours are joined."""
 _HOST = ("cpu_op", "user_annotation", "cuda_runtime", "cuda_driver", "xpu_runtime")

@@ -206,13 +206,6 @@ def cell_page(
         "files": list({file.path: file for file, _ in files}.values()),
         "file_runs": {file.path: run.id for file, run in files if run},
         "measured": measured,
-        "reasoned": [
-            (f"results-{outer}-{inner}-why", one, paths.run_page(found.run.id) * is_shown)
-            for outer, found in enumerate(measured, 1)
-            for is_shown in [any(found is cell.shown for cell in cells)]
-            for inner, one in enumerate(found.entries, 1)
-            if one.why
-        ],
         "measured_labels": labels_of(measured),
         "reports": [(run, text) for run, text in reports if text is not None or not run.origin],
         "benchmark": bool(measured) or any(map(_is_benchmark, cells)),

@@ -1,6 +1,8 @@
 """The page of one match: who played, each launch's ratio, the turns, and what was retaken."""
 
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -8,7 +10,7 @@ from site_builder.analysis.contenders import Times, compare_in, pairs_of, rival_
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.launches import launch_times
 from site_builder.analysis.matches import Matches
-from site_builder.model.match import Contender, Match, MatchSummary, summarise_match
+from site_builder.model.match import Match, MatchSummary, summarise_match
 from site_builder.render import paths
 from site_builder.render.charts.picture import Chart
 from site_builder.render.charts.turns import turns_chart
@@ -42,7 +44,10 @@ def match_view(contents: Contents, match: Match) -> MatchView:
     tables = contents.operations.get(match.op, [])
     own = [t.id for t in tables if t.ranking.match and t.ranking.match.id == match.id]
     archived = match.id not in contents.matches_in_full
-    entries = [None if archived else _entry_of(contents, match, c) for c in match.contenders]
+    entries = [
+        None if archived or c.role == "baseline" else contents.entry_in(c.run, c.impl, match.title)
+        for c in match.contenders
+    ]
     matches = contents.analysis.matches
     return MatchView(
         match.id,
@@ -54,14 +59,6 @@ def match_view(contents: Contents, match: Match) -> MatchView:
         matches.threshold,
         archived,
     )
-
-
-def _entry_of(contents: Contents, match: Match, contender: Contender) -> Entry | None:
-    if contender.role == "baseline":
-        return None
-    entries = contents.analysis.entries.get(contender.run, ())
-    wanted = match.title, contender.impl
-    return next((e for e in entries if (e.cohort.title, e.impl) == wanted), None)
 
 
 def _cautions(entry: Entry, summary: Match, matches: Matches) -> list[Caution]:
@@ -88,27 +85,20 @@ def match_page(view: MatchView, match: Match) -> PageContent:
     pairs = pairs_of(match, times)
     rivals = [] if brief else rival_pairs(match, times)
     pairs += [(one, other) for one, other in rivals if {one, other} not in map(set, pairs)]
-    workloads = matches.workload_labels(match)
+    grid = partial(matches.ratio_grid, match, threshold=view.threshold, brief=brief)
     context = {
         "match": match,
         "view": view,
         "labels": labels,
         "method": matches.method_note(match, len(match.launches)),
-        "ratios": [
-            (
-                labels[old],
-                labels[new],
-                matches.ratio_grid(match, times[old], times[new], view.threshold, brief=brief),
-            )
-            for old, new in pairs
-        ],
+        "ratios": [(labels[old], labels[new], grid(times[old], times[new])) for old, new in pairs],
         "rounds": matches.rounds_grid(match),
-        "pictures": [] if brief else _charts(match, labels, view),
-        "workloads": len(workloads),
+        "pictures": [] if brief else [*filter(None, _charts(match, labels, view))],
+        "workloads": len(matches.workload_labels(match)),
         "raw": paths.match_file(match.id),
     }
     found = match_data(summarise_match(match), archived=brief)
-    found["comparisons"] = _comparisons(match, times, view.threshold)
+    found["comparisons"] = [*_comparisons(match, times, view.threshold)]
     return PageContent("match", f"Match of {match.title}", context, found)
 
 
@@ -139,41 +129,28 @@ def match_data(summary: MatchSummary, *, archived: bool) -> data.Data:
     }
 
 
-def _comparisons(match: Match, times: Times, threshold: float) -> list[data.Data]:
-    workloads, found = matches.workload_labels(match), []
+def _comparisons(match: Match, times: Times, threshold: float) -> Iterator[data.Data]:
     for old, new in pairs_of(match, times):
-        for key in (key for key in workloads if key in times[old] and key in times[new]):
-            compared = compare_in(match, times[old], times[new], [key], threshold)
-            found.append(
-                {
-                    "before": old,
-                    "after": new,
-                    "workload": workloads[key],
-                    "ratio": data.estimate_data(compared.ratio),
-                    "verdict": compared.verdict,
-                }
-            )
-    return found
+        for key, workload in matches.workload_labels(match).items():
+            if key in times[old] and key in times[new]:
+                found = compare_in(match, times[old], times[new], [key], threshold)
+                ratio = {"ratio": data.estimate_data(found.ratio), "verdict": found.verdict}
+                yield {"before": old, "after": new, "workload": workload, **ratio}
 
 
-def _charts(match: Match, labels: list[str], view: MatchView) -> list[Chart]:
+def _charts(match: Match, labels: list[str], view: MatchView) -> Iterator[Chart | None]:
     """Of a few workloads, from the first to the last."""
     workloads = list(matches.workload_labels(match).items())
-    last = len(workloads) - 1
-    chosen = sorted({round(step * last / (_MOST_CHARTS - 1)) for step in range(_MOST_CHARTS)})
-    drawn = (_chart(match, *workloads[n], labels, view) for n in chosen if workloads)
-    return list(filter(None, drawn))
-
-
-def _chart(match: Match, key: str, name: str, labels: list[str], view: MatchView) -> Chart | None:
-    turns: dict[str, list[list[float]]] = {label: [[] for _ in match.launches] for label in labels}
-    retaken: dict[str, list[tuple[int, float]]] = {label: [] for label in labels}
-    for number, launch in enumerate(match.launches):
-        for heat in (heat for heat in launch if heat.workload == key):
-            for contender, ms in (turn for played in heat.rounds for turn in played.items()):
-                turns[labels[contender]][number].append(ms)
-            for contender, ms in (turn for played in heat.retaken for turn in played.items()):
-                retaken[labels[contender]].append((number, ms))
-    named = zip(labels, view.cautions, strict=True)
-    cautions = {label: in_words(own) for label, own in named if own}
-    return turns_chart(name, turns, dict(zip(labels, view.colours, strict=True)), retaken, cautions)
+    chosen = {round(n * (len(workloads) - 1) / (_MOST_CHARTS - 1)) for n in range(_MOST_CHARTS)}
+    colours = dict(zip(labels, view.colours, strict=True))
+    cautions = {name: in_words(own) for name, own in zip(labels, view.cautions, strict=True) if own}
+    for key, name in (each for n, each in enumerate(workloads) if n in chosen):
+        turns = {label: [list[float]() for _ in match.launches] for label in labels}
+        retaken = {label: list[tuple[int, float]]() for label in labels}
+        for number, launch in enumerate(match.launches):
+            for heat in (heat for heat in launch if heat.workload == key):
+                for contender, ms in (turn for played in heat.rounds for turn in played.items()):
+                    turns[labels[contender]][number].append(ms)
+                for contender, ms in (turn for played in heat.retaken for turn in played.items()):
+                    retaken[labels[contender]].append((number, ms))
+        yield turns_chart(name, turns, colours, retaken, cautions)

@@ -14,7 +14,6 @@ from site_builder.analysis.changes import environment_facts
 from site_builder.analysis.comparison import Comparison, compare
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.matches import Matches, met_on
-from site_builder.analysis.measurements import Measurement
 from site_builder.analysis.reasons import Loss, costs_of, explained_losses, most_telling
 from site_builder.analysis.wall_times import waits_longer
 from site_builder.model.job import HARNESS_MODULE, File
@@ -25,7 +24,7 @@ from site_builder.render.contents import Contents
 from site_builder.render.drafts import PageContent, PageDraft
 from site_builder.render.reading.sources import LISTED_FILES
 from site_builder.render.views.operation_pages import newest_steps
-from site_builder.render.views.why import Why, entry_in, previous_version, profile_of, version_ids, why_id
+from site_builder.render.views.why import Why, previous_version, profile_of, version_ids, why_id
 from site_builder.report import numbers, reasons
 from site_builder.report.cautions import cautions_of, code_cautions, in_words
 from site_builder.report.cohorts import series_label
@@ -63,7 +62,7 @@ _Pairs = dict[tuple[int, int], tuple[list[Comparison], list[Loss]]]
 
 def sides_of(contents: Contents, operation: str) -> list[Choice]:
     """The current ones by rank, then earlier versions. What was imported has nothing to compare."""
-    sides, successors = [], {}
+    sides, successors = list[Choice](), {}
     for table in contents.operations[operation]:
         for entry in () if table.ranking.cohort.source else table.ranking.lines:
             if old := previous_version(contents, entry):
@@ -75,12 +74,12 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
     for series, step in newest_steps(contents, operation):
         group = f"Earlier versions · {series_label(series)}"
         for run in (step.after, step.before):
-            entry = entry_in(contents, run.id, series.impl, series.cohort.title)
-            if entry and known.isdisjoint(ids := version_ids(entry)):
+            old = contents.entry_in(run.id, series.impl, series.cohort.title)
+            if old and known.isdisjoint(ids := version_ids(old)):
                 known.update(ids)
-                label = f"{entry.impl}, run of {run.started[:19].replace('T', ' ')}"
-                caution, successor = in_words(code_cautions(entry)), successors.get(ids)
-                sides.append(Choice(ids, label, group, _EARLIER, caution, entry, successor))
+                label = f"{old.impl}, run of {run.started[:19].replace('T', ' ')}"
+                caution, successor = in_words(code_cautions(old)), successors.get(ids)
+                sides.append(Choice(ids, label, group, _EARLIER, caution, old, successor))
     return sides
 
 
@@ -130,7 +129,9 @@ def sides_page(
         "pairs": [_pair_data(sides, pair, *met, clauses) for pair, met in pairs.items()],
         "clauses": [*clauses],
     }
-    whys = ((sides[own[0]].group, [*_whys(contents, sides, own, pairs)]) for own in cohorts.values())
+    whys = (
+        (sides[own[0]].group, [*_whys(contents, sides, own, pairs)]) for own in cohorts.values()
+    )
     context = {
         "operation_page": contents.operation_pages[operation],
         "whys": [(group, own) for group, own in whys if own],

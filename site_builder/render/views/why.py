@@ -81,7 +81,12 @@ def why_id(row: Measurement) -> str:
 
 
 def profile_of(
-    contents: Contents, label: str, entry: Entry, row: Measurement, costs: Costs | None, side: int | None = None
+    contents: Contents,
+    label: str,
+    entry: Entry,
+    row: Measurement,
+    costs: Costs | None,
+    side: int | None = None,
 ) -> Profile:
     call = call_of(row) or Call(0, (), ())
     steps: dict[str, tuple[int, float]] = {}
@@ -141,17 +146,11 @@ def _anchor(remark: Remark, run: Run) -> str:
     return line_id(listings[path], remark.line) if path else ""
 
 
-def entry_in(contents: Contents, run_id: str, impl: str, title: str) -> Entry | None:
-    """With the run's own figures."""
-    entries = contents.analysis.entries.get(run_id, ())
-    return next((each for each in entries if (each.impl, each.cohort.title) == (impl, title)), None)
-
-
 def previous_version(contents: Contents, entry: Entry) -> Entry | None:
     wanted = entry.impl, entry.cohort
     steps = () if entry.is_baseline else contents.steps.get(entry.cell, ())
     own = [step for _, step in steps if (step.point.entry.impl, step.point.entry.cohort) == wanted]
-    return entry_in(contents, own[-1].before.id, entry.impl, entry.cohort.title) if own else None
+    return contents.entry_in(own[-1].before.id, entry.impl, entry.cohort.title) if own else None
 
 
 def _losses(met: Sequence[tuple[Measurement, Measurement]]) -> list[Loss]:

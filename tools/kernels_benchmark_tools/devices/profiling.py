@@ -4,7 +4,6 @@ import json
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +19,14 @@ TABLE_ROWS = 20
 _NO_OPERATORS = "It calls none of torch's operators."
 
 
-@dataclass(frozen=True)
-class Profile:
-    table: str = ""
-    events: list[dict[str, Any]] = field(default_factory=list)
-    trace: str | None = None
-    call: dict[str, Any] | None = None
-
-
 class NoProfile(Exception):
     """The profiler saw nothing, which does not mean that nothing ran."""
 
 
 def profile(
     device: Device, name: str, call: Kernel, calls: Sequence[Arguments], trace: Path, folder: Path
-) -> Profile:
-    """Times in the events are totals over `calls`. `trace` is relative to `folder`."""
+) -> tuple[str, dict[str, Any]]:
+    """A table to print, and a record's fields. `trace` is relative to `folder`."""
     session = _watch(device, name, call, calls)
     averages = session.key_averages()
     on_device = device.profiler_device is not None
@@ -48,22 +39,20 @@ def profile(
     order = "self_device_time_total" if on_device else "cpu_time_total"
     events.sort(key=lambda event: -getattr(event, order))
     (folder / trace).parent.mkdir(exist_ok=True)
-    call_found = _exported(session, name, folder / trace)
+    one = _exported(session, name, folder / trace)
     # The label's own time is mostly the profiler's.
     averages[:] = [e for e in averages if not (e.is_user_annotation and e.key == name)]
-    return Profile(
-        table=averages.table(sort_by=order, row_limit=TABLE_ROWS) or _NO_OPERATORS,
-        events=[_event(event, on_device) for event in events],
-        trace=trace.as_posix() if (folder / trace).exists() else None,
-        call=call_found,
-    )
+    return averages.table(sort_by=order, row_limit=TABLE_ROWS) or _NO_OPERATORS, {
+        "profile": [_event(event, on_device) for event in events],
+        "trace": trace.as_posix() if (folder / trace).exists() else None,
+        "call": one,
+    }
 
 
-def profile_briefly(device: Device, call: Kernel, calls: Sequence[Arguments]) -> Profile:
-    """With no table, which takes longer than the calls, and no trace to publish."""
+def profile_briefly(device: Device, call: Kernel, calls: Sequence[Arguments]) -> object:
+    """A record's `call` alone. A table takes longer than the calls."""
     with tempfile.TemporaryDirectory() as folder:
-        session = _watch(device, "baseline", call, calls)
-        return Profile(call=_exported(session, "baseline", Path(folder, "trace.json")))
+        return _exported(_watch(device, "baseline", call, calls), "baseline", Path(folder, "trace"))
 
 
 def _watch(device: Device, name: str, call: Kernel, calls: Sequence[Arguments]) -> Any:

@@ -12,8 +12,9 @@ _used: dict[str, str] = {}
 
 def use_compiler(command: str) -> str | None:
     """Note that results depend on `command`. Returns its version line, or None if it won't run."""
-    if command not in _used and (line := _version_line(command)) is not None:
-        _used[command] = line
+    if command not in _used and (lines := ask(command, "--version").strip().splitlines()):
+        # The first line of nvcc's holds no version.
+        _used[command] = next((line for line in lines if re.search(r"\d+\.\d+", line)), lines[0])
     return _used.get(command)
 
 
@@ -24,20 +25,16 @@ def used_compilers() -> dict[str, str]:
     return dict(_used)
 
 
-def _version_line(command: str) -> str | None:
+def ask(command: str, *arguments: str) -> str:
+    """What a compiler prints, or nothing if it fails."""
     try:
         words = [command] if shutil.which(command) else shlex.split(command)
         done = subprocess.run(
-            [*words, "--version"], capture_output=True, timeout=30, check=True, errors="replace"
+            [*words, *arguments], capture_output=True, timeout=60, check=True, errors="replace"
         )
     except (OSError, ValueError, subprocess.SubprocessError):
-        return None
-    lines = (done.stdout or done.stderr).strip().splitlines()
-    # The first line of nvcc's holds no version.
-    for line in lines:
-        if re.search(r"\d+\.\d+", line):
-            return line
-    return lines[0] if lines else None
+        return ""
+    return done.stdout or done.stderr
 
 
 def _inductor_compiler() -> str | None:

@@ -3,9 +3,7 @@
 import os
 import platform
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
@@ -14,7 +12,7 @@ from pathlib import Path
 import torch
 
 from ..errors import skip
-from .compilers import use_compiler
+from .compilers import ask, use_compiler
 
 # Variables that change what the compilers, or torch's rules for calling them, produce.
 _STEERING = (
@@ -72,7 +70,7 @@ def default_flags() -> list[str]:
 
 
 def is_gcc() -> bool:
-    return "Free Software Foundation" in _ask(host_compiler(), "--version")
+    return "Free Software Foundation" in ask(host_compiler(), "--version")
 
 
 def build_environment() -> dict[str, str]:
@@ -89,7 +87,7 @@ def build_environment() -> dict[str, str]:
 def fingerprint(compilers: Sequence[str], flags: Sequence[str], *, device_code: bool) -> object:
     """What, beyond its files and flags, a built library depends on."""
     return {
-        "compilers": {command: _ask(command, "--version") for command in compilers},
+        "compilers": {command: ask(command, "--version") for command in compilers},
         "torch": [torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()],
         "python": [sysconfig.get_config_var("SOABI"), sysconfig.get_platform()],
         "libc": platform.libc_ver(),
@@ -113,7 +111,7 @@ def _native_target(flags: Sequence[str]) -> list[str]:
     native = re.findall(r"-m(?:arch|tune|cpu)=native", " ".join(flags))
     if not native:
         return []
-    return sorted(_ask(host_compiler(), *native, "-dM", "-E", "-xc++", os.devnull).splitlines())
+    return sorted(ask(host_compiler(), *native, "-dM", "-E", "-xc++", os.devnull).splitlines())
 
 
 def _architectures() -> list[str]:
@@ -124,9 +122,3 @@ def _architectures() -> list[str]:
         amd_name = card.gcnArchName if torch.version.hip else ""
         found.add(f"{card.major}.{card.minor} {amd_name}")
     return sorted(found)
-
-
-def _ask(command: str, *arguments: str) -> str:
-    words = [command] if shutil.which(command) else shlex.split(command)
-    done = subprocess.run([*words, *arguments], capture_output=True, errors="replace", check=False)
-    return done.stdout

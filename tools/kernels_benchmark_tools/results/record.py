@@ -13,12 +13,11 @@ import torch
 
 from .. import stats
 from ..check.failure import Failure
-from ..devices.base import Peak
 from ..devices.host import cpu_name
 from ..errors import Crash
 from ..frameworks.base import Flags
 from ..frameworks.torch_flags import for_baseline, variables
-from ..inspection import Inspection
+from ..inspection import FIELDS, Inspection
 from ..native.compilers import used_compilers
 from ..operation import Config, Operation
 from ..protocol import Benchmark
@@ -100,10 +99,7 @@ class Recorder:
                 **self._times(benchmark),
                 "compile_ms": benchmark.compile_ms,
                 "prepare_ms": benchmark.prepare_ms,
-                **_peak("", None),
-                **_peak("baseline_", None),
-                "threads_used": None,
-                "baseline_threads_used": None,
+                **dict.fromkeys(FIELDS),
                 "calls": benchmark.occurrences,
                 "model": None,
                 "flops": benchmark.flops,
@@ -111,8 +107,6 @@ class Recorder:
                 "ceilings": None,
                 "profile": [],
                 "trace": None,
-                "call": None,
-                "baseline_call": None,
             }
         )
         return record
@@ -166,22 +160,11 @@ class Recorder:
 def add_inspection(record: Record, inspection: Inspection) -> None:
     for warning in inspection.warnings:
         add_warning(record, warning)
-    record |= _peak("", inspection.peaks[Role.IMPLEMENTATION])
-    record |= _peak("baseline_", inspection.peaks.get(Role.BASELINE))
-    record["threads_used"] = inspection.threads[Role.IMPLEMENTATION]
-    record["baseline_threads_used"] = inspection.threads.get(Role.BASELINE)
-    profiled = inspection.profiled
-    record |= strict({"profile": profiled.events, "trace": profiled.trace})
-    record |= strict({"call": profiled.call, "baseline_call": inspection.baseline_call})
+    record |= strict(inspection.found)
 
 
 def add_warning(record: Record, warning: BenchmarkWarning) -> None:
     record["warnings"].append(warning.as_json())
-
-
-def _peak(prefix: str, peak: Peak | None) -> Record:
-    names = ("peak_bytes", "peak_outside_bytes", "allocated_bytes")
-    return {prefix + name: peak[number] if peak else None for number, name in enumerate(names)}
 
 
 def _trial(trial: ConfigTrial) -> Record:
