@@ -156,7 +156,7 @@ def _reasons(
         if not any(r.own.calls != r.rival.calls or r.own.name == OUTSIDE for r in by_time):
             found[:0] = [*_threads(slow, fast, ratio), *_compiled_badly(slow, own, theirs, ratio)]
     if own and len(own.breaks) > len(theirs.breaks if theirs else ()):
-        eager_ms = sum(step.us for step in _operators(own)) / 1e3
+        eager_ms = _ms(slow) * sum(step.us for step in _operators(own)) / (own.us or 1)
         is_unfused = eager_ms > gap / 2 or any(each.kind != "threads" for each in found)
         is_whole = bool(theirs and theirs.graphs == 1)
         if is_unfused or (is_whole and gap < own.graphs * _GRAPH_MS):

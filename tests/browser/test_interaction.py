@@ -295,7 +295,7 @@ def test_the_evidence_follows_the_chosen_pair(tab, tmp_path):
     for name, threads, steps in (("a", 2, {"add": 90}), ("b", 1, {"add": 95, "sort": 400})):
         listed = [{"name": f"aten::{op}", "calls": 1, "us": us} for op, us in steps.items()]
         call = {"us": sum(steps.values()), "steps": listed, "spans": [[0, 0, 90]]}
-        studio.add(name, swept(name, [0.1 / threads] * 3, threads_used=threads, call=call))
+        studio.add(name, swept(name, [1 / threads] * 3, threads_used=threads, call=call))
     studio.play()
     studio.write()
     tab.goto((studio.output / "b.html").as_uri())

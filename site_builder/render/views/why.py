@@ -169,7 +169,10 @@ def why_of(contents: Contents, table: Table, entry: Entry) -> Why | None:
             losses = _losses(met)
             lost = [each for each in losses if each.side]
             wins = bool(losses) and not lost
-            merit = bool(lost) and rival is old, len(lost), wins and rival.is_baseline, wins
+            # A break shows best against a compiled rival, which may not be the fastest.
+            breaks = any(each.reasons[0].kind in ("break", "eager") for each in lost)
+            regressed = bool(lost) and rival is old
+            merit = regressed, breaks, len(lost), wins and rival.is_baseline, wins
             found.append((merit, rival, met, most_telling(lost or losses)))
     if not found:
         return None
