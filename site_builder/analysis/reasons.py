@@ -146,7 +146,7 @@ def _reasons(
     slow: Measurement, fast: Measurement, ratio: float, gap: float, by_time: list[Reason]
 ) -> list[Reason]:
     own, theirs, kinds = call_of(slow), call_of(fast), {reason.kind for reason in by_time}
-    found = [*_launches(own, theirs, gap)] if own and theirs else []
+    found = [*_launches(own, theirs, gap)] if own and theirs and ratio >= _LEAST_TIMED_LOSS else []
     if found:
         by_time = []
     # A gap that does not grow with the size comes from nothing that does.
@@ -218,7 +218,7 @@ def _temporaries(slow: Measurement, fast: Measurement, gap: float) -> Iterator[R
     bandwidth = _CPU_BANDWIDTH if slow.cohort.backend == "cpu" else _CARD_BANDWIDTH
     if slow.ceilings:
         bandwidth = bandwidth_at(slow.ceilings, (slow.peak_bytes or 0) + (slow.record.bytes or 0))
-    if 2e3 * (own - theirs) / bandwidth >= gap / 3:
+    if 2e3 * (own - theirs) / bandwidth >= gap / 2:
         yield Reason("temporaries", own, theirs)
 
 

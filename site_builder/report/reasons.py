@@ -77,7 +77,7 @@ _CLAUSES: dict[Kind, tuple[Callable[[Any], str], Callable[[Any], str]]] = {
     "scalar": (_scalar, lambda n: f"has {count(n, 'vectorised loop')}"),
     "spills": (_spills, str),
     "launches": (lambda n: f"launches {n:,} kernels", lambda n: f"launches {n:,}"),
-    "operators": (lambda n: f"calls {n:,} operators", lambda n: f"calls {n:,}"),
+    "operators": (lambda n: f"calls {n:,} operators", lambda n: f"calls {n or 'none'}"),
     "temporaries": (
         lambda size: f"allocates {numbers.size(size)} for its output and temporaries",
         lambda size: f"allocates {numbers.size(size)}",
