@@ -83,14 +83,6 @@ def sides_of(contents: Contents, operation: str) -> list[Choice]:
     return sides
 
 
-def _version_ids(entry: Entry) -> tuple[str, ...]:
-    runs = () if entry.is_baseline else entry.runs
-    return tuple(paths.version_id(entry.impl, entry.cohort, run.id) for run in runs)
-
-
-def _note(entry: Entry) -> str:
-    why = why_unranked(entry)
-    return why and f"Not ranked: {why}"
 def sides_page(
     contents: Contents,
     operation: str,
