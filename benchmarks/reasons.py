@@ -34,7 +34,7 @@ PLANTED = {
 def main() -> None:
     root = Path(sys.argv[1])
     shutil.copytree(Path(__file__).with_name("planted"), root / "cells", dirs_exist_ok=True)
-    for name in (*PLANTED, "good", "copy", "compiled"):
+    for name in (*PLANTED, "good", "twin", "compiled"):
         code = SPILL if name == "spill" else CELL.format(name=name)
         (root / f"cells/{name}.py").write_text(HEADER + code)
     subprocess.run([sys.executable, "-m", "site_builder", "build"], cwd=root, check=False)
@@ -44,8 +44,8 @@ def main() -> None:
         print(f"{name}: {'found' if words in said else 'MISSED'}. {said}")
     page = json.loads((root / "output/_compare/cubic.json").read_text())
     for pair in page["pairs"]:
-        if {page["sides"][side]["label"] for side in pair["sides"]} == {"good", "copy"}:
-            print(f"good and copy: {'A REASON' if pair['why'] else 'no reason'}.")
+        if {page["sides"][side]["label"] for side in pair["sides"]} == {"good", "twin"}:
+            print(f"good and twin: {'A REASON' if pair['why'] else 'no reason'}.")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def broken(x):
 
 KERNELS = {
     "good": lambda: native("good"),
-    "copy": lambda: native("good"),
+    "twin": lambda: native("good"),
     "scalar": lambda: native("scalar"),
     "serial": lambda: native("serial"),
     "temporary": temporary,

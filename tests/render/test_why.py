@@ -22,7 +22,7 @@ PLANTED = REPOSITORY / "benchmarks/planted"
 # Each one's fixed cost and its cost for 128 rows, in milliseconds, and its threads.
 COSTS = {
     "good": (0.0005, 0.1, 2),
-    "copy": (0.0005, 0.1, 2),
+    "twin": (0.0005, 0.1, 2),
     "scalar": (0.0005, 40, 2),
     "serial": (0.0005, 0.19, 1),
     "temporary": (0.0005, 0.22, 2),
@@ -102,7 +102,7 @@ def test_a_planted_reason_is_given(planted, name, rival, reason):
 
 @pytest.mark.torch
 def test_two_copies_have_no_reason_and_all_evidence_can_be_reached(planted):
-    assert between(planted, "good", "copy", operation="cubic") == [None] * 3
+    assert between(planted, "good", "twin", operation="cubic") == [None] * 3
     assert link_faults(planted.output) == []
     scalar = Markup(planted.html("scalar"))
     assert any(re.fullmatch(r"#file-\w+-L11", link) for link in scalar.links)
