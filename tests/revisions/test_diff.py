@@ -216,6 +216,19 @@ def test_a_submodule_is_taken_at_each_revisions_commit(site, repo, tmp_path):
     assert "git -C src fetch" in site.run("diff", "HEAD~..HEAD", cwd=tmp_path / "clone", status=2)
 
 
+def test_a_submodule_that_the_systems_python_holds_never_passes_for_unchanged(site, repo, tmp_path):
+    upstream = site.write("../upstream/src/ours/__init__.py", "").parents[2]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Kernel"]):
+        site.git(*command, cwd=upstream)
+    site.git("-c", "protocol.file.allow=always", "submodule", "add", upstream, "lib")
+    repo.commit("Submodule")
+    site.env["PYTHONPATH"] = str(upstream / "src")
+    site.write("lib/src/ours/__init__.py", "EDITED = True")
+    before = repo.state()
+    assert "both sides would use" in site.run("diff", "HEAD", "--system-env", status=2)
+    assert repo.state() == before
+
+
 def test_what_git_cannot_give_has_a_remedy(site, repo, tmp_path):
     site.write("src/kernel.json", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
     repo.commit("A pointer")

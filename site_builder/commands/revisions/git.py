@@ -104,14 +104,16 @@ class Repository:
 
     def changes(self, old: Revision, new: Revision | None) -> dict[str, str]:
         """The new mode of each path that differs. Without `new`, it is the working tree's."""
-        options = ["--raw", "-z", "--no-renames", "--no-relative", "--ignore-submodules=dirty"]
+        options = ["--raw", "-z", "--no-renames", "--no-relative"]
+        options.append("--ignore-submodules=untracked")
         ends = [old.sha, new.sha] if new else [old.sha]
         # `git diff` refreshes the index that it reads, so it gets a copy.
         with tempfile.TemporaryDirectory() as folder:
             index = f"{folder}/index"
             with contextlib.suppress(FileNotFoundError):
                 shutil.copy2(self.own_path("index"), index)
-            listing = git(self.top, "diff", *options, *ends, "--", GIT_INDEX_FILE=index)
+            command = ["--no-optional-locks", "diff", *options, *ends, "--"]
+            listing = git(self.top, *command, GIT_INDEX_FILE=index)
         fields = listing.split("\0")
         pairs = zip(fields[::2], fields[1::2], strict=False)
         return {name: about.split()[1] for about, name in pairs}

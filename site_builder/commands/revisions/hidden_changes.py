@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from site_builder.commands.init.package import find_package
-from site_builder.commands.revisions.git import SUBMODULE, Repository
+from site_builder.commands.revisions.git import SUBMODULE, Repository, git
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.interface import Executor
 from site_builder.model.conditions import SET
@@ -33,13 +33,8 @@ def refuse_hidden_changes(
     changed_by: dict[str, str] = {}
     carried = [_carried(job, project) for job in jobs if job.options.system_env]
     package_in = cache(_package_in)
-    for name, mode in repository.changes(*ends).items():
+    for name in _changed_files(repository, ends):
         path = repository.top / name
-        if mode == SUBMODULE and not (path / ".git").exists():
-            raise UsageError(
-                f"{name}: This submodule changed, but it is not checked out, so the change "
-                "cannot be measured. Run `git submodule update --init --recursive`."
-            )
         places = {path, *path.parents}
         if {project.cells, project.results} & places or all(own & places for own in carried):
             continue
@@ -55,6 +50,21 @@ def refuse_hidden_changes(
             "version that the Python on PATH has. Leave that option out, and name the package in "
             "each cell's [tool.uv.sources]."
         )
+
+
+def _changed_files(repository: Repository, ends: tuple[Revision, Revision | None]) -> Iterator[str]:
+    """Of a submodule that changed, all count."""
+    for name, mode in repository.changes(*ends).items():
+        if mode != SUBMODULE:
+            yield name
+        elif (repository.top / name / ".git").exists():
+            files = git(repository.top / name, "ls-files", "-z", "--recurse-submodules")
+            yield from (f"{name}/{file}" for file in files.split("\0") if file)
+        else:
+            raise UsageError(
+                f"{name}: This submodule changed, but it is not checked out, so the change "
+                "cannot be measured. Run `git submodule update --init --recursive`."
+            )
 
 
 def names_folder(bundle: Bundle, folder: Path, executor: Executor) -> bool:
