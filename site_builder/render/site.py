@@ -36,6 +36,7 @@ from site_builder.render.views.run_pages import RunView, archived_page, run_page
 from site_builder.render.views.search import search_index
 from site_builder.settings import Project
 from site_builder.store import Store
+from site_builder.support.digests import digest_value
 
 
 def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -> Written:
@@ -50,17 +51,20 @@ def write_site(project: Project, site: Site, store: Store, cache: RenderCache) -
         output.write(f"_assets/{name}", asset)
     problems = [*raw.publish_inputs((r for r in site.runs if r.id in raw_ids), store, output)]
     with PageWriter(project, output, theme, resolver) as writer:
+        digests = []
         for group in groups_of(contents):
+            digests.append(digest_value(group_inputs(contents, group)))
             write = partial(_write_group, writer, store, contents, group)
             # The cache forgets an output when the file that it is named after leaves the site.
-            writer.group(f"{group.site.pages[0].slug}.json", group_inputs(contents, group), write)
+            writer.group(f"{group.site.pages[0].slug}.json", digests[-1], write)
         for model in contents.models:
             writer.show(paths.model_page(model), model_page(contents, model))
         for folder, content in overview.folder_pages(contents, title):
             own = contents.pages.get(posixpath.join(folder, paths.FRONT))
             view = page_view(contents, own) if own else None
             draw = partial(_draw_folder, store, resolver, content, view)
-            writer.page(paths.folder_page(folder), [content, view], draw)
+            # The front page shows every group, and its content is too large to hash.
+            writer.page(paths.folder_page(folder), [content, view] if folder else digests, draw)
         method = PageContent("methodology", "Methodology", {"threshold": project.threshold}, {})
         writer.page(paths.METHODOLOGY, method, lambda _: method)
     output.write(paths.SEARCH_INDEX, search_index(contents))

@@ -34,7 +34,7 @@ def below(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | bytearray) -> None:
     """A reader, or the build after a crash, sees the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
@@ -91,10 +91,12 @@ def read_cached(path: Path, kind: type[T]) -> T | None:
 
 def write_cached(path: Path, value: object) -> None:
     """The file may hold sources as they were written, so nobody else may read it."""
-    content = msgspec.msgpack.encode(value)
-    data = _crc(content) + content
+    # A long history's is tens of megabytes, so no copy of it is made.
+    data = bytearray(4)
+    msgspec.msgpack.Encoder().encode_into(value, data, 4)
+    data[:4] = _crc(memoryview(data)[4:])
     with contextlib.suppress(OSError):
-        if not path.is_file() or path.read_bytes() != data:
+        if not path.is_file() or path.stat().st_size != len(data) or path.read_bytes() != data:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(path, data)
 

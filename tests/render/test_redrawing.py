@@ -43,7 +43,7 @@ def test_one_new_run_redraws_its_own_pages_alone(studio, drawn):
     assert drawn == []
     new = studio.add("a/one", code="print(2)\n")
     studio.write()
-    assert set(drawn) == {"a/one.html", f"_runs/{old.id}.html", f"_runs/{new.id}.html"}
+    assert set(drawn) == {"index.html", "a/one.html", *(f"_runs/{r.id}.html" for r in (old, new))}
 
 
 def test_editing_prose_draws_no_runs_page_and_a_lost_chart_comes_back(studio, drawn):
@@ -52,7 +52,7 @@ def test_editing_prose_draws_no_runs_page_and_a_lost_chart_comes_back(studio, dr
     drawn.clear()
     studio.edits["a"] = {"prose": "New words."}
     studio.write()
-    assert drawn == ["a.html", "_compare/activation.html", "_ops/activation.html"]
+    assert drawn == ["a.html", "_compare/activation.html", "_ops/activation.html", "index.html"]
     whole = studio.contents()
     shutil.rmtree(studio.output / "_assets/charts")
     (studio.output / "a.json").write_text("edited")
