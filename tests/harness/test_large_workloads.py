@@ -1,6 +1,7 @@
 """Checking in slices, and what happens where that cannot be done."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from torch.nn.functional import layer_norm
 from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.check import slices
 from kernels_benchmark_tools.devices import host
-from kernels_benchmark_tools.devices.cpu import _tensor_peak
+from kernels_benchmark_tools.devices.cpu import _allocations
 from kernels_benchmark_tools.operations import built_in
 from tests.harness.simulation import SimulatedCard
 from tests.harness.support import assert_wrong, checked, codes, operation, softmax
@@ -32,7 +33,8 @@ def test_checking_a_large_layer_norm_takes_at_most_five_times_its_inputs(dtype):
         benchmark.warm_up()
         benchmark.check_after_timing()
 
-    assert 3 * slices.LARGE_BYTES < _tensor_peak(lambda: check) <= 5 * slices.LARGE_BYTES
+    peak = max(accumulate(_allocations(lambda: check)))
+    assert 3 * slices.LARGE_BYTES < peak <= 5 * slices.LARGE_BYTES
 
 
 @pytest.fixture
