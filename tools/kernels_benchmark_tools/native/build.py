@@ -22,8 +22,10 @@ from .sources import DEVICE_SUFFIX, file_digest, relative, with_headers
 # In a process of its own, the compiler's output can be captured without redirecting the cell's,
 # and a library that fails to load, or is about to be moved, leaves no trace in the cell.
 _WORKER = """
-import json, logging, sys
+import gc, json, logging, sys
+gc.disable()  # Collecting among torch's objects, now and at exit, would take a second.
 from torch.utils.cpp_extension import load
+gc.freeze()
 logging.disable(logging.INFO)
 try:
     load(**json.loads(sys.argv[1]), verbose=True, is_python_module=False)
