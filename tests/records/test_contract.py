@@ -83,13 +83,20 @@ def test_every_line_is_strict_json_that_fits_the_schema(written):
         jsonschema.validate(json.loads(line, parse_constant=pytest.fail), SCHEMA)
 
 
+# Of a call's profile. This cell has no compiled code, and no kernel on a card.
+COMPILED_ONLY = {
+    *("breaks", "generated", "loops", "arch", "block", "grid", "occupancy"),
+    *("registers", "shared_bytes", "spilled_bytes"),
+}
+
+
 def lost(read, data, path=""):
     """The fields that the builder reads and the harness did not write, or wrote otherwise."""
     if isinstance(read, tuple) and read and isinstance(read[0], msgspec.Struct):
         for each, item in zip(read, data, strict=True):
             yield from lost(each, item, path)
     elif isinstance(read, msgspec.Struct):
-        for name in set(read.__struct_fields__) - DERIVED - OTHER_TOOLS_ONLY:
+        for name in set(read.__struct_fields__) - DERIVED - OTHER_TOOLS_ONLY - COMPILED_ONLY:
             key = name.removesuffix("_")
             if key not in data:
                 yield f"{path}{key}"
