@@ -81,7 +81,9 @@ def steps_of(call: Call) -> list[CallStep]:
 
 def costs_of(rows: Sequence[Measurement]) -> Costs | None:
     """The fixed cost is where a line through two small sizes meets zero: caches bend the rest."""
-    timed = [row for row in rows if row.time]
+    timed = [row for row in rows if row.time and row.match and not row.disturbed]
+    if len(timed) < 2:
+        return None
     unit, sizes = _sizes(timed)
     points = sorted(zip(sizes, map(_ms, timed), strict=False))
     larger = [point for point in points if point[0] >= _LEAST_SPAN * points[0][0] > 0]

@@ -28,6 +28,7 @@ from .traces import GENERATED_SUFFIX, PROFILED_CALLS, SLOW_CALL_MS
 from .warnings import BenchmarkWarning
 
 _COUNTED_MS, _MOST_COUNTED_CALLS = 5, 64
+_SETTLING_MS, _MOST_SETTLING_CALLS = 30, 16
 _PREFIXES = {Role.IMPLEMENTATION: "", Role.BASELINE: "baseline_"}
 _OF_A_PEAK = ("peak_bytes", "peak_outside_bytes", "allocated_bytes")
 FIELDS = [p + name for p in _PREFIXES.values() for name in (*_OF_A_PEAK, "threads_used", "call")]
@@ -59,9 +60,8 @@ class Inspection:
             if self._request.framework is TORCH:
                 self._profile(impl, buffers, trace, folder)
             if self._request.framework is TORCH and baseline:
-                with suppress(BaselineFailed), baseline.turn() as call:
-                    calls = self._profiled_calls(baseline, buffers)
-                    self.found["baseline_call"] = profile_briefly(self._request.device, call, calls)
+                with suppress(BaselineFailed):
+                    self.found["baseline_call"] = self._shortest_call(baseline, buffers)
 
     def measure_peak(self) -> None:
         """In place of `run`: only the implementation's peak memory."""
@@ -94,28 +94,28 @@ class Inspection:
                 yield impl, case.baseline, buffers
 
     def _profile(self, impl: Contender, buffers: SameValues, trace: Path, folder: Path) -> None:
-        request = self._request
+        request, call_ms = self._request, self._call_ms[impl.role]
         with impl.turn() as call:
-            self.table, found = profile(
-                request.device,
-                request.impl_name,
-                call,
-                self._profiled_calls(impl, buffers),
-                trace,
-                folder,
-            )
-            self.found |= found
-            with self._trying("no_profile", "compiler's report"):
-                one = found["call"]
-                code = one and add_compiled(one, lambda: call(*impl.arguments(buffers.take(1)[0])))
-                if code and not request.operation._is_private:
-                    one["generated"] = trace.with_suffix(GENERATED_SUFFIX).as_posix()
-                    (folder / one["generated"]).write_text(code, encoding="utf-8")
+            calls = _arguments(impl, buffers, 1 if call_ms > SLOW_CALL_MS else PROFILED_CALLS)
+            name, device = request.impl_name, request.device
+            self.table, found = profile(device, name, call, calls, trace, folder)
+        del calls
+        self.found |= found
+        if call_ms * PROFILED_CALLS < _SETTLING_MS:
+            self.found["call"] = self._shortest_call(impl, buffers)
+        with self._trying("no_profile", "compiler's report"), impl.turn() as call:
+            one = self.found["call"]
+            code = one and add_compiled(one, lambda: call(*_arguments(impl, buffers, 1)[0]))
+            if code and not request.operation._is_private:
+                one["generated"] = trace.with_suffix(GENERATED_SUFFIX).as_posix()
+                (folder / one["generated"]).write_text(code, encoding="utf-8")
 
-    def _profiled_calls(self, contender: Contender, buffers: SameValues) -> list[Arguments]:
-        is_slow = self._call_ms[contender.role] > SLOW_CALL_MS
-        count = 1 if is_slow else min(PROFILED_CALLS, buffers.max_batch)
-        return [contender.arguments(each) for each in buffers.take(count)]
+    def _shortest_call(self, contender: Contender, buffers: SameValues) -> object:
+        """The first few under the profiler meet fresh pages, and can be ten times slower."""
+        count = min(math.ceil(_SETTLING_MS / self._call_ms[contender.role]), _MOST_SETTLING_CALLS)
+        with contender.turn() as call:
+            calls = _arguments(contender, buffers, count)
+            return profile_briefly(self._request.device, call, calls)
 
     def _measure_peak(self, contender: Contender, buffers: SameValues) -> None:
         def lead_in() -> Callable[[], object]:
@@ -134,12 +134,15 @@ class Inspection:
 
     def _count_threads(self, contender: Contender, buffers: SameValues) -> None:
         wanted = math.ceil(_COUNTED_MS / self._call_ms[contender.role])
-        taken = buffers.take(min(wanted, _MOST_COUNTED_CALLS, buffers.max_batch))
         with contender.turn() as call:
-            calls = [contender.arguments(each) for each in taken]
+            calls = _arguments(contender, buffers, min(wanted, _MOST_COUNTED_CALLS))
 
             def work() -> None:
                 for args in calls:
                     call(*args)
 
             self.found[f"{_PREFIXES[contender.role]}threads_used"] = count_working(work)
+
+
+def _arguments(contender: Contender, buffers: SameValues, calls: int) -> list[Arguments]:
+    return [contender.arguments(each) for each in buffers.take(min(calls, buffers.max_batch))]

@@ -24,7 +24,7 @@ from site_builder.render import paths
 from site_builder.render.contents import Contents
 from site_builder.render.listings.lines import line_id
 from site_builder.report import numbers, reasons
-from site_builder.report.cautions import code_cautions, in_words
+from site_builder.report.cautions import cautions_of, code_cautions, in_words
 from site_builder.report.tables import Table
 from site_builder.support.causes import own_file
 from site_builder.support.digests import digest_value, hex_of
@@ -96,7 +96,7 @@ def profile_of(
     return Profile(
         label,
         numbers.duration(row.time.value) if row.time and row.match else "",
-        in_words(code_cautions(entry)),
+        in_words(cautions_of(entry) if row.match else code_cautions(entry)),
         call.us,
         steps,
         [*_timeline(call)],
