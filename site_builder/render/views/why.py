@@ -170,7 +170,7 @@ def why_of(contents: Contents, table: Table, entry: Entry) -> Why | None:
             lost = [each for each in losses if each.side]
             wins = bool(losses) and not lost
             # A break shows best against a compiled rival, which may not be the fastest.
-            breaks = any(each.reasons[0].kind in ("break", "eager") for each in lost)
+            breaks = sum(each.reasons[0].kind in ("break", "eager") for each in lost)
             regressed = bool(lost) and rival is old
             merit = regressed, breaks, len(lost), wins and rival.is_baseline, wins
             found.append((merit, rival, met, most_telling(lost or losses)))
