@@ -37,10 +37,12 @@ class _Figures(NamedTuple):
 
     own: Measurement
     played: Measurement | None
-    """From an undisturbed match against its own baseline."""
+    """From a match against its own baseline."""
     mean: Measurement | None
     """From that match, over all of the implementation's workloads."""
     dropout: Dropout | None
+    is_step: bool
+    """It is of a model's whole step."""
 
 
 def match_to_repeat(
@@ -72,11 +74,12 @@ def _figures_of(
         in_match = matches.as_played(entry, match) if match else entry
         passed = in_match.over(sorted(in_match.passed))
         mean = overall(passed) if len(passed) > 1 and all(map(_is_sure, passed)) else None
-        for workload, own in entry.measurements.items():
+        for workload, own in (entry.measurements | entry.scenarios).items():
             key = (entry.cohort.title, entry.impl, workload, entry.cohort.dtype)
-            played = in_match.measurements[workload]
-            sure = played if _is_sure(played) else None
-            yield (*key, seen[key]), _Figures(own, sure, mean, in_match.dropout)
+            shown = (in_match.measurements | in_match.scenarios)[workload]
+            played = shown if shown.match and shown.speedup else None
+            is_step = workload in entry.scenarios
+            yield (*key, seen[key]), _Figures(own, played, mean, in_match.dropout, is_step)
             seen[key] += 1
 
 
@@ -90,8 +93,8 @@ class Repeated(msgspec.Struct, frozen=True, kw_only=True):
     original: Measurement
     repeat: Measurement | None
     verdict: RepeatVerdict
-    cause: Literal["", "noisy", "drifted"] = ""
-    """Why figures that did not move are inconclusive."""
+    cause: Literal["", "noisy", "drifted", "disturbed"] = ""
+    """Why it is inconclusive, unless a figure has `moved`."""
     comparison: Comparison | None = None
     obstacle: Change | None = None
     """The difference that keeps the two from being compared."""
@@ -149,8 +152,11 @@ def agreement(
         own = [
             _beside(old, new, tests) if new else _missing(old.own, any_repeated)
             for old, new in pairs
+            if not old.is_step
         ]
         rows += _with_mean(own, *pairs[0], tests)
+        # A repeat lacks a step only if one of its workloads failed, whose own row says so.
+        rows += [_beside(old, new, tests) for old, new in pairs if old.is_step and new]
     refusal = _refusal(original, repeat, rows)
     # Asking by name for the device that the original found by itself is no difference.
     backends = {record.env.backend for record in records.get(original.id, ())}
@@ -198,7 +204,10 @@ def _beside(theirs: _Figures, ours: _Figures, tests: int) -> Repeated:
         return replace(row, verdict=_by_status(old, new, obstacle))
     if obstacle:
         return replace(row, obstacle=obstacle)
-    return _by_figures(compare_runs(old, new, tests), tests)
+    found = compare_runs(old, new, tests)
+    if old.disturbed or new.disturbed:
+        return replace(row, comparison=found, verdict="inconclusive", cause="disturbed")
+    return _by_figures(found, tests)
 
 
 def _obstacle(old: Measurement, new: Measurement) -> Change | None:

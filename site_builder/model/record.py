@@ -264,6 +264,7 @@ class ModelSteps(msgspec.Struct, frozen=True, kw_only=True):
     baseline_error: float | None = None
     disturbed: bool = False
     layers: tuple[LayerShare, ...] = ()
+    layers_disturbed: bool = False
 
     def __post_init__(self) -> None:
         if len(self.times) != len(self.baseline_times):

@@ -228,7 +228,8 @@ class Plan:
         on_this_hardware = [run for run in runs if run.machine.hardware == machine.hardware]
         last = next(iter(on_this_hardware or runs), None)
         if last is None or last.job is None:
-            return "it has never run"
+            # Revisions are compared in a store of their own, which has none of a build's runs.
+            return "it has never run" if self.history.is_history else "no comparison has run it yet"
         reasons = [
             *changes.job_changes(last.job, job),
             *changes.machine_changes(last.machine, machine),

@@ -32,7 +32,7 @@ class StoredRuns:
         self, runs: Iterable[Run], archived: Iterable[RunSummary] = (), *, is_history: bool = True
     ) -> None:
         """Runs of git revisions are no history: they are made in any order."""
-        self._is_history = is_history
+        self.is_history = is_history
         self.archived = list(archived)
         """Those that a long history leaves out, oldest first. None of them can be current."""
         self.runs: list[Run] = []
@@ -63,7 +63,7 @@ class StoredRuns:
 
         Going back is then a step of its own, so it needs a run of its own.
         """
-        if not (self._is_history and run.job and run.results):
+        if not (self.is_history and run.job and run.results):
             return False
         later = itertools.takewhile(lambda other: other.id != run.id, self.of(run.key))
         for other in later:

@@ -57,6 +57,8 @@ def _saving(step: str, found: Comparison) -> str:
     share = saving(speedup.value, speedup.low, speedup.high)
     verdict = "inconclusive" if found.disturbed else share.verdict
     value, low, high = map(signed_share, (share.value, share.low, share.high))
+    if verdict == "inconclusive":
+        return f"  {step}: no verdict on its saving ({low} to {high})"
     return f"  {step}: saves {value} ({low} to {high}): {verdict}"
 
 

@@ -68,6 +68,8 @@ def agreement_summary(agreement: Agreement) -> str:
             return f"{share} cannot be compared ({_note(deciding[0]).rstrip('.')})."
         case "inconclusive" if deciding and deciding[0].dropout:
             return f"The repeat did not finish its match. {deciding[0].dropout.reason}"
+        case "inconclusive" if deciding and deciding[0].original.disturbed:
+            return "Other work disturbed the published match, so it has no figure to confirm."
         case "inconclusive" if deciding:
             return f"{share} had too much noise. Repeat on an idle machine."
         case "inconclusive":
@@ -98,6 +100,9 @@ def _note(row: Repeated) -> str:
         return f"{row.obstacle.name}: {before} → {after}"
     if not row.repeat:
         return "The repeat has no such row."
+    if row.cause == "disturbed":
+        side = "published match" if row.original.disturbed else "match here"
+        return f"Other work disturbed the {side}."
     if row.moved:
         busy = busy_warning(row.repeat, row.original)
         beside = ("Timed on a busy machine.", busy.message) if busy else ()

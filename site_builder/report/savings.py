@@ -59,23 +59,32 @@ HEADINGS = [
     Heading("Calls", hint="How often each step ran the kernel, as counted in every step"),
     Heading(
         "Output error",
-        hint="Relative, of the model’s output, against that with this layer in a higher precision",
+        hint="Relative, of the model’s output, against that with this layer in a higher precision. "
+        "In brackets, the unchanged model’s",
     ),
-    Heading("Unchanged", hint="The same error, of the unchanged model"),
 ]
 
 
 def saving_values(saving: Saving) -> list[Value]:
-    ms, errors = saving.saved_ms, (saving.steps.error, saving.steps.baseline_error)
+    """Other work can fake any saving, so a disturbed one shows only its interval."""
+    ms, share = saving.saved_ms, saving.share
+    tone = "muted" if share.verdict == "inconclusive" else "strong"
     return [
-        Value(signed(ms.value), ms.value, "strong"),
-        Value(signed_share(saving.share.value), saving.share.value, "strong"),
+        Value() if saving.disturbed else Value(signed(ms.value), ms.value, tone),
+        Value() if saving.disturbed else Value(signed_share(share.value), share.value, tone),
         Value(f"{signed(ms.low)} to {signed(ms.high)}", ms.low, "muted"),
         _verdict(saving),
         _prediction(saving),
         grids.whole(saving.steps.calls),
-        *(Value() if e is None else Value(f"{e:.1e}" if e else "0", e, "muted") for e in errors),
+        _errors(saving.steps.error, saving.steps.baseline_error),
     ]
+
+
+def _errors(error: float | None, unchanged: float | None) -> Value:
+    if error is None:
+        return Value()
+    ours, theirs = (f"{each:.1e}" if each else "0" for each in (error, unchanged))
+    return Value(ours if unchanged is None else f"{ours} ({theirs})", error, "muted")
 
 
 def savings_grid(savings: Sequence[Saving]) -> Grid:

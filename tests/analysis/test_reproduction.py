@@ -179,7 +179,7 @@ def played(results, run, pace, **options):
     [
         (0.75, (0.75, 1.0), {}, "agrees", True),
         (1.0, (0.75, 1.0), {}, "disagrees", True),
-        (1.0, (0.75, 1.0), {"disturbed": ["small"]}, "agrees", False),
+        (1.0, (0.75, 1.0), {"disturbed": ["small"]}, "inconclusive", True),
         (1.0, (0.75, 1.0), {"out": {"eager": "Crashed"}}, "inconclusive", False),
         (1.0, (0.75, 1.0), {"wall": True}, "agrees", False),
     ],
@@ -195,6 +195,16 @@ def test_where_both_played_it_is_the_matches_that_must_agree(
     assert ("(1.33×)" in agreement_text(found)) == is_played
     assert ("Only single runs" in agreement_text(found)) == (verdict == "agrees" and not is_played)
     assert ("Repeat it to be sure" in agreement_text(found)) == (verdict == "disagrees")
+
+
+def test_a_disturbed_published_match_gives_the_pages_figures_and_confirms_nothing(results):
+    first = results.add("op/a", [record()])
+    second = results.add("op/a", [record()], reproduces=first.id)
+    matches = [played(results, first, 0.75, disturbed=["small"]), played(results, second, 0.75)]
+    found = agreement(first, second, results.records(), Matches(matches))
+    assert found.verdict == "inconclusive"
+    assert agreement_text(found).count("(1.33×)") == 2
+    assert "disturbed the published match" in agreement_text(found)
 
 
 def test_a_repeat_that_is_wrong_in_its_match_disagrees(results):

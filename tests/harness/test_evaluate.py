@@ -103,6 +103,35 @@ def test_figures_over_all_rows_need_every_row_to_pass(clock):
     assert result.error.startswith("r4: output is off by")
 
 
+def test_lasting_disturbance_of_one_row_leaves_no_verdict_and_a_brief_one_is_waited_out(clock):
+    workloads = [{"name": f"r{rows}", "rows": rows, "cols": 8} for rows in (1, 4)]
+    op, sizes = operation(workloads=workloads, baseline=clock.taking(4)), []
+
+    def kernel(x):
+        sizes.append(len(x))
+        return clock.taking(1)(x)
+
+    clock.lost = lambda: 0.5 * (sizes[-1] == 4)
+    result = evaluate(kernel, op)
+    assert [row.verdict for row in result.rows] == ["faster", "inconclusive"]
+    assert (result.verdict, result.disturbed) == ("inconclusive", True)
+    assert str(result).count("inconclusive") == 2
+    brief = iter([0.5] * 24)
+    clock.lost = lambda: next(brief, 0.0)
+    assert evaluate(kernel, op).verdict == "faster"
+
+
+def test_a_warning_that_differs_only_in_its_figures_is_said_once():
+    def make_inputs(wl, *_):
+        return torch.randn(wl["rows"], 8), torch.ones(8)
+
+    workloads = [{"name": f"r{rows}", "rows": rows, "cols": 8} for rows in (3, 4, 5)]
+    op = operation(lambda x, w: x.sin() * w, make_inputs, workloads=workloads)
+    with pytest.warns(UserWarning, match="seems to ignore") as caught:
+        assert_correct(lambda x, w: x.sin(), op)
+    assert [str(each.message).count("r3 (and likewise r4, r5)") for each in caught] == [1]
+
+
 def test_run_benchmark_gives_a_result_too(clock):
     op = operation(baseline=clock.taking(2))
     result = run_benchmark(op, "mine", impl_func=clock.taking(1), reps=6, warmup=1)

@@ -222,12 +222,16 @@ def test_a_users_own_module_has_its_weights_varied_and_put_back(bench, hold):
     assert norm.weight.eq(1).all() and norm.bias.eq(0).all()
 
 
-@pytest.mark.parametrize(
-    ("weight", "read"),
-    [(lambda: torch.ones(64), lambda w: w), (lambda: torch.nn.RMSNorm(64), lambda w: w.weight)],
-)
-def test_a_weight_of_ones_among_the_inputs_is_varied_too(bench, weight, read):
-    op = operation(lambda x, w: x.sin() * read(w), lambda *_: (torch.randn(32, 64), weight()))
+def test_a_kernel_that_ignores_the_fresh_weights_of_a_layer_it_is_given_is_wrong(bench):
+    op = operation(
+        lambda x, n: x.sin() * n.weight, lambda *_: (torch.randn(8, 64), torch.nn.RMSNorm(64))
+    )
+    assert "ignore the layer's weight" in bench(op, lambda x, n: x.sin())["err"]["msg"]
+    assert_clean(bench(op, op.reference))
+
+
+def test_a_weight_of_ones_among_the_inputs_is_varied_too(bench):
+    op = operation(lambda x, w: x.sin() * w, lambda *_: (torch.randn(32, 64), torch.ones(64)))
     assert "one value throughout input[1]" in message(bench(op, lambda x, w: x.sin()), "weak_check")
     assert_clean(bench(op, op.reference))
 

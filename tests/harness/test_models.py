@@ -1,15 +1,25 @@
 """`capture`: a model's real calls, and what a kernel saves in it."""
 
 import copy
+import itertools
 import json
 import time
+from collections import OrderedDict
 
 import pytest
 import torch
 from torch import nn
 from torch.nn.functional import gelu
 
-from kernels_benchmark_tools import Operation, capture, evaluate, run_benchmark
+from kernels_benchmark_tools import (
+    Operation,
+    assert_correct,
+    capture,
+    evaluate,
+    run_benchmark,
+    sampler,
+)
+from kernels_benchmark_tools.models.scenario import Scenario
 
 pytestmark = pytest.mark.torch
 
@@ -71,7 +81,7 @@ def test_it_says_where_the_time_goes(model):
     model.blocks[2].linear.register_forward_pre_hook(lambda *_: time.sleep(0.05))
     x = torch.randn(2, 8, 16)
     lines = str(capture(model, {"prefill": lambda: model(x)})).splitlines()
-    rows = {line.split()[1]: line.split() for line in lines[2:-1]}
+    rows = {line.split()[1]: line.split() for line in lines[2:] if line.startswith("prefill")}
     assert {kind: row[2] for kind, row in rows.items() if kind in ("Norm", "Block")} == {
         "Norm": "6",
         "Block": "5",
@@ -80,9 +90,76 @@ def test_it_says_where_the_time_goes(model):
     assert max(own, key=own.get) == "Block" and "Tanh" not in rows
 
 
+@pytest.fixture
+def disturb(monkeypatch):
+    """Gives each step the share of its time that it is said to have lost to other work."""
+    turn, allows = Scenario.turn, sampler.Retakes.allows
+    monkeypatch.setattr(sampler.Retakes, "allows", lambda self, _: allows(self, 1.0))
+    return lambda lost: monkeypatch.setattr(
+        Scenario, "turn", lambda *args: sampler.Turn(turn(*args).ms, lost)
+    )
+
+
+def test_shares_add_up_and_a_disturbed_profile_says_so_and_is_not_kept(model, disturb):
+    x, layers = torch.randn(2, 8, 16), itertools.cycle([model.last, model.blocks[0].linear, None])
+
+    def step():
+        # A stall in another place each time, as on a busy machine.
+        hook = (next(layers) or model.blocks).register_forward_hook(lambda *_: time.sleep(0.01))
+        with hook:
+            return model(x)
+
+    trace = capture(model, {"prefill": step})
+    disturb(0.5)
+    assert "Warning: prefill: Other work disturbed" in str(trace)
+    disturb(0.0)
+    _, _, *rows, rest, _ = str(trace).splitlines()
+    own = [float(row.split()[-1].rstrip("%")) for row in rows]
+    assert "(in no layer)" in rest and sum(own) + float(rest.split()[-1][:-1]) == pytest.approx(
+        100, abs=0.5
+    )
+    assert sum(own) == pytest.approx(float(rows[0].split()[4].rstrip("%")), abs=0.5)
+
+
+@pytest.mark.parametrize(("lost", "verdict"), [(0.0, "slower"), (0.5, "inconclusive")])
+def test_disturbed_steps_have_no_verdict(model, trace, disturb, lost, verdict):
+    def late(layer, x, eps=1e-6):
+        time.sleep(0.1 * (layer is model.last))
+        return fused(layer, x, eps)
+
+    disturb(lost)
+    # A stall can reverse a round, and the interval of twelve survives two of those.
+    result = evaluate(late, trace.operation("Norm"), reps=12, warmup=1)
+    assert result.model["prefill"].verdict == verdict
+
+
+def test_a_kernel_that_drops_a_fresh_bias_is_wrong_and_workloads_name_their_layers():
+    model = nn.Sequential(
+        OrderedDict(up=nn.Linear(8, 16), down=nn.Linear(16, 8), out=nn.Linear(8, 4))
+    )
+    for layer in model:
+        nn.init.zeros_(layer.bias)
+    x = torch.randn(4, 8)
+    linear = capture(model, {"eval": lambda: model(x)}).operation("Linear")
+    assert [wl["name"] for wl in linear.workloads] == ["eval_4x8_up", "eval_4x16", "eval_4x8_out"]
+    with pytest.raises(AssertionError, match="ignore the layer's bias"):
+        assert_correct(lambda layer, x: x @ layer.weight.T, linear)
+
+    def packing(layer, x):
+        return x @ layer.weight.T + vars(layer).setdefault("packed", layer.bias.clone())
+
+    assert_correct(packing, linear)
+
+
+@pytest.mark.parametrize("kernel", [lambda x: x, lambda layer, x: x, lambda layer, x, y, eps: x])
+def test_a_kernel_with_the_wrong_signature_is_told_how_it_is_called(trace, kernel):
+    with pytest.raises(AssertionError, match=r"called with \(layer, x, eps=...\): the layer first"):
+        assert_correct(kernel, trace.operation("Norm"))
+
+
 def test_workloads_are_the_distinct_real_calls(trace):
     norm = trace.operation(Norm)
-    found = [(wl["name"], wl["args[0]"], wl.get("eps"), norm.calls(wl)) for wl in norm.workloads]
+    found = [(wl["name"], wl["x"], wl.get("eps"), norm.calls(wl)) for wl in norm.workloads]
     assert norm.name == "tiny.Norm"
     assert found == [
         ("prefill_2x8x16", "float32 2x8x16", 1e-5, 5),

@@ -129,6 +129,10 @@ class Operation:
         """Lets a kind of operation settle some of `run_benchmark`'s options."""
         return options
 
+    def _how_it_calls(self, wl: Workload) -> str:
+        """For a kernel that cannot take its arguments, if its author never chose them."""
+        return ""
+
     def _has_pass(self, wl: Workload, pass_: Pass) -> bool:
         return True
 

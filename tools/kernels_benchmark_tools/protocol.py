@@ -21,7 +21,7 @@ from .frameworks.base import Arguments, Inputs
 from .frameworks.torch_compile import Compilations
 from .operation import Config, Kernel, Pass, Workload, configured
 from .request import Request
-from .sampler import BRIEF_VARIABLE, LOST_SHARE, OpenHeat, Retakes, Turn, play
+from .sampler import BRIEF_VARIABLE, LOST_SHARE, OpenHeat, Turn, patience, play
 from .timing.calls import SETTLING_SECONDS, Calls, Timing
 from .timing.contender import Contender, OwnFlags, Role, keeping_flags
 from .timing.graphs import Replayed, not_captured
@@ -216,7 +216,7 @@ class Benchmark:
         self.heat = OpenHeat(dict(contenders), _heat_seconds(), stats.MIN_FOR_INTERVAL, reps)
         findings = self._case.device.watch()
         try:
-            play([self.heat], Retakes())
+            play([self.heat], patience())
             self.flags.has_been_timed = True
         except BaselineFailed:
             new_values = isinstance(timing.buffers, NewValues)
@@ -335,6 +335,9 @@ class Benchmark:
 
     def fail(self, error: Exception) -> None:
         """End with what a step raised. A failed benchmark has no times."""
+        is_misfit = type(error) is TypeError and " argument" in str(error)
+        if is_misfit and (how := self._request.operation._how_it_calls(self.wl)):
+            error.args = (f"{str(error).removesuffix(f'. {how}')}. {how}",)
         self.error = error
         self.timing = self.heat = None
         self.compile_ms = self.prepare_ms = None

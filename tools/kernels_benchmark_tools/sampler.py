@@ -4,6 +4,7 @@ A lone script, tuning and the builder's referee all use it, so it needs only the
 """
 
 import math
+import os
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -82,6 +83,11 @@ class Retakes:
         time.sleep(pause)
         self.spent += round_seconds + pause
         return True
+
+
+def patience(seconds: float = 0.3) -> Retakes:
+    """Outside a match. A disturbed heat has no verdict, so a moment's other work is waited out."""
+    return Retakes(0.0 if os.environ.get(BRIEF_VARIABLE) else seconds)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from . import script, stats
 from .errors import BaselineFailed
 from .protocol import Benchmark
 from .request import Request
-from .sampler import MOST_ROUNDS, OpenHeat, Retakes, TakeTurn, Turn, play
+from .sampler import MOST_ROUNDS, OpenHeat, TakeTurn, Turn, patience, play
 from .timing.contender import Role
 from .warnings import BenchmarkWarning
 
@@ -69,7 +69,7 @@ def sample(benchmarks: Sequence[Benchmark], request: Request) -> None:
         heat = _UntilKnown(contenders, SECONDS, ROUNDS, request.reps)
         findings = request.device.watch()
         try:
-            play([heat], Retakes())
+            play([heat], patience())
         except _Out:
             continue
         except BaselineFailed:

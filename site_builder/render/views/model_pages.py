@@ -2,7 +2,7 @@
 
 import msgspec
 
-from site_builder.analysis.savings import Placed, best_first, savings_of
+from site_builder.analysis.savings import Placed, Saving, best_first, savings_of
 from site_builder.model.record import LayerShare
 from site_builder.render import paths
 from site_builder.render.contents import Contents
@@ -58,10 +58,14 @@ def model_page(contents: Contents, model: str) -> PageContent:
 
 def _scenario(name: str, machine: str, layers: list[LayerView]) -> ScenarioView:
     placed = (each for layer in layers for each in layer.placed)
-    newest = max(placed, key=lambda e: (not e.saving.steps.disturbed, e.entry.run.started)).saving
+    newest = max(placed, key=lambda e: (not _is_disturbed(e.saving), e.entry.run.started)).saving
     shares = sorted(newest.steps.layers, key=lambda each: -each.own_share)[:_CHARTED_LAYERS]
     layers = sorted(layers, key=lambda layer: -layer.placed[0].saving.share.value)
-    return ScenarioView(name, machine, newest.step_ms.value, shares, newest.steps.disturbed, layers)
+    return ScenarioView(name, machine, newest.step_ms.value, shares, _is_disturbed(newest), layers)
+
+
+def _is_disturbed(saving: Saving) -> bool:
+    return saving.disturbed or saving.steps.disturbed or saving.steps.layers_disturbed
 
 
 def _data(view: ScenarioView) -> data.Data:

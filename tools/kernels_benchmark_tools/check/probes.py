@@ -74,6 +74,7 @@ class Probes:
 
     def with_other_values(self) -> dict[str, bool]:
         """For each set of hard values that it could be tried on, whether it passed."""
+        self._varied_layers()
         self._varied_weights()
         operation = self._case.request.operation
         # With several right outputs, hard values such as ties leave no one right gradient.
@@ -158,6 +159,22 @@ class Probes:
         if mismatch:
             raise WrongResult(mismatch)
 
+    def _varied_layers(self) -> None:
+        """A kernel that is handed a layer must be right for any weights, not only fresh ones."""
+        values, names = list(self._inputs.values), []
+        for place, layer in enumerate(values):
+            weights = weights_of(layer) if isinstance(layer, torch.nn.Module) else {}
+            found = [key for key, each in weights.items() if is_uniform(each)]
+            if found and place not in self._case.request.operation.constants:
+                names += found
+                values[place] = copy.deepcopy(layer)
+                edit_weights(values[place], varied, ExitStack())
+        if names:
+            when = f"it seems to ignore the layer's {_some(names)}: with varied values there"
+            with self._blaming(when), self._case.aside() as aside:
+                self._inputs.load(tuple(values))
+                self._require_like_baseline(aside, is_hard=False)
+
     def _varied_weights(self) -> None:
         """Weights of one and zero, as a norm starts with, hide a kernel that leaves them out."""
         values, names = _with_varied_weights(self._case, self._inputs.values)
@@ -169,8 +186,8 @@ class Probes:
                 self._require_like_baseline(aside, is_hard=False)
 
         if names:
-            listed = ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
-            when = f"Its inputs have one value throughout {listed}, and with varied values there"
+            uniform = f"Its inputs have one value throughout {_some(names)}"
+            when = f"{uniform}, which it seems to ignore: with varied values there"
             self._warn_if_wrong("weak_check", when, probe)
 
     def _whether_inputs_matter(self, accepted: Parts) -> None:
@@ -217,17 +234,16 @@ class Probes:
             yield aside
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
+
+
 def _with_varied_weights(case: WorkloadCase, values: Arguments) -> tuple[Arguments, list[str]]:
-    """And their names. They are a module's, the operation's `parameters`, and plain vectors."""
+    """And their names. They are the operation's `parameters`, and plain vectors."""
     operation, changed, names = case.request.operation, list(values), []
     for place, value in enumerate(values[:-1] if case.has_gradients else values):
         name, is_weight = f"input[{place}]", place in operation.parameters
-        if isinstance(value, torch.nn.Module):
-            if found := [key for key, each in weights_of(value).items() if is_uniform(each)]:
-                names += [f"{name}.{key}" for key in found]
-                changed[place] = copy.deepcopy(value)
-                edit_weights(changed[place], varied, ExitStack())
-        elif isinstance(value, Tensor) and value.layout == torch.strided:
+        if isinstance(value, Tensor) and value.layout == torch.strided:
             # A vector that the kernel writes to may have to start as zeros.
             is_vector = value.ndim == 1 and len(value) > 1 and not case.request.mutates_inputs
             if (is_weight or is_vector) and place not in operation.constants and is_uniform(value):

@@ -1,8 +1,11 @@
 """The calls that a scenario makes of a layer or function, and copies of a few of them."""
 
+import inspect
 import itertools
+import re
 import zlib
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +22,7 @@ from .targets import Target
 
 _MOST_DEPTH, _LONGEST = 4, 100
 _RESERVED = ("name", "dtype", "device", "seed", "layer", "autocast")
-"""A keyword argument with such a name is an axis under another."""
+"""An argument with such a name is an axis under another."""
 
 
 @dataclass
@@ -30,8 +33,11 @@ class RealCall:
     """All that tells it from another: shapes, strides, settings and keywords."""
     shape: str
     dtype: torch.dtype
+    positional: tuple[str, ...]
     keywords: tuple[str, ...]
     autocast: torch.dtype | None
+    place: str = ""
+    """What its layer is called in the one that holds it, such as `c_proj` or `blocks.0`."""
     mutates: bool = False
     has_gradients: bool = False
     output_dtypes: list[torch.dtype] = field(default_factory=list)
@@ -40,9 +46,12 @@ class RealCall:
 def calls_of(scenario: Scenario, target: Target) -> list[RealCall]:
     calls: list[RealCall] = []
     device = scenario.device.torch_device
+    paths = {id(layer): path for path, layer in scenario.model.named_modules()}
 
     def note(*args: Any, **kwargs: Any) -> Any:
         call = _described(target, args, kwargs, device)
+        if target.layers:
+            call.place = re.sub(r".*\.(?=\D)", "", paths.get(id(args[0]), ""))
         calls.append(call)
         tensors = _tensors((args, kwargs))
         before, random_state = [each.detach().clone() for each in tensors], _random_state(device)
@@ -120,8 +129,8 @@ def _described(
 ) -> RealCall:
     own = args[1:] if target.layers else args
     axes: dict[str, Any] = {"layer": _spelled(args[0], target)} if target.layers else {}
-    axes |= {path: _spelled(leaf, target) for path, leaf in leaves(own, "args")}
-    for keyword, value in kwargs.items():
+    positional = _parameter_names(target, len(own))
+    for keyword, value in (*zip(positional, own, strict=True), *kwargs.items()):
         name = f"{keyword}_" if keyword in _RESERVED else keyword
         axes |= {path: _spelled(leaf, target) for path, leaf in leaves(value, name)}
     is_cast = torch.is_autocast_enabled(device.type)
@@ -132,7 +141,18 @@ def _described(
     weights = [*args[0].parameters()] if target.layers else []
     floats = (x.dtype for x in (*tensors, *weights) if x.is_floating_point() and x.itemsize > 1)
     dtype = autocast or next(floats, torch.float32)
-    return RealCall(axes, _shape(tensors[0]) if tensors else "", dtype, tuple(kwargs), autocast)
+    shape = _shape(tensors[0]) if tensors else ""
+    return RealCall(axes, shape, dtype, positional, tuple(kwargs), autocast)
+
+
+def _parameter_names(target: Target, count: int) -> tuple[str, ...]:
+    names = []
+    # Torch's built-in functions have no signature.
+    with suppress(TypeError, ValueError):
+        parameters = inspect.signature(target.function).parameters.values()
+        names = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+    names = names[1:] if target.layers else names
+    return tuple(names[n] if n < len(names) else f"input_{n}" for n in range(count))
 
 
 def _spelled(leaf: Any, target: Target) -> Any:

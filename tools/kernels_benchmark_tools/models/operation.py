@@ -42,9 +42,12 @@ class Recording:
 
     def _name(self, scenario: str, calls: Sequence[RealCall]) -> list[str]:
         names: dict[str, str] = {}
+        firsts = {repr(call.axes): call for call in reversed(calls)}.values()
         for call in calls:
             if repr(call.axes) not in names:
-                stem = f"{scenario}_{call.shape}".rstrip("_")
+                places = {each.place for each in firsts if each.shape == call.shape}
+                place = call.place if len(places) > 1 else ""
+                stem = "_".join(filter(None, (scenario, call.shape, place)))
                 numbered = (f"{stem}_{n}" if n > 1 else stem for n in itertools.count(1))
                 name = next(each for each in numbered if each not in self.calls)
                 names[repr(call.axes)], self.calls[name] = name, call
@@ -138,7 +141,7 @@ class Replacement(PerWorkload):
 class CapturedOperation(Operation):
     model: str
     recording: Recording
-    profile_of: Callable[[str], list[dict[str, Any]]]
+    profile_of: Callable[[str], dict[str, Any]]
     """Where a scenario's time goes, for a record."""
 
     _is_private: ClassVar[bool] = True
@@ -159,6 +162,12 @@ class CapturedOperation(Operation):
     def _adopt(self, impl_func: Any) -> Any:
         require_callable("impl_func", impl_func)
         return Replacement(partial(self.recording.build, impl_func), impl_func)
+
+    def _how_it_calls(self, wl: Workload) -> str:
+        call, first = self.recording.call_of(wl), ["layer"] * bool(self.recording.target.layers)
+        given = ", ".join([*first, *call.positional, *(f"{each}=..." for each in call.keywords)])
+        order = "the layer first, then " * bool(first)
+        return f"The kernel is called with ({given}): {order}the model's arguments and keywords."
 
     def _has_pass(self, wl: Workload, pass_: Pass) -> bool:
         return pass_ == "forward" or self.recording.call_of(wl).has_gradients
@@ -193,7 +202,7 @@ class CapturedOperation(Operation):
 
 
 def captured_operation(
-    model: str, recording: Recording, profile_of: Callable[[str], list[dict[str, Any]]]
+    model: str, recording: Recording, profile_of: Callable[[str], dict[str, Any]]
 ) -> CapturedOperation:
     target = recording.target
     if not recording.calls:

@@ -11,7 +11,7 @@ from .. import stats
 from ..clock import perf_counter
 from ..measuring import Row
 from ..results.record import add_warning, strict
-from ..sampler import BRIEF_VARIABLE, OpenHeat, Retakes, TakeTurn, Turn, play
+from ..sampler import BRIEF_VARIABLE, OpenHeat, Retakes, TakeTurn, Turn, patience, play
 from ..timing.contender import Role
 from ..warnings import BenchmarkWarning
 from .operation import CapturedOperation
@@ -22,6 +22,7 @@ SECONDS = 24.0
 """For all of a benchmark's scenarios together, once each has enough rounds for an interval."""
 _PRECISION, _SHARE_OF_SAVING = 0.0025, 0.05
 """A saving is known well enough within this share of the step, or within this share of itself."""
+_WAIT_SECONDS = 2.0
 _LEAST_PRECISE, _MOST_ROUNDS = 24, 1000
 
 
@@ -139,7 +140,7 @@ def _play(rivals: Sequence[_Rival], deadline: float) -> _Steps:
     if not is_free_to_watch:
         play([OpenHeat(contenders(True), 0.0, reps=stats.MIN_FOR_INTERVAL)], Retakes())
     heat.contenders = contenders(is_free_to_watch)
-    play([heat], Retakes())
+    play([heat], patience(_WAIT_SECONDS))
     return heat
 
 
@@ -161,7 +162,7 @@ def _record(operation: CapturedOperation, rival: _Rival, heat: _Steps) -> None:
             "error": step.error,
             "baseline_error": step.baseline_error,
             "disturbed": heat.disturbed,
-            "layers": operation.profile_of(step.scenario.name),
+            **operation.profile_of(step.scenario.name),
         }
     )
     if heat.disturbed:

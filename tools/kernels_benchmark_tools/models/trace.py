@@ -5,27 +5,34 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.jit import ScriptModule
 from torch.nn import Module
 
 from ..check.weights import held_by
-from ..clock import perf_counter
 from ..devices import resolve
 from ..errors import UsageError
 from ..operation import Operation
 from ..results.report import number, table
+from ..sampler import OpenHeat, Turn, patience, play
 from .operation import Recording, captured_operation
 from .scenario import Scenario
 from .stopwatch import LayerTime, Stopwatch
 from .targets import assign, find_target
 
-_LEAST_STEPS, _MOST_STEPS, _PROFILE_SECONDS = 3, 30, 0.5
+_LEAST_STEPS, _SECONDS, _WAIT_SECONDS = 3, 0.15, 1.0
 _COLUMNS = ("scenario", "layer", "calls", "ms", "share", "own ms", "own share")
 _KEY = (
     "A layer's ms include the layers inside it, and are the most that a perfect kernel could save."
 )
+_DISTURBED = "Other work disturbed these steps, so the shares may be far off. Stop it and retry."
+
+
+class _Profile(NamedTuple):
+    step_ms: float
+    layers: dict[str, LayerTime]
+    disturbed: bool
 
 
 def capture(
@@ -88,7 +95,7 @@ class Trace:
 
     def __init__(self, name: str, model: Module, scenarios: Mapping[str, Scenario]) -> None:
         self.name, self._model, self._scenarios = name, model, scenarios
-        self._profiles: dict[str, tuple[float, dict[str, LayerTime]]] = {}
+        self._profiles: dict[str, _Profile] = {}
 
     def operation(self, target: str | type[Module] | Callable[..., Any]) -> Operation:
         """An operation whose workloads are the distinct calls of a layer or a function.
@@ -105,45 +112,59 @@ class Trace:
         return captured_operation(self.name, recording, self._shares)
 
     def __repr__(self) -> str:
-        rows = []
+        rows, notes = [], [_KEY]
         for name in self._scenarios:
-            step_ms, layers = self._profile(name)
+            step_ms, layers, disturbed = self._profile(name)
             rows.append([name, "(the whole step)", "", number(step_ms), "100.0%", "", ""])
             for kind, (calls, ms, own) in layers.items():
                 times = [number(ms), f"{ms / step_ms:.1%}", number(own), f"{own / step_ms:.1%}"]
                 rows.append([name, kind, str(calls), *times])
-        return f"{table(_COLUMNS, rows)}\n{_KEY}"
+            rest = max(step_ms - sum(each.own_ms for each in layers.values()), 0.0)
+            rows.append([name, "(in no layer)", "", "", "", number(rest), f"{rest / step_ms:.1%}"])
+            if disturbed:
+                notes.append(f"Warning: {name}: {_DISTURBED}")
+        return "\n".join([table(_COLUMNS, rows), *notes])
 
-    def _shares(self, scenario: str) -> list[dict[str, Any]]:
-        step_ms, layers = self._profile(scenario)
-        return [
+    def _shares(self, scenario: str) -> dict[str, Any]:
+        step_ms, layers, disturbed = self._profile(scenario)
+        shares = [
             {"layer": kind, "calls": calls, "share": ms / step_ms, "own_share": own / step_ms}
             for kind, (calls, ms, own) in layers.items()
         ]
+        return {"layers": shares, "layers_disturbed": disturbed}
 
-    def _profile(self, name: str) -> tuple[float, dict[str, LayerTime]]:
-        """It is taken when it is first asked for, which a match never does."""
-        if name not in self._profiles:
+    def _profile(self, name: str) -> _Profile:
+        """It is taken when it is asked for, which a match never does, until one is undisturbed."""
+        if name not in self._profiles or self._profiles[name].disturbed:
             self._profiles[name] = _profile(self._scenarios[name])
         return self._profiles[name]
 
 
-def _profile(scenario: Scenario) -> tuple[float, dict[str, LayerTime]]:
+def _profile(scenario: Scenario) -> _Profile:
     """Timing each layer slows a step, so the layers' shares are applied to an untimed one."""
-    steps: list[float] = []
-    watched: list[tuple[float, dict[str, LayerTime]]] = []
-    end = perf_counter() + _PROFILE_SECONDS
-    while len(steps) < _LEAST_STEPS or (len(steps) < _MOST_STEPS and perf_counter() < end):
+    totals: dict[Turn, dict[str, LayerTime]] = {}
+
+    def watched(_core: int) -> Turn:
         watch = Stopwatch(scenario.device, backward=scenario.trains)
-        watched.append((scenario.turn(_timing_all(scenario.model, watch)).ms, watch.totals()))
-        steps.append(scenario.turn().ms)
-    step_ms, layers = statistics.median(steps), {}
-    for kind, first in watched[0][1].items():
-        found = [(step_ms / ms, totals[kind]) for ms, totals in watched if kind in totals]
-        whole = statistics.median(scale * each.ms for scale, each in found)
-        own = statistics.median(scale * each.own_ms for scale, each in found)
-        layers[kind] = LayerTime(first.calls, whole, max(own, 0.0))
-    return step_ms, dict(sorted(layers.items(), key=lambda pair: -pair[1].ms))
+        turn = scenario.turn(_timing_all(scenario.model, watch))
+        totals[turn] = watch.totals()
+        return turn
+
+    heat = OpenHeat(
+        {"watched": watched, "plain": lambda _: scenario.turn()}, _SECONDS, _LEAST_STEPS
+    )
+    play([heat], patience(_WAIT_SECONDS))
+    # Sums add up to the step, which medians do not. The quicker half has the fewest stalls.
+    turns = sorted((each["watched"] for each in heat.rounds), key=lambda turn: turn.ms)
+    turns = turns[: len(turns) // 2 + 1]
+    step_ms, layers = statistics.median(heat.times("plain")), {}
+    scale = step_ms / sum(turn.ms for turn in turns)
+    for kind, first in totals[turns[0]].items():
+        found = [totals[turn][kind] for turn in turns if kind in totals[turn]]
+        whole, own = sum(each.ms for each in found), sum(each.own_ms for each in found)
+        layers[kind] = LayerTime(first.calls, scale * whole, max(scale * own, 0.0))
+    ordered = dict(sorted(layers.items(), key=lambda pair: -pair[1].ms))
+    return _Profile(step_ms, ordered, heat.disturbed)
 
 
 @contextmanager

@@ -141,6 +141,7 @@ class Recorder:
             "batch": timing.calls[Role.IMPLEMENTATION].batch,
             "new_values": isinstance(timing.buffers, NewValues),
             "stopped": heat.stopped,
+            "disturbed": heat.disturbed,
         }
 
     def _times(self, benchmark: Benchmark) -> Record:
@@ -154,6 +155,8 @@ class Recorder:
             ours = times["lat_ms"]["raw_times"]
             theirs = times["baseline"]["lat_ms"]["raw_times"]
             times["speedup"] = asdict(stats.speedup(ours, theirs))
+            if benchmark.heat.disturbed:
+                times["speedup"]["verdict"] = "inconclusive"
         return times
 
 

@@ -1,8 +1,9 @@
 """`Result`: what a caller gets back, for one row or over all of them."""
 
+import re
 import statistics
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ _MODEL_COLUMNS = (
     *("kernel", "scenario", "calls", "step ms", "saved ms", "share", "95% interval", "verdict"),
     *("predicted ms", "output error", "unchanged"),
 )
+_FIGURES = re.compile(r"(?<!\w)(?<!input\[)(?<!output\[)[-+]?\d[\d.,e+ -]*")
 _ONE_PROCESS = "These figures are from one process. Another may differ; a match allows for that."
 
 
@@ -75,6 +77,7 @@ class Result:
         rows: A result for each workload and pass. Only those have a `workload` and a `pass_`.
         calls: How often a row's workload occurs, if the operation says.
         model: For a captured operation, what the kernel saves in each scenario. Empty unless `ok`.
+        disturbed: Other work got into the rounds of a row, so the verdict is "inconclusive".
     """
 
     name: str
@@ -92,6 +95,7 @@ class Result:
     rows: list["Result"]
     calls: float | None
     model: dict[str, InModel]
+    disturbed: bool = False
 
     @property
     def ok(self) -> bool:
@@ -115,6 +119,7 @@ class Result:
             "peak_bytes": self.peak_bytes,
             "config": strict(self.config),
             "warnings": list(self.warnings),
+            **({"disturbed": True} if self.disturbed else {}),
             **({"calls": self.calls} if self.calls else {}),
             **({"model": {k: asdict(v) for k, v in self.model.items()}} if self.model else {}),
             **({} if self.workload else {"rows": [row.to_dict() for row in self.rows]}),
@@ -191,6 +196,7 @@ def of_record(record: Record, error: str) -> Result:
         rows=[],
         calls=record["calls"],
         model={step["scenario"]: _in_model(step)} if (step := record["model"]) else {},
+        disturbed=record["protocol"].get("disturbed", False),
     )
 
 
@@ -198,7 +204,7 @@ def _in_model(step: Record) -> InModel:
     usual = step["baseline_times"]
     step_ms, speedup = statistics.median(usual), stats.speedup(step["times"], usual)
     saving = stats.saving(speedup.value, *speedup.ci95)
-    is_sure = len(usual) >= stats.MIN_FOR_INTERVAL
+    is_sure = len(usual) >= stats.MIN_FOR_INTERVAL and not step["disturbed"]
     return InModel(
         step_ms=Estimate(step_ms, *stats.median_interval(usual)),
         saved_ms=Estimate(step_ms * saving.value, step_ms * saving.low, step_ms * saving.high),
@@ -226,10 +232,6 @@ def over_all(rows: Sequence[Result]) -> Result:
     if len(rows) == 1:
         return replace(whole, time_ms=time) if worst.calls else whole
     peaks = [row.peak_bytes for row in rows if row.peak_bytes is not None]
-    warned: dict[str, list[str]] = {}
-    for row in rows:
-        for warning in row.warnings:
-            warned.setdefault(warning, []).append(_label(row))
     return replace(
         whole,
         error=worst.error and f"{_label(worst)}: {worst.error}",
@@ -238,8 +240,22 @@ def over_all(rows: Sequence[Result]) -> Result:
         verdict=_verdict(speedup, rows) if speedup else None,
         peak_bytes=max(peaks, default=None) if worst.ok else None,
         config=worst.config if all(row.config == worst.config for row in rows) else None,
-        warnings=[f"{', '.join(labels)}: {warning}" for warning, labels in warned.items()],
+        warnings=list(_each_once(rows)),
+        disturbed=any(row.disturbed for row in rows),
     )
+
+
+def _each_once(rows: Sequence[Result]) -> Iterator[str]:
+    """Warnings that differ only in their figures are one, which has the first row's figures."""
+    kinds: dict[str, list[tuple[str, str]]] = {}
+    for row in rows:
+        for warning in row.warnings:
+            kinds.setdefault(_FIGURES.sub("", warning), []).append((_label(row), warning))
+    for found in kinds.values():
+        first = found[0][1]
+        same = ", ".join(label for label, warning in found if warning == first)
+        alike = ", ".join(label for label, warning in found if warning != first)
+        yield f"{same} (and likewise {alike}): {first}" if alike else f"{same}: {first}"
 
 
 def _totals(rows: Sequence[Result]) -> tuple[Estimate | None, Estimate | None]:
@@ -273,7 +289,7 @@ def _combined(
 
 def _verdict(speedup: Estimate, rows: Sequence[Result]) -> stats.Verdict:
     # Rows with too few samples for an interval have no verdict, and cannot add up to one.
-    if all(row.verdict == "inconclusive" for row in rows):
+    if all(row.verdict == "inconclusive" for row in rows) or any(row.disturbed for row in rows):
         return "inconclusive"
     return stats.verdict(1 / speedup.value, 1 / speedup.high, 1 / speedup.low)
 
