@@ -95,6 +95,18 @@ def test_the_matchs_page_and_json_show_who_played_and_each_launch(studio):
     assert listed.items() <= data.items()
 
 
+def test_an_embedded_ranking_keeps_its_address_through_a_disturbed_match(studio):
+    runs = [add(studio, impl, ms) for impl, ms in (("a", 1.0), ("b", 2.0))]
+    studio.results.match(*runs, disturbed=["large"])
+    (front,) = built(studio, "index")
+    assert front.table("Leader")[0]["Leader"].startswith("No winner")
+    (chart,) = studio.output.glob("_charts/_ops/**/*-ranking.svg")
+    assert "no ranking yet" in chart.read_text()
+    studio.results.match(*runs)
+    built(studio, "index")
+    assert "higher is better" in chart.read_text()
+
+
 @pytest.mark.parametrize("baseline", [4.0, None])
 def test_a_disturbed_workload_is_marked_wherever_it_is_shown(studio, baseline):
     runs = [add(studio, impl, ms, baseline=baseline) for impl, ms in (("a", 1.0), ("b", 2.0))]

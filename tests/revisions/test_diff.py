@@ -64,6 +64,7 @@ def test_a_commit_that_changes_only_prose_runs_nothing(site, repo):
 def test_a_slowdown_on_a_busy_machine_does_not_pass(site, repo):
     repo.measure(2.0, warnings=[{"code": "busy_device", "message": "Busy."}])
     said = site.run("diff", "HEAD", status=2)
+    assert "no comparison has run it yet" in said
     assert f"Unproven: 1 inconclusive. Other work disturbed the match of {PAGE}." in said
     repo.commit("Slower")
     assert "Other work disturbed" in site.run("bisect", "HEAD~..HEAD", PAGE, status=2)

@@ -120,7 +120,7 @@ def ranking_chart(table: Table) -> Chart | None:
     """The overall figures of those that have a rank."""
     ranked = [entry for entry in table.ranking.lines if entry.rank and entry.time]
     if len(ranked) < 2:
-        return None
+        return _no_ranking() if any(entry.run.job for entry in table.ranking.entries) else None
     entries = ranked[:_MOST_RANKED]
     is_sped = all(entry.speedup for entry in entries)
     unit: Unit = "ratio" if is_sped else "time"
@@ -148,6 +148,13 @@ def ranking_chart(table: Table) -> Chart | None:
         alt=f"{name} of {', '.join(shown)}, from fastest to slowest. The table has each figure.",
         table=[("implementation", *headings(unit)), *((n, *cells(e)) for n, e in shown.items())],
     )
+
+
+def _no_ranking() -> Chart:
+    """A page elsewhere may embed the ranking, whose address must outlast a disturbed match."""
+    picture, said = Picture(2 * LINE), "There is no ranking yet."
+    picture.text(0, LINE, said, MUTED)
+    return picture.chart(name="Ranking", title="Ranking", alt=said, table=[("implementation",)])
 
 
 def samples_chart(table: Table, entry: Entry) -> Chart | None:
