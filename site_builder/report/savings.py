@@ -21,10 +21,11 @@ def saving_text(saving: Saving) -> str:
     share, ms = saving.share, saving.saved_ms
     step = f"a {numbers.duration(saving.step_ms.value)} {saving.steps.scenario} step"
     amount = f"{numbers.duration(abs(ms.value))} ({signed_share(abs(share.value))})"
+    least, most = map(signed_share, sorted([abs(share.low), abs(share.high)]))
     if share.verdict == "faster":
-        return f"saves {amount} of {step}"
+        return f"saves {amount} of {step} (95% interval {least} to {most})"
     if share.verdict == "slower":
-        return f"adds {amount} to {step}"
+        return f"adds {amount} to {step} (95% interval {least} to {most})"
     if share.verdict == "same":
         return f"makes no difference to {step}"
     if saving.match and not saving.disturbed:
