@@ -109,9 +109,10 @@ def measure(command: Command, folder: Path, *, says: str = "", statuses: range =
     return cost
 
 
-def median(command: Command, folder: Path) -> Cost:
+def median(command: Command, folder: Path, statuses: range = range(1)) -> Cost:
     """Of three runs, for a quick command that changes nothing."""
-    return sorted((measure(command, folder) for _ in range(3)), key=lambda cost: cost.seconds)[1]
+    costs = (measure(command, folder, statuses=statuses) for _ in range(3))
+    return sorted(costs, key=lambda cost: cost.seconds)[1]
 
 
 def builder(*arguments: str | Path) -> Command:

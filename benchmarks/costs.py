@@ -283,7 +283,9 @@ class Costs:
             drawn = f"{size}, to {written / 1e6:,.0f} MB"
             yield Row("`build`, drawing afresh", drawn, cost, self._python)
             for command in ("build", "status", "compare", "export --format jsonl"):
-                cost = median(builder(*command.split()), project)
+                # No match has played the copies' edits, so the gate cannot pass them.
+                statuses = range(0, 3, 2) if command == "compare" else range(1)
+                cost = median(builder(*command.split()), project, statuses)
                 yield Row(f"`{command}`", size, cost, self._python)
             cell = project / "cells/operation1/builtin.py"
             write(cell, f"{cell.read_text()}pass\n")
