@@ -62,6 +62,19 @@ assert run("right", lambda x, tile: x + x, configs=[{"tile": 4}]).config == {"ti
     assert "PROFILE" not in printed and "p90" not in printed
 
 
+def test_what_the_script_made_before_it_imported_the_harness_is_finalised_at_exit():
+    code = """
+class Log:
+    def __del__(self):
+        print("closed")
+
+log = Log()
+log.itself = log
+from kernels_benchmark_tools import run_benchmark
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "closed\n"
+
+
 @on_linux
 def test_a_crash_costs_one_row_or_one_configuration(tmp_path):
     code = """

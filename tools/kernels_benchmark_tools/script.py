@@ -5,6 +5,7 @@ So the script notes in a journal what it is about to try, and what it has found.
 is run again: it reads back its finished rows, and fails the one that crashed without trying it.
 """
 
+import atexit
 import ctypes
 import faulthandler
 import gc
@@ -119,11 +120,11 @@ def watch() -> None:
     _journal = _Journal()
     if _can_go_on_in_a_fork():
         _go_on_in_a_fork(_journal)
-    _import_for_good()
+    _import_uncollected()
 
 
-def _import_for_good() -> None:
-    """The collector would walk torch's objects as they come, and again at exit, for a second."""
+def _import_uncollected() -> None:
+    """The collector would walk torch's objects as they come, and again in each full collection."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -131,10 +132,9 @@ def _import_for_good() -> None:
     finally:
         if was_enabled:
             gc.enable()
-    # At exit Python empties each module that is still alive, which closes the files left in it.
-    modules: list[object] = list(sys.modules.values())
-    modules.append(modules)
     gc.freeze()
+    # What stayed frozen would never be finalised: files would stay open, and Triton would complain.
+    atexit.register(gc.unfreeze)
 
 
 def _go_on_in_a_fork(journal: _Journal) -> None:
