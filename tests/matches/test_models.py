@@ -51,7 +51,7 @@ def test_whole_steps_are_matched_shown_and_gated(site):
         ("late", False),
     ]
     assert "quick saves" in site.html("_models/tiny") and "<strong>adds " in site.html("mine")
-    assert "batch step (95% interval " in site.html("_models/tiny")
+    assert "decode step (95% interval " in site.html("_models/tiny")
     assert "_models/tiny.html" in site.html("index")
 
     harness_cell(site, "mine", CELL.format(ms=6))
