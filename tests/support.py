@@ -57,11 +57,13 @@ def is_alive(pid):
         return False
 
 
-def make_wheel(folder, name, version, code=""):
+def make_wheel(folder, name, version, code="", bytecode=None):
     folder.mkdir(parents=True, exist_ok=True)
     path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{name}.py", f"VERSION = {version!r}\n{code}")
+        if bytecode:
+            wheel.writestr(f"__pycache__/{name}.{sys.implementation.cache_tag}.pyc", bytecode)
         wheel.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         )

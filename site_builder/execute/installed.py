@@ -73,6 +73,9 @@ def damaged_packages(folder: Path, *, by_digest: bool = False) -> list[str]:
         package = name_of(record.parent.name.partition("-")[0])
         lines = record.read_text("utf-8", "replace").splitlines()
         for path, digest, size in filter(lambda row: len(row) == 3 and row[2], csv.reader(lines)):
+            # Some wheels come with bytecode, which Python rewrites on the first import.
+            if "__pycache__/" in path:
+                continue
             # Two packages may install the same file, of which only one copy is left.
             owners[path] = package
             file = f"{folder}/{path}"  # A Path for each of many files is slow.

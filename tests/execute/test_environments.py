@@ -31,6 +31,14 @@ def test_cells_with_the_same_dependencies_share_an_environment_and_its_log(site)
     assert f"six=={site.last('a').packages['six']}\n" in site.file("a", "packages.txt")
 
 
+def test_bytecode_that_came_in_a_wheel_may_be_rewritten_without_a_new_install(site):
+    make_wheel(site.root.parent / "wheels", "widget", "1", bytecode=b"of another machine")
+    for name in "ab":
+        site.page(name, f"import widget\n{PREFIX}", ["widget"], wheelhouse(site))
+    site.build()
+    assert site.file("a") == site.file("b")
+
+
 def test_what_a_cell_installs_does_not_reach_the_next(site):
     header = wheelhouse(site, "1")
     newer = make_wheel(site.root.parent / "later", "widget", "2")
