@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 import venv
 from importlib.metadata import distribution
@@ -18,6 +19,7 @@ import psutil
 from packaging.requirements import Requirement
 
 from site_builder.execute import watchdog
+from site_builder.execute.installed import borrow_bytecode
 from site_builder.execute.watchdog import WATCHDOG
 from tests.fleet.namespace import namespace
 from tests.fleet.project import RemoteProject
@@ -187,6 +189,7 @@ def link_packages(requirement, packages):
                     (packages / file).hardlink_to(file.locate())
                 except OSError:
                     shutil.copy2(file.locate(), packages / file)
+    borrow_bytecode(packages, [Path(sysconfig.get_path("purelib"))])
 
 
 def _with_requirements(name):

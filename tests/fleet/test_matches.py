@@ -203,8 +203,9 @@ def test_ending_the_driver_ends_every_contender_even_a_stopped_one(site, cluster
 
 
 def test_cells_of_the_harness_take_turns_on_a_node(site, cluster):
-    # A node has no network, so its Python is given torch and the harness.
-    packages, harness = cluster.root / "with-torch", "kernels_benchmark_tools"
+    # A node has no network, so its Python is given torch and the harness. In a folder of another
+    # name each file would be watched, and another test's hard link to one would outdate the run.
+    packages, harness = cluster.root / "with-torch/site-packages", "kernels_benchmark_tools"
     link_packages("torch", packages)
     shutil.copytree(REPOSITORY / "tools" / harness, packages / harness)
     cluster.add(PYTHONPATH=str(packages))
@@ -214,6 +215,7 @@ def test_cells_of_the_harness_take_turns_on_a_node(site, cluster):
 
     [match] = matches(site)
     assert (match.method, match.dropouts) == ("turns", ())
+    assert [each.impl for each in match.contenders if each.role == "current"] == ["fast", "slow"]
     assert len(match.launches) >= LEAST_LAUNCHES
     rounds = [each for [heat] in match.launches for each in heat.rounds]
     assert min(each[0] for each in rounds) < 30 <= min(each[1] for each in rounds)
