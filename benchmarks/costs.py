@@ -127,6 +127,7 @@ class Costs:
     def __init__(self, folder: Path, options: argparse.Namespace) -> None:
         self._folder, self._options = folder, options
         self._floors: dict[int, Cost] = {}
+        self._has_environment = False
 
     def _sizes(self, *sizes: int, least: int = 1) -> list[int]:
         return sorted({max(least, round(size * self._options.scale)) for size in sizes})
@@ -157,15 +158,12 @@ class Costs:
             self._floors[workloads] = self._call("each_once", workloads, whole=True)
         return self._floors[workloads]
 
-    @cached_property
-    def _published(self) -> Path:
-        """A site of one cell. To build it first keeps the environment's making out of all rows."""
-        write_cell(project := self._new(), 3)
-        measure(builder("build"), project)
-        return project
-
     def _project(self) -> Path:
-        assert self._published
+        """A build comes before the first, to keep the environment's making out of all rows."""
+        if not self._has_environment:
+            write_cell(first := self._new(), 3)
+            measure(builder("build"), first)
+            self._has_environment = True
         return self._new()
 
     def evaluate(self) -> Rows:
@@ -255,7 +253,11 @@ class Costs:
             yield from self._build(project, f"{count} implementations", self._floor(3).times(count))
 
     def serve(self) -> Rows:
-        write_cell(project := self._project(), 3)
+        for count in self._sizes(3, 30):
+            yield from self._serve(count)
+
+    def _serve(self, count: int) -> Rows:
+        write_cell(project := self._project(), count)
         with metered() as whole, start(builder("serve", "--port", "0"), project) as server:
             assert server.stdout
             try:
@@ -264,13 +266,13 @@ class Costs:
                 edits = []
                 for number in range(3):
                     time.sleep(2)
-                    write_cell(project, 3, before=f"{_SLOWER * (number % 2 == 0)}  # {number}")
+                    write_cell(project, count, before=f"{_SLOWER * (number % 2 == 0)}  # {number}")
                     edits.append(_await_verdict(server.stdout, address))
             finally:
                 server.send_signal(signal.SIGINT)
         for where, each in zip(("verdict", "page"), zip(*edits, strict=True), strict=True):
-            cost = Cost(sorted(each)[1], whole.megabytes)
-            yield Row(f"`serve`, from a save to its {where}", "3 workloads", cost, self._floor(3))
+            cost, size = Cost(sorted(each)[1], whole.megabytes), f"{count} workloads"
+            yield Row(f"`serve`, from a save to its {where}", size, cost, self._floor(count))
 
     def history(self) -> Rows:
         """Thirty pages, with a run of each and six matches a night."""
@@ -348,9 +350,12 @@ class Costs:
             yield Row("`build`, drawing that import", size, cost, self._python)
 
     def reproduce(self) -> Rows:
-        command = builder("reproduce", self._published / "output/mine.html", "--yes")
-        cost = measure(command, self._new(), says="played", statuses=range(2))
-        yield Row("`reproduce`", "3 workloads", cost, self._floor(3))
+        for count in self._sizes(3, 30):
+            write_cell(published := self._project(), count)
+            measure(builder("build"), published)
+            command = builder("reproduce", published / "output/mine.html", "--yes")
+            cost = measure(command, self._new(), says="played", statuses=range(2))
+            yield Row("`reproduce`", f"{count} workloads", cost, self._floor(count))
 
     def via(self) -> Rows:
         """Through the tests' own sshd, on the loopback. The floor is the same build without it."""
@@ -360,14 +365,18 @@ class Costs:
         index = (f"{name}={value}" for name, value in os.environ.items() if _INDEX.match(name))
         with Sshd() as sshd:
             via = ["--via", f"{sshd.via} env {shlex.join(index)}"]
-            here, there = self._project(), self._project()
-            for project, where in ((here, []), (there, via)):
-                write_cell(project, 3)
-                measure(builder("build", *where), project)
-            for case, more in (("idle", []), ("--rerun", ["--rerun"])):
-                floor = measure(builder("build", *more), here)
-                cost = measure(builder("build", *more, *via), there)
-                yield Row(f"`build --via`, {case}", "3 workloads", cost, floor)
+            for count in self._sizes(3, 30):
+                yield from self._via(via, count)
+
+    def _via(self, via: list[str], count: int) -> Rows:
+        here, there = self._project(), self._project()
+        for project, where in ((here, []), (there, via)):
+            write_cell(project, count)
+            measure(builder("build", *where), project)
+        for case, more in (("idle", []), ("--rerun", ["--rerun"])):
+            floor = measure(builder("build", *more), here)
+            cost = measure(builder("build", *more, *via), there)
+            yield Row(f"`build --via`, {case}", f"{count} workloads", cost, floor)
 
 
 _INDEX = re.compile(r"UV_(FIND_LINKS|INDEX|DEFAULT_INDEX|NATIVE_TLS)|SSL_CERT")
