@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import msgspec
 
+from site_builder.errors import UsageError
 from site_builder.model.run import Commit
 from site_builder.settings import Project
+from site_builder.support.git import git
 
 _REMOTE = re.compile(
     r"(?:https?://(?:[^/]*@)?(?P<web>[^/@]+)/|ssh://(?:[^/@]*@)?(?P<ssh>[^/:]+)(?::\d+)?/"
@@ -41,7 +42,9 @@ def find_commit(project: Project, repository: Commit | None) -> Commit | None:
     written = (project.results, project.output, project.cache)
     ours = [project.relative(path) for path in written if path.is_relative_to(project.root)]
     paths = [".", *(f":(exclude,literal){path}" for path in ours)]
-    dirty = bool(_git(project.root, "--no-optional-locks", "status", "--porcelain", "--", *paths))
+    # The user's settings may hide new files and edited submodules.
+    options = ["--porcelain", "--untracked-files=normal", "--ignore-submodules=none"]
+    dirty = bool(_git(project.root, "--no-optional-locks", "status", *options, "--", *paths))
     return msgspec.structs.replace(repository or Commit(), sha=sha, dirty=dirty)
 
 
@@ -72,14 +75,6 @@ def git_converts_line_ends(path: Path) -> bool:
 
 def _git(folder: Path, *arguments: str) -> str:
     try:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=60,
-        )
-    except (OSError, subprocess.SubprocessError):
+        return git(folder, *arguments).encode(errors="replace").decode()
+    except (UsageError, OSError):
         return ""
-    return done.stdout.decode(errors="replace").strip()

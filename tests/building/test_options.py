@@ -117,6 +117,19 @@ def test_a_run_records_its_commit_and_only_sources_make_it_dirty(site):
     assert site.last("a").commit.dirty
 
 
+def test_a_commit_is_read_alike_from_a_hook_and_whatever_gits_settings_hide(site):
+    top = site.root.parent
+    site.git("init", cwd=top)
+    site.git("remote", "add", "origin", "https://github.com/team/site.git")
+    site.git("config", "status.showUntrackedFiles", "no")
+    site.git("commit", "--allow-empty", "-m", "x")
+    site.page("a")
+    site.env["GIT_DIR"] = str(top / ".git")
+    site.build()
+    commit = site.last("a").commit
+    assert (commit.prefix, commit.dirty) == (f"{site.root.name}/", True)
+
+
 @pytest.mark.parametrize("cache", ["results", "output", "output/cache"])
 def test_the_cache_may_not_lie_in_the_store_or_the_site(site, cache):
     site.page("a")

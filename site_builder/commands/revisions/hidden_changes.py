@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from site_builder.commands.init.package import find_package
-from site_builder.commands.revisions.git import SUBMODULE, Repository, git
+from site_builder.commands.revisions.git import SUBMODULE, Repository
 from site_builder.errors import SourceError, UsageError
 from site_builder.execute.interface import Executor
 from site_builder.model.conditions import SET
@@ -20,6 +20,7 @@ from site_builder.model.requirements import name_of
 from site_builder.model.run import Revision
 from site_builder.plan.inputs import joined
 from site_builder.settings import Project
+from site_builder.support.git import git
 
 
 def refuse_hidden_changes(

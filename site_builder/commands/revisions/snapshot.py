@@ -8,12 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from site_builder.commands.revisions.git import SUBMODULE, GitFailed, Repository, git
+from site_builder.commands.revisions.git import SUBMODULE, Repository
 from site_builder.errors import Diagnostic, UsageError
 from site_builder.model.job import HARNESS, Bundle, Job
 from site_builder.model.run import Revision
 from site_builder.plan.inputs import joined
 from site_builder.settings import Project
+from site_builder.support.git import GitFailed, git
 from site_builder.support.ignore import GitIgnore
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
