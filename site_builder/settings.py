@@ -48,6 +48,8 @@ class Project(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings = Settings()
     only_page: Page | None = None
     """It stands in for the cells folder."""
+    ignores_harness_copy: bool = False
+    """Its cells get the builder's harness, although they name a copy."""
 
     @property
     def templates(self) -> Path:

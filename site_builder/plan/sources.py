@@ -161,7 +161,8 @@ class DependencyLocaliser:
                 choices.append(source)
                 continue
             path = joined(self._base, str(source["path"]))
-            if _is_there(name, path):
+            is_ignored = name == HARNESS and self._project.ignores_harness_copy
+            if _is_there(name, path) and not is_ignored:
                 kept = {key: value for key, value in source.items() if key != "editable"}
                 choices.append(kept | {"path": self._package(name, path)})
             elif name != HARNESS:

@@ -174,6 +174,17 @@ def test_todays_cells_measure_a_package_from_before_there_were_any(site):
     assert "by an absolute path" in site.run("diff", "HEAD~", "--current-cells", status=2)
 
 
+def test_a_copy_of_the_harness_that_was_deleted_since_is_used_on_neither_side(site, repo):
+    site.package("tools", "kernels_benchmark_tools", "")
+    header = '[tool.uv.sources]\nkernels-benchmark-tools = { path = "../../tools" }'
+    code = f"from kernels_benchmark_tools import sweep\n{READS_ITS_TIME}"
+    site.page(PAGE, code, ["kernels-benchmark-tools"], header)
+    repo.commit("With a copy")
+    site.git("rm", "-r", "tools")
+    assert repo.verdicts("HEAD") == {PAGE: "not rerun"}
+    assert repo.verdicts("HEAD", "--current-cells") == {PAGE: "not rerun"}
+
+
 def test_files_that_git_does_not_hold_are_the_same_on_both_sides(site, repo):
     site.write(".gitignore", "*.bin\n")
     site.write("cells/weights.bin", "1")

@@ -162,6 +162,7 @@ class Bench:
         if current_cells := self._options.current_cells:
             snapshot.borrow_cells(self._todays_jobs)
         snapshot.borrow_untracked(self._todays_jobs)
+        snapshot.share_harness(self._todays_jobs)
         state = self._state(snapshot.project)
         snapshot.require_own_packages(_jobs(state.plan.jobs))
         state.repository, state.is_ignored = self._home, self.is_private

@@ -50,6 +50,12 @@ class Snapshot:
                 self._place(path).parent.mkdir(parents=True, exist_ok=True)
                 self._place(path).symlink_to(path)
 
+    def share_harness(self, jobs: Iterable[Job]) -> None:
+        """Once today's cells have no copy of it, a revision's would check and time otherwise."""
+        harnesses = [each for job in jobs for each in job.local_sources if each.name == HARNESS]
+        if harnesses and all(each.protocol for each in harnesses):
+            self.project = replace(self.project, ignores_harness_copy=True)
+
     def borrow_cells(self, jobs: Iterable[Job]) -> None:
         """Take today's cells and harness, and those of their inputs that the revision lacks."""
         jobs = list(jobs)
