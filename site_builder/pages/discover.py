@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,12 +130,12 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
     try:
         is_jupyter = file.suffix == JUPYTER_SUFFIX
         text = read_source(file, path, limits.JUPYTER_BYTES if is_jupyter else limits.SOURCE_BYTES)
-        key = f"page {project.settings.run_bare_fences} {path}\n{text}"
-        page, scripts = index.recall(
-            key, tuple[Page | None, str], lambda: _parse(project, text, slug, path)
-        )
-        if page and (page.broken or scripts != _stamp_scripts(project, page)):
-            return _parse(project, text, slug, path)[0]
+        parse = partial(_parse, project, text, slug, path)
+        question = ["page", project.settings, path, text]
+        page = index.recall(question, Page | None, parse)
+        if page and (scripts := _scripts_and_folders(project, page)):
+            page = index.recall([*question, stamp(scripts)], Page | None, parse)
+        return parse() if page and page.broken else page
     except SourceError as error:
         return Page(
             slug=slug,
@@ -143,26 +144,24 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
             title=posixpath.basename(slug),
             problems=(error.problem,),
         )
-    return page
 
 
-def _parse(project: Project, text: str, slug: str, path: str) -> tuple[Page | None, str]:
-    """With a stamp of the other files that a notebook's fences name."""
+def _parse(project: Project, text: str, slug: str, path: str) -> Page | None:
     if path.endswith(".py"):
-        return read_script(text, slug, path), ""
+        return read_script(text, slug, path)
     if path.endswith(JUPYTER_SUFFIX):
         from site_builder.pages.jupyter import read_jupyter
 
-        return read_jupyter(text, slug, path, project), ""
+        return read_jupyter(text, slug, path, project)
     from site_builder.pages.notebook import read_notebook
 
-    page = read_notebook(text, slug, path, project)
-    return page, _stamp_scripts(project, page)
+    return read_notebook(text, slug, path, project)
 
 
-def _stamp_scripts(project: Project, page: Page) -> str:
-    others = [project.root / cell.script for cell in page.cells if cell.script != page.path]
-    return stamp(others) if others else ""
+def _scripts_and_folders(project: Project, page: Page) -> list[Path]:
+    """Of the files that a notebook's fences name. A script may need a page that is beside it."""
+    scripts = [project.root / cell.script for cell in page.cells if cell.script != page.path]
+    return [*scripts, *(script.parent for script in scripts)]
 
 
 def _without_paired(pages: list[Page], problems: list[Diagnostic]) -> list[Page]:

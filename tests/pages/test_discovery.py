@@ -56,3 +56,15 @@ def test_unreadable_oversized_and_overnested_sources_are_refused_alone(site):
     assert "cells/latin.py:4: It is not valid UTF-8. Save it as UTF-8." in site.said
     assert "nested over the limit of 32" in site.said
     assert "cells/dangling.py: It cannot be read" in site.said
+
+
+def test_a_page_is_read_again_when_a_setting_or_a_neighbour_of_its_script_changes(site):
+    site.write("cells/index.md", "Words")
+    site.write("pyproject.toml", '[tool.site-builder]\ntitle = "Former name"')
+    site.write("cells/book.md", "```python script=parts/use.py\n```\n")
+    site.write("cells/parts/use.py", script(needs=["make.py"]))
+    site.build("--no-run", status=1)
+    site.write("pyproject.toml", '[tool.site-builder]\ntitle = "Present name"')
+    site.page("parts/make")
+    site.build("--no-run")
+    assert "Former name" not in site.html("index")
