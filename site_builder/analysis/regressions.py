@@ -34,7 +34,7 @@ def against_earlier(
     run, latest = after[0], entries.of(after)
     last_outcome = before[0][0].outcome if before else None
     explained = run.outcome == "wrong" and any(each.record.failed for each in _measurements(latest))
-    if run.outcome in ("failed", "wrong") and not explained:
+    if run.failed and not explained:
         again = last_outcome == run.outcome
         yield about_cell(run, "still wrong" if again else "newly wrong", run.reason)
         return

@@ -123,9 +123,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (self.machine.without_cards if on_cpu else self.machine).label
 
     @property
+    def failed(self) -> bool:
+        """A skip is no failure."""
+        return self.outcome in ("failed", "wrong")
+
+    @property
     def retracts(self) -> tuple[RunId, ...]:
         """The runs that passed, where this one records that their kernel then failed in a match."""
-        return self.follows if self.outcome in ("failed", "wrong") and not self.duration else ()
+        return self.follows if self.failed and not self.duration else ()
 
     @property
     def dated(self) -> bool:

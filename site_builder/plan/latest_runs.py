@@ -10,7 +10,6 @@ from site_builder.model.site import CellState, LatestRuns
 from site_builder.plan import changes
 from site_builder.plan.assess import Plan, need_of, passed_older_check
 from site_builder.plan.changes import as_sentence
-from site_builder.plan.stored_runs import has_failed
 
 _SHOWN_SOURCE_BYTES = 1 << 18
 _OLD_ARTIFACTS = "It used artifacts of {} that are no longer current."
@@ -45,7 +44,7 @@ class StateFinder:
         """`own` has the runs of the present job on the building machines, which come first."""
         chosen: dict[tuple[str, str], LatestRuns] = {}
         # Of machines with the same hardware the first is shown, unless another failed.
-        for run in sorted(own, key=has_failed, reverse=True):
+        for run in sorted(own, key=lambda run: run.failed, reverse=True):
             latest = LatestRuns((run,), self._outdated_by_needs(key))
             chosen.setdefault(hardware_and_device(run), latest)
         # Elsewhere: the newest run that is current, or else the newest of all.

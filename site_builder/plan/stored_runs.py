@@ -80,7 +80,7 @@ class StoredRuns:
             # A cell that never started, or that skipped itself, gave no verdict.
             gave_verdict = later.python and later.outcome != "skipped"
             if gave_verdict and (same_place or _backend(later) == _backend(run)):
-                return later if has_failed(later) else None
+                return later if later.failed else None
         return None
 
     def later_skip(self, run: Run) -> Run | None:
@@ -149,10 +149,6 @@ class HistoryReader:
         return self.read() if added else history
 
 
-def has_failed(run: Run) -> bool:
-    return run.outcome in ("failed", "wrong")
-
-
 def dated_after(run: Run, others: Iterable[Run]) -> tuple[str, ...]:
     return tuple(other.id for other in others if other.started > run.started)
 
@@ -170,7 +166,7 @@ def in_order(runs: Iterable[Run]) -> list[Run]:
     for run in by_date:
         for run_id in run.follows:
             made_before.setdefault(run_id, run.started)
-        if run.started <= now and has_failed(run) and not run.reproduces:
+        if run.started <= now and run.failed and not run.reproduces:
             last_failure[run.key, run.machine.hardware] = run.started
         elif run.started > now and run.outcome == "passed":
             failed = last_failure.get((run.key, run.machine.hardware))

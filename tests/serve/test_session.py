@@ -131,6 +131,15 @@ def test_faults_are_shown_until_they_are_fixed(site):
         wait_until(lambda: not preview.notices())
 
 
+def test_the_terminal_hears_of_a_cell_that_could_not_be_started(site):
+    site.page("a")
+    site.build("--system-env")
+    site.program("python", "exit 1")
+    with serving(site, "--system-env") as preview:
+        wait_until(lambda: "error: a: --system-env found no working" in preview.said)
+        assert "not run a: --system-env found no working" in preview.said
+
+
 def test_an_unusable_command_ends_at_once(site):
     assert "init" in site.run("serve", "--port", 0, status=2)
     site.page("real")

@@ -21,7 +21,6 @@ from site_builder.model.page import CellKey
 from site_builder.model.site import CellState, Site, Written
 from site_builder.plan.assess import Assessment
 from site_builder.plan.changes import as_sentence
-from site_builder.plan.stored_runs import has_failed
 from site_builder.settings import Project
 from site_builder.support import locks
 
@@ -201,6 +200,6 @@ def _failure(assessments: list[Assessment], cell: CellState, no_run: bool) -> st
 
 def _shown_failure(cell: CellState) -> str:
     for latest in cell.latest_runs:
-        if not latest.outdated and has_failed(latest.newest):
+        if not latest.outdated and latest.newest.failed:
             return as_sentence(latest.newest.reason) or "The cell failed."
     return ""

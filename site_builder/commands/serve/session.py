@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from site_builder.commands.build import BuildOptions, BuildResult, build
+from site_builder.commands.serve.activity import Activity, together
 from site_builder.commands.serve.server import PreviewServer
 from site_builder.commands.serve.state import PreviewNotice
 from site_builder.commands.serve.watch import Watcher
@@ -15,11 +16,7 @@ from site_builder.errors import SourceError, UsageError
 from site_builder.execute.interface import Observer
 from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.model.job import Job
-from site_builder.model.machine import Machine
-from site_builder.model.match import DueMatch, Match
-from site_builder.model.run import Run
 from site_builder.plan.jobs import ProjectJobs
-from site_builder.report.wording import listed
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.locks import Cancelled
@@ -28,9 +25,7 @@ _POLL_SECONDS = 0.3
 _FAULTS = (UsageError, SourceError, OSError)
 
 
-class PreviewSession(Observer):
-    """It observes its builds, for the terminal and the browsers. They run one cell at a time."""
-
+class PreviewSession:
     def __init__(
         self,
         load: Callable[[], Project],
@@ -43,15 +38,10 @@ class PreviewSession(Observer):
         self._load, self._server = load, server
         self._options = replace(options, is_preview=True)
         self._open_terminal, self._say, self._state = terminal, say, server.state
-        self._terminal = Observer()
         self._project = load()
         self._edited = threading.Event()
         self._cancel = threading.Event()
-        self._job: Job | None = None
-        self._matches: list[DueMatch] = []
-        """The job, and the matches, that are under way."""
-        self._made: set[str] = set()
-        """The ids of this preview's runs."""
+        self._activity = Activity(server.state, self._check_running, self._restart_if_edited)
         self._watcher = Watcher(self._on_edit)
         self._told: set[PreviewNotice] = set()
         self._drawn_store = ""
@@ -95,15 +85,14 @@ class PreviewSession(Observer):
         try:
             work()
         except Cancelled:
-            if self._job:
-                self._say["news"](f"cancelled {self._job.key}: it was edited")
-            elif self._matches:
-                self._say["news"](f"cancelled the match of {self._titles()}: a file was edited")
+            if job := self._activity.job:
+                self._say["news"](f"cancelled {job.key}: it was edited")
+            elif titles := self._activity.titles:
+                self._say["news"](f"cancelled the match of {titles}: a file was edited")
         except _FAULTS as error:
             self._show([PreviewNotice(str(error))])
         finally:
-            self._job, self._matches = None, []
-            self._state.update(activity="", output="", queued=False)
+            self._activity.rest()
 
     def _draw_edits(self) -> None:
         """Any of the edits may have been to the settings."""
@@ -113,9 +102,9 @@ class PreviewSession(Observer):
         self._build(no_run=True)
 
     def _build(self, *, no_run: bool) -> None:
-        options = replace(self._options, no_run=no_run, tolerate=frozenset(self._made))
-        with self._open_terminal(self._project) as self._terminal:
-            result = build(self._project, options, self, self._cancel)
+        options = replace(self._options, no_run=no_run, tolerate=frozenset(self._activity.made))
+        with self._open_terminal(self._project) as terminal:
+            result = build(self._project, options, together(terminal, self._activity), self._cancel)
             self._drawn_store = self._store_stamp()
         if result.rewritten:
             self._state.reload()
@@ -140,13 +129,18 @@ class PreviewSession(Observer):
 
     def _check_running(self) -> None:
         """A match is long and can be played again, so it gives way to any edit."""
-        cancel, job = self._cancel, self._job
+        cancel, job = self._cancel, self._activity.job
         if not self._edited.is_set():
             return
-        if self._matches or (job and self._is_outdated(job)):
+        if self._activity.matches or (job and self._is_outdated(job)):
             cancel.set()
         elif job:
             self._state.update(queued=True)
+
+    def _restart_if_edited(self) -> None:
+        """Between two runs, starting again from the new sources costs nothing."""
+        if self._edited.is_set():
+            self._cancel.set()
 
     def _is_outdated(self, job: Job) -> bool:
         """Whether the project's files no longer ask for this job."""
@@ -156,67 +150,6 @@ class PreviewSession(Observer):
             return False  # The next build reports it.
         now = jobs.bundles.get(job.key)
         return now is None or now.job.source_digest != job.source_digest
-
-    def waiting(self) -> None:
-        self._terminal.waiting()
-        self._state.update(activity="Waiting for another build to finish")
-
-    def planned(self, count: int) -> None:
-        self._terminal.planned(count)
-
-    def started(self, job: Job, machine: Machine, reason: str) -> None:
-        self._terminal.started(job, machine, reason)
-        self._job = job
-        self._state.update(activity=f"{job.key}: starting", output="")
-        self._check_running()
-
-    def progress(self, job: Job, machine: Machine, channel: str, text: str) -> None:
-        self._terminal.progress(job, machine, channel, text)
-        if channel == "stage":
-            self._state.update(activity=f"{job.key}: {text}")
-        else:
-            self._state.append(text)
-
-    def finished(self, job: Job, machine: Machine, run: Run | None) -> None:
-        self._terminal.finished(job, machine, run)
-        self._job = None
-        self._state.update(activity="Drawing the site")
-        if run:
-            self._made.add(run.id)
-        if run and run.outcome in ("failed", "wrong"):
-            failure = PreviewNotice(f"{job.key}: {run.reason}", page=job.page)
-            self._state.notify([*self._state.snapshot.notices, failure])
-
-    def written(self) -> None:
-        """Between two runs, starting again from the new sources costs nothing."""
-        self._state.reload()
-        if self._edited.is_set():
-            self._cancel.set()
-
-    def match_started(self, due: DueMatch) -> None:
-        self._terminal.match_started(due)
-        self._matches = [*self._matches, due]
-        self._show_matches("starting")
-        self._check_running()
-
-    def match_stage(self, due: DueMatch, text: str) -> None:
-        self._terminal.match_stage(due, text)
-        self._show_matches(text)
-
-    def launched(self, summary: str) -> None:
-        self._terminal.launched(summary)
-        self._show_matches(summary)
-
-    def match_finished(self, due: DueMatch, match: Match | None) -> None:
-        self._terminal.match_finished(due, match)
-        self._matches = [each for each in self._matches if each is not due]
-        self._state.update(activity="Drawing the site")
-
-    def _show_matches(self, text: str) -> None:
-        self._state.update(activity=f"Match of {self._titles()}: {text}", output="")
-
-    def _titles(self) -> str:
-        return listed([each.title for each in self._matches])
 
 
 def _notices(result: BuildResult) -> list[PreviewNotice]:
