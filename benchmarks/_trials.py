@@ -17,7 +17,7 @@ from typing import Any
 
 from site_builder.analysis.rankings import Ranking
 from site_builder.analysis.site import analyse
-from site_builder.commands.build import current_site
+from site_builder.commands.build import ProjectState
 from site_builder.settings import load_project
 from site_builder.store import Store
 from site_builder.store.records import read_run_records
@@ -109,7 +109,7 @@ def replay(project: Path) -> None:
 def rankings(project: Path) -> list[Ranking]:
     """Those that the site shows."""
     folders = (project / name for name in ("cells", "results", "output"))
-    site, store = current_site(load_project(*folders)), Store(project / "results")
+    site, store = ProjectState(load_project(*folders)).site(), Store(project / "results")
     records = {run.id: read_run_records(store, run) for run in site.runs}
     return analyse(site, records, store.load_matches()[0]).rankings
 

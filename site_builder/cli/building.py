@@ -16,7 +16,7 @@ from site_builder.model.page import CellKey
 from site_builder.model.record import titles
 from site_builder.settings import Project
 from site_builder.support.grouping import grouped
-from site_builder.support.text import count
+from site_builder.support.text import count, first_few
 
 if TYPE_CHECKING:
     from site_builder.commands.status import ProjectStatus
@@ -62,8 +62,7 @@ def build_command(project: Project, **choices: Any) -> None:
 def _summarise(project: Project, result: BuildResult) -> None:
     skipped = grouped((reason, str(key)) for key, reason in result.skipped.items())
     for reason, keys in list(skipped.items())[:_MOST_LISTED]:
-        more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
-        say(f"skipped {keys[0]}{more}: {reason}")
+        say(f"skipped {first_few(keys)}: {reason}")
     for key, reason in result.failed.items():
         say_error(f"{key}: {reason}")
     broken = {problem.path for problem in result.problems if problem.error}

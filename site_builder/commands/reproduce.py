@@ -29,7 +29,7 @@ from site_builder.pages.script import code_alone
 from site_builder.plan.assess import why_unsuited
 from site_builder.plan.contenders import contender_job
 from site_builder.plan.matches import EntryJob, due_match
-from site_builder.settings import Project
+from site_builder.settings import Project, Settings
 from site_builder.store import Store
 from site_builder.store.match_file import decode_match
 from site_builder.store.records import read_records, read_run_records
@@ -37,8 +37,8 @@ from site_builder.support import locks
 from site_builder.support.digests import digest_bytes, hex_of
 from site_builder.support.files import below
 from site_builder.support.masking import MASK
+from site_builder.support.text import first_few
 
-_DEFAULT_TIMEOUT = 1800
 _SLOWER_MACHINE = 10
 _RUNS_TRIED = 10
 _ASK_FOR_CHECKOUT = "Ask the publisher for a checkout."
@@ -105,7 +105,7 @@ def fetch(
         job=msgspec.structs.replace(job, options=options),
         code=code,
         contents=_fetch_inputs(site, run, job, downloads),
-        timeout=job.settings.timeout or max(_DEFAULT_TIMEOUT, _SLOWER_MACHINE * run.duration),
+        timeout=job.settings.timeout or max(Settings().timeout, _SLOWER_MACHINE * run.duration),
         pins={} if replaced or choices.torch_backend else _pins(run),
     )
     if reason := why_unsuited(bundle.job, machine, [machine]):
@@ -138,9 +138,7 @@ def _job_of(site: PublishedSite, run: Run) -> Job:
 
 
 def _names_were(names: list[str]) -> str:
-    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    verb = "was" if len(names) == 1 else "were"
-    return f"{', '.join(names[:10])}{more} {verb}"
+    return f"{first_few(names, 10)} {'were' if names[1:] else 'was'}"
 
 
 def _fetch_script(site: PublishedSite, run: Run, job: Job, folder: Path) -> str:

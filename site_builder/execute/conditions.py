@@ -9,7 +9,6 @@ import os
 import re
 import stat
 import sys
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -21,15 +20,13 @@ from site_builder.execute.machine.host import MACHINE_VARIABLES
 from site_builder.model.conditions import SET, UNSET
 from site_builder.model.job import Bundle, Job
 from site_builder.support.digests import digest_file, digest_value, hex_of, short_digest
-from site_builder.support.files import read_cached, write_cached
-from site_builder.support.masking import MASK, Masker
+from site_builder.support.files import is_recent, read_cached, write_cached
+from site_builder.support.masking import MASK, Masker, home_masker
 from site_builder.support.uv import python_request
 
 _LENGTH = 16
 _GUESSABLE_BYTES = 256
 _QUICK_BYTES = 1 << 17
-# A file can change twice within one tick of its clock, so a recent time proves nothing.
-_SETTLED_NS = 2_000_000_000
 _NOT_OF_A_PACKAGE = ("build", "results", "output")
 BUILD_VARIABLES = (
     *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS", "NVCC_*", "CMAKE_*"),
@@ -103,7 +100,7 @@ class Conditions:
         now = self.observe(bundle.conditions)
         if name := next((name for name in now if now[name] != bundle.conditions[name]), None):
             subject = now[name] if name.startswith("absent:") else name.split(":", 1)[-1]
-            shown = Masker(paths={str(Path.home()): "~", bundle.root: ""}).mask(subject)
+            shown = home_masker(bundle.root).mask(subject)
             remedy = "Build again. On a cluster, first make it the same on every node."
             raise SourceError(bundle.job.script, f"{shown} is not as it was in its run.", remedy)
 
@@ -165,7 +162,7 @@ class Conditions:
             return "empty"
         if size > limits.INPUT_BYTES:
             return short_digest([size, status.st_mtime_ns], _LENGTH)
-        if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        if is_recent(status):
             return self._hash_file(path, size)
         version = status.st_dev, status.st_ino, size, status.st_ctime_ns
         if version not in self._known and size <= _QUICK_BYTES:

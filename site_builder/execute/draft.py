@@ -13,7 +13,7 @@ from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.execute.artifacts import Artifacts
 from site_builder.execute.logs import last_error, last_lines, step_under_way
-from site_builder.execute.machine.host import Host, home_masker
+from site_builder.execute.machine.host import Host
 from site_builder.execute.process import EndCause, Exit
 from site_builder.execute.provision import PythonEnvironment
 from site_builder.formats.importers.artifacts import records_in
@@ -26,7 +26,7 @@ from site_builder.store import describe_file, new_run_id, timestamp
 from site_builder.store.native_builds import read_native_build
 from site_builder.store.records import read_records
 from site_builder.support.causes import last_stack
-from site_builder.support.masking import Masker
+from site_builder.support.masking import Masker, home_masker
 
 try:
     BUILDER_VERSION = version("site-builder")

@@ -19,6 +19,7 @@ from site_builder.model.requirements import (
     LOCAL,
     map_indexes,
     map_strings,
+    merge_settings,
     name_of,
     pinned,
 )
@@ -133,21 +134,17 @@ class Uv:
 
 
 def _above_file(settings: dict[str, Any], path: Path) -> dict[str, Any]:
-    """As uv merges its own files: lists are joined, and of other values the job's wins."""
-
     def absolute(place: str) -> str:
         return place if "://" in place else str(path.parent / place)
 
     try:
-        merged = map_indexes(msgspec.toml.decode(read_source(path, str(path))), absolute)
+        in_file = map_indexes(msgspec.toml.decode(read_source(path, str(path))), absolute)
     except msgspec.DecodeError as error:
         raise SourceError(str(path), f"Bad TOML: {error}.", "Correct it.") from None
-    if "cache-dir" in merged:
-        merged["cache-dir"] = absolute(merged["cache-dir"])
-    for key, value in settings.items():
-        if key not in _NOT_IN_A_CONFIG_FILE:
-            merged[key] = value + merged.get(key, []) if isinstance(value, list) else value
-    return merged
+    if "cache-dir" in in_file:
+        in_file["cache-dir"] = absolute(in_file["cache-dir"])
+    own = {key: value for key, value in settings.items() if key not in _NOT_IN_A_CONFIG_FILE}
+    return merge_settings(own, in_file)
 
 
 def _versions(

@@ -35,6 +35,12 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
+def merge_settings(own: dict[str, Any], below: dict[str, Any]) -> dict[str, Any]:
+    """As uv merges its own files: lists are joined, and of other values `own` wins."""
+    lists = (key for key in own if isinstance(own[key], list) and isinstance(below.get(key), list))
+    return below | own | {key: own[key] + below[key] for key in lists}
+
+
 def map_indexes(uv: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
     """A copy of uv's settings with the address of each index changed."""
     changed = dict(uv)

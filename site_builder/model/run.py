@@ -28,7 +28,8 @@ MACHINE_REPORT = "machine.txt"
 TEXT_FILES = (SCRIPT, STDOUT, STDERR, UV_LOG, PACKAGES, MACHINE_REPORT)
 ARTIFACTS = "artifacts/"
 
-RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\Z")]
+RUN_ID = r"\A[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}\Z"
+RunId = Annotated[str, msgspec.Meta(pattern=RUN_ID)]
 """The start time in UTC, then 48 bits that are random or, for an import, taken from a digest."""
 Outcome = Literal["passed", "wrong", "failed", "skipped"]
 

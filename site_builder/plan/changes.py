@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from site_builder.model.conditions import differences
 from site_builder.model.job import Job, contents
 from site_builder.model.machine import Machine
+from site_builder.support.text import first_few
 
 _MOST_NAMED = 3
 _OPTIONS = {
@@ -36,10 +37,7 @@ def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str
 
 
 def _say_changed(names: list[str]) -> str:
-    listed = ", ".join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        return f"{listed} and {len(names) - _MOST_NAMED} more changed"
-    return f"{listed} changed"
+    return f"{first_few(names, _MOST_NAMED)} changed"
 
 
 def source_changes(old: Job, new: Job) -> Iterator[str]:

@@ -24,6 +24,7 @@ from site_builder.settings import Project
 from site_builder.store.index import Index
 from site_builder.support.digests import digest_bytes
 from site_builder.support.masking import Masker
+from site_builder.support.text import first_few
 
 
 class ProjectJobs:
@@ -208,10 +209,10 @@ def _names(page: Page) -> list[str]:
 
 
 def _withheld_inputs(script: str, paths: list[str]) -> Diagnostic:
-    more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
     return Diagnostic(
         script,
-        f"It reads {paths[0]}{more}, which git ignores or a link hides, so readers do not get it.",
+        f"It reads {first_few(paths)}, which git ignores or a link hides, so readers do not "
+        "get it.",
         "To publish it, track the file itself with `git add -f`. Otherwise list it in `private`.",
         error=False,
     )

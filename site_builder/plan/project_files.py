@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +17,7 @@ from site_builder.plan.repository import git_converts_line_ends
 from site_builder.settings import Project
 from site_builder.store.index import Index, stamp
 from site_builder.support.digests import digest_bytes, digest_file
-from site_builder.support.files import bundled, harness_package
+from site_builder.support.files import bundled, harness_package, is_recent
 from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
 from site_builder.support.toml_tables import parse_toml
@@ -26,8 +25,6 @@ from site_builder.support.toml_tables import parse_toml
 _SMALL = limits.MB
 _KEPT_IN_MEMORY = 32 * limits.MB
 _CONVERTED_BYTES = 64 * limits.MB
-# A file can change twice within one tick of its clock, so a recent time proves nothing.
-_SETTLED_NS = 2_000_000_000
 SUPPLIED_HARNESS = f".site-builder/{HARNESS}"
 # These describe the project as a package, and uv does not apply them to its scripts either.
 _PROJECT_ONLY = {
@@ -130,7 +127,7 @@ class ProjectFiles:
             content = path.read_bytes().replace(b"\r\n", b"\n") if converted else start
             digest, size = digest_bytes(content), len(content)
             self._held += size
-        elif time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        elif is_recent(status):
             digest = digest_file(path)
         else:
             digest = self.index.recall(["digest", stamp([path])], str, lambda: digest_file(path))

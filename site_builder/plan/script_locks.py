@@ -16,7 +16,7 @@ from site_builder.model.page import Cell
 from site_builder.model.requirements import map_strings
 from site_builder.pages.header import find_header
 from site_builder.support.digests import digest_file
-from site_builder.support.masking import Masker
+from site_builder.support.masking import home_masker
 from site_builder.support.toml_tables import parse_toml
 from site_builder.support.uv import python_request, uv_program, uv_variables
 
@@ -94,9 +94,7 @@ def _objection(text: str, lock: _Lock, cell: Cell, root: Path) -> str:
         )
     if not done.returncode:
         return ""
-    said = Masker(paths={str(root): "", str(Path.home()): "~"}).mask(
-        done.stderr.replace(str(scratch), "")
-    )
+    said = home_masker(root).mask(done.stderr.replace(str(scratch), ""))
     said = re.sub(r"(?m)^(?:warning|hint|Resolved|Using)\b.*|error:.*`--check`.*|\w+: ", "", said)
     return " ".join(said.split()).rstrip(".")[:600] or "it no longer fits the header"
 

@@ -12,7 +12,7 @@ from site_builder import limits
 from site_builder.errors import SourceError, suggest
 from site_builder.model.job import HARNESS, LocalSource
 from site_builder.model.page import Cell
-from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, name_of
+from site_builder.model.requirements import DIRECT_PATH, LOCAL, map_indexes, merge_settings, name_of
 from site_builder.plan.inputs import InputFinder, cell_error, joined
 from site_builder.plan.project_files import ProjectFiles
 from site_builder.plan.script_locks import LOCK_SUFFIX, locked_requirements
@@ -134,14 +134,9 @@ class DependencyLocaliser:
 
     def _merged_settings(self) -> dict[str, Any]:
         root = self._project.root
-        merged = map_indexes(self._files.project_settings, lambda url: self._index(root, url))
+        shared = map_indexes(self._files.project_settings, lambda url: self._index(root, url))
         own = map_indexes(self._cell.header.uv, lambda url: self._index(self._base, url))
-        for key, value in own.items():
-            if isinstance(value, list) and isinstance(merged.get(key), list):
-                merged[key] = value + merged[key]
-            else:
-                merged[key] = value
-        return merged
+        return merge_settings(own, shared)
 
     def _without_path(self, requirement: str, given: dict[str, Any]) -> str:
         """`name @ file:…` is a path source by another spelling."""

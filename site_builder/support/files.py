@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import zlib
 from collections.abc import Iterable
 from operator import attrgetter
@@ -13,12 +14,19 @@ import msgspec
 from site_builder.errors import SourceError
 
 _MARKS = attrgetter("st_size", "st_ctime_ns", "st_ino")
+_SETTLED_NS = 2_000_000_000
+
 T = TypeVar("T")
 
 
 def signature(paths: Iterable[str]) -> int:
     """A number that changes whenever one of the files is written."""
     return hash(tuple(map(_MARKS, map(os.stat, paths))))
+
+
+def is_recent(status: os.stat_result) -> bool:
+    """A file can change twice within one tick of its clock, so a recent time proves nothing."""
+    return time.time_ns() - status.st_ctime_ns < _SETTLED_NS
 
 
 def is_safe_name(name: str) -> bool:

@@ -122,6 +122,11 @@ class Masker:
         return data
 
 
+def home_masker(root: Path | str = "") -> Masker:
+    """It also writes paths from the project's root, if that is given."""
+    return Masker(paths={str(Path.home()): "~", str(root): ""})
+
+
 def _rename(data: bytes, path: bytes, name: bytes) -> bytes:
     """Replace whole folder names only: with home at `/root`, `/rootfs` and `a/root` stay."""
     # A path may also follow a compiler's `-I` or `-L`, or the end of a colour code.

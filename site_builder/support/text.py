@@ -6,6 +6,7 @@ Text is UTF-8, or UTF-16 as PowerShell saves it. A Python file may declare anoth
 import io
 import json
 import tokenize
+from collections.abc import Sequence
 from pathlib import Path
 
 from site_builder import limits
@@ -19,6 +20,12 @@ def count(amount: int, noun: str, plural: str = "") -> str:
     if amount == 1:
         return f"1 {noun}"
     return f"{amount:,} {plural or noun + 's'}"
+
+
+def first_few(names: Sequence[str], most: int = 1) -> str:
+    """`a`, `a, b`, `a, b and 9 more`."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
 
 
 def read_source(path: Path, shown: str, limit: int = limits.SOURCE_BYTES) -> str:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from site_builder.commands.build import current_site
+from site_builder.commands.build import ProjectState
 from site_builder.settings import load_project
 from site_builder.store.records import read_run_records
 from tests.factories import tables_of
@@ -13,7 +13,7 @@ from tests.formats.samples import COMPILED, EAGER, kernelbench, legacy, trace
 
 
 def tables(desk, op):
-    site = current_site(load_project(desk.root / "cells"))
+    site = ProjectState(load_project(desk.root / "cells")).site()
     records = {run.id: read_run_records(desk.store, run) for run in site.runs}
     return [table.ranking for table in tables_of(site, records)[op]]
 

@@ -27,7 +27,7 @@ from site_builder.support import locks
 if TYPE_CHECKING:
     from site_builder.execute.remote.node import Node
 
-__all__ = ["BuildOptions", "BuildResult", "ProjectState", "build", "current_site", "open_executor"]
+__all__ = ["BuildOptions", "BuildResult", "ProjectState", "build", "open_executor"]
 
 
 class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -143,11 +143,6 @@ def _play_matches(state: ProjectState, observer: Observer, cancel: threading.Eve
     redraw, edits = partial(draw, state, observer), filter(None, map(edits_alone, find_due(state)))
     played = play_due(state, list(edits), observer, cancel, redraw)
     return played + play_due(state, find_due(state), observer, cancel, redraw)
-
-
-def current_site(project: Project) -> Site:
-    """The site as it stands. Nothing is run or written."""
-    return ProjectState(project).site()
 
 
 def _summarise(

@@ -92,7 +92,8 @@ def play_all(
     # A first launch takes about a second for each contender.
     left = {id(match): budget.budget_seconds(match) + len(match.jobs) for match in due}
     launches = itertools.count(1)
-    checkpoints = {id(match): _Checkpoint(project.cache, match) for match in due}
+    unfinished = _swept(project.cache / "unfinished")
+    checkpoints = {id(match): _Checkpoint(unfinished, match) for match in due}
     stored, cancel = [], cancel or threading.Event()
 
     def wants_launch(match: DueMatch, later: Match) -> bool:
@@ -119,19 +120,24 @@ def play_all(
     return stored
 
 
+def _swept(folder: Path) -> Path:
+    """Without the checkpoints that are too old to resume."""
+    for path in folder.glob("*"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _RESUMED_SECONDS:
+                path.unlink()
+    return folder
+
+
 class _Checkpoint:
     """A match's launches so far, in the cache. Matches play in rotation and end late, so a kill
     would otherwise cost nearly all of them."""
 
-    def __init__(self, cache: Path, due: DueMatch) -> None:
+    def __init__(self, folder: Path, due: DueMatch) -> None:
         name = short_digest([due.title, due.contenders, due.workloads, due.machine], 32)
-        self._path = cache / "unfinished" / name
+        self._path = folder / name
         self._earlier: dict[str, Match | None] = {}
         """What each attempt found here when it began, by its start."""
-        for path in cache.glob("unfinished/*"):
-            with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > _RESUMED_SECONDS:
-                    path.unlink()
 
     def save(self, later: Match) -> Match:
         """Gives the whole match so far. Launches alternate their order, so pairs are kept."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from site_builder.execute.machine.programs import ProgramOutput, ask
 from site_builder.model.machine import Gpu, Machine
 from site_builder.support.grouping import grouped
-from site_builder.support.masking import Masker
+from site_builder.support.masking import home_masker
 
 MACHINE_VARIABLES = re.compile(
     r"(?:CUDA|HIP|ROCR)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|CUDA_DEVICE_ORDER|CUDA_LAUNCH_BLOCKING"
@@ -31,10 +31,6 @@ _REPORT_SECONDS = 10
 GROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 _GpusAndDriver = tuple[list[Gpu], str]
-
-
-def home_masker() -> Masker:
-    return Masker(paths={str(Path.home()): "~"})
 
 
 class Host:

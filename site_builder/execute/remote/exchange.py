@@ -20,8 +20,6 @@ from site_builder.store.match_file import decode_match, encode_match
 from site_builder.support.files import below
 from site_builder.support.masking import Masker
 
-_RUN_BYTES = limits.ARTIFACT_BYTES + limits.RECORD_FILE_BYTES + 2 * limits.STREAM_BYTES
-
 
 def send_work(wire: Wire, work: said.Work) -> None:
     """A file that several contenders read is sent once, and only if the machine lacks it."""
@@ -97,7 +95,7 @@ def _checked_run(data: bytes, bundle: Bundle) -> Run:
         raise NodeFailure("its run was of another cell")
     if {name for name in public if not name.startswith(ARTIFACTS)} != set(TEXT_FILES):
         raise NodeFailure("its run was refused: it lists the wrong files")
-    if len(public) > 2 * limits.ARTIFACT_FILES or sum(map(abs, public.values())) > _RUN_BYTES:
+    if len(public) > limits.RUN_FILES or sum(map(abs, public.values())) > limits.RUN_BYTES:
         raise NodeFailure("its run was refused: it is over the limits for artifacts")
     return run
 

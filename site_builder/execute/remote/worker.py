@@ -17,7 +17,6 @@ from site_builder.execute.conditions import with_variables
 from site_builder.execute.environments import sweep_scratch
 from site_builder.execute.interface import Observer
 from site_builder.execute.local import LocalExecutor
-from site_builder.execute.machine.host import home_masker
 from site_builder.execute.remote import wire as said
 from site_builder.execute.remote.boot import cache_folder, remove_unused
 from site_builder.execute.stage import scratch_folder
@@ -27,6 +26,7 @@ from site_builder.store import encode_run
 from site_builder.support import locks
 from site_builder.support.digests import digest_file, hex_of
 from site_builder.support.files import below
+from site_builder.support.masking import home_masker
 
 _PROGRESS_CHARACTERS = 4000
 _PROGRESS_MESSAGES = 64

@@ -11,7 +11,7 @@ from site_builder import limits
 from site_builder.errors import SourceError
 from site_builder.formats.importers.location import Location, Missing, chunks, read, split_address
 from site_builder.model.job import File
-from site_builder.model.run import RUN_FILE, Run, RunId
+from site_builder.model.run import RUN_FILE, RUN_ID, Run, RunId
 from site_builder.store import decode_run
 from site_builder.store.match_file import decode_match
 from site_builder.store.run_file import check_format
@@ -21,10 +21,6 @@ SITE_INDEX = "_api/index.json"
 _SITE_FORMAT = 1
 _INDEX_BYTES = 64 * limits.MB
 RUN_FILE_BYTES = 32 * limits.MB
-# Beside its artifacts, a run has a script, two streams and a few reports.
-_RUN_FILES = limits.ARTIFACT_FILES + 100
-_RUN_BYTES = limits.ARTIFACT_BYTES + 4 * limits.STREAM_BYTES
-_RUN_PAGE = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}")
 # A Hugging Face Space puts its variables into all the HTML that it serves.
 _INJECTED = re.compile(rb"<script>window\.huggingface\s*=.*?</script>", re.DOTALL)
 _INJECTED_BYTES = limits.MB
@@ -82,7 +78,7 @@ class RunSource:
         if run.id != run_id:
             raise SourceError(shown, f"It describes another run, {run.id}.", _ASK_AGAIN)
         inputs = run.job.files() if run.job else {}
-        _check_amount(run.files.values(), _RUN_FILES, _RUN_BYTES, shown)
+        _check_amount(run.files.values(), limits.RUN_FILES, limits.RUN_BYTES, shown)
         _check_amount(inputs.values(), limits.INPUT_FILES, limits.INPUT_BYTES, shown)
         return run
 
@@ -150,7 +146,7 @@ def open_page(address: str) -> tuple[PublishedSite, list[str]]:
     """The site that a page's path or URL belongs to, and the page's runs, newest first."""
     folder, name = split_address(address)
     stem = re.sub(r"\.(html|json)\Z", "", name) or "index"
-    if _RUN_PAGE.fullmatch(stem):
+    if re.match(RUN_ID, stem):
         return PublishedSite(folder.parent()), [stem]
     page = _read_data(folder, f"{stem}.json", _PublishedPage)
     for _ in range(page.root.count("..")):

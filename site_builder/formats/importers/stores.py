@@ -20,6 +20,7 @@ from site_builder.model.job import contents
 from site_builder.model.run import RUN_FILE, Origin, Run
 from site_builder.store import Store, decode_run
 from site_builder.support.files import below
+from site_builder.support.text import first_few
 
 _NUMBERS_ONLY = "site-builder"
 _NOTES = "Only the numbers of this run were published, so it cannot be inspected or reproduced."
@@ -112,8 +113,8 @@ def _merge_inputs(source: RunSource, run: Run, waiting: Intake) -> None:
             except Missing:
                 absent.append(name)
     if absent:
-        more = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
-        note = f"Run {run.id} came without its input {absent[0]}{more}, so it cannot be reproduced."
+        lacking = first_few(absent)
+        note = f"Run {run.id} came without its input {lacking}, so it cannot be reproduced."
         waiting.tally.notes.append(note)
 
 
