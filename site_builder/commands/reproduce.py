@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from site_builder.analysis.cohorts import CohortKey
 from site_builder.analysis.entries import Entries
@@ -102,7 +103,7 @@ def fetch(
     options = _options(run, job, records, choices)
     replaced = set(map(name_of, choices.overrides))
     bundle = Bundle(
-        job=msgspec.structs.replace(job, options=options),
+        job=replace(job, options=options),
         code=code,
         contents=_fetch_inputs(site, run, job, downloads),
         timeout=job.settings.timeout or max(Settings().timeout, _SLOWER_MACHINE * run.duration),
@@ -186,8 +187,9 @@ def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> 
     """The publisher's choices, but for those that the reader makes."""
     measured = {record.env.backend for record in records} & set(DEVICES)
     device = "cpu" if measured == {"cpu"} else job.options.device.partition(":")[0]
+    common = RunOptions(device=choices.device or device, workloads=job.options.workloads)
     if choices.system_env:
-        return RunOptions(device=choices.device or device, system_env=True)
+        return replace(common, system_env=True)
     overrides = job.options.overrides
     if job.options.system_env:
         # What really ran is what that system had, whatever the header asked for.
@@ -195,9 +197,9 @@ def _options(run: Run, job: Job, records: list[Record], choices: RunOptions) -> 
         overrides = tuple(pinned(name, pin) for name, pin in _pins(run).items() if name in declared)
     replaced = set(map(name_of, choices.overrides))
     kept = [item for item in overrides if name_of(item) not in replaced]
-    return RunOptions(
+    return replace(
+        common,
         overrides=(*kept, *choices.overrides),
-        device=choices.device or device,
         torch_backend=choices.torch_backend or job.options.torch_backend,
     )
 
@@ -240,7 +242,7 @@ def _due_matches(
     for entry in entries.of([repeat]):
         if entry.contends and (entry.cohort.title, entry.impl) in wanted:
             job = contender_job(entry, "current", original.bundle, store)
-            job = msgspec.structs.replace(job, is_pinned=True)
+            job = replace(job, is_pinned=True)
             cohorts.setdefault(entry.cohort, []).append((entry, job))
     due = (due_match(each, "the page's figures are from a match") for each in cohorts.values())
     return (match for match in due if match.baseline)

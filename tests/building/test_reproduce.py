@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.support import Sandbox, make_wheel, row
+from tests.support import Sandbox, make_wheel, row, script, writes_records
 
 TIMED = """
 import json, os, widget, _helper
@@ -131,3 +131,10 @@ def test_the_harness_does_not_bury_the_inputs_that_a_reader_must_review(site):
     site.build()
     said = site.run("reproduce", site.output / "a.html", input="n\n", status=2)
     assert "Inputs       cells/sizes.txt\nLocal code   kernels-benchmark-tools (2 files)" in said
+
+
+def test_a_run_of_some_workloads_is_repeated_on_those(site, reader, tmp_path):
+    site.write("bench.py", script(writes_records(row())))
+    site.run("run", "bench.py", "--workload", "small", "-o", tmp_path / "pages")
+    reader.run("reproduce", tmp_path / "pages/bench.html", "--yes")
+    assert reader.last("bench").job.options.workloads == ("small",)

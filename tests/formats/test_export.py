@@ -122,8 +122,11 @@ def test_outdated_results_and_failed_cells_are_left_out_and_named(desk):
     ours.add("edited", [record("edited")])
     desk.write("cells/edited.py", "# /// script\n# dependencies = []\n# ///\nprint('new')\n")
     desk.store.mark_imported(ours.add("crashed", [record("crashed")], outcome="failed").id)
+    passed = ours.add("racy", [record("racy")])
+    desk.store.mark_imported(ours.add("racy", outcome="wrong", duration=0, follows=(passed.id,)).id)
     said = desk.run("export", "--format", "jsonl")
     assert [json.loads(line)["impl"] for line in said.stdout.splitlines()] == ["tiled"]
+    assert "Left out racy on Example CPU, 8 cores: its cell failed" in said.stderr
     assert "Left out edited on Example CPU, 8 cores: it is outdated" in said.stderr
     assert "Left out crashed on Example CPU, 8 cores: its cell failed" in said.stderr
 

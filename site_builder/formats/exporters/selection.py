@@ -64,10 +64,10 @@ def current_results(
     for key, state in sorted(site.states.items()):
         for latest in state.latest_runs:
             newest = latest.newest
-            if not latest.outdated and newest.outcome != "failed":
+            if not latest.outdated and newest.outcome != "failed" and not newest.retracts:
                 for run in reversed(latest.runs):
                     results += _results(run, records.get(run.id, ()), shown, store)
-            elif newest.results:
+            elif newest.results or newest.retracts:
                 change = latest.outdated.rstrip(".")
                 why = f"it is outdated ({change})" if latest.outdated else "its cell failed"
                 left_out.append(f"Left out {key} on {newest.place}: {why}.")
