@@ -90,16 +90,11 @@ _CLAUSES: dict[Kind, tuple[Callable[[Any], str], Callable[[Any], str]]] = {
 }
 
 
-def clauses(loss: Loss) -> tuple[str, str]:
-    """What the slower does, and what the faster does. Each holds only its own side's figures."""
-    own = [_CLAUSES[kind][0](value) for kind, value, _ in loss.reasons]
-    rival = [_CLAUSES[kind][1](value) for kind, _, value in loss.reasons if value is not None]
-    return " and ".join(own), " and ".join(rival)
-
-
 def sentence(loss: Loss, slow: str, fast: str) -> str:
-    """`side_by_side.js` makes the same one for the pair that a reader chooses."""
-    own, rival = clauses(loss)
+    own = " and ".join(_CLAUSES[kind][0](value) for kind, value, _ in loss.reasons)
+    rival = " and ".join(
+        _CLAUSES[kind][1](value) for kind, _, value in loss.reasons if value is not None
+    )
     fact = f"On {loss.row.workload}, {slow} takes {numbers.ratio(loss.ratio)} as long as {fast}"
     return f"{fact}, probably because it {own}{f', while {fast} {rival}' if rival else ''}."
 

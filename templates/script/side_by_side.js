@@ -1,6 +1,6 @@
 // The page holds every side. `?a=` and `?b=` choose two.
 function sideBySide(form) {
-  const { sides, pairs, clauses } = JSON.parse(document.getElementById("sides-data").textContent);
+  const { sides, pairs } = JSON.parse(document.getElementById("sides-data").textContent);
   const pickers = all("select", form);
   const inSite = (name) => new URL(`../${name}`, assets).href;
   const place = (id) => document.getElementById(`${id}-body`);
@@ -14,22 +14,17 @@ function sideBySide(form) {
     return make("div", { className: "table-scroll", tabIndex: 0, role: "group", ariaLabel: label }, whole);
   }
 
-  // In the words of `sentence` in report/reasons.py.
-  function reason(pair, workload, ...after) {
-    const flip = Number(workload.verdict === "faster");
-    const [fast, slow] = [flip, 1 - flip].map((n) => sides[pair.sides[n]].label);
-    const [own, rival] = workload.why.map((n) => clauses[n]);
-    const text = `On ${workload.name}, ${slow} takes ${workload.words[flip][0]} as long as ${fast}, probably because it ${own}${rival && `, while ${fast} ${rival}`}. `;
-    return make("p", { className: "reason" }, ...text.split("`").map((part, n) => (n % 2 ? make("code", {}, part) : part)), ...after);
+  function reason(sentence, ...after) {
+    return make("p", { className: "reason" }, ...sentence.split("`").map((part, n) => (n % 2 ? make("code", {}, part) : part)), ...after);
   }
 
   function showReasons(a, b, pair) {
     const workloads = pair?.workloads ?? [];
     const asked = workloads.find((each) => each.name === recall("workload"));
     const top = asked ?? workloads.find((each) => each.id === pair.why);
-    const reasons = workloads.filter((each) => each.why).map((each) => [each.id, () => reason(pair, each)]);
+    const reasons = workloads.filter((each) => each.why).map((each) => [each.id, reason(each.why)]);
     showWhy([a, b], [sides[a].label, sides[b].label], Object.fromEntries(reasons), top?.id);
-    if (top?.why) place("speed").firstChild.after(reason(pair, top, make("a", { href: `#${top.id}` }, "The evidence")));
+    if (top?.why) place("speed").firstChild.after(reason(top.why, " ", make("a", { href: `#${top.id}` }, "The evidence")));
   }
 
   function showSpeed(a, b, pair) {

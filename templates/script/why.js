@@ -30,7 +30,7 @@ function showWhy(chosen, labels, reasons, opened) {
     cards.forEach((card) => all("svg", card).forEach((svg) => (svg.viewBox.baseVal.width = longest)));
     const areProfiled = cards.every((card) => Number(card.dataset.us));
     box.classList.toggle("paired", areProfiled);
-    box.querySelector(".said").replaceChildren(reasons[box.id]?.() ?? "", areProfiled ? differences(box, cards, labels) : "");
+    box.querySelector(".said").replaceChildren(reasons[box.id] ?? "", areProfiled ? differences(box, cards, labels) : "");
   }
   const shown = boxes.filter((box) => !box.parentElement.hidden);
   const open = shown.find((box) => `#${box.id}` === location.hash) ?? shown.find((box) => box.id === opened) ?? shown.at(-1);

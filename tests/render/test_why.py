@@ -12,7 +12,7 @@ from site_builder.analysis.comparison import compare
 from site_builder.analysis.entries import Entries
 from site_builder.analysis.matches import Matches, met_on
 from site_builder.analysis.reasons import explained_losses
-from site_builder.report.reasons import clauses
+from site_builder.report.reasons import sentence as sentence_of
 from tests.factories import CPU, GPU, Results, record, swept, timing
 from tests.render.gallery import Studio
 from tests.render.markup import Markup, link_faults
@@ -43,8 +43,7 @@ def between(studio, *labels, operation="activation"):
     wanted = (
         p for p in page["pairs"] if {page["sides"][n]["label"] for n in p["sides"]} == {*labels}
     )
-    whys = (each["why"] for each in next(wanted)["workloads"])
-    return [why and page["clauses"][why[0]] for why in whys]
+    return [each["why"] for each in next(wanted)["workloads"]]
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +91,7 @@ def planted(tmp_path_factory, request):
 )
 def test_a_planted_reason_is_given(planted, name, rival, reason):
     assert any(
-        each.startswith(reason)
+        f"because it {reason}" in each
         for each in filter(None, between(planted, name, rival, operation="cubic"))
     )
     (sentence,) = said(planted.html(name))
@@ -188,8 +187,8 @@ def test_a_difference_must_be_able_to_account_for_the_loss(tmp_path, times, slow
     entries = Entries(lambda run: results.records()[run.id])
     met = met_on(*(entries.of([run])[0] for run in results.runs), Matches(results.matches))
     losses = explained_losses([compare([one], [other]) for one, other in met])
-    given = clauses(losses[0])[0] if losses else None
-    assert given.startswith(reason) if reason else given is None
+    given = sentence_of(losses[0], "a", "b") if losses else None
+    assert f"because it {reason}" in given if reason else given is None
 
 
 def test_a_regression_is_explained_against_the_previous_version(tmp_path):

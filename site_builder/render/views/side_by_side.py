@@ -97,9 +97,6 @@ def sides_page(
     ]
     cohorts = grouped((side.entry.cohort, number) for number, side in enumerate(sides))
     pairs = _pairs(sides, cohorts.values(), contents.analysis.matches)
-    # Pairs share the clauses of their reasons, each of which is of one side alone.
-    said = (each for _, lost in pairs.values() for loss in lost for each in reasons.clauses(loss))
-    clauses = {clause: number for number, clause in enumerate(dict.fromkeys(said))}
     found = {
         "runs": sorted({run.id for run in runs if run}, reverse=True),
         "operation": operation,
@@ -118,8 +115,7 @@ def sides_page(
             }
             for side, run, own in zip(sides, runs, files, strict=True)
         ],
-        "pairs": [_pair_data(sides, pair, *met, clauses) for pair, met in pairs.items()],
-        "clauses": [*clauses],
+        "pairs": [_pair_data(sides, pair, *met) for pair, met in pairs.items()],
     }
     whys = (
         (sides[own[0]].group, [*_whys(contents, sides, own, pairs)]) for own in cohorts.values()
@@ -198,22 +194,21 @@ def _whys(contents: Contents, sides: list[Choice], own: list[int], pairs: _Pairs
         for (n, row), rival in zip(found, rivals, strict=True):
             profiles.append(profile_of(contents, sides[n].label, entries[n], row, costs[n], n))
             pair = min(n, found[rival][0]), max(n, found[rival][0])
-            for loss in (x for x in pairs.get(pair, ((), ()))[1] if x.row.key == key):
-                slow, fast = sides[pair[loss.side]], sides[pair[1 - loss.side]]
-                said.append(reasons.sentence(loss, slow.label, fast.label))
+            _, losses = pairs.get(pair, ([], []))
+            said += [_sentence(sides, pair, loss) for loss in losses if loss.row.key == key]
         if len(found) > 1:
             yield Why(why_id(found[0][1]), found[0][1].workload, said, profiles, rivals)
 
 
+def _sentence(sides: list[Choice], pair: tuple[int, int], loss: Loss) -> str:
+    return reasons.sentence(loss, sides[pair[loss.side]].label, sides[pair[1 - loss.side]].label)
+
+
 def _pair_data(
-    sides: list[Choice],
-    pair: tuple[int, int],
-    singles: list[Comparison],
-    losses: list[Loss],
-    clauses: dict[str, int],
+    sides: list[Choice], pair: tuple[int, int], singles: list[Comparison], losses: list[Loss]
 ) -> Data:
     overall = compare([each.before for each in singles], [each.after for each in singles])
-    why = {loss.row.key: [clauses[each] for each in reasons.clauses(loss)] for loss in losses}
+    why = {loss.row.key: _sentence(sides, pair, loss) for loss in losses}
     top = most_telling(losses)
     return {
         "sides": pair,
