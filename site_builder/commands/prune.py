@@ -188,14 +188,14 @@ def _unused_environments(project: Project, used: set[str]) -> list[Path]:
 
 
 def _size_of(path: Path) -> int:
-    paths = path.rglob("*") if path.is_dir() else [path]
-    return sum(file.lstat().st_size for file in paths if not file.is_dir())
+    files = [f"{parent}/{name}" for parent, _, names in os.walk(path) for name in names]
+    return sum(os.lstat(file).st_size for file in (files if path.is_dir() else [str(path)]))
 
 
 def _remove(project: Project, prunable: Prunable) -> None:
     store = Store(project.results)
-    for run in prunable.runs:
-        store.remove(run.id)
+    if prunable.runs:
+        store.remove(*(run.id for run in prunable.runs))
     for match in prunable.matches:
         store.match_path(match.id).unlink()
     for path in prunable.inputs:
