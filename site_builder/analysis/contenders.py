@@ -1,12 +1,17 @@
 """A match on its own, without its runs: which contenders to compare, and what it found."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 from kernels_benchmark_tools.stats import STEP_THRESHOLD
 from site_builder.analysis.comparison import Comparison
-from site_builder.analysis.launches import LaunchTimes, logs_of, ratio_of, time_of
+from site_builder.analysis.launches import (
+    LaunchTimes,
+    differences_of,
+    launch_means,
+    ratio_of,
+    time_of,
+)
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Match
 
@@ -48,11 +53,9 @@ def compare_in(
     return Comparison(ratio=ratio, disturbed=disturbed, threshold=threshold)
 
 
-def launch_ratio(
-    before: LaunchTimes, after: LaunchTimes, workloads: Sequence[WorkloadKey], launch: int
-) -> float | None:
-    """The same ratio in one launch. None if either side lost that launch."""
-    pairs = list(zip(logs_of(before, workloads), logs_of(after, workloads), strict=True))
-    if not all(launch in old and launch in new for old, new in pairs):
-        return None
-    return math.exp(statistics.fmean(new[launch] - old[launch] for old, new in pairs))
+def launch_ratios(
+    before: LaunchTimes, after: LaunchTimes, workloads: Sequence[WorkloadKey]
+) -> dict[int, float]:
+    """The same ratio in each launch that neither side lost."""
+    means = launch_means(differences_of(before, after, workloads))
+    return {launch: math.exp(mean) for launch, mean in means.items()}

@@ -98,7 +98,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         passed = self.over(self.passed)
         return bool(passed) and all(each.record.calls for each in passed)
 
-    @property
+    @cached_property
     def passed(self) -> set[WorkloadKey]:
         return {key for key, each in self.measurements.items() if each.ok}
 
@@ -123,7 +123,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Its figures are from a match."""
         return any(each.match for each in self.measurements.values())
 
-    @property
+    @cached_property
     def tolerance(self) -> float:
         """The error that its author allowed. It is infinite where nothing was checked."""
         return max((each.tolerance for each in self.measurements.values()), default=0.0)

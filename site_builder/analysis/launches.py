@@ -12,6 +12,7 @@ from kernels_benchmark_tools.stats import typical_logs
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Heat, Match
+from site_builder.support.grouping import grouped
 
 LEAST_LAUNCHES = 3
 ERROR_RATE = 0.05
@@ -44,8 +45,7 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
     playing = set(range(len(match.contenders))) - {out.contender for out in match.dropouts}
     by_workload: dict[WorkloadKey, dict[int, dict[int, float]]] = {}
     for number, launch in enumerate(match.launches):
-        for workload in dict.fromkeys(heat.workload for heat in launch):
-            heats = [heat for heat in launch if heat.workload == workload]
+        for workload, heats in grouped((heat.workload, heat) for heat in launch).items():
             by_workload.setdefault(workload, {})[number] = _anchored(heats, playing)
     found: dict[int, LaunchTimes] = {}
     for workload, launches in by_workload.items():
@@ -100,10 +100,24 @@ def ratio_of(
     """How much longer `after` takes over these workloads."""
     if len(workloads) == 1 and workloads[0] in after.scenarios:
         return _step_ratio(before, after, workloads[0], error_rate)
-    pairs = zip(logs_of(before, workloads), logs_of(after, workloads), strict=True)
-    differences = [{n: new[n] - old[n] for n in old if n in new} for old, new in pairs]
     by_spread = 0.0 if before.kernel == after.kernel else _DRIFT_BY_SPREAD
-    return _estimate(differences, error_rate, after.unseen, by_spread)
+    return _estimate(differences_of(before, after, workloads), error_rate, after.unseen, by_spread)
+
+
+def differences_of(
+    before: LaunchTimes, after: LaunchTimes, workloads: Sequence[WorkloadKey]
+) -> list[dict[int, float]]:
+    """The series of `logs_of`, for their ratio."""
+    pairs = zip(logs_of(before, workloads), logs_of(after, workloads), strict=True)
+    return [{n: new[n] - old[n] for n in old if n in new} for old, new in pairs]
+
+
+def launch_means(series: list[dict[int, float]]) -> dict[int, float]:
+    """For each launch that all of them have."""
+    if len(series) == 1:
+        return series[0]
+    whole = [n for n in series[0] if all(n in logs for logs in series)]
+    return {n: statistics.fmean([logs[n] for logs in series]) for n in whole}
 
 
 def _step_ratio(
@@ -163,16 +177,15 @@ def _estimate(
     A workload borrows nothing from the spread of others: a noisy one's interval would then miss
     the truth up to one time in five.
     """
-    launches = [n for n in workloads[0] if all(n in logs for logs in workloads)]
+    means = list(launch_means(workloads).values())
     centre = statistics.fmean([statistics.fmean(logs.values()) for logs in workloads])
-    if len(launches) < 2:
-        return around(math.exp(centre), math.inf, len(launches))
-    means = [statistics.fmean([logs[n] for logs in workloads]) for n in launches]
-    error = math.sqrt(_variance(means) * (1 / len(launches) + unseen * by_spread**2))
+    if len(means) < 2:
+        return around(math.exp(centre), math.inf, len(means))
+    error = math.sqrt(_variance(means) * (1 / len(means) + unseen * by_spread**2))
     level = 1 - error_rate / 2
-    sampling = t_quantile(level, len(launches) - 1) * error
+    sampling = t_quantile(level, len(means) - 1) * error
     half_width = math.hypot(sampling, _drift(centre, unseen, level))
-    return around(math.exp(centre), half_width, len(launches))
+    return around(math.exp(centre), half_width, len(means))
 
 
 def _drift(centre: float, unseen: float, level: float) -> float:

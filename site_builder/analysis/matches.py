@@ -129,8 +129,7 @@ class Matches:
         times = self.times(match)
         if position not in times or not own:
             return {}
-        turns = _turns_of(match, position, times[position])
-        heats = grouped((heat.workload, heat) for launch in match.launches for heat in launch)
+        turns, heats = _turns_of(match, position, times[position]), match.heats
         measured = (
             replace(
                 each,
@@ -195,9 +194,10 @@ def _turns_of(match: Match, contender: int, times: LaunchTimes) -> dict[Workload
     for number, launch in enumerate(match.launches):
         for heat in (heat for heat in launch if heat.workload in times):
             turns = [each[contender] for each in heat.rounds if contender in each]
-            log = times[heat.workload][number]
-            is_scaled = match.method == "pairs" or heat.workload in match.scenarios
-            if turns and log is not None:
-                scale = math.exp(log) / statistics.median(turns) if is_scaled else 1
-                found[heat.workload] += [turn * scale for turn in turns]
+            if not turns or (log := times[heat.workload][number]) is None:
+                continue
+            if match.method == "pairs" or heat.workload in match.scenarios:
+                scale = math.exp(log) / statistics.median(turns)
+                turns = [turn * scale for turn in turns]
+            found[heat.workload] += turns
     return found

@@ -273,6 +273,12 @@ def lead_of(ranking: Ranking, column: Column | None = None) -> Lead | None:
     return Lead(first, second, compare(first.over(keys), second.over(keys)), tied)
 
 
+def fastest(found: Iterable[Entry | Measurement]) -> float | None:
+    """The best time among those that are ranked, if there are two or more."""
+    times = [each.time.value for each in found if each.rank and each.time]
+    return min(times) if len(times) > 1 else None
+
+
 def wall_winner(ranking: Ranking) -> Entry | None:
     """The entry whose caller waits least, if it clearly beats all that lead by device time."""
     keys = [column.key for column in ranking.columns if column.shared]

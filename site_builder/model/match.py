@@ -10,6 +10,7 @@ from site_builder.model.machine import Machine
 from site_builder.model.page import CellKey
 from site_builder.model.record import Pass, with_pass
 from site_builder.model.run import RunId
+from site_builder.support.grouping import grouped
 
 MATCH_FORMAT = 1
 LONG_SWEEP = 40
@@ -144,6 +145,11 @@ class Match(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     @property
     def disturbed(self) -> bool:
         return bool(self.disturbed_workloads)
+
+    @cached_property
+    def heats(self) -> dict[str, list[Heat]]:
+        """Of all launches, by workload."""
+        return dict(grouped((heat.workload, heat) for launch in self.launches for heat in launch))
 
     @cached_property
     def disturbed_workloads(self) -> frozenset[str]:

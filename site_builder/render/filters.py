@@ -3,22 +3,21 @@
 import functools
 import math
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from site_builder.analysis.entries import Entry
 from site_builder.analysis.estimates import Estimate
-from site_builder.analysis.measurements import Measurement
-from site_builder.analysis.rankings import Ranking, lead_of, wall_winner
+from site_builder.analysis.rankings import Ranking, fastest, lead_of, wall_winner
 from site_builder.analysis.savings import models_of, savings_of
 from site_builder.model import requirements
 from site_builder.model.run import UNDATED, Commit, Run
 from site_builder.render import paths
 from site_builder.render.charts.picture import colour
+from site_builder.render.listings.grids import table_rows
 from site_builder.render.markdown import title_html, title_text
 from site_builder.report import (
     cautions,
@@ -94,12 +93,6 @@ def positions(ratios: list[float], scale: tuple[float, float]) -> list[float]:
     """Where each lies on the scale, in percent."""
     low, high = scale
     return [round(100 * (math.log(ratio) - low) / (high - low), 1) for ratio in ratios]
-
-
-def fastest(found: Iterable[Entry | Measurement | None]) -> float | None:
-    """The best time among those that are ranked, if there are two or more."""
-    times = [each.time.value for each in found if each and each.rank and each.time]
-    return min(times) if len(times) > 1 else None
 
 
 def against(time: Estimate, best: float) -> str:
@@ -200,6 +193,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "colour": colour,
     "against": against,
     "fastest": fastest,
+    "table_rows": table_rows,
     "span": span,
     "positions": positions,
     "ticks": ticks,

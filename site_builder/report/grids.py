@@ -1,6 +1,7 @@
 """Tables of figures, ready to be drawn as HTML, Markdown or text."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -41,10 +42,14 @@ Row = list[tuple[Heading, Value]]
 
 def grid(rows: Iterable[Row]) -> Grid:
     """All have the same headings. A column that would be empty throughout is left out."""
-    columns = zip(*rows, strict=True)
-    kept = [cells for cells in columns if any(value.text != numbers.ABSENT for _, value in cells)]
-    values = [[value for _, value in row] for row in zip(*kept, strict=True)]
-    return Grid([cells[0][0] for cells in kept], values)
+    headings: tuple[Heading, ...] = ()
+    table: list[tuple[Value, ...]] = []
+    for row in rows:
+        headings, values = zip(*row, strict=True)
+        table.append(values)
+    columns = zip(*table, strict=True)
+    kept = [{value.text for value in column} != {numbers.ABSENT} for column in columns]
+    return Grid([*compress(headings, kept)], [[*compress(values, kept)] for values in table])
 
 
 def workload(name: str) -> tuple[Heading, Value]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from site_builder.analysis.contenders import compare_in, launch_ratio
+from site_builder.analysis.contenders import compare_in, launch_ratios
 from site_builder.analysis.launches import LaunchTimes, time_of
 from site_builder.analysis.workloads import WorkloadKey, unique_names
 from site_builder.model.match import Match
@@ -41,8 +41,7 @@ def contender_labels(match: Match) -> list[str]:
 
 
 def workload_labels(match: Match) -> dict[WorkloadKey, str]:
-    keys = dict.fromkeys(heat.workload for launch in match.launches for heat in launch)
-    return unique_names({key: _workload(key) for key in keys})
+    return unique_names({key: _workload(key) for key in match.heats})
 
 
 def _workload(key: WorkloadKey) -> Workload:
@@ -68,6 +67,7 @@ def ratio_grid(
     for name, keys in subsets:
         found = compare_in(match, before, after, keys, threshold)
         ratio, verdict, note = found.ratio, found.verdict, "disturbed" if found.disturbed else ""
+        by_launch = launch_ratios(before, after, keys) if launches else {}
         rows.append(
             [
                 Value(name, tone="name"),
@@ -76,7 +76,7 @@ def ratio_grid(
                 Value(_ratio(ratio.value), ratio.value, "strong"),
                 Value(f"{_ratio(ratio.low)}–{_ratio(ratio.high)}", ratio.low, "muted"),
                 Value(verdict, tone=VERDICT_TONES.get(verdict, "muted"), note=note),
-                *(_launch_value(launch_ratio(before, after, keys, launch)) for launch in launches),
+                *(_launch_value(by_launch.get(launch)) for launch in launches),
             ]
         )
     headings = [words("Workload"), Heading("Theirs"), Heading("Its own"), Heading("Ratio")]
@@ -96,7 +96,7 @@ def rounds_grid(match: Match) -> Grid:
     """How many rounds counted on each workload, and how many were retaken."""
     rows, hint = [], "Launches in which disturbed rounds had to count"
     for key, name in workload_labels(match).items():
-        heats = [heat for launch in match.launches for heat in launch if heat.workload == key]
+        heats = match.heats[key]
         spoilt = sum(heat.disturbed for heat in heats)
         row = [
             grids.workload(name),

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -47,14 +47,17 @@ def read_run_records(store: Store, run: Run) -> list[Record]:
     return records
 
 
-def read_subjects(store: Store, run: Run) -> list[Subject]:
-    """Those of its records. The index keeps them."""
+def read_subjects(
+    store: Store, run: Run, records: Mapping[str, list[Record]] = {}
+) -> list[Subject]:
+    """The index keeps them. `records`, by run id, spares a second reading of those that it has."""
     indexed = store.index.runs.get(run.id)
-    if indexed is None:
-        return subjects_of(read_run_records(store, run))
-    if indexed.subjects is None:
-        indexed.subjects = subjects_of(read_run_records(store, run))
-    return indexed.subjects
+    if indexed and indexed.subjects is not None:
+        return indexed.subjects
+    subjects = subjects_of(records.get(run.id) or read_run_records(store, run))
+    if indexed:
+        indexed.subjects = subjects
+    return subjects
 
 
 def _as_utf8(data: bytes) -> bytes:

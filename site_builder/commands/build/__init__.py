@@ -123,7 +123,7 @@ def has_due_matches(state: ProjectState) -> bool:
         return bool(find_due(state))
 
     plan = state.plan
-    if not any(run.results for run in plan.history.runs):
+    if not any(run.job and run.results for run in plan.history.runs):
         return False
     current = [[run.id for each in plan[key] for run in each.runs] for key in plan.jobs.bundles]
     runs = [run.id for run in plan.history.runs]

@@ -33,7 +33,7 @@ def read_contents(
         return [with_call(store, measured[run_id], record) for record in found]
 
     records, has_input = Lazy(measured, read), functools.cache(store.has_input)
-    subjects = {run.id: read_subjects(store, run) for run in measured.values()}
+    subjects = {run.id: read_subjects(store, run, records) for run in measured.values()}
     page_of = {run.id: run.page for run in site.runs} | {run.id: run.page for run in site.archived}
     stored, problems = store.match_summaries()
     matches = [each for each in stored if each.match.runs & page_of.keys()]

@@ -130,8 +130,9 @@ def match_data(summary: MatchSummary, *, archived: bool) -> data.Data:
 
 
 def _comparisons(match: Match, times: Times, threshold: float) -> Iterator[data.Data]:
+    labels = matches.workload_labels(match)
     for old, new in pairs_of(match, times):
-        for key, workload in matches.workload_labels(match).items():
+        for key, workload in labels.items():
             if key in times[old] and key in times[new]:
                 found = compare_in(match, times[old], times[new], [key], threshold)
                 ratio = {"ratio": data.estimate_data(found.ratio), "verdict": found.verdict}

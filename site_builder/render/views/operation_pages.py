@@ -1,12 +1,14 @@
 """An operation's page: its implementations, ranked within each cohort, and their versions."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from site_builder.analysis.changes import changes_between
 from site_builder.analysis.entries import Entry
 from site_builder.analysis.evidence import Level
 from site_builder.analysis.history import Series, Step
-from site_builder.analysis.rankings import heaviest
+from site_builder.analysis.rankings import Column, fastest, heaviest
 from site_builder.render import paths
 from site_builder.render.charts.curves import roofline_chart
 from site_builder.render.charts.rows import latency_chart, ranking_chart, speedup_chart
@@ -17,7 +19,7 @@ from site_builder.render.views.why import lead_reason
 from site_builder.report import data
 from site_builder.report.cohorts import series_label
 from site_builder.report.tables import Table
-from site_builder.report.wording import change_text
+from site_builder.report.wording import change_text, pairs
 
 LISTED_STEPS = 30
 
@@ -35,6 +37,44 @@ def entry_line(contents: Contents, entry: Entry) -> EntryLine:
     evidence = contents.analysis.evidence_of(entry.runs)
     title = contents.pages[entry.cell.page].title
     return EntryLine(entry, title, evidence.level if evidence else None)
+
+
+class WorkloadLine(msgspec.Struct, frozen=True):
+    column: Column
+    id: str
+    words: str
+    """Those by which the filter finds it."""
+    marks: list[tuple[str, str]]
+    """Each with its CSS class."""
+    axes: str
+    quickest: float | None
+    has_losers: bool
+
+
+def _workload_lines(table: Table) -> Iterator[WorkloadLine]:
+    ranking, anchor, named = table.ranking, table.id, set[str]()
+    any_shared = any(column.shared for column in ranking.columns)
+    for number, column in enumerate(ranking.columns, 1):
+        row, name = ranking.on(column), paths.slug(column.label)
+        words = [column.label, column.name, ranking.cohort.backend, table.label]
+        words += [each.impl for each in row if each.time]
+        words += [f"{axis}={value}" for axis, value in column.axes.items()]
+        marks = {
+            ("wall", "warn"): any(each.wall for each in row),
+            ("manual", "muted"): any(each.timer == "manual" for each in row),
+            ("sustained", "warn"): any(each.sustained for each in row),
+            ("not shared", "muted"): any_shared and not column.shared,
+        }
+        yield WorkloadLine(
+            column,
+            f"{anchor}-{name}-{number}" if name in named else f"{anchor}-{name}",
+            " ".join(words),
+            [mark for mark, applies in marks.items() if applies],
+            pairs(row[0].record.wl.axes) if row else "",
+            fastest(row),
+            any(each.rank and each.rank.place > 1 for each in row),
+        )
+        named.add(name)
 
 
 def operation_page(contents: Contents, operation: str) -> PageContent:
@@ -62,6 +102,7 @@ def _table_view(contents: Contents, table: Table) -> dict[str, object]:
     return {
         "table": table,
         "lines": [entry_line(contents, entry) for entry in table.ranking.lines],
+        "workloads": [*_workload_lines(table)],
         "reason": lead_reason(contents, table),
         "headline": ranking_chart(table),
         "pictures": [chart for chart in pictures if chart],
