@@ -329,6 +329,8 @@ def test_a_slight_error_in_float32_is_told_of_tolerance(bench):
     assert_wrong(bench(op, slightly_off(nn.silu, 2e-6)), "say by how much with tolerance=")
     assert bench(op, slightly_off(nn.silu, 2e-6), tolerance=1e-5)["ok"]
     assert "tolerance" not in bench(op, torch.relu)["err"]["msg"]
+    by_tanh = bench(operation(nn.gelu, SQUARE), lambda x: nn.gelu(x, approximate="tanh"))
+    assert_wrong(by_tanh, "say by how much with tolerance=")
 
 
 @pytest.mark.usefixtures("bench")

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from .answer import Answer, Parts, returned, tensors_of
-from .matrix import as_matrix
+from .matrix import as_matrix, sample
 from .rules import COUNT, Deviation
 from .slices import Slice
 
@@ -18,7 +18,7 @@ _SEVERAL_ANSWERS = (
     "; if several answers are right, as with ties, give the Operation a "
     "check=(inputs, output) -> bool"
 )
-_SLIGHT = 100
+_SLIGHT_ALLOWANCES, _SLIGHT_SHARE = 100, 1e-3
 _ON_PURPOSE = "; if the kernel approximates on purpose, say by how much with tolerance="
 
 
@@ -60,7 +60,7 @@ class Findings:
         judged = (*tensors_of(returned(parts)).values(), parts[self._name])
         if any(each.dtype in (torch.int32, torch.int64) for each in judged):
             hint = _SEVERAL_ANSWERS
-        elif parts[self._name].itemsize >= 4 and 0 < found.share < _SLIGHT:
+        elif _is_slight(found, parts[self._name]):
             hint = _ON_PURPOSE
         worst = [element for _, element in sorted(self._worst, key=lambda each: -each[0])]
         figures = {**found.figures, "worst": worst[:_WORST_SHOWN], "map": self._map()}
@@ -93,6 +93,16 @@ class Findings:
         others = [other for other in range(self._wrong.ndim) if other != axis]
         places = (self._wrong.any(others) if others else self._wrong).nonzero()
         return [int(places[0]), int(places[-1])]
+
+
+def _is_slight(found: Deviation, got: Tensor) -> bool:
+    """Beside its allowance, or beside the largest value, which is what a tolerance goes by."""
+    if got.itemsize < 4 or not found.share:
+        return False
+    if found.share < _SLIGHT_ALLOWANCES:
+        return True
+    largest = float(sample(got).abs().nan_to_num(0.0, 0.0).max())
+    return cast(float, found.figures["absmax"]) < _SLIGHT_SHARE * largest
 
 
 def _share(block: Tensor) -> float:
