@@ -34,7 +34,8 @@ def operation_of(subject: Any, inputs: Arguments, options: Options) -> tuple[Ope
     if not isinstance(subject, (str, Operation)):
         raise UsageError(
             f"The reference must be a function, not {type(subject).__name__}. "
-            f"Pass it uncalled, before the tensors, {_EXAMPLE}."
+            f"Pass it uncalled, before the tensors, {_EXAMPLE}. "
+            "For a captured model, pass one of its layers, as in trace.operation('LayerNorm')."
         )
     operation = parse_operation(subject)
     operation = replace(operation, **defining) if defining else operation

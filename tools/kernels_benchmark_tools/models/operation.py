@@ -149,7 +149,7 @@ class CapturedOperation(Operation):
     def __repr__(self) -> str:
         counts = Counter(name for order in self.recording.order.values() for name in order)
         lines = (
-            f"  {name}, {counts[name]} calls: "
+            f"  {name} × {counts[name]}: "
             + "; ".join(f"{axis} {value}" for axis, value in call.axes.items())
             for name, call in self.recording.calls.items()
         )
@@ -188,6 +188,11 @@ class CapturedOperation(Operation):
             raise UsageError(
                 "A kernel in a model takes and gives torch's tensors. Leave framework= out, and "
                 "convert in impl_func, as the model would have to."
+            )
+        if options.get("prepare"):
+            raise UsageError(
+                "A model would not call prepare=. Leave it out, and have the kernel pack the "
+                "weights on its first call and keep them in an attribute of the layer."
             )
         if not trains and passes and any(each in passes for each in ("backward", "full")):
             raise UsageError(

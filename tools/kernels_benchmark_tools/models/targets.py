@@ -16,6 +16,7 @@ from ..errors import UsageError
 from ..operation import Kernel
 
 _HARNESS = __name__.partition(".")[0]
+_WHOLE_PATH = "For a function, give its whole path, as in 'torch.nn.functional.gelu'."
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +79,9 @@ def _at_path(model: Module, path: str) -> Target:
         owner = pkgutil.resolve_name(home)
         found = getattr(owner, name)
     except (ImportError, AttributeError, ValueError) as error:
+        _refuse_one_layer(model, path)
         raise UsageError(
-            f"There is no function {path!r}: {error}. Give its whole path, as in "
-            "'torch.nn.functional.gelu', or the name of a layer's class."
+            f"There is no function {path!r}: {error}. {_WHOLE_PATH} For a layer, name its class."
         ) from None
     if isinstance(found, type) or not callable(found):
         return find_target(model, found)
@@ -93,10 +94,13 @@ def _of_class(model: Module, wanted: str | type[Module]) -> Target:
     name = wanted if isinstance(wanted, str) else wanted.__name__
     layers = [each for each in model.modules() if wanted in (type(each), type(each).__name__)]
     if not layers:
+        _refuse_one_layer(model, name)
         kinds = sorted({type(each).__name__ for each in model.modules()})
         close = difflib.get_close_matches(name, kinds, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise UsageError(f"The model has no layer {name!r}.{hint} It has {', '.join(kinds)}.")
+        raise UsageError(
+            f"The model has no layer {name!r}.{hint} It has {', '.join(kinds)}. {_WHOLE_PATH}"
+        )
     if len({type(each).forward for each in layers}) > 1:
         raise UsageError(f"Several classes in the model are named {name}. Pass the class itself.")
     if any("forward" in vars(each) for each in layers):
@@ -105,6 +109,14 @@ def _of_class(model: Module, wanted: str | type[Module]) -> Target:
             "Capture the model as it is without that."
         )
     return Target(name, type(layers[0]).forward, layers)
+
+
+def _refuse_one_layer(model: Module, path: str) -> None:
+    if (layer := dict(model.named_modules()).get(path)) is not None:
+        raise UsageError(
+            f"{path!r} is one layer of the model, and a kernel replaces all those of a class. "
+            f"Pass {type(layer).__name__!r}."
+        ) from None
 
 
 def _of_function(
