@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from kernels_benchmark_tools.stats import typical_logs
+from kernels_benchmark_tools.stats import middle_half, middle_mean, typical_logs
 from site_builder.analysis.estimates import Estimate, around, t_quantile
 from site_builder.analysis.workloads import WorkloadKey
 from site_builder.model.match import Heat, Match
@@ -22,8 +22,9 @@ _ALIKE, _DRIFT_BY_DISTANCE, _MOST_DRIFT = 0.05, 0.2, 0.04
 """The further a ratio is beyond `_ALIKE`, the less alike its kernels are, and the more it moves."""
 _DRIFT_BY_SPREAD = 0.55
 """Of the spread between launches. For two versions of one kernel, that spread is only luck."""
-_STATE_SECONDS, _NEVER_SEEN = 40.0, 0.02
-"""How long a host stays in one state, and the share of drift that takes longer than any build."""
+_STATE_SECONDS, _NEVER_SEEN = 40.0, 0.2
+"""How long a host stays in one state, and the share of drift that takes longer than any build.
+Other tenants can share its cores and caches for hours, which slows unlike kernels unequally."""
 
 
 class LaunchTimes(dict[WorkloadKey, list[float | None]]):
@@ -130,7 +131,7 @@ def _step_ratio(
             middle, variance, freedom = _middle([log for logs in launches for log in logs])
             centre += sign * middle
             # Launches that differ by more than their rounds explain do have luck of their own.
-            between = _variance([_middle(logs)[0] for logs in launches]) / len(launches)
+            between = _variance([middle_mean(logs) for logs in launches]) / len(launches)
             parts += [(variance, freedom), (max(between - variance, 0), len(launches) - 1)]
     sampling = math.sqrt(sum(t_quantile(level, n) ** 2 * variance for variance, n in parts))
     half_width = math.hypot(sampling, _drift(centre, after.unseen, level))
@@ -139,8 +140,8 @@ def _step_ratio(
 
 def _middle(values: Sequence[float]) -> tuple[float, float, int]:
     """The mean of the middle half, its variance by Tukey's rule, and its degrees of freedom."""
-    ordered, cut = sorted(values), len(values) // 4
-    middle = ordered[cut : len(ordered) - cut]
+    middle = middle_half(values)
+    cut = (len(values) - len(middle)) // 2
     if len(middle) < 2:
         return middle[0], math.inf, 1
     clipped = [middle[0]] * cut + middle + [middle[-1]] * cut

@@ -192,7 +192,7 @@ def steady(ratio, *, apart=1, timer="wall", **fields):
 
 def test_a_short_match_of_unlike_kernels_allows_for_more_drift_than_a_spread_one():
     short, spread = steady(3.0).half_width, steady(3.0, apart=60).half_width
-    assert (short, spread) == (pytest.approx(0.1, abs=0.01), pytest.approx(0.015, abs=0.002))
+    assert (short, spread) == (pytest.approx(0.1, abs=0.01), pytest.approx(0.046, abs=0.002))
 
 
 def test_the_allowance_for_drift_hides_no_change_of_three_percent():

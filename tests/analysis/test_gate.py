@@ -336,7 +336,7 @@ def test_the_table_shows_both_sides_and_what_changed(results):
         "op/a · activation · eager · Example CPU, 8 cores · float32 · 8 threads",
         "Since then: cells/op/a.py changed",
         "  Workload           Before             After  Change  Noise  Verdict",
-        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   6.3%  REGRESSION",
+        "  small     1.00 ms (1.00×)  1.25 ms (0.800×)  +25.0%   6.4%  REGRESSION",
     ]
 
 

@@ -43,18 +43,22 @@ def typical_logs(rounds: Sequence[Mapping[K, float]], contenders: Sequence[K]) -
     logs = {c: [math.log(turns[c]) for turns in whole] for c in contenders}
     usual = {c: statistics.median(logs[c]) for c in contenders}
     paces = [statistics.median(logs[c][r] - usual[c] for c in logs) for r in range(len(whole))]
-    usual_pace = _middle_mean(paces)
+    usual_pace = middle_mean(paces)
     return {
-        c: usual_pace + _middle_mean(log - pace for log, pace in zip(logs[c], paces, strict=True))
+        c: usual_pace + middle_mean(log - pace for log, pace in zip(logs[c], paces, strict=True))
         for c in contenders
     }
 
 
-def _middle_mean(values: Iterable[float]) -> float:
-    """The mean of the middle half: nearly as robust as a median, and steadier."""
+def middle_half(values: Iterable[float]) -> list[float]:
     ordered = sorted(values)
     cut = (len(ordered) + 1) // 4
-    return statistics.fmean(ordered[cut : len(ordered) - cut])
+    return ordered[cut : len(ordered) - cut]
+
+
+def middle_mean(values: Iterable[float]) -> float:
+    """Nearly as robust as a median, and steadier."""
+    return statistics.fmean(middle_half(values))
 
 
 def median_interval(values: Sequence[float]) -> Interval:
