@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import signal
 import sys
 from importlib.util import find_spec
@@ -40,13 +41,21 @@ if find_spec("jinja2"):
 
     compiled_templates.share()
 
-# Each of these folders shares a cluster or a browser, so one worker takes it whole.
-_WHOLE = ("fleet", "browser")
-_SLOWEST_FIRST = (*_WHOLE, "catalogue", "building", "starter", "manual", "matches")
+# Nothing that a test stores need outlast a power cut, and each flush waits for the disk.
+os.fsync = lambda _: None
+
+_SLOWEST_FIRST = ("fleet", "browser", "catalogue", "matches", "building", "starter", "manual")
 
 
 def _folder(item):
     return item.path.relative_to(Path(__file__).parent).parts[0]
+
+
+def _group(item):
+    """Tests that share the cluster or Chromium stay together. Others go by their file."""
+    if item.get_closest_marker("ray"):
+        return "ray"
+    return "chromium" if "browser" in item.fixturenames else f"{_folder(item)}.{item.path.stem}"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -57,15 +66,33 @@ def pytest_collection_modifyitems(items):
     ranks = {folder: rank for rank, folder in enumerate(_SLOWEST_FIRST)}
     items.sort(key=lambda item: ranks.get(_folder(item), len(ranks)))
     for item in items:
-        folder = _folder(item)
-        name = folder if folder in _WHOLE else f"{folder}.{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(name))
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
 
 
 def pytest_runtest_setup():
-    """The harness collects garbage after each workload, which need not walk all of torch."""
+    # The harness collects garbage after each workload, which need not walk all of torch.
     gc.collect()
     gc.freeze()
+    # What a test draws must not depend on which tests its worker ran before it.
+    random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _idle_machine(request):
+    """The harness in this process sees no other work, and its own draws are seeded."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    with pytest.MonkeyPatch.context() as patch:
+        if "torch" in marks and not marks & {"alone", "gpu"}:
+            from kernels_benchmark_tools.devices.contention import Contention
+            from kernels_benchmark_tools.devices.cpu import Cpu
+            from kernels_benchmark_tools.sampler import chance
+
+            patch.setattr(Contention, "share_lost_since", lambda *_: 0.0)
+            patch.setattr(Cpu, "watch", lambda _: list)
+            patch.setattr(chance, "getrandbits", random.Random(0).getrandbits)
+        yield
 
 
 @pytest.fixture(scope="session")

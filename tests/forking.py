@@ -25,7 +25,7 @@ _READ_AT_START = ("PYTHON", "_PYTHON", "LANG", "LC_", "MPL", "MATPLOTLIB", "TZ",
 _IMPORTED_LATE = ("packaging.requirements", "ruamel.yaml", "scipy.special", "uv")
 _OURS = dict(os.environ)
 # Forks share their server's hash seed. Taking turns shows output that depends on a set's order.
-_SERVERS = itertools.cycle(range(2))
+_HASH_SEEDS = itertools.cycle("12")
 
 
 def can_fork(env):
@@ -38,7 +38,7 @@ def run(wrapper, arguments, *, cwd, env, input, stderr):
 
     `wrapper` is a command that runs its arguments, such as `nsenter`, or is empty.
     """
-    server = _server(tuple(wrapper), next(_SERVERS))
+    server = _server(tuple(wrapper), next(_HASH_SEEDS))
     ours, theirs = socket.socketpair()
     with ours, contextlib.ExitStack() as stack:
         stdin, out, err = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3))
@@ -56,14 +56,14 @@ def run(wrapper, arguments, *, cwd, env, input, stderr):
 
 
 @cache
-def _server(wrapper, _number):
+def _server(wrapper, hash_seed):
     ours, theirs = socket.socketpair()
     with theirs:
         command = [*wrapper, sys.executable, "-m", __name__, str(theirs.fileno())]
         process = subprocess.Popen(
             command,
             cwd=Path(__file__).parents[1],
-            env=_OURS,
+            env=_OURS | {"PYTHONHASHSEED": hash_seed},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -90,6 +90,7 @@ def _import_builder():
     get_lexer_by_name("python")
     code_fingerprint()
     compiled_templates.share()
+    os.fsync = lambda _: None  # As in conftest.py.
     gc.freeze()
 
 

@@ -13,14 +13,22 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
-    """Runs benchmarks in a scratch folder, on one thread: two crawl on a loaded machine."""
+def bench(request, tmp_path, monkeypatch):
+    """Runs benchmarks in a scratch folder, on one thread: two crawl on a loaded machine.
+
+    Times decide how often a kernel is called. So unless the test has a `clock` or is marked
+    `real_clock` or `alone`, every call seems to take 8 ms, which makes for few calls.
+    """
     import torch
 
     from kernels_benchmark_tools.devices import VARIABLE
     from kernels_benchmark_tools.frameworks import torch_flags as flags
+    from tests.harness.simulation import Clock
     from tests.harness.support import run
 
+    is_real = any(map(request.node.get_closest_marker, ("real_clock", "alone")))
+    if not is_real and "clock" not in request.fixturenames:
+        Clock(tick_ms=4).install(monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(VARIABLE, "cpu")
     before = flags.read()

@@ -14,6 +14,7 @@ It has the faults that an H200 showed:
 
 import inspect
 import math
+import sys
 import tempfile
 import warnings
 from contextlib import contextmanager, nullcontext
@@ -25,17 +26,14 @@ from types import SimpleNamespace
 import torch
 
 from kernels_benchmark_tools import nvml, protocol, recording, sampler
-from kernels_benchmark_tools.check import calling, checker
 from kernels_benchmark_tools.devices import (
     VARIABLE,
     base,
     card,
     cuda,
-    cuda_graphs,
     kineto,
     self_test,
 )
-from kernels_benchmark_tools.timing import calls, preparation, timers
 from tests import simulated_nvml
 from tests.harness.support import softmax
 
@@ -47,14 +45,21 @@ SPIN = "at::cuda::(anonymous namespace)::spin_kernel(long)"
 
 
 class Clock:
-    def __init__(self):
-        self.ms = 0.0
+    """Each reading takes `tick_ms`. Nothing else takes time, unless it says so."""
+
+    def __init__(self, tick_ms=0.00005):
+        self.ms, self.tick_ms = 0.0, tick_ms
         self.lost = lambda: 0.0
 
     def install(self, monkeypatch):
-        monkeypatch.setattr(timers, "perf_counter_ns", lambda: self.read() * 1e6)
-        for module in (calls, sampler, calling, checker, preparation, cuda_graphs):
-            monkeypatch.setattr(module, "perf_counter", lambda: self.read() / 1e3)
+        readers = {
+            "perf_counter": lambda: self.read() / 1e3,
+            "perf_counter_ns": lambda: self.read() * 1e6,
+        }
+        for name, module in list(sys.modules.items()):
+            if name.startswith("kernels_benchmark_tools.") and not name.endswith(".clock"):
+                for reader in readers.keys() & vars(module).keys():
+                    monkeypatch.setattr(module, reader, readers[reader])
         # The real machine's other work and page faults have no bearing on this clock.
         quiet = SimpleNamespace(faults=0, share_lost_since=lambda _: self.lost())
         monkeypatch.setattr(protocol, "Contention", SimpleNamespace(now=lambda: quiet))
@@ -64,7 +69,7 @@ class Clock:
         return self
 
     def read(self):
-        self.ms += 0.00005
+        self.ms += self.tick_ms
         return self.ms
 
     def sleep(self, seconds):

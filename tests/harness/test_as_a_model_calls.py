@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import random
 from itertools import count
 from types import SimpleNamespace
 
@@ -13,6 +12,7 @@ import torch
 from kernels_benchmark_tools.check.guards import Guards
 from kernels_benchmark_tools.devices.cpu import Cpu
 from kernels_benchmark_tools.errors import WrongResult
+from kernels_benchmark_tools.sampler import chance
 from tests.harness.support import assert_wrong, checked, codes, message, operation
 from tests.harness.test_kinds_of_fault import normal
 
@@ -97,7 +97,8 @@ TOTAL = operation(lambda x: x.sum(1), rows=64, cols=128)
 
 
 def in_any_order(parts):
-    return random.Random().sample(parts, len(parts))
+    """The harness seeds the global generator, which would give one order every time."""
+    return chance.sample(parts, len(parts))
 
 
 @pytest.mark.parametrize("order", [list, in_any_order])

@@ -9,6 +9,8 @@ from kernels_benchmark_tools.devices.cpu import Cpu
 from kernels_benchmark_tools.warnings import BenchmarkWarning
 from tests.harness.support import operation, softmax
 
+pytestmark = pytest.mark.real_clock
+
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):

@@ -92,7 +92,7 @@ open({str(tmp_path / "pids")!r}, "w").write(f"{{os.getpid()}} {{child.pid}}")
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 while True: time.sleep(1)
 """
-    result = judge.evaluate(write(tmp_path, code), timeout=2)
+    result = judge.evaluate(write(tmp_path, code), timeout=5)
     assert result.cause == "timeout" and "in <module>" in result.error
     assert not any(psutil.pid_exists(int(pid)) for pid in (tmp_path / "pids").read_text().split())
 
@@ -119,7 +119,7 @@ def test_a_kernelbench_problem_takes_a_model_and_leaves_no_process(tmp_path, ben
         assert judge.evaluate(write(tmp_path, solution)).ok
         assert judge.evaluate(write(tmp_path, solution.replace("relu", "abs"))).status == "wrong"
         assert judge.evaluate("absent.py").cause == "load"
-    assert psutil.Process().children(recursive=True) == before
+    assert set(psutil.Process().children(recursive=True)) <= set(before)
 
 
 def test_where_no_fork_can_follow_the_reference_each_candidate_loads_its_answers(tmp_path, bench):

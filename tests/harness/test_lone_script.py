@@ -10,14 +10,16 @@ import psutil
 import pytest
 
 from tests.harness.support import operation, softmax
+from tests.matches.cells import SIMULATED_CLOCK, UNDISTURBED
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says if a fork is safe")
 
-OPENING = """
+IMPORTS = """
 import os, resource, signal, sys, threading, time
 import torch
 from kernels_benchmark_tools import Operation, run_benchmark
-
+"""
+TWICE = """
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 torch.set_num_threads(1)
 twice = Operation(
@@ -30,6 +32,8 @@ twice = Operation(
 def run(name, kernel, **options):
     return run_benchmark(twice, name, impl_func=kernel, reps=6, warmup=1, device="cpu", **options)
 """
+# In a namespace of their own, since the stand-ins would keep the script's globals alive at exit.
+OPENING = f"{IMPORTS}exec({UNDISTURBED + SIMULATED_CLOCK!r}, dict(sys=sys)){TWICE}"
 
 
 def start(folder, code):

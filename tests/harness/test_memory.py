@@ -80,6 +80,13 @@ def test_each_pass_has_its_own_peak(bench):
     assert [r["peak_bytes"] / SIZE for r in records] == pytest.approx([5, 1, 6], rel=0.001)
 
 
+@pytest.fixture(autouse=True)
+def _steady_free_memory(monkeypatch):
+    """Other tests take memory and give it back, between the harness's look and the kernel's."""
+    free = host.free_bytes()
+    monkeypatch.setattr(host, "free_bytes", lambda: free)
+
+
 def greedy(x):
     """Beyond 8 rows it asks for more than is free, but for no more than the machine has."""
     if len(x) > 8:

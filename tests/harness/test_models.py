@@ -3,7 +3,6 @@
 import copy
 import itertools
 import json
-import time
 from collections import OrderedDict
 
 import pytest
@@ -60,6 +59,12 @@ def fused(layer, x, eps=1e-6):
     return torch.rms_norm(x, x.shape[-1:], layer.weight, eps)
 
 
+@pytest.fixture(autouse=True)
+def clock(clock):
+    clock.tick_ms = 0.2
+    return clock
+
+
 @pytest.fixture
 def model():
     torch.manual_seed(0)
@@ -77,8 +82,8 @@ def failure(result):
     return result.error
 
 
-def test_it_says_where_the_time_goes(model):
-    model.blocks[2].linear.register_forward_pre_hook(lambda *_: time.sleep(0.05))
+def test_it_says_where_the_time_goes(model, clock):
+    model.blocks[2].linear.register_forward_pre_hook(lambda *_: clock.sleep(0.05))
     x = torch.randn(2, 8, 16)
     lines = str(capture(model, {"prefill": lambda: model(x)})).splitlines()
     rows = {line.split()[1]: line.split() for line in lines[2:] if line.startswith("prefill")}
@@ -100,12 +105,12 @@ def disturb(monkeypatch):
     )
 
 
-def test_shares_add_up_and_a_disturbed_profile_says_so_and_is_not_kept(model, disturb):
+def test_shares_add_up_and_a_disturbed_profile_says_so_and_is_not_kept(model, disturb, clock):
     x, layers = torch.randn(2, 8, 16), itertools.cycle([model.last, model.blocks[0].linear, None])
 
     def step():
         # A stall in another place each time, as on a busy machine.
-        hook = (next(layers) or model.blocks).register_forward_hook(lambda *_: time.sleep(0.01))
+        hook = (next(layers) or model.blocks).register_forward_hook(lambda *_: clock.sleep(0.01))
         with hook:
             return model(x)
 
@@ -122,14 +127,13 @@ def test_shares_add_up_and_a_disturbed_profile_says_so_and_is_not_kept(model, di
 
 
 @pytest.mark.parametrize(("lost", "verdict"), [(0.0, "slower"), (0.5, "inconclusive")])
-def test_disturbed_steps_have_no_verdict(model, trace, disturb, lost, verdict):
+def test_disturbed_steps_have_no_verdict(model, trace, disturb, clock, lost, verdict):
     def late(layer, x, eps=1e-6):
-        time.sleep(0.1 * (layer is model.last))
+        clock.sleep(0.1 * (layer is model.last))
         return fused(layer, x, eps)
 
     disturb(lost)
-    # A stall can reverse a round, and the interval of twelve survives two of those.
-    result = evaluate(late, trace.operation("Norm"), reps=12, warmup=1)
+    result = evaluate(late, trace.operation("Norm"), **QUICK)
     assert result.model["prefill"].verdict == verdict
 
 
@@ -176,9 +180,9 @@ def test_the_reference_keeps_its_precision_through_a_cast_to_float32(trace):
     torch.testing.assert_close(exact, fused(layer, x), rtol=1e-12, atol=0)
 
 
-def test_a_saving_is_measured_for_each_rival(trace):
+def test_a_saving_is_measured_for_each_rival(trace, clock):
     def slow(layer, x, **options):
-        time.sleep(0.01)
+        clock.sleep(0.01)
         return layer.forward(x, **options)
 
     results = evaluate({"fused": fused, "slow": slow}, trace.operation("Norm"), **QUICK)

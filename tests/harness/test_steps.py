@@ -64,14 +64,16 @@ def test_the_baseline_can_be_warmed_and_timed_without_the_implementation(clock):
     assert calls == []
 
 
-def test_every_call_of_a_turn_finds_its_inputs_restored():
+def test_every_call_of_a_turn_finds_its_inputs_restored(clock):
     largest = []
 
     def in_place(x):
         largest.append(float(x.max()))
         return x.add_(1)
 
-    benchmark = checked(operation(lambda x: x + 1), in_place, mutates_inputs=True)
+    benchmark = checked(
+        operation(lambda x: x + 1), clock.taking(0.1, in_place), mutates_inputs=True
+    )
     benchmark.warm_up()
     largest.clear()
     turn(benchmark)

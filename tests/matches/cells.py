@@ -15,7 +15,7 @@ Load.warnings_since = lambda *_: []
 """
 """The other tests keep the cores busy, and the referee would wait for them to end."""
 
-_SIMULATED_CLOCK = """
+SIMULATED_CLOCK = """
 from kernels_benchmark_tools import clock
 from kernels_benchmark_tools.devices.ceilings import ceilings
 
@@ -71,7 +71,7 @@ def sleeps(ms, fault=lambda x, calls: None):
 def benchmark(name, kernel, workloads=("small",), **options):
     run_benchmark(DOUBLE, name, impl_func=kernel, workloads=workloads, reps=6, warmup=1, **options)
 """
-HARNESS = _IMPORTS + UNDISTURBED + _SIMULATED_CLOCK + _KERNELS
+HARNESS = _IMPORTS + UNDISTURBED + SIMULATED_CLOCK + _KERNELS
 
 
 def harness_cell(site, name, code, **settings):

@@ -67,11 +67,9 @@ def test_contenders_that_crash_hang_or_turn_wrong_are_out_and_the_others_go_on(s
         "turns_wrong": "x if calls > 20 else None",
     }
     harness_cell(site, "sound", "benchmark('sound', sleeps(1))")
-    site.build("--no-match")
     for name, fault in faults.items():
         code = f"benchmark({name!r}, sleeps(1, lambda x, calls: {fault}))"
-        # A short timeout shortens the wait for a turn too.
-        harness_cell(site, name, code, **({"timeout": 15} if name == "hangs" else {}))
+        harness_cell(site, name, code)
     site.build(status=1)
     (match,) = matches(site)
     out = {match.contenders[each.contender].impl: each for each in match.dropouts}
