@@ -46,7 +46,7 @@ lint: .venv/.dev
 
 # The browser checks, on the site that `make site` wrote.
 check-site: site .venv/.dev $(AXE)
-	SITE_UNDER_TEST=output $(BIN)/pytest --numprocesses 2 tests/browser/test_site_quality.py
+	SITE_UNDER_TEST=output $(BIN)/pytest --numprocesses 2 --dist worksteal tests/browser/test_site_quality.py
 
 # Installs nothing: it uses the torch of the Python on PATH.
 gpu-check: export PYTHONPATH := .:tools$(if $(PYTHONPATH),:$(PYTHONPATH))

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from tests.render.markup import html_pages
+from tests.support import wait_until
 
 AXE = Path(
     os.environ.get("AXE_CORE")
@@ -74,6 +76,25 @@ def samples(folder, each=1):
     return [name for names in groups.values() for name in names[:each]]
 
 
+def address(tab):
+    """The page's own. The browser hears of a script's change to it a moment later."""
+    found = tab.evaluate("location.href")
+    tab.wait_for_url(lambda known: known == found)
+    return found
+
+
+def reload(tab):
+    address(tab)
+    tab.reload()
+
+
+def copied(tab, press):
+    """What `press()` puts on the clipboard."""
+    tab.evaluate("navigator.clipboard.writeText('')")
+    press()
+    return wait_until(lambda: tab.evaluate("navigator.clipboard.readText()"))
+
+
 def watched(tab, top):
     """A list that fills with whatever goes wrong in the tab."""
     faults = []
@@ -89,5 +110,5 @@ def watched(tab, top):
     tab.on("pageerror", note)
     tab.on("dialog", lambda dialog: (note("a dialog"), dialog.dismiss()))
     tab.on("response", lambda response: response.status >= 400 and note(response.url))
-    tab.route(lambda address: not address.startswith(top), route)
+    tab.route(re.compile(f"^(?!{re.escape(top)})"), route)
     return faults

@@ -5,6 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.browser.checks import address, copied, reload
 from tests.render.gallery import CPP, Studio, rows
 
 pytestmark = pytest.mark.browser
@@ -15,14 +16,6 @@ expect.set_options(timeout=60_000)
 @pytest.fixture
 def copying(open_tab):
     return open_tab(permissions=["clipboard-read", "clipboard-write"])
-
-
-def copied(tab, button):
-    tab.evaluate("navigator.clipboard.writeText('')")
-    button.click()
-    while not (text := tab.evaluate("navigator.clipboard.readText()")):
-        tab.wait_for_timeout(20)
-    return text
 
 
 def test_a_range_opens_its_section_and_is_marked(tab, top):
@@ -39,9 +32,9 @@ def test_clicked_lines_give_their_text_and_a_link_to_the_runs_page(copying, host
     tab.goto(host + "activation/fused.html#source-1")
     tab.locator("#source-1 a[data-n='4']").click()
     tab.locator("#source-1 a[data-n='5']").click(modifiers=["Shift"])
-    assert tab.url.endswith("-L4-L5")
-    assert copied(tab, tab.get_by_role("button", name="Copy text")).splitlines() == lines
-    link = copied(tab, tab.get_by_role("button", name="Copy permanent link"))
+    assert address(tab).endswith("-L4-L5")
+    assert copied(tab, tab.get_by_role("button", name="Copy text").click).splitlines() == lines
+    link = copied(tab, tab.get_by_role("button", name="Copy permanent link").click)
     assert link.startswith(host + "_runs/")
     tab.goto(link)
     expect(tab.locator(".cited")).to_have_text(lines)
@@ -64,7 +57,7 @@ def test_lines_are_chosen_by_keyboard_and_selected_without_their_numbers(tab, ho
     listing = tab.locator("#source-1 pre")
     for key in ("j", "j", "j", "Shift+J"):
         listing.press(key)
-    assert tab.url.endswith("-L3-L4")
+    assert address(tab).endswith("-L3-L4")
     listing.select_text()
     assert tab.evaluate("getSelection().toString()").strip() == CPP.decode().strip()
 
@@ -120,7 +113,7 @@ def test_two_sides_show_their_ratio_and_what_differs(tab, tmp_path):
     expect(tab.locator(".diff .removed, .diff .added")).to_have_text(["tile = 8", "tile = 16"])
     expect(tab.locator("#packages-body td")).to_have_text(["torch", "2.12.0", "2.13.0"])
     tab.select_option("select[name=b]", label="baseline")
-    tab.reload()
+    reload(tab)
     expect(tab.locator(".answer")).to_contain_text("a is 2.00× as fast as baseline")
     tab.go_back()
     expect(tab.locator(".answer")).to_contain_text("as fast as b ")
@@ -175,7 +168,7 @@ def test_two_sides_can_be_read_without_scripts(open_tab, host):
 
 def test_a_snippet_to_embed_names_a_picture_that_is_there(copying, host):
     copying.goto(host + "activation/fused.html")
-    chart = copied(copying, copying.get_by_role("button", name="Copy Markdown").first)
+    chart = copied(copying, copying.get_by_role("button", name="Copy Markdown").first.click)
     badge = copying.locator("pre:has([data-in-site])").first.text_content()
     for snippet, folder in ((chart, "_charts"), (badge, "_badges")):
         picture, page = re.fullmatch(r"\[!\[.+]\((\S+)\)]\((\S+)\)", snippet).groups()

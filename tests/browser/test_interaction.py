@@ -1,10 +1,12 @@
 """What the site's script adds, worked by keyboard where a reader could."""
 
 import re
+from functools import partial
 
 import pytest
 
 from site_builder.model.site import CellState
+from tests.browser.checks import address, copied, reload
 from tests.factories import record, swept
 from tests.render.gallery import CPP, HOSTILE, Studio
 
@@ -41,9 +43,9 @@ def test_search_finds_each_kind_of_thing(tab, host):
         "family=example where": "relu/where.html",
         "onerror page": "odd/a%20b%23%C3%A9%3F.html",
     }
-    for words, address in wanted.items():
+    for words, place in wanted.items():
         tab.fill(".search input", words)
-        assert tab.locator(".search a").first.get_attribute("href").startswith(host + address)
+        assert tab.locator(".search a").first.get_attribute("href").startswith(host + place)
     assert tab.locator(".search a span").first.inner_text() == HOSTILE
     tab.fill(".search input", "no such thing")
     expect(tab.locator(".search p")).to_have_text("Nothing matches.")
@@ -76,10 +78,10 @@ def test_search_forgives_case_separators_and_a_typo(open_tab, tmp_path):
         "rope": "_ops/rotary.html",
         "torch==2.13 rms": "rms_norm/eager.html#packages-eager",
     }
-    for words, address in wanted.items():
+    for words, place in wanted.items():
         tab.fill(".search input", words)
         found = tab.locator(".search a").first.get_attribute("href")
-        assert found == f"{studio.output.as_uri()}/{address}", words
+        assert found == f"{studio.output.as_uri()}/{place}", words
     for words in ("int4_matmul", "oper4tion"):
         tab.fill(".search input", words)
         expect(tab.locator(".search p")).to_have_text("Nothing matches.")
@@ -108,7 +110,7 @@ def test_a_term_is_explained_by_keyboard_and_by_touch(open_tab, host, scripts):
     term.tap()
     box = explanation.bounding_box()
     assert 0 <= box["x"] < box["x"] + box["width"] <= 375
-    assert "?" not in tab.url
+    assert "?" not in address(tab)
 
 
 def test_a_wide_table_keeps_its_first_column_on_a_phone(open_tab, host):
@@ -149,11 +151,11 @@ def test_sorting_is_by_value_and_survives_a_reload(tab, top):
     # The wrong row has no time, and stays last.
     descending = ["T128_D2048", "T128_D768", "T1024_D768"]
     assert first_cells(tab, table) == descending != original
-    tab.reload()
+    reload(tab)
     assert first_cells(tab, table) == descending
     tab.locator(f"{table} th[aria-sort=descending] button.sort").press("Enter")
     assert first_cells(tab, table) == original
-    assert "?" not in tab.url
+    assert "?" not in address(tab)
 
 
 def test_a_sort_is_kept_by_name_and_the_back_button_undoes_it(tab, top):
@@ -162,7 +164,7 @@ def test_a_sort_is_kept_by_name_and_the_back_button_undoes_it(tab, top):
     original = first_cells(tab, table)
     for _ in range(2):
         tab.locator(f"{table} th button.sort", has_text="p50").click()
-    assert tab.url.endswith("?sort-results-1-1=-p50")
+    assert address(tab).endswith("?sort-results-1-1=-p50")
     assert first_cells(tab, table) == original[::-1]
     tab.go_back()
     expect(tab.locator(f"{table} th[aria-sort=ascending]")).to_contain_text("p50")
@@ -182,7 +184,7 @@ def test_a_filter_is_kept_in_the_address(tab, top):
     tab.locator("[data-filter=workload]").press_sequentially("d768/")
     assert tab.locator(".search").count() == 0
     tab.keyboard.press("Backspace")
-    tab.reload()
+    reload(tab)
     assert tab.locator(".matrix td:first-child a:visible").all_inner_texts() == [
         "T128_D768",
         "T1024_D768",
@@ -241,13 +243,7 @@ def test_copy_buttons_copy_code_without_line_numbers_and_the_command(open_tab, h
         "pre:has([data-address]) + .copy": f"site-builder reproduce {host}activation/fused.html",
     }
     for button, text in wanted.items():
-        tab.locator(button).evaluate(
-            "button => new MutationObserver(() => window.copied = true)"
-            ".observe(button, {childList: true}) || (window.copied = false)"
-        )
-        tab.locator(button).press("Enter")
-        tab.wait_for_function("window.copied")
-        assert tab.evaluate("navigator.clipboard.readText()") == text
+        assert copied(tab, partial(tab.locator(button).press, "Enter")) == text
 
 
 def test_a_link_to_a_folded_section_opens_it(tab, top):

@@ -5,7 +5,7 @@ import json
 import os
 import statistics
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import pytest
 
@@ -76,7 +76,8 @@ def test_pages_load_cleanly_and_never_scroll_sideways(
         assert tab.locator(".open-search").count() == scripts, name
         tab.evaluate(UNFOLD)
         faults += [f"{name}: {address} was not drawn" for address in tab.evaluate(UNDRAWN)]
-        for width in (375, 1280):
+        # The width that it has comes first, which spares a layout.
+        for width in (1280, 375) if tab.viewport_size["width"] == 1280 else (375, 1280):
             tab.set_viewport_size({"width": width, "height": 800})
             if extra := tab.evaluate(SIDEWAYS):
                 faults.append(f"{name} is {extra} px too wide at {width} px")
@@ -169,3 +170,10 @@ def test_the_site_of_a_store_from_an_h200(open_tab, site):
         )
         test_axe_finds_nothing_serious(open_tab, site.output, tops, 1280, "light")
         test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, site.output, tops)
+
+
+def test_a_request_that_leaves_the_site_is_noticed(tab, tops):
+    faults, outside = watched(tab, tops["host"]), urljoin(tops["host"], "/elsewhere.css")
+    tab.goto(tops["host"] + "index.html")
+    tab.evaluate("address => fetch(address).catch(() => {})", outside)
+    assert any(fault.endswith(f"a request for {outside}") for fault in faults)
