@@ -31,7 +31,7 @@ def test_a_signal_keeps_finished_runs_leaves_no_cell_and_the_next_build_resumes(
         said = build.communicate()[0]
     assert "Traceback" not in said
     assert build.returncode == (-number if number == signal.SIGKILL else 128 + number)
-    wait_until(lambda: not any(is_alive(int(pid)) for pid in note.read_text().split()), 20)
+    wait_until(lambda: not any(is_alive(int(pid)) for pid in note.read_text().split()))
     assert [run.page for run in site.runs()] == ["a"]
     gate.touch()
     assert site.build() == ["b"]

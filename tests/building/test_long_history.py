@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import random
 import shutil
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -79,7 +80,7 @@ def files(folder):
 
 def fresh_site(site):
     """As a machine with no cache draws it."""
-    other = Sandbox(site.root, site.root.parent / f"cache-{random.random()}")
+    other = Sandbox(site.root, site.root.parent / f"cache-{uuid.uuid4()}")
     shutil.rmtree(site.root / "fresh", ignore_errors=True)
     other.run("build", "--no-run", "-o", "fresh")
     return files(site.root / "fresh")
@@ -324,9 +325,9 @@ def test_an_edit_that_is_taken_back_finds_its_archived_run(site):
     site.page("a", "print(2)")
     site.build()
     newer = Store(site.root / "results")
-    for minutes in range(1, 70):
-        moment = datetime.now(UTC) + timedelta(seconds=minutes)
-        job = replace(first.job, code_digest=digest_bytes(bytes([minutes])))
+    for version in range(1, 70):
+        moment = datetime.now(UTC)
+        job = replace(first.job, code_digest=digest_bytes(bytes([version])))
         copy = replace(first, id=new_run_id(moment), started=timestamp(moment), job=job)
         shutil.copytree(newer.folder(first.id), newer.folder(copy.id))
         (newer.folder(copy.id) / "run.json").write_bytes(encode_run(copy))
@@ -341,8 +342,10 @@ def test_prune_by_age_keeps_the_recent_one_a_week_the_steps_and_the_chosen(site,
     def size():
         return sum(map(len, files(site.root / "results").values()))
 
+    started = {run.id: datetime.fromisoformat(run.started) for run in site.runs("a")}
+
     def monday(age):
-        day = datetime.now(UTC).date() - timedelta(days=age)
+        day = started[history["a", age] if age else site.last("a").id].date()
         return day - timedelta(days=day.weekday())
 
     weekly = {monday(age): age for age in range(79, -1, -1)}

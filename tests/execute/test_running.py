@@ -32,13 +32,13 @@ def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(site):
     assert f'href="#code-hangs-L{line}">cells/hangs.py, line' in site.html("hangs")
     pids = [int(word) for word in site.file("hangs").split()]
     assert len(pids) == 4
-    wait_until(lambda: not any(map(is_alive, pids)), 10)
+    wait_until(lambda: not any(map(is_alive, pids)))
 
 
 def test_a_child_left_behind_neither_holds_up_the_build_nor_lives_on(site):
     site.page("a", "import subprocess; print(subprocess.Popen(['sleep', '600']).pid)")
     site.build()
-    wait_until(lambda: not is_alive(int(site.file("a"))), 10)
+    wait_until(lambda: not is_alive(int(site.file("a"))))
 
 
 def test_stdin_is_empty_and_a_signal_is_named(site):

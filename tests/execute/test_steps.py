@@ -73,7 +73,7 @@ class Caller:
 
     def pause(self):
         self.process.pause()
-        wait_until(lambda: all(self.stopped()), 20)
+        wait_until(lambda: all(self.stopped()))
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def held():
 
 
 def all_end(pids):
-    return wait_until(lambda: not any(map(is_alive, pids)), 20)
+    return wait_until(lambda: not any(map(is_alive, pids)))
 
 
 def test_two_jobs_take_turns_and_one_is_ended_early(held, shared_cache, tmp_path, monkeypatch):
@@ -174,4 +174,4 @@ sys.stdin.read()
         caller.kill()
     assert states == [psutil.STATUS_STOPPED] * 4
     assert all_end(pids)
-    wait_until(lambda: not list(tmp_path.glob("cache/scratch/*")), 20)
+    wait_until(lambda: not list(tmp_path.glob("cache/scratch/*")))
