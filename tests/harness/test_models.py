@@ -293,6 +293,11 @@ def test_what_cannot_be_captured_gets_a_remedy(model, trace):
         (lambda: trace.operation("Tanh"), "never called in 'prefill'"),
         (lambda: trace.operation("Nrom"), "Did you mean 'Norm'"),
         (lambda: trace.operation("torch.nn.functional.gleu"), "no function"),
+        (lambda: trace.operation("gelu"), "For a function, give its whole path"),
+        (lambda: trace.operation("blocks.0.norm"), "is one layer.*Pass 'Norm'"),
+        (lambda: trace.operation("last"), "is one layer.*Pass 'Norm'"),
+        (lambda: evaluate(fused, trace), "pass one of its layers"),
+        (lambda: evaluate(fused, trace.operation("Norm"), prepare=abs), "attribute of the layer"),
         (lambda: evaluate(fused, trace.operation("Norm"), dtype="float16"), r"\.to\(\)"),
     ]:
         with pytest.raises(ValueError, match=words):
