@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -21,11 +22,13 @@ from site_builder.store.index import Index, stamp
 from site_builder.support.ignore import GitIgnore
 from site_builder.support.text import read_source
 
+_FOR_PYTEST = re.compile(r"/(?:test_[^/]*|[^/]*_test|conftest)\.py\Z")
+
 
 class FoundPages(NamedTuple):
     pages: list[Page]
     modules: list[str]
-    """The scripts that have no header."""
+    """The scripts that have no header, and are not pytest's."""
     left_out: set[str]
     """The slugs of the pages that git ignores."""
     problems: list[Diagnostic]
@@ -50,6 +53,7 @@ def find_pages(
     claimed = {cell.script for page in pages for cell in page.cells if cell.script != page.path}
     modules = [path for path, page in read.items() if not page and path not in claimed]
     modules = [path for path in modules if not gitignore.ignores(project.root / path)]
+    modules = [path for path in modules if not _FOR_PYTEST.search(path)]
     unclaimed = [page for page in pages if page.path not in claimed]
     causes = {page.path: _ignored_part(project, page, gitignore, named) for page in unclaimed}
     public = [page for page in unclaimed if not causes[page.path]]

@@ -26,7 +26,7 @@ def test_saved_forms_run_in_isolation_and_a_mistyped_key_breaks_only_its_page(si
 
 def test_a_script_with_no_header_warns_unless_it_is_used_or_hidden(site):
     site.page("a", "import used")
-    for name in ("used", "forgotten", "_hidden", "_folder/b"):
+    for name in ("used", "forgotten", "_hidden", "_folder/b", "test_a", "a_test", "conftest"):
         site.write(f"cells/{name}.py", "x = 1\n")
     assert site.build() == ["a"]
     (warning,) = [line for line in site.said.splitlines() if line.startswith("warning")]
