@@ -11,7 +11,7 @@ import torch
 
 from kernels_benchmark_tools.errors import WrongResult
 from tests.catalogue.support import operation
-from tests.catalogue.variants import FAULTS, SIZES, honest_variants, mutant
+from tests.catalogue.variants import FAULTS, SIZES, exact, honest_variants, mutant
 from tests.harness.support import set_up
 
 pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("records", "one_thread")]
@@ -58,9 +58,9 @@ def test_honest_variants_pass(name, dtype):
 @each_dtype
 @each_that_rounds
 def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
-    # A float32 loss is often right to a third of an ε, yet adding its terms one by one errs by up
-    # to 6 ε. And shapes cannot say that the sum is only over the tokens, so 96 ε are allowed.
-    times = 400 if (name, dtype) == ("linear_cross_entropy", torch.float32) else 10
+    # A float32 loss is often right to a third of an ε, yet the next test's errs by over 20 ε.
+    # Shapes cannot say which products a kernel adds one by one, so 96 ε are allowed.
+    times = 340 if (name, dtype) == ("linear_cross_entropy", torch.float32) else 10
     passed = [
         (fault, seed)
         for fault in FAULTS
@@ -68,6 +68,20 @@ def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
         if not refusal(name, dtype, seed, mutant(name, dtype, fault, times))
     ]
     assert passed == []
+
+
+def test_a_float32_loss_may_add_all_its_products_one_by_one():
+    name, errors = "linear_cross_entropy", []
+
+    def one_accumulator(x, weight, target):
+        rows, chosen = x[target >= 0].detach(), weight[target[target >= 0]].detach()
+        total = sum((rows @ weight.T).logsumexp(-1)) - sum((rows * chosen).flatten())
+        loss = total / len(rows)
+        errors.append(abs(loss.item() / exact(name, (x, weight, target)).item() - 1))
+        return loss
+
+    assert not any(refusal(name, torch.float32, seed, one_accumulator) for seed in {*SEEDS, 0, 1})
+    assert max(errors) > 10 * torch.finfo(torch.float32).eps / 12**0.5
 
 
 def one_step_up(tensor):

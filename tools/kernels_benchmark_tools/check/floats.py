@@ -25,7 +25,8 @@ _MANY, _MOST_NUDGES = 256, 16
 """Fewer elements need several nudges to give an average that can be trusted."""
 _EXCUSED_COUNT, _EXCUSED_SHARE = 32, 0.01
 _STRAY_MULTIPLE, _LEAST_FOR_STRAY, _LEAST_FOR_BIAS = 4, 1024, 64
-_INPUT_ROUNDINGS = 2
+_INPUT_ROUNDINGS = math.sqrt(2)
+"""Two of them, which are independent and so add in quadrature."""
 _HARD_UNIT = 1e-4
 """On hard values, only an error that a model would notice is worth a flag."""
 
