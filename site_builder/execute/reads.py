@@ -16,7 +16,7 @@ from site_builder.execute.stage import stage_own
 from site_builder.model.conditions import PATH_KINDS, of_kind, packed, portable
 from site_builder.model.job import Bundle
 from site_builder.support.masking import Masker
-from site_builder.support.text import count
+from site_builder.support.text import count, first_few
 
 _HUB = re.compile(r"/(?:models|kernels|datasets)--([\w.-]+)/snapshots/([0-9a-f]{40})/")
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
@@ -94,7 +94,10 @@ class Reads:
         names += [*tracked, *self._listings(noted), *self._docs_and_tests(noted)]
         found = conditions.observe(names) | self.commits()
         # The cell may have read the old content.
-        edited = (name for name in tracked if _changed_at(name.partition(":")[2]) > files[name])
+        edited = [name for name in tracked if _changed_at(name.partition(":")[2]) > files[name]]
+        if edited:
+            shown = first_few([os.path.basename(name) for name in edited])
+            self.warnings.append(f"{shown} changed while it ran, so the next build runs it again.")
         return found | dict.fromkeys(edited, _CHANGED)
 
     def stored(

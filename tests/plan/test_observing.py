@@ -176,7 +176,8 @@ def test_a_file_that_is_edited_while_its_cell_runs_leaves_it_stale(site):
         time.sleep(0.05)  # A file's clock is coarse.
         data.write_text("new")
         site.write("data.txt.edited", "")
-        build.communicate()
+        said = build.communicate()[0]
+    assert "data.txt changed while it ran, so the next build runs it again." in said
     assert reason(site) == "data.txt changed"
 
 

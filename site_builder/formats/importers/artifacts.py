@@ -22,7 +22,8 @@ from site_builder.store.record_fields import Object
 
 _JSON_REPORTS = (google_benchmark, pytest_benchmark, nvbench)
 READERS = (jsonl, kernelbench, kernels_cli, flashinfer, kernelindex, *_JSON_REPORTS, liger, triton)
-"""Each has a `NAME`, `recognises(entry)`, and `read(file)`, which yields `ImportedRecord`s."""
+"""Each has a `NAME`, `recognises(entry)`, and `read(file)`, which yields `ImportedRecord`s.
+KernelIndex's also takes the manifests of the other files."""
 
 
 def reader_of(entries: Sequence[FileEntry], readers: Sequence[ModuleType]) -> ModuleType | None:

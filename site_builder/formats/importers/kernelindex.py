@@ -43,8 +43,8 @@ class _Latency(msgspec.Struct, forbid_unknown_fields=True):
     confidence95: tuple[_Duration, _Duration] | None = None
 
 
-def read(file: ForeignFile, catalogue: Catalogue | None = None) -> Iterator[ImportedRecord]:
-    yield from map(_imported, (catalogue or Catalogue([file])).runs(file))
+def read(file: ForeignFile, catalogue: Catalogue) -> Iterator[ImportedRecord]:
+    yield from map(_imported, catalogue.runs(file))
 
 
 def _imported(linked: dict[str, Manifest]) -> ImportedRecord:
