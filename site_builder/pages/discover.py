@@ -135,10 +135,14 @@ def _read(project: Project, index: Index, file: Path) -> Page | None:
         is_jupyter = file.suffix == JUPYTER_SUFFIX
         text = read_source(file, path, limits.JUPYTER_BYTES if is_jupyter else limits.SOURCE_BYTES)
         parse = partial(_parse, project, text, slug, path)
-        question = ["page", project.settings, path, text]
-        page = index.recall(question, Page | None, parse)
+
+        def recall(*others: str) -> Page | None:
+            question = ["page", project.settings, path, text, others]
+            return index.recall(question, tuple[Page | None], lambda: (parse(),))[0]
+
+        page = recall()
         if page and (scripts := _scripts_and_folders(project, page)):
-            page = index.recall([*question, stamp(scripts)], Page | None, parse)
+            page = recall(stamp(scripts))
         return parse() if page and page.broken else page
     except SourceError as error:
         return Page(
