@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from . import together, tuning
+from . import script, together, tuning
 from .errors import TimerFailed, WrongResult
 from .inspection import Inspection
 from .operation import Config, Pass, Workload
@@ -103,8 +103,9 @@ def _measure_once(rows: Sequence[Row], quick: bool) -> list[Row]:
     for row in rows:
         row.config = tuning.best(row.trials)
         benchmark = row.benchmark()
-        # As in a match, turns have untimed calls of their own.
-        calls = (row.request.warmup or 1) if quick else None
+        # As in a match, turns have untimed calls of their own. A cell's first row wakes the machine.
+        is_warm = quick or (script.is_under_builder() and row.flags.has_been_timed)
+        calls = (row.request.warmup or 1) if is_warm else None
         warm_up = partial(benchmark.warm_up, wall_time=True, calls=calls)
         row.attempt(benchmark, benchmark.set_up, benchmark.check, warm_up)
         played.append((row, benchmark))
