@@ -8,7 +8,7 @@ import torch
 
 from kernels_benchmark_tools import Operation, run_benchmark
 from kernels_benchmark_tools.devices import resolve
-from kernels_benchmark_tools.frameworks.pytorch import TORCH
+from kernels_benchmark_tools.frameworks.base import TORCH
 from kernels_benchmark_tools.protocol import Benchmark
 from kernels_benchmark_tools.request import Request, select_workloads
 from kernels_benchmark_tools.timing.contender import OwnFlags

@@ -9,7 +9,7 @@ import torch
 
 from kernels_benchmark_tools.devices.contention import Contention, threads
 from kernels_benchmark_tools.devices.placement import leading_from, scatter
-from kernels_benchmark_tools.frameworks.pytorch import TORCH
+from kernels_benchmark_tools.frameworks.base import TORCH
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports on threads")
 

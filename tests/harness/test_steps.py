@@ -9,8 +9,7 @@ import torch
 from pytest import approx
 
 from kernels_benchmark_tools.errors import BaselineFailed, WrongResult
-from kernels_benchmark_tools.frameworks.base import Framework
-from kernels_benchmark_tools.frameworks.pytorch import TORCH
+from kernels_benchmark_tools.frameworks.base import TORCH, Framework
 from kernels_benchmark_tools.inspection import Inspection
 from kernels_benchmark_tools.timing.contender import Role
 from tests.harness.simulation import SimulatedCard

@@ -157,6 +157,19 @@ def test_a_cells_run_samples_briefly_but_still_has_an_interval(bench, clock, mon
     assert 6 <= bench(op, kernel, reps=None)["lat_ms"]["reps"] < alone / 3
 
 
+@pytest.mark.usefixtures("no_profile")
+def test_a_cells_run_waits_for_a_steady_time_only_on_its_first_row(bench, clock, monkeypatch):
+    op = operation(workloads=[{"name": name, "rows": 4, "cols": 64} for name in "ab"])
+
+    def are_brief():
+        records = bench(op, clock.taking(1.0), warmup=None, every=True)
+        return [record["lat_ms"]["warmup"] == 1 for record in records[-2:]]
+
+    assert are_brief() == [False, False]
+    monkeypatch.setenv("KERNELS_BENCHMARK_BRIEF", "1")
+    assert are_brief() == [False, True]
+
+
 def by_content(x):
     return x.sum().item()
 

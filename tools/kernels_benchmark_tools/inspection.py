@@ -15,8 +15,7 @@ from .check.case import WorkloadCase
 from .compiled import add_compiled
 from .devices.profiling import profile, profile_briefly
 from .errors import BaselineFailed, describe
-from .frameworks.base import Arguments
-from .frameworks.pytorch import TORCH
+from .frameworks.base import TORCH, Arguments
 from .frameworks.torch_compile import Compilations
 from .operation import configured
 from .protocol import Benchmark

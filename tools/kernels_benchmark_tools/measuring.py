@@ -103,7 +103,7 @@ def _measure_once(rows: Sequence[Row], quick: bool) -> list[Row]:
     for row in rows:
         row.config = tuning.best(row.trials)
         benchmark = row.benchmark()
-        # As in a match, turns have untimed calls of their own. A cell's first row wakes the machine.
+        # As in a match, turns have untimed calls of their own. A first row wakes the machine.
         is_warm = quick or (script.is_under_builder() and row.flags.has_been_timed)
         calls = (row.request.warmup or 1) if is_warm else None
         warm_up = partial(benchmark.warm_up, wall_time=True, calls=calls)

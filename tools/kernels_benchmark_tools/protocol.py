@@ -11,7 +11,7 @@ from . import stats
 from .check.answer_cache import false_alarm, remembers_inputs
 from .check.case import WorkloadCase
 from .check.checker import Checker
-from .check.description import count_calls
+from .check.description import count_calls, count_work
 from .check.failure import Failure
 from .devices.base import Timers
 from .devices.contention import Contention
@@ -124,7 +124,8 @@ class Benchmark:
         """Build the implementation and the baseline, and draw the inputs."""
         request, case = self._request, self._case
         with keeping_flags(request.framework), self._compilations.alone():
-            self.flops, self.bytes = case.count("flops"), case.count("bytes")
+            self.flops = count_work(request, self.wl, case.dtype, "flops")
+            self.bytes = count_work(request, self.wl, case.dtype, "bytes")
             self.occurrences = count_calls(request, self.wl, case.dtype)
             self._impl = case.build_implementation(self.flags)
             self._unconfigured = self._impl.kernel

@@ -14,8 +14,7 @@ import torch
 from .answers import Answers
 from .devices import Device, resolve
 from .errors import UsageError
-from .frameworks.base import Flags, Framework
-from .frameworks.pytorch import TORCH
+from .frameworks.base import TORCH, Flags, Framework
 from .operation import (
     Config,
     Kernel,

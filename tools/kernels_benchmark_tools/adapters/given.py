@@ -11,8 +11,7 @@ from torch import Tensor
 
 from ..check.derived import Derived
 from ..errors import UsageError, describe
-from ..frameworks.base import Arguments, Framework
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments, Framework
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Check, Kernel, Operation, PerWorkload, Workload
 from ..request import parse_dtype, parse_framework, parse_operation

@@ -10,5 +10,10 @@
 4. Whatever else may go wrong is found by changing one thing in a call that has passed (`probes`),
    or in an answer that has passed (`sensitivity`).
 
-`checker` sets the order of it all, for one `case`.
+`checker` sets the order of it all, for one `case`. Read it first, and then follow one answer:
+`judge` cuts a large one into `slices`, a `trial` holds each to the reference's, and `findings`
+says where its errors lie.
+
+Beside these, `derived` makes further inputs from a user's own, `answer_cache` finds a kernel that
+remembers its answers, and `description` and `failure` give a record's other fields.
 """

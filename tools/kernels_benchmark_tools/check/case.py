@@ -16,8 +16,7 @@ from ..errors import (
     says_out_of_memory,
 )
 from ..frameworks import torch_flags
-from ..frameworks.base import Arguments, Inputs
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments, Inputs
 from ..frameworks.torch_state import seed_generators
 from ..frameworks.trees import leaves, structure_of
 from ..operation import Harden, Kernel, PerWorkload, Workload
@@ -27,7 +26,6 @@ from ..timing.preparation import Preparation
 from ..warnings import BenchmarkWarning
 from . import passes
 from .answer import Answer, Form, forms_of, input_tensors, outputs_of
-from .description import count_work
 from .failure import is_out_of_memory
 from .weights import Edit, edit_weights, weights_of
 
@@ -50,6 +48,8 @@ class WorkloadCase:
         self._undo = ExitStack()
         self._first_answer: bytes | None = None
         """The fingerprint of the baseline's."""
+        self._hashed: tuple[Arguments | None, bytes | None] = (None, None)
+        """The latest values and their fingerprint, which each nudge of them needs again."""
         self._built: list[Kernel] = []
         """The implementation and the baseline, before anything wraps them."""
         self._upstream: tuple[object, dict[str, Form]] = (None, {})
@@ -170,7 +170,9 @@ class WorkloadCase:
         if not answers or self._edit or (answers.may_go_stale and not self._first_answer):
             return None
         setting = repr((self.wl, request.flags, request.mutates_inputs, self.device.torch_device))
-        inputs = fingerprint(values, answers.most_bytes)
+        if values is not self._hashed[0]:
+            self._hashed = values, fingerprint(values, answers.most_bytes)
+        inputs = self._hashed[1]
         return inputs and (setting, self.has_gradients, self._first_answer, inputs)
 
     def note_gradients(self, inputs: Inputs) -> None:
@@ -193,7 +195,7 @@ class WorkloadCase:
     def draw(self, harden: Harden | None = None) -> Arguments:
         """Inputs from a seed that this workload has not used."""
         request, wl = self.request, {**self.wl, "seed": self.wl["seed"] + self._draws}
-        self._draws += 1
+        self._draws, self._hashed = self._draws + 1, (None, None)
         values = _make_inputs(request, wl, self.dtype)
         if harden:
             values = _hardened(values, harden)
@@ -228,9 +230,6 @@ class WorkloadCase:
                 "out, or set requires_grad on an input in make_inputs."
             )
         return forms
-
-    def count(self, name: str) -> float | None:
-        return count_work(self.request, self.wl, self.dtype, name)
 
 
 def _make_inputs(request: Request, wl: Workload, dtype: torch.dtype) -> Arguments:

@@ -10,8 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..frameworks.base import Arguments, is_plain
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments, is_plain
 from ..frameworks.trees import leaves
 from .matrix import holds_whole_numbers
 from .rules import is_rounded

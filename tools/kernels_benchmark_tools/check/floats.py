@@ -80,39 +80,38 @@ class Floats:
         shares = errors / self._allowed
         used = shares.abs()
         share, found = float(used.max()), rms(sizes)
-        figures = {"absmax": absmax, "allowed": limit, "rms": found}
-        figures |= {"allowed_rms": self._allowed_rms}
+        figures: dict[str, float | None] = {"absmax": absmax, "allowed": limit, "rms": found}
+        figures |= {"allowed_rms": self._allowed_rms, "baseline_absmax": self._baseline_absmax}
 
-        def deviation(how: str = "", blame: Tensor | None = None, nudges: int = 0) -> Deviation:
-            mismatch = f"{self.name} is off by {how}" if how else None
-            shown = {**figures, "baseline_absmax": self._baseline_absmax}
-            return Deviation(mismatch, share, shown, blame, len(self._nudged_errors) >= nudges)
+        def deviation(how: str, blame: Tensor, *, is_chancy: bool = False) -> Deviation:
+            """What rests on few elements is chancy, and needs many nudges to be sure."""
+            is_final = len(self._nudged_errors) >= (_MOST_NUDGES if is_chancy else 1)
+            return Deviation(f"{self.name} is off by {how}", share, {**figures}, blame, is_final)
 
         if self._has_stray(absmax, share, sizes, used):
             others = _two_largest(sizes)[1]
             how = f"{absmax:.3g} in one element, and by at most {others:.3g} in the others"
-            return deviation(how, sizes * (sizes > others), nudges=1)
+            return deviation(how, sizes * (sizes > others))
         wrong, is_small = None, sizes.numel() < _MANY
         if share > 1:
             # A few elements may pass their allowance, if a nudge has moved each as far.
             beyond, allowed = used > 1, self._allowed
             are_few = int(beyond.sum()) <= max(_EXCUSED_COUNT, _EXCUSED_SHARE * sizes.numel())
-            blame = sizes * beyond
             if are_few and self._reach is not None:
                 allowed = allowed.maximum(self._reach)
-                blame = sizes * (sizes > allowed)
+            blame = sizes * (sizes > allowed)
             if worst := float(blame[place := peak(blame)]):
                 figures.update(absmax=worst, allowed=float(allowed[place]))
                 how = f"up to {worst:.3g}, where {allowed[place]:.3g} is allowed"
-                wrong = deviation(f"{how}, in {COUNT} elements", blame, _nudges(many=are_few))
+                wrong = deviation(f"{how}, in {COUNT} elements", blame, is_chancy=are_few)
                 if wrong.is_final or is_small:
                     return wrong
             figures.update(absmax=absmax, allowed=max(limit, absmax))
             share, found = 1.0, rms(errors.masked_fill_(beyond, 0))
             shares.masked_fill_(beyond, 0)
         if average := self._on_average(found, shares):
-            return deviation(average, used.where(used > share / 2, 0), _nudges(many=is_small))
-        return wrong or deviation()
+            return deviation(average, used.where(used > share / 2, 0), is_chancy=is_small)
+        return wrong or Deviation(None, share, figures)
 
     def clears(self, got: Tensor) -> bool:
         """With the baseline's tensor as the exact one: whether `got` is sure to pass `judge`.
@@ -291,10 +290,6 @@ class Floats:
         )
         figures = {"absmax": math.inf, "allowed": math.nan, "rms": math.inf}
         return Deviation(mismatch, figures=figures, blame=blame)
-
-
-def _nudges(*, many: bool) -> int:
-    return _MOST_NUDGES if many else 1
 
 
 def _two_largest(sizes: Tensor) -> list[float]:

@@ -14,8 +14,7 @@ from torch import Tensor
 from torch.autograd import backward
 
 from ..errors import Unsupported
-from ..frameworks.base import Arguments, Inputs, is_wrapper
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments, Inputs, is_wrapper
 from ..frameworks.torch_state import keep_gradients
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel, Pass

@@ -13,8 +13,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..errors import OperationFailed, describe
 from ..frameworks import torch_flags
-from ..frameworks.base import Arguments
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments
 from ..frameworks.torch_compile import eagerly
 from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
 from ..frameworks.trees import leaves, map_leaves
@@ -53,7 +52,7 @@ class Nudge(NamedTuple):
             # The product wraps around, to a hash that is spread evenly over the int32 range.
             hashes = before[name].real.float().view(torch.int32) * multiplier
             if self.share < 1:
-                hashes *= hashes.abs() >= int((1 - self.share) * 2**31)
+                hashes.masked_fill_(hashes.abs() < int((1 - self.share) * 2**31), 0)
             moved = hashes.to(tensor.device).to(torch.promote_types(tensor.dtype, torch.float32))
             moved.mul_(self.amplitude * rounding / 2**31).mul_(tensor).nan_to_num_(0.0, 0.0, 0.0)
             if tensor.is_complex() or tensor.numel() == 1:
@@ -172,7 +171,9 @@ class Reference:
             outputs, left = outputs_of(result, TORCH), input_tensors(args)
         if self._changed_inputs is None or (case.must_restore_inputs and not nudge):
             self._changed_inputs = self._find_changed(values, left, outputs)
-        return copied(outputs) | {name: left[name] for name in self._changed_inputs}
+        # A nudged answer is read before the next call could overwrite it.
+        outputs = outputs if nudge else copied(outputs)
+        return outputs | {name: left[name] for name in self._changed_inputs}
 
     def _call(self, kernel: Kernel, args: Arguments) -> Any:
         """With the tensors that it holds, such as a model's weights, in its precision too."""

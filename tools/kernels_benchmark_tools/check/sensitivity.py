@@ -40,8 +40,7 @@ def sensitivity_of(
     mean = float((right.flatten()[places].abs() / count).sum()) if count else 0.0
 
     def least(sizes: Sequence[float], make: Callable[[float], Tensor]) -> float | None:
-        first = bisect.bisect_left(sizes, True, key=lambda size: not passes(make(size).to(dtype)))
-        return sizes[first] if first < len(sizes) else None
+        return _least_caught(sizes, lambda size: not passes(make(size).to(dtype)))
 
     def with_zeros(last: float) -> Tensor:
         return right.flatten().index_fill(0, places[-int(last) :], 0).view(right.shape)
@@ -68,6 +67,14 @@ def sensitivity_of(
     elif count and zeroed is None:
         weakness = f"The check would pass {name} with half of it zero."
     return Sensitivity(name, scale, shift, zeroed, weakness)
+
+
+def _least_caught(sizes: Sequence[float], is_caught: Callable[[float], bool]) -> float | None:
+    # Most checks catch one wrong element, or an integer that is off by one.
+    if sizes[0] == 1 and is_caught(sizes[0]):
+        return sizes[0]
+    first = bisect.bisect_left(sizes, True, key=is_caught)
+    return sizes[first] if first < len(sizes) else None
 
 
 def _trivial(right: Tensor) -> list[tuple[str, Tensor]]:

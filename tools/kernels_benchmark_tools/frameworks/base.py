@@ -80,6 +80,10 @@ class Framework:
         torch_flags.apply(flags)
 
 
+TORCH = Framework()
+"""References always run in it."""
+
+
 def is_wrapper(value: object) -> bool:
     """Whether it is a tensor whose class computes every operator, and may have no memory."""
     if not isinstance(value, torch.Tensor):

@@ -14,8 +14,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from ..errors import UsageError
-from ..frameworks.base import Arguments
-from ..frameworks.pytorch import TORCH
+from ..frameworks.base import TORCH, Arguments
 from ..frameworks.trees import leaves, map_leaves
 from .scenario import Scenario
 from .targets import Target
