@@ -20,7 +20,7 @@ _LONGEST_PATH = 255
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)")
 _QUOTED = re.compile(r"""["']([^"'\n]{1,255})["']""")
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
-_NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
+NATIVE = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inl", ".mm"}
 
 
 class Mentions(msgspec.Struct, frozen=True):
@@ -127,7 +127,7 @@ class InputFinder:
                 question, Mentions, lambda: python_mentions(self._files.text(path))
             )
             self._follow(path.parent, mentions)
-        elif path.suffix in _NATIVE:
+        elif path.suffix in NATIVE:
             for name in _INCLUDE.findall(self._files.text(path)):
                 for header in {joined(path.parent, name), joined(self._folder, name)}:
                     if os.path.isfile(header) and self._is_publishable(header):  # noqa: PTH113

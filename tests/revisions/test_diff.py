@@ -195,6 +195,21 @@ def test_files_that_git_does_not_hold_are_the_same_on_both_sides(site, repo):
     assert set(repo.verdicts("HEAD").values()) == {"not rerun"}
 
 
+def test_a_library_that_was_built_in_place_never_passes_for_unchanged(site, repo):
+    site.write(".gitignore", "*.so\n")
+    site.write("cells/fused.cpython-311-x86_64-linux-gnu.so", "built from fused.cpp")
+    for source in ("csrc/fused.cpp", "cells/other.cpp"):
+        site.write(source, "// first")
+    site.page("prebuilt", "import fused")
+    site.page("compiles", inputs=["other.cpp"])
+    repo.commit("A library")
+    site.write("cells/other.cpp", "// second")
+    site.run("diff", "HEAD")
+    site.write("csrc/fused.cpp", "// second")
+    assert "csrc/fused.cpp: It changed, but on both" in site.run("diff", "HEAD", status=2)
+    site.run("diff", "HEAD", "compiles")
+
+
 def test_a_project_in_a_folder_of_a_sparse_checkout_from_a_hook(site, repo):
     (site.root / "bench").mkdir()
     site.git("mv", "cells", "src", "bench")

@@ -18,9 +18,12 @@ from site_builder.model.conditions import SET
 from site_builder.model.job import Bundle, Job, is_doc_or_test
 from site_builder.model.requirements import name_of
 from site_builder.model.run import Revision
-from site_builder.plan.inputs import joined
+from site_builder.plan.inputs import NATIVE, joined
 from site_builder.settings import Project
 from site_builder.support.git import git
+from site_builder.support.ignore import GitIgnore
+
+_COMPILED = {*NATIVE, ".pyx", ".rs"}
 
 
 def refuse_hidden_changes(
@@ -31,10 +34,12 @@ def refuse_hidden_changes(
     executor: Executor,
 ) -> None:
     """Without a second end, the changes are the working tree's."""
+    changed = list(_changed_files(repository, ends))
+    _refuse_prebuilt(project, [repository.top / name for name in changed], jobs)
     changed_by: dict[str, str] = {}
     carried = [_carried(job, project) for job in jobs if job.options.system_env]
     package_in = cache(_package_in)
-    for name in _changed_files(repository, ends):
+    for name in changed:
         path = repository.top / name
         places = {path, *path.parents}
         if {project.cells, project.results} & places or all(own & places for own in carried):
@@ -51,6 +56,25 @@ def refuse_hidden_changes(
             "version that the Python on PATH has. Leave that option out, and name the package in "
             "each cell's [tool.uv.sources]."
         )
+
+
+def _refuse_prebuilt(project: Project, changed: Collection[Path], jobs: Collection[Job]) -> None:
+    """No revision holds a library that was built in place, so both sides would load today's."""
+    gitignore, loaded, rebuilt = GitIgnore(project.root), [], set[Path]()
+    for job in jobs:
+        libraries = (name for name in job.inputs if name.endswith(".so"))
+        if own := [name for name in libraries if gitignore.ignores(joined(project.root, name))]:
+            loaded.append((job.key, own[0]))
+        else:
+            rebuilt |= _carried(job, project)
+    for path in changed if loaded else ():
+        if path.suffix in _COMPILED and not rebuilt & {path, *path.parents}:
+            key, library = loaded[0]
+            raise UsageError(
+                f"{project.relative(path)}: It changed, but on both sides {key} would load "
+                f"{library} as it is built now. Have the cell build it, with load_native or as a "
+                "package in [tool.uv.sources], or name only the other pages."
+            )
 
 
 def _changed_files(repository: Repository, ends: tuple[Revision, Revision | None]) -> Iterator[str]:
