@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import random
@@ -43,6 +44,9 @@ if find_spec("jinja2"):
 
 # Nothing that a test stores need outlast a power cut, and each flush waits for the disk.
 os.fsync = lambda _: None
+
+# Triton would list each of its frozen objects as a leak.
+atexit.register(gc.unfreeze)
 
 _SLOWEST_FIRST = ("fleet", "browser", "catalogue", "matches", "building", "starter", "manual")
 
