@@ -24,7 +24,7 @@ def swiglu(x):
     gate, value = x.chunk(2, -1)
     return F.silu(gate) * value
 
-run_benchmark(kernel_type=KernelTypeEnum.ACTIVATION, impl_name="mine", impl_func=swiglu, reps=5)
+run_benchmark(KernelTypeEnum.ACTIVATION, "mine", impl_func=swiglu, reps=5, workloads=["T128_D768"])
 """
 HEADER = '[tool.uv.sources]\nkernels-benchmark-tools = { path = "../../../tools", editable = true }'
 
@@ -71,7 +71,7 @@ def test_an_installed_builder_supplies_templates_and_harness(site, checkout, tmp
     site.write("cells/a.py", script(CODE, ["torch==2.8.0", "kernels-benchmark-tools"], HEADER))
     assert site.build("--no-match", "--override", "torch==2.13.0") == ["a"]
     records = read_run_records(site.store, site.last("a"))
-    assert [record.status for record in records] == ["passed"] * 9
+    assert [record.status for record in records] == ["passed"]
     assert "torch==2.13.0" in site.html("a")
     assert "PROFILE TRACE: mine | " in site.file("a")
 
@@ -106,8 +106,7 @@ def test_a_shipped_cell_runs_under_plain_uv_run(checkout):
 
 
 def test_a_reader_with_no_checkout_reruns_a_torch_benchmark(site, tmp_path):
-    code = CODE.replace("reps=5", "reps=5, workloads=['T128_D768']")
-    site.page("a", code, ["torch==2.13.0", "kernels-benchmark-tools"])
+    site.page("a", CODE, ["torch==2.13.0", "kernels-benchmark-tools"])
     site.build("--no-match")
     reader = Sandbox(tmp_path / "reader", tmp_path / "reader-cache")
     said = reader.call("reproduce", site.output / "a.html", "--yes").stdout

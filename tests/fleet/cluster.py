@@ -38,6 +38,10 @@ class Node:
         self._process, self._mark = process, mark
         self._log = folder / "ray.log"
 
+    def forget_worker(self):
+        """The next build must install it there."""
+        (self.cache / "worker").unlink()
+
     def wait(self):
         wait_until(lambda: "--block" in self._log.read_text() or self._process.poll() is not None)
         assert self._process.poll() is None, self._log.read_text()
@@ -86,6 +90,7 @@ class Cluster:
 
     def _start_head(self):
         (self.root / "projects").mkdir()
+        (self.root / "worker").mkdir()
         (self.root / "token").write_text(secrets.token_hex(32))
         self._python = _python_with_only_ray(self.root / "venv")
         self.variables = {
@@ -111,6 +116,9 @@ class Cluster:
         number = len(self._nodes)
         folder, mark = self.root / f"node{number}", os.urandom(8).hex()
         (folder / "bin").mkdir(parents=True)
+        # Installing the worker takes seconds, so the nodes share one copy.
+        (folder / "cache").mkdir()
+        (folder / "cache/worker").symlink_to(self.root / "worker")
         (folder / "bin/nvidia-smi").write_text(nvidia_smi)
         (folder / "bin/nvidia-smi").chmod(0o755)
         # Without this file Ray asks three clouds' metadata services, even with statistics off.

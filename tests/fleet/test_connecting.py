@@ -108,7 +108,8 @@ def test_a_cell_runs_at_the_priority_of_its_node(site, cluster):
 
 def test_a_node_of_another_platform_installs_from_its_index_once(site, cluster):
     wheels = [repack(name, site.signals) for name in PACKAGES]
-    cluster.add(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(site.signals))
+    [node] = cluster.add(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(site.signals))
+    node.forget_worker()
     before_main(site, OTHER_PLATFORM)
     assert site.build_on_ray() == ["a"]
     for wheel in wheels:
@@ -118,6 +119,7 @@ def test_a_node_of_another_platform_installs_from_its_index_once(site, cluster):
 
 def test_such_a_node_without_an_index_is_named(site, cluster):
     [node] = cluster.add(PIP_INDEX_URL=f"http://{LOOPBACK}:9/simple")
+    node.forget_worker()
     before_main(site, OTHER_PLATFORM)
     site.build_on_ray(status=2)
     assert f"Ray node {node.name} cannot run cells" in site.said
