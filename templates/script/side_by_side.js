@@ -8,8 +8,9 @@ function sideBySide(form) {
   const titled = (title, body) => make("section", { className: "cell" }, make("header", {}, make("span", { className: "name" }, title)), body);
   const named = (name) => sides.findIndex((side) => side.ids.includes(name) || side.label === name);
 
-  function table(label, headings, rows) {
-    const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+  // `classes` has one for each column.
+  function table(label, headings, rows, classes) {
+    const row = (tag, cells) => make("tr", {}, ...cells.map((cell, n) => make(tag, { className: tag === "td" || n ? classes[n] : "" }, cell)));
     const whole = make("table", { className: "figures" }, make("thead", {}, row("th", headings)), make("tbody", {}, ...rows.map((cells) => row("td", cells))));
     return make("div", { className: "table-scroll", tabIndex: 0, role: "group", ariaLabel: label }, whole);
   }
@@ -50,11 +51,12 @@ function sideBySide(form) {
     const hasMemory = pair.workloads.some((each) => each.memory.some((size) => size !== "–"));
     const memory = (both) => (hasMemory ? both : []);
     const rows = pair.workloads.map((each) => [each.name, ...inOrder(each.times), ...each.words[flip], ...memory(inOrder(each.memory)), verdict(each)]);
+    const figures = [one, other, "As fast", "95% interval", ...memory([`Memory of ${one}`, `Memory of ${other}`])];
     place("speed").replaceChildren(
       answer(`Over ${over}, ${one} is ${ratio} as fast as ${other} (95% interval ${interval}): ${verdict(pair.overall)}.`),
       note([...new Set([sides[a].group, sides[b].group])].join("; ")),
       ...notes,
-      table("Ratio on each workload", ["Workload", one, other, "As fast", "95% interval", ...memory([`Memory of ${one}`, `Memory of ${other}`]), "Verdict"], rows),
+      table("Ratio on each workload", ["Workload", ...figures, "Verdict"], rows, ["name", ...figures.map(() => "number"), ""]),
       note("Measured in ", make("a", { href: inSite(`_matches/${pair.match}.html`) }, "this match"), "."),
     );
     all("tbody tr", place("speed"))[rows.findIndex(([name]) => name === recall("workload"))]?.classList.add("chosen");
@@ -64,7 +66,7 @@ function sideBySide(form) {
     if (!one.run || !other.run) return place(id).replaceChildren(note("The baseline plays in the other contenders’ environments."));
     const names = [...new Set([...Object.keys(one[key]), ...Object.keys(other[key])])];
     const rows = names.map((name) => [name, one[key][name] ?? "–", other[key][name] ?? "–"]).filter(([, a, b]) => a !== b);
-    const shown = rows.length ? [table(`Differences in ${id}`, ["Name", one.label, other.label], rows)] : [];
+    const shown = rows.length ? [table(`Differences in ${id}`, ["Name", one.label, other.label], rows, ["name", "wraps", "wraps"])] : [];
     const alike = names.length - rows.length;
     place(id).replaceChildren(...shown, note(rows.length ? `${alike} more ${alike === 1 ? "is" : "are"} the same.` : "No difference is recorded."));
   }

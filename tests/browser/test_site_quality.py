@@ -122,7 +122,7 @@ def test_tables_can_be_read_on_a_phone_at_a_desk_and_on_paper(open_tab, folder, 
         tab.goto(tops["host"] + quote(name))
         found = [f"{word} is broken" for word in tab.evaluate(BROKEN_WORDS)]
         tab.set_viewport_size({"width": 1280, "height": 800})
-        found += tab.evaluate(CUT_OFF, ".placing > .table-scroll")
+        found += tab.evaluate(CUT_OFF, ".placing > .table-scroll, :has(> .ranks)")
         tab.evaluate(UNFOLD)
         tab.emulate_media(media="print")
         tab.set_viewport_size({"width": 718, "height": 800})
