@@ -4,6 +4,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,8 @@ from site_builder.support.digests import hex_of
 from site_builder.support.files import read_cached
 
 _NATIVE_BUILD_DAYS = 30
+_REMOVED_AT_ONCE = 16
+"""Most of the time that it takes to delete a file is spent waiting for the disk."""
 
 
 class PruneOptions(NamedTuple):
@@ -194,12 +197,10 @@ def _size_of(path: Path) -> int:
 
 def _remove(project: Project, prunable: Prunable) -> None:
     store = Store(project.results)
-    if prunable.runs:
-        store.remove(*(run.id for run in prunable.runs))
-    for match in prunable.matches:
-        store.match_path(match.id).unlink()
-    for path in prunable.inputs:
-        path.unlink()
+    files = [*(store.match_path(match.id) for match in prunable.matches), *prunable.inputs]
+    with ThreadPoolExecutor(_REMOVED_AT_ONCE) as pool:
+        list(pool.map(store.remove, (run.id for run in prunable.runs)))
+        list(pool.map(Path.unlink, files))
     for folder in (*prunable.revisions, *prunable.native_builds):
         shutil.rmtree(folder, ignore_errors=True)
     for folder in prunable.environments:

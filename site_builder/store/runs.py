@@ -255,11 +255,10 @@ class Store:
     def mark_imported(self, run_id: str) -> None:
         write_atomically(self._imported / run_id, b"")
 
-    def remove(self, *run_ids: str) -> None:
+    def remove(self, run_id: str) -> None:
         with self.draft() as draft:
-            for run_id in run_ids:
-                self.folder(run_id).rename(draft / run_id)
-                (self._imported / run_id).unlink(missing_ok=True)
+            self.folder(run_id).rename(draft / "run")
+        (self._imported / run_id).unlink(missing_ok=True)
 
     def move_run(self, run_id: str, target: "Store") -> None:
         """Each move copies before it removes, so that a kill loses nothing."""

@@ -25,12 +25,8 @@ class Log:
         """As HTML, by number. A huge file's middle is missing."""
         self.lines |= enumerate(_split(excerpt.tail), max(excerpt.tail_line, len(self.lines) + 1))
         self.is_cut = excerpt.omitted > 0
-
-    @property
-    def is_short(self) -> bool:
-        if len(self.lines) > _WHOLE_LINES:
-            return False
-        return sum(map(len, self.lines.values())) <= _WHOLE_CHARACTERS
+        characters = sum(map(len, self.lines.values()))
+        self.is_short = len(self.lines) <= _WHOLE_LINES and characters <= _WHOLE_CHARACTERS
 
     @property
     def pages(self) -> int:
