@@ -81,7 +81,7 @@ def _inputs(job: Job, named: set[str]) -> dict[str, object]:
     """A package counts by those of its files that are not `named` on their own."""
     found: dict[str, object] = {p: job.inputs[p].digest for p in named & job.inputs.keys()}
     for source in job.local_sources:
-        code = source.code
+        code = {} if source.protocol else source.code
         for name in [name for name in code if source.place(name) in named]:
             found[source.place(name)] = code.pop(name)
         found[source.name or source.path] = source.protocol or code

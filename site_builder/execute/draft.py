@@ -16,7 +16,6 @@ from site_builder.execute.logs import last_error, last_lines, step_under_way
 from site_builder.execute.machine.host import Host
 from site_builder.execute.process import EndCause, Exit
 from site_builder.execute.provision import PythonEnvironment
-from site_builder.formats.importers.artifacts import records_in
 from site_builder.model import run as files
 from site_builder.model.job import Bundle, Job
 from site_builder.model.record import Record
@@ -112,6 +111,9 @@ def _convert_reports(artifacts: Artifacts, folder: Path, cell: str) -> None:
     if any(read_records(folder / name, name)[0] for name in public if name.endswith(".jsonl")):
         return
     for name in public:
+        # Most cells are spared the loading of every importer.
+        from site_builder.formats.importers.artifacts import records_in
+
         try:
             records = records_in(folder / name, name.removeprefix(ARTIFACTS), cell)
         except SourceError as error:

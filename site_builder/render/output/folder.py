@@ -5,7 +5,6 @@ is appended before its file is written, so a build that is killed leaves no file
 the file's digest, so a damaged entry matches no file and can delete none.
 """
 
-import codecs
 import errno
 import os
 import shutil
@@ -37,6 +36,9 @@ class _ManifestEntry(msgspec.Struct, array_like=True, gc=False):
     digest: str
 
 
+_decode_entry = msgspec.json.Decoder(_ManifestEntry).decode
+
+
 class OutputFolder:
     """One build's writing. What is neither written nor kept leaves the site at `finish`."""
 
@@ -49,8 +51,6 @@ class OutputFolder:
         self._unwritten: dict[str, str] = {}
         self._folder, self._manifest, self._partial = folder, folder / MANIFEST, folder / PARTIAL
         self._partial.unlink(missing_ok=True)
-        listing = self._manifest.read_bytes() if self._manifest.is_file() else b""
-        self._listed = set(listing.removeprefix(codecs.BOM_UTF8).splitlines())
 
     def write(self, name: str, content: Content) -> str:
         """Publish a file, and give its short digest."""
@@ -70,9 +70,8 @@ class OutputFolder:
 
     def finish(self) -> dict[str, str]:
         """Delete what is left over from earlier builds, and give the files that the site needs."""
-        manifest = msgspec.json.Encoder().encode_lines(sorted(self.files.items()))
-        self._listed.difference_update(manifest.splitlines())
         self._delete(self._left_over())
+        manifest = msgspec.json.Encoder().encode_lines(sorted(self.files.items()))
         digest = short(digest_bytes(manifest))
         if self.cache.file_digest(MANIFEST) != digest:
             self._partial.write_bytes(manifest)
@@ -82,21 +81,23 @@ class OutputFolder:
 
     def _left_over(self) -> Iterator[_ManifestEntry]:
         """A killed build leaves a name with several entries."""
-        for line in self._listed:
-            try:
-                entry = msgspec.json.decode(line, type=_ManifestEntry)
-            except (ValueError, RecursionError):
-                continue
-            if entry.name not in self.files and is_publishable(entry.name):
-                yield entry
+        if not self._manifest.is_file():
+            return
+        with self._manifest.open(encoding="utf-8-sig", errors="replace") as lines:
+            for line in lines:
+                try:
+                    entry = _decode_entry(line)
+                except (ValueError, RecursionError):
+                    continue
+                if entry.name not in self.files and is_publishable(entry.name):
+                    yield entry
 
     def _publish(self, name: str, digest: str, content: Content) -> None:
-        if (entry := msgspec.json.encode([name, digest])) not in self._listed:
+        if self.cache.file_digest(name) != digest:
             # The line break comes first, because the line before may have been cut short.
             with self._manifest.open("ab", buffering=0) as manifest:
-                manifest.write(b"\n" + entry)
+                manifest.write(b"\n" + msgspec.json.encode([name, digest]))
             self.cache.forget(MANIFEST)
-        if self.cache.file_digest(name) != digest:
             try:
                 if isinstance(content, bytes):
                     self._partial.write_bytes(content)
