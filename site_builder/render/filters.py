@@ -112,8 +112,7 @@ def requested_versions(run: Run) -> str:
 
 
 def withheld(runs: list[Run]) -> list[str]:
-    files = (pair for run in runs if run.job for pair in run.job.files().items())
-    return sorted({name for name, file in files if file.private})
+    return sorted({name for run in runs if run.job for name in run.job.private_files()})
 
 
 def shell_path(path: str) -> str:

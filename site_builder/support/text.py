@@ -13,6 +13,7 @@ from site_builder import limits
 from site_builder.errors import SourceError
 
 _SAVE_AS_UTF8 = "Save it as UTF-8."
+_USUAL_BYTES = 1 << 16
 
 
 def count(amount: int, noun: str, plural: str = "") -> str:
@@ -32,7 +33,10 @@ def read_source(path: Path, shown: str, limit: int = limits.SOURCE_BYTES) -> str
     """The text of a page, module or settings file. Errors call the file `shown`."""
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # Python allocates all that is asked for, which takes longer than reading a page.
+            data = file.read(_USUAL_BYTES)
+            if len(data) == _USUAL_BYTES:
+                data += file.read(limit)
     except OSError as error:
         remedy = "Check that it exists and that you may read it."
         raise SourceError(shown, f"It cannot be read: {error.strerror}.", remedy) from None

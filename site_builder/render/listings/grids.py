@@ -32,6 +32,7 @@ def table_rows(
 
 
 def _attributes(heading: Heading, value: Value) -> str:
+    """A tone is one of our own words, so it needs no escaping."""
     classes = f"{'number ' * heading.numeric}{value.tone}{' long' * (len(value.text) > _LONG)}"
     order = "" if value.order is None else f' data-order="{value.order:.6g}"'
     return f' class="{classes.strip()}"{order}' if classes else order
