@@ -203,3 +203,18 @@ def test_a_match_far_from_its_run_gives_the_pages_only_speedup(studio, pace):
     page = Markup(studio.html("op/a"))
     shown = {row["Speedup"] for name in ("Verdict", "IQR") for row in page.table(name, "Speedup")}
     assert shown == {f"{4 / pace:.2f}×"}
+
+
+def test_a_total_of_all_calls_is_not_headed_as_one_calls_time(studio):
+    studio.results.match(add(studio, "a", 1.0, calls=3), add(studio, "b", 2.0, calls=3))
+    (operation,) = built(studio, "_ops/activation")
+    row = operation.table("Rank")[0]
+    assert row["Total"] == "6.00 ms"
+    assert "p50" not in row
+
+
+def test_workloads_whose_names_give_one_anchor_each_get_their_own(studio):
+    studio.add("op/a", [record("a", name, 1.0) for name in ("a b", "a-b", "a/b")])
+    built(studio)
+    anchors = re.findall(r'<tr id="on-\w+-([^"]+)"', studio.html("_ops/activation"))
+    assert anchors == ["a-b", "a-b-2", "a-b-3"]
