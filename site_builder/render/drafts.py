@@ -103,4 +103,4 @@ def drawn(theme: Theme, name: str, draw: Draw) -> PageDraft:
 
 
 def encode_data(data: object) -> bytes:
-    return msgspec.json.encode(data) + b"\n"
+    return msgspec.json.Encoder().encode_lines([data])

@@ -288,14 +288,15 @@ def test_no_state_of_the_index_changes_a_byte_of_the_site(site, history):
     expected = fresh_site(site)
     assert files(site.output) == expected
     cache, dice = Path(site.env["SITE_BUILDER_CACHE_DIR"]), random.Random(0)
-    (index,), (drawn,) = cache.glob("projects/*"), cache.glob("render/*")
-    for damage in (
-        lambda content: content.replace(b"passed", b"failed"),
-        lambda content: content[: len(content) // 2],
-        lambda content: dice.randbytes(len(content)),
+    (index,), (digests, outputs) = cache.glob("projects/*"), sorted(cache.glob("render/*"))
+    for damage, drawn in (
+        (lambda content: content.replace(b"passed", b"failed"), [digests, outputs]),
+        (lambda content: content[: len(content) // 2], [digests]),
+        (lambda content: dice.randbytes(len(content)), [outputs]),
     ):
         index.write_bytes(damage(index.read_bytes()))
-        drawn.write_bytes(drawn.read_bytes()[:-1] + b"!")
+        for path in drawn:
+            path.write_bytes(path.read_bytes()[:-1] + b"!")
         assert site.build() == []
         assert files(site.output) == expected
 

@@ -5,7 +5,7 @@ That one rule serves at every size, and outputs nest: the site is an output, and
 for each group of pages, and then for each page. So an idle build stops at the site, before any
 drawing library is imported, and an edit redraws only the outputs that it reaches.
 
-The cache is one file in the user's cache folder. Deleting it costs only time.
+The cache is two files in the user's cache folder. Deleting either costs only time.
 """
 
 import os
@@ -41,10 +41,8 @@ class _CachedDigest(msgspec.Struct, array_like=True, gc=False):
     size: int
 
 
-class _CacheFile(msgspec.Struct):
-    outputs: dict[str, tuple[str, str, msgspec.Raw]] = {}
-    """The digests of each one's known and discovered inputs, and its `Rendered`."""
-    digests: dict[str, _CachedDigest] = {}
+_Outputs = dict[str, tuple[str, str, msgspec.Raw]]
+"""The digests of each one's known and discovered inputs, and its `Rendered`."""
 
 
 def short(digest: str) -> str:
@@ -56,18 +54,23 @@ class RenderCache:
 
     def __init__(self, folder: Path, cache_folder: Path) -> None:
         self._folder = f"{folder}/"
-        self._path = cache_folder / "render" / f"{short(digest_value(ascii(folder)))}.msgpack"
+        stem = cache_folder / "render" / short(digest_value(ascii(folder)))
+        self._paths = stem.with_suffix(".digests"), stem.with_suffix(".outputs")
         self._changed = False
         self._seen: dict[str, str] = {}
         """The digest of each file that this build has looked at or written."""
-        self._saved = read_cached(self._path, _CacheFile) or _CacheFile()
+        self._digests = read_cached(self._paths[0], dict[str, _CachedDigest]) or {}
+        self._outputs = read_cached(self._paths[1], _Outputs) or {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._changed:
-            write_cached(self._path, self._saved)
+            write_cached(self._paths[0], self._digests)
+            # This is a build's peak of memory, so the first makes room for the second.
+            self._digests, self._seen = {}, {}
+            write_cached(self._paths[1], self._outputs)
 
     def reuse(
         self, name: str, kind: type[R], inputs: object, discovered: Callable[[R], object]
@@ -78,7 +81,7 @@ class RenderCache:
         as the links in a page's prose. It lists those in its result, as a compiler lists the
         headers that it read, and `discovered` gives their present state.
         """
-        known, found, encoded = self._saved.outputs.get(name, ("", "", b""))
+        known, found, encoded = self._outputs.get(name, ("", "", b""))
         if not known or known != short(digest_value(inputs)):
             return None
         try:
@@ -94,7 +97,7 @@ class RenderCache:
         self, name: str, drawn: R, inputs: object, discovered: Callable[[R], object]
     ) -> None:
         known, found = short(digest_value(inputs)), short(digest_value(discovered(drawn)))
-        self._saved.outputs[name] = known, found, msgspec.Raw(msgspec.msgpack.encode(drawn))
+        self._outputs[name] = known, found, msgspec.Raw(msgspec.msgpack.encode(drawn))
         self._changed = True
 
     def file_digest(self, name: str) -> str | None:
@@ -103,7 +106,7 @@ class RenderCache:
             return self._seen[name]
         try:
             status = os.lstat(self._folder + name)
-            cached = self._saved.digests.get(name)
+            cached = self._digests.get(name)
             if cached and cached.signature == hash(_MARKS(status)):
                 self._seen[name] = cached.digest
             elif stat.S_ISREG(status.st_mode):
@@ -113,7 +116,7 @@ class RenderCache:
         return self._seen.get(name)
 
     def file_size(self, name: str) -> int:
-        return self._saved.digests[name].size if self.file_digest(name) else 0
+        return self._digests[name].size if self.file_digest(name) else 0
 
     def note_written(self, name: str, digest: str) -> None:
         """Spare `file_digest` the reading of a file that was just written."""
@@ -121,11 +124,11 @@ class RenderCache:
 
     def forget(self, name: str) -> None:
         """Drop a file that has left the site, and the output that is named after it."""
-        self._saved.outputs.pop(name, None)
-        self._saved.digests.pop(name, None)
+        self._outputs.pop(name, None)
+        self._digests.pop(name, None)
         self._seen.pop(name, None)
         self._changed = True
 
     def _note(self, name: str, status: os.stat_result, digest: str) -> None:
-        self._saved.digests[name] = _CachedDigest(hash(_MARKS(status)), digest, status.st_size)
+        self._digests[name] = _CachedDigest(hash(_MARKS(status)), digest, status.st_size)
         self._seen[name], self._changed = digest, True

@@ -77,7 +77,7 @@ class OutputFolder:
             self._partial.write_bytes(manifest)
             self._partial.replace(self._manifest)
             self.cache.note_written(MANIFEST, digest)
-        return self._unwritten | self.files | {MANIFEST: digest}
+        return {**self._unwritten, **self.files, MANIFEST: digest}
 
     def _left_over(self) -> Iterator[_ManifestEntry]:
         """A killed build leaves a name with several entries."""
