@@ -59,7 +59,9 @@ def _group(item):
     """Tests that share the cluster or Chromium stay together. Others go by their file."""
     if item.get_closest_marker("ray"):
         return "ray"
-    return "chromium" if "browser" in item.fixturenames else f"{_folder(item)}.{item.path.stem}"
+    if _folder(item) == "browser" and "firefox" not in item.fixturenames:
+        return "chromium"
+    return f"{_folder(item)}.{item.path.stem}"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -88,7 +90,7 @@ def _idle_machine(request):
     """The harness in this process sees no other work, and its own draws are seeded."""
     marks = {mark.name for mark in request.node.iter_markers()}
     with pytest.MonkeyPatch.context() as patch:
-        if "torch" in marks and not marks & {"alone", "gpu"}:
+        if "torch" in marks and not marks & {"alone", "gpu"} and find_spec("torch"):
             from kernels_benchmark_tools.devices.contention import Contention
             from kernels_benchmark_tools.devices.cpu import Cpu
             from kernels_benchmark_tools.sampler import chance

@@ -20,6 +20,7 @@ def test_only_what_an_edit_concerns_runs_again(site):
     site.page("failing", "raise SystemExit(3)")
     with serving(site) as preview:
         preview.shows("reader", "FIRST")
+        wait_until(lambda: "error: failing" in preview.said)
         site.write("data/n.txt", "second")
         preview.shows("reader", "SECOND")
         site.write("cells/new/deep/page.md", "One ![x](../../../pictures/x.svg)")
