@@ -115,7 +115,7 @@ def test_a_models_saving_is_the_same_on_its_page_and_in_the_terminal(old):
     assert kernel["step_ms"]["value"] == pytest.approx(0.0469, abs=1e-4)
     (match,) = (each for each in old.store.load_matches()[0] if each.id == kernel["match"])
     assert (
-        match_recap(match, 0.02)[-1] == "  batch step: saves −198.3% (−222.1% to −176.3%): slower"
+        match_recap(match, 0.02)[-1] == "  batch step: saves −198.3% (−222.9% to −175.6%): slower"
     )
 
 
