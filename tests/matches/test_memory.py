@@ -22,12 +22,13 @@ benchmark("mine", kernel, [{{"name": "large", "n": 2**16}}])
 
 @pytest.mark.torch
 @pytest.mark.skipif(sys.platform != "linux", reason="needs glibc")
-def test_a_turns_calls_write_to_the_same_memory(site, tmp_path):
+def test_a_turns_timed_calls_write_to_the_same_memory(site, tmp_path):
     log = tmp_path / "addresses"
     harness_cell(site, "mine", CELL.format(log=str(log)))
     site.build()
     calls = [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
-    # Each turn has its input in a new place.
-    moves = [abs(b[2] - a[2]) for a, b in itertools.pairwise(calls) if a[:2] == b[:2]]
+    # Each turn has its input in a new place, and its first calls are untimed.
+    turns = [[*turn][-6:] for _, turn in itertools.groupby(calls, lambda call: call[:2])]
+    moves = [abs(b[2] - a[2]) for turn in turns for a, b in itertools.pairwise(turn)]
     assert len(moves) > 100
     assert sum(move > 2**16 for move in moves) < 0.05 * len(moves)
