@@ -63,8 +63,7 @@ def launch_times(match: Match) -> dict[int, LaunchTimes]:
 
 
 def _steps(match: Match, contender: int, key: WorkloadKey) -> list[list[float]]:
-    heats = (heat for launch in match.launches for heat in launch if heat.workload == key)
-    own = (heat.rounds for heat in heats if heat.rounds and contender in heat.rounds[0])
+    own = (heat.rounds for heat in match.heats[key] if heat.rounds and contender in heat.rounds[0])
     # A round has two turns, and the unchanged model's has the higher number.
     return [[math.log(each[contender] / each[max(each)]) for each in rounds] for rounds in own]
 
