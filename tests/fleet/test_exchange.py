@@ -1,19 +1,23 @@
 """What a build accepts from a worker. No other machine is needed."""
 
+import contextlib
 import os
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 from msgspec.structs import replace
 
 from site_builder import settings
+from site_builder.execute.conditions import Conditions
 from site_builder.execute.interface import Observer
 from site_builder.execute.remote import boot, channels
 from site_builder.execute.remote.exchange import receive_matches, receive_run
+from site_builder.execute.remote.node import ViaNode
 from site_builder.execute.remote.payload import PACKAGES
-from site_builder.execute.remote.wire import Lacking, MatchNews, NodeFailure, RunEnded, Wire
+from site_builder.execute.remote.wire import Lacking, MatchNews, NodeFailure, RunEnded, Wire, Work
 from site_builder.model.job import Bundle, File, Job
 from site_builder.model.machine import Machine
 from site_builder.model.match import MATCH_FORMAT, Contender, ContenderJob, DueMatch, Heat, Match
@@ -183,3 +187,15 @@ def test_what_no_build_has_used_for_a_month_is_removed(tmp_path):
         os.utime(tmp_path / name, (0, 0))
     boot.remove_unused(tmp_path)
     assert list(tmp_path.iterdir()) == [tmp_path / "used"]
+
+
+def test_a_worker_whose_last_word_was_not_read_is_asked_nothing_more(tmp_path, monkeypatch):
+    monkeypatch.setenv("SITE_BUILDER_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("SITE_BUILDER_LOCK_DIR", str(tmp_path))
+    cancel = threading.Event()
+    with contextlib.closing(ViaNode("env", Observer())) as node:
+        node.prepare(cancel)
+        with node.start(Work(), "node", lambda: None, cancel):
+            cancel.set()
+        absent = f"file:{tmp_path}/absent"
+        assert node.observe([absent], []) == Conditions(tmp_path).observe([absent])

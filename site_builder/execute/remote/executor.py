@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -73,15 +73,17 @@ class RemoteExecutor(Executor):
         self, machine: Machine, recorded: Mapping[str, str], declared: Collection[str] = ()
     ) -> dict[str, str]:
         """Nodes of a kind may differ here. A run is current while any could repeat it."""
-        found = None
+        found, cause = None, "our process on it ended"
         for node in self._of_kind(machine):
-            if (answer := node.observe(recorded, declared)) == recorded:
-                return dict(recorded)
-            found = answer or found
+            try:
+                if (found := node.observe(recorded, declared)) == recorded:
+                    return found
+            except NodeFailure as failure:
+                cause = node.dropped_because or str(failure)
         if found or machine not in self.machines:
             return found or dict.fromkeys(recorded, "")
         if not self._goes_on or self._of_kind(machine):
-            raise UsageError(f"{machine.label}: Our process there ended. Try again to resume.")
+            raise UsageError(f"{machine.label} gave no answer, because {cause}. Try again.")
         # The build fails for this loss. Until the next, its runs stand as any other machine's do.
         return dict(recorded)
 
@@ -154,10 +156,12 @@ class RemoteExecutor(Executor):
 
         with ThreadPoolExecutor(MOST_AT_ONCE) as threads:
             try:
-                for hand in self._deal(due):
-                    threads.submit(play, *hand)
+                hands = [threads.submit(play, *hand) for hand in self._deal(due)]
                 for _ in due:
                     yield _next(played, cancel)
+                # A worker that is left to clean up can take the next job.
+                while wait(hands, POLL_SECONDS).not_done and not cancel.is_set():
+                    pass
             finally:
                 stop.set()
 

@@ -97,8 +97,7 @@ class Node(ABC):
         with self._worker(cancel) as wire:
             self.machine = self.kind = wire.ask(said.Describe([], {}), said.Description).machine
 
-    def observe(self, names: Iterable[str], declared: Iterable[str]) -> dict[str, str] | None:
-        """None when it cannot say."""
+    def observe(self, names: Iterable[str], declared: Iterable[str]) -> dict[str, str]:
         variables = self.variables(declared)
         known = self._conditions.setdefault(repr(sorted(variables)), {})
         if unknown := [name for name in names if name not in known]:
@@ -107,12 +106,15 @@ class Node(ABC):
                     found = wire.ask(said.Describe(unknown, variables), said.Description).conditions
             except NodeFailure:
                 self.drop_if_gone()
-                return None
+                raise
             known |= {name: found.get(name, "") for name in unknown}
         return {name: known[name] for name in names}
 
     def suits(self, bundle: Bundle) -> bool:
-        return self.observe(bundle.conditions, bundle.job.settings.env) == bundle.conditions
+        try:
+            return self.observe(bundle.conditions, bundle.job.settings.env) == bundle.conditions
+        except NodeFailure:
+            return False
 
     def has_room(self, share: Share, jobs: int) -> bool:
         room = {"node": 1, "gpu": self.gpus, "parallel": jobs}
@@ -123,7 +125,11 @@ class Node(ABC):
         self, work: said.Work, share: Share, busy: Callable[[], None], cancel: threading.Event
     ) -> Iterator[tuple[Wire, str]]:
         """Send the work once the machine is free. Gives the wire of its answers, and its card."""
-        with self.reserve(share, busy) as gpu, self._worker(cancel) as wire:
+        with (
+            self.reserve(share, busy) as gpu,
+            contextlib.ExitStack() as excuses,
+            self._worker(cancel) as wire,
+        ):
             while not wire.ask(said.Hold(shared=share != "node"), said.Answer).yes:
                 busy()
             work.variables = self.variables(n for b in work.bundles for n in b.job.settings.env)
@@ -134,8 +140,8 @@ class Node(ABC):
             # A cell may change the files that another's run depends on.
             self._conditions = {}
             # What has arrived is kept, even if the worker's last word does not.
-            with contextlib.suppress(NodeFailure, Cancelled):
-                wire.receive(said.Answer)
+            excuses.enter_context(contextlib.suppress(NodeFailure, Cancelled))
+            wire.receive(said.Answer)
 
     @contextlib.contextmanager
     def _worker(self, cancel: threading.Event) -> Iterator[Wire]:
