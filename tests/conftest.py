@@ -11,6 +11,7 @@ import pytest
 
 try:
     from hypothesis import HealthCheck, settings
+    from hypothesis.internal.conjecture import providers
 except ImportError:  # `make gpu-check` runs in a vendor's Python, which may have pytest alone.
     pass
 else:
@@ -22,6 +23,8 @@ else:
         suppress_health_check=[HealthCheck.too_slow],
     )
     settings.load_profile("seeded")
+    # It would also draw the literals of whichever of our modules earlier tests have imported.
+    providers._get_local_constants = lambda: providers._local_constants
 
 # A shell starts background jobs with Ctrl-C ignored, which commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
