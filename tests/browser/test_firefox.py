@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 from selenium import webdriver
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -29,6 +30,7 @@ def firefox(request):
         "layout.css.prefers-color-scheme.content-override", int(scheme == "light")
     )
     with webdriver.Firefox(options, webdriver.FirefoxService(DRIVER)) as driver:
+        driver.set_script_timeout(120)
         viewport = {"width": width, "height": 800}
         driver.browsing_context.set_viewport(driver.current_window_handle, viewport)
         is_themed = f"matchMedia('(prefers-color-scheme: {scheme})').matches"
@@ -44,7 +46,8 @@ def shown(firefox, selector):
             (each for each in firefox.find_elements(By.CSS_SELECTOR, selector) if each.text), None
         )
 
-    return WebDriverWait(firefox, 60).until(visible)
+    wait = WebDriverWait(firefox, 60, 0.05, [StaleElementReferenceException])
+    return wait.until(visible)
 
 
 def test_each_kind_of_page_loads_cleanly_fits_and_is_accessible(firefox, gallery_folder, host):

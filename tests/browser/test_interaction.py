@@ -104,10 +104,11 @@ def test_a_term_is_explained_by_keyboard_and_by_touch(open_tab, host, scripts):
     explanation = tab.locator(".explanation", has_text="The median time of one call")
     assert not explanation.is_visible()
     term.press("Enter")
-    assert explanation.is_visible()
+    expect(explanation).to_be_visible()
     tab.keyboard.press("Escape")
-    assert not explanation.is_visible()
+    expect(explanation).to_be_hidden()
     term.tap()
+    expect(explanation).to_be_visible()
     box = explanation.bounding_box()
     assert 0 <= box["x"] < box["x"] + box["width"] <= 375
     assert "?" not in address(tab)

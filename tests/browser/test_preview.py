@@ -36,6 +36,8 @@ def test_output_shows_as_it_comes_and_errors_show_on_any_page(site, tab, tmp_pat
         site.page("other", "raise SystemExit('<i>no luck</i>')")
         panel(tab).get_by_text("<i>no luck</i>").last.wait_for()
         preview.settle()
+        # A click would be lost if the page were about to reload.
+        tab.locator(f"[data-version='{preview.view()['version']}']").wait_for(state="attached")
         panel(tab).get_by_role("link").click()
         tab.wait_for_url(f"{preview.url}other.html")
         panel(tab).get_by_text("1 error").wait_for()

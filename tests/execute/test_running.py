@@ -11,14 +11,14 @@ from tests.support import COMMAND, is_alive, row, wait_until, writes_records
 
 FAMILY = """
 import subprocess, sys, time
-sleep = [sys.executable, "-c", "import time; time.sleep(600)"]
+sleep = ["sleep", "600"]
 children = [
     subprocess.Popen(sleep),
     subprocess.Popen(sleep, start_new_session=True),
     subprocess.Popen(sleep, start_new_session=True, env={}),
 ]
 leave = f"import subprocess as s; print(s.Popen({sleep}, start_new_session=True, stdout=-3).pid)"
-orphan = subprocess.run([sys.executable, "-c", leave], stdout=subprocess.PIPE, text=True)
+orphan = subprocess.run([sys.executable, "-ISc", leave], stdout=subprocess.PIPE, text=True)
 print(*[child.pid for child in children], orphan.stdout)
 time.sleep(600)
 """

@@ -1,6 +1,7 @@
 """What each foreign format becomes."""
 
 import json
+import re
 
 import pytest
 
@@ -234,6 +235,7 @@ def test_imported_pages_show_the_mean_the_credit_and_names_as_text(desk):
     pages = {run.page: (desk.root / f"output/{run.page}.html").read_text() for run in desk.runs()}
     eager = next(html for page, html in pages.items() if page.endswith("torch_eager"))
     assert "ScalingIntelligence/KernelBench" in eager
-    assert "1970" not in eager.replace("19700101T", "")
+    # A digest may hold those digits.
+    assert not re.search(r"\b1970\b", eager)
     assert all(page.startswith("imported/") and ".." not in page for page in pages)
     assert not any("<script>alert" in html for html in pages.values())

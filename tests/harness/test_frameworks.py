@@ -199,11 +199,14 @@ def test_a_wrong_argument_is_named(bench, options, message):
 def test_the_threads_that_share_the_work_are_counted(bench, count):
     from concurrent.futures import ThreadPoolExecutor
 
-    data, meeting = bytes(2**22), threading.Barrier(count)
+    data, meeting = bytes(2**20), threading.Barrier(count)
 
     def share(_):
         meeting.wait()
-        hashlib.sha256(data)
+        # Each works for as long, however fast its core is just now.
+        end = time.thread_time() + 0.015
+        while time.thread_time() < end:
+            hashlib.sha256(data)
 
     with ThreadPoolExecutor(count) as pool:
         record = bench(
@@ -224,5 +227,6 @@ def test_a_spinning_thread_is_waited_for(monkeypatch):
     while time.clock_gettime(time.pthread_getcpuclockid(spinner.ident)) < 0.01:
         time.sleep(0.001)
     threads.wait_until_idle()
-    spinner.join(0.05)
-    assert not spinner.is_alive()
+    before = time.process_time()
+    spinner.join()
+    assert time.process_time() - before < 0.05

@@ -42,11 +42,20 @@ def test_the_leading_thread_is_held_on_the_chosen_core_and_all_are_then_let_go()
         assert all(os.sched_getaffinity(thread) == allowed for thread in threads())
 
 
+@pytest.fixture
+def neighbour():
+    """A process that has started, and so no longer waits for the disk."""
+    command = [sys.executable, "-uc", "print()\nwhile True: pass"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+        process.kill()
+
+
 @on_linux
 @pytest.mark.alone
-def test_a_neighbour_on_the_same_core_is_noticed():
+def test_a_neighbour_on_the_same_core_is_noticed(neighbour):
     allowed = os.sched_getaffinity(0)
-    neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
         for process in (0, neighbour.pid):
             os.sched_setaffinity(process, {min(allowed)})
@@ -56,21 +65,14 @@ def test_a_neighbour_on_the_same_core_is_noticed():
         assert Contention.now().share_lost_since(before) > 0.25
     finally:
         os.sched_setaffinity(0, allowed)
-        neighbour.kill()
-        neighbour.wait()
 
 
 @on_linux
 @pytest.mark.alone
-def test_threads_that_wake_each_other_are_disturbed_only_by_a_rival(monkeypatch):
+def test_threads_that_wake_each_other_are_disturbed_only_by_a_rival(neighbour, monkeypatch):
     start = Contention(at=0, running=0, waiting=0, faults=0, sleeps=0)
     end = Contention(at=100, running=50, waiting=40, faults=0, sleeps=9)
-    neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        assert max(end.share_lost_since(start) for _ in range(5)) == 0.4
-    finally:
-        neighbour.kill()
-        neighbour.wait()
+    assert max(end.share_lost_since(start) for _ in range(5)) == 0.4
     # The machine that runs the tests need not be idle.
     monkeypatch.setattr("kernels_benchmark_tools.devices.contention.has_rivals", lambda: False)
     assert end.share_lost_since(start) == 0

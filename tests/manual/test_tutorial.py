@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,6 @@ from urllib.request import urlopen
 import pytest
 
 from tests.manual.reading import DOCS, fences
-from tests.support import wait_until
 
 TUTORIAL = DOCS / "tutorial.md"
 
@@ -43,11 +41,6 @@ def opening(line):
     return line.split()[0] if line.strip().isdigit() else re.sub(r"\d+", "0", line.split()[0])
 
 
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.mark.torch
 @pytest.mark.alone
 def test_its_commands_print_what_it_shows(site):
@@ -66,14 +59,12 @@ def test_its_commands_print_what_it_shows(site):
         assert wanted or not output, (typed, output)
     assert re.search(r"\(all workloads\).*REGRESSION", said), said
 
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    arguments = shlex.split(shown[-1][0].replace("8000", str(port)))
-    server = subprocess.Popen(arguments, cwd=site.root / "my-site", env=env)
-    try:
-        wait_until(lambda: is_listening(port))
-        (table,) = json.load(urlopen(f"http://127.0.0.1:{port}/_ops/activation.json"))["tables"]
-    finally:
-        server.terminate()
-        server.wait()
+    serve, env["PYTHONUNBUFFERED"] = shlex.split(shown[-1][0].replace("8000", "0")), "1"
+    folder = site.root / "my-site"
+    with subprocess.Popen(serve, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            top = re.search(r"http://\S+/", server.stdout.readline())[0]
+            (table,) = json.load(urlopen(f"{top}_ops/activation.json"))["tables"]
+        finally:
+            server.terminate()
     assert [entry["impl"] for entry in table["entries"]] == ["in_place", "by_hand"]

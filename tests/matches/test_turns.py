@@ -19,7 +19,8 @@ def claim(x, calls):
         threading.Thread(target=time.sleep, args=[999], daemon=True).start()
     folder = Path({folder!r})
     (folder / str(os.getpid())).touch()
-    alive = [mark for mark in folder.iterdir() if Path("/proc", mark.name).exists()]
+    # One that has ended has no program, even before it is reaped.
+    alive = [mark for mark in folder.iterdir() if Path("/proc", mark.name, "exe").exists()]
     if len(alive) > {room}:
         raise RuntimeError({error!r})
 benchmark({name!r}, sleeps({ms}, claim))
