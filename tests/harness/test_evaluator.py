@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import textwrap
 
@@ -90,11 +91,27 @@ def test_a_hang_ends_with_all_that_it_started(judge, tmp_path):
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
 open({str(tmp_path / "pids")!r}, "w").write(f"{{os.getpid()}} {{child.pid}}")
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-while True: time.sleep(1)
+# It is slow to print its stack, as on a busy machine.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+while not signal.sigpending(): time.sleep(0.01)
+time.sleep(0.4); signal.pthread_sigmask(signal.SIG_SETMASK, []); time.sleep(600)
 """
     result = judge.evaluate(write(tmp_path, code), timeout=5)
     assert result.cause == "timeout" and "in <module>" in result.error
     assert not any(psutil.pid_exists(int(pid)) for pid in (tmp_path / "pids").read_text().split())
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, TimeoutError])
+def test_a_call_that_its_caller_gives_up_leaves_no_answer_for_the_next(judge, tmp_path, kind):
+    def give_up(*_):
+        raise kind
+
+    code = f"os.kill({os.getpid()}, signal.SIGUSR2)\n{RIGHT}"
+    before = signal.signal(signal.SIGUSR2, give_up)
+    with pytest.raises(kind):
+        judge.evaluate(write(tmp_path, code))
+    signal.signal(signal.SIGUSR2, before)
+    assert judge.evaluate(lambda x: x.softmax(0)).status == "wrong"
 
 
 def test_a_flag_that_a_candidate_sets_is_its_own(judge, tmp_path):

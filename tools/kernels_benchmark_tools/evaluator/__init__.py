@@ -93,18 +93,21 @@ class Evaluator:
             self._start()
             try:
                 return self._ask(message)
-            except (EOFError, OSError):
-                self.close()
-                return failed(message.name, "crash", "Crash: it ended the evaluator's process")
-            except KeyboardInterrupt:
-                self.close()
-                raise
+            except BaseException as error:
+                # An answer that is still to come would be taken for the next candidate's.
+                ending = describe_end(self._stop())
+                if isinstance(error, TimeoutError) or not isinstance(error, (EOFError, OSError)):
+                    raise
+                return failed(message.name, "crash", f"Crash: the evaluator's process {ending}")
 
     def close(self) -> None:
         """End every process that it has started."""
-        if self._end:
-            self._end()
-        self._end = None
+        self._stop()
+
+    def _stop(self) -> int:
+        """The server's status."""
+        end, self._end = self._end, None
+        return (end() or 0) if end else 0
 
     def _start(self) -> None:
         if self._end:

@@ -36,7 +36,7 @@ Reply = Result | UsageError
 
 _KEPT_OUTPUT = 2**13
 _SHOWN_LINES = 12
-_DUMP_SECONDS = 0.2
+_DUMP_SECONDS = 10
 _NOT_THE_CANDIDATES = (
     str(Path(__file__).parents[1]),
     "/multiprocessing/",
@@ -117,7 +117,7 @@ def _work(
     for descriptor in (1, 2):
         os.dup2(output.fileno(), descriptor)
     faulthandler.enable(2, all_threads=False)
-    faulthandler.register(signal.SIGUSR1, 2, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, 2, all_threads=False, chain=True)
     reply.send(work())
 
 
@@ -150,7 +150,7 @@ def _outcome(
         assert process.pid
         os.kill(process.pid, signal.SIGUSR1)
         cause, words = "timeout", f"Timeout: it had not finished after {candidate.timeout:g} s"
-    return failed(candidate.name, cause, "\n".join([words, *_last_lines(output, printed)]))
+    return failed(candidate.name, cause, "\n".join([words, *_last_lines(process, output, printed)]))
 
 
 def _read(output: Connection, printed: deque[int]) -> bool:
@@ -160,12 +160,14 @@ def _read(output: Connection, printed: deque[int]) -> bool:
     return bool(data)
 
 
-def _last_lines(output: Connection, printed: deque[int]) -> list[str]:
-    """With Python's account of where it was, if that comes in a moment."""
+def _last_lines(process: BaseProcess, output: Connection, printed: deque[int]) -> list[str]:
+    """With Python's account of where it was, which it gives as it ends."""
     deadline = time.monotonic() + _DUMP_SECONDS
-    while (left := deadline - time.monotonic()) > 0 and wait([output], left):
-        if not _read(output, printed):
+    while process.exitcode is None and time.monotonic() < deadline:
+        if output.poll(0.05) and not _read(output, printed):
             break
+    if output.poll():
+        _read(output, printed)
     lines = bytes(printed).decode(errors="replace").splitlines()
     own = [line for line in lines if line and not any(map(line.count, _NOT_THE_CANDIDATES))]
     return own[-_SHOWN_LINES:]
