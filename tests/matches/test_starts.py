@@ -36,8 +36,6 @@ CELLS = {
     "plain": "benchmark('plain', sleeps(1, note))",
     "openmp": """
         import ctypes
-        from kernels_benchmark_tools import forks
-        forks._EXIT_SECONDS = 5  # On a busy machine, its threads wait for a core to end on.
         # Its run has one thread, as its rivals have, so that they share a table.
         ctypes.CDLL("libgomp.so.1").omp_set_num_threads(2 if IN_MATCH else 1)
         def parallel(x, calls):

@@ -16,6 +16,7 @@ import runpy
 import signal
 import socket
 import sys
+import threading
 import time
 import warnings
 from contextlib import suppress
@@ -23,12 +24,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from .threads import TASKS, threads
+from .threads import TASKS, is_asleep, threads
 
 _OMP_PAUSE_HARD = 2
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_EXIT_SECONDS = 0.02
-"""A thread is listed for a moment after it has been joined."""
+_EXIT_SECONDS, _AWAKE_SECONDS = 0.02, 2
+"""A thread is listed for a moment after it has been joined, or longer if it waits for a core."""
 
 _finished = mmap.mmap(-1, 1)
 
@@ -42,10 +43,13 @@ def can_fork() -> bool:
     if len(threads()) > 1:
         _release_openmp()
         _run_fork_handlers()
-    deadline = time.monotonic() + _EXIT_SECONDS
-    while len(threads()) > 1 and time.monotonic() < deadline:
+    began = time.monotonic()
+    while others := set(threads()) - {threading.get_native_id()}:
+        patience = _EXIT_SECONDS if all(map(is_asleep, others)) else _AWAKE_SECONDS
+        if time.monotonic() - began > patience:
+            return False
         time.sleep(0.001)
-    return len(threads()) == 1 and not children()
+    return not children()
 
 
 def _release_openmp() -> None:

@@ -58,11 +58,19 @@ def count_working(work: Callable[[], object]) -> int | None:
     return min(len(working), cores()) or None
 
 
+def is_asleep(thread: int) -> bool:
+    return _state(thread) == b"S"
+
+
 def _is_running(thread: int) -> bool:
-    # It may have ended.
+    return _state(thread) == b"R"
+
+
+def _state(thread: int) -> bytes:
+    """Empty if it has ended."""
     with suppress(OSError):
-        return Path(f"{TASKS}/{thread}/stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
-    return False
+        return Path(f"{TASKS}/{thread}/stat").read_bytes().rpartition(b") ")[2][:1]
+    return b""
 
 
 def _run_times() -> dict[int, int]:
