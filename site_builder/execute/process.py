@@ -23,11 +23,13 @@ from site_builder.support.masking import MaskedStream, Masker
 
 Sink = Callable[[bytes], object]
 EndCause = Literal["timeout", "output", "request"]
-_STACK_SECONDS = 0.5
+_SIGNAL_SECONDS, _STACK_SECONDS = 10, 0.5
+"""For a process that has run out of time to begin to print its stack, and then to finish."""
 _POLL_SECONDS = 0.1
 _PAUSED_POLL_SECONDS = 3
 """A build keeps many processes paused, whose threads here would disturb the one that is timed."""
-_DRAIN_SECONDS = 1
+_DRAIN_READS = 32
+"""They empty the largest pipe."""
 
 
 class Child(Protocol):
@@ -90,7 +92,7 @@ class Process:
         self._clock: tuple[float, float | None] = 0.0, time.monotonic()
         """The seconds before its last pause, and when it resumed. Both threads read it."""
         self._sizes = [0, 0]
-        self._end_requested = False
+        self._end_requested = self._has_stack = False
         self._mark, self._older = os.urandom(12).hex(), set(psutil.pids())
         # Before it exists, so that there is no moment at which a kill would leave it behind.
         WATCHDOG.guard(self._mark)
@@ -172,26 +174,28 @@ class Process:
             finally:
                 self._end_all()
             # A process that escaped could hold the pipes and write for ever.
-            deadline = time.monotonic() + _DRAIN_SECONDS
-            while time.monotonic() < deadline and self._read_ready(pipes, 0):
-                pass
+            for _ in range(_DRAIN_READS):
+                self._read_ready(pipes, 0)
         for masked, sink in self._outputs:
             if text := masked.close():
                 sink(text)
         return Exit(None if ended_by else popen.returncode, duration, ended_by)
 
     def _read_until_end(self, pipes: selectors.BaseSelector) -> EndCause | None:
+        deadline = None
         while self._popen.poll() is None:
             if self._cancel.is_set():
                 raise Cancelled
             if self._end_requested:
                 return "request"
-            if self._seconds() > self.timeout:
+            if deadline is None and self._seconds() > self.timeout:
                 # Python then prints its stack, as `watcher.py` has asked. Others ignore this.
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(self._popen.pid, signal.SIGURG)
+                deadline, self._has_stack = time.monotonic() + _SIGNAL_SECONDS, False
+            if deadline is not None and (self._has_stack or time.monotonic() > deadline):
                 time.sleep(_STACK_SECONDS)
-                return "timeout"
+                break
             if max(self._sizes) > limits.STREAM_BYTES:
                 return "output"
             if pipes.get_map():
@@ -199,16 +203,14 @@ class Process:
             else:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._popen.wait(_POLL_SECONDS)
-        return None
+        return None if deadline is None else "timeout"
 
-    def _read_ready(self, pipes: selectors.BaseSelector, patience: float) -> bool:
-        """Whether any pipe had something to read."""
-        ready = pipes.select(patience) if pipes.get_map() else []
-        for key, _ in ready:
+    def _read_ready(self, pipes: selectors.BaseSelector, patience: float) -> None:
+        for key, _ in pipes.select(patience) if pipes.get_map() else []:
             (masked, sink), chunk = self._outputs[key.data], os.read(key.fd, 1 << 16)
             self._sizes[key.data] += len(chunk)
+            self._has_stack |= b"Stack (most recent call first)" in chunk
             if text := masked.feed(chunk):
                 sink(text)
             if not chunk:
                 pipes.unregister(key.fileobj)
-        return bool(ready)

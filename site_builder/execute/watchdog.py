@@ -51,10 +51,16 @@ def end_tree(leader: int | None, mark: str, older: Collection[int] = ()) -> None
 
     SIGKILL is the one signal that also ends a process which has been stopped.
     """
+    # The watchdog starts beside a benchmark, and seldom gets this far.
+    import psutil
+
     ended: set[int] = set()
+    listed: set[int] = set()
     for _ in range(_PASSES):
-        members = _members(leader, mark, older) - ended
-        if not members:
+        before, listed = listed, set(psutil.pids()).difference(older)
+        members = _members(listed, leader, mark) - ended
+        # One that forks and ends during a pass leaves a child that only the next pass lists.
+        if not members and listed <= before:
             break
         for pid in members:
             with contextlib.suppress(OSError):
@@ -65,15 +71,12 @@ def end_tree(leader: int | None, mark: str, older: Collection[int] = ()) -> None
             os.killpg(leader, signal.SIGKILL)
 
 
-def _members(leader: int | None, mark: str, older: Collection[int]) -> set[int]:
-    # The watchdog starts beside a benchmark, and seldom gets this far.
+def _members(pids: set[int], leader: int | None, mark: str) -> set[int]:
     import psutil
 
     members = set()
     parents = {}
-    for pid in psutil.pids():
-        if pid in older:
-            continue
+    for pid in pids:
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             parents[pid] = process.ppid()
