@@ -169,12 +169,16 @@ class Provisioner:
             local = {name: path for name, path in local.items() if name not in outside}
             if local:
                 uv.run("pip", "uninstall", "--quiet", *python, *local)
+            version, fault = ask([python[1], "-ISc", _PRINT_VERSION])
+            if fault:
+                message = f"The environment's Python {fault.rstrip('.')}. Build again."
+                raise InstallError(message, bytes(uv.log))
         with contextlib.suppress(OSError):
             installed.borrow_bytecode(folder, self._most_alike(folder))
         return _Generation(
             name=generation.name,
             log=bytes(uv.log),
-            version=ask([python[1], "-ISc", _PRINT_VERSION]).text.strip(),
+            version=version.strip(),
             packages={name: version for name, version in packages.items() if name not in local},
             local=local,
             fingerprint=installed.fingerprint(folder),

@@ -16,7 +16,8 @@ import msgspec
 from site_builder.model.requirements import name_of
 from site_builder.support.uv import uv_program, uv_variables
 
-PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 60
+"""Cards that are asleep take seconds each to wake, and without an answer they count as absent."""
 _VARIABLES = ("CC", "CXX", "PYTORCH_NVCC")
 _NAME = re.compile(
     r"(?:[\w.]+-)*(?:[a-z]*(?:cc|cxx|\+\+)|clang|icp?x|icpc|gfortran|rustc|swiftc)(?:-?[\d.]+)?"
