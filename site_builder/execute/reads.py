@@ -15,6 +15,7 @@ from site_builder.execute.machine.programs import compilers_run_by
 from site_builder.execute.stage import stage_own
 from site_builder.model.conditions import PATH_KINDS, of_kind, packed, portable
 from site_builder.model.job import Bundle
+from site_builder.support.files import changed_at
 from site_builder.support.masking import Masker
 from site_builder.support.text import count, first_few
 
@@ -90,11 +91,11 @@ class Reads:
         if len(files) > limits.INPUT_FILES:
             more = count(len(files) - limits.INPUT_FILES, "file")
             self.warnings.append(f"It read {more} too many to track, so edits to those are missed.")
-        tracked = list(files)[: limits.INPUT_FILES]
-        names += [*tracked, *self._listings(noted), *self._docs_and_tests(noted)]
+        tracked = dict(list(files.items())[: limits.INPUT_FILES]) | self._listings(noted)
+        names += [*tracked, *self._docs_and_tests(noted)]
         found = conditions.observe(names) | self.commits()
         # The cell may have read the old content.
-        edited = [name for name in tracked if _changed_at(name.partition(":")[2]) > files[name]]
+        edited = [name for name in tracked if changed_at(name.partition(":")[2]) > tracked[name]]
         if edited:
             shown = first_few([os.path.basename(name) for name in edited])
             self.warnings.append(f"{shown} changed while it ran, so the next build runs it again.")
@@ -149,14 +150,14 @@ class Reads:
         """By the name of its condition, when each was read that is not of the cell's own making."""
         named = [*noted["named"], *(path for run in noted["run"] for path in _files_named_by(run))]
         # A program may have written the file that it was given.
-        read = {path: self._started for path in named if 0 < _changed_at(path) <= self._started}
+        read = {path: self._started for path in named if 0 < changed_at(path) <= self._started}
         read |= dict.fromkeys(built, self._started) | noted["read"]
         of_builds, found = set(built_from(built, self._cache)), {}
         for path, moment in read.items():
             is_file = path.isprintable() and not os.path.isdir(path)
             if path in noted["write"] or path.startswith(self._caches) or not is_file:
                 continue
-            changed, name = _changed_at(path), _file_condition(path)
+            changed, name = changed_at(path), _file_condition(path)
             is_temporary = changed > self._started and path.startswith(tempfile.gettempdir())
             if inside := self._in_project(path):
                 found[f"file:{inside}"] = moment
@@ -164,9 +165,14 @@ class Reads:
                 found[name] = moment
         return found
 
-    def _listings(self, noted: _Noted) -> list[str]:
-        folders = (path for path in noted["list"] if not f"{path}/".startswith(self._caches))
-        return [f"listing:{path}" for path in map(self._in_project, folders) if path]
+    def _listings(self, noted: _Noted) -> dict[str, int]:
+        """By the name of its condition, when each was listed, or now if the cell wrote to it."""
+        own = dict.fromkeys(map(os.path.dirname, noted["write"]), time.time_ns())
+        return {
+            f"listing:{inside}": own.get(path, moment)
+            for path, moment in noted["list"].items()
+            if not f"{path}/".startswith(self._caches) and (inside := self._in_project(path))
+        }
 
     def _docs_and_tests(self, noted: _Noted) -> Iterator[str]:
         """Those of a local package are no part of the job's digest, but some get installed."""
@@ -203,7 +209,7 @@ def read_headers(file: Path) -> list[str]:
 def built_from(paths: Iterable[str], cache: Path) -> list[str]:
     """The conditions for the headers and libraries of a build."""
     lasting = (p for p in paths if not p.startswith(f"{cache}/") and not _VERSIONED.search(p))
-    return sorted({_file_condition(p) for p in lasting if p.isprintable() and _changed_at(p)})
+    return sorted({_file_condition(p) for p in lasting if p.isprintable() and changed_at(p)})
 
 
 def _tools_caches(root: str) -> list[str]:
@@ -244,11 +250,3 @@ def _files_named_by(run: str) -> Iterator[str]:
 
 def _text(file: Path) -> str:
     return os.fsdecode(file.read_bytes()) if file.is_file() else ""
-
-
-def _changed_at(path: str) -> int:
-    """Zero if there is no such file."""
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return 0

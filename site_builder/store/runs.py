@@ -206,6 +206,10 @@ class Store:
         """A digest that changes whenever a match is added, changed or removed."""
         return stamp(f"{self.root}/matches/{match_id}.json" for match_id in self.match_ids())
 
+    def folders_stamp(self) -> str:
+        """A digest that changes with each rename that adds or removes a run or a match."""
+        return stamp([self._runs, self.root / "matches", self._imported])
+
     def load_matches(self) -> tuple[list[Match], list[Diagnostic]]:
         """Every sound match, oldest first, and a warning for each that is not."""
         matches, problems = _sound(self.read_match, self.match_ids())

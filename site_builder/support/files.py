@@ -29,6 +29,14 @@ def is_recent(status: os.stat_result) -> bool:
     return time.time_ns() - status.st_ctime_ns < _SETTLED_NS
 
 
+def changed_at(path: str | Path) -> int:
+    """Zero if there is no such file."""
+    try:
+        return os.stat(path).st_ctime_ns  # noqa: PTH116
+    except OSError:
+        return 0
+
+
 def is_safe_name(name: str) -> bool:
     """Whether a relative POSIX name stays inside whatever folder it is joined to."""
     parts = name.split("/")

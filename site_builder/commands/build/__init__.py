@@ -43,6 +43,8 @@ class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
     rewritten: bool
     sources: frozenset[str]
     """The files, besides the pages, that the build read, from the project's root."""
+    store_stamp: str
+    """Of the store as it was drawn. Another command may have changed it since."""
 
     @property
     def ok(self) -> bool:
@@ -182,6 +184,7 @@ def _summarise(
         problems=(*state.problems, *written.problems),
         rewritten=rewritten,
         sources=frozenset({*plan.jobs.sources, *written.sources}),
+        store_stamp=state.store.folders_stamp(),
     )
 
 

@@ -1,6 +1,7 @@
 """Writing the site, unless it is already as it should be."""
 
 import itertools
+import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from site_builder.execute.interface import Observer
 from site_builder.model.site import Site, Written
 from site_builder.render.output.cache import RenderCache
 from site_builder.store.index import files_in, stamp
-from site_builder.support.files import bundled
+from site_builder.support.files import bundled, changed_at
 
 
 def publish_site(
@@ -34,9 +35,14 @@ def publish_site(
         if written is None:
             from site_builder.render.site import write_site
 
-            environments = sorted(names_in_use(site))
+            environments, began = sorted(names_in_use(site)), time.time_ns()
             written = replace(write_site(project, site, store, cache), environments=environments)
-            cache.record("site", written, inputs, stamp_linked_files)
+            found = stamp_linked_files(written)
+            # A file that was edited or deleted meanwhile may have been copied as it was before.
+            paths = (project.root / name for name in written.sources)
+            changes = (changed_at(path) or changed_at(path.parent) for path in paths)
+            if not any(began < moment <= time.time_ns() for moment in changes):
+                cache.record("site", written, inputs, lambda _: found)
     index.environments = written.environments
     return written, kept is None
 

@@ -18,7 +18,8 @@ from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.model.job import Job
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project
-from site_builder.store.index import Index, stamp
+from site_builder.store import Store
+from site_builder.store.index import Index
 from site_builder.support.locks import Cancelled
 
 _POLL_SECONDS = 0.3
@@ -55,8 +56,9 @@ class PreviewSession:
             while True:
                 self._attempt(self._rebuild)
                 while not self._edited.wait(_POLL_SECONDS):
-                    if self._store_stamp() != self._drawn_store:
-                        self._drawn_store = self._store_stamp()
+                    # Another command, such as `import`, may have added to the store.
+                    if (now := Store(self._project.results).folders_stamp()) != self._drawn_store:
+                        self._drawn_store = now
                         self._attempt(lambda: self._build(no_run=True))
 
     def _withdraw_ignored_pages(self) -> None:
@@ -68,10 +70,6 @@ class PreviewSession:
 
     def _jobs(self, named: tuple[str, ...]) -> ProjectJobs:
         return ProjectJobs(self._project, Index(self._project), self._options.run, named)
-
-    def _store_stamp(self) -> str:
-        """Another command, such as `import`, adds a run or a match by one rename."""
-        return stamp(self._project.results / name for name in ("runs", "matches", "guests"))
 
     def _rebuild(self) -> None:
         """Draw first, so that prose and errors appear before any cell runs."""
@@ -105,7 +103,7 @@ class PreviewSession:
         options = replace(self._options, no_run=no_run, tolerate=frozenset(self._activity.made))
         with self._open_terminal(self._project) as terminal:
             result = build(self._project, options, together(terminal, self._activity), self._cancel)
-            self._drawn_store = self._store_stamp()
+        self._drawn_store = result.store_stamp
         if result.rewritten:
             self._state.reload()
         if self._watcher.follow(self._project, result.sources):
