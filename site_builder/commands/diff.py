@@ -24,6 +24,9 @@ def diff(
     repository = Repository(project.root)
     start, end = repository.range(revisions)
     with contextlib.ExitStack() as held:
+        if output:
+            # Before the machine, as in a build, or each could wait for the other.
+            held.enter_context(locks.hold(output, observer.waiting))
         bench = Bench(project, repository, options, observer, held)
         old, new = bench.at(start), bench.at(end) if end else bench.working_tree()
         pages = choose_pages(project, list((old.pages | new.pages).values()), options.pages)
@@ -37,7 +40,6 @@ def diff(
                 )
         pairing, gate = bench.compare(old, new, slugs)
         if output:
-            with locks.hold(output, observer.waiting):
-                public = {page.slug for page in pages if not bench.is_private(page.path)}
-                publish_site(new.state, pairing.site().only(public), output)
+            public = {page.slug for page in pages if not bench.is_private(page.path)}
+            publish_site(new.state, pairing.site().only(public), output)
     return gate, pairing.differs

@@ -1,5 +1,6 @@
 """Checking and timing one script or kernel, as a project of one page."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -51,6 +52,8 @@ def run(
     project = with_output(project, output)
     with (
         locks.hold(project.results.parent, observer.waiting),
+        # Before the machine, as in a build, or each could wait for the other.
+        locks.hold(output, observer.waiting) if output else contextlib.nullcontext(),
         open_executor(project, options, observer) as executor,
         executor.hold(observer),
     ):
@@ -63,9 +66,8 @@ def run(
         play_due(state, find_due(state), observer)
         site = state.site()
         if output:
-            with locks.hold(output, observer.waiting):
-                for problem in publish_site(state, site)[0].problems:
-                    observer.problem(problem)
+            for problem in publish_site(state, site)[0].problems:
+                observer.problem(problem)
         state.index.save()
         records = {run.id: read_run_records(state.store, run) for run in site.runs}
         analysis = analyse(site, records, state.matches()[0], threshold=project.threshold)
