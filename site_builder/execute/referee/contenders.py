@@ -236,7 +236,8 @@ class ContenderProcess:
                 self.call = 0 if self.call is None else self.call + 1
 
     def _exchange(self, command: object, seconds: float, *, may_end: bool = False) -> Reply:
-        deadline, line = time.monotonic() + seconds, b""
+        # Polls are counted, as the clock also runs while this process is suspended.
+        polls, line = 0, b""
         with self._started.process.running():
             # If the process has died, waiting for its answer tells how.
             with contextlib.suppress(OSError):
@@ -247,8 +248,9 @@ class ContenderProcess:
                     raise Cancelled
                 if self._started.process.has_ended:
                     raise self._ended(may_end)
-                if time.monotonic() > deadline:
+                if polls * _POLL_SECONDS > seconds:
                     raise self._failed("hung", f"It gave no answer in {seconds:.0f} s.")
+                polls += 1
                 with contextlib.suppress(TimeoutError):
                     line += self._read()
         try:

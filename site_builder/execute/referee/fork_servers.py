@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -125,18 +126,19 @@ class _ForkServers:
             masker=Masker(),
             stdout=lambda _: None,
             stderr=lambda _: None,
-            timeout=_START_SECONDS,
+            timeout=math.inf,
             # It may outlast the build that starts it.
             cancel=threading.Event(),
         )
         held.enter_context(server)
+        deadline = time.monotonic() + _START_SECONDS
         while not Path(address).exists():
             if prepared.cancel.wait(0.01):
                 raise Cancelled
-            if server.has_ended:
+            if server.has_ended or time.monotonic() > deadline:
+                server.end()
                 return None
         server.pause()
-        server.timeout = math.inf
 
         def fork(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> Fork:
             own = {name: value for name, value in env.items() if variables.get(name) != value}
