@@ -23,7 +23,12 @@ class Workers(ProcessPoolExecutor):
         super().__init__(min(os.cpu_count() or 1, _MOST_WORKERS), context, _start, (project,))
 
     def draw(self, pages: list[tuple[str, Draw]]) -> Iterator[PageDraft]:
-        return self.map(_draw, pages, chunksize=25)
+        # The workers start here and inherit this, so Ctrl-C reaches only the builder.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return self.map(_draw, pages, chunksize=25)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def __exit__(self, *_: object) -> None:
         self.shutdown(cancel_futures=True)
@@ -31,7 +36,6 @@ class Workers(ProcessPoolExecutor):
 
 def _start(project: Project) -> None:
     global _theme
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_builder, daemon=True).start()
     _theme = Theme(project)
 
