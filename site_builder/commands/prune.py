@@ -100,6 +100,9 @@ def _find_prunable(project: Project, options: PruneOptions) -> Prunable:
     native = _unused_native_builds(_days_ago(options.days or _NATIVE_BUILD_DAYS))
     cached = revision_store(project)
     revisions = [folder for folder in (cached.root, cached.withheld.root) if folder.is_dir()]
+    # A `diff` that measures elsewhere holds its store, but not this machine.
+    if not all(map(locks.is_free, revisions)):
+        revisions = []
     paths = [*(store.folder(run.id) for run in runs), *inputs, *unused, *native, *revisions]
     paths += [store.match_path(match.id) for match in matches]
     size, problems = sum(map(_size_of, paths)), [*state.damage, *match_damage]
