@@ -2,11 +2,15 @@
 
 import fcntl
 import json
+import multiprocessing
 import os
+import signal
+import socket
 import subprocess
 import sys
 import threading
-from contextlib import nullcontext
+import time
+from contextlib import closing, contextmanager, nullcontext
 from types import SimpleNamespace
 
 import psutil
@@ -18,9 +22,15 @@ from site_builder.commands.serve.state import PreviewState
 from site_builder.execute import process, watchdog
 from site_builder.execute.interface import Observer
 from site_builder.execute.machine import programs
+from site_builder.execute.referee.contenders import ContenderProcess, DroppedOut
+from site_builder.execute.remote.executor import RemoteExecutor
+from site_builder.execute.remote.node import ViaNode
 from site_builder.execute.uv import InstallError
+from site_builder.model.conditions import UNSET
 from site_builder.render.page_writer import PageWriter
+from site_builder.render.workers import Workers
 from site_builder.settings import load_project
+from site_builder.store.cached import revision_store
 from site_builder.support import locks
 from site_builder.support.masking import Masker
 from tests.execute.test_steps import bundle_of, prepare
@@ -188,3 +198,51 @@ def test_a_command_that_waits_for_its_output_does_not_hold_the_machine(site, tmp
         finally:
             waiting.terminate()
             waiting.communicate()
+
+
+def test_a_referee_that_was_suspended_does_not_take_a_contender_to_hang():
+    @contextmanager
+    def running():
+        time.sleep(0.3)
+        yield
+
+    ours, theirs = socket.socketpair()
+    contender = ContenderProcess.__new__(ContenderProcess)
+    alive = SimpleNamespace(running=running, has_ended=False, end=lambda: None)
+    contender.number, contender._started = 0, SimpleNamespace(process=alive, log=str)
+    contender._connection, contender._prepared = ours, SimpleNamespace(cancel=threading.Event())
+    with ours, theirs:
+        ours.settimeout(0.01)
+        theirs.sendall(b'{"held": true}\n')
+        assert contender.ask(0.25, do="prepare").held
+        with pytest.raises(DroppedOut, match="gave no answer"):
+            contender.ask(0.25, do="prepare")
+
+
+def test_an_interrupt_does_not_reach_a_process_that_is_starting_to_draw(project):
+    with Workers(project) as workers:
+        drafts = workers.draw([("a.html", abs)])
+        for child in multiprocessing.active_children():
+            os.kill(child.pid, signal.SIGINT)
+        with pytest.raises(TypeError, match="abs"):
+            next(drafts)
+
+
+def test_prune_spares_the_store_of_a_diff_that_measures_elsewhere(site, project):
+    store = revision_store(project).root
+    with locks.hold(store):
+        site.run("prune")
+        assert store.exists()
+    site.run("prune")
+    assert not store.exists()
+
+
+def test_a_worker_that_has_ended_while_idle_is_replaced(project, tmp_path):
+    with closing(ViaNode("env", Observer())) as node:
+        before = set(psutil.Process().children(recursive=True))
+        executor = RemoteExecutor([node], 1, goes_on=True)
+        started = set(psutil.Process().children(recursive=True)) - before
+        (worker,) = (each for each in started if each.cmdline()[-1] == "worker")
+        worker.kill()
+        absent = {f"file:{tmp_path}/absent": UNSET}
+        assert executor.observe(executor.machines[0], absent) == absent

@@ -74,7 +74,8 @@ class RemoteExecutor(Executor):
     ) -> dict[str, str]:
         """Nodes of a kind may differ here. A run is current while any could repeat it."""
         found, cause = None, "our process on it ended"
-        for node in self._of_kind(machine):
+        # A node remembers its answer, so only one that failed is asked again.
+        for node in self._of_kind(machine) * _ATTEMPTS:
             try:
                 if (found := node.observe(recorded, declared)) == recorded:
                     return found
