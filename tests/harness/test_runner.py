@@ -226,7 +226,7 @@ def test_gradients_are_on_only_for_inputs_that_ask(bench):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({"kernel_type": "softmin"}, "member of KernelTypeEnum: .*ACTIVATION"),
+        ({"kernel_type": "softmin"}, "^'softmin' is not an operation.*: activation, relu"),
         ({"impl_name": None}, "must be a name"),
         ({"impl_func": None}, "impl_func must be a function"),
         ({"impl_tags": softmax, "impl_func": None}, "pass it as impl_func="),

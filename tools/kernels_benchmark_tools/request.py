@@ -138,8 +138,9 @@ def parse_operation(kernel_type: Any) -> Operation:
     if isinstance(kernel_type, str) and kernel_type.lower() in names:
         return built_in(KernelTypeEnum(kernel_type.lower()))
     raise UsageError(
-        f"kernel_type={kernel_type!r} is not an operation. "
-        f"Pass an Operation, or a member of KernelTypeEnum: {', '.join(names).upper()}."
+        f"{kernel_type!r} is not an operation. "
+        f"Pass an Operation, or the name of a built-in one: {', '.join(names)}. "
+        "For a layer of a captured model, pass trace.operation(name)."
     )
 
 
