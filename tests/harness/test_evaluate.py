@@ -3,6 +3,8 @@ import itertools
 import json
 import random
 import re
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -53,6 +55,18 @@ def test_it_gives_a_result_and_leaves_all_else_as_it_was(tmp_path, capfd):
     assert result.time_ms.low <= result.time_ms.value <= result.time_ms.high
     assert json.loads(json.dumps(result.to_dict()))["rows"][0]["workload"] == "8x64,64"
     assert "one process" in repr(result)
+
+
+def test_the_profiler_says_nothing_of_what_a_backward_pass_frees():
+    # Torch complains only once in a thousand times, and first in a new process.
+    program = """
+import os, torch
+from kernels_benchmark_tools import evaluate
+def call(layer, x): return layer(x)
+result = evaluate(call, call, torch.nn.Linear(8, 4), torch.randn(8, 8), passes=["backward"], reps=2)
+os.write(2, b"%r" % (result.peak_bytes > 0))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b"True"
 
 
 def test_it_holds_none_of_the_inputs_afterwards():

@@ -123,8 +123,6 @@ class Inspection:
         with self._trying("no_peak", f"{contender.role.value}'s peak memory"), contender.turn():
             # A first call may compile, or set up a workspace that it keeps.
             lead_in()()
-            # The profiler would complain of seeing that call's gradients freed.
-            buffers.take(1)
             peak = self._request.device.peak(lead_in)
             # Another framework makes no tensors, so only memory outside them says anything.
             if peak and (contender.framework is TORCH or peak.outside):

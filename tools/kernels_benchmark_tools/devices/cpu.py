@@ -1,7 +1,10 @@
 """The processor. Caches stay warm, and the timer is the wall clock."""
 
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
+from pathlib import Path
 
 import torch
 
@@ -71,9 +74,20 @@ class Cpu(Device):
         return Peak(tensors + outside, outside, allocated + outside)
 
 
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """The profiler complains there when a call frees what an earlier call left, as many do."""
+    with os.fdopen(os.dup(2), "wb") as usual, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(usual.fileno(), 2)
+
+
 def _allocations(lead_in: LeadIn) -> list[int]:
     # The profiler sees a tensor freed only if it saw it allocated, so it watches the lead-in too.
-    with profiler(None, profile_memory=True) as session:
+    with _without_stderr(), profiler(None, profile_memory=True) as session:
         call = lead_in()
         with torch.profiler.record_function(_CALL_LABEL):
             call()
