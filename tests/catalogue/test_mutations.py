@@ -70,6 +70,12 @@ def test_mutants_with_ten_times_the_honest_error_are_refused(name, dtype):
     assert passed == []
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_large_element_is_not_excused_by_what_cancels_in_small_ones(dtype):
+    kernel = mutant("causal_conv1d", dtype, "one element", 10)
+    assert "in 1 of" in refusal("causal_conv1d", dtype, 8006, kernel)
+
+
 def test_a_float32_loss_may_add_all_its_products_one_by_one():
     name, errors = "linear_cross_entropy", []
 

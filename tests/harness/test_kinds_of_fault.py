@@ -92,6 +92,20 @@ def one_pass_norm(x, eps=1e-5):
     return (x - mean) * (square - mean * mean + eps).rsqrt()
 
 
+def looped_norm(x):
+    centred = x - one_by_one(x)[:, None] / x.shape[1]
+    return centred * (one_by_one(centred.square())[:, None] / x.shape[1] + 1e-5).rsqrt()
+
+
+def looped_softmax(x):
+    weights = (x - x.amax(1, keepdim=True)).exp()
+    return weights / one_by_one(weights)[:, None]
+
+
+def layer_norm(x):
+    return nn.layer_norm(x, x.shape[1:])
+
+
 def slightly_off(function, share):
     return lambda *args: (function(*(x.double() for x in args)) * (1 + share)).float()
 
@@ -252,6 +266,20 @@ CASES = {
         lambda x: x.exp().sum(-1),
         [lambda x: one_by_one(x.exp())],
         [lambda x: x[:, 1:].exp().sum(-1)],
+    ),
+    "long sum far from zero": (
+        lambda wl, dtype, device: (torch.randn(24, 1024) + 3,),
+        [F32],
+        layer_norm,
+        [looped_norm, lambda x: looped_norm(x.flip(1)).flip(1)],
+        [slightly_off(layer_norm, 1e-5), lambda x: looped_norm(x) + 1e-5],
+    ),
+    "long sum that swallows its small terms": (
+        lambda wl, dtype, device: (4 * torch.randn(24, 4096),),
+        [F32],
+        lambda x: x.softmax(1),
+        [looped_softmax],
+        [slightly_off(lambda x: x.softmax(1), 3e-5)],
     ),
     "int8 far from zero": (
         lambda wl, dtype, device: (torch.rand(256, 256, dtype=dtype) + 1,),

@@ -3,5 +3,5 @@
 PROTOCOL_VERSION = 1
 """Raise it only for a change that makes old and new results incomparable."""
 
-CHECK_VERSION = 3
+CHECK_VERSION = 4
 """Raise it when the check starts to refuse something. Kernels that passed are checked again."""

@@ -4,7 +4,8 @@
    (`answer`, `passes`). The calls are made in each way that a model may (`calling`, `guards`).
 2. An answer is held to the exact one, from the definition in a higher precision (`reference`). Its
    limits come from rounding (`rules`, `allowance`), and from the errors of computations that are
-   known to be honest: the baseline, and the reference on nudged inputs (`floats`, `integers`).
+   known to be honest: the baseline, and the reference on nudged inputs (`floats`, `integers`) or
+   with its sums taken term by term (`in_order`).
 3. The reference is slow. So an answer is first compared with one that is trusted, and is
    judged only if that leaves doubt (`judge`, `distance`).
 4. Whatever else may go wrong is found by changing one thing in a call that has passed (`probes`),

@@ -219,7 +219,9 @@ class Floats:
             honest = nudged if honest is None else honest.maximum(nudged)
         if honest is not None:
             excess = cancellation(honest, magnitude, unit + self._storage)
-            self._allowed.add_(excess, alpha=_HONEST_MULTIPLE)
+            # The units that a large element has to spare already hold what cancels in small ones.
+            spare = magnitude * ((_RELATIVE_UNITS - 1) * unit / _HONEST_MULTIPLE)
+            self._allowed.add_(spare.lt_(excess).mul_(excess), alpha=_HONEST_MULTIPLE)
         self._bias = Bias(self._values / self._allowed, rules.unit(*rules.inputs))
         self._nudged_rms = 0.0 if nudged is None else rms(nudged / self._allowed)
 

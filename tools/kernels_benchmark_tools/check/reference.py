@@ -3,6 +3,7 @@
 import copy
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from . import passes
 from .answer import Form, Parts, copied, input_tensors, outputs_of, returned, same_bits, tensors_of
 from .case import WorkloadCase
 from .failure import is_out_of_memory
+from .in_order import InOrder
 from .matrix import holds_whole_numbers
 from .rules import Rules, is_rounded
 
@@ -124,6 +126,13 @@ class Reference:
             return {}
         parts = Reference(self._case, is_raised=False).attempt(values)
         return {name: each for name, each in parts.items() if name.endswith(".grad")}
+
+    def in_order(self, values: Arguments) -> Parts:
+        """The definition's answer in the workload's own precision, with its sums term by term."""
+        # It need not run in that precision, or in that way, and then excuses nothing.
+        with suppress(Exception), eagerly(), InOrder():
+            return Reference(self._case, is_raised=False)._run(values)
+        return {}
 
     def forms(self, exact: Parts, like: Parts) -> Parts:
         """Those that an answer must have: the shapes of `exact`, and the dtypes of `like`."""

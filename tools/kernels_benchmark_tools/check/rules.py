@@ -47,9 +47,8 @@ class Rules:
         largest = max((each.numel() for each in inputs), default=1)
         smallest = min((each.numel() for each in results), default=1)
         terms = max([largest // max(smallest, 1), *(size for x in inputs for size in x.shape)])
-        # A row may share one sum's error, and with few rows that does not average out.
-        rows = min((len(as_matrix(each)) for each in results if each.numel()), default=1)
-        steps = math.sqrt(terms) / 6 * (1 + 2 / math.sqrt(rows))
+        room = max((room_for_luck(each) for each in results if each.numel()), default=1)
+        steps = math.sqrt(terms) / 6 * room
         rounded = [each.dtype for each in results if is_rounded(each.dtype)]
         floats = [each for each in inputs if each.is_floating_point() and each.numel()]
         some = sample(max(floats, key=torch.numel)).float() if floats else torch.zeros(1)
@@ -92,6 +91,11 @@ class Deviation:
     is_final: bool = True
     """No further nudge could excuse the mismatch."""
     hint: str = ""
+
+
+def room_for_luck(output: Tensor) -> float:
+    """A row may share one sum's error, and with few rows that does not average out."""
+    return math.sqrt(1 + 8 / len(as_matrix(output)))
 
 
 def is_rounded(dtype: torch.dtype) -> bool:

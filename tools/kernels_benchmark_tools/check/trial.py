@@ -1,6 +1,6 @@
 """The reference's answer to one set of inputs, and the limits that go with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from .floats import Floats
 from .integers import Integers
 from .matrix import rms, sample
 from .reference import Nudge, Reference
-from .rules import AMPLITUDE, LOCAL_STEPS, Deviation, Rules, is_rounded
+from .rules import AMPLITUDE, LOCAL_STEPS, Deviation, Rules, epsilon, is_rounded, room_for_luck
 from .sensitivity import Sensitivity, sensitivity_of
 
 Expected = Floats | Integers
@@ -27,6 +27,9 @@ _LOOSE = 0.05
 """A baseline with more relative error than this lets real mistakes through."""
 _EXCUSABLE_SHARE = 2
 """Further nudges seldom excuse an element that is further than this past its allowance."""
+_NEAR_SHARE = 64
+"""The order of a sum does not take an element so far past its allowance."""
+_ORDER_MULTIPLE = 2
 _PLAIN_AMPLITUDE, _LEAST_MOVED = 1024, 256
 _FEW, _LOCAL_SHARE = 1 / 64, 0.4
 """Moving one input in 64 changes this share of the outputs, if each depends on about 32."""
@@ -50,6 +53,29 @@ class Trial:
         self.expected = {n: self._expected(n, each, usual.get(n)) for n, each in tensors.items()}
 
     def judge(self, got: Parts) -> dict[str, Deviation]:
+        """Shapes only suggest how much a long sum rounds. After a near miss, it is measured."""
+        deviations = self._judge(got)
+        misses = {name: each.share for name, each in deviations.items() if each.mismatch}
+        has_long_sums = self.rules.counts_steps and self.rules.steps > LOCAL_STEPS
+        is_near = has_long_sums and 0 < max(misses.values(), default=0) < _NEAR_SHARE
+        if not is_near or (steps := self._steps_in_order(misses)) <= self.rules.steps:
+            return deviations
+        self.rules, exact, usual = replace(self.rules, steps=steps), self.exact, self._usual
+        self.expected = {n: self._expected(n, exact[n], usual.get(n)) for n in self.expected}
+        return self._judge(got)
+
+    def _steps_in_order(self, names: Iterable[str]) -> float:
+        """Twice the definition's error with its sums in order, if the order is its main cause."""
+        in_order, steps = self._reference.in_order(self._values), 0.0
+        for name in names:
+            exact, usual = self.exact[name], self.expected[name]
+            error = self._expected(name, exact, self._usable(in_order, name)).baseline_share
+            if _ORDER_MULTIPLE * usual.baseline_share < error < _LOOSE:
+                roundings = error / max(epsilon(usual.dtype), epsilon(self.rules.workload))
+                steps = max(steps, _ORDER_MULTIPLE * roundings * room_for_luck(exact))
+        return steps
+
+    def _judge(self, got: Parts) -> dict[str, Deviation]:
         """The reference is nudged only as often as it takes to excuse or refuse the answer."""
         deviations = {name: each.judge(got[name]) for name, each in self.expected.items()}
         if any(deviation.mismatch and not deviation.is_final for deviation in deviations.values()):
