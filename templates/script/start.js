@@ -7,4 +7,5 @@ showAddresses();
 addCopyButtons();
 addSearch();
 unfoldForPrint();
+addEventListener("beforeprint", () => all(".figures td.name").forEach(breakAtUnderscores));
 followLinks();

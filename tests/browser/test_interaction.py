@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from site_builder.model.site import CellState
-from tests.browser.checks import address, copied, reload
+from tests.browser.checks import CUT_OFF, address, copied, reload
 from tests.factories import record, swept
 from tests.render.gallery import CPP, HOSTILE, Studio
 
@@ -273,6 +273,18 @@ def test_print_is_light_unfolded_and_without_controls(open_tab, host):
     assert tab.locator("details:not([open]), .copy:visible, .open-search:visible").count() == 0
     tab.evaluate("dispatchEvent(new Event('afterprint'))")
     assert not tab.get_by_text("Installed 11 packages").is_visible()
+
+
+def test_a_long_workload_name_pushes_no_column_off_paper_that_is_printed_at_a_desk(tab, tmp_path):
+    studio = Studio(tmp_path)
+    name = "cpu_B2_Q100_H8_E256_L4_P4_oblong"
+    studio.add("a", [record(workload=name, p50=1.08, spread=0.4, baseline=5.51), record(p50=99)])
+    studio.write()
+    tab.goto((studio.output / "a.html").as_uri())
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    tab.emulate_media(media="print")
+    tab.set_viewport_size({"width": 718, "height": 800})
+    assert tab.evaluate(CUT_OFF, ":has(> .figures)") == []
 
 
 def test_front_matter_chooses_the_theme_and_styles(open_tab, tmp_path):
