@@ -96,6 +96,7 @@ class Reads:
         found = conditions.observe(names) | self.commits()
         # The cell may have read the old content.
         edited = [name for name in tracked if changed_at(name.partition(":")[2]) > tracked[name]]
+        edited += sorted(tracked.keys() & self._deleted(noted))
         if edited:
             shown = first_few([os.path.basename(name) for name in edited])
             self.warnings.append(f"{shown} changed while it ran, so the next build runs it again.")
@@ -164,6 +165,13 @@ class Reads:
             elif changed and not is_temporary and (name in of_builds or _is_lasting(path)):
                 found[name] = moment
         return found
+
+    def _deleted(self, noted: _Noted) -> Iterator[str]:
+        """The conditions for what was in the project when the cell used it, and has gone since."""
+        for used, kind in (("read", "file"), ("list", "listing")):
+            for path in noted[used].keys() - noted["absent"].keys():
+                if not changed_at(path):
+                    yield f"{kind}:{self._in_project(path)}"
 
     def _listings(self, noted: _Noted) -> dict[str, int]:
         """By the name of its condition, when each was listed, or now if the cell wrote to it."""

@@ -46,6 +46,8 @@ def _note_path(kind: str, name: Any) -> None:
     if isinstance(name, (str, bytes, os.PathLike)):
         path = os.path.abspath(os.fsdecode(name))
         if path != _LOG and not _is_installed(path) and not path.startswith(_PYTHONS_OWN):
+            if (kind, path) not in _noted and not os.path.exists(path):
+                _note("absent", path)
             _note(kind, path)
 
 

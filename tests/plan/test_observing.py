@@ -162,7 +162,8 @@ def test_a_file_whose_path_is_a_secret_counts_and_is_not_named(site, tmp_path):
     assert site.build() == ["a"]
 
 
-def test_a_file_that_is_edited_while_its_cell_runs_leaves_it_stale(site):
+@pytest.mark.parametrize("change", ["edited", "deleted"])
+def test_a_file_that_changes_while_its_cell_runs_leaves_it_stale(site, change):
     data = site.write("data.txt", "old")
     code = f"""
     import os, time
@@ -174,7 +175,7 @@ def test_a_file_that_is_edited_while_its_cell_runs_leaves_it_stale(site):
     with site.start("build") as build:
         wait_until((site.root / "data.txt.seen").exists)
         time.sleep(0.05)  # A file's clock is coarse.
-        data.write_text("new")
+        data.write_text("new") if change == "edited" else data.unlink()
         site.write("data.txt.edited", "")
         said = build.communicate()[0]
     assert "data.txt changed while it ran, so the next build runs it again." in said
