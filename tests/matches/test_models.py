@@ -20,6 +20,7 @@ from tests.matches.cells import gate, harness_cell, matches, table
 pytestmark = pytest.mark.torch
 
 CELL = """
+import threading
 from kernels_benchmark_tools import capture
 
 class Slow(torch.nn.Module):
@@ -27,15 +28,21 @@ class Slow(torch.nn.Module):
         return baseline(x)
 
 model, x = torch.nn.Sequential(Slow(), torch.nn.Linear(8, 8), Slow()), torch.randn(4, 8)
-slow = capture(model, {{"decode": lambda: model(x)}}, name="tiny").operation(Slow)
+with open({log!r}, "ab", buffering=0) as log:
+    log.write(b"(")
+    threading.Event().wait(0.5)
+    slow = capture(model, {{"decode": lambda: model(x)}}, name="tiny").operation(Slow)
+    log.write(b")")
 for name, kernel in {{"quick": sleeps({ms}), "late": sleeps(12)}}.items():
     run_benchmark(slow, name, impl_func=lambda layer, x: kernel(x), reps=6, warmup=1)
 """
 
 
-def test_whole_steps_are_matched_shown_and_gated(site):
-    harness_cell(site, "mine", CELL.format(ms=1))
+def test_whole_steps_are_matched_shown_and_gated(site, tmp_path_factory):
+    log = tmp_path_factory.mktemp("captures") / "log"
+    harness_cell(site, "mine", CELL.format(ms=1, log=str(log)))
     site.build()
+    assert log.read_text().startswith("()" * 3), "The run and the contenders overlapped."
     (match,) = matches(site)
     assert (match.method, match.dropouts, len(match.scenarios)) == ("turns", (), 1)
     entries = {entry["impl"]: entry for entry in table(site, "tiny.Slow")["entries"]}
@@ -54,7 +61,7 @@ def test_whole_steps_are_matched_shown_and_gated(site):
     assert "decode step (95% interval " in site.html("_models/tiny")
     assert "_models/tiny.html" in site.html("index")
 
-    harness_cell(site, "mine", CELL.format(ms=6))
+    harness_cell(site, "mine", CELL.format(ms=6, log=str(log)))
     site.build()
     rows = [row for row in gate(site, status=1)["rows"] if row["impl"] == "quick"]
     assert {row["workload"]: row["verdict"] for row in rows}["decode step"] == "regression"

@@ -162,8 +162,10 @@ class ContenderProcess:
     def _begin(self) -> None:
         is_new, seconds = self.call is None, 0.0
         if is_new:
-            self._open()
-            self._advance(self._first_call)
+            # A cell that captures a model runs it before it gets to its benchmark.
+            with _COMPUTING if self._steps_ahead else contextlib.nullcontext():
+                self._open()
+                self._advance(self._first_call)
             seconds = self._prepare(None)
             if moved := self._started.moved_branch():
                 raise self._failed("not started", moved)
