@@ -71,7 +71,7 @@ def compare_command(
     from site_builder.commands.compare import run_gate
 
     options = BuildOptions(**choices)
-    with progress_on_stderr(project) as progress:
+    with progress_on_stderr(project, gate_follows=True) as progress:
         found = run_gate(project, base, options, progress)
     _print_gate(found, "json" if as_json else form)
     if found.outcome == "nothing compared":
@@ -106,7 +106,7 @@ def diff_command(
     from site_builder.commands.diff import diff
 
     options = shared.build_options(project, **choices)
-    with progress_on_stderr(project, revision_store(project)) as progress:
+    with progress_on_stderr(project, revision_store(project), gate_follows=True) as progress:
         found, differs = diff(project, revisions, options, output, progress)
     current_cells = options.current_cells
     _print_gate(found, "json" if as_json else form)
@@ -142,7 +142,7 @@ def bisect_command(
     from site_builder.report.bisection import bisection_json, bisection_text
 
     options = shared.build_options(project, pages=(page,), **choices)
-    with progress_on_stderr(project, revision_store(project)) as progress:
+    with progress_on_stderr(project, revision_store(project), gate_follows=True) as progress:
         found = bisect(project, revisions, options, progress)
     click.echo(bisection_json(found) if as_json else bisection_text(found))
     sys.exit(0 if found.commit else 1)

@@ -36,9 +36,10 @@ class Progress(Observer):
         name_machines: bool = False,
         store: Store | None = None,
         match_follows: bool = True,
+        gate_follows: bool = False,
     ) -> None:
         """`store` is where the runs go, if not to the project's own."""
-        self._match_follows = match_follows
+        self._match_follows, self._gate_follows = match_follows, gate_follows
         self._store = store or Store(project.results)
         self._threshold = project.threshold
         self._name_machines = name_machines
@@ -150,6 +151,7 @@ class Progress(Observer):
             say(f"        matches: {summary}")
 
     def match_finished(self, due: DueMatch, match: Match | None) -> None:
+        from site_builder.report.matches import method_note
         from site_builder.report.recap import match_recap, match_warnings
 
         if self._view:
@@ -159,8 +161,12 @@ class Progress(Observer):
         with self._above_view():
             name = plain(self._match_name(due))
             click.echo(f"{click.style('played ', fg='green')} {name} in {match.duration:.1f} s")
-            for line in match_recap(match, self._threshold, due.unranked):
-                say(f"        {line}")
+            # The gate widens its intervals for its number of rows, and so may judge otherwise.
+            if not self._gate_follows:
+                for line in match_recap(match, self._threshold, due.unranked):
+                    say(f"        {line}")
+            if match.why:
+                say(f"        {method_note(match, len(match.launches))}")
             for warning in match_warnings(match):
                 say_warning(warning)
 
@@ -171,9 +177,14 @@ class Progress(Observer):
 
 
 @contextlib.contextmanager
-def progress_on_stderr(project: Project, store: Store | None = None) -> Iterator[Progress]:
+def progress_on_stderr(
+    project: Project, store: Store | None = None, *, gate_follows: bool = False
+) -> Iterator[Progress]:
     """Standard output is the answer's alone."""
-    with contextlib.redirect_stdout(sys.stderr), Progress(project, store=store) as progress:
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        Progress(project, store=store, gate_follows=gate_follows) as progress,
+    ):
         yield progress
 
 

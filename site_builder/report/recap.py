@@ -12,7 +12,7 @@ from site_builder.analysis.rankings import shared_workloads
 from site_builder.model.match import Match
 from site_builder.model.record import Record, titles
 from site_builder.report import numbers
-from site_builder.report.matches import contender_labels, method_note, workload_labels
+from site_builder.report.matches import contender_labels, workload_labels
 from site_builder.report.savings import signed_share
 from site_builder.report.wording import joined, listed
 from site_builder.support.grouping import grouped
@@ -47,8 +47,7 @@ def match_recap(match: Match, threshold: float, unranked: Container[int] = ()) -
             steps = {names.get(key) for key in match.scenarios if old == match.baseline}
             rows = _disagreeing(mean.verdict, [pair for pair in singles if pair[0] not in steps])
             lines.append([found, *rows, *(_saving(*pair) for pair in singles if pair[0] in steps)])
-    method = [method_note(match, len(match.launches))] if match.why else []
-    return [line for group in lines[:_MOST_LINES] for line in group] + method
+    return [line for group in lines[:_MOST_LINES] for line in group]
 
 
 def _saving(step: str, found: Comparison) -> str:

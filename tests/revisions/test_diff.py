@@ -24,6 +24,7 @@ def test_an_edit_is_played_against_a_revision_and_nothing_is_touched(site, repo)
     assert found["counts"] == {"regression": 1, "not rerun": 1}
     assert found["rows"][0]["change"]["ratio"] == pytest.approx(1.1, rel=1e-3)
     assert repo.state() == before
+    assert "played " in repo.said and "slower" not in repo.said, "Only the table has a verdict."
     assert repo.json("diff", "HEAD", "op", status=1)["rows"] == found["rows"][:1]
     assert repo.said == ""
     again = repo.json("diff", "HEAD", PAGE, "--rerun", "--threshold", "15")
