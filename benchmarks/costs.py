@@ -17,7 +17,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -269,7 +268,7 @@ class Costs:
                     write_cell(project, count, before=f"{_SLOWER * (number % 2 == 0)}  # {number}")
                     edits.append(_await_verdict(server.stdout, address))
             finally:
-                server.send_signal(signal.SIGINT)
+                server.terminate()
         for where, each in zip(("verdict", "page"), zip(*edits, strict=True), strict=True):
             cost, size = Cost(sorted(each)[1], whole.megabytes), f"{count} workloads"
             yield Row(f"`serve`, from a save to its {where}", size, cost, self._floor(count))
@@ -388,8 +387,10 @@ PARTS: dict[str, Callable[[Costs], Rows]] = {
 def _await_verdict(said: Iterator[str], address: str) -> tuple[float, float]:
     """The seconds until the terminal has a verdict, and until the pages have it too."""
     began = time.perf_counter()
-    if not any(" the speed of " in line for line in said):
-        raise Failed("`serve` ended without a verdict.")
+    # The last match's other verdicts may still be unread.
+    for words in ("played  match of ", " the speed of "):
+        if not any(words in line for line in said):
+            raise Failed("`serve` ended without a verdict.")
     verdict = time.perf_counter() - began
     with urllib.request.urlopen(f"{address}.preview/events") as events:
         next(line for line in events if b'"activity":""' in line)
