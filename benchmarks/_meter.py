@@ -104,8 +104,11 @@ def measure(command: Command, folder: Path, *, says: str = "", statuses: range =
     if process.returncode not in statuses or says not in cost.output:
         shown = shlex.join(map(str, command))
         raise Failed(f"{shown} ended with status {process.returncode}:\n{cost.output[-2000:]}")
-    # Polling can miss a short peak, which the largest process's own mark does not.
-    cost.megabytes = max(cost.megabytes, usage.ru_maxrss * 1024 / 1e6)
+    # Polling can miss a short peak, which the largest process's own mark does not. But a child's
+    # mark starts at its parent's.
+    mark = usage.ru_maxrss * 1024 / 1e6
+    is_its_own = mark > _own_megabytes(os.getpid())
+    cost.megabytes = max(cost.megabytes, mark if is_its_own else cost.own_megabytes)
     return cost
 
 

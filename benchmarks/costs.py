@@ -399,7 +399,8 @@ def _await_verdict(said: Iterator[str], address: str) -> tuple[float, float]:
 
 def _shown(cost: Cost) -> str:
     value, unit = (cost.seconds, "s") if cost.seconds >= 0.1 else (1e3 * cost.seconds, "ms")
-    return f"{float(f'{value:.3g}'):g} {unit}, {cost.megabytes:,.0f} MB"
+    memory = f", {cost.megabytes:,.0f} MB" if cost.megabytes else ""
+    return f"{float(f'{value:.3g}'):g} {unit}{memory}"
 
 
 def _line(row: Row) -> str:
