@@ -1,11 +1,15 @@
 """How a contender's launches begin: as forks where that is safe, and by another route elsewhere."""
 
+import os
 import signal
+import subprocess
+import sys
 import textwrap
 from types import SimpleNamespace
 
 import pytest
 
+from kernels_benchmark_tools.sampler import with_steady_heap
 from site_builder.execute.referee.fork_servers import opening_imports
 from tests.matches.cells import HARNESS, harness_cell, matches, places
 from tests.support import TORCH, is_alive, wait_until
@@ -92,6 +96,27 @@ def test_each_launch_is_a_process_of_its_own_by_the_quickest_safe_route(site, tm
     for name in starts:
         assert len(set((tmp_path / name).read_text().split())) == len(match.launches)
     assert places(site, "double")["baseline"] == len(starts) + 1
+
+
+FORKS = """
+import ctypes, types
+from kernels_benchmark_tools import forks, worker
+
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_size_t
+parent = worker._Worker(types.SimpleNamespace(framework=None, flags=None), [])
+for _ in range(8):
+    if parent.fork().get("forked"):
+        print([malloc(size) for size in (72, 200, 400, 1400)], flush=True)
+        forks.end_launch()
+"""
+
+
+@pytest.mark.torch
+def test_the_forks_of_one_parent_have_their_small_blocks_in_different_places():
+    env = with_steady_heap(os.environ)
+    launches = subprocess.check_output([sys.executable, "-c", FORKS], env=env).splitlines()
+    assert len(launches) == 8 and len(set(launches)) > 4
 
 
 @pytest.mark.torch

@@ -94,7 +94,10 @@ class _Worker:
         heap.plug_holes()
         # The fork would copy each page that a collection touches.
         gc.freeze()
-        return {"forked": True} if forks.fork_launch() else {"free_bytes": free_bytes()}
+        if not forks.fork_launch():
+            return {"free_bytes": free_bytes()}
+        heap.shuffle_small_blocks()
+        return {"forked": True}
 
     def end(self) -> None:
         forks.end_launch()

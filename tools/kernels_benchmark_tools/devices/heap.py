@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from ..sampler import chance
 from . import host
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
@@ -18,6 +19,7 @@ _USUAL_LEAST_MAPPED = 2**25
 _IS_MAPPED = 2
 """A bit of the size that stands before each block."""
 _USABLE_SHARE = 0.9
+_SMALL_SIZES, _MOST_OF_A_SIZE = range(24, 2048, 16), 16
 
 
 def keep_pages() -> None:
@@ -104,6 +106,18 @@ def plug_holes() -> None:
     if libc := _glibc():
         _take_holes(libc, mmap.PAGESIZE)
         keep_pages()
+
+
+def shuffle_small_blocks() -> None:
+    """After a fork, take some at random, so that later ones lie elsewhere than in other forks.
+
+    Their places decide which cache lines a call's threads fight for, which can cost it 0.5 µs.
+    Left alone, all forks of a parent would have the same luck, and no interval would show it.
+    """
+    if libc := _glibc():
+        for size in _SMALL_SIZES:
+            for _ in range(chance.randrange(_MOST_OF_A_SIZE)):
+                libc.malloc(size)
 
 
 def _take_holes(libc: ctypes.CDLL, least: int) -> list[int]:
