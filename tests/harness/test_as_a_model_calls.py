@@ -56,6 +56,7 @@ def careless_if(is_fooled):
         ((40,), as_if_contiguous, "with a sliced upstream"),
         ((24, 40), careless_if(lambda dy: dy.stride(-1) > 1), "with a transposed upstream"),
         ((3, 8, 40), careless_if(lambda dy: dy.stride(0) < dy.stride(1)), "with a permuted"),
+        ((3, 8, 40), careless_if(lambda dy: dy.stride()[1:] == (40, 1)), "with a narrowed"),
         ((24, 40), careless_if(lambda dy: 0 in dy.stride()), "with an expanded upstream"),
         ((24, 40), lambda dy: dy.view(-1).view_as(dy), "sliced upstream gradient, it raised"),
         ((24, 40), lambda dy: dy.mul_(1), "expanded upstream gradient, it raised"),
@@ -65,6 +66,27 @@ def test_upstream_gradients_come_as_autograd_gives_them(bench, shape, read, reas
     op = operation(torch.sin, normal(shape))
     assert_wrong(bench(op, sine(read), passes=["backward"]), reason)
     assert_clean(bench(op, sine(lambda dy: dy), passes=["backward"]))
+
+
+@pytest.mark.parametrize("leader", [0, 1])
+def test_each_output_has_an_upstream_layout_of_its_own(bench, leader):
+    def scaling(is_packed):
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, q, k):
+                return 2 * q, 2 * k
+
+            @staticmethod
+            def backward(ctx, *both):
+                return tuple(2 * (as_if_contiguous(x) if is_packed(both) else x) for x in both)
+
+        return Scale.apply
+
+    op = operation(lambda q, k: (2 * q, 2 * k), normal((24, 40), (24, 40)))
+    by_one = scaling(lambda both: both[leader].is_contiguous())
+    assert_wrong(bench(op, by_one, passes=["full"]), f"for output[{1 - leader}] alone")
+    by_both = scaling(lambda both: all(x.is_contiguous() for x in both))
+    assert_clean(bench(op, by_both, passes=["full"]))
 
 
 @pytest.mark.parametrize("pass_", ["backward", "full"])
@@ -80,8 +102,30 @@ def test_saved_state_that_two_calls_share_is_flagged(bench):
         operation(torch.sin), sine(keep=lambda x: workspace.copy_(x.cos())), passes=["full"]
     )
     assert record["status"] == "passed"
-    assert "before its backward pass, input[0].grad is off" in message(record, "shared_state")
+    assert "before its backward pass is over, input[0].grad is off" in message(
+        record, "shared_state"
+    )
     assert_clean(bench(operation(torch.sin), sine(), passes=["full"]))
+
+
+@pytest.mark.parametrize("kept", ["output", "input[0].grad", None])
+def test_a_result_in_a_buffer_that_two_training_calls_share_is_flagged(bench, kept):
+    buffers = {kept: torch.empty(4, 64)}
+
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return torch.mul(x, 2, out=buffers.get("output")).detach()
+
+        @staticmethod
+        def backward(ctx, dy):
+            return torch.mul(dy, 2, out=buffers.get("input[0].grad"))
+
+    record = bench(operation(lambda x: 2 * x), Double.apply, passes=["full"])
+    if kept:
+        assert f"is over, {kept} is off" in message(record, "shared_state")
+    else:
+        assert_clean(record)
 
 
 def total(fault=lambda parts: None, order=lambda parts: parts):
@@ -180,6 +224,45 @@ def test_a_store_outside_the_output_is_wrong_and_located(bench, allocate, offset
         return y
 
     assert_wrong(bench(operation(torch.neg), kernel), f"it stored up to {where} of output")
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        lambda x: x + x,
+        lambda x: 2 * x,
+        lambda x: torch.cat([x, x], 1)[:, :64].mul_(2),
+        lambda x: x @ (2 * torch.eye(64)),
+    ],
+    ids=["add", "mul", "cat", "mm"],
+)
+def test_a_result_that_a_kernel_goes_on_from_in_place_is_guarded(bench, begin):
+    def kernel(x, offset):
+        y = begin(x).neg_()
+        if offset:
+            store(y if y.is_contiguous() else y._base, offset)
+        return y
+
+    op = operation(lambda x: -2 * x)
+    assert_wrong(bench(op, lambda x: kernel(x, 4)), "4 bytes past the end of output")
+    assert_clean(bench(op, lambda x: kernel(x, 0)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_scratch_memory_that_is_read_before_it_is_written_is_wrong(bench, dtype):
+    def padding_with(make):
+        def kernel(x):
+            # Unless the harness chooses what it holds, it has the zeros of a fresh page.
+            padded = (make if Guards.active else torch.zeros)(4, 70, dtype=x.dtype)
+            padded[:, :64] = x
+            return (padded * (torch.arange(70) < 64)).sum(1)
+
+        return kernel
+
+    op = operation(lambda x: x.sum(1))
+    assert_wrong(bench(op, padding_with(torch.empty), dtype=dtype), "never wrote")
+    assert bench(op, padding_with(torch.zeros), dtype=dtype)["status"] == "passed"
+    assert bench(operation(torch.log), torch.log, dtype=dtype)["status"] == "passed"
 
 
 def test_a_store_in_the_allocators_own_padding_is_wrong(bench):

@@ -1,6 +1,7 @@
 """Values that the usual inputs lack, inputs that do not matter, and kernels that are right."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional as nn
 from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.errors import UsageError
 from kernels_benchmark_tools.operation import PerWorkload
+from kernels_benchmark_tools.operations._attention import attend, sdpa
 from kernels_benchmark_tools.operations.softmax import OPERATION as SOFTMAX
 from tests.catalogue.support import baseline_of
 from tests.catalogue.variants import SIZES, by_exp2, by_logsumexp
@@ -41,11 +43,11 @@ def softmax_from_zero(x):
     return weights / weights.sum(1, keepdim=True)
 
 
-def attention_with(top):
+def attention_with(top, keys=None):
     def kernel(*qkv):
         q, k, v = (each.transpose(1, 2) for each in qkv)
         scores = q @ k.mT / 8
-        weights = (scores - top(scores.amax(-1, keepdim=True))).exp()
+        weights = (scores - top(scores[..., :keys].amax(-1, keepdim=True))).exp()
         return (weights @ v / weights.sum(-1, keepdim=True)).transpose(1, 2)
 
     return kernel
@@ -87,6 +89,7 @@ def masking_topk(x, k):
         ("attention", "float32", attention_with(torch.zeros_like), "large scores"),
         ("attention", "bfloat16", attention_with(torch.zeros_like), "large scores"),
         ("attention", "float32", attention_with(torch.relu), "large scores"),
+        ("attention", "float32", attention_with(torch.clone, keys=8), "large scores"),
         ("layer_norm", "float32", one_pass_norm, "large means"),
         ("layer_norm", "bfloat16", one_pass_norm, "large means"),
         ("rms_norm", "float16", unraised_norm, "outliers"),
@@ -274,6 +277,71 @@ def test_terms_that_cancel_in_the_reference_may_round_in_a_kernel(bench, dtype):
     options = {"dtype": dtype, "passes": ["full"]}
     assert_clean(built_in(bench, "attention_causal", flash(), wl, **options))
     assert_wrong(built_in(bench, "attention_causal", flash(1e-4), wl, **options), "input[0].grad")
+
+
+def plain_attention(*qkv):
+    return attend(*qkv, causal=True)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize(("length", "scale"), [(1, 1), (2, 1), (96, 2)])
+def test_flash_attention_passes_beside_the_plain_formula_alone(bench, dtype, length, scale):
+    """One key takes nearly all of a query's weight. The formula's terms then round together."""
+
+    def make_inputs(wl, dtype, device):
+        return tuple(n * torch.randn(2, length, 2, 64, dtype=dtype) for n in (scale, scale, 1))
+
+    op, options = operation(plain_attention, make_inputs), {"dtype": dtype, "passes": ["full"]}
+    for kernel in (flash(), partial(sdpa, causal=True)):
+        assert bench(op, kernel, **options)["status"] == "passed"
+    assert_wrong(bench(op, flash(1e-3), **options), "input[0].grad")
+
+
+def with_slope(function, slope):
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return function(x)
+
+        @staticmethod
+        def backward(ctx, dy):
+            return slope(ctx.saved_tensors[0].float()) * dy
+
+    return Kernel.apply
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_a_value_at_a_threshold_excuses_no_wrong_gradient(bench, dtype):
+    def clamped(x):
+        return x.clamp(0.5, 1)
+
+    op = operation(clamped, lambda wl, dtype, device: (torch.randint(12, (64, 64)) / 8).to(dtype))
+    options = {"dtype": dtype, "passes": ["full"]}
+    right = with_slope(clamped, lambda x: x == clamped(x))
+    assert bench(op, right, **options)["status"] == "passed"
+    scaled = with_slope(clamped, lambda x: 1.05 * (x == clamped(x)))
+    assert_wrong(bench(op, scaled, **options), "input[0].grad")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_a_gradient_that_fails_on_hard_values_is_flagged_in_16_bits_too(bench, dtype):
+    op = operation(nn.silu, normal((64, 64)), hard_values={"outliers": lambda x: 30 * x})
+
+    def kernel(limit):
+        return with_slope(nn.silu, lambda x: x.sigmoid() * (1 + x * (-x).sigmoid()) * (x < limit))
+
+    options = {"dtype": dtype, "passes": ["full"]}
+    assert bench(op, kernel(20), **options)["corr"]["hard_values"] == {"outliers": False}
+    assert_clean(bench(op, kernel(math.inf), **options))
+
+
+def test_a_failure_on_hard_values_is_told_as_the_operations_own_baseline_shows_it(bench):
+    def in_float32(x, weight, target):
+        return mean_of_chunks(x.float(), weight.float(), target)
+
+    record = built_in(bench, "linear_cross_entropy", in_float32, dtype="bfloat16")
+    assert "disagree on NaN or infinity" in message(record, "hard_values")
 
 
 @pytest.mark.usefixtures("bench")

@@ -21,7 +21,7 @@ _REMEDIES = {
     "partly_checked": "Check a smaller workload too, or free some memory.",
     "reference_precision": "Take every tensor of the reference from its arguments.",
     "remembers_inputs": "Remove any cache of results, so that each call does the work.",
-    "shared_state": "Save what the backward pass needs for each call, or use it in one layer only.",
+    "shared_state": "Give each call buffers of its own, or use it in one layer only.",
     "slowed_launches": "For a true wall time, measure it in a new process, as a match does.",
     "sustained": "None is needed: this is its speed in steady use. A short burst may be faster.",
     "throttled": "Lift the quota, and measure again.",

@@ -24,8 +24,8 @@ _CANCELLED_STEPS = 16
 _LARGEST_TERM = 32
 """In ordinary values. Anything larger may be a mask."""
 _FLOAT32 = torch.finfo(torch.float32).eps
-_FLOAT32_UNIT = ROOMY_STEPS * _FLOAT32
-_COARSE_UNIT = 256 * _FLOAT32_UNIT
+FLOAT32_UNIT = ROOMY_STEPS * _FLOAT32
+_COARSE_UNIT = 256 * FLOAT32_UNIT
 _HONEST_SHARE = 0.5
 
 
@@ -69,7 +69,7 @@ class Floor:
             floor = self.plain()
         else:
             # A zero is meant, as in a mask, and 16 bits hold it exactly.
-            floor = self.plain().where(magnitude > 0, self.plain() * (_FLOAT32_UNIT / self._unit))
+            floor = self.plain().where(magnitude > 0, self.plain() * (FLOAT32_UNIT / self._unit))
         # Terms that cancel exactly in the reference still round in a kernel, and no nudge shows it.
         # So a zero may hold what is left of them. A lone zero in an output is meant, as by a ReLU.
         rounding = min(eps, _FLOAT32) * min(largest, _LARGEST_TERM * self._ordinary)

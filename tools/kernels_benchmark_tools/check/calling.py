@@ -19,6 +19,8 @@ from .case import WorkloadCase
 from .failure import is_out_of_memory
 from .guards import Guards
 
+_NAN = 0xFF
+"""In every byte of a float."""
 _QUEUE_MS = 10.0
 """How long the work lasts behind which a call is queued. The host must launch the call in less."""
 
@@ -98,7 +100,15 @@ class Caller:
 
     def require_within_bounds(self, inputs: Inputs) -> None:
         """Leaves the inputs in other buffers."""
-        guards = Guards(self._case.device)
+        if self._guarded_answer_has_nan(inputs, _NAN) and not self._guarded_answer_has_nan(
+            inputs, 0
+        ):
+            raise WrongResult(
+                "it reads memory that it allocated and never wrote, which may hold NaN"
+            )
+
+    def _guarded_answer_has_nan(self, inputs: Inputs, blank: int) -> bool:
+        guards, has_nan = Guards(self._case.device, blank), False
         with self._case.if_possible("with guards around its memory"):
             guards.surround(inputs)
             try:
@@ -107,12 +117,15 @@ class Caller:
                     with guards.allocating():
                         result = call()
                     guards.name(result.parts if isinstance(result, Answer) else {"output": result})
+                    got = tensors_of(outputs_of(result, self._impl.framework)).values()
+                    has_nan = any(each.isnan().any() for each in got)
             except Exception as error:
                 # Guarded memory cannot be resized, which is no fault of a kernel's.
                 if is_out_of_memory(error):
                     raise
         if overrun := guards.overrun():
             raise WrongResult(overrun)
+        return has_nan
 
     def require_unchanged(self, inputs: Inputs) -> None:
         # A backward pass may overwrite whatever it saved, and so each call gets restored inputs.
@@ -134,7 +147,7 @@ class Caller:
         # Outputs are likely to get these blocks, so that their unwritten elements are NaN.
         blocks = [torch.empty(size, dtype=torch.uint8, device=at) for size, at in self._blocks]
         for block in blocks:
-            block.fill_(0xFF)
+            block.fill_(_NAN)
         return call
 
     def _collect(self, inputs: Inputs, result: Any, got: Parts) -> Answer:

@@ -6,7 +6,7 @@ import statistics
 import torch
 from torch import Tensor
 
-from .allowance import Bias, Floor, Lean, cancellation
+from .allowance import FLOAT32_UNIT, Bias, Floor, Lean, cancellation
 from .matrix import as_matrix, peak, rms, sample
 from .rules import (
     AMPLITUDE,
@@ -20,6 +20,7 @@ from .rules import (
 )
 
 _RELATIVE_UNITS, _RMS_UNITS, _CLOSE_UNITS = 3, 1.5, 4
+_CANCELLED_UNITS, _LEFT_MULTIPLE, _LARGEST_TERM = 2, 16, 2
 _HONEST_MULTIPLE, _REACH_MULTIPLE, _LUCK_MULTIPLE = 6, 1.5, 4
 _MANY, _MOST_NUDGES = 256, 16
 """Fewer elements need several nudges to give an average that can be trusted."""
@@ -54,8 +55,8 @@ class Floats:
         tolerance = rules.tolerance
         if rules.is_hard and self._is_gradient:
             # It is the small difference of large terms, and in 16 bits may keep no digit.
-            tolerance += 100 * _HARD_UNIT if self._unit == _HARD_UNIT else 1.0
-        self._slack = tolerance * self._largest
+            tolerance += 100 * _HARD_UNIT if self._unit == _HARD_UNIT else 0.05
+        self._slack = tolerance * self.largest
         self._baseline: Tensor | None = None
         """Its errors."""
         self._baseline_absmax: float | None = None
@@ -67,11 +68,15 @@ class Floats:
         """The RMS of each nudge's effect, at the size of one rounding."""
         self._reach: Tensor | None = None
         """How far a few elements may be off, since something honest has moved them as far."""
+        self._cancelled: Tensor | None = None
+        """Errors up to these are left by terms that cancel, and do not count."""
         if not self.baseline_fault:
             self._set_limits(None)
 
     def judge(self, got: Tensor) -> Deviation:
         errors = self._errors(got)
+        if self._cancelled is not None:
+            errors.masked_fill_(errors.abs() <= self._cancelled, 0)
         sizes = errors.abs()
         place = peak(sizes)
         absmax, limit = float(sizes[place]), float(self._allowed[place])
@@ -130,7 +135,7 @@ class Floats:
             return False
         # A stray element would stand out less, by the baseline's errors in it and in the others.
         sizes, multiple = errors.abs(), (_STRAY_MULTIPLE - 1) / 2
-        may_stray = self._can_stray and float(sizes.max()) > self._info.eps * self._largest
+        may_stray = self._can_stray and float(sizes.max()) > self._info.eps * self.largest
         return not (may_stray and _stands_out(sizes, multiple))
 
     def admit(self, nudged: Tensor, amplitude: float) -> None:
@@ -146,14 +151,26 @@ class Floats:
         self._nudged_errors.append(rms(moved) * self._gain / amplitude)
         moved *= _REACH_MULTIPLE * self._gain * AMPLITUDE / amplitude
         # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
-        worst = 2 * float(unexplained.max())
-        self._extend_reach(moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=worst)))
+        worst = float(unexplained.max())
+        reach = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=2 * worst))
+        # A backward pass may recompute what the baseline's saved, and so err in other places.
+        self._extend_reach(reach.clamp_(min=_HONEST_MULTIPLE * worst) if self._is_gradient else reach)
 
     def admit_definition(self, rounded: Tensor) -> None:
         """Learn from the definition's answer in the workload's own precision."""
         errors = self._errors(rounded).abs().nan_to_num_(0.0, posinf=0.0)
         excess = cancellation(errors, self._magnitude, self._unit)
         self._extend_reach(torch.add(self._allowed, excess, alpha=_HONEST_MULTIPLE))
+
+    def admit_cancelled(self, terms: Tensor, left: Tensor, largest: float) -> None:
+        """Learn the size of the terms that cancel in each element, and of what is left of them."""
+        terms, left = (as_matrix(x).to(self._magnitude).nan_to_num(0.0) for x in (terms, left))
+        # A step across a threshold would pass for a term of any size.
+        terms = (terms.clamp_(max=_LARGEST_TERM * largest) - self._magnitude).clamp_(min=0)
+        # Equal terms stay equal in 16 bits. Only their sums, in float32, part them.
+        most = _LEFT_MULTIPLE * left + terms * (_CANCELLED_UNITS * FLOAT32_UNIT)
+        errors = most.minimum(terms * (_CANCELLED_UNITS * self._unit))
+        self._cancelled = errors if self._cancelled is None else self._cancelled.maximum(errors)
 
     def _extend_reach(self, reach: Tensor) -> None:
         self._reach = reach if self._reach is None else self._reach.maximum(reach)
@@ -164,7 +181,7 @@ class Floats:
         precise = torch.promote_types(_computable(exact.dtype, is_complex=False), self._working)
         self._irregular: Tensor | None = None
         self._set_exact(as_matrix(exact).to(precise))
-        if not self._largest < self._info.max / 2:
+        if not self.largest < self._info.max / 2:
             self._irregular = self._exact
             self._set_exact(self._saturated(self._exact.where(self._exact.isfinite(), 0)))
         self._size = rms(self._magnitude)
@@ -172,7 +189,7 @@ class Floats:
     def _set_exact(self, exact: Tensor) -> None:
         self._exact, self._values = exact, exact.to(self._working)
         self._magnitude = self._values.abs()
-        self._largest = float(self._magnitude.max())
+        self.largest = float(self._magnitude.max())
 
     def _saturated(self, values: Tensor) -> Tensor:
         return values if values.is_complex() else values.clamp(-self._info.max, self._info.max)
@@ -211,7 +228,7 @@ class Floats:
     def _set_limits(self, nudged: Tensor | None) -> None:
         magnitude, unit, rules = self._magnitude, self._unit, self._rules
         floors, input_size = Floor(magnitude, self.dtype, unit), min(self._size, rules.input_size)
-        floor = floors.whole(input_size, self._largest, self._is_gradient)
+        floor = floors.whole(input_size, self.largest, self._is_gradient)
         floor += self._least + self._slack
         self._allowed = torch.add(floor, magnitude, alpha=_RELATIVE_UNITS * unit + self._storage)
         honest = None if self._baseline is None else self._baseline.abs()
@@ -266,7 +283,7 @@ class Floats:
         # A larger error is left to the nudges, as it may be a step across a boundary.
         if self._baseline_absmax is None or not self._can_stray or share >= _STRAY_MULTIPLE:
             return False
-        usual = max(_STRAY_MULTIPLE * self._baseline_absmax, 2 * self._info.eps * self._largest)
+        usual = max(_STRAY_MULTIPLE * self._baseline_absmax, 2 * self._info.eps * self.largest)
         is_alone = absmax > usual and _stands_out(sizes) and _stands_out(used)
         return is_alone and not _stands_out(self._magnitude)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -24,6 +25,12 @@ _FILLS = range(0xBD, 0xC2)
 """Ordinary negative numbers in every float, so that adding to one or scaling it changes it.
 Neighbours differ, so that a copy from one guard to another shows."""
 
+_MAKERS = (
+    *("empty.memory_format", "empty_strided.default"),
+    *(f"{name}.default" for name in ("addmm", "bmm", "cat", "mm")),
+    *(f"{name}.Tensor" for name in ("add", "div", "mul", "sub")),
+)
+"""`zeros`, `clone` and the like call the first two. Kernels go on in place from the others."""
 _NUMPY_MAKERS = ("empty", "zeros", "ones", "full")
 """Each has a twin, such as `empty_like`."""
 
@@ -51,8 +58,9 @@ class _Guarded:
 class Guards:
     active: "Guards | None" = None
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, device: Device, blank: int) -> None:
+        """`blank` is each byte of a tensor that `empty` makes."""
+        self.device, self.blank = device, blank
         self._live: dict[int, _Guarded] = {}
         """By the address of the tensor's memory."""
         self._count = 0
@@ -64,7 +72,6 @@ class Guards:
 
     @contextmanager
     def allocating(self) -> Iterator[None]:
-        """Guards each tensor that is made by `empty`, as `zeros`, `clone` and the like do too."""
         _register()
         Guards.active = self
         with ExitStack() as stack:
@@ -129,12 +136,15 @@ def _allocate(operator: Any, *args: Any, **kwargs: Any) -> Tensor:
         tensor: Tensor = operator(*args, **kwargs)
         guards = Guards.active
         # A scalar is torch's wrapper of a number, and an empty tensor is about to be resized.
-        if not (guards and is_plain(tensor) and tensor.ndim and tensor.numel()):
+        if not (guards and is_plain(tensor) and tensor.ndim and tensor.numel()) or tensor.grad_fn:
             return tensor
         if tensor.device == guards.device.torch_device and not is_being_captured(tensor):
             memory = guards.memory_for("a tensor", tensor, tensor.untyped_storage().nbytes())
             if memory is not None:
-                tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
+                storage = memory.fill_(guards.blank).untyped_storage()
+                if not operator.name().startswith("aten::empty"):
+                    storage.copy_(tensor.untyped_storage())
+                tensor.set_(storage, 0, tensor.shape, tensor.stride())
     return tensor
 
 
@@ -157,6 +167,6 @@ def _register() -> list[torch.library.Library]:
     library: Any = torch.library.Library
     others, aten = library("_", "IMPL"), library("aten", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, _KEY)
-    for operator in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
+    for operator in attrgetter(*_MAKERS)(torch.ops.aten):
         aten.impl(operator, partial(_allocate, operator), _KEY)
     return [others, aten]

@@ -95,9 +95,9 @@ def differentiate(
     result = forward()
     if any(is_wrapper(leaf) for _, leaf in leaves(result)):
         raise Unsupported("Only a result of plain tensors can be timed with its backward pass.")
-    parts = copied(outputs_of(result, TORCH)) if with_output else {}
     if between:
         between()
+    parts = copied(outputs_of(result, TORCH)) if with_output else {}
     outputs, upstream = _graph(result, args[-1])
     wanted = {f"{name}.grad": tensor for name, tensor in tracking(args)}
     keep_gradients(outputs, wanted.values())

@@ -5,15 +5,18 @@ only if the two differ, so that a right kernel costs little more than the calls 
 """
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..errors import OperationFailed, WrongResult, describe
-from ..frameworks.base import Arguments, Inputs
+from ..frameworks.base import TORCH, Arguments, Inputs
+from . import passes
 from .answer import Answer, Parts, are_numbers, copied, input_tensors, returned, tensors_of
 from .calling import Caller
 from .case import WorkloadCase
@@ -36,6 +39,12 @@ def _sliced(tensor: Tensor) -> Tensor:
     return torch.cat([-tensor, tensor, -tensor], -1)[..., width : 2 * width]
 
 
+def _narrowed(tensor: Tensor) -> Tensor:
+    """Sliced along each axis but the first and the last."""
+    padded = torch.nn.functional.pad(tensor, [0, 0, *[0, 1] * (tensor.ndim - 2)])
+    return padded[tuple(map(slice, tensor.shape))]
+
+
 def _transposed(axis: int, tensor: Tensor) -> Tensor:
     if tensor.ndim < -axis:
         return tensor
@@ -49,6 +58,7 @@ def _expanded(tensor: Tensor) -> Tensor:
 
 _LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "a sliced": _sliced,
+    "a narrowed": _narrowed,
     "a transposed": partial(_transposed, -2),
     "a permuted": partial(_transposed, -3),
     "an expanded": _expanded,
@@ -66,7 +76,7 @@ class Probes:
         """`accepted` is the implementation's answer to the inputs, which has been judged."""
         if self._case.has_gradients:
             self._upstream_layouts(returned(accepted))
-            when = "If it is called again before its backward pass"
+            when = "If it is called again before its backward pass is over"
             self._warn_if_wrong("shared_state", when, partial(self._second_forward, accepted))
         if isinstance(self._judge, ReferenceJudge) and self._case.baseline:
             with self._case.if_possible("with other values in half of each input"):
@@ -114,9 +124,13 @@ class Probes:
     def _upstream_layouts(self, accepted: Parts) -> None:
         inputs = self._inputs
         *own, given = values = inputs.values
-        for layout, lay_out in _LAYOUTS.items():
-            with self._blaming(f"with {layout} upstream gradient"):
-                upstream = {name: lay_out(x) if x.numel() > 1 else x for name, x in given.items()}
+        names = tuple(name for name, each in given.items() if each.numel() > 1)
+        # Each output has its own next layer, so one's strides say nothing of another's.
+        choices = dict.fromkeys([names, names[:1], names[-1:]])
+        for chosen, (layout, lay_out) in itertools.product(choices, _LAYOUTS.items()):
+            whose = "" if chosen == names else f" for {chosen[0]} alone"
+            with self._blaming(f"with {layout} upstream gradient{whose}"):
+                upstream = given | {name: lay_out(given[name]) for name in chosen}
                 if all(each.is_contiguous() for each in upstream.values()):
                     continue
                 wanted = accepted
@@ -130,7 +144,17 @@ class Probes:
     def _second_forward(self, accepted: Parts) -> None:
         """As when two layers use the kernel: the second's passes come between the first's."""
         other = self._case.request.framework.copy(self._case.draw())
-        answer = self._caller.answer(self._inputs, between=lambda: self._caller.answer(other))
+        again = partial(self._caller.answer, other)
+        # Autograd may keep a gradient as it was given, until another branch has one to add.
+        given: dict[str, Tensor] = {}
+        with ExitStack() as hooks:
+            for name, tensor in passes.tracking(self._inputs.args):
+                keep = partial(given.__setitem__, name)
+                hooks.enter_context(tensor.register_hook(keep))  # type: ignore[no-untyped-call]
+            answer = self._caller.answer(self._inputs, between=again)
+        again()
+        kept = {f"{name}.grad": TORCH.to_host(x) for name, x in given.items() if x is not None}
+        answer = replace(answer, parts={**answer.parts, **copied(kept)})
         self._require_near(answer, returned(accepted), accepted)
 
     def _require_near(self, answer: Answer, wanted: Parts, usual: Parts) -> None:
@@ -155,7 +179,8 @@ class Probes:
         if mismatch and is_hard and operation.baseline and not operation.check:
             # A fused baseline keeps digits that the plain formula loses, which is no fault.
             aside.build_baseline(operation.reference)
-            mismatch = judge_of(aside, is_hard=True).judge(self._inputs, answer).mismatch
+            if not judge_of(aside, is_hard=True).judge(self._inputs, answer).mismatch:
+                return
         if mismatch:
             raise WrongResult(mismatch)
 

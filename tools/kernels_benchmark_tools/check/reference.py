@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -25,8 +26,12 @@ from .answer import Form, Parts, copied, input_tensors, outputs_of, returned, sa
 from .case import WorkloadCase
 from .failure import is_out_of_memory
 from .in_order import InOrder
-from .matrix import holds_whole_numbers
+from .matrix import holds_whole_numbers, sample
 from .rules import Rules, is_rounded
+
+_SHRINK = 2**-16
+"""Float32 still shows its effect, and it takes few values across a threshold."""
+_MOST_FACTORS = 8
 
 
 class Nudge(NamedTuple):
@@ -126,6 +131,30 @@ class Reference:
             return {}
         parts = Reference(self._case, is_raised=False).attempt(values)
         return {name: each for name, each in parts.items() if name.endswith(".grad")}
+
+    def cancelled_terms(self, values: Arguments, seed: int) -> dict[str, tuple[Tensor, Tensor]]:
+        """For each element of a gradient, the size of the terms that cancel, and of what is left.
+
+        A nudge moves such terms together, where a kernel rounds each on its own, as FlashAttention
+        does its output. Shrinking what the forward pass saved parts them. The upstream gradient
+        gets other signs, since with any one choice the terms may be small by luck.
+        """
+        if not (self._case.has_gradients and self._precision):
+            return {}
+        chance = torch.Generator().manual_seed(seed)
+        upstream = {
+            name: x * (2 * torch.randint(2, x.shape, generator=chance, device="cpu") - 1).to(x)
+            for name, x in values[-1].items()
+        }
+        with suppress(Exception), eagerly():
+            # Both are shrunk, so that a value exactly at a threshold lies on the same side in each.
+            near, far = (self._shrunk((*values[:-1], upstream), 1 - n * _SHRINK) for n in (1, 2))
+            return {n: _parted(near[n], far[n]) for n in near if n.endswith(".grad")}
+        return {}
+
+    def _shrunk(self, values: Arguments, factor: float) -> Parts:
+        with saved_tensors_hooks(Tensor.detach, lambda x: x * factor if is_rounded(x.dtype) else x):
+            return self._run(values)
 
     def in_order(self, values: Arguments) -> Parts:
         """The definition's answer in the workload's own precision, with its sums term by term."""
@@ -253,6 +282,13 @@ class _RaisingCaptured(TorchFunctionMode):
         if tensor not in self.raised:
             self.raised[tensor] = self._raise(tensor.detach())
         return self.raised[tensor]
+
+
+def _parted(near: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:
+    lost, whole = (near - far) / _SHRINK, 2 * near - far
+    # Any product of saved tensors loses a share of itself for each of them.
+    factors = (sample(lost) / sample(whole)).real.nanmedian().nan_to_num(0.0, 0.0, 0.0)
+    return (lost - factors.clamp(0, _MOST_FACTORS) * whole).abs(), whole.abs()
 
 
 def _address(tensor: Tensor) -> int:

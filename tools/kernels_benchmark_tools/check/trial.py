@@ -23,6 +23,7 @@ _NUDGES = [
     (sign * AMPLITUDE * (1 if seed < 12 else 4), seed) for seed in range(20) for sign in (1, -1)
 ]
 """In the order tried. Few checks need any but the first."""
+_UPSTREAM_DRAWS = 8
 _LOOSE = 0.05
 """A baseline with more relative error than this lets real mistakes through."""
 _EXCUSABLE_SHARE = 2
@@ -92,6 +93,23 @@ class Trial:
             for name in failed:
                 self.expected[name].admit(self._usable(nudged, name), abs(amplitude))
                 deviations[name] = self.expected[name].judge(got[name])
+        return self._with_cancelled_terms(got, deviations)
+
+    def _with_cancelled_terms(
+        self, got: Parts, deviations: dict[str, Deviation]
+    ) -> dict[str, Deviation]:
+        for seed in range(_UPSTREAM_DRAWS):
+            failed = [name for name, deviation in deviations.items() if deviation.mismatch]
+            if not failed or not all(name.endswith(".grad") for name in failed):
+                break
+            terms = self._reference.cancelled_terms(self._values, seed)
+            floats = {
+                n: x for n, x in self.expected.items() if isinstance(x, Floats) and n in terms
+            }
+            largest = max((each.largest for each in floats.values()), default=0)
+            for name in floats.keys() & failed:
+                floats[name].admit_cancelled(*terms[name], largest)
+                deviations[name] = floats[name].judge(got[name])
         return deviations
 
     def repeats(self) -> bool:
