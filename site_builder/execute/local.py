@@ -5,7 +5,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 class LocalExecutor(Executor):
     is_here = True
 
-    def __init__(self, cache: Path, jobs: int = 1) -> None:
-        self._cache, self._jobs = cache, jobs
+    def __init__(self, cache: Path, jobs: int = 1, held: ExitStack | None = None) -> None:
+        """Give `held` if matches will follow the runs. What starts for them ends with it."""
+        self._cache, self._jobs, self._held = cache, jobs, held
         self._host = Host()
         self._conditions: dict[str, Conditions] = defaultdict(lambda: Conditions(cache))
         """By the variables that are set for them."""
@@ -98,12 +99,23 @@ class LocalExecutor(Executor):
                 is_same = prepared.environment.packages == bundle.unless_packages
                 if is_same and not bundle.commits:
                     return None
-                with prepared.start({BRIEF_VARIABLE: "1"}, draft, watch=True) as started:
+                with (
+                    self._anticipating_matches(prepared),
+                    prepared.start({BRIEF_VARIABLE: "1"}, draft, watch=True) as started,
+                ):
                     run = started.collect()
                     is_same = is_same and run.outcome == "passed" and not started.moved_branch()
                     return None if is_same else run
         except (InstallError, SourceError) as error:
             return RunDraft(draft, bundle, self._host).fail(str(error), getattr(error, "log", b""))
+
+    def _anticipating_matches(self, prepared: "PreparedJob") -> AbstractContextManager[None]:
+        from site_builder.execute.referee.fork_servers import FORK_SERVERS
+
+        if self._held is None:
+            return contextlib.nullcontext()
+        self._held.enter_context(FORK_SERVERS)
+        return FORK_SERVERS.starting_beside(prepared)
 
     def play(
         self,

@@ -11,14 +11,14 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE
+from kernels_benchmark_tools.sampler import BRIEF_VARIABLE, REFEREE_VARIABLE, with_steady_heap
 from kernels_benchmark_tools.selection import WORKLOADS_VARIABLE
 from site_builder.execute import stage
 from site_builder.execute.artifacts import Artifacts
@@ -96,6 +96,12 @@ class PreparedJob:
                 spawn=spawn,
             ) as process:
                 yield StartedJob(self, process, draft, artifacts, masker, reads)
+
+    def for_turns(self) -> "PreparedJob":
+        """As it starts in a match."""
+        machine = self.host.machine
+        is_on_cpu = not machine.gpus or self.bundle.job.device_on(machine) == "cpu"
+        return replace(self, inherited=with_steady_heap(self.inherited)) if is_on_cpu else self
 
     def _keep_output(self, file: BinaryIO, channel: str, data: bytes) -> None:
         file.write(data)

@@ -98,6 +98,30 @@ def test_each_launch_is_a_process_of_its_own_by_the_quickest_safe_route(site, tm
     assert places(site, "double")["baseline"] == len(starts) + 1
 
 
+NOTES_SERVERS = """
+import contextlib
+servers = []
+for folder in Path("/proc").glob("[0-9]*"):
+    with contextlib.suppress(OSError):
+        if {notes!r}.encode() in (folder / "environ").read_bytes():
+            servers += [folder.name] * (b".forks\\0" in (folder / "cmdline").read_bytes())
+Path({notes!r}, "match" if IN_MATCH else "run").write_text(" ".join(servers))
+benchmark("mine", sleeps(1))
+"""
+
+
+@pytest.mark.torch
+def test_the_server_of_a_match_starts_beside_the_run_before_it(site, tmp_path):
+    site.env["NOTES"] = str(tmp_path)
+    harness_cell(site, "mine", NOTES_SERVERS.format(notes=str(tmp_path)))
+    site.build("--no-match")
+    assert (tmp_path / "run").read_text() == ""
+    site.build("--rerun")
+    (server,) = (tmp_path / "run").read_text().split()
+    assert server in (tmp_path / "match").read_text().split()
+    assert not is_alive(int(server))
+
+
 FORKS = """
 import ctypes, types
 from kernels_benchmark_tools import forks, worker

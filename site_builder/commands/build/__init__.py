@@ -57,7 +57,8 @@ def open_executor(
 ) -> Iterator[Executor]:
     """Unless the command `goes_on`, losing the last machine of a kind ends it."""
     if not options.is_remote:
-        yield LocalExecutor(project.cache, options.jobs)
+        with contextlib.ExitStack() as held:
+            yield LocalExecutor(project.cache, options.jobs, None if options.no_match else held)
         return
     from site_builder.execute.ray import cluster_nodes
     from site_builder.execute.remote.executor import RemoteExecutor

@@ -1,7 +1,6 @@
 """One contender's process, seen from the referee. It is stopped whenever it is not its turn."""
 
 import contextlib
-import dataclasses
 import socket
 import threading
 import time
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from kernels_benchmark_tools.errors import BaselineFailed, TimerFailed
-from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn, with_steady_heap
+from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn
 from site_builder.execute.logs import last_error
 from site_builder.execute.referee.fork_servers import FORK_SERVERS, socket_address
 from site_builder.execute.steps import PreparedJob
@@ -89,10 +88,7 @@ class ContenderProcess:
         """The machine's free memory after its latest launch, if it was left warm."""
         self.call: int | None = None
         """Which of the cell's benchmarks of this name it waits in."""
-        self._due, self._prepared = due, prepared
-        if not due.machine.gpus or self.job.bundle.job.device_on(due.machine) == "cpu":
-            steady = with_steady_heap(prepared.inherited)
-            self._prepared = dataclasses.replace(prepared, inherited=steady)
+        self._due, self._prepared = due, prepared.for_turns()
         self._held = contextlib.ExitStack()
         self._earlier_calls = "skip"
         self._first_call = min(task.call for task in self.job.tasks.values())

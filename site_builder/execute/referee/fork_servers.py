@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -99,6 +100,14 @@ class _ForkServers:
         for key in self._servers.keys() - kept:
             self._servers.pop(key)[0].close()
         self._used = set()
+
+    @contextlib.contextmanager
+    def starting_beside(self, prepared: PreparedJob) -> Iterator[None]:
+        """A cell's run begins with the same imports, on one core. The first server uses another."""
+        with ThreadPoolExecutor(1) as pool:
+            if not self._servers and "run_benchmark" in prepared.bundle.code:
+                pool.submit(self.spawn_for, prepared.for_turns())
+            yield
 
     def spawn_for(self, prepared: PreparedJob) -> Spawn | None:
         """None if the job has to start afresh."""

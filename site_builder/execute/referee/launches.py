@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-import os
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -121,7 +121,8 @@ class OpenLaunch:
 
     def _for_all(self, step: Callable[[ContenderProcess], None]) -> None:
         """Side by side, as nothing is being timed."""
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        machine = self._due.machine
+        with ThreadPoolExecutor(math.ceil(machine.quota or machine.cores or 1)) as pool:
             steps = [pool.submit(step, process) for process in self._processes.values()]
             try:
                 wait(steps)
