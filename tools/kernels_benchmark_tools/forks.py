@@ -11,7 +11,6 @@ import gc
 import json
 import mmap
 import os
-import re
 import runpy
 import signal
 import socket
@@ -24,9 +23,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from .threads import TASKS, is_asleep, threads
+from .threads import TASKS, is_asleep, release_openmp, threads
 
-_OMP_PAUSE_HARD = 2
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _EXIT_SECONDS, _AWAKE_SECONDS = 0.02, 2
 """A thread is listed for a moment after it has been joined, or longer if it waits for a core."""
@@ -41,7 +39,7 @@ def can_fork() -> bool:
     if inductor := sys.modules.get("torch._inductor.async_compile"):
         inductor.shutdown_compile_workers()
     if len(threads()) > 1:
-        _release_openmp()
+        release_openmp()
         _run_fork_handlers()
     began = time.monotonic()
     while others := set(threads()) - {threading.get_native_id()}:
@@ -50,16 +48,6 @@ def can_fork() -> bool:
             return False
         time.sleep(0.001)
     return not children()
-
-
-def _release_openmp() -> None:
-    mapped = Path("/proc/self/maps").read_text(errors="replace")
-    for path in set(re.findall(r"(?m)/.*/libgomp[^/\n]*$", mapped)):
-        with suppress(OSError, AttributeError):
-            library = ctypes.CDLL(path)
-            count = library.omp_get_max_threads()
-            library.omp_pause_resource_all(_OMP_PAUSE_HARD)
-            library.omp_set_num_threads(count)
 
 
 def _run_fork_handlers() -> None:

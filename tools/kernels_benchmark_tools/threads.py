@@ -1,6 +1,8 @@
 """This process's threads, where Linux lists them: which are working, and when they have stopped."""
 
+import ctypes
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -8,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 TASKS = "/proc/self/task"
+_OMP_PAUSE_HARD = 2
 _LONGEST_SPIN_SECONDS = 0.3
 _SETTLING_SECONDS = 0.0003
 _WORKING_SHARE = 0.25
@@ -38,6 +41,17 @@ def wait_until_idle() -> None:
             return
 
 
+def release_openmp() -> None:
+    """End its threads, which start again when they are needed."""
+    mapped = Path("/proc/self/maps").read_text(errors="replace") if threads() else ""
+    for path in set(re.findall(r"(?m)/.*/libgomp[^/\n]*$", mapped)):
+        with suppress(OSError, AttributeError):
+            library = ctypes.CDLL(path)
+            count = library.omp_get_max_threads()
+            library.omp_pause_resource_all(_OMP_PAUSE_HARD)
+            library.omp_set_num_threads(count)
+
+
 def has_rivals() -> bool:
     """Whether a thread of another process is on a core, or waiting for one, just now."""
     # The scheduler counts a thread that has gone to sleep until its core next chooses one.
@@ -50,6 +64,7 @@ def has_rivals() -> bool:
 
 def count_working(work: Callable[[], object]) -> int | None:
     """How many threads share the work, up to the number of cores."""
+    release_openmp()
     wait_until_idle()
     before = _run_times()
     work()

@@ -154,7 +154,9 @@ class Floats:
         worst = float(unexplained.max())
         reach = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=2 * worst))
         # A backward pass may recompute what the baseline's saved, and so err in other places.
-        self._extend_reach(reach.clamp_(min=_HONEST_MULTIPLE * worst) if self._is_gradient else reach)
+        self._extend_reach(
+            reach.clamp_(min=_HONEST_MULTIPLE * worst) if self._is_gradient else reach
+        )
 
     def admit_definition(self, rounded: Tensor) -> None:
         """Learn from the definition's answer in the workload's own precision."""
