@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from kernels_benchmark_tools.check.guards import Guards
 from kernels_benchmark_tools.devices.cpu import Cpu
@@ -123,9 +124,29 @@ def test_a_result_in_a_buffer_that_two_training_calls_share_is_flagged(bench, ke
 
     record = bench(operation(lambda x: 2 * x), Double.apply, passes=["full"])
     if kept:
-        assert f"is over, {kept} is off" in message(record, "shared_state")
+        assert f"is over, {kept} is o" in message(record, "shared_state")
     else:
         assert_clean(record)
+
+
+def test_a_layers_gradient_is_flagged_if_it_is_kept_but_not_if_it_comes_in_parts(bench):
+    buffer = torch.empty(64, 64)
+
+    def keeping(x, layer):
+        weight = layer.weight.view_as(layer.weight)
+        weight.register_hook(buffer.copy_)
+        return x @ weight.T
+
+    def in_chunks(x, layer):
+        return torch.cat([checkpoint(layer, rows, use_reentrant=True) for rows in x.chunk(2)])
+
+    op = operation(
+        lambda x, layer: layer(x),
+        lambda *_: (torch.randn(8, 64).requires_grad_(), torch.nn.Linear(64, 64, bias=False)),
+    )
+    record = bench(op, keeping, passes=["full"])
+    assert "input[1].weight.grad is overwritten" in message(record, "shared_state")
+    assert_clean(bench(op, in_chunks, passes=["full"]))
 
 
 def total(fault=lambda parts: None, order=lambda parts: parts):

@@ -51,6 +51,15 @@ def test_each_of_ten_workloads_runs_code_that_was_compiled_for_it(bench, dynamic
     assert torch._dynamo.config.recompile_limit == limit
 
 
+def test_tries_that_the_script_used_up_beforehand_do_not_make_a_workload_eager(bench):
+    backend = Backend()
+    kernel = torch.compile(bump, backend=backend, dynamic=False)
+    for rows in range(20, 30):
+        kernel(torch.randn(rows, 16))
+    assert "eager_fallback" not in codes(bench(sizes(4), kernel))
+    assert backend.served[4] == {(4, False)}
+
+
 def test_each_configuration_gets_static_code(bench):
     backend, configs = Backend(), [{"times": 2**n} for n in range(1, 11)]
     record = bench(sizes(4), torch.compile(bump, backend=backend), configs=configs)

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as nn
 
 from kernels_benchmark_tools import KernelTypeEnum
-from kernels_benchmark_tools.errors import UsageError
+from kernels_benchmark_tools.errors import UsageError, WrongResult
 from kernels_benchmark_tools.operation import PerWorkload
 from kernels_benchmark_tools.operations._attention import attend, sdpa
 from kernels_benchmark_tools.operations.softmax import OPERATION as SOFTMAX
@@ -411,3 +411,73 @@ def test_a_reference_that_casts_down_does_not_refuse_a_more_exact_kernel(bench, 
     op = operation(gaps, normal((64, 256), (256, 64)))
     assert bench(op, lambda x, w: gaps(x, w, torch.float64), dtype=dtype)["ok"]
     assert_wrong(bench(op, lambda x, w: gaps(x, w).roll(1, 0), dtype=dtype), "is off by")
+
+
+@pytest.mark.parametrize("holds_weight", [True, False])
+def test_a_convolution_may_add_its_products_one_by_one(bench, holds_weight):
+    """No one axis of its inputs is as long as its sums."""
+    torch.manual_seed(0)
+    held, options = torch.randn(16, 64, 9, 9), {"padding": (4, 4), "dilation": (2, 2)}
+
+    def by_loop(x, weight=held, scale=1):
+        windows = nn.unfold(x, (9, 9), **options)
+        terms = zip(windows.unbind(1), weight.flatten(1).unbind(1), strict=True)
+        return scale * sum(a[:, None] * w[:, None] for a, w in terms).view(1, 16, 8, 8)
+
+    shapes = [(1, 64, 16, 16), held.shape][: 2 - holds_weight]
+
+    def convolve(x, weight=held):
+        """In float64, since the error of torch's own sum differs between processors."""
+        return nn.conv2d(x.double(), weight.double(), **options).to(x.dtype)
+
+    op = operation(convolve, normal(*shapes))
+    set_up(op, by_loop).check()
+    with pytest.raises(WrongResult, match="is off by"):
+        set_up(op, partial(by_loop, scale=1.00002)).check()
+
+
+def test_a_reference_that_asks_for_float32_may_be_read_in_float64(bench):
+    def rotary(frequencies):
+        def kernel(x):
+            angles = torch.arange(512).float()[:, None] * frequencies(torch.arange(32) / 32)
+            return x * angles.cos().to(x.dtype)
+
+        return kernel
+
+    op = operation(rotary(lambda i: 1 / 10000**i), normal((512, 32)))
+    assert_clean(bench(op, rotary(lambda i: 10000**-i)))
+    assert_wrong(bench(op, rotary(lambda i: 10001**-i)), "is off by")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_relu_that_flips_in_the_baseline_excuses_no_wrong_row_of_a_gradient(bench, dtype):
+    def kernel(fault):
+        def call(x, y, bias):
+            x = x.view_as(x)
+            x.register_hook(fault)
+            return (x.float() + y + bias).relu().to(x.dtype)
+
+        return call
+
+    op = operation(lambda x, y, b: (x + y + b).relu(), normal((512, 256), (512, 256), (256,)))
+    options = {"dtype": dtype, "passes": ["full"]}
+    assert bench(op, kernel(lambda dx: dx), **options)["status"] == "passed"
+    without_last = kernel(lambda dx: dx.index_fill(0, torch.tensor(511), 0))
+    assert_wrong(bench(op, without_last, **options), "input[0].grad")
+
+
+def test_a_gradient_that_is_the_upstream_one_makes_no_check_weak(bench):
+    op = operation(lambda x, bias: x + bias, normal((64, 48), (48,)))
+    assert_clean(bench(op, torch.add, passes=["full"]))
+
+
+def test_the_upstream_gradient_is_not_drawn_as_a_users_input_was(bench):
+    given, are_equal = torch.randn(4, 64, generator=torch.Generator().manual_seed(0)), []
+
+    def kernel(x):
+        y = x.sin()
+        y.register_hook(lambda dy: are_equal.append(torch.equal(dy, given)))
+        return y
+
+    set_up(operation(torch.sin, lambda *_: given.clone()), kernel, pass_="full").check_once()
+    assert are_equal == [False]

@@ -29,6 +29,8 @@ from .answer import Answer, Form, forms_of, input_tensors, outputs_of
 from .failure import is_out_of_memory
 from .weights import Edit, edit_weights, weights_of
 
+_UPSTREAM_SALT = 0x5EED5A17
+
 
 class WorkloadCase:
     def __init__(self, request: Request, wl: Workload) -> None:
@@ -203,14 +205,16 @@ class WorkloadCase:
             values = passes.marked(values, request.operation.constants)
         _require_usable_positions(request, values)
         request.framework.require_dtypes(values)
-        return (*values, self._draw_upstream(values)) if self.has_gradients else values
+        return (*values, self._draw_upstream(values, wl["seed"])) if self.has_gradients else values
 
-    def _draw_upstream(self, values: Arguments) -> passes.Upstream:
+    def _draw_upstream(self, values: Arguments, seed: int) -> passes.Upstream:
         shapes = [each.shape for each in input_tensors(values).values()]
         if shapes != self._upstream[0]:
             with torch.enable_grad():
                 self._upstream = shapes, self._find_tracking_forms(values)
         forms = self._upstream[1].items()
+        # From the inputs' own seed, it could equal one that a user drew.
+        seed_generators(seed ^ _UPSTREAM_SALT, self.device.torch_device)
         return {name: torch.randn(f.shape, dtype=f.dtype, device=f.device) for name, f in forms}
 
     def _find_tracking_forms(self, values: Arguments) -> dict[str, Form]:

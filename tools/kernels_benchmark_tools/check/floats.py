@@ -153,10 +153,10 @@ class Floats:
         # Alone in a row that a ReLU has zeroed, an element may have the worst error of any.
         worst = float(unexplained.max())
         reach = moved.maximum((_LUCK_MULTIPLE * moved).clamp_(max=2 * worst))
-        # A backward pass may recompute what the baseline's saved, and so err in other places.
-        self._extend_reach(
-            reach.clamp_(min=_HONEST_MULTIPLE * worst) if self._is_gradient else reach
-        )
+        if self._is_gradient:
+            # A backward pass may recompute what the baseline's saved, and so round in other places.
+            reach.clamp_(min=min(_HONEST_MULTIPLE * worst, self._unit * self.largest))
+        self._extend_reach(reach)
 
     def admit_definition(self, rounded: Tensor) -> None:
         """Learn from the definition's answer in the workload's own precision."""

@@ -24,6 +24,8 @@ class InOrder(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._steps = get_decompositions([getattr(torch.ops.aten, n) for n in _WITH_SUMS.split()])
+        self.terms = 0
+        """Of a convolution's longest sum, which is too slow to take in order."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.ops.prims.sum.default:
@@ -31,7 +33,10 @@ class InOrder(TorchDispatchMode):  # type: ignore[no-untyped-call]
         if func in self._steps:
             with self:
                 return self._steps[func](*args, **kwargs or {})
-        return func(*args, **kwargs or {})
+        result = func(*args, **kwargs or {})
+        if func is torch.ops.aten.convolution.default:
+            self.terms = max(self.terms, args[1].numel() // result.shape[1])
+        return result
 
 
 def _one_by_one(tensor: Tensor, axes: list[int]) -> Tensor:

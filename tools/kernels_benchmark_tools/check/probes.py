@@ -8,16 +8,24 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..errors import OperationFailed, WrongResult, describe
-from ..frameworks.base import TORCH, Arguments, Inputs
+from ..frameworks.base import Arguments, Inputs, is_plain
 from . import passes
-from .answer import Answer, Parts, are_numbers, copied, input_tensors, returned, tensors_of
+from .answer import (
+    Answer,
+    Parts,
+    are_numbers,
+    copied,
+    input_tensors,
+    returned,
+    same_bits,
+    tensors_of,
+)
 from .calling import Caller
 from .case import WorkloadCase
 from .distance import are_far, are_near, distances
@@ -144,18 +152,27 @@ class Probes:
     def _second_forward(self, accepted: Parts) -> None:
         """As when two layers use the kernel: the second's passes come between the first's."""
         other = self._case.request.framework.copy(self._case.draw())
-        again = partial(self._caller.answer, other)
-        # Autograd may keep a gradient as it was given, until another branch has one to add.
-        given: dict[str, Tensor] = {}
-        with ExitStack() as hooks:
+        given: list[tuple[str, Tensor]] = []
+
+        def note(name: str, gradient: Tensor) -> None:
+            if is_plain(gradient):
+                given.append((name, gradient))
+
+        def between() -> None:
+            self._caller.answer(other)
             for name, tensor in passes.tracking(self._inputs.args):
-                keep = partial(given.__setitem__, name)
-                hooks.enter_context(tensor.register_hook(keep))  # type: ignore[no-untyped-call]
-            answer = self._caller.answer(self._inputs, between=again)
-        again()
-        kept = {f"{name}.grad": TORCH.to_host(x) for name, x in given.items() if x is not None}
-        answer = replace(answer, parts={**answer.parts, **copied(kept)})
+                hook = tensor.register_hook(partial(note, name))  # type: ignore[no-untyped-call]
+                hooks.enter_context(hook)
+
+        with ExitStack() as hooks:
+            answer = self._caller.answer(self._inputs, between)
         self._require_near(answer, returned(accepted), accepted)
+        # Autograd keeps a gradient as it was given, until another branch has one to add.
+        before = [each.clone() for _, each in given]
+        self._caller.answer(other)
+        for (name, now), then in zip(given, before, strict=True):
+            if not same_bits(now, then):
+                raise WrongResult(f"{name}.grad is overwritten")
 
     def _require_near(self, answer: Answer, wanted: Parts, usual: Parts) -> None:
         if not are_near(returned(answer.parts), wanted, usual):

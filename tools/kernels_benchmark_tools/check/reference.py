@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..errors import OperationFailed, describe
@@ -156,12 +157,19 @@ class Reference:
         with saved_tensors_hooks(Tensor.detach, lambda x: x * factor if is_rounded(x.dtype) else x):
             return self._run(values)
 
-    def in_order(self, values: Arguments) -> Parts:
-        """The definition's answer in the workload's own precision, with its sums term by term."""
-        # It need not run in that precision, or in that way, and then excuses nothing.
-        with suppress(Exception), eagerly(), InOrder():
-            return Reference(self._case, is_raised=False)._run(values)
+    def without_casts(self, values: Arguments) -> Parts:
+        """With float64 where it asks for float32, which its author meant as a high precision."""
+        if self._precision == torch.float64:
+            with suppress(Exception), eagerly(), _WithoutCasts():  # type: ignore[no-untyped-call]
+                return self._run(values)
         return {}
+
+    def in_order(self, values: Arguments) -> tuple[Parts, int]:
+        """The answer in the workload's own precision with sums in order, and `InOrder.terms`."""
+        # It need not run in that precision, or in that way, and then excuses nothing.
+        with suppress(Exception), eagerly(), InOrder() as mode:
+            return Reference(self._case, is_raised=False)._run(values), mode.terms
+        return {}, 0
 
     def forms(self, exact: Parts, like: Parts) -> Parts:
         """Those that an answer must have: the shapes of `exact`, and the dtypes of `like`."""
@@ -282,6 +290,18 @@ class _RaisingCaptured(TorchFunctionMode):
         if tensor not in self.raised:
             self.raised[tensor] = self._raise(tensor.detach())
         return self.raised[tensor]
+
+
+class _WithoutCasts(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, usual = kwargs or {}, torch.get_default_dtype()
+        if kwargs.get("dtype") == torch.float32:
+            kwargs = {**kwargs, "dtype": torch.float64}
+        torch.set_default_dtype(torch.float64)
+        try:
+            return func(*args, **kwargs)
+        finally:
+            torch.set_default_dtype(usual)
 
 
 def _parted(near: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:

@@ -48,7 +48,6 @@ class Rules:
         smallest = min((each.numel() for each in results), default=1)
         terms = max([largest // max(smallest, 1), *(size for x in inputs for size in x.shape)])
         room = max((room_for_luck(each) for each in results if each.numel()), default=1)
-        steps = math.sqrt(terms) / 6 * room
         rounded = [each.dtype for each in results if is_rounded(each.dtype)]
         floats = [each for each in inputs if each.is_floating_point() and each.numel()]
         some = sample(max(floats, key=torch.numel)).float() if floats else torch.zeros(1)
@@ -56,7 +55,7 @@ class Rules:
             workload=dtype,
             inputs=frozenset(each.dtype for each in inputs),
             finest_output=min(rounded, key=epsilon, default=dtype),
-            steps=min(max(steps, LEAST_STEPS), MOST_STEPS),
+            steps=steps_of_sum(terms, room),
             input_size=float(some.nan_to_num(0.0, 0.0, 0.0).abs().mean()),
             tolerance=request.tolerance or 0.0,
             baseline_is_definition=request.operation._baseline_is_definition,
@@ -91,6 +90,10 @@ class Deviation:
     is_final: bool = True
     """No further nudge could excuse the mismatch."""
     hint: str = ""
+
+
+def steps_of_sum(terms: int, room: float) -> float:
+    return min(max(math.sqrt(terms) / 6 * room, LEAST_STEPS), MOST_STEPS)
 
 
 def room_for_luck(output: Tensor) -> float:

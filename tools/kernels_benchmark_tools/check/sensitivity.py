@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .answer import same_bits
 from .rules import is_rounded
 
 _GROSS = 0.2
@@ -57,6 +58,9 @@ def sensitivity_of(
         zeroed = least([*(n for n in _COUNTS if n < count / 2), max(count // 2, 1)], with_zeros)
 
     trivial = _trivial(right) + list(inputs.items())
+    # The gradient of a sum is just the upstream one, whatever the inputs.
+    own = right.to(dtype) if count and name.endswith(".grad") else None
+    trivial = [(what, each) for what, each in trivial if not same_bits(each.to(dtype), own)]
     gross_shift, weakness = max(_GROSS * mean, is_whole), ""
     if what := next((what for what, each in trivial if passes(each.to(dtype))), None):
         weakness = f"Returning {what} as {name} would pass the check."

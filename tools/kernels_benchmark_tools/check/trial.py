@@ -1,5 +1,6 @@
 """The reference's answer to one set of inputs, and the limits that go with it."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,12 +10,21 @@ from torch import Tensor
 
 from ..errors import BaselineFailed
 from ..frameworks.base import Arguments
-from .answer import Parts, form_mismatch, input_tensors, tensors_of
+from .answer import Parts, form_mismatch, input_tensors, same_bits, tensors_of
 from .floats import Floats
 from .integers import Integers
 from .matrix import rms, sample
 from .reference import Nudge, Reference
-from .rules import AMPLITUDE, LOCAL_STEPS, Deviation, Rules, epsilon, is_rounded, room_for_luck
+from .rules import (
+    AMPLITUDE,
+    LOCAL_STEPS,
+    Deviation,
+    Rules,
+    epsilon,
+    is_rounded,
+    room_for_luck,
+    steps_of_sum,
+)
 from .sensitivity import Sensitivity, sensitivity_of
 
 Expected = Floats | Integers
@@ -54,6 +64,23 @@ class Trial:
         self.expected = {n: self._expected(n, each, usual.get(n)) for n, each in tensors.items()}
 
     def judge(self, got: Parts) -> dict[str, Deviation]:
+        """A reference that computes a part in float32 is one reading of the definition, of two."""
+        deviations = self._judge_sums(got)
+        if not (self.rules.counts_steps and any(each.mismatch for each in deviations.values())):
+            return deviations
+        pure = self._reference.without_casts(self._values)
+        exact = {name: self._usable(pure, name) for name in self.expected}
+        if all(same_bits(each, self.exact[name]) for name, each in exact.items()):
+            return deviations
+        other = copy.copy(self)
+        other.exact = {**self.exact, **exact}
+        other.expected = {n: self._expected(n, x, self._usual.get(n)) for n, x in exact.items()}
+        if any(x.baseline_fault or x.baseline_share > _LOOSE for x in other.expected.values()):
+            return deviations
+        second = other._judge_sums(got)
+        return deviations if any(each.mismatch for each in second.values()) else second
+
+    def _judge_sums(self, got: Parts) -> dict[str, Deviation]:
         """Shapes only suggest how much a long sum rounds. After a near miss, it is measured."""
         deviations = self._judge(got)
         misses = {name: each.share for name, each in deviations.items() if each.mismatch}
@@ -67,9 +94,10 @@ class Trial:
 
     def _steps_in_order(self, names: Iterable[str]) -> float:
         """Twice the definition's error with its sums in order, if the order is its main cause."""
-        in_order, steps = self._reference.in_order(self._values), 0.0
+        (in_order, terms), steps = self._reference.in_order(self._values), 0.0
         for name in names:
             exact, usual = self.exact[name], self.expected[name]
+            steps = max(steps, steps_of_sum(terms, room_for_luck(exact)))
             error = self._expected(name, exact, self._usable(in_order, name)).baseline_share
             if _ORDER_MULTIPLE * usual.baseline_share < error < _LOOSE:
                 roundings = error / max(epsilon(usual.dtype), epsilon(self.rules.workload))

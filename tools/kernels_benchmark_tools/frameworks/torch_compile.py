@@ -37,6 +37,8 @@ class _Dynamo:
     """Those that it has compiled since the workload changed."""
     is_known: bool = True
     """False if it compiled unseen, or gave up on a function, which it never tries again."""
+    failures: int = 0
+    """Those that it had counted by the end of a benchmark's latest step."""
 
 
 _held = _Dynamo()
@@ -67,7 +69,8 @@ class Compilations:
             compiler_config.cache_key_tag = tag
         if not dynamo and "torch._dynamo" in sys.modules:
             _held.is_known = False
-        if _failures() > failures:
+        _held.failures = _failures()
+        if _held.failures > failures:
             _held.is_known = False
             self._warn("eager_fallback", "torch.compile gave up on a function, which ran eagerly.")
         elif dynamo and _is_off(dynamo):
@@ -76,8 +79,10 @@ class Compilations:
     def _forget_others(self, dynamo: Any) -> None:
         dynamo.pgo.reset_code_state()
         entries = dynamo.eval_frame._debug_get_cache_entry_list
-        if _held.workload not in (None, self._workload):
-            if not _held.is_known:
+        # The script's own calls may have used up a function's tries.
+        gave_up = _failures() > _held.failures
+        if gave_up or _held.workload not in (None, self._workload):
+            if gave_up or not _held.is_known:
                 dynamo.reset_code_caches()
             for code in _held.unexamined:
                 if any(_ANY_SIZE.search(str(entry.guard_manager)) for entry in entries(code)):
