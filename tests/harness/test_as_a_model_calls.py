@@ -269,6 +269,15 @@ def test_a_result_that_a_kernel_goes_on_from_in_place_is_guarded(bench, begin):
     assert_clean(bench(op, lambda x: kernel(x, 0)))
 
 
+def test_an_output_is_guarded_after_a_long_loop_of_arithmetic(bench):
+    def kernel(x):
+        y = torch.neg(sum([0 * x] * 1100 * bool(Guards.active), x), out=torch.empty_like(x))
+        store(y, 4)
+        return y
+
+    assert_wrong(bench(operation(torch.neg), kernel), "4 bytes past the end of output")
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_scratch_memory_that_is_read_before_it_is_written_is_wrong(bench, dtype):
     def padding_with(make):

@@ -209,10 +209,9 @@ def test_autograd_through_each_built_in_definition_passes(bench, name, dtype):
     wl = {"name": "w", **SIZES[name]}
     record = bench(KernelTypeEnum(name), kernel, passes=["full"], workloads=[wl], dtype=dtype)
     assert (record["status"], record["err"]) == ("passed", None)
-    # A mean gives every feature of a bias one gradient, and torch's grid_sample is coarse.
-    expected = {"weak_check"} if name == "gemm_logsumexp" else set()
-    if (name, dtype) == ("deformable_detr", "bfloat16"):
-        expected = {"weak_check", "baseline_failed"}
+    # Torch's grid_sample is coarse.
+    is_coarse = (name, dtype) == ("deformable_detr", "bfloat16")
+    expected = {"weak_check", "baseline_failed"} if is_coarse else set()
     assert {"weak_check", "baseline_failed"} & codes(record) == expected
 
 

@@ -100,14 +100,10 @@ class Caller:
 
     def require_within_bounds(self, inputs: Inputs) -> None:
         """Leaves the inputs in other buffers."""
-        if self._guarded_answer_has_nan(inputs, _NAN) and not self._guarded_answer_has_nan(
-            inputs, 0
-        ):
-            raise WrongResult(
-                "it reads memory that it allocated and never wrote, which may hold NaN"
-            )
+        if self._has_nan_when_guarded(inputs, _NAN) and not self._has_nan_when_guarded(inputs, 0):
+            raise WrongResult("its output depends on memory that it allocated and never wrote")
 
-    def _guarded_answer_has_nan(self, inputs: Inputs, blank: int) -> bool:
+    def _has_nan_when_guarded(self, inputs: Inputs, blank: int) -> bool:
         guards, has_nan = Guards(self._case.device, blank), False
         with self._case.if_possible("with guards around its memory"):
             guards.surround(inputs)

@@ -54,7 +54,7 @@ class Floats:
         self._read_exact(exact)
         tolerance = rules.tolerance
         if rules.is_hard and self._is_gradient:
-            # It is the small difference of large terms, and in 16 bits may keep no digit.
+            # It is the small difference of large terms, and in 16 bits may keep one digit.
             tolerance += 100 * _HARD_UNIT if self._unit == _HARD_UNIT else 0.05
         self._slack = tolerance * self.largest
         self._baseline: Tensor | None = None

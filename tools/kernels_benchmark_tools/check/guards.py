@@ -63,7 +63,7 @@ class Guards:
         self.device, self.blank = device, blank
         self._live: dict[int, _Guarded] = {}
         """By the address of the tensor's memory."""
-        self._count = 0
+        self.count = 0
         self._overrun: str | None = None
 
     def surround(self, inputs: Inputs) -> None:
@@ -98,15 +98,15 @@ class Guards:
 
     def memory_for(self, kind: str, like: Any, size: int) -> Tensor | None:
         """Guarded bytes for a new tensor or array."""
-        if self._count >= _MOST_TENSORS:
+        if self.count >= _MOST_TENSORS:
             return None
         self._release_freed()
         dtype, shape = str(like.dtype).removeprefix("torch."), list(like.shape)
         return self._place(size, f"{kind} of {dtype} and shape {shape} that it allocated")
 
     def _place(self, size: int, name: str) -> Tensor:
-        self._count += 1
-        fill = _FILLS[self._count % len(_FILLS)]
+        self.count += 1
+        fill = _FILLS[self.count % len(_FILLS)]
         device = self.device.torch_device
         whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=device)
         whole[:GUARD_BYTES] = whole[-GUARD_BYTES:] = fill
@@ -138,11 +138,15 @@ def _allocate(operator: Any, *args: Any, **kwargs: Any) -> Tensor:
         # A scalar is torch's wrapper of a number, and an empty tensor is about to be resized.
         if not (guards and is_plain(tensor) and tensor.ndim and tensor.numel()) or tensor.grad_fn:
             return tensor
-        if tensor.device == guards.device.torch_device and not is_being_captured(tensor):
+        is_empty = operator.name().startswith("aten::empty")
+        # A long loop of arithmetic must leave some guards for the output that follows it.
+        has_room = is_empty or guards.count < _MOST_TENSORS // 2
+        is_here = tensor.device == guards.device.torch_device
+        if has_room and is_here and not is_being_captured(tensor):
             memory = guards.memory_for("a tensor", tensor, tensor.untyped_storage().nbytes())
             if memory is not None:
                 storage = memory.fill_(guards.blank).untyped_storage()
-                if not operator.name().startswith("aten::empty"):
+                if not is_empty:
                     storage.copy_(tensor.untyped_storage())
                 tensor.set_(storage, 0, tensor.shape, tensor.stride())
     return tensor

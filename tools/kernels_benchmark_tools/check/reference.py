@@ -2,24 +2,20 @@
 
 import copy
 import random
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..errors import OperationFailed, describe
 from ..frameworks import torch_flags
 from ..frameworks.base import TORCH, Arguments
 from ..frameworks.torch_compile import eagerly
 from ..frameworks.torch_modules import move_plain_tensors, plain_tensors
-from ..frameworks.trees import leaves, map_leaves
+from ..frameworks.trees import map_leaves
 from ..operation import Kernel
 from ..timing.contender import OwnFlags
 from . import passes
@@ -28,6 +24,7 @@ from .case import WorkloadCase
 from .failure import is_out_of_memory
 from .in_order import InOrder
 from .matrix import holds_whole_numbers, sample
+from .precision import RaisingCaptured, WithoutCasts
 from .rules import Rules, is_rounded
 
 _SHRINK = 2**-16
@@ -154,14 +151,16 @@ class Reference:
         return {}
 
     def _shrunk(self, values: Arguments, factor: float) -> Parts:
-        with saved_tensors_hooks(Tensor.detach, lambda x: x * factor if is_rounded(x.dtype) else x):
-            return self._run(values)
+        def shrink(saved: Tensor) -> Tensor:
+            return saved * factor if is_rounded(saved.dtype) else saved
+
+        return self._run(values, mode=saved_tensors_hooks(Tensor.detach, shrink))
 
     def without_casts(self, values: Arguments) -> Parts:
         """With float64 where it asks for float32, which its author meant as a high precision."""
-        if self._precision == torch.float64:
-            with suppress(Exception), eagerly(), _WithoutCasts():  # type: ignore[no-untyped-call]
-                return self._run(values)
+        if self._precision and self._case.dtype == torch.float32:
+            with suppress(Exception), eagerly():
+                return self._run(values, mode=WithoutCasts())
         return {}
 
     def in_order(self, values: Arguments) -> tuple[Parts, int]:
@@ -198,7 +197,12 @@ class Reference:
             answers.keep(key, (parts, self._changed_inputs, self._raises_captured))
         return parts
 
-    def _run(self, values: Arguments, nudge: Nudge | None = None) -> Parts:
+    def _run(
+        self,
+        values: Arguments,
+        nudge: Nudge | None = None,
+        mode: AbstractContextManager[Any] | None = None,
+    ) -> Parts:
         case, request = self._case, self._case.request
         flags = OwnFlags(TORCH, torch_flags.for_reference(request.flags))
         if self._kernel is None:
@@ -206,7 +210,7 @@ class Reference:
         args = map_leaves(self._raised, values) if self._precision else TORCH.copy(values).args
         if nudge:
             nudge.apply(args, values)
-        with flags.active():
+        with flags.active(), mode or nullcontext():
             if case.has_gradients:
                 # The definition may work in place, which autograd refuses on a leaf.
                 forward = partial(self._call, self._kernel, passes.through(torch.clone, args[:-1]))
@@ -225,7 +229,7 @@ class Reference:
         """With the tensors that it holds, such as a model's weights, in its precision too."""
         if not (self._raises_captured and self._precision):
             return kernel(*args)
-        with eagerly(), _RaisingCaptured(self._precision, self._raised) as mode:
+        with eagerly(), RaisingCaptured(self._precision, self._raised) as mode:
             result = kernel(*args)
         self._raises_captured = bool(mode.raised)
         # It may return a buffer of its own, whose stand-in has had the writes.
@@ -261,47 +265,6 @@ class Reference:
         elif not tensor.is_floating_point() or tensor.dtype == torch.float64:
             dtype = tensor.dtype
         return tensor.to(dtype, copy=True).requires_grad_(value.requires_grad)
-
-
-class _RaisingCaptured(TorchFunctionMode):
-    """A tensor is captured if no call has made it. What is cast down on purpose stays so."""
-
-    def __init__(self, precision: torch.dtype, raise_: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self._itemsize, self._raise = precision.itemsize, raise_
-        self._made, self.raised = WeakTensorKeyDictionary(), WeakTensorKeyDictionary()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = map_leaves(self._stand_in, (args, kwargs or {}))
-        result = func(*args, **kwargs)
-        for _, leaf in leaves(result):
-            if self._is_coarse(leaf):
-                self._made[leaf] = True
-        return result
-
-    def _is_coarse(self, value: Any) -> bool:
-        is_float = isinstance(value, Tensor) and value.is_floating_point()
-        # A float of one byte is a code, which a function may read bit by bit.
-        return is_float and 1 < value.itemsize < self._itemsize
-
-    def _stand_in(self, tensor: Any) -> Any:
-        if not self._is_coarse(tensor) or tensor in self._made:
-            return tensor
-        if tensor not in self.raised:
-            self.raised[tensor] = self._raise(tensor.detach())
-        return self.raised[tensor]
-
-
-class _WithoutCasts(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, usual = kwargs or {}, torch.get_default_dtype()
-        if kwargs.get("dtype") == torch.float32:
-            kwargs = {**kwargs, "dtype": torch.float64}
-        torch.set_default_dtype(torch.float64)
-        try:
-            return func(*args, **kwargs)
-        finally:
-            torch.set_default_dtype(usual)
 
 
 def _parted(near: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:
