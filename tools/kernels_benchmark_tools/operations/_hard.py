@@ -23,6 +23,6 @@ def large_scores(q: Tensor, k: Tensor, *_: Any) -> None:
     """Each query's scores lie far above or far below the range of `exp` in float32."""
     k -= 6
     # One late key stands out, so that the maximum must be of just the keys that a query sees.
-    k[..., 3 * k.shape[-3] // 4, :, :] *= 4
+    k.flatten(0, -3)[-2:-1] += 3
     q[..., 0::2, :, :] *= 8
     q[..., 1::2, :, :] += 6
