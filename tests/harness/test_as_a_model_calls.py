@@ -424,3 +424,30 @@ def test_a_compiled_kernel_keeps_its_one_static_graph_through_the_check(bench):
     assert "eager_fallback" not in codes(record)
     # Only the guarded call is eager.
     assert (graphs, len(runs)) == ([False], len(calls) - 1)
+
+
+@pytest.mark.usefixtures("bench")
+@pytest.mark.parametrize("is_joined", [True, False])
+def test_an_output_is_read_before_its_backward_pass_lets_a_stream_catch_up(monkeypatch, is_joined):
+    """Simulated. Work on the side lags while the card is occupied, until any further wait."""
+    card = SimpleNamespace(is_occupied=False, pending=[])
+
+    def wait(device, ms=0):
+        card.is_occupied = bool(ms)
+        while card.pending:
+            card.pending.pop()()
+
+    def kernel(x):
+        y = x.sin()
+        if card.is_occupied and not is_joined:
+            card.pending.append(lambda: y.data.copy_(x.detach().sin()))
+            y.data.zero_()
+        return y
+
+    for name, value in {"has_own_timer": True, "occupy": wait, "synchronize": wait}.items():
+        monkeypatch.setattr(Cpu, name, value)
+    if is_joined:
+        assert checked(operation(torch.sin), kernel, pass_="full").corr["ok"]
+    else:
+        with pytest.raises(WrongResult, match="Work on another stream must wait"):
+            checked(operation(torch.sin), kernel, pass_="full")

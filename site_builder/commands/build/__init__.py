@@ -56,15 +56,14 @@ def open_executor(
     project: Project, options: BuildOptions, observer: Observer, *, goes_on: bool = False
 ) -> Iterator[Executor]:
     """Unless the command `goes_on`, losing the last machine of a kind ends it."""
-    if not options.is_remote:
-        with contextlib.ExitStack() as held:
-            yield LocalExecutor(project.cache, options.jobs, None if options.no_match else held)
-        return
-    from site_builder.execute.ray import cluster_nodes
-    from site_builder.execute.remote.executor import RemoteExecutor
-    from site_builder.execute.remote.node import ViaNode
-
     with contextlib.ExitStack() as held:
+        if not options.is_remote:
+            yield LocalExecutor(project.cache, options.jobs, None if options.no_match else held)
+            return
+        from site_builder.execute.ray import cluster_nodes
+        from site_builder.execute.remote.executor import RemoteExecutor
+        from site_builder.execute.remote.node import ViaNode
+
         nodes: list[Node] = [ViaNode(command, observer) for command in options.via]
         if options.ray:
             by_gpu = project.settings.ray_claim == "gpu"

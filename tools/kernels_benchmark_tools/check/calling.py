@@ -1,7 +1,7 @@
 """Calls the implementation, in each of the ways that a model may, and collects its answer."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from .answer import Answer, Parts, copied, input_tensors, outputs_of, same_bits,
 from .case import WorkloadCase
 from .failure import is_out_of_memory
 from .guards import Guards
+from .passes import Between
 
 _NAN = 0xFF
 """In every byte of a float."""
@@ -35,14 +36,13 @@ class Caller:
         self.first_call_ms: float | None = None
         self.has_been_timed = False
 
-    def answer(self, inputs: Inputs, between: Callable[[], object] | None = None) -> Answer:
-        """`between` runs after a forward pass, and before its backward pass."""
+    def answer(self, inputs: Inputs, between: Between | None = None) -> Answer:
         device = self._case.device
 
-        def after_forward() -> None:
+        def after_forward(outputs: Parts) -> None:
             self._require_same(inputs)
             if between:
-                between()
+                between(outputs)
 
         with self._impl.turn():
             call = self._ready(inputs, after_forward)
@@ -65,7 +65,7 @@ class Caller:
         """
         device = self._case.device
 
-        def occupy() -> None:
+        def occupy(*_: object) -> None:
             device.occupy(_QUEUE_MS)
 
         with self._impl.turn():
@@ -133,7 +133,7 @@ class Caller:
             who = "its forward pass" if self._case.has_gradients else "it"
             raise WrongResult(f"{who} changed {name}; if that is meant, pass mutates_inputs=True")
 
-    def _ready(self, inputs: Inputs, between: Callable[[], object] | None = None) -> "partial[Any]":
+    def _ready(self, inputs: Inputs, between: Between | None = None) -> "partial[Any]":
         if self._case.must_restore_inputs:
             inputs.restore()
         if isinstance(self._impl, passes.TrainingContender):

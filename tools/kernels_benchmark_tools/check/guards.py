@@ -145,8 +145,10 @@ def _allocate(operator: Any, *args: Any, **kwargs: Any) -> Tensor:
         if has_room and is_here and not is_being_captured(tensor):
             memory = guards.memory_for("a tensor", tensor, tensor.untyped_storage().nbytes())
             if memory is not None:
-                storage = memory.fill_(guards.blank).untyped_storage()
-                if not is_empty:
+                storage = memory.untyped_storage()
+                if is_empty:
+                    memory.fill_(guards.blank)
+                else:
                     storage.copy_(tensor.untyped_storage())
                 tensor.set_(storage, 0, tensor.shape, tensor.stride())
     return tensor

@@ -19,10 +19,12 @@ from ..frameworks.torch_state import keep_gradients
 from ..frameworks.trees import leaves, map_leaves
 from ..operation import Kernel, Pass
 from ..timing.contender import Contender
-from .answer import Answer, Form, copied, outputs_of
+from .answer import Answer, Form, Parts, copied, outputs_of
 from .rules import is_rounded
 
 Upstream = Mapping[str, Tensor]
+Between = Callable[[Parts], object]
+"""Runs after a forward pass and before its backward pass, and takes the outputs themselves."""
 
 
 @dataclass
@@ -44,10 +46,7 @@ class TrainingContender(Contender):
             return _graph(self.kernel(*args), upstream)
         return args, upstream
 
-    def checked_call(
-        self, inputs: Inputs, between: Callable[[], object] | None = None
-    ) -> "partial[Any]":
-        """`between` runs after the forward pass."""
+    def checked_call(self, inputs: Inputs, between: Between | None = None) -> "partial[Any]":
         forward = partial(self.kernel, *self._split(inputs)[0])
         return partial(differentiate, forward, inputs.args, between, with_output=self.checks_output)
 
@@ -87,7 +86,7 @@ def through(layer: Callable[[Tensor], Tensor], args: Arguments) -> Arguments:
 def differentiate(
     forward: Callable[[], Any],
     args: Arguments,
-    between: Callable[[], object] | None = None,
+    between: Between | None = None,
     *,
     with_output: bool,
 ) -> Answer:
@@ -95,9 +94,10 @@ def differentiate(
     result = forward()
     if any(is_wrapper(leaf) for _, leaf in leaves(result)):
         raise Unsupported("Only a result of plain tensors can be timed with its backward pass.")
+    live = outputs_of(result, TORCH) if with_output else {}
+    parts = copied(live)
     if between:
-        between()
-    parts = copied(outputs_of(result, TORCH)) if with_output else {}
+        between(live)
     outputs, upstream = _graph(result, args[-1])
     wanted = {f"{name}.grad": tensor for name, tensor in tracking(args)}
     keep_gradients(outputs, wanted.values())

@@ -156,10 +156,17 @@ class Probes:
 
         def note(name: str, gradient: Tensor) -> None:
             if is_plain(gradient):
-                given.append((name, gradient))
+                given.append((f"{name}.grad", gradient))
 
-        def between() -> None:
+        def require_kept(parts: list[tuple[str, Tensor]]) -> None:
+            before = [each.clone() for _, each in parts]
             self._caller.answer(other)
+            for (name, now), then in zip(parts, before, strict=True):
+                if not same_bits(now, then):
+                    raise WrongResult(f"{name} is overwritten")
+
+        def between(outputs: Parts) -> None:
+            require_kept(list(tensors_of(outputs).items()))
             for name, tensor in passes.tracking(self._inputs.args):
                 hook = tensor.register_hook(partial(note, name))  # type: ignore[no-untyped-call]
                 hooks.enter_context(hook)
@@ -168,11 +175,7 @@ class Probes:
             answer = self._caller.answer(self._inputs, between)
         self._require_near(answer, returned(accepted), accepted)
         # Autograd keeps a gradient as it was given, until another branch has one to add.
-        before = [each.clone() for _, each in given]
-        self._caller.answer(other)
-        for (name, now), then in zip(given, before, strict=True):
-            if not same_bits(now, then):
-                raise WrongResult(f"{name}.grad is overwritten")
+        require_kept(given)
 
     def _require_near(self, answer: Answer, wanted: Parts, usual: Parts) -> None:
         if not are_near(returned(answer.parts), wanted, usual):
