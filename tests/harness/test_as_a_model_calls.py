@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 
@@ -182,15 +183,59 @@ def test_the_record_says_whether_many_calls_gave_the_same_bits(bench, order, is_
     assert (record["corr"]["deterministic"], record["corr"]["calls"] > 100) == (is_same, True)
 
 
-def test_a_race_that_leaves_a_tile_unwritten_does_not_find_the_last_answer_there(bench, clock):
-    calls = count(1)
+@pytest.mark.parametrize("memory", ["output", "scratch", "workspace"])
+@pytest.mark.parametrize("period", [40, 41])
+def test_a_race_that_leaves_a_tile_unwritten_does_not_find_the_last_answer_there(
+    bench, clock, memory, period
+):
+    def negating(rows):
+        workspace = {}
 
-    def kernel(x):
-        y, rows = torch.empty_like(x), 256 if next(calls) % 40 else 128
-        torch.neg(x[:rows], out=y[:rows])
-        return y
+        def kernel(x):
+            y, written = torch.empty_like(x), rows()
+            y = workspace.setdefault(x.shape, y) if memory == "workspace" else y
+            torch.neg(x[:written], out=y[:written])
+            return y if memory == "output" else y.clone()
 
-    assert_wrong(bench(operation(torch.neg, rows=256), kernel), "output")
+        return kernel
+
+    calls, op = count(1), operation(torch.neg, rows=256)
+    assert_wrong(bench(op, negating(lambda: 256 if next(calls) % period else 128)), "output")
+    assert_clean(bench(op, negating(lambda: 256)))
+
+
+def test_the_repeats_leave_a_kernel_the_plan_and_the_weights_of_the_latest_inputs(bench, clock):
+    plan, packed, packings = {}, torch.empty(40), count()
+
+    def make_inputs(wl, dtype, device):
+        order = torch.randperm(24)
+        plan["order"] = order.clone()
+        return torch.randn(24, 40), order, torch.randn(40)
+
+    def pack(weight):
+        next(packings)
+        return packed.copy_(weight)
+
+    op = replace(
+        operation(lambda x, order, weight: x[order] * weight),
+        make_inputs=make_inputs,
+        parameters=[2],
+    )
+    record = bench(op, lambda x, _, weight: x[plan["order"]] * weight, prepare=pack)
+    assert_clean(record)
+    assert record["corr"]["deterministic"]
+    assert next(packings) < 20 < record["corr"]["calls"]
+
+
+def test_a_kernel_that_insists_on_its_inputs_sums_is_still_repeated(bench, clock):
+    def entropy(p):
+        assert torch.allclose(p.sum(1), torch.ones(len(p)))
+        return -p * p.log()
+
+    op = replace(operation(entropy), make_inputs=lambda *_: torch.randn(24, 40).softmax(1))
+    record = bench(op, entropy)
+    assert_clean(record)
+    assert record["corr"]["calls"] > 100
 
 
 def test_a_race_is_found_under_an_operations_own_check(bench, clock):

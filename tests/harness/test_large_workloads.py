@@ -1,5 +1,6 @@
 """Checking in slices, and what happens where that cannot be done."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import accumulate
 
@@ -9,7 +10,7 @@ from torch.nn.functional import layer_norm
 
 from kernels_benchmark_tools import KernelTypeEnum
 from kernels_benchmark_tools.check import slices
-from kernels_benchmark_tools.devices import host
+from kernels_benchmark_tools.devices import heap, host
 from kernels_benchmark_tools.devices.cpu import _allocations
 from kernels_benchmark_tools.operations import built_in
 from tests.harness.simulation import SimulatedCard
@@ -103,6 +104,8 @@ def test_slices_follow_a_size_that_changes_with_the_seed(bench):
 @pytest.mark.usefixtures("all_large")
 def test_a_workload_too_large_to_check_is_skipped_with_what_it_needs(bench, monkeypatch):
     monkeypatch.setattr(host, "free_bytes", lambda: 2**20)
+    # Held to so little, the kernel itself would run out, unless the heap happened to have room.
+    monkeypatch.setattr(heap, "within_free_memory", nullcontext)
     record = bench(operation(lambda x: x - x.mean(), rows=256, cols=256), lambda x: x - x.mean())
     assert record["status"] == "skipped"
     assert "needs about 5.5 MiB more memory, and 1 MiB is free" in record["err"]["msg"]

@@ -1,7 +1,8 @@
 """Calls the implementation, in each of the ways that a model may, and collects its answer."""
 
+import itertools
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..timing.contender import Contender
 from . import passes
 from .answer import Answer, Parts, copied, input_tensors, outputs_of, same_bits, tensors_of
 from .case import WorkloadCase
+from .derived import shrunk
 from .failure import is_out_of_memory
 from .guards import Guards
 from .passes import Between
@@ -83,13 +85,30 @@ class Caller:
             device.synchronize()
         return self._collect(inputs, result, got)
 
-    def repeated_answers(self, inputs: Inputs) -> Iterator[Parts]:
-        """Each is good until the next is taken."""
+    def on_other_values(self, inputs: Inputs) -> dict[Inputs, Parts]:
+        """A second set of inputs with its answer, if the implementation can give one.
+
+        They are not drawn, as `make_inputs` and `prepare` may each keep state for the latest alone.
+        """
+        operation, preparation = self._case.request.operation, self._impl.preparation
+        kept = {*operation.constants, *(operation.parameters if preparation else ())}
+        try:
+            other = self._case.request.framework.copy(shrunk(inputs.values, kept))
+            if preparation:
+                preparation.keep_for(other.values)
+            return {other: self.answer(other).parts}
+        except WrongResult:
+            raise
+        except Exception:  # noqa: BLE001 - it may insist on its inputs' sums or norms
+            return {}
+
+    def repeated_answers(self, sets: Iterable[Inputs]) -> Iterator[tuple[Inputs, Parts]]:
+        """Of each set in turn, without end. An answer is good until the next is taken."""
         with self._impl.turn():
-            while True:
+            for inputs in itertools.cycle(sets):
                 result = self._ready(inputs)()
                 self._case.device.synchronize()
-                yield {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
+                yield inputs, {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
                 del result
 
     def timed_answer(self, inputs: Inputs, result: Any) -> Parts:

@@ -9,13 +9,14 @@ from ..clock import perf_counter
 from ..errors import WrongResult
 from ..frameworks.base import Inputs, first_difference
 from ..timing.contender import Contender
-from .answer import Answer, Parts
+from .answer import Answer, Parts, returned
 from .calling import Caller
 from .case import WorkloadCase
 from .description import signature
 from .distance import Repeats
 from .judge import Mismatch, OwnCheck, judge_of
 from .probes import Probes
+from .slices import is_large
 
 _SIZES = ("absmax", "allowed", "baseline_absmax", "rms", "allowed_rms")
 _ENOUGH_REPEATS, _MOST_REPEATS = 100, 400
@@ -91,13 +92,13 @@ class Checker:
         if start >= self._next_timed:
             self.caller.has_been_timed = True
             got = {**self._accepted, **self.caller.timed_answer(inputs, result)}
-            self._repeats.see(got, self._accepted)
+            self._repeats.see(inputs, got, self._accepted)
             self._next_timed = start + (perf_counter() - start) / _TIMED_SHARE
 
     def on_timed_inputs(self, inputs: Inputs) -> None:
         self.caller.has_been_timed = True
         with self._when("after timing, on the timed inputs, "):
-            self._repeats.see(self.caller.answer(inputs).parts, self._accepted)
+            self._repeats.see(inputs, self.caller.answer(inputs).parts, self._accepted)
         self._judge_repeats(inputs)
 
     def after_timing(self, inputs: Inputs, seconds: float) -> None:
@@ -146,28 +147,39 @@ class Checker:
         self._structure, self._accepted = answer.structure, answer.parts
 
     def _repeat(self, inputs: Inputs, seconds: float) -> None:
-        """The budget is counted in the quickest call's time, which other work does not lengthen."""
+        """Other inputs take turns with these, or a race would find right values left in memory.
+
+        The budget is counted in the quickest call's time, which other work does not lengthen.
+        """
+        first, when = {inputs: self._accepted}, "called again and again, "
+        if not is_large(inputs.values, returned(self._accepted)):
+            with self._when(when):
+                first |= self.caller.on_other_values(inputs)
         calls, quickest, start = 0, math.inf, perf_counter()
         deadline = start + _BUSY_MULTIPLE * seconds
-        with self._when("called again on the same inputs, "):
-            for got in self.caller.repeated_answers(inputs):
+        with self._when(when):
+            for each, got in self.caller.repeated_answers(first):
                 calls += 1
                 # Among several right answers, the farthest is no likelier to be the wrong one.
-                if self._repeats.see(got, self._accepted) and isinstance(self._judge, OwnCheck):
-                    self._require_right(inputs, Answer(got, self._structure))
+                if self._repeats.see(each, got, first[each]) and isinstance(self._judge, OwnCheck):
+                    self._require_right(each, Answer(got, self._structure))
                 del got
                 now = perf_counter()
                 quickest, start = min(quickest, now - start), now
                 count = self._repeats.count
                 limit = min(seconds, _BRIEF_SECONDS) if count >= _ENOUGH_REPEATS else seconds
-                if count >= _MOST_REPEATS or calls * quickest > limit or now > deadline:
+                is_over = count >= _MOST_REPEATS or calls * quickest > limit or now > deadline
+                # What it remembers of its last call must be of the buffers that are refilled next.
+                if is_over and each is inputs:
                     break
-            self.caller.require_unchanged(inputs)
+            for each in first:
+                self.caller.require_unchanged(each)
 
-    def _judge_repeats(self, inputs: Inputs) -> None:
-        when = f"after timing began, in one of {self._repeats.count} calls on the same inputs, "
-        for got in self._repeats.take_farthest():
-            self._accepted = got
+    def _judge_repeats(self, timed: Inputs) -> None:
+        when = f"after timing began, in one of {self._repeats.count} calls, "
+        for inputs, got in self._repeats.take_farthest():
+            if inputs.values is timed.values:
+                self._accepted = got
             with self._when(when):
                 self._require_right(inputs, Answer(got, self._structure))
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..frameworks.base import Inputs
 from .answer import Form, Parts, copied, same_bits
 from .matrix import sample
 from .rules import epsilon
@@ -20,22 +21,22 @@ class Repeats:
     def __init__(self) -> None:
         self.count = 0
         self.are_same = True
-        self._farthest: dict[str, tuple[float, Parts]] = {}
-        """For each part, the answer in which it differs most."""
+        self._farthest: dict[tuple[int, str], tuple[float, Inputs, Parts]] = {}
+        """For each set of values and each part, the answer in which it differs most."""
 
-    def see(self, got: Parts, accepted: Parts) -> bool:
-        """Whether it differs from the answer that has been judged."""
+    def see(self, inputs: Inputs, got: Parts, first: Parts) -> bool:
+        """Whether it differs from the first answer to these values."""
         self.count += 1
-        apart, kept = distances(got, accepted), None
+        apart, kept = distances(got, first), None
         for name, distance in apart.items():
-            self.are_same = False
-            if distance > self._farthest.get(name, (0.0,))[0]:
+            self.are_same, key = False, (id(inputs.values), name)
+            if distance > self._farthest.get(key, (0.0,))[0]:
                 kept = kept or copied(got)
-                self._farthest[name] = distance, kept
+                self._farthest[key] = distance, inputs, kept
         return bool(apart)
 
-    def take_farthest(self) -> list[Parts]:
-        answers = {id(answer): answer for _, answer in self._farthest.values()}
+    def take_farthest(self) -> list[tuple[Inputs, Parts]]:
+        answers = {id(got): (inputs, got) for _, inputs, got in self._farthest.values()}
         self._farthest = {}
         return list(answers.values())
 
