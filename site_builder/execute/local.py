@@ -22,15 +22,18 @@ from site_builder.support import locks
 
 # A build with nothing to do runs no job, so it does not wait for these modules to load.
 if TYPE_CHECKING:
+    from site_builder.execute.process import Spawn
     from site_builder.execute.steps import PreparedJob
 
 
 class LocalExecutor(Executor):
     is_here = True
 
-    def __init__(self, cache: Path, jobs: int = 1, held: ExitStack | None = None) -> None:
-        """Give `held` if matches will follow the runs. What starts for them ends with it."""
-        self._cache, self._jobs, self._held = cache, jobs, held
+    def __init__(
+        self, cache: Path, jobs: int = 1, held: ExitStack | None = None, *, matches: bool = True
+    ) -> None:
+        """With `held`, runs are forks of servers that end with it. `matches` may follow them."""
+        self._cache, self._jobs, self._held, self._matches = cache, jobs, held, matches
         self._host = Host()
         self._conditions: dict[str, Conditions] = defaultdict(lambda: Conditions(cache))
         """By the variables that are set for them."""
@@ -99,23 +102,21 @@ class LocalExecutor(Executor):
                 is_same = prepared.environment.packages == bundle.unless_packages
                 if is_same and not bundle.commits:
                     return None
-                with (
-                    self._anticipating_matches(prepared),
-                    prepared.start({BRIEF_VARIABLE: "1"}, draft, watch=True) as started,
-                ):
+                spawn = self._spawn(prepared)
+                with prepared.start({BRIEF_VARIABLE: "1"}, draft, spawn, watch=True) as started:
                     run = started.collect()
                     is_same = is_same and run.outcome == "passed" and not started.moved_branch()
                     return None if is_same else run
         except (InstallError, SourceError) as error:
             return RunDraft(draft, bundle, self._host).fail(str(error), getattr(error, "log", b""))
 
-    def _anticipating_matches(self, prepared: "PreparedJob") -> AbstractContextManager[None]:
-        from site_builder.execute.referee.fork_servers import FORK_SERVERS
+    def _spawn(self, prepared: "PreparedJob") -> "Spawn | None":
+        from site_builder.execute.fork_servers import FORK_SERVERS
 
         if self._held is None:
-            return contextlib.nullcontext()
+            return None
         self._held.enter_context(FORK_SERVERS)
-        return FORK_SERVERS.starting_beside(prepared)
+        return FORK_SERVERS.for_run(prepared, before_match=self._matches)
 
     def play(
         self,

@@ -13,8 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FOLDER = os.path.join(os.path.realpath(os.environ.get("SITE_BUILDER_FIGURES", ".")), "")
+_FOLDER = ""
 _PICTURES = (".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp")
+
+
+def save_in(folder: str) -> None:
+    global _FOLDER
+    _FOLDER = os.path.join(os.path.realpath(folder), "")
 
 
 def _is_on_the_page(file: object) -> bool:

@@ -77,7 +77,8 @@ class PreparedJob:
             reads = Reads(self.bundle, scratch / "reads", self.cache)
             if watch or self.bundle.commits:
                 own |= reads.watch(own, script.parent)
-                spawn = None
+                # A match's server has no watcher.
+                spawn = spawn if watch else None
             artifacts = Artifacts(self.bundle.job, scratch / "project")
             masker = Masker(stage.known_secrets(self.bundle), self._path_names(scratch))
             draft = RunDraft(folder or scratch / "run", self.bundle, self.host)

@@ -27,19 +27,31 @@ _PYTHONS_OWN = tuple(
 )
 # These run a compiler only when their caches are cold. The harness reports the one that counts.
 _CACHING = ("torch", "triton", "numba", "jax", "kernels_benchmark_tools")
-_noted: set[tuple[str, str]] = set()
+_noted: dict[tuple[str, str], str] = {}
 
 
 def _note(kind: str, subject: str) -> None:
     if (kind, subject) not in _noted:
-        _noted.add((kind, subject))
-        # Opened each time, since a cell may close descriptors, fork, or end without warning.
-        try:
-            log = os.open(_LOG, os.O_WRONLY | os.O_APPEND)
-            os.write(log, os.fsencode(f"{kind} {time_ns()} {subject}\0"))
-            os.close(log)
-        except (OSError, ValueError):
-            pass
+        _noted[kind, subject] = f"{kind} {time_ns()} {subject}\0"
+        _write(_noted[kind, subject])
+
+
+def _write(entries: str) -> None:
+    # Opened each time, since a cell may close descriptors, fork, or end without warning.
+    try:
+        log = os.open(_LOG, os.O_WRONLY | os.O_APPEND)
+        os.write(log, os.fsencode(entries))
+        os.close(log)
+    except (OSError, ValueError):
+        pass
+
+
+def _forked(variables: dict[str, str]) -> None:
+    """This is a server's fork, with a run of its own. That run depends on the server's imports."""
+    global _LOG
+    _LOG = variables["SITE_BUILDER_READS"]
+    _write("".join(_noted.values()))
+    __import__("site_builder_plots").save_in(variables["SITE_BUILDER_FIGURES"])
 
 
 def _note_path(kind: str, name: Any) -> None:
@@ -101,6 +113,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.posix_spawn": lambda _program, words, *_: _started(words),
     "os.system": _started,
     "kernels_benchmark_tools.built_from": lambda name: _note_path("built", name),
+    "kernels_benchmark_tools.forked": _forked,
 }
 
 
@@ -157,7 +170,7 @@ def _load_hidden_namesake() -> None:
 
 if __name__ == "sitecustomize":
     if "SITE_BUILDER_FIGURES" in os.environ:
-        __import__("site_builder_plots")
+        __import__("site_builder_plots").save_in(os.environ["SITE_BUILDER_FIGURES"])
     if _LOG:
         sys.addaudithook(_audit)
         atexit.register(_note_mapped_files)

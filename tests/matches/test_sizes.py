@@ -7,7 +7,7 @@ import pytest
 
 from kernels_benchmark_tools.sampler import Retakes, Turn, play
 from site_builder.analysis.budget import budget_seconds
-from site_builder.execute.referee.fork_servers import FORK_SERVERS
+from site_builder.execute.fork_servers import FORK_SERVERS
 from site_builder.execute.referee.launches import _new_heat
 
 
@@ -80,25 +80,32 @@ def test_a_kernel_that_begins_to_change_its_inputs_there_is_found(arena):
 def test_a_server_waits_for_the_next_build_of_a_preview_until_another_replaces_it(monkeypatch):
     alive = []
 
-    def start(prepared, imports, held):
-        alive.append(prepared.environment.packages["torch"])
-        held.callback(alive.remove, alive[-1])
+    def start(prepared, imports, use):
+        alive.append(version := prepared.environment.packages["torch"])
+        return SimpleNamespace(close=lambda: alive.remove(version), wait=lambda _: False)
+
+    def job(version):
+        settings = SimpleNamespace(inputs=[], settings=SimpleNamespace(parallel=False))
+        return SimpleNamespace(
+            bundle=SimpleNamespace(code="import torch; run_benchmark()", job=settings),
+            environment=SimpleNamespace(python="python", venv="venv", packages={"torch": version}),
+            variables=dict,
+            cancel=None,
+        )
 
     def build(*versions):
         with FORK_SERVERS:
             for version in versions:
-                FORK_SERVERS.spawn_for(
-                    SimpleNamespace(
-                        bundle=SimpleNamespace(code="import torch", job=SimpleNamespace(inputs=[])),
-                        environment=SimpleNamespace(python="python", packages={"torch": version}),
-                        variables=dict,
-                    )
-                )
+                FORK_SERVERS.for_turns(job(version))
         return alive
 
-    monkeypatch.setattr(FORK_SERVERS, "_start", start)
+    monkeypatch.setattr("site_builder.execute.fork_servers._Server", start)
     monkeypatch.setattr("sys.platform", "linux")
     assert build("1") == []
     with FORK_SERVERS:
         assert [*build("1"), *build(), *build("1"), *build("2")] == ["1", "1", "1", "2"]
+    with FORK_SERVERS:
+        for version in "123415":
+            FORK_SERVERS.for_run(job(version), before_match=False)
+        assert alive == ["1", "3", "4", "5"]
     assert alive == []

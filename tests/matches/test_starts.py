@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from kernels_benchmark_tools.sampler import with_steady_heap
-from site_builder.execute.referee.fork_servers import opening_imports
+from site_builder.execute.fork_servers import opening_imports
 from tests.matches.cells import HARNESS, harness_cell, matches, places
 from tests.support import TORCH, is_alive, wait_until
 
@@ -104,7 +104,7 @@ servers = []
 for folder in Path("/proc").glob("[0-9]*"):
     with contextlib.suppress(OSError):
         if {notes!r}.encode() in (folder / "environ").read_bytes():
-            servers += [folder.name] * (b".forks\\0" in (folder / "cmdline").read_bytes())
+            servers += [folder.name] * (b"\\0turns\\0" in (folder / "cmdline").read_bytes())
 Path({notes!r}, "match" if IN_MATCH else "run").write_text(" ".join(servers))
 benchmark("mine", sleeps(1))
 """

@@ -120,7 +120,8 @@ def watch() -> None:
     _journal = _Journal()
     if _can_go_on_in_a_fork():
         _go_on_in_a_fork(_journal)
-    _import_uncollected()
+    if f"{__package__}.runner" not in sys.modules:
+        _import_uncollected()
 
 
 def _import_uncollected() -> None:

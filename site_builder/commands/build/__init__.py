@@ -58,7 +58,7 @@ def open_executor(
     """Unless the command `goes_on`, losing the last machine of a kind ends it."""
     with contextlib.ExitStack() as held:
         if not options.is_remote:
-            yield LocalExecutor(project.cache, options.jobs, None if options.no_match else held)
+            yield LocalExecutor(project.cache, options.jobs, held, matches=not options.no_match)
             return
         from site_builder.execute.ray import cluster_nodes
         from site_builder.execute.remote.executor import RemoteExecutor

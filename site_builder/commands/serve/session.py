@@ -13,8 +13,8 @@ from site_builder.commands.serve.server import PreviewServer
 from site_builder.commands.serve.state import PreviewNotice
 from site_builder.commands.serve.watch import Watcher
 from site_builder.errors import SourceError, UsageError
+from site_builder.execute.fork_servers import FORK_SERVERS
 from site_builder.execute.interface import Observer
-from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.model.job import Job
 from site_builder.plan.jobs import ProjectJobs
 from site_builder.settings import Project

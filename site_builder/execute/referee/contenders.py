@@ -10,8 +10,8 @@ import msgspec
 
 from kernels_benchmark_tools.errors import BaselineFailed, TimerFailed
 from kernels_benchmark_tools.sampler import REFEREE_VARIABLE, Turn
+from site_builder.execute.fork_servers import FORK_SERVERS, socket_address
 from site_builder.execute.logs import last_error
-from site_builder.execute.referee.fork_servers import FORK_SERVERS, socket_address
 from site_builder.execute.steps import PreparedJob
 from site_builder.model.match import ContenderJob, Dropout, DueMatch, Fault, Start, Task, Time
 from site_builder.support.locks import Cancelled
@@ -214,7 +214,7 @@ class ContenderProcess:
         listener.settimeout(_POLL_SECONDS)
         self._connection: socket.socket | None = None
         self._is_in_call = False
-        spawn = FORK_SERVERS.spawn_for(self._prepared) if self._may_use_server else None
+        spawn = FORK_SERVERS.for_turns(self._prepared) if self._may_use_server else None
         self.start = "imported" if spawn else "fresh"
         try:
             started = self._prepared.start({REFEREE_VARIABLE: address}, spawn=spawn)

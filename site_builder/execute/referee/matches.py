@@ -15,9 +15,9 @@ from kernels_benchmark_tools.errors import says_out_of_memory
 from kernels_benchmark_tools.sampler import Retakes
 from site_builder.errors import SourceError
 from site_builder.execute.draft import BUILDER_VERSION
+from site_builder.execute.fork_servers import FORK_SERVERS
 from site_builder.execute.interface import WantsLaunch
 from site_builder.execute.referee.contenders import ContenderProcess, NoTurns
-from site_builder.execute.referee.fork_servers import FORK_SERVERS
 from site_builder.execute.referee.launches import Crowded, OpenLaunch
 from site_builder.execute.referee.processes import play_processes
 from site_builder.execute.steps import PreparedJob

@@ -18,7 +18,8 @@ _LEAST_MAPPED, _LARGEST_HOLE = 2**16, 2**30
 _USUAL_LEAST_MAPPED = 2**25
 _IS_MAPPED = 2
 """A bit of the size that stands before each block."""
-_USABLE_SHARE = 0.9
+_USABLE_SHARE, _KEPT_SHARE = 0.9, 0.1
+"""Of the free memory."""
 _SMALL_SIZES, _MOST_OF_A_SIZE = range(24, 2048, 16), 16
 
 
@@ -38,7 +39,10 @@ def return_pages() -> None:
 
 
 def trim() -> None:
-    if libc := _glibc():
+    """Unless it holds little, as the next workload would have to touch the pages anew."""
+    if (libc := _glibc()) and (host.own_bytes("RssAnon") or 0) > _KEPT_SHARE * (
+        host.free_bytes() or 0
+    ):
         libc.malloc_trim(0)
 
 

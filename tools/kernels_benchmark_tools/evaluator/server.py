@@ -181,10 +181,7 @@ def _end_all(process: BaseProcess) -> None:
     process.kill()
     process.join()
     process.close()
-    while orphans := forks.children():
-        for orphan in orphans:
-            os.kill(orphan, signal.SIGKILL)
-            os.waitpid(orphan, 0)
+    forks.end_orphans()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Processes that have imported a framework, and start contenders as forks of themselves."""
+"""Processes that have imported a framework, and start cells as forks of themselves."""
 
 import ast
 import contextlib
@@ -14,13 +14,15 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from site_builder.execute.process import Process, Spawn
+from site_builder.execute.reads import Reads
+from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob
 from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle
@@ -31,6 +33,11 @@ _HARNESS = "kernels_benchmark_tools"
 _FRAMEWORKS = {"jax", "numba", "numpy", "torch", "triton"}
 _START_SECONDS = 60
 _LONGEST_TMPDIR = 70
+_MOST_FOR_RUNS = 4
+"""Servers, each of which holds some hundreds of megabytes."""
+_FORKING = threading.Lock()
+
+Use = Literal["runs", "turns"]
 
 
 def opening_imports(bundle: Bundle) -> tuple[str, ...]:
@@ -78,18 +85,73 @@ def socket_address() -> Iterator[str]:
             WATCHDOG.forget(name)
 
 
+class _Server:
+    """It starts at once, and is waited for when it is first needed."""
+
+    def __init__(self, prepared: PreparedJob, imports: Sequence[str], use: Use) -> None:
+        self._is_ready: bool | None = None
+        self._variables = prepared.variables()
+        with contextlib.ExitStack() as held:
+            self._address = held.enter_context(socket_address())
+            if use == "runs":
+                scratch = held.enter_context(scratch_folder(prepared.cache))
+                reads = Reads(prepared.bundle, scratch / "reads", prepared.cache)
+                self._variables |= reads.watch(self._variables, scratch)
+            command = [
+                "-m",
+                f"{_HARNESS}.forks",
+                self._address,
+                use,
+                *imports,
+                f"{_HARNESS}.runner",
+            ]
+            process = Process(
+                [prepared.environment.python, *command],
+                cwd=Path(self._address).parent,
+                env=self._variables,
+                masker=Masker(),
+                stdout=lambda _: None,
+                stderr=lambda _: None,
+                timeout=math.inf,
+                # It may outlast the build that starts it.
+                cancel=threading.Event(),
+            )
+            self._process = held.enter_context(process)
+            self.close = held.pop_all().close
+
+    def wait(self, cancel: threading.Event) -> bool:
+        """Whether it can fork."""
+        deadline = time.monotonic() + _START_SECONDS
+        while self._is_ready is None:
+            if cancel.wait(0.005):
+                raise Cancelled
+            if Path(self._address).exists():
+                self._process.pause()
+                self._is_ready = True
+            elif self._process.has_ended or time.monotonic() > deadline:
+                self._process.end()
+                self._is_ready = False
+        return self._is_ready and not self._process.has_ended
+
+    def fork(self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> "Fork":
+        own = {name: value for name, value in env.items() if self._variables.get(name) != value}
+        request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": own}
+        with _FORKING, self._process.running():
+            return Fork(self._address, request)
+
+
 class _ForkServers:
-    """One for each environment and list of imports. Its forks share the memory of those.
+    """One for each use, environment and list of imports. Its forks share the memory of those.
 
     They end with the outermost `with` block. An inner block that used some ends only the others,
     so that the next block, such as a preview's next build, imports nothing.
     """
 
     def __init__(self) -> None:
-        self._servers: dict[str, tuple[contextlib.ExitStack, Spawn | None]] = {}
-        self._used: set[str] = set()
+        self._servers: dict[tuple[Use, str], _Server] = {}
+        """The one that was used last comes last."""
+        self._used: set[tuple[Use, str]] = set()
         self._depth = 0
-        self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         self._depth += 1
@@ -97,65 +159,42 @@ class _ForkServers:
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         kept = (self._used or set(self._servers)) if self._depth else set()
-        for key in self._servers.keys() - kept:
-            self._servers.pop(key)[0].close()
+        self._close(self._servers.keys() - kept)
         self._used = set()
 
-    @contextlib.contextmanager
-    def starting_beside(self, prepared: PreparedJob) -> Iterator[None]:
-        """A cell's run begins with the same imports, on one core. The first server uses another."""
-        with ThreadPoolExecutor(1) as pool:
-            if not self._servers and "run_benchmark" in prepared.bundle.code:
-                pool.submit(self.spawn_for, prepared.for_turns())
-            yield
-
-    def spawn_for(self, prepared: PreparedJob) -> Spawn | None:
+    def for_turns(self, prepared: PreparedJob) -> Spawn | None:
         """None if the job has to start afresh."""
-        imports, variables = opening_imports(prepared.bundle), prepared.variables()
+        with _FORKING:
+            server = self._server(prepared, "turns")
+            return server.fork if server and server.wait(prepared.cancel) else None
+
+    def for_run(self, prepared: PreparedJob, *, before_match: bool) -> Spawn | None:
+        """These have the watcher, which would slow a match's kernels."""
+        if "run_benchmark" not in prepared.bundle.code:
+            return None
+        with _FORKING:
+            if before_match and not self._servers:
+                # The run's imports take only one core.
+                self._server(prepared.for_turns(), "turns")
+            # The system's packages may change under a server, and one that ends takes its forks.
+            if not prepared.environment.venv or prepared.bundle.job.settings.parallel:
+                return None
+            server = self._server(prepared, "runs")
+            self._close([key for key in self._servers if key[0] == "runs"][:-_MOST_FOR_RUNS])
+            return server.fork if server and server.wait(prepared.cancel) else None
+
+    def _server(self, prepared: PreparedJob, use: Use) -> _Server | None:
+        imports, environment = opening_imports(prepared.bundle), prepared.environment
         if "torch" not in imports or sys.platform != "linux":
             return None
-        environment = prepared.environment
-        key = repr((environment.python, environment.packages, imports, variables))
-        with self._lock, contextlib.ExitStack() as held:
-            self._used.add(key)
-            if key not in self._servers:
-                spawn = self._start(prepared, imports, held)
-                self._servers[key] = held.pop_all(), spawn
-            return self._servers[key][1]
+        key = use, repr((environment.python, environment.packages, imports, prepared.variables()))
+        self._used.add(key)
+        server = self._servers.pop(key) if key in self._servers else _Server(prepared, imports, use)
+        return self._servers.setdefault(key, server)
 
-    def _start(
-        self, prepared: PreparedJob, imports: Sequence[str], held: contextlib.ExitStack
-    ) -> Spawn | None:
-        address, variables = held.enter_context(socket_address()), prepared.variables()
-        command = ["-m", f"{_HARNESS}.forks", address, *imports, f"{_HARNESS}.runner"]
-        server = Process(
-            [prepared.environment.python, *command],
-            cwd=Path(address).parent,
-            env=variables,
-            masker=Masker(),
-            stdout=lambda _: None,
-            stderr=lambda _: None,
-            timeout=math.inf,
-            # It may outlast the build that starts it.
-            cancel=threading.Event(),
-        )
-        held.enter_context(server)
-        deadline = time.monotonic() + _START_SECONDS
-        while not Path(address).exists():
-            if prepared.cancel.wait(0.01):
-                raise Cancelled
-            if server.has_ended or time.monotonic() > deadline:
-                server.end()
-                return None
-        server.pause()
-
-        def fork(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> Fork:
-            own = {name: value for name, value in env.items() if variables.get(name) != value}
-            request = {"arguments": [*map(str, command[1:])], "cwd": str(cwd), "variables": own}
-            with self._lock, server.running():
-                return Fork(address, request)
-
-        return fork
+    def _close(self, keys: Collection[tuple[Use, str]]) -> None:
+        for key in keys:
+            self._servers.pop(key).close()
 
 
 FORK_SERVERS = _ForkServers()
