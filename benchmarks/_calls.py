@@ -9,7 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -64,20 +67,20 @@ def assert_correct(rows: int) -> float:
     return seconds(lambda: assert_correct(kernel, reference, x, w))
 
 
-def timers(rows: int) -> float:
+def check_and_time(*given: Any) -> None:
+    """The peer of `evaluate`, with the same arguments."""
     from torch.utils.benchmark import Timer
 
-    x, w = inputs(rows)
+    ours, theirs, *args = given
+    torch.testing.assert_close(ours(*args), theirs(*args))
+    for each in (ours, theirs):
+        names = {"each": each, "args": args}
+        Timer("each(*args)", globals=names, num_threads=torch.get_num_threads()).blocked_autorange()
 
-    def check_and_time() -> None:
-        torch.testing.assert_close(kernel(x, w), reference(x, w))
-        for each in (kernel, reference):
-            names = {"each": each, "x": x, "w": w}
-            Timer(
-                "each(x, w)", globals=names, num_threads=torch.get_num_threads()
-            ).blocked_autorange()
 
-    return seconds(check_and_time, 1)
+def timers(rows: int) -> float:
+    import_module("torch.utils.benchmark")
+    return seconds(partial(check_and_time, kernel, reference, *inputs(rows)), 1)
 
 
 def evaluate(rows: int) -> float:

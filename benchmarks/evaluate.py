@@ -1,25 +1,28 @@
-"""How often the verdict of `evaluate` is right, on the CPU.
+"""How often the verdict of `evaluate` is right, and how soon it comes, on the CPU.
 
     python benchmarks/evaluate.py [--trials 100]
 
 The kernel is an RMSNorm in torch, with as many rows as give each time. A slower kernel is the same
 one followed by a wait. A copy may be called faster or slower in 5% of the trials, and a slowdown of
-5% must be found in 90%. Otherwise the exit status is 1.
+5% must be found in 90%. On a kernel that is 10% slower, it may take half the time of `assert_close`
+and two of torch's timers, in turns with those. Otherwise the exit status is 1.
 """
 
 import argparse
+import statistics
 import sys
 import timeit
 from collections import Counter
 from functools import partial
 
 import torch
+from _calls import check_and_time, seconds
 from measurement import stretched
 
 from kernels_benchmark_tools import evaluate
 
 TIMES_MS = (0.01, 0.1, 1, 10)
-WIDTH = 256
+WIDTH, TURNS = 256, 15
 
 
 def rms_norm(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
@@ -37,14 +40,25 @@ def inputs_taking(ms: float) -> tuple[torch.Tensor, torch.Tensor]:
         rows += 1 + rows // 10
 
 
+def share_of_peer(inputs: tuple[torch.Tensor, torch.Tensor]) -> float:
+    given = stretched(rms_norm, 0.1), stretched(rms_norm, 0), *inputs
+    sides = partial(evaluate, *given), partial(check_and_time, *given)
+    turns = [[seconds(side, 1) for side in sides] for _ in range(TURNS)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    print(f"  a verdict takes {ours:.3g} s, against {theirs:.3g} s: {ours / theirs:.2f}")
+    return ours / theirs
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--trials", type=int, default=100, help="of each kind")
     options = parser.parse_args()
     false = found = 0
+    shares = []
     each = options.trials // len(TIMES_MS)
     for ms in TIMES_MS:
         inputs = inputs_taking(ms)
+        shares.append(share_of_peer(inputs))
         # Both wear the wrapper, so that at 10 us its own cost is no part of the difference.
         reference = stretched(rms_norm, 0)
         copies, slowed = (
@@ -56,7 +70,7 @@ def main() -> bool:
         found += slowed["slower"]
     trials = each * len(TIMES_MS)
     print(f"False verdicts {false} of {trials}; slowdowns found {found} of {trials}")
-    return false <= 0.05 * trials and found >= 0.9 * trials
+    return false <= 0.05 * trials and found >= 0.9 * trials and max(shares) <= 0.5
 
 
 if __name__ == "__main__":
