@@ -2,8 +2,7 @@
 
 import ctypes
 import gc
-from dataclasses import replace
-from itertools import count
+from itertools import count, cycle
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+from kernels_benchmark_tools import assert_correct
 from kernels_benchmark_tools.check.guards import Guards
 from kernels_benchmark_tools.devices.cpu import Cpu
 from kernels_benchmark_tools.errors import WrongResult
@@ -183,17 +183,17 @@ def test_the_record_says_whether_many_calls_gave_the_same_bits(bench, order, is_
     assert (record["corr"]["deterministic"], record["corr"]["calls"] > 100) == (is_same, True)
 
 
-@pytest.mark.parametrize("memory", ["output", "scratch", "workspace"])
+@pytest.mark.parametrize("memory", ["output", "scratch", "workspace", "two workspaces"])
 @pytest.mark.parametrize("period", [40, 41])
 def test_a_race_that_leaves_a_tile_unwritten_does_not_find_the_last_answer_there(
     bench, clock, memory, period
 ):
     def negating(rows):
-        workspace = {}
+        kept, places = {}, cycle(range(2 if memory == "two workspaces" else 1))
 
         def kernel(x):
             y, written = torch.empty_like(x), rows()
-            y = workspace.setdefault(x.shape, y) if memory == "workspace" else y
+            y = kept.setdefault(next(places), y) if "workspace" in memory else y
             torch.neg(x[:written], out=y[:written])
             return y if memory == "output" else y.clone()
 
@@ -204,38 +204,39 @@ def test_a_race_that_leaves_a_tile_unwritten_does_not_find_the_last_answer_there
     assert_clean(bench(op, negating(lambda: 256)))
 
 
-def test_the_repeats_leave_a_kernel_the_plan_and_the_weights_of_the_latest_inputs(bench, clock):
-    plan, packed, packings = {}, torch.empty(40), count()
+def test_a_kernel_may_rest_on_a_plan_that_came_with_the_latest_inputs(bench, clock):
+    plan = {}
 
     def make_inputs(wl, dtype, device):
-        order = torch.randperm(24)
-        plan["order"] = order.clone()
-        return torch.randn(24, 40), order, torch.randn(40)
+        plan["order"] = torch.randperm(24)
+        return torch.randn(24, 40), plan["order"].clone()
 
-    def pack(weight):
-        next(packings)
-        return packed.copy_(weight)
-
-    op = replace(
-        operation(lambda x, order, weight: x[order] * weight),
-        make_inputs=make_inputs,
-        parameters=[2],
-    )
-    record = bench(op, lambda x, _, weight: x[plan["order"]] * weight, prepare=pack)
+    op = operation(lambda x, order: x[order], make_inputs)
+    record = bench(op, lambda x, _: x[plan["order"]])
     assert_clean(record)
-    assert record["corr"]["deterministic"]
-    assert next(packings) < 20 < record["corr"]["calls"]
+    assert (record["corr"]["deterministic"], record["corr"]["calls"] > 100) == (True, True)
 
 
-def test_a_kernel_that_insists_on_its_inputs_sums_is_still_repeated(bench, clock):
-    def entropy(p):
-        assert torch.allclose(p.sum(1), torch.ones(len(p)))
-        return -p * p.log()
+def test_the_repeats_keep_to_values_that_the_operation_gives(bench, clock):
+    def centred(p):
+        return sum(in_any_order(list(p.unbind(1))))[:, None] * p - 1 / 40
 
-    op = replace(operation(entropy), make_inputs=lambda *_: torch.randn(24, 40).softmax(1))
-    record = bench(op, entropy)
-    assert_clean(record)
-    assert record["corr"]["calls"] > 100
+    op = operation(lambda p: p - p.mean(1, True), lambda *_: torch.randn(24, 40).softmax(1))
+    assert bench(op, centred)["ok"]
+
+
+@pytest.mark.parametrize("calls", [3, 60])
+def test_an_answer_that_is_remembered_only_after_many_calls_at_one_address_is_wrong(clock, calls):
+    streak = SimpleNamespace(address=None, calls=0, output=None)
+
+    def kernel(x):
+        streak.calls = streak.calls + 1 if x.data_ptr() == streak.address else 0
+        streak.address = x.data_ptr()
+        streak.output = streak.output if streak.calls >= calls else -x
+        return streak.output
+
+    with pytest.raises(AssertionError, match="output is off by"):
+        assert_correct(kernel, torch.neg, torch.randn(24, 40))
 
 
 def test_a_race_is_found_under_an_operations_own_check(bench, clock):

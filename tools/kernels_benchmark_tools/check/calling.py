@@ -10,14 +10,13 @@ import torch
 
 from ..clock import perf_counter
 from ..errors import WrongResult
-from ..frameworks.base import Framework, Inputs, is_wrapper
+from ..frameworks.base import Arguments, Framework, Inputs, is_wrapper
 from ..frameworks.trees import map_leaves, structure_of
 from ..operation import Kernel
 from ..timing.contender import Contender
 from . import passes
 from .answer import Answer, Parts, copied, input_tensors, outputs_of, same_bits, tensors_of
 from .case import WorkloadCase
-from .derived import shrunk
 from .failure import is_out_of_memory
 from .guards import Guards
 from .passes import Between
@@ -85,30 +84,16 @@ class Caller:
             device.synchronize()
         return self._collect(inputs, result, got)
 
-    def on_other_values(self, inputs: Inputs) -> dict[Inputs, Parts]:
-        """A second set of inputs with its answer, if the implementation can give one.
-
-        They are not drawn, as `make_inputs` and `prepare` may each keep state for the latest alone.
-        """
-        operation, preparation = self._case.request.operation, self._impl.preparation
-        kept = {*operation.constants, *(operation.parameters if preparation else ())}
-        try:
-            other = self._case.request.framework.copy(shrunk(inputs.values, kept))
-            if preparation:
-                preparation.keep_for(other.values)
-            return {other: self.answer(other).parts}
-        except WrongResult:
-            raise
-        except Exception:  # noqa: BLE001 - it may insist on its inputs' sums or norms
-            return {}
-
-    def repeated_answers(self, sets: Iterable[Inputs]) -> Iterator[tuple[Inputs, Parts]]:
-        """Of each set in turn, without end. An answer is good until the next is taken."""
+    def repeated_answers(self, inputs: Inputs, sets: Iterable[Arguments]) -> Iterator[Parts]:
+        """To each set in turn, starting with the one in `inputs`. Each is good until the next."""
         with self._impl.turn():
-            for inputs in itertools.cycle(sets):
+            for values in itertools.cycle(sets):
+                if values is not inputs.values:
+                    self.require_unchanged(inputs)
+                    inputs.load(values)
                 result = self._ready(inputs)()
                 self._case.device.synchronize()
-                yield inputs, {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
+                yield {**outputs_of(result, self._impl.framework), **self._left_in(inputs)}
                 del result
 
     def timed_answer(self, inputs: Inputs, result: Any) -> Parts:

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..clock import perf_counter
 from ..errors import WrongResult
-from ..frameworks.base import Inputs, first_difference
+from ..frameworks.base import Arguments, Inputs, first_difference
 from ..timing.contender import Contender
 from .answer import Answer, Parts, returned
 from .calling import Caller
 from .case import WorkloadCase
 from .description import signature
-from .distance import Repeats
+from .distance import Repeats, are_near
 from .judge import Mismatch, OwnCheck, judge_of
 from .probes import Probes
 from .slices import is_large
@@ -26,6 +26,7 @@ _BUSY_MULTIPLE = 10
 """How many times their budget they may take on a busy machine."""
 _TIMED_SHARE = 0.05
 """Of the time since the first turn, how much may go on comparing timed calls' answers."""
+_AGAIN = "called again on inputs that it has had, "
 _OTHER_STREAM = (
     "it is right only on an idle device. Work on another stream must wait for the caller's "
     "stream, and the caller's stream must wait for it. Queued behind other work, "
@@ -42,6 +43,8 @@ class Checker:
         self._repeats = Repeats()
         self._accepted: Parts = {}
         """The latest answer that was judged. It is let go early, as the judge needs memory."""
+        self._earlier: tuple[Arguments, Parts] | None = None
+        """Values from before the timed ones, and their answer."""
         self._structure: object = None
         self._largest_share = -1.0
         self._next_timed = 0.0
@@ -76,6 +79,9 @@ class Checker:
             self._case.warn("fixed_inputs", message)
         del first
         self._check_new(inputs, "on a second seed, ")
+        # Going back to them would prepare the weights anew each time.
+        if not (is_large(inputs.values, self._accepted) or self._case.request.prepare):
+            self._earlier = inputs.values, self._accepted
         self._redraw(inputs)
         is_on_card = (
             self._case.device.has_own_timer and self._case.request.framework.name == "torch"
@@ -92,13 +98,13 @@ class Checker:
         if start >= self._next_timed:
             self.caller.has_been_timed = True
             got = {**self._accepted, **self.caller.timed_answer(inputs, result)}
-            self._repeats.see(inputs, got, self._accepted)
+            self._repeats.see(inputs.values, got, self._accepted)
             self._next_timed = start + (perf_counter() - start) / _TIMED_SHARE
 
     def on_timed_inputs(self, inputs: Inputs) -> None:
         self.caller.has_been_timed = True
         with self._when("after timing, on the timed inputs, "):
-            self._repeats.see(inputs, self.caller.answer(inputs).parts, self._accepted)
+            self._repeats.see(inputs.values, self.caller.answer(inputs).parts, self._accepted)
         self._judge_repeats(inputs)
 
     def after_timing(self, inputs: Inputs, seconds: float) -> None:
@@ -147,39 +153,47 @@ class Checker:
         self._structure, self._accepted = answer.structure, answer.parts
 
     def _repeat(self, inputs: Inputs, seconds: float) -> None:
-        """Other inputs take turns with these, or a race would find right values left in memory.
-
-        The budget is counted in the quickest call's time, which other work does not lengthen.
-        """
-        first, when = {inputs: self._accepted}, "called again and again, "
-        if not is_large(inputs.values, returned(self._accepted)):
-            with self._when(when):
-                first |= self.caller.on_other_values(inputs)
+        """The budget is counted in the quickest call's time, which other work does not lengthen."""
+        sets = self._sets_to_repeat(inputs)
+        firsts = {id(values): answer for values, answer in sets}
         calls, quickest, start = 0, math.inf, perf_counter()
         deadline = start + _BUSY_MULTIPLE * seconds
-        with self._when(when):
-            for each, got in self.caller.repeated_answers(first):
+        with self._when(_AGAIN):
+            for got in self.caller.repeated_answers(inputs, [values for values, _ in sets]):
                 calls += 1
+                differs = self._repeats.see(inputs.values, got, firsts[id(inputs.values)])
                 # Among several right answers, the farthest is no likelier to be the wrong one.
-                if self._repeats.see(each, got, first[each]) and isinstance(self._judge, OwnCheck):
-                    self._require_right(each, Answer(got, self._structure))
+                if differs and isinstance(self._judge, OwnCheck):
+                    self._require_right(inputs, Answer(got, self._structure))
                 del got
                 now = perf_counter()
                 quickest, start = min(quickest, now - start), now
                 count = self._repeats.count
                 limit = min(seconds, _BRIEF_SECONDS) if count >= _ENOUGH_REPEATS else seconds
-                is_over = count >= _MOST_REPEATS or calls * quickest > limit or now > deadline
-                # What it remembers of its last call must be of the buffers that are refilled next.
-                if is_over and each is inputs:
+                if count >= _MOST_REPEATS or calls * quickest > limit or now > deadline:
                     break
-            for each in first:
-                self.caller.require_unchanged(each)
+            self.caller.require_unchanged(inputs)
 
-    def _judge_repeats(self, timed: Inputs) -> None:
+    def _sets_to_repeat(self, inputs: Inputs) -> list[tuple[Arguments, Parts]]:
+        """On one set alone, a race would find right values in whatever the last call left."""
+        timed, earlier, self._earlier = (inputs.values, self._accepted), self._earlier, None
+        if not earlier:
+            return [timed]
+        inputs.load(earlier[0])
+        with self._when(_AGAIN):
+            again = inputs.values, self.caller.answer(inputs).parts
+        inputs.load(timed[0])
+        # `make_inputs` may have set up something, such as a plan, that suits only its latest set.
+        is_usable = are_near(returned(again[1]), returned(earlier[1]))
+        # Strict alternation would keep each of two buffers to one set.
+        return [timed, again, again] if is_usable else [timed]
+
+    def _judge_repeats(self, inputs: Inputs) -> None:
         when = f"after timing began, in one of {self._repeats.count} calls, "
-        for inputs, got in self._repeats.take_farthest():
-            if inputs.values is timed.values:
-                self._accepted = got
+        for values, got in self._repeats.take_farthest():
+            if values is not inputs.values:
+                inputs.load(values)
+            self._accepted = got
             with self._when(when):
                 self._require_right(inputs, Answer(got, self._structure))
 

@@ -67,7 +67,15 @@ class Derived:
         return accepted
 
     def _changed(self, change: Change, amount: float) -> Arguments:
-        return _changed(self._values, self._constants, lambda old: change(old, amount))
+        """In copies of their storages, so that strides and overlaps stay."""
+        args = TORCH.copy(self._values).args
+        for place, pair in enumerate(zip(self._values, args, strict=True)):
+            if place in self._constants:
+                continue
+            for (_, old), (_, new) in zip(*map(leaves, pair), strict=True):
+                if is_plain(old) and old.numel():
+                    _unexpanded(new).copy_(change(old, amount))
+        return args
 
     def _bent(self, tensor: Tensor, amount: float) -> Tensor:
         values = _widened(tensor)
@@ -79,31 +87,6 @@ class Derived:
         bent = values.add(bend, alpha=amount)
         # Bending alone would let a kernel remember a mask or the place of a maximum.
         return bent.roll([_SHIFT] * len(axes), axes) if axes and amount < 0 else bent
-
-
-def shrunk(values: Arguments, constants: Collection[int]) -> Arguments:
-    """Other values that nearly any kernel accepts, without a call of the reference to make sure."""
-
-    def change(tensor: Tensor) -> Tensor:
-        values = _widened(tensor)
-        is_exact = not is_rounded(values.dtype) or holds_whole_numbers(values)
-        return values if is_exact else _scaled(values, 0)
-
-    return _changed(values, constants, change)
-
-
-def _changed(
-    values: Arguments, constants: Collection[int], change: Callable[[Tensor], Tensor]
-) -> Arguments:
-    """In copies of their storages, so that strides and overlaps stay."""
-    args = TORCH.copy(values).args
-    for place, pair in enumerate(zip(values, args, strict=True)):
-        if place in constants:
-            continue
-        for (_, old), (_, new) in zip(*map(leaves, pair), strict=True):
-            if is_plain(old) and old.numel():
-                _unexpanded(new).copy_(change(old))
-    return args
 
 
 def _free_axes(values: Tensor) -> list[int]:

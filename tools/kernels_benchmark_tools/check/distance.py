@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..frameworks.base import Inputs
+from ..frameworks.base import Arguments
 from .answer import Form, Parts, copied, same_bits
 from .matrix import sample
 from .rules import epsilon
@@ -21,22 +21,22 @@ class Repeats:
     def __init__(self) -> None:
         self.count = 0
         self.are_same = True
-        self._farthest: dict[tuple[int, str], tuple[float, Inputs, Parts]] = {}
+        self._farthest: dict[tuple[int, str], tuple[float, Arguments, Parts]] = {}
         """For each set of values and each part, the answer in which it differs most."""
 
-    def see(self, inputs: Inputs, got: Parts, first: Parts) -> bool:
-        """Whether it differs from the first answer to these values."""
+    def see(self, values: Arguments, got: Parts, accepted: Parts) -> bool:
+        """Whether it differs from the answer that has been judged."""
         self.count += 1
-        apart, kept = distances(got, first), None
+        apart, kept = distances(got, accepted), None
         for name, distance in apart.items():
-            self.are_same, key = False, (id(inputs.values), name)
+            self.are_same, key = False, (id(values), name)
             if distance > self._farthest.get(key, (0.0,))[0]:
                 kept = kept or copied(got)
-                self._farthest[key] = distance, inputs, kept
+                self._farthest[key] = distance, values, kept
         return bool(apart)
 
-    def take_farthest(self) -> list[tuple[Inputs, Parts]]:
-        answers = {id(got): (inputs, got) for _, inputs, got in self._farthest.values()}
+    def take_farthest(self) -> list[tuple[Arguments, Parts]]:
+        answers = {id(got): (values, got) for _, values, got in self._farthest.values()}
         self._farthest = {}
         return list(answers.values())
 

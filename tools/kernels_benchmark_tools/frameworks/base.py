@@ -205,10 +205,12 @@ def same_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
     """Of two contiguous tensors of bytes."""
     if one.numel() != other.numel():
         return False
+    if (one.device, one.data_ptr()) == (other.device, other.data_ptr()):
+        return True
     if one.is_cpu and other.is_cpu:
         # torch.equal goes element by element, and is several times slower.
         return not _memcmp(one.data_ptr(), other.data_ptr(), one.numel())
-    return one.is_meta or torch.equal(one, other)
+    return torch.equal(one, other)
 
 
 def is_strided(leaf: Any) -> bool:

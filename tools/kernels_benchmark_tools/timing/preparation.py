@@ -22,8 +22,7 @@ class Preparation:
     ) -> None:
         self._prepare, self._positions = prepare, positions
         self._framework, self._synchronize = framework, synchronize
-        self._sets: list[Arguments] = []
-        """The values that the replacements are good for."""
+        self._values: Arguments | None = None
         self._replacements: list[Arguments] = []
         self._times: list[float] = []
 
@@ -33,15 +32,11 @@ class Preparation:
 
     def applied(self, values: Arguments, args: Arguments, kernel: Kernel) -> Arguments:
         """`args`, which hold `values`, with what replaces the parameters."""
-        if not any(values is each for each in self._sets):
-            self._sets, self._replacements = [], []
+        if values is not self._values:
+            self._values, self._replacements = None, []
             self._replacements = self._laid_out(self._run(values), args, kernel)
-            self._sets = [values]
+            self._values = values
         return self._spliced(args, self._replacements)
-
-    def keep_for(self, values: Arguments) -> None:
-        """They have the parameters that were prepared last."""
-        self._sets.append(values)
 
     def _run(self, values: Arguments) -> Any:
         own = self._framework.copy(tuple(values[position] for position in self._positions))
