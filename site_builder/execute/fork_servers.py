@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import psutil
 
 from site_builder.execute.process import Process, Spawn
 from site_builder.execute.reads import Reads
@@ -26,6 +27,7 @@ from site_builder.execute.stage import scratch_folder
 from site_builder.execute.steps import PreparedJob
 from site_builder.execute.watchdog import WATCHDOG
 from site_builder.model.job import Bundle
+from site_builder.support.files import changed_at
 from site_builder.support.locks import Cancelled
 from site_builder.support.masking import Masker
 
@@ -51,6 +53,10 @@ def opening_imports(bundle: Bundle) -> tuple[str, ...]:
     except (SyntaxError, ValueError, RecursionError):
         return ()
     own = {part for path in bundle.job.inputs for part in posixpath.splitext(path)[0].split("/")}
+    # A module of the cell's may have the name of one that the server would have imported.
+    beside = (p for p in map(Path, bundle.job.inputs) if p.parent == Path(bundle.job.script).parent)
+    if any(path.suffix == ".py" and path.stem in sys.stdlib_module_names for path in beside):
+        return ()
     found = []
     for name in itertools.chain.from_iterable(map(_imported_by, statements)):
         if name in own or name not in {*_FRAMEWORKS, _HARNESS, *sys.stdlib_module_names}:
@@ -90,13 +96,16 @@ class _Server:
 
     def __init__(self, prepared: PreparedJob, imports: Sequence[str], use: Use) -> None:
         self._is_ready: bool | None = None
-        self._variables = prepared.variables()
+        self._variables, self._cache = prepared.variables(), f"{prepared.cache}/"
+        self._started, self._reads = time.time_ns(), None
+        self._files: dict[str, int] = {}
+        """Those that its imports read or mapped, and when each had last changed."""
         with contextlib.ExitStack() as held:
             self._address = held.enter_context(socket_address())
             if use == "runs":
                 scratch = held.enter_context(scratch_folder(prepared.cache))
-                reads = Reads(prepared.bundle, scratch / "reads", prepared.cache)
-                self._variables |= reads.watch(self._variables, scratch)
+                self._reads = Reads(prepared.bundle, scratch / "reads", prepared.cache)
+                self._variables |= self._reads.watch(self._variables, scratch)
             command = [
                 "-m",
                 f"{_HARNESS}.forks",
@@ -127,11 +136,23 @@ class _Server:
                 raise Cancelled
             if Path(self._address).exists():
                 self._process.pause()
+                self._note_files()
                 self._is_ready = True
             elif self._process.has_ended or time.monotonic() > deadline:
                 self._process.end()
                 self._is_ready = False
         return self._is_ready and not self._process.has_ended
+
+    def _note_files(self) -> None:
+        paths = self._reads.paths() if self._reads else []
+        with contextlib.suppress(psutil.Error):
+            paths += [each.path for each in psutil.Process(self._process.pid).memory_maps()]
+        outside = (path for path in paths if not path.startswith(self._cache))
+        self._files = {path: min(changed_at(path), self._started) for path in outside}
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(changed_at(path) != moment for path, moment in self._files.items())
 
     def fork(self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> "Fork":
         own = {name: value for name, value in env.items() if self._variables.get(name) != value}
@@ -173,6 +194,8 @@ class _ForkServers:
         if "run_benchmark" not in prepared.bundle.code:
             return None
         with _FORKING:
+            if any(server.is_outdated for server in self._servers.values()):
+                self._close(list(self._servers))
             if before_match and not self._servers:
                 # The run's imports take only one core.
                 self._server(prepared.for_turns(), "turns")

@@ -117,6 +117,10 @@ class Process:
         WATCHDOG.forget(self._mark)
 
     @property
+    def pid(self) -> int:
+        return self._popen.pid
+
+    @property
     def has_ended(self) -> bool:
         """Once this holds, all of its output has been passed on."""
         return self._exit.done()

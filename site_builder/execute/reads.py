@@ -75,6 +75,11 @@ class Reads:
             found[f"hub:{repository.replace('--', '/')}"].add(commit)
         return {name: " ".join(sorted(commits)) for name, commits in found.items()}
 
+    def paths(self) -> list[str]:
+        """Of the files and listings that are conditions, so far."""
+        noted = self._noted()
+        return [name.partition(":")[2] for name in self._files(noted, []) | self._listings(noted)]
+
     def conditions(self, conditions: Conditions) -> dict[str, str]:
         """Once the cell has ended."""
         noted = self._noted()

@@ -30,7 +30,8 @@ def test_it_sees_prints_and_depends_on_what_a_fresh_one_does(site, tmp_path):
     (table := tmp_path / "table.txt").write_text("read")
     site.env["PYTORCH_JIT"] = "1"
     code = f"""
-import __main__, site_builder_plots
+import __main__, multiprocessing, site_builder_plots
+print(sorted(vars()), sys.modules["__mp_main__"] is __main__, multiprocessing.process.ORIGINAL_DIR)
 print(__name__, __file__, __spec__, type(__loader__).__name__, vars(__main__) is vars())
 print(sys.argv, sys.orig_argv[1:], sys.path[0], os.getcwd(), Path({str(table)!r}).read_text())
 print(site_builder_plots._new_name(), sorted(os.environ), sorted(os.listdir("/proc/self/fd")))
@@ -78,9 +79,29 @@ print(Path("/proc", next(daemon).read_text()).exists())
 
 
 def test_what_one_run_read_or_changed_is_nothing_to_the_next(site):
-    site.page("a", IMPORTS + "torch.mark = os.environ.get('ONLY_A')", TORCH)
-    site.page("b", IMPORTS + "print(hasattr(torch, 'mark'))", TORCH)
+    site.page("a", IMPORTS + "torch.mark = os.environ.get('ONLY_A'); print(torch.rand(2))", TORCH)
+    site.page("b", IMPORTS + "assert not hasattr(torch, 'mark'); print(torch.rand(2))", TORCH)
     site.build("--no-match")
-    assert site.file("b") == "False\n"
+    assert site.file("a") != site.file("b")
     site.env["ONLY_A"] = "1"
     assert [state for state, _ in site.status().values()] == ["stale", "current"]
+
+
+def test_a_file_that_torch_opens_as_it_is_imported_is_an_artifact(site):
+    site.env |= {"TORCH_LOGS": "graph_code", "TORCH_LOGS_OUT": "compile.log"}
+    site.page("logs", IMPORTS, TORCH)
+    site.build("--no-match")
+    assert "artifacts/compile.log" in site.last("logs").files
+
+
+def test_a_server_is_replaced_once_a_file_that_its_imports_read_has_changed(site):
+    tile = site.write("tile.txt", "8")
+    entry = '[project.entry-points."torch.backends"]\nplug = "plug:load"\n'
+    site.package("plug", "plug", f"TILE = open({str(tile)!r}).read()\nload = list", more=entry)
+    header = '[tool.uv.sources]\nplug = { path = "../plug" }'
+    code = f"{IMPORTS}import plug\nprint(plug.TILE)\nPath({str(tile)!r}).write_text('16')"
+    for name in "ab":
+        site.page(name, code, [*TORCH, "plug"], header=header)
+    site.build("--no-match")
+    assert (site.file("a"), site.file("b")) == ("8\n", "16\n")
+    assert site.file("b", "artifacts/is_fork") == "True"

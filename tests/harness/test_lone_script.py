@@ -79,6 +79,17 @@ from kernels_benchmark_tools import run_benchmark
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "closed\n"
 
 
+def test_a_file_that_the_script_leaves_open_keeps_what_was_written(tmp_path):
+    code = """
+from kernels_benchmark_tools import run_benchmark
+log = open("log.txt", "w")
+log.write("kept")
+def kernel(): ...
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert (tmp_path / "log.txt").read_text() == "kept"
+
+
 @on_linux
 def test_a_crash_costs_one_row_or_one_configuration(tmp_path):
     code = """

@@ -1,6 +1,7 @@
 """What a match costs as it grows: in time with its workloads, and in memory with its contenders."""
 
 import mmap
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -82,7 +83,8 @@ def test_a_server_waits_for_the_next_build_of_a_preview_until_another_replaces_i
 
     def start(prepared, imports, use):
         alive.append(version := prepared.environment.packages["torch"])
-        return SimpleNamespace(close=lambda: alive.remove(version), wait=lambda _: False)
+        close = partial(alive.remove, version)
+        return SimpleNamespace(close=close, wait=lambda _: False, is_outdated=False)
 
     def job(version):
         settings = SimpleNamespace(inputs=[], settings=SimpleNamespace(parallel=False))

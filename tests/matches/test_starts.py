@@ -28,11 +28,13 @@ RUNS = "from kernels_benchmark_tools import run_benchmark\n"
         ("import _settings\nimport torch", ["cells/_settings.py"], ()),
         ("import mine\nimport torch", [], ()),
         ("import numba\nimport torch", ["cells/numba.py"], ()),
+        ("import torch", ["cells/statistics.py"], ()),
+        ("import torch", ["cells/mine/types.py"], ("torch",)),
         ("import torch\n)", [], ()),
     ],
 )
 def test_only_what_a_script_imports_first_is_imported_ahead_of_it(code, inputs, found):
-    bundle = SimpleNamespace(code=code, job=SimpleNamespace(inputs=inputs))
+    bundle = SimpleNamespace(code=code, job=SimpleNamespace(inputs=inputs, script="cells/a.py"))
     assert opening_imports(bundle) == found
 
 

@@ -150,13 +150,16 @@ def serve(address: str, use: str, *modules: str) -> None:
     gc.disable()
     # What the imports write begins the output of each script.
     outputs = [os.memfd_create(name) for name in ("stdout", "stderr")]
+    # The builder sleeps on these.
+    pipes = [os.dup(1), os.dup(2)]
     for target, output in enumerate(outputs, 1):
         os.dup2(output, target)
     for module in modules:
         import_module(module)
     if use == "turns":
         import_module(f"{__package__}.devices.placement").share_arena()
-    if not can_fork():
+    # A file that an import makes here belongs in the script's folder.
+    if not can_fork() or any(Path().iterdir()):
         return
     # Each fork would copy every page that its first full collection touches.
     gc.freeze()
@@ -172,6 +175,8 @@ def serve(address: str, use: str, *modules: str) -> None:
             if not os.fork():
                 break
             connection.close()
+    for pipe in pipes:
+        os.close(pipe)
     request = _wait_on_fork(connection)
     for target, output in enumerate(outputs, 1):
         os.write(target, os.pread(output, os.fstat(output).st_size, 0))
@@ -211,18 +216,27 @@ def _run_script(arguments: list[str], cwd: str, variables: dict[str, str]) -> No
     os.environ.update(variables)
     sys.audit(f"{__package__}.forked", variables)
     atexit.register(_thaw_if_needed)
+    _renew_what_imports_noted(cwd)
     script = arguments[0]
     sys.argv, sys.orig_argv = arguments, [sys.executable, *arguments]
     sys.path[0] = str(Path(script).resolve().parent)
     loader = SourceFileLoader("__main__", script)
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__file__=script, __loader__=loader, __builtins__=builtins)
+    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
+    vars(main).update(__file__=script, __cached__=None, __loader__=loader)
+    vars(main).update(__builtins__=builtins, __annotations__={})
     try:
         exec(compile(loader.get_data(script), script, "exec", dont_inherit=True), vars(main))
     except Exception as error:  # noqa: BLE001 - its traceback begins in the script
         trace = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         sys.exit(1)
+
+
+def _renew_what_imports_noted(cwd: str) -> None:
+    vars(import_module("multiprocessing.process"))["ORIGINAL_DIR"] = cwd
+    sys.modules["torch"].default_generator.seed()
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed()
 
 
 def _thaw_if_needed() -> None:

@@ -136,8 +136,6 @@ def _import_uncollected() -> None:
     gc.freeze()
     # What stayed frozen would never be finalised: files would stay open, and Triton would complain.
     atexit.register(gc.unfreeze)
-    # Python then leaves out the first of its three last collections.
-    atexit.register(gc.disable)
 
 
 def _go_on_in_a_fork(journal: _Journal) -> None:
