@@ -152,7 +152,8 @@ class _Server:
 
     @property
     def is_outdated(self) -> bool:
-        return any(changed_at(path) != moment for path, moment in self._files.items())
+        has_died = bool(self._is_ready) and self._process.has_ended
+        return has_died or any(changed_at(path) != then for path, then in self._files.items())
 
     def fork(self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> "Fork":
         own = {name: value for name, value in env.items() if self._variables.get(name) != value}
@@ -164,7 +165,7 @@ class _Server:
 class _ForkServers:
     """One for each use, environment and list of imports. Its forks share the memory of those.
 
-    They end with the outermost `with` block. An inner block that used some ends only the others,
+    They end with the outermost `with` block. An inner block ends only those that it has replaced,
     so that the next block, such as a preview's next build, imports nothing.
     """
 
@@ -179,8 +180,9 @@ class _ForkServers:
 
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
-        kept = (self._used or set(self._servers)) if self._depth else set()
-        self._close(self._servers.keys() - kept)
+        uses = {use for use, _ in self._used}
+        replaced = [key for key in self._servers.keys() - self._used if key[0] in uses]
+        self._close(replaced if self._depth else list(self._servers))
         self._used = set()
 
     def for_turns(self, prepared: PreparedJob) -> Spawn | None:

@@ -107,7 +107,8 @@ def test_a_server_waits_for_the_next_build_of_a_preview_until_another_replaces_i
     with FORK_SERVERS:
         assert [*build("1"), *build(), *build("1"), *build("2")] == ["1", "1", "1", "2"]
     with FORK_SERVERS:
+        build("0")
         for version in "123415":
-            FORK_SERVERS.for_run(job(version), before_match=False)
-        assert alive == ["1", "3", "4", "5"]
+            FORK_SERVERS.for_run(job(version), before_match=True)
+        assert build() == ["0", "1", "3", "4", "5"]
     assert alive == []
