@@ -106,16 +106,9 @@ class _Server:
                 scratch = held.enter_context(scratch_folder(prepared.cache))
                 self._reads = Reads(prepared.bundle, scratch / "reads", prepared.cache)
                 self._variables |= self._reads.watch(self._variables, scratch)
-            command = [
-                "-m",
-                f"{_HARNESS}.forks",
-                self._address,
-                use,
-                *imports,
-                f"{_HARNESS}.runner",
-            ]
+            arguments = self._address, use, *imports, f"{_HARNESS}.runner"
             process = Process(
-                [prepared.environment.python, *command],
+                [prepared.environment.python, "-m", f"{_HARNESS}.fork_server", *arguments],
                 cwd=Path(self._address).parent,
                 env=self._variables,
                 masker=Masker(),

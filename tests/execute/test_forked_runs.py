@@ -12,7 +12,7 @@ IMPORTS = """
 import os, sys, time, torch
 from pathlib import Path
 from kernels_benchmark_tools import run_benchmark
-Path("is_fork").write_text(str(b".forks" in Path("/proc/self/cmdline").read_bytes()))
+Path("is_fork").write_text(str(b".fork_server" in Path("/proc/self/cmdline").read_bytes()))
 """
 
 

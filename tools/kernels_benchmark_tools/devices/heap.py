@@ -40,9 +40,8 @@ def return_pages() -> None:
 
 def trim() -> None:
     """Unless it holds little, as the next workload would have to touch the pages anew."""
-    if (libc := _glibc()) and (host.own_bytes("RssAnon") or 0) > _KEPT_SHARE * (
-        host.free_bytes() or 0
-    ):
+    held, free = host.own_bytes("RssAnon") or 0, host.free_bytes() or 0
+    if (libc := _glibc()) and held > _KEPT_SHARE * free:
         libc.malloc_trim(0)
 
 
