@@ -12,7 +12,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from kernels_benchmark_tools import Result, assert_correct, evaluate, run_benchmark, together
+from kernels_benchmark_tools import Result, assert_correct, evaluate, run_benchmark, stats, together
 from kernels_benchmark_tools.frameworks import torch_flags
 from kernels_benchmark_tools.sampler import Retakes, Turn, play
 from tests.harness.support import operation, softmax
@@ -368,3 +368,22 @@ def test_noisy_turns_go_on_only_where_a_difference_seems_to_count(clock, ratio, 
     heat = together._UntilKnown(turns, together.SECONDS, together.ROUNDS)
     play([heat], Retakes())
     assert (len(heat.rounds) > together.ROUNDS) == goes_on
+
+
+def test_looking_again_and_again_at_noisy_turns_seldom_finds_a_difference_between_equals(
+    clock, monkeypatch
+):
+    noise = random.Random(0)
+    # The order of turns decides who gets which draw.
+    monkeypatch.setattr("kernels_benchmark_tools.sampler.chance", noise)
+
+    def turn(_):
+        clock.ms += 8
+        return Turn(noise.lognormvariate(0, 0.2))
+
+    found = 0
+    for _ in range(400):
+        heat = together._UntilKnown({"a": turn, "b": turn}, together.SECONDS, together.ROUNDS)
+        play([heat], Retakes())
+        found += stats.speedup(heat.times("a"), heat.times("b")).verdict in ("faster", "slower")
+    assert found <= 0.07 * 400

@@ -1,6 +1,7 @@
 """Several benchmarks of one workload take turns with one baseline, until the answer is known."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -45,12 +46,15 @@ class _UntilKnown(OpenHeat[Key]):
         return any(max(value, 1 / value) > 1 + stats.THRESHOLD for value in values)
 
     def _is_known(self) -> bool:
-        """It is asked again and again, so an interval must clear the threshold, and not only 1."""
-        most = 1 + stats.THRESHOLD
-        return all(
-            each.verdict == "same" or each.ci95[0] > most or each.ci95[1] < 1 / most
-            for each in self._speedups()
-        )
+        return all(each.verdict == "same" or _is_clear(*each.ci95) for each in self._speedups())
+
+
+def _is_clear(low: float, high: float) -> bool:
+    """Of an interval that is looked at again and again, and so would miss 1 by chance.
+
+    It must clear the threshold, and would still miss 1 if it were twice as wide.
+    """
+    return max(low, 1 / high) > max(1 + stats.THRESHOLD, math.sqrt(high / low))
 
 
 class _Out(Exception):
